@@ -1,0 +1,1 @@
+"""Measuring a learner on rows, and classes, that it has not seen."""

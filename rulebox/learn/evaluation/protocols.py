@@ -1,0 +1,168 @@
+"""The open-set and the one-class protocol, behind one function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_outlier_detector
+from sklearn.utils import column_or_1d
+
+from rulebox.learn.evaluation.baselines import ONE_CLASS_BASELINES, OPEN_SET_BASELINES, Baseline
+from rulebox.learn.evaluation.results import Evaluation, Trial, summarise
+from rulebox.learn.evaluation.splitter import LeavePClassesOut, Split, one_class_splits
+from rulebox.learn.evaluation.trials import Experiment
+from rulebox.rules.columns import is_missing
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.frames import infer_columns
+
+
+def evaluate(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    target: Any = None,
+    openness: float = 0.5,
+    n_splits: int = 5,
+    n_draws: int = 10,
+    known_outliers: int = 0,
+    baselines: bool | Sequence[str] = True,
+    random_state: int | None = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Measure estimators on rows and classes they have not seen, beside standard baselines.
+
+    A classifier gets the open-set protocol, which is `LeavePClassesOut`. A detector gets the
+    one-class protocol: half of the target class trains, and the other half is tested against
+    the other classes. Every method sees the same splits.
+
+    Parameters
+    ----------
+    estimator : estimator, or mapping from name to estimator
+        All detectors or all classifiers, from rulebox or not. They are cloned, not changed.
+    X : array or data frame
+    y : array of labels
+    target : label, optional
+        The normal class, for detectors. It may be left out when ``y`` is +1 and -1.
+    openness : float, default=0.5
+        The share of classes to leave out, rounded to the nearest whole class, with ties down.
+    n_splits : int, default=5
+        Folds in each draw of the open-set protocol.
+    n_draws : int, default=10
+        Draws of the classes left out, or of the half that trains.
+    known_outliers : int, default=0
+        Rows of other classes to show to each detector whose ``fit`` takes ``is_outlier``.
+    baselines : bool or list of str, default=True
+        All of the protocol's baselines, none, or those named.
+    random_state : int or None, default=0
+        Seeds the splits. Estimators keep their own seeds.
+    progress : callable, optional
+        Called with the number of fits done and their total.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from rulebox import SphereDetector, evaluate
+    >>> result = evaluate(SphereDetector(), *load_iris(return_X_y=True), target=0, n_draws=2)
+    >>> result["SphereDetector"].mean["auroc"]
+    1.0
+    """
+    named = estimator if isinstance(estimator, Mapping) else {type(estimator).__name__: estimator}
+    experiment = _experiment(X, y, one_class=_are_detectors(named))
+    if experiment.one_class:
+        reached = None
+        splits = one_class_splits(
+            experiment.codes == _target_code(experiment, target),
+            n_draws=n_draws,
+            known_outliers=known_outliers,
+            random_state=random_state,
+        )
+    elif target is not None or known_outliers:
+        raise InputError("target and known_outliers are for detectors; leave them out")
+    else:
+        p = classes_left_out(openness, len(experiment.classes))
+        reached = p / len(experiment.classes)
+        folds = LeavePClassesOut(p, n_splits=n_splits, n_draws=n_draws, random_state=random_state)
+        splits = [Split(*pair) for pair in folds.split(experiment.codes, experiment.codes)]
+
+    methods = _methods(experiment, named, baselines)
+    trials: dict[str, list[Trial]] = {name: [] for name in methods}
+    for done, (split, name) in enumerate(product(splits, methods), start=1):
+        trials[name].append(methods[name](split))
+        if progress is not None:
+            progress(done, len(splits) * len(methods))
+    return Evaluation(
+        protocol="one-class" if experiment.one_class else "open-set",
+        openness=reached,
+        n_splits=len(splits),
+        methods=tuple(summarise(n, trials[n], is_baseline=n not in named) for n in methods),
+    )
+
+
+def classes_left_out(openness: float, n_classes: int) -> int:
+    """The whole number nearest to the request. Any openness above 0 leaves out at least one."""
+    if not 0 <= openness < 1:
+        raise InputError(f"openness is a share of the classes, from 0 to under 1, not {openness}")
+    nearest = int(np.ceil(round(openness * n_classes, 9) - 0.5))
+    return min(max(nearest, int(openness > 0)), n_classes - 1)
+
+
+def _are_detectors(named: Mapping[str, Any]) -> bool:
+    if not named or not all(hasattr(estimator, "fit") for estimator in named.values()):
+        raise InputError("evaluate trains its own models; pass an estimator, such as BoxDetector()")
+    kinds = {bool(is_outlier_detector(estimator)) for estimator in named.values()}
+    if len(kinds) > 1:
+        raise InputError("detectors and classifiers have different protocols; evaluate them apart")
+    return kinds.pop()
+
+
+def _experiment(X: Any, y: ArrayLike, *, one_class: bool) -> Experiment:
+    labels = column_or_1d(y)
+    if len(labels) != len(X):
+        raise InputError(f"there are {len(X):,} rows and {len(labels):,} labels; give one for each")
+    if unlabelled := int(is_missing(infer_columns({"y": labels})["y"]).sum()):
+        raise InputError(f"{unlabelled:,} rows have no label; label them or leave them out")
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("with one class there is nothing to reject; give rows of another class")
+    return Experiment(X, classes, codes, one_class)
+
+
+def _target_code(experiment: Experiment, target: Any) -> int:
+    classes = experiment.classes.tolist()
+    if target is None and classes == [-1, 1]:
+        target = 1
+    if target not in classes:
+        problem = "a detector needs a target" if target is None else f"no row is of {target!r}"
+        raise InputError(f"{problem}; name the normal class, one of {listed(classes)}")
+    return int(classes.index(target))
+
+
+def _methods(
+    experiment: Experiment, named: Mapping[str, Any], baselines: bool | Sequence[str]
+) -> dict[str, Callable[[Split], Trial]]:
+    # Baselines aim for the coverage that was asked of the estimators, so that rates compare.
+    coverage = next((e.coverage for e in named.values() if getattr(e, "coverage", None)), 0.95)
+    methods: dict[str, Callable[[Split], Trial]] = {
+        name: partial(experiment.try_estimator, estimator) for name, estimator in named.items()
+    }
+    for name, baseline in _baselines(experiment.one_class, baselines).items():
+        key = f"{name} (baseline)" if name in named else name
+        methods[key] = partial(experiment.try_baseline, baseline, coverage=coverage)
+    return methods
+
+
+def _baselines(one_class: bool, asked: bool | Sequence[str]) -> Mapping[str, Baseline]:
+    offered = ONE_CLASS_BASELINES if one_class else OPEN_SET_BASELINES
+    if isinstance(asked, bool):
+        return offered if asked else {}
+    if strangers := [name for name in asked if name not in offered]:
+        raise InputError(f"there is no baseline {listed(strangers)}; choose from {listed(offered)}")
+    return {name: offered[name] for name in asked}

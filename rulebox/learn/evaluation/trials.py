@@ -1,0 +1,122 @@
+"""Training one method on one split, and measuring it on the test rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from rulebox.learn.evaluation.baselines import Baseline, encode, run_baseline
+from rulebox.learn.evaluation.metrics import (
+    UNKNOWN,
+    acceptance_measures,
+    label_measures,
+    sampled_roc,
+)
+from rulebox.learn.evaluation.results import Trial
+from rulebox.learn.evaluation.splitter import Split
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import infer_columns
+from rulebox.rules.regions import Box
+from rulebox.rules.ruleset import RuleSet
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A table as the caller gave it, with each row's position in ``classes`` as its code."""
+
+    X: Any
+    classes: NDArray[Any]
+    codes: NDArray[np.intp]
+    one_class: bool
+
+    def try_estimator(self, estimator: Any, split: Split) -> Trial:
+        test = self._rows(split.test)
+        if self.one_class:
+            model = self._fit_detector(clone(estimator), split)
+            answers = np.where(model.predict(test) == 1, self.codes[split.train[0]], UNKNOWN)
+        else:
+            codes = self.codes[split.train]
+            model = clone(estimator).fit(self._rows(split.train), self.classes[codes])
+            # Only a class seen in training is an answer: the unknown label may equal another.
+            code_of = {self.classes[code]: code for code in np.unique(codes)}
+            answers = np.array([code_of.get(label, UNKNOWN) for label in model.predict(test)])
+        model, test = _innermost(model, test)
+        size = _size(model.rules_) if hasattr(model, "rules_") else {}
+        trial = self.measure(split, _familiarity(model, test), answers)
+        return Trial({**trial.measures, **size}, trial.roc)
+
+    def try_baseline(self, baseline: Baseline, split: Split, coverage: float) -> Trial:
+        train, test = self._encoded[split.train], self._encoded[split.test]
+        outcome = run_baseline(baseline, train, self.codes[split.train], test, coverage=coverage)
+        return self.measure(split, *outcome)
+
+    def measure(
+        self, split: Split, scores: NDArray[np.float64], answers: NDArray[np.intp]
+    ) -> Trial:
+        """Measure the scores and the class codes that a method gave to the test rows."""
+        known = np.isin(self.codes[split.test], self.codes[split.train])
+        if not known.any():
+            raise InputError("the classes are too small to both train and test on; give more rows")
+        measures = acceptance_measures(known, answers != UNKNOWN, scores)
+        if not self.one_class:
+            measures |= label_measures(np.where(known, self.codes[split.test], UNKNOWN), answers)
+        return Trial(measures, None if known.all() else sampled_roc(known, scores))
+
+    @cached_property
+    def _encoded(self) -> NDArray[np.float64]:
+        return encode(infer_columns(self.X))
+
+    def _rows(self, positions: NDArray[np.intp]) -> Any:
+        if isinstance(self.X, Columns):
+            return self.X.take(positions)
+        return _safe_indexing(self.X, positions)
+
+    def _fit_detector(self, detector: Any, split: Split) -> Any:
+        last, prefix = detector, ""
+        while isinstance(last, Pipeline):
+            prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+        if not len(split.outliers) or not has_fit_parameter(last, "is_outlier"):
+            return detector.fit(self._rows(split.train))
+        rows = np.r_[split.train, split.outliers]
+        is_outlier = np.arange(len(rows)) >= len(split.train)
+        return detector.fit(self._rows(rows), **{f"{prefix}is_outlier": is_outlier})
+
+
+def _innermost(model: Any, X: Any) -> tuple[Any, Any]:
+    """The estimator inside searches and pipelines, and the rows as they reach it."""
+    if hasattr(model, "best_estimator_"):
+        return _innermost(model.best_estimator_, X)
+    if isinstance(model, Pipeline):
+        return _innermost(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    return model, X
+
+
+def _familiarity(model: Any, X: Any) -> NDArray[np.float64]:
+    """Score rows so that higher means more like the training rows."""
+    if hasattr(model, "rules_"):
+        return np.asarray(model.rules_.margin(X))
+    for method in ("score_samples", "predict_proba", "decision_function"):
+        if hasattr(model, method):
+            scores = np.asarray(getattr(model, method)(X))
+            if scores.ndim == 2:
+                return np.asarray(scores.max(axis=1))
+            # Between two classes the sign picks the class, and the size is the confidence.
+            signed = method == "decision_function" and hasattr(model, "classes_")
+            return np.abs(scores) if signed else scores
+    raise InputError(
+        f"{type(model).__name__} gives no score to rank rows by; use an estimator with "
+        "score_samples, predict_proba or decision_function"
+    )
+
+
+def _size(rules: RuleSet) -> dict[str, float]:
+    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
+    conditions = {"conditions": float(sum(len(box.conditions) for box in boxes))} if boxes else {}
+    return {"rules": float(len(rules)), **conditions}

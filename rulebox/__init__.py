@@ -1,0 +1,69 @@
+"""Readable rules that run the same in the model, the report, SQL and Python.
+
+The names listed in ``__all__``, and the types they return, are the whole public interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from rulebox.audit.diff import diff_rules as diff_rules
+    from rulebox.audit.importance import feature_importance as feature_importance
+    from rulebox.audit.lime_comparison import compare_lime as compare_lime
+    from rulebox.audit.reasons import explain_rows as explain_rows
+    from rulebox.audit.verify.verification import verify_exports as verify_exports
+    from rulebox.convert.converters import to_rules as to_rules
+    from rulebox.export.python import to_python as to_python
+    from rulebox.export.sql import to_sql as to_sql
+    from rulebox.files.models import load_rules as load_rules
+    from rulebox.files.models import save_rules as save_rules
+    from rulebox.learn.boxes.classifier import BoxClassifier as BoxClassifier
+    from rulebox.learn.boxes.detector import BoxDetector as BoxDetector
+    from rulebox.learn.density.detector import DensityBoxDetector as DensityBoxDetector
+    from rulebox.learn.evaluation.protocols import evaluate as evaluate
+    from rulebox.learn.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
+    from rulebox.learn.spheres.classifier import SphereClassifier as SphereClassifier
+    from rulebox.learn.spheres.detector import SphereDetector as SphereDetector
+    from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
+    from rulebox.report.figures.regions import plot_rules as plot_rules
+    from rulebox.report.html.page import to_html as to_html
+    from rulebox.rules.ruleset import RuleSet as RuleSet
+
+# Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
+_MODULE_OF = {
+    "BoxClassifier": "learn.boxes.classifier",
+    "BoxDetector": "learn.boxes.detector",
+    "DensityBoxDetector": "learn.density.detector",
+    "GalaxyClassifier": "learn.spheres.galaxy",
+    "LeavePClassesOut": "learn.evaluation.splitter",
+    "RuleSet": "rules.ruleset",
+    "SphereClassifier": "learn.spheres.classifier",
+    "SphereDetector": "learn.spheres.detector",
+    "compare_lime": "audit.lime_comparison",
+    "diff_rules": "audit.diff",
+    "evaluate": "learn.evaluation.protocols",
+    "explain_rows": "audit.reasons",
+    "feature_importance": "audit.importance",
+    "load_rules": "files.models",
+    "plot_rules": "report.figures.regions",
+    "save_rules": "files.models",
+    "to_html": "report.html.page",
+    "to_python": "export.python",
+    "to_rules": "convert.converters",
+    "to_sql": "export.sql",
+    "verify_exports": "audit.verify.verification",
+}
+
+__all__ = list(_MODULE_OF)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'rulebox' has no attribute {name!r}")
+        return getattr(import_module(f"rulebox.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

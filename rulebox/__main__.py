@@ -1,0 +1,3 @@
+from rulebox.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reasons, importance, the LIME comparison, verification and diff."""

@@ -1,0 +1,79 @@
+"""From ``--method`` and the options that go with it to an estimator."""
+
+import ast
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import rulebox
+from rulebox.rules.errors import InputError, listed
+
+# The estimator for one class, and the one for several.
+METHODS: dict[str, tuple[str | None, str | None]] = {
+    "box": ("BoxDetector", "BoxClassifier"),
+    "sphere": ("SphereDetector", "SphereClassifier"),
+    "density-box": ("DensityBoxDetector", None),
+    "galaxy": (None, "GalaxyClassifier"),
+}
+
+Coverage = Annotated[
+    float | None,
+    typer.Option(help="The share of normal rows to accept; 0.95 unless given.", metavar="SHARE"),
+]
+MaxRules = Annotated[
+    int | None, typer.Option(help="The most rules, for each class if several.", metavar="N")
+]
+Param = Annotated[
+    list[str] | None,
+    typer.Option(help="Set any estimator parameter. Repeat for each.", metavar="NAME=VALUE"),
+]
+
+
+def make_estimator(
+    method: str, *, one_class: bool, seed: int, params: Sequence[str] = (), **options: Any
+) -> Any:
+    """Build the method's estimator. Options that are None were not given."""
+    estimator = getattr(rulebox, _class_name(method, one_class))()
+    known = estimator.get_params()
+    settings: dict[str, Any] = {"random_state": seed} if "random_state" in known else {}
+    for option, value in options.items():
+        if value is None:
+            continue
+        name = next((n for n in (option, f"{option}_per_class") if n in known), None)
+        if name is None:
+            flag = "--limit" if option == "limits" else "--" + option.replace("_", "-")
+            raise InputError(f"{type(estimator).__name__} cannot honour {flag}; leave it out")
+        settings[name] = value
+    for param in params:
+        name, equals, text = (part.strip() for part in param.partition("="))
+        if not equals or name not in known:
+            raise InputError(
+                f"--param {param}: give NAME=VALUE, where NAME is a parameter of "
+                f"{type(estimator).__name__}: {listed(known, most=len(known))}"
+            )
+        settings[name] = _parameter_value(text)
+    return estimator.set_params(**settings)
+
+
+def _class_name(method: str, one_class: bool) -> str:
+    if method not in METHODS:
+        raise InputError(f"there is no method {method!r}; choose from {listed(METHODS)}")
+    detector, classifier = METHODS[method]
+    name = detector if one_class else classifier
+    if name is None:
+        remedy = (
+            "learns several classes: give --label without --target"
+            if one_class
+            else "learns one class: name it with --target"
+        )
+        raise InputError(f"--method {method} {remedy}")
+    return name
+
+
+def _parameter_value(text: str) -> object:
+    keywords = {"true": True, "false": False, "none": None}
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return keywords.get(text.lower(), text)

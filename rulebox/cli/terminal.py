@@ -1,0 +1,52 @@
+"""Results go to standard output; notes and progress go to standard error."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rulebox.files.writing import write_text
+from rulebox.rules.wording import printable
+
+
+def say(text: str = "") -> None:
+    """Print lines for a person to read. Control characters in them are shown, not obeyed."""
+    print("\n".join(map(printable, text.split("\n"))))
+
+
+def note(text: str) -> None:
+    sys.stdout.flush()
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+def deliver(text: str, output: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    """Write a document, exactly as it is, to a file or else to standard output."""
+    if output is None:
+        sys.stdout.write(text if text.endswith("\n") else text + "\n")
+    else:
+        write_text(output, text, inputs)
+        note(f"Wrote {output}")
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Show a bar on a terminal, and give a function to call with the work done and its total."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(text_format_no_percentage="{task.fields[done]}"),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as display:
+        task = display.add_task(printable(description), total=None, done="")
+        yield lambda done, total: display.update(
+            task, completed=done, total=total, done=f"{done:,}"
+        )

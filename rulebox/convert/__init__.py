@@ -1,0 +1,1 @@
+"""From a fitted model, ours or scikit-learn's, to a rule set."""

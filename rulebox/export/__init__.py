@@ -1,0 +1,1 @@
+"""From a rule set to SQL and Python."""

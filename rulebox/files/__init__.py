@@ -1,0 +1,1 @@
+"""Tables, pickles and rule files."""

@@ -1,0 +1,1 @@
+"""Estimators, calibration and evaluation."""

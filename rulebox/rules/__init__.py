@@ -1,0 +1,1 @@
+"""What a rule means, its evaluation and its JSON form."""

@@ -1,0 +1,106 @@
+"""A rule set's answers for a table, computed a block of rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules import expression as ex
+from rulebox.rules.columns import Columns
+from rulebox.rules.frames import columns_for
+from rulebox.rules.interpreter import Block
+from rulebox.rules.layout import Layout
+from rulebox.rules.lowering import Program
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+
+_MOST_ROWS = 2**14
+_VALUES_PER_BLOCK = 2**23
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Everything that is decided about each row.
+
+    ``rule`` is the id of the deciding rule, or of the nearest. ``reason`` and the ``feature`` that
+    it blames are empty for an accepted row.
+    """
+
+    accepted: NDArray[np.bool_]
+    label: NDArray[Any]
+    rule: NDArray[np.int64]
+    reason: NDArray[np.object_]
+    feature: NDArray[np.object_]
+    margin: NDArray[np.float64]
+
+
+class Evaluator:
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules = rules
+        self._layout = Layout(rules)
+        self._labels = label_array([*rules.labels, rules.rejected_label])
+        self.program = Program(rules)
+        planes = len(rules.vote.planes) if rules.vote else 0
+        per_row = len(rules.used_features) + 2 * len(rules) + planes
+        self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
+
+    def accepts(self, X: Any) -> NDArray[np.bool_]:
+        return self.run(X, [self.program.accepts], bool)[:, 0]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self._labels[self.run(X, [self.program.label], np.intp)[:, 0]]
+
+    def margin(self, X: Any) -> NDArray[np.float64]:
+        return self.run(X, [self.program.margin], np.float64)[:, 0]
+
+    def inside(self, X: Any) -> NDArray[np.bool_]:
+        """Rows by rules: whether the rule accepts the row."""
+        return self.run(X, [region.inside for region in self.program.regions], bool)
+
+    def rule_margins(self, X: Any) -> NDArray[np.float64]:
+        """Rows by rules: each rule's own margin."""
+        return self.run(X, [region.margin for region in self.program.regions], np.float64)
+
+    def decide(self, X: Any) -> Decisions:
+        program = self.program
+        outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
+        accepted, label, rule, reason, margin = self.run(X, outputs, np.float64).T
+        codes, positions = np.unique(reason, return_inverse=True)
+        reasons = [self._layout.reasons[int(code)] for code in codes]
+        return Decisions(
+            accepted=accepted.astype(bool),
+            label=self._labels[label.astype(np.intp)],
+            rule=rule.astype(np.int64),
+            reason=np.array([reason.text for reason in reasons], dtype=object)[positions],
+            feature=np.array([reason.feature for reason in reasons], dtype=object)[positions],
+            margin=margin,
+        )
+
+    def run(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
+        """Rows by outputs: the results of any expressions from ``program``."""
+        columns = columns_for(self._rules, X)
+        results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
+        # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
+        with np.errstate(all="ignore"):
+            for rows, block in self._blocks(columns):
+                for result, output in zip(results, outputs, strict=True):
+                    result[rows] = block.run(output)
+        return results.T
+
+    def _blocks(self, columns: Columns) -> Iterator[tuple[slice, Block]]:
+        for start in range(0, columns.rows, self._block_rows):
+            rows = slice(start, start + self._block_rows)
+            yield rows, Block(self._layout, self._layout.matrix(columns, rows))
+
+
+def evaluator(rules: RuleSet) -> Evaluator:
+    """The rule set's own evaluator, whose program is lowered only once."""
+    return rules._evaluator
+
+
+def label_array(labels: Sequence[Value]) -> NDArray[Any]:
+    """Labels in the narrowest dtype that keeps each one's type."""
+    types = set(map(type, labels))
+    return np.array(labels, dtype=None if len(types) == 1 else object)

@@ -1,0 +1,187 @@
+"""The small expression form that numpy, SQL and Python each interpret.
+
+There is no negation: a test holds or it does not, so SQL's NULL can stand for false. A value is
+never NULL or NaN where it is reached, because lowering guards it with a `Case`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+import msgspec
+
+from rulebox.rules.regions import Metric, Value
+
+T = TypeVar("T")
+
+
+class Node(msgspec.Struct, frozen=True, eq=False):
+    """Nodes compare by identity, so a shared one is cheap to look up."""
+
+
+class Between(Node, frozen=True):
+    """``low <= value <= high``. False when missing. Both bounds lie within ±1e50."""
+
+    feature: str
+    low: float
+    high: float
+
+
+class InRange(Node, frozen=True):
+    """Each feature is present and within ±1e50, so arithmetic on it is safe."""
+
+    features: tuple[str, ...]
+
+
+class InSet(Node, frozen=True):
+    """The value is present, and among ``values`` unless ``excluded``. False when missing."""
+
+    feature: str
+    values: tuple[Value, ...]
+    excluded: bool
+
+
+class IsMissing(Node, frozen=True):
+    """None, NULL, NaN or the empty string."""
+
+    feature: str
+
+
+class AtMost(Node, frozen=True):
+    left: "Expression"
+    right: "Expression"
+
+
+class Equal(Node, frozen=True):
+    left: "Expression"
+    right: "Expression"
+
+
+class AllOf(Node, frozen=True):
+    """True when there are no tests."""
+
+    tests: tuple["Expression", ...]
+
+
+class AnyOf(Node, frozen=True):
+    """False when there are no tests."""
+
+    tests: tuple["Expression", ...]
+
+
+class Inside(Node, frozen=True):
+    """The test of one rule, marked with its position so that a printer can name it."""
+
+    rule: int
+    test: "Expression"
+
+
+class Number(Node, frozen=True):
+    """A float, or an int for counts and rule ids."""
+
+    value: float | int
+
+
+class Label(Node, frozen=True):
+    """A label, with its position among the rule set's labels; the rejected one comes last."""
+
+    position: int
+    value: Value
+
+
+class Reason(Node, frozen=True):
+    """A constant text, and the feature that it blames. Both are empty for an accepted row."""
+
+    text: str
+    feature: str
+
+
+class Slack(Node, frozen=True):
+    """``gap / scale``, where ``gap`` is ``bound - value`` if ``upper``, else ``value - bound``.
+
+    If ``unscaled_below`` is not zero, a gap of smaller magnitude is the result as it stands.
+    """
+
+    feature: str
+    bound: float
+    scale: float
+    upper: bool
+    unscaled_below: float
+
+
+class Distance(Node, frozen=True):
+    """The sum of ``u * u`` or ``abs(u)``, where ``u = (value - centre) * weight``.
+
+    Sums add neighbours in pairs, level by level, carrying an odd one up: see `fold_pairwise`.
+    """
+
+    features: tuple[str, ...]
+    centre: tuple[float, ...]
+    weights: tuple[float, ...]
+    metric: Metric
+
+
+class Dot(Node, frozen=True):
+    """The pairwise sum of ``(value - origin) * weight`` over one or more features."""
+
+    features: tuple[str, ...]
+    origin: tuple[float, ...]
+    weights: tuple[float, ...]
+
+
+class Score(Node, frozen=True):
+    """``1 - length / radius``, or ``0 - length`` when the radius is zero.
+
+    The length is ``sqrt(distance)`` if ``squared``, else ``distance``.
+    """
+
+    distance: "Expression"
+    radius: float
+    squared: bool
+
+
+class Least(Node, frozen=True):
+    """The smallest of two or more values."""
+
+    values: tuple["Expression", ...]
+
+
+class Greatest(Node, frozen=True):
+    """The largest of two or more values."""
+
+    values: tuple["Expression", ...]
+
+
+class Count(Node, frozen=True):
+    """How many of one or more tests hold."""
+
+    tests: tuple["Expression", ...]
+
+
+class Case(Node, frozen=True):
+    """The value of the first branch whose test holds. No other value may be computed."""
+
+    branches: tuple[tuple["Expression", "Expression"], ...]
+    otherwise: "Expression"
+
+
+class Step(Node, frozen=True):
+    """A test or value that is used in several places, and is safe to compute for every row.
+
+    Its name is an identifier, unique within a program.
+    """
+
+    name: str
+    value: "Expression"
+
+
+Test: TypeAlias = Between | InRange | InSet | IsMissing | AtMost | Equal | AllOf | AnyOf | Inside
+Arithmetic: TypeAlias = Slack | Distance | Dot | Score | Least | Greatest | Count
+Expression: TypeAlias = Test | Arithmetic | Number | Label | Reason | Case | Step
+
+
+def fold_pairwise(terms: Sequence[T], combine: Callable[[T, T], T]) -> T:
+    """Combine terms in the one fixed order of every sum. The tree is balanced."""
+    while len(terms) > 1:
+        pairs = [combine(terms[at], terms[at + 1]) for at in range(0, len(terms) - 1, 2)]
+        terms = [*pairs, terms[-1]] if len(terms) % 2 else pairs
+    return terms[0]

@@ -1,0 +1,176 @@
+"""Run expressions with numpy, on one block of rows."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules import expression as ex
+from rulebox.rules.layout import Layout
+from rulebox.rules.limits import MAX_VALUE
+
+Array = NDArray[Any]
+
+# Terms of a sum that are held at once, so that they stay in the processor's cache.
+_TERMS_AT_ONCE = 2**16
+
+
+class Block:
+    """Some rows, as a features by rows matrix, and the steps computed for them so far.
+
+    A block may be a view of some rows of another, whose steps it then shares.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        matrix: Array,
+        steps: dict[ex.Step, Array] | None = None,
+        within: "tuple[Block, Array] | None" = None,
+    ) -> None:
+        self._layout = layout
+        self._matrix = matrix
+        self._steps = {} if steps is None else steps
+        self._within = within
+        self._in_range: dict[str, Array] = {}
+        self.rows: int = matrix.shape[1] if within is None else len(within[1])
+
+    def run(self, node: ex.Expression) -> Array:
+        """One result for each row. It may be shared, so it must not be written to."""
+        return np.broadcast_to(self._run(node), self.rows)
+
+    def _run(self, node: ex.Expression) -> Any:
+        match node:
+            case ex.Step():
+                return self._step(node)
+            case ex.Number(value):
+                return np.float64(value)
+            case ex.Between(feature, low, high):
+                column = self._column(feature)
+                return (column >= low) & (column <= high)
+            case ex.Case():
+                return self._case(node)
+            case ex.Slack():
+                return self._slack(node)
+            case ex.InRange(features):
+                return self._all_in_range(features)
+            case ex.IsMissing(feature):
+                return np.isnan(self._column(feature))
+            case ex.Equal(left, right):
+                return self._run(left) == self._run(right)
+            case ex.AtMost(left, right):
+                return self._run(left) <= self._run(right)
+            case ex.AllOf(tests):
+                return self._fold(np.logical_and, tests) if tests else np.True_
+            case ex.AnyOf(tests):
+                return self._fold(np.logical_or, tests) if tests else np.False_
+            case ex.Least(values):
+                return self._fold(np.minimum, values)
+            case ex.Greatest(values):
+                return self._fold(np.maximum, values)
+            case ex.Inside(test=test):
+                return self._run(test)
+            case ex.Count(tests):
+                return reduce(np.add, map(self._run, tests), np.int32(0))
+            case ex.InSet(feature, values, excluded):
+                column = self._column(feature)
+                listed = np.isin(column, self._layout.codes(feature, values))
+                return (listed != excluded) & ~np.isnan(column)
+            case ex.Distance(metric=metric):
+                term = np.square if metric == "euclidean" else np.abs
+                return self._sum(node, term)
+            case ex.Dot():
+                return self._sum(node, None)
+            case ex.Score(distance, radius, squared):
+                length = np.sqrt(self._run(distance)) if squared else self._run(distance)
+                return 1.0 - length / radius if radius else 0.0 - length
+            case ex.Label(position):
+                return np.float64(position)
+            case ex.Reason():
+                return np.float64(self._layout.reason_code(node))
+            case _:
+                assert_never(node)
+
+    def _column(self, feature: str) -> Array:
+        column: Array = self._matrix[self._layout.position[feature]]
+        return column if self._within is None else column[self._within[1]]
+
+    def _columns(self, features: tuple[str, ...], rows: slice) -> Array:
+        picked = self._layout.positions(features)
+        if self._within is None:
+            return self._matrix[picked, rows]
+        return self._matrix[:, self._within[1][rows]][picked]
+
+    def _subset(self, rows: Array) -> "Block":
+        whole, mine = self._within or (self, None)
+        return Block(
+            self._layout, self._matrix, within=(whole, rows if mine is None else mine[rows])
+        )
+
+    def _step(self, step: ex.Step) -> Array:
+        if step not in self._steps:
+            if self._within is None:
+                self._steps[step] = self.run(step.value)
+            else:
+                whole, rows = self._within
+                self._steps[step] = whole._step(step)[rows]
+        return self._steps[step]
+
+    def _fold(self, combine: Callable[[Any, Any], Any], nodes: Sequence[ex.Expression]) -> Any:
+        return reduce(combine, map(self._run, nodes))
+
+    def _all_in_range(self, features: tuple[str, ...]) -> Any:
+        if len(features) > 1:
+            return (np.abs(self._columns(features, slice(None))) <= MAX_VALUE).all(axis=0)
+        (feature,) = features
+        if feature not in self._in_range:
+            self._in_range[feature] = np.abs(self._column(feature)) <= MAX_VALUE
+        return self._in_range[feature]
+
+    def _case(self, case: ex.Case) -> Any:
+        result = np.empty(self.rows)
+        pending = np.ones(self.rows, dtype=bool)
+        left = self.rows
+        for test, value in (*case.branches, (None, case.otherwise)):
+            taken = pending if test is None else pending & self._run(test)
+            count = int(np.count_nonzero(taken))
+            if count == self.rows:
+                return self._run(value)
+            if count:
+                rows = np.flatnonzero(taken)
+                result[rows] = self._subset(rows)._run(value)
+                left -= count
+                if not left:
+                    break
+                pending ^= taken
+        return result
+
+    def _slack(self, slack: ex.Slack) -> Any:
+        column = self._column(slack.feature)
+        gap = slack.bound - column if slack.upper else column - slack.bound
+        if slack.unscaled_below:
+            return np.where(np.abs(gap) < slack.unscaled_below, gap, gap / slack.scale)
+        return np.divide(gap, slack.scale, out=gap)
+
+    def _sum(self, node: ex.Distance | ex.Dot, term: np.ufunc | None) -> Array:
+        centre, weights = self._layout.coefficients(node)
+        total = np.empty(self.rows)
+        width = max(16, _TERMS_AT_ONCE // len(weights))
+        for start in range(0, self.rows, width):
+            rows = slice(start, start + width)
+            terms = self._columns(node.features, rows) - centre
+            terms *= weights
+            total[rows] = sum_pairwise(terms if term is None else term(terms, out=terms))
+        return total
+
+
+def sum_pairwise(terms: Array) -> Array:
+    """Sum along the first axis in the order of `fold_pairwise`, overwriting ``terms``."""
+    while len(terms) > 1:
+        # An odd last term stays where it is, and so is carried up.
+        terms[:-1:2] += terms[1::2]
+        terms = terms[::2]
+    total: Array = terms[0]
+    return total

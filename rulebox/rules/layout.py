@@ -1,0 +1,74 @@
+"""How a rule set's features, categories and reasons are held as numbers while numpy runs it."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules import expression as ex
+from rulebox.rules.columns import Columns
+from rulebox.rules.regions import Box, Categories, Value
+from rulebox.rules.ruleset import RuleSet
+
+_UNSEEN = -1.0
+
+
+class Layout:
+    def __init__(self, rules: RuleSet) -> None:
+        self.position = {feature.name: at for at, feature in enumerate(rules.used_features)}
+        self._text_codes: dict[str, dict[Value | None, float]] = {
+            feature.name: {None: np.nan}
+            for feature in rules.used_features
+            if feature.category_type == "text"
+        }
+        for rule in rules.rules:
+            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
+                if isinstance(condition, Categories) and condition.feature in self._text_codes:
+                    codes = self._text_codes[condition.feature]
+                    for value in condition.values:
+                        codes.setdefault(value, float(len(codes)))
+        self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
+        self.reasons: dict[int, ex.Reason] = {}
+
+    def matrix(self, columns: Columns, rows: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+        """Some rows as a features by rows matrix, with a code for each text category."""
+        if columns.matrix is not None:
+            return np.ascontiguousarray(columns.matrix[rows].T)
+        count = len(np.broadcast_to(0, columns.rows)[rows])
+        matrix = np.empty((len(self.position), count))
+        for name, position in self.position.items():
+            values: Any = columns[name][rows]
+            if name in self._text_codes:
+                values = list(map(self._text_codes[name].get, values.tolist(), repeat(_UNSEEN)))
+            matrix[position] = values
+        return matrix
+
+    def codes(self, feature: str, values: Sequence[Value]) -> list[float]:
+        codes = self._text_codes.get(feature)
+        return [float(value) if codes is None else codes[value] for value in values]
+
+    def positions(self, features: tuple[str, ...]) -> slice | list[int]:
+        """Where features stand in the matrix: a slice, which copies nothing, if they adjoin."""
+        first, last = self.position[features[0]], self.position[features[-1]]
+        if last - first + 1 == len(features):
+            return slice(first, last + 1)
+        return [self.position[name] for name in features]
+
+    def coefficients(
+        self, node: ex.Distance | ex.Dot
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        if node in self._coefficients:
+            return self._coefficients[node]
+        centre = node.centre if isinstance(node, ex.Distance) else node.origin
+        arrays = np.array(centre)[:, None], np.array(node.weights)[:, None]
+        if len(centre) > 1:
+            self._coefficients[node] = arrays
+        return arrays
+
+    def reason_code(self, reason: ex.Reason) -> int:
+        # An address is unique without a counter that threads would have to share, and is small
+        # enough to be exact as a float.
+        self.reasons[id(reason)] = reason
+        return id(reason)

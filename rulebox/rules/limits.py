@@ -1,0 +1,18 @@
+"""How large a rule set and its numbers may be."""
+
+# A value beyond this, infinity included, satisfies no condition and lies in no sphere.
+MAX_VALUE = 1e50
+
+# Within these ranges no step of a distance or a margin overflows, which some databases treat as
+# an error. Weights and thresholds may also be exactly zero.
+SCALE_RANGE = (1e-100, 1e100)
+WEIGHT_RANGE = (1e-75, 1e75)
+THRESHOLD_RANGE = (1e-200, 1e200)
+MAX_COEFFICIENT = 1e100
+
+# Whole-number categories below this stay distinct when widened to float64.
+MAX_WHOLE_CATEGORY = 2**53
+
+MAX_FEATURES = 20_000
+MAX_RULES = 50_000
+MAX_FILE_BYTES = 512 * 2**20

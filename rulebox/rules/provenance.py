@@ -1,0 +1,44 @@
+"""Where a rule set came from. Nothing here changes an answer."""
+
+from typing import Any, Literal
+
+from rulebox.rules.regions import Frozen, Value
+
+
+class Acceptance(Frozen, frozen=True):
+    """The share of ``rows`` held-out rows of one class that was accepted, with a 95% interval."""
+
+    label: Value
+    rows: int
+    estimate: float
+    low: float
+    high: float
+
+
+class Coverage(Frozen, frozen=True):
+    """The share of future normal rows asked for, and the held-out estimate for each class."""
+
+    requested: float
+    rows: int
+    estimate: float
+    low: float
+    high: float
+    by_class: tuple[Acceptance, ...] = ()
+
+
+class Provenance(Frozen, frozen=True):
+    """The method, its settings and the data behind a rule set.
+
+    ``method`` is the estimator's class name. A closed-set model, such as a tree, rejects no
+    ordinary row. ``reference`` says which rows the features' statistics describe. ``notes`` are
+    sentences that a reader of the rules should see, such as "3 incomplete rows were left out."
+    """
+
+    method: str
+    task: Literal["one-class", "open-set", "closed-set"]
+    parameters: dict[str, Any] = {}
+    rows: int | None = None
+    data_hash: str | None = None
+    reference: str | None = None
+    coverage: Coverage | None = None
+    notes: tuple[str, ...] = ()

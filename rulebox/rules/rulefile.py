@@ -1,0 +1,49 @@
+"""The rule file: versioned JSON with a stable key order and exact floats."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from rulebox.rules.errors import InputError
+from rulebox.rules.ruleset import RuleSet
+
+FORMAT = "rulebox-rules"
+VERSION = 1
+
+# Indenting millions of coefficients would double a file that nobody reads line by line.
+_INDENT_UP_TO_BYTES = 8 * 2**20
+
+
+def encode_rules(rules: RuleSet) -> str:
+    document = {"format": FORMAT, "version": VERSION, **msgspec.structs.asdict(rules)}
+    encoded = msgspec.json.encode(document)
+    if len(encoded) <= _INDENT_UP_TO_BYTES:
+        encoded = msgspec.json.format(encoded, indent=2)
+    return encoded.decode() + "\n"
+
+
+def decode_rules(text: str | bytes) -> RuleSet:
+    try:
+        document = msgspec.json.decode(text, type=dict[str, Any])
+        _check_header(document.pop("format", None), document.pop("version", None))
+        return msgspec.convert(document, RuleSet)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise InputError(f"not a valid rule file: {error}") from None
+
+
+def _check_header(name: object, version: object) -> None:
+    if name != FORMAT:
+        raise InputError(f'not a rule file: its "format" is not "{FORMAT}"')
+    if type(version) is not int or version < 1:
+        raise InputError('not a valid rule file: it has no "version" number')
+    if version > VERSION:
+        raise InputError(
+            f"the rule file has format version {version}, and this rulebox reads up to "
+            f"version {VERSION}; upgrade rulebox"
+        )
+
+
+def rules_hash(rules: RuleSet) -> str:
+    """The SHA-256 of the rule file, so that ``sha256sum rules.json`` checks it."""
+    return hashlib.sha256(encode_rules(rules).encode()).hexdigest()

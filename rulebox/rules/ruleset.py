@@ -1,0 +1,144 @@
+"""The rule set: the one thing that is saved, read and run."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules.features import Feature
+from rulebox.rules.provenance import Provenance
+from rulebox.rules.regions import Box, Frozen, Region, Value
+
+if TYPE_CHECKING:
+    import pandas
+
+    from rulebox.rules.evaluation import Evaluator
+
+
+class Rule(Frozen, frozen=True):
+    """A region and its label. ``support`` counts the training rows inside it, by their class."""
+
+    id: int
+    label: Value
+    region: Region
+    support: tuple[tuple[Value, int | float], ...] = ()
+
+    @property
+    def rows(self) -> int | float:
+        """The training rows inside the rule, of any class."""
+        return sum(count for _, count in self.support)
+
+
+class Plane(Frozen, frozen=True):
+    """Votes for ``first`` where ``sum((value - origin) * weight) + bias > 0``, else ``second``."""
+
+    first: Value
+    second: Value
+    bias: float
+    weights: tuple[float, ...]
+
+
+class Vote(Frozen, frozen=True):
+    """One plane for each pair of labels. ``origin`` and weights have one entry per feature."""
+
+    origin: tuple[float, ...]
+    planes: tuple[Plane, ...]
+
+
+class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False):
+    """Immutable rules in the user's own units, from which every export and report is made.
+
+    Get one from `to_rules`, `load_rules` or an estimator's ``rules_``. Methods take a pandas or
+    polars frame, whose columns are found by name, or an array, which goes by position.
+
+    Attributes
+    ----------
+    rules : tuple of Rule
+        Each has an ``id``, a ``label``, a ``region`` and its training ``support``.
+    features : tuple of Feature
+    rejected_label : bool, int, float or str
+        The answer for a row in no rule.
+    overlap : {"margin", "nearest", "vote"}
+        Who wins when several rules accept a row: the best margin, the nearest centre, or the
+        planes in ``vote``. Ties go to the earlier rule or label.
+    penalty : float
+        The margin lost to a failed category or a missing value.
+    provenance : Provenance
+    """
+
+    provenance: Provenance
+    rejected_label: Value
+    overlap: Literal["margin", "nearest", "vote"] = "margin"
+    penalty: float = 1.0
+    features: tuple[Feature, ...]
+    rules: tuple[Rule, ...]
+    vote: Vote | None = None
+
+    def __post_init__(self) -> None:
+        from rulebox.rules.validation import check_rule_set
+
+        check_rule_set(self)
+
+    def __len__(self) -> int:
+        return len(self.rules)
+
+    def __repr__(self) -> str:
+        return (
+            f"<RuleSet from {self.provenance.method}: rules={len(self)}, "
+            f"features={len(self.used_features)}, labels={len(self.labels)}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from rulebox.rules.rulefile import decode_rules, encode_rules
+
+        return decode_rules, (encode_rules(self),)
+
+    @cached_property
+    def labels(self) -> tuple[Value, ...]:
+        """The labels that rules give, in order of first use."""
+        return tuple(dict.fromkeys(rule.label for rule in self.rules))
+
+    @cached_property
+    def used_features(self) -> tuple[Feature, ...]:
+        """The features that can change an answer. No other column needs to exist."""
+        regions = [rule.region for rule in self.rules]
+        names = {c.feature for box in regions if isinstance(box, Box) for c in box.conditions}
+        weights = [region.weights for region in regions if not isinstance(region, Box)]
+        weighted = np.reshape(weights, (len(weights), len(self.features))).any(axis=0)
+        return tuple(
+            feature
+            for feature, in_sphere in zip(self.features, weighted, strict=True)
+            if in_sphere or feature.name in names
+        )
+
+    @cached_property
+    def _evaluator(self) -> "Evaluator":
+        from rulebox.rules.evaluation import Evaluator
+
+        return Evaluator(self)
+
+    def accepts(self, X: Any) -> NDArray[np.bool_]:
+        """Whether any rule accepts each row."""
+        return self._evaluator.accepts(X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's label, or ``rejected_label``."""
+        return self._evaluator.predict(X)
+
+    def margin(self, X: Any) -> NDArray[np.float64]:
+        """A finite score for ranking rows, which is ``>= 0`` exactly when a row is accepted."""
+        return self._evaluator.margin(X)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each condition of a box, and for each feature that a sphere uses."""
+        import pandas
+
+        from rulebox.rules.records import rule_records
+
+        return pandas.DataFrame(rule_records(self))
+
+    def _repr_html_(self) -> str:
+        from rulebox.report.html.page import notebook_html
+
+        return notebook_html(self)

@@ -1,0 +1,33 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from rulebox.cli.app import main
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Run a command in this process, inside an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Ran(ended.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Call with the reason when a server, Spark or a browser is not installed."""
+    return pytest.fail if os.environ.get("RULEBOX_TEST_EVERYTHING") else pytest.skip

@@ -1,0 +1,201 @@
+"""Seeded rule sets of every shape, and the rows most likely to split their interpreters."""
+
+import itertools
+import math
+import random
+
+from rulebox.rules.features import Feature
+from rulebox.rules.provenance import Provenance
+from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere
+from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
+from tests import oracle
+
+CATEGORIES = {
+    "text": ["red", "RED", "red ", "O'Brien", "a\\b", "größe", "007"],
+    "integer": [0, 1, -3, 7, 2**40],
+    "float": [0.1, 0.0, -2.5, 1e-7],
+    "boolean": [False, True],
+}
+LABELS = [
+    (["a", "b", "c", "d"], "unknown"),
+    ([0, 2, 5, 7], -1),
+    ([0.5, 1.5, -2.0, 3.0], -1.0),
+]
+AWKWARD_NUMBERS = [None, math.nan, math.inf, -math.inf, 1e200, 1e50, -1e50, 0.0, 5e-324, -1e-170]
+
+
+def rule_set(rules, features, **settings):
+    """A rule set from (label, region) pairs. Features given as names are numbers."""
+    labels = {label for label, _ in rules}
+    settings.setdefault("rejected_label", "outlier" if len(labels) == 1 else "unknown")
+    settings.setdefault(
+        "provenance", Provenance("Test", "one-class" if len(labels) == 1 else "open-set")
+    )
+    return RuleSet(
+        features=tuple(Feature(f, "number") if isinstance(f, str) else f for f in features),
+        rules=tuple(
+            Rule(at + 1, label, region, ((label, 10),)) for at, (label, region) in enumerate(rules)
+        ),
+        **settings,
+    )
+
+
+def random_rules(seed):
+    """Seeds cycle through boxes, spheres and both, and through the three kinds of overlap."""
+    rng = random.Random(seed)
+    shape, overlap = [
+        ("box", "margin"),
+        ("sphere", "nearest"),
+        ("sphere", "vote"),
+        ("box", "margin"),
+        ("mixed", "margin"),
+        ("mixed", "vote"),
+    ][seed % 6]
+    units = {f"n{at}": rng.choice([1.0, 1.0, 1e-9, 1e12]) for at in range(rng.randint(1, 7))}
+    features = [Feature(name, "number") for name in units]
+    features += [Feature(kind, "category", kind) for kind in CATEGORIES if rng.random() < 0.4]
+    rng.shuffle(features)
+    labels, rejected = rng.choice(LABELS)
+    labels = labels[: rng.choice([1, 2, 3, 4, 4])]
+    metric = rng.choice(["euclidean", "euclidean", "manhattan"])
+    regions = []
+    for _ in range(rng.randint(1, 6)):
+        if regions and rng.random() < 0.15:
+            regions.append(rng.choice(regions))
+        elif shape == "box" or (shape == "mixed" and rng.random() < 0.5):
+            regions.append(_box(rng, features, units))
+        else:
+            regions.append(_sphere(rng, features, units, metric))
+    pairs = [(labels[at % len(labels)], region) for at, region in enumerate(regions)]
+    settings = {"rejected_label": rejected, "penalty": rng.choice([1.0, 0.25, 3.0])}
+    plain = rule_set(pairs, features, **settings)
+    vote = _vote(rng, plain, units) if overlap == "vote" else None
+    return rule_set(pairs, features, overlap=overlap, vote=vote, **settings)
+
+
+def _number(rng, unit):
+    return rng.choice([0.0, round(rng.gauss(0, 1), 1), rng.gauss(0, 1), rng.gauss(0, 1)]) * unit
+
+
+def _box(rng, features, units):
+    conditions = []
+    for feature in rng.sample(features, rng.randint(rng.random() > 0.03, len(features))):
+        name, or_missing = feature.name, rng.random() < 0.3
+        if rng.random() < 0.06:
+            conditions.append(Missing(name))
+        elif feature.kind == "number":
+            low = _number(rng, units[name])
+            high = low + rng.choice([0, 1, 2, 3, 3]) * units[name]
+            low, high = (None if rng.random() < 0.2 else bound for bound in (low, high))
+            scales = (rng.uniform(0.1, 5) * units[name] for _ in range(2))
+            conditions.append(Interval(name, low, high, *scales, or_missing))
+        else:
+            pool, excluded = CATEGORIES[feature.category_type], rng.random() < 0.4
+            values = tuple(rng.sample(pool, rng.randint(not excluded, len(pool) - 1)))
+            conditions.append(Categories(name, values, excluded, or_missing))
+    return Box(tuple(conditions))
+
+
+def _sphere(rng, features, units, metric):
+    used = [name for name in units if rng.random() < 0.85] or list(units)
+    centre = tuple(_number(rng, units.get(f.name, 0.0)) for f in features)
+    weights = tuple(
+        rng.choice([1.0, rng.uniform(0.2, 2)]) / units[f.name] if f.name in used else 0.0
+        for f in features
+    )
+    threshold = 0.0 if rng.random() < 0.1 else rng.uniform(1, 4) * len(used)
+    return Sphere(metric, threshold, centre, weights)
+
+
+def _vote(rng, rules, units):
+    used = {feature.name for feature in rules.used_features} & set(units)
+    planes = [
+        Plane(
+            *rng.sample(pair, 2),
+            _number(rng, 1.0),
+            tuple(
+                _number(rng, 1 / units[f.name]) if f.name in used else 0.0 for f in rules.features
+            ),
+        )
+        for pair in itertools.combinations(rules.labels, 2)
+    ]
+    origin = tuple(_number(rng, units.get(f.name, 0.0)) for f in rules.features)
+    return Vote(origin, tuple(planes))
+
+
+def neighbours(number):
+    return [math.nextafter(number, -math.inf), number, math.nextafter(number, math.inf)]
+
+
+def hard_rows(rules, seed=0):
+    """Rows inside each rule, then with one value on an edge, one ulp off it, or unusable."""
+    rng = random.Random(seed)
+    homes = [_home(rules, rule, rng) for rule in rules.rules]
+    rows = list(homes)
+    for rule, home in zip(rules.rules, homes, strict=True):
+        for feature in rules.features:
+            values = _edge_values(rules, rule, feature, home)
+            rows += [home | {feature.name: value} for value in values]
+        rows += [
+            home | {name: rng.choice(rows)[name] for name in home if rng.random() < 0.5}
+            for _ in range(8)
+        ]
+    numbers = [feature.name for feature in rules.features if feature.kind == "number"]
+    for start, end in itertools.combinations(homes, 2):
+        if all(oracle.ordinary(row[name]) for row in (start, end) for name in numbers):
+            rows += _crossing(lambda row: oracle.predict(rules, row), start, end, numbers)
+    return rows
+
+
+def as_columns(rows):
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def _home(rules, rule, rng):
+    row = {
+        f.name: rng.gauss(0, 1) if f.kind == "number" else rng.choice(CATEGORIES[f.category_type])
+        for f in rules.features
+    }
+    region = rule.region
+    if isinstance(region, Sphere):
+        parts = zip(rules.features, region.centre, region.weights, strict=True)
+        spread = 0.3 if region.threshold else 0.0
+        return row | {f.name: c + rng.gauss(0, spread) / w for f, c, w in parts if w}
+    kinds = {feature.name: feature.category_type for feature in rules.features}
+    for c in region.conditions:
+        if isinstance(c, Interval):
+            bounds = [bound for bound in (c.low, c.high) if bound is not None] or [0.0]
+            row[c.feature] = sum(bounds) / len(bounds)
+        else:
+            pool = [*getattr(c, "values", ()), *CATEGORIES.get(kinds[c.feature], ()), None]
+            row[c.feature] = next((value for value in pool if oracle.holds(c, value)), None)
+    return row
+
+
+def _edge_values(rules, rule, feature, home):
+    if feature.kind == "category":
+        extra = {"text": ["", "unseen"], "float": [math.nan, math.inf]}
+        return [*CATEGORIES[feature.category_type], None, *extra.get(feature.category_type, [])]
+    values = list(AWKWARD_NUMBERS)
+    region, name = rule.region, feature.name
+    if isinstance(region, Box):
+        for c in region.conditions:
+            if isinstance(c, Interval) and c.feature == name:
+                values += [v for b in (c.low, c.high) if b is not None for v in neighbours(b)]
+    elif weight := region.weights[rules.features.index(feature)]:
+        far = home | {name: home[name] + 100 / weight}
+        surface = _crossing(lambda row: oracle.inside(rules, rule, row), home, far, [name])
+        values += [v for row in surface for v in neighbours(row[name])]
+    return values
+
+
+def _crossing(answer, near, far, names):
+    """The two rows either side of where the answer changes on the way from one row to another."""
+    far = near | {name: far[name] for name in names}
+    expected = answer(near)
+    if answer(far) == expected:
+        return []
+    for _ in range(70):
+        middle = near | {name: (near[name] + far[name]) / 2 for name in names}
+        near, far = (middle, far) if answer(middle) == expected else (near, middle)
+    return [near, far]

@@ -15,6 +15,10 @@ from rulebox.rules.limits import MAX_WHOLE_CATEGORY
 from rulebox.rules.ruleset import RuleSet
 
 
+class _ColumnTypeError(InputError, TypeError):
+    """scikit-learn's convention is a TypeError for values that no model can use."""
+
+
 def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = None) -> Columns:
     """The columns of ``X`` that the rules use, or those of ``features``, each of its kind."""
     wanted = rules.used_features if features is None else features
@@ -145,9 +149,10 @@ def _infer_feature(name: str, column: NDArray[Any], declared: bool) -> Feature:
         return Feature(name, "category", category_type) if declared else Feature(name, "number")
     if len(types) == 1 and (only := next(iter(types))) in CATEGORY_TYPES:
         return Feature(name, "category", CATEGORY_TYPES[only])
-    raise InputError(
-        f"column {name!r} holds {' and '.join(sorted(t.__name__ for t in types))} values; "
-        "convert it to all numbers, all text or all booleans, or leave it out"
+    raise _ColumnTypeError(
+        f"column {name!r} holds {' and '.join(sorted(t.__name__ for t in types))} values, but a "
+        "column of this argument must be all strings, all numbers or all booleans; convert it or "
+        "leave it out"
     )
 
 

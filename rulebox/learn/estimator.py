@@ -1,0 +1,225 @@
+"""What our scikit-learn estimators share: their input, predicting by rules, and their pickles.
+
+A learner subclasses `RuleDetector` or `RuleClassifier` and writes ``_learn``.
+"""
+
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+import rulebox
+from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import infer_columns
+from rulebox.rules.limits import MAX_FEATURES
+from rulebox.rules.provenance import Provenance
+from rulebox.rules.regions import Value
+from rulebox.rules.rulefile import decode_rules, encode_rules
+from rulebox.rules.ruleset import RuleSet
+
+_FORMAT = "rulebox-model"
+_VERSION = 1
+
+
+class RuleEstimator(BaseEstimator):
+    """Fitted attributes other than ``rules_`` must be plain values or numpy arrays."""
+
+    rules_: RuleSet
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Pickles name the public path, so that they outlive any move of the code.
+        if cls.__module__.startswith("rulebox.") and cls.__name__ in rulebox.__all__:
+            cls.__module__ = "rulebox"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        rules = vars(self).get("rules_")
+        return {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "parameters": parameters,
+            "rules": None if rules is None else encode_rules(rules),
+            "fitted": {k: v for k, v in vars(self).items() if k not in {*parameters, "rules_"}},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _VERSION:
+            raise InputError(
+                f"the model has format version {state['version']}, and this rulebox reads up to "
+                f"version {_VERSION}; upgrade rulebox"
+            )
+        # Through __init__, so that a parameter added since the model was saved gets its default.
+        type(self).__init__(self, **state["parameters"])
+        vars(self).update(state["fitted"])
+        if state["rules"] is not None:
+            self.rules_ = decode_rules(state["rules"])
+
+    def _learn(self, training: Training) -> Learned:
+        raise NotImplementedError
+
+    def _fit_rules(
+        self, training: Training, rejected: Value, task: Literal["one-class", "open-set"]
+    ) -> None:
+        vars(self).pop("rules_", None)
+        learned = self._learn(training)
+        # Through JSON, so that the rules in memory equal the rules read back from a file.
+        encoded = msgspec.json.encode(self.get_params(deep=False), enc_hook=_plain_parameter)
+        provenance = Provenance(type(self).__name__, task, msgspec.json.decode(encoded))
+        self.rules_ = build_rules(learned, training, rejected, provenance)
+
+    def _training_columns(self, X: Any) -> Columns:
+        columns = infer_columns(_checked_array(X))
+        if not columns.rows or not 1 <= len(columns.names) <= MAX_FEATURES:
+            raise InputError(
+                f"fitting needs at least one row and 1 to {MAX_FEATURES:,} columns, "
+                f"not {columns.rows:,} rows and {len(columns.names):,} columns"
+            )
+        if isinstance(X, Columns | dict):
+            self.n_features_in_ = len(columns.names)
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        else:
+            validate_data(self, _checked_array(X), skip_check_array=True)
+        return columns
+
+    def _rows_to_predict(self, X: Any) -> Any:
+        """Check ``X`` against the training columns, as scikit-learn does."""
+        check_is_fitted(self)
+        if isinstance(X, Columns | dict):
+            return X
+        X = _checked_array(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return X if hasattr(self, "feature_names_in_") else np.asarray(X)
+
+
+def _checked_array(X: Any) -> Any:
+    """Named tables pass as they are; anything else gets scikit-learn's checks of its shape."""
+    if isinstance(X, Columns | dict) or hasattr(X, "columns"):
+        return X
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.asarray(X, dtype=object)
+    return check_array(X, dtype=None, ensure_all_finite=False)
+
+
+def _plain_parameter(value: Any) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return repr(value) if isinstance(value, BaseEstimator) else type(value).__name__
+
+
+class RuleDetector(OutlierMixin, RuleEstimator):
+    offset_: float
+
+    def fit(self, X: Any, y: Any = None, *, is_outlier: Any = None) -> Self:
+        """Learn rules that accept normal rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_features)
+        y : ignored
+        is_outlier : array of bool of shape (n_rows,), optional
+            True for the rows of ``X`` that are known not to be normal.
+        """
+        columns = self._training_columns(X)
+        codes = _outlier_codes(is_outlier, columns.rows)
+        self._fit_rules(Training(columns, (NORMAL, OUTLIER), codes), OUTLIER, "one-class")
+        self.offset_ = 0.0
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """+1 for each row that the rules accept, else -1."""
+        rows = self._rows_to_predict(X)
+        return np.where(self.rules_.accepts(rows), 1, -1)
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """The margin of each row: zero or more exactly when it is accepted."""
+        rows = self._rows_to_predict(X)
+        return self.rules_.margin(rows)
+
+    def score_samples(self, X: Any) -> NDArray[np.float64]:
+        """The same as `decision_function`."""
+        return self.decision_function(X)
+
+
+def _outlier_codes(is_outlier: Any, rows: int) -> NDArray[np.intp]:
+    mask = np.zeros(rows, dtype=bool) if is_outlier is None else np.asarray(is_outlier)
+    if mask.shape != (rows,) or not np.isin(mask, (0, 1)).all():
+        raise InputError(f"is_outlier must hold True or False for each of the {rows:,} rows")
+    if mask.all():
+        raise InputError("every row is marked as an outlier, so there is nothing normal to learn")
+    return mask.astype(np.intp)
+
+
+class RuleClassifier(ClassifierMixin, RuleEstimator):
+    """A subclass takes an ``unknown_label`` parameter, "auto" by default."""
+
+    unknown_label: Any
+    unknown_label_: Value
+    classes_: NDArray[Any]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn rules for each class of ``y``."""
+        self._fit_rules(self._training(X, y), self.unknown_label_, "open-set")
+        return self
+
+    def _training(self, X: Any, y: Any) -> Training:
+        columns = self._training_columns(X)
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        self.classes_, codes = np.unique(_checked_labels(y, columns.rows), return_inverse=True)
+        classes = tuple(self.classes_.tolist())
+        self.unknown_label_ = _unknown_label(self.unknown_label, classes)
+        return Training(columns, classes, codes)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's class, or ``unknown_label_`` where no rule accepts it."""
+        rows = self._rows_to_predict(X)
+        return self.rules_.predict(rows)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows given the label in ``y``."""
+        # accuracy_score refuses labels of two types, which the unknown label can bring.
+        correct = self.predict(X).astype(object) == column_or_1d(y).astype(object)
+        return float(np.average(correct, weights=sample_weight))
+
+
+def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
+    labels = column_or_1d(y, warn=True)
+    if len(labels) != rows:
+        raise InputError(f"X has {rows:,} rows but y has {len(labels):,} labels")
+    plain = infer_columns({"y": labels})["y"]
+    if absent := int(is_missing(plain).sum()):
+        raise InputError(f"{absent:,} of the labels are missing (NaN); drop those rows")
+    if labels.dtype == object and not isinstance(plain[0], str):
+        labels = np.array(labels.tolist())
+    check_classification_targets(labels)
+    return np.asarray(labels)
+
+
+def _unknown_label(asked: Any, classes: tuple[Any, ...]) -> Value:
+    label: Value = asked.item() if isinstance(asked, np.generic) else asked
+    if label == "auto" and isinstance(classes[0], str):
+        label = "unknown"
+    elif label == "auto":
+        label = min(classes) - 1 if -1 in classes else -1
+    if isinstance(classes[0], float) and type(label) is int:
+        label = float(label)
+    if label in classes:
+        raise InputError(
+            f"{label!r} is one of the classes, so it cannot also mean unknown; "
+            "set unknown_label to another value"
+        )
+    return label

@@ -1,0 +1,90 @@
+"""What a learner is given, what it gives back, and the rule set made from the two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.rules.columns import Columns
+from rulebox.rules.provenance import Coverage, Provenance
+from rulebox.rules.regions import Region, Value
+from rulebox.rules.ruleset import Rule, RuleSet, Vote
+from rulebox.rules.statistics import (
+    data_hash,
+    row_hashes,
+    support_counts,
+    with_references,
+    with_rejection_rates,
+)
+
+NORMAL, OUTLIER = "normal", "outlier"
+
+
+@dataclass(frozen=True)
+class Training:
+    """Every row given to ``fit``. ``codes`` holds each row's position in ``classes``.
+
+    For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
+    """
+
+    columns: Columns
+    classes: tuple[Value, ...]
+    codes: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Labelled regions in the user's units. Earlier ones win ties."""
+
+    regions: Sequence[tuple[Value, Region]]
+    overlap: Literal["margin", "nearest", "vote"] = "margin"
+    vote: Vote | None = None
+    penalty: float = 1.0
+    coverage: Coverage | None = None
+    notes: tuple[str, ...] = ()
+
+
+def build_rules(
+    learned: Learned, training: Training, rejected_label: Value, provenance: Provenance
+) -> RuleSet:
+    """The rule set, with the support, statistics and provenance of its training rows."""
+    columns = training.columns
+    bare = RuleSet(
+        provenance=replace(
+            provenance,
+            rows=columns.rows,
+            data_hash=data_hash(row_hashes(columns)),
+            reference="every row given to fit",
+            coverage=learned.coverage,
+            notes=learned.notes,
+        ),
+        rejected_label=rejected_label,
+        overlap=learned.overlap,
+        penalty=learned.penalty,
+        features=with_references(columns.features(), columns),
+        rules=tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
+        vote=learned.vote,
+    )
+    supports = support_counts(bare, columns, training.classes, training.codes)
+    return replace(
+        bare,
+        features=with_rejection_rates(bare, columns),
+        rules=tuple(
+            replace(rule, support=support)
+            for rule, support in zip(bare.rules, supports, strict=True)
+        ),
+    )
+
+
+def rename_normal(rules: RuleSet, name: Value) -> RuleSet:
+    """A detector's rules with its class under the user's own name."""
+    rejected = "not outlier" if name == OUTLIER else OUTLIER
+    names: dict[Value, Value] = {NORMAL: name, OUTLIER: rejected}
+    renamed = tuple(
+        replace(rule, label=name, support=tuple((names[old], n) for old, n in rule.support))
+        for rule in rules.rules
+    )
+    return replace(rules, rules=renamed, rejected_label=rejected)

@@ -1,0 +1,148 @@
+"""What rows look like to a rule set: reference statistics, support and a hash."""
+
+import hashlib
+import math
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Box, Value
+from rulebox.rules.ruleset import RuleSet
+
+# Quantiles and shares of rejections are taken from this many evenly spaced rows at most.
+_SAMPLE_ROWS = 50_000
+# A Reference counts this many of the commonest categories.
+_MOST_CATEGORIES = 200
+# Past this many conditions or distance terms, finding every row's reason would outlast the fit.
+_MOST_TERMS_TO_BLAME = 10_000
+_Z_95 = 1.959963984540054
+
+
+def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
+    """A 95% interval for a share, which stays inside [0, 1] and is sound for small counts."""
+    if not rows:
+        return 0.0, 1.0
+    centre = (hits + _Z_95**2 / 2) / (rows + _Z_95**2)
+    half = _Z_95 * math.sqrt(hits * (rows - hits) / rows + _Z_95**2 / 4) / (rows + _Z_95**2)
+    return (centre - half if hits else 0.0), (centre + half if hits < rows else 1.0)
+
+
+def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
+    """The features, each with the statistics of its column."""
+    sample = _evenly_spaced(columns)
+    names = [feature.name for feature in features if feature.kind == "number"]
+    spreads = dict(zip(names, _spreads(sample.select(names).numbers()), strict=True))
+    described = []
+    for feature in features:
+        column = columns[feature.name]
+        missing = is_missing(column)
+        reference = spreads.get(feature.name) or _category_counts(column[~missing])
+        missing_rate = int(np.count_nonzero(missing)) / max(columns.rows, 1)
+        described.append(replace(feature, reference=replace(reference, missing_rate=missing_rate)))
+    return tuple(described)
+
+
+def _evenly_spaced(columns: Columns) -> Columns:
+    if columns.rows <= _SAMPLE_ROWS:
+        return columns
+    return columns.take(np.linspace(0, columns.rows - 1, _SAMPLE_ROWS).astype(np.intp))
+
+
+def _spreads(matrix: NDArray[np.float64]) -> list[Reference]:
+    usable = np.abs(matrix) <= MAX_VALUE
+    if not matrix.size:
+        return [Reference()] * matrix.shape[1]
+    if not usable.all():
+        return [
+            _spreads(column[rows, None])[0] for column, rows in zip(matrix.T, usable.T, strict=True)
+        ]
+    # One memory order, so that the sums do not depend on how the table was passed.
+    by_column = np.ascontiguousarray(matrix.T)
+    quantiles = np.quantile(by_column, QUANTILE_LEVELS, axis=1, method="inverted_cdf").T
+    return [
+        Reference(sd=float(f"{sd:.6g}"), quantiles=tuple(row))
+        for sd, row in zip(by_column.std(axis=1), quantiles.tolist(), strict=True)
+    ]
+
+
+def _category_counts(present: NDArray[np.object_]) -> Reference:
+    counts = Counter(v for v in present.tolist() if isinstance(v, str) or abs(v) <= MAX_VALUE)
+    commonest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return Reference(counts=tuple(commonest[:_MOST_CATEGORIES]))
+
+
+def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...]:
+    """The features, each with the share of the rows that were rejected mainly for it."""
+    if term_count(rules) > _MOST_TERMS_TO_BLAME:
+        return rules.features
+    sample = _evenly_spaced(columns)
+    rejected = sample.take(~rules.accepts(sample))
+    blamed = Counter(evaluator(rules).decide(rejected).feature.tolist() if rejected.rows else ())
+    return tuple(
+        replace(
+            feature,
+            reference=replace(
+                feature.reference or Reference(), rejection_rate=blamed[feature.name] / sample.rows
+            ),
+        )
+        for feature in rules.features
+    )
+
+
+def term_count(rules: RuleSet) -> int:
+    """The conditions of all boxes plus the features of all spheres."""
+    return sum(
+        len(region.conditions) if isinstance(region, Box) else int(np.count_nonzero(region.weights))
+        for region in (rule.region for rule in rules.rules)
+    )
+
+
+def support_counts(
+    rules: RuleSet, columns: Columns, classes: Sequence[Value], codes: NDArray[np.intp]
+) -> list[tuple[tuple[Value, int], ...]]:
+    """For each rule, the rows inside it by class. ``codes`` gives each row's place in classes."""
+    counts = np.zeros((len(rules), len(classes)), dtype=np.int64)
+    step = max(1, 2**25 // len(rules))
+    for start in range(0, columns.rows, step):
+        rows = slice(start, start + step)
+        for count, inside in zip(
+            counts, evaluator(rules).inside(columns.take(rows)).T, strict=True
+        ):
+            count += np.bincount(codes[rows][inside], minlength=len(classes))
+    return [
+        tuple((label, count) for label, count in zip(classes, row, strict=True) if count)
+        for row in counts.tolist()
+    ]
+
+
+def row_hashes(columns: Columns) -> NDArray[np.uint64]:
+    """A 64-bit hash of each row's values, in column order."""
+    hashes = np.zeros(columns.rows, dtype=np.uint64)
+    for column in columns.arrays.values():
+        hashes ^= _bits(column)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def _bits(column: NDArray[Any]) -> NDArray[np.uint64]:
+    if column.dtype != object:
+        # Adding zero merges 0.0 with -0.0, as `where` does all the NaNs.
+        return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)
+    values = column.tolist()
+    codes = {value: zlib.crc32(ascii(value).encode()) for value in set(values)}
+    return np.array([codes[value] for value in values], dtype=np.uint64)
+
+
+def data_hash(hashes: NDArray[np.uint64]) -> str:
+    """A fingerprint of a table from its `row_hashes`, the same in any order of the rows."""
+    return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()

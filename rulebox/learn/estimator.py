@@ -62,7 +62,7 @@ class RuleEstimator(BaseEstimator):
             )
         # Through __init__, so that a parameter added since the model was saved gets its default.
         type(self).__init__(self, **state["parameters"])
-        vars(self).update(state["fitted"])
+        self.__dict__.update(state["fitted"])
         if state["rules"] is not None:
             self.rules_ = decode_rules(state["rules"])
 
@@ -72,7 +72,7 @@ class RuleEstimator(BaseEstimator):
     def _fit_rules(
         self, training: Training, rejected: Value, task: Literal["one-class", "open-set"]
     ) -> None:
-        vars(self).pop("rules_", None)
+        self.__dict__.pop("rules_", None)
         learned = self._learn(training)
         # Through JSON, so that the rules in memory equal the rules read back from a file.
         encoded = msgspec.json.encode(self.get_params(deep=False), enc_hook=_plain_parameter)
@@ -86,7 +86,7 @@ class RuleEstimator(BaseEstimator):
                 f"fitting needs at least one row and 1 to {MAX_FEATURES:,} columns, "
                 f"not {columns.rows:,} rows and {len(columns.names):,} columns"
             )
-        if isinstance(X, Columns | dict):
+        if _is_keyed(X):
             self.n_features_in_ = len(columns.names)
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         else:
@@ -96,16 +96,21 @@ class RuleEstimator(BaseEstimator):
     def _rows_to_predict(self, X: Any) -> Any:
         """Check ``X`` against the training columns, as scikit-learn does."""
         check_is_fitted(self)
-        if isinstance(X, Columns | dict):
+        if _is_keyed(X):
             return X
         X = _checked_array(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         return X if hasattr(self, "feature_names_in_") else np.asarray(X)
 
 
+def _is_keyed(X: Any) -> bool:
+    # Not isinstance: one kind of sparse matrix is a dict.
+    return type(X) in (Columns, dict)
+
+
 def _checked_array(X: Any) -> Any:
     """Named tables pass as they are; anything else gets scikit-learn's checks of its shape."""
-    if isinstance(X, Columns | dict) or hasattr(X, "columns"):
+    if _is_keyed(X) or hasattr(X, "columns"):
         return X
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.asarray(X, dtype=object)

@@ -54,4 +54,4 @@ class _Axis:
         low = np.maximum(self._low[others], self._low[box])
         high = np.minimum(self._high[others], self._high[box])
         shared = (self._outcomes[others] & self._outcomes[box]).any(axis=1)
-        return np.logical_or(low <= high, shared)
+        return np.asarray((low <= high) | shared)

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
-from rulebox.rules.columns import Columns
 from rulebox.rules.frames import columns_for
 from rulebox.rules.interpreter import Block
 from rulebox.rules.layout import Layout
 from rulebox.rules.lowering import Program
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.screening import Screen, screen_for
 
 _MOST_ROWS = 2**14
 _VALUES_PER_BLOCK = 2**23
@@ -47,10 +48,10 @@ class Evaluator:
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
-        return self.run(X, [self.program.accepts], bool)[:, 0]
+        return self._run_screened(X, self.program.accepts, bool)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self._labels[self.run(X, [self.program.label], np.intp)[:, 0]]
+        return self._labels.take(self._run_screened(X, self.program.label, np.intp))
 
     def margin(self, X: Any) -> NDArray[np.float64]:
         return self.run(X, [self.program.margin], np.float64)[:, 0]
@@ -84,15 +85,38 @@ class Evaluator:
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
         with np.errstate(all="ignore"):
-            for rows, block in self._blocks(columns):
+            for rows in _slices(columns.rows, self._block_rows):
+                block = Block(
+                    self._layout, np.ascontiguousarray(self._layout.matrix(columns, rows))
+                )
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
         return results.T
 
-    def _blocks(self, columns: Columns) -> Iterator[tuple[slice, Block]]:
-        for start in range(0, columns.rows, self._block_rows):
-            rows = slice(start, start + self._block_rows)
-            yield rows, Block(self._layout, self._layout.matrix(columns, rows))
+    @cached_property
+    def _screen(self) -> Screen | None:
+        with np.errstate(all="ignore"):
+            return screen_for(self.program)
+
+    def _run_screened(self, X: Any, output: ex.Expression, dtype: type) -> NDArray[Any]:
+        """Run on estimated distances, then again exactly on the rows that they do not settle."""
+        if self._screen is None:
+            return self.run(X, [output], dtype)[:, 0]
+        columns = columns_for(self._rules, X)
+        result: NDArray[Any] = np.empty(columns.rows, dtype=dtype)
+        unsettled = np.zeros(columns.rows, dtype=bool)
+        with np.errstate(all="ignore"):
+            for rows in _slices(columns.rows, self._block_rows):
+                matrix = self._layout.matrix(columns, rows)
+                distances, unsettled[rows] = self._screen.estimate(matrix)
+                result[rows] = Block(self._layout, matrix, distances).run(output)
+        if unsettled.any():
+            result[unsettled] = self.run(columns.take(unsettled), [output], dtype)[:, 0]
+        return result
+
+
+def _slices(rows: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def evaluator(rules: RuleSet) -> Evaluator:

@@ -55,6 +55,8 @@ def _given(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -
     """The caller's columns by name, with their values as they came."""
     if isinstance(X, Columns):
         return X
+    if hasattr(X, "toarray"):
+        raise InputError("sparse data is not supported; pass X.toarray()")
     if isinstance(X, Mapping):
         arrays = {name: _array(v) for name, v in X.items() if wanted is None or name in wanted}
         shapes = {array.shape for array in arrays.values()} or {(len(v),) for v in X.values()}
@@ -63,8 +65,6 @@ def _given(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -
         return Columns(arrays, shape[0])
     if hasattr(X, "columns"):
         return _from_frame(X, by_position, wanted)
-    if hasattr(X, "toarray"):
-        raise InputError("sparse data is not supported; pass X.toarray()")
     array = _array(X)
     if array.ndim != 2:
         raise InputError(
@@ -145,7 +145,7 @@ def _infer_feature(name: str, column: NDArray[Any], declared: bool) -> Feature:
         return Feature(name, "number")
     types = set(map(type, _plain(column))) - {type(None)}
     if types <= {int, float, Decimal}:
-        category_type = "integer" if types == {int} else "float"
+        category_type = CATEGORY_TYPES[int if types == {int} else float]
         return Feature(name, "category", category_type) if declared else Feature(name, "number")
     if len(types) == 1 and (only := next(iter(types))) in CATEGORY_TYPES:
         return Feature(name, "category", CATEGORY_TYPES[only])

@@ -32,11 +32,11 @@ class Layout:
         self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
         self.reasons: dict[int, ex.Reason] = {}
 
-    def matrix(self, columns: Columns, rows: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+    def matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
         """Some rows as a features by rows matrix, with a code for each text category."""
         if columns.matrix is not None:
-            return np.ascontiguousarray(columns.matrix[rows].T)
-        count = len(np.broadcast_to(0, columns.rows)[rows])
+            return columns.matrix[rows].T
+        count = len(range(columns.rows)[rows])
         matrix = np.empty((len(self.position), count))
         for name, position in self.position.items():
             values: Any = columns[name][rows]

@@ -88,7 +88,9 @@ class Program:
         ids = [ex.Number(rule.id) for rule in self.rules.rules]
         if len(ids) == 1:
             return ids[0]
-        nearest = [ex.Equal(region.margin, self.margin) for region in self.regions]
+        nearest: list[ex.Expression] = [
+            ex.Equal(region.margin, self.margin) for region in self.regions
+        ]
         branches = list(zip(nearest, ids, strict=True))[:-1]
         if self.rules.overlap != "margin":
             branches = [*zip(self._wins, ids, strict=True), *branches]

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from rulebox.rules.regions import Frozen, Value
 
 
@@ -36,7 +38,7 @@ class Provenance(Frozen, frozen=True):
 
     method: str
     task: Literal["one-class", "open-set", "closed-set"]
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = field(default_factory=dict)
     rows: int | None = None
     data_hash: str | None = None
     reference: str | None = None

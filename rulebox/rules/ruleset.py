@@ -105,7 +105,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         regions = [rule.region for rule in self.rules]
         names = {c.feature for box in regions if isinstance(box, Box) for c in box.conditions}
         weights = [region.weights for region in regions if not isinstance(region, Box)]
-        weighted = np.reshape(weights, (len(weights), len(self.features))).any(axis=0)
+        weighted: Any = np.reshape(weights, (-1, len(self.features))).any(axis=0).tolist()
         return tuple(
             feature
             for feature, in_sphere in zip(self.features, weighted, strict=True)

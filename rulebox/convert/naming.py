@@ -1,0 +1,49 @@
+"""Give a rule set's features the user's names."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.frames import default_names
+from rulebox.rules.regions import Box
+from rulebox.rules.ruleset import Rule, RuleSet
+
+
+def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
+    if isinstance(features, str) or not all(isinstance(name, str) for name in features):
+        raise InputError("features must be a list of column names, such as ['width', 'height']")
+    names = [str(name) for name in features]
+    current = [feature.name for feature in rules.features]
+    if names == current:
+        return rules
+    if current != default_names(len(current)):
+        raise InputError(
+            f"the model already names its columns ({listed(current)}); features= and --features "
+            "are for a model fitted on an array"
+        )
+    if len(names) != len(current):
+        raise InputError(
+            f"the model was fitted on {len(current)} columns, but the feature names number "
+            f"{len(names)}; name every column, in the order of the array"
+        )
+    return renamed(rules, names)
+
+
+def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
+    new = {feature.name: name for feature, name in zip(rules.features, names, strict=True)}
+
+    def rename(rule: Rule) -> Rule:
+        if not isinstance(rule.region, Box):
+            return rule
+        conditions = tuple(replace(c, feature=new[c.feature]) for c in rule.region.conditions)
+        return replace(rule, region=Box(conditions))
+
+    features = tuple(replace(feature, name=new[feature.name]) for feature in rules.features)
+    return revised(rules, features=features, rules=tuple(map(rename, rules.rules)))
+
+
+def revised(original: RuleSet, **changes: object) -> RuleSet:
+    """A changed copy, checked like any new rule set."""
+    fields = {name: getattr(original, name) for name in original.__struct_fields__}
+    return RuleSet(**(fields | changes))

@@ -1,0 +1,81 @@
+"""Open any model file as a rule set, and write rule files."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rulebox.convert.converters import to_rules
+from rulebox.files.pickles.compression import decompressed
+from rulebox.files.pickles.reader import read_pickle
+from rulebox.files.writing import write_text
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError
+from rulebox.rules.rulefile import decode_rules, encode_rules
+from rulebox.rules.ruleset import RuleSet
+
+
+def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None = None) -> RuleSet:
+    """Read a rule file, or the rules of a model in a pickle or joblib file.
+
+    A pickle is read as data: nothing that it names is imported or called.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. Its contents, not its name, say what kind it is.
+    features : sequence of str, optional
+        Names for the columns of a model that was fitted on an array, in order.
+
+    Returns
+    -------
+    RuleSet
+
+    Raises
+    ------
+    ValueError
+        If the file is missing, damaged or past a limit, or `to_rules` refuses its model.
+    """
+    try:
+        return to_rules(_read_model(Path(path)), features=features)
+    except InputError as error:
+        raise InputError(f"cannot use {os.fspath(path)}: {error}") from None
+
+
+def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
+    """Write a rule file, whole or not at all.
+
+    Parameters
+    ----------
+    rules : RuleSet
+    path : str or path
+        The JSON file to write or replace.
+    """
+    if not isinstance(rules, RuleSet):
+        raise InputError(f"save_rules takes a RuleSet, not a {type(rules).__name__}; call to_rules")
+    text = encode_rules(rules)
+    _check_size(len(text.encode()))
+    write_text(Path(path), text)
+
+
+def _read_model(path: Path) -> object:
+    try:
+        _check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            content = file.read(limits.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{(error.strerror or str(error)).lower()}; check the path") from None
+    content = decompressed(content)
+    _check_size(len(content))
+    if not content:
+        raise InputError("it is empty; copy or save the model again")
+    text = content.removeprefix(codecs.BOM_UTF8).lstrip()
+    return decode_rules(text) if text.startswith(b"{") else read_pickle(content)
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise InputError(
+            f"a model file may hold {limits.MAX_FILE_BYTES // 2**20} MiB, before and after "
+            "decompression, and this one is larger; save a smaller model, without its data"
+        )

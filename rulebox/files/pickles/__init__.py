@@ -1,0 +1,1 @@
+"""Pickle and joblib files, read as data and never run."""

@@ -1,0 +1,72 @@
+"""The reading options that every command with a DATA argument shares.
+
+A command takes them as one parameter::
+
+    @reads_tables
+    def compare(model: Model, data: Data, *, reading: Reading) -> None:
+        with open_data(data, reading) as table:
+            rows = read_rows(table, rules)
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rulebox.cli.terminal import note
+from rulebox.files.tables.reading import Reading
+
+if TYPE_CHECKING:
+    from rulebox.files.tables.table import Table
+
+__all__ = ["Reading", "Sample", "open_data", "reads_tables"]
+
+Sample = Annotated[
+    int | None,
+    typer.Option("--sample", min=1, metavar="N", help="Read only N rows, drawn by --seed."),
+]
+
+_OPTIONS = {
+    "sheet": ("NAME", "The sheet of a workbook that holds the table."),
+    "encoding": ("NAME", "The encoding of a text file, such as cp1252. [default: utf-8]"),
+    "delimiter": ("CHAR", "What separates the cells of a text file, such as ';' or tab."),
+    "decimal": ("MARK", "The decimal mark, '.' or ','. The other one then groups thousands."),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's ``reading`` parameter with one option for each field of `Reading`."""
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = Reading(**{name: arguments.pop(name) for name in _OPTIONS})
+        command(**arguments, reading=reading)
+
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [own[name] for name in own if name != "reading"] + list(map(_option, _OPTIONS))
+    with_options.__dict__["__signature__"] = inspect.Signature(parameters)
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
+
+
+def _option(name: str) -> inspect.Parameter:
+    metavar, help_text = _OPTIONS[name]
+    option = typer.Option(f"--{name}", metavar=metavar, help=help_text)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
+    )
+
+
+@contextmanager
+def open_data(path: Path, reading: Reading) -> Iterator["Table"]:
+    """Open DATA, and print the reader's notes when the block ends."""
+    from rulebox.files.tables.table import open_table
+
+    with open_table(path, reading) as table:
+        yield table
+        for sentence in table.notes:
+            note(f"Note: {sentence}")

@@ -1,0 +1,1 @@
+"""Tables in files, read the same way by every command."""

@@ -1,0 +1,64 @@
+"""A rule set as a Python module that needs only the standard library."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rulebox.export.python_printer import Printer
+from rulebox.export.source_text import heading, indented
+from rulebox.export.steps import result_type, step_uses
+from rulebox.rules import expression as ex
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.ruleset import RuleSet
+
+
+@dataclass(frozen=True)
+class _Method:
+    name: str
+    returns: str
+    body: str
+
+
+def to_python(rules: RuleSet) -> str:
+    """Write the rules as a typed Python module that imports only the standard library.
+
+    The module offers ``accepts(row)``, ``predict(row)`` and ``reason(row)``, which agree with the
+    rule set on every row. A row maps column names to values, or to their text as
+    ``csv.DictReader`` gives it.
+
+    Parameters
+    ----------
+    rules : RuleSet
+
+    Returns
+    -------
+    str
+        The module's source, to be saved as UTF-8.
+    """
+    program = evaluator(rules).program
+    uses = step_uses([program.accepts, program.label, program.reason])
+    # Boxes read best, and run fastest, side by side in one test.
+    steps = [s for s, count in uses.items() if count > 1 or not isinstance(s.value, ex.Inside)]
+    printer = Printer(rules, steps)
+
+    def method(name: str, returns: str, value: ex.Expression) -> _Method:
+        return _Method(name, returns, indented(printer.body(value), 8))
+
+    methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
+    methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
+    labels = (*rules.labels, rules.rejected_label)
+    environment = Environment(
+        loader=PackageLoader("rulebox"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template("module.py.jinja").render(
+        heading=heading(rules),
+        label_type=" | ".join(dict.fromkeys(type(label).__name__ for label in labels)),
+        numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
+        texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
+        booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
+        methods=methods,
+        needs=printer.needs,
+    )

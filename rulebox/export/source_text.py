@@ -1,0 +1,43 @@
+"""Layout and comments that the SQL and the Python file share."""
+
+from collections.abc import Iterable
+
+import rulebox
+from rulebox.rules.rulefile import rules_hash
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.wording import counted, number_text, printable
+
+# An expression that is longer than this is broken into lines.
+SHORT = 80
+
+
+def indented(text: str, spaces: int) -> str:
+    margin = " " * spaces
+    return margin + text.replace("\n", "\n" + margin)
+
+
+def is_short(parts: Iterable[str]) -> bool:
+    length = 0
+    for part in parts:
+        length += len(part) + 2
+        if length > SHORT or "\n" in part:
+            return False
+    return True
+
+
+def offset(value: str, centre: float, literal: str) -> str:
+    """``value - centre``, given the literal of its magnitude. Adding it rounds the same way."""
+    return f"{value} {'+' if centre < 0 else '-'} {literal}"
+
+
+def heading(rules: RuleSet) -> list[str]:
+    size = f"{counted(len(rules), 'rule')} on {counted(len(rules.used_features), 'column')}"
+    return [
+        f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
+        f"Rule set SHA-256: {rules_hash(rules)}",
+    ]
+
+
+def rule_comment(rule: Rule) -> str:
+    support = f"{rule.rows:,}" if isinstance(rule.rows, int) else number_text(rule.rows)
+    return f"Rule {rule.id}: label {rule.label!r}, support {support if rule.support else 'unknown'}"

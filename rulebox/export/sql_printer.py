@@ -1,0 +1,220 @@
+"""One printer from expressions to SQL, for every dialect."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import assert_never
+
+from rulebox.export.dialects import Dialect
+from rulebox.export.source_text import rule_comment
+from rulebox.export.sql_arithmetic import Arithmetic
+from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
+from rulebox.export.sql_literals import column_labels
+from rulebox.export.steps import walk
+from rulebox.rules import expression as ex
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+
+_BULK_CONSTANTS = 1000
+
+
+def step_column(step: ex.Step) -> str:
+    return f"rb_{step.name}"
+
+
+class Printer:
+    """Prints ``roots`` and their parts. A ``shared`` step is a column; any other is spelt out.
+
+    Every result can stand as an operand of AND, OR or a comparison without more parentheses.
+    """
+
+    def __init__(
+        self,
+        rules: RuleSet,
+        dialect: Dialect,
+        columns: Mapping[str, str],
+        roots: Sequence[ex.Expression],
+        shared: Collection[ex.Step] = (),
+    ) -> None:
+        self._rules = rules
+        self._dialect = dialect
+        self._columns = columns
+        self._shared = set(shared)
+        self._types = {feature.name: feature.category_type for feature in rules.features}
+        self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
+        self._arithmetic = Arithmetic(columns, self._double, dialect.underflow_raises)
+        self._introduced: set[int] = set()
+        self._labels: list[str] = []
+
+    def value(self, node: ex.Expression) -> str:
+        match node:
+            case ex.Step(value=value):
+                return step_column(node) if node in self._shared else self.value(value)
+            case ex.Number(number):
+                return self.literal(number)
+            case ex.Label(position):
+                self._labels = self._labels or [*map(self.literal, column_labels(self._rules))]
+                return self._labels[position]
+            case ex.Reason(text):
+                return self.literal(text)
+            case ex.Slack():
+                return self._arithmetic.slack(node)
+            case ex.Distance() | ex.Dot():
+                return self._arithmetic.sum(node)
+            case ex.Score(distance):
+                return self._arithmetic.score(node, self.value(distance))
+            case ex.Least(values):
+                return extreme(self._dialect.least, [*map(self.value, values)])
+            case ex.Greatest(values):
+                return extreme(self._dialect.greatest, [*map(self.value, values)])
+            case ex.Count(tests):
+                flags = [*map(self.flag, tests)]
+                return chain("+", flags) if len(flags) > 1 else flags[0]
+            case ex.Case(branches, otherwise):
+                printed = [(self.value(test), self.value(value)) for test, value in branches]
+                return case(printed, self.value(otherwise))
+            case _:
+                return self._test(node, frozenset())
+
+    def flag(self, test: ex.Expression) -> str:
+        """1 or 0, never NULL."""
+        return f"CASE WHEN {self.value(test)} THEN 1 ELSE 0 END"
+
+    def literal(self, value: Value) -> str:
+        if isinstance(value, str):
+            return verbatim(self._dialect.text(value))
+        return self._double(value) if isinstance(value, float) else str(value).upper()
+
+    def _double(self, number: float) -> str:
+        return (self._bulk or "{0}").format(self._dialect.double(number))
+
+    def _bound(self, number: float) -> str:
+        write = self._dialect.bound or self._dialect.double
+        return (self._bulk or self._dialect.typed_bound).format(write(number))
+
+    def _test(self, node: ex.Expression, finite: frozenset[str]) -> str:
+        """``finite`` names the features whose NaN an enclosing test deals with."""
+        parts = self._guarded(node, finite)
+        if len(parts) < 2:
+            return parts[0] if parts else "1 = 1"
+        one_feature = isinstance(node, ex.Between | ex.InSet) or (
+            isinstance(node, ex.InRange) and len(node.features) == 1
+        )
+        return f"({' AND '.join(parts)})" if one_feature else chain("AND", parts)
+
+    def _guarded(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
+        """A test's conjuncts. The guard against NaN is written once, as far out as it holds."""
+        guard = self._dialect.is_finite
+        if guard is None or isinstance(self._resolved(node), ex.Inside):
+            return self._conjuncts(node, finite)
+        needed = [name for name in self._must_be_finite(node) if name not in finite]
+        guards = [guard.format(self._columns[name]) for name in needed]
+        return [*self._conjuncts(node, finite.union(needed)), *guards]
+
+    def _resolved(self, node: ex.Expression) -> ex.Expression:
+        spelt_out = isinstance(node, ex.Step) and node not in self._shared
+        return node.value if isinstance(node, ex.Step) and spelt_out else node
+
+    def _must_be_finite(self, node: ex.Expression) -> list[str]:
+        match self._resolved(node):
+            case ex.Between(feature):
+                return [feature]
+            case ex.InSet(feature) if self._types[feature] in ("integer", "float"):
+                return [feature]
+            case ex.InRange(features):
+                return list(features)
+            case ex.Inside(test=test):
+                return self._must_be_finite(test)
+            case ex.AllOf(tests):
+                return list(dict.fromkeys(f for test in tests for f in self._must_be_finite(test)))
+            case ex.AnyOf(tests) if tests:
+                first, *others = map(self._must_be_finite, tests)
+                common = set(first).intersection(*others)
+                return [name for name in first if name in common]
+        return []
+
+    def _conjuncts(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
+        match node := self._resolved(node):
+            case ex.AllOf(tests):
+                return [part for test in tests for part in self._conjuncts(test, finite)]
+            case ex.InRange(features):
+                return [self._between(name, -MAX_VALUE, MAX_VALUE) for name in features]
+            case ex.Between(feature, low, high):
+                return [self._between(feature, low, high)]
+            case ex.InSet():
+                return self._in_set(node)
+            case ex.IsMissing():
+                return [self._any_of([node], finite)]
+            case ex.AnyOf(tests):
+                return [self._any_of(tests, finite)]
+            case ex.Inside():
+                return [self._inside(node, finite)]
+            case ex.Equal(ex.Count(tests), ex.Number(0)):
+                either = self._any_of(tests, frozenset())
+                return [f"{either} IS NOT TRUE" if len(tests) > 1 else f"({either}) IS NOT TRUE"]
+            case ex.Equal(left, right):
+                return [f"{self.value(left)} = {self.value(right)}"]
+            case ex.AtMost(left, right):
+                return [f"{self.value(left)} <= {self.value(right)}"]
+            case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
+                return [self.value(node)]
+            case ex.Slack() | ex.Distance() | ex.Dot() | ex.Score() | ex.Least() | ex.Greatest():
+                return [self.value(node)]
+            case _:
+                assert_never(node)
+
+    def _between(self, feature: str, low: float, high: float) -> str:
+        return f"{self._columns[feature]} BETWEEN {self._bound(low)} AND {self._bound(high)}"
+
+    def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
+        admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}
+        parts = [
+            " OR ".join(self._missing(test.feature))
+            if isinstance(test, ex.IsMissing)
+            else self._test(test, finite | admitted)
+            for test in tests
+        ]
+        if len(admitted) == 1:
+            return f"({' OR '.join(parts)})"
+        return chain("OR", parts) if len(parts) > 1 else parts[0] if parts else "1 = 0"
+
+    def _missing(self, feature: str) -> list[str]:
+        column, dialect = self._columns[feature], self._dialect
+        tests = [f"{column} IS NULL"]
+        if self._types[feature] == "text":
+            tests.append(f"{dialect.exact_text.format(column)} = ''")
+        elif dialect.any_column_holds_text:
+            tests.append(f"{column} = ''")
+        elif dialect.is_nan and self._types[feature] != "boolean":
+            tests.append(dialect.is_nan.format(column))
+        return tests
+
+    def _in_set(self, node: ex.InSet) -> list[str]:
+        """Lowering puts a range test beside an excluded set of numbers, which sees to NaN."""
+        column, dialect = self._columns[node.feature], self._dialect
+        is_text = self._types[node.feature] == "text"
+        values = list(node.values)
+        if node.excluded and (is_text or dialect.any_column_holds_text):
+            values.append("")
+        if not values:
+            return [f"{column} IS NOT NULL"]
+        write = dialect.category or dialect.text
+        listed = [verbatim(write(v)) if isinstance(v, str) else self.literal(v) for v in values]
+        subject = dialect.exact_text.format(column) if is_text else column
+        return [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
+
+    def _inside(self, node: ex.Inside, finite: frozenset[str]) -> str:
+        parts = self._guarded(node.test, finite) or ["1 = 1"]
+        # A sphere's test is one short line that comes up again and again.
+        if node.rule in self._introduced and isinstance(node.test, ex.AtMost):
+            return parts[0]
+        self._introduced.add(node.rule)
+        return chain("AND", parts, f"( {comment(rule_comment(self._rules.rules[node.rule]))}")
+
+
+def _constants(roots: Sequence[ex.Expression]) -> int:
+    """Roughly how many distinct numbers the printed roots hold."""
+    return 2 * sum(
+        len(node.features) if isinstance(node, ex.Distance | ex.Dot) else 1
+        for node in walk(roots)
+        if isinstance(node, ex.Distance | ex.Dot | ex.Between | ex.Slack)
+    )

@@ -1,0 +1,151 @@
+"""A query that scores a table, computing each shared step once.
+
+The table's other columns are unknown, so the steps must be kept out of ``*``. Each engine has its
+own way to do that.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import assert_never
+
+from rulebox.export.dialects import Dialect
+from rulebox.export.sql_layout import block, call, listing
+from rulebox.export.sql_literals import column_labels
+from rulebox.export.sql_printer import Printer, step_column
+from rulebox.export.steps import has_arithmetic, in_layers, result_type, step_uses
+from rulebox.rules import expression as ex
+from rulebox.rules.errors import InputError
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.ruleset import RuleSet
+
+ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason")
+
+_JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SET utf8mb4"}
+
+
+def scoring_query(
+    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], source: str, reasons: bool
+) -> str:
+    program = evaluator(rules).program
+    roots = [program.accepts, program.label, *([program.rule, program.reason] if reasons else [])]
+    shared = _steps_to_share(roots, dialect)
+    if shared and dialect.sharing == "json_each":
+        # json_each has columns of its own, such as `id`, `type` and `value`.
+        columns = {feature: f"source.{column}" for feature, column in columns.items()}
+    query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), roots)
+    source = f"{source} AS source"
+    if not shared:
+        return query.joined(source, [])
+    match dialect.sharing:
+        case "with":
+            return query.with_clauses(source, dialect.all_columns_but)
+        case "lateral":
+            return query.joined(source, query.lateral_joins())
+        case "json_table":
+            return query.joined(source, query.json_tables())
+        case "json_each":
+            return query.packed(source, rules)
+        case _:
+            assert_never(dialect.sharing)
+
+
+def _steps_to_share(roots: Sequence[ex.Expression], dialect: Dialect) -> list[ex.Step]:
+    steps = [step for step, uses in step_uses(roots).items() if uses > 1]
+    # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
+    if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
+        return []
+    most = dialect.most_columns or len(steps)
+    if len(steps) > most:
+        steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
+    if len(steps) > most:
+        raise InputError(
+            f"this query needs {len(steps):,} working columns, and the limit in {dialect.title} "
+            f"is {most:,}; leave out the reasons, or use the form where or outliers, or DuckDB"
+        )
+    return steps
+
+
+class _Query:
+    def __init__(
+        self, printer: Printer, layers: list[list[ex.Step]], roots: Sequence[ex.Expression]
+    ) -> None:
+        self._printer = printer
+        self._layers = dict(enumerate(layers, start=1))
+        self._roots = roots
+
+    def _answers(self) -> list[str]:
+        accepts, *others = self._roots
+        return [self._printer.flag(accepts), *map(self._printer.value, others)]
+
+    def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
+        return [f"{self._printer.value(step.value)} AS {step_column(step)}" for step in layer]
+
+    def joined(self, source: str, joins: Sequence[str]) -> str:
+        select = listing("SELECT", ["source.*", *_named(self._answers())])
+        return "\n".join([select, f"FROM {source}", *joins])
+
+    def lateral_joins(self) -> list[str]:
+        # Without the OFFSET, the planner would copy each step to wherever it is used.
+        return [
+            block(
+                "CROSS JOIN LATERAL (",
+                listing("SELECT", self._definitions(layer)) + "\nOFFSET 0",
+                f") AS rb_layer_{number}",
+            )
+            for number, layer in self._layers.items()
+        ]
+
+    def json_tables(self) -> list[str]:
+        """JSON_TABLE is the only lateral join that MariaDB has. Doubles pass through it exactly."""
+        joins, printer = [], self._printer
+        for number, layer in self._layers.items():
+            values, columns = [], []
+            for at, step in enumerate(layer):
+                kind = result_type(step)
+                values.append((printer.flag if kind is bool else printer.value)(step.value))
+                columns.append(f"{step_column(step)} {_JSON_TYPES[kind]} PATH '$[{at}]'")
+            table = call("JSON_TABLE", [call("JSON_ARRAY", values), call("'$' COLUMNS ", columns)])
+            joins.append(f"CROSS JOIN {table} AS rb_layer_{number}")
+        return joins
+
+    def with_clauses(self, source: str, all_columns_but: str) -> str:
+        clauses = self._with(source, "")
+        steps = [step_column(step) for layer in self._layers.values() for step in layer]
+        own_columns = call(f"* {all_columns_but} ", steps)
+        select = listing("SELECT", [own_columns, *_named(self._answers())])
+        return f"{clauses}\n{select}\nFROM rb_layer_{len(self._layers)}"
+
+    def packed(self, source: str, rules: RuleSet) -> str:
+        """A subquery for each row gives one JSON value, which holds all of the row's answers."""
+        clauses = self._with(None, "\nLIMIT -1 OFFSET 0")
+        answers = self._answers()
+        unpacked = [f"json_extract(answers.value, '$[{at}]')" for at in range(len(answers))]
+        labels = column_labels(rules)
+        if isinstance(labels[0], float):
+            # SQLite's JSON keeps only 15 digits, so a float label travels as its position.
+            literals = [*map(self._printer.literal, labels)]
+            positions = [*map(str, range(len(labels)))]
+            answers[1] = _recoded(answers[1], literals, positions)
+            unpacked[1] = _recoded(unpacked[1], positions, literals)
+        row = call("json_array", [call("json_array", answers)])
+        subquery = f"{clauses}\nSELECT {row}\nFROM rb_layer_{len(self._layers)}"
+        select = listing("SELECT", ["source.*", *_named(unpacked)])
+        join = block("CROSS JOIN json_each((", subquery, ")) AS answers")
+        return f"{select}\nFROM {source}\n{join}"
+
+    def _with(self, source: str | None, fence: str) -> str:
+        clauses = []
+        for number, layer in self._layers.items():
+            select = listing("SELECT", [*(["*"] if source else []), *self._definitions(layer)])
+            origin = f"\nFROM {source}" if source else ""
+            clauses.append(block(f"rb_layer_{number} AS (", select + origin + fence))
+            source = f"rb_layer_{number}"
+        return "WITH " + ",\n".join(clauses)
+
+
+def _named(answers: Sequence[str]) -> list[str]:
+    return [f"{answer} AS {name}" for answer, name in zip(answers, ANSWERS, strict=False)]
+
+
+def _recoded(value: str, old: Sequence[str], new: Sequence[str]) -> str:
+    lines = [f"WHEN {before} THEN {after}" for before, after in zip(old, new, strict=True)]
+    return block(f"CASE {value}", "\n".join(lines), "END")

@@ -1,0 +1,83 @@
+"""Which steps of a program are used more than once, and the order to compute them in."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import assert_never
+
+from rulebox.rules import expression as ex
+
+
+def operands(node: ex.Expression) -> Sequence[ex.Expression]:
+    match node:
+        case ex.AllOf(nodes) | ex.AnyOf(nodes) | ex.Count(nodes):
+            return nodes
+        case ex.Least(nodes) | ex.Greatest(nodes):
+            return nodes
+        case ex.AtMost(left, right) | ex.Equal(left, right):
+            return left, right
+        case ex.Inside(test=operand) | ex.Score(distance=operand) | ex.Step(value=operand):
+            return (operand,)
+        case ex.Case(branches, otherwise):
+            return *(part for branch in branches for part in branch), otherwise
+        case ex.Between() | ex.InRange() | ex.InSet() | ex.IsMissing():
+            return ()
+        case ex.Number() | ex.Label() | ex.Reason() | ex.Slack() | ex.Distance() | ex.Dot():
+            return ()
+        case _:
+            assert_never(node)
+
+
+def walk(roots: Sequence[ex.Expression]) -> Iterator[ex.Expression]:
+    """Every use of a node, after its operands. A step's value is visited only once."""
+    entered: set[ex.Step] = set()
+
+    def visit(node: ex.Expression) -> Iterator[ex.Expression]:
+        if node not in entered:
+            if isinstance(node, ex.Step):
+                entered.add(node)
+            for operand in operands(node):
+                yield from visit(operand)
+        yield node
+
+    for root in roots:
+        yield from visit(root)
+
+
+def step_uses(roots: Sequence[ex.Expression]) -> Counter[ex.Step]:
+    """How often each step is used. A step comes after those that it needs."""
+    return Counter(node for node in walk(roots) if isinstance(node, ex.Step))
+
+
+def has_arithmetic(step: ex.Step) -> bool:
+    return any(isinstance(node, ex.Slack | ex.Distance | ex.Dot) for node in walk([step]))
+
+
+def result_type(node: ex.Expression) -> type:
+    """``bool``, ``int``, ``float`` or ``str``: the type of what a step computes."""
+    match node:
+        case ex.Step(value=result) | ex.Case(otherwise=result):
+            return result_type(result)
+        case ex.Least(values) | ex.Greatest(values):
+            return result_type(values[0])
+        case ex.Number(value):
+            return type(value)
+        case ex.Count():
+            return int
+        case ex.Reason():
+            return str
+    return bool if isinstance(node, ex.Test) else float
+
+
+def in_layers(steps: Collection[ex.Step]) -> list[list[ex.Step]]:
+    """Group steps so that each needs only those of earlier groups."""
+    chosen = set(steps)
+
+    @cache
+    def depth(node: ex.Expression) -> int:
+        return max(map(depth, operands(node)), default=0) + (node in chosen)
+
+    layers: list[list[ex.Step]] = [[] for _ in range(max(map(depth, steps), default=0))]
+    for step in steps:
+        layers[depth(step) - 1].append(step)
+    return layers

@@ -195,9 +195,11 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
         return self.rules_.predict(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows given the label in ``y``."""
+        """The share of rows labelled rightly: as unknown, if their class was not in training."""
         # accuracy_score refuses labels of two types, which the unknown label can bring.
-        correct = self.predict(X).astype(object) == column_or_1d(y).astype(object)
+        answers, known = self.predict(X).astype(object), set(self.classes_.tolist())
+        truth = [label if label in known else self.unknown_label_ for label in column_or_1d(y)]
+        correct = answers == np.array(truth, dtype=object)
         return float(np.average(correct, weights=sample_weight))
 
 

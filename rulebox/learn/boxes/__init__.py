@@ -1,0 +1,1 @@
+"""Learners whose rules are a few readable boxes."""

@@ -1,0 +1,145 @@
+"""A table as the box learners see it: sides for numbers, and levels for everything else.
+
+A number column gives two sides, its negation and itself, so that a lower and an upper bound are
+both "at most". A level is a category, or whether a number is present.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Value
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+PRESENT = True
+# The least spread: far enough above the smallest valid scale for any fraction we take of it.
+_LEAST_SPREAD = 1e-90
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows. A missing number is -inf on both sides, where it exceeds no bound.
+
+    No box may accept a row that is not ``usable``. ``classes`` holds the class codes.
+    """
+
+    sides: Floats
+    levels: Positions
+    usable: Mask
+    classes: Positions
+
+    def __len__(self) -> int:
+        return len(self.sides)
+
+    def __getitem__(self, rows: Positions | Mask | slice) -> "Rows":
+        return Rows(self.sides[rows], self.levels[rows], self.usable[rows], self.classes[rows])
+
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The number columns, with NaN where missing."""
+        upper = self.sides[:, self.sides.shape[1] // 2 :]
+        return np.where(np.isfinite(upper), upper, np.nan)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the training rows say about each column.
+
+    ``spread`` and ``whole`` have an entry for each number column. ``extreme`` and ``limit`` have
+    one for each side: the furthest training value, and the specification limit or infinity.
+    ``levels`` lists each column's levels, with None for missing. They are numbered in one run
+    across the columns, and the number after the last stands for any other.
+    """
+
+    names: tuple[str, ...]
+    numbers: tuple[str, ...]
+    spread: Floats
+    whole: Mask
+    extreme: Floats
+    limit: Floats
+    levels: Mapping[str, tuple[Value | None, ...]]
+
+    @cached_property
+    def level_slices(self) -> dict[str, slice]:
+        ends = np.cumsum([len(levels) for levels in self.levels.values()]).tolist()
+        return {
+            name: slice(end - len(levels), end)
+            for (name, levels), end in zip(self.levels.items(), ends, strict=True)
+        }
+
+    @property
+    def other_level(self) -> int:
+        return sum(map(len, self.levels.values()))
+
+    def encode(self, columns: Columns, classes: Positions, usable: Mask) -> Rows:
+        values = columns.select(self.numbers).numbers()
+        levels = np.empty((columns.rows, len(self.levels)), dtype=np.intp)
+        for at, (name, span) in enumerate(self.level_slices.items()):
+            column = columns[name]
+            if name in self.numbers:
+                levels[:, at] = span.start + np.isnan(column)
+            else:
+                number = {level: span.start + i for i, level in enumerate(self.levels[name])}
+                other = self.other_level
+                levels[:, at] = [number.get(value, other) for value in column.tolist()]
+        return Rows(as_sides(values), levels, usable, classes)
+
+
+def as_sides(values: Floats) -> Floats:
+    clipped = np.clip(values, -MAX_VALUE, MAX_VALUE)
+    sides = np.ascontiguousarray(np.hstack([-clipped, clipped]))
+    sides[np.isnan(sides)] = -np.inf
+    return sides
+
+
+def number_names(columns: Columns) -> tuple[str, ...]:
+    return tuple(name for name in columns.names if columns[name].dtype != object)
+
+
+def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) -> Encoding:
+    """Describe the columns by their usable rows."""
+    if not usable.any():
+        raise InputError(
+            "every training row holds an infinite value or breaks a limit; "
+            "correct those values or the limits, or leave their column out"
+        )
+    numbers = number_names(columns)
+    sides = as_sides(columns.select(numbers).numbers()[usable])
+    values = np.ma.masked_invalid(sides[:, len(numbers) :])
+    whole = np.ma.filled(values == np.rint(values), True).all(axis=0)
+    extreme = sides.max(axis=0)
+    # A constant has no spread, so it gets one that is small beside its value or its step.
+    nominal = np.where(whole, 0.1, 0.01 * np.abs(values.mean(axis=0).filled(0)))
+    varies = extreme[len(numbers) :] > -extreme[: len(numbers)]
+    spread = np.where(varies, values.std(axis=0).filled(0), nominal)
+    levels = {name: _levels(columns[name], usable) for name in columns.names}
+    return Encoding(
+        names=columns.names,
+        numbers=numbers,
+        spread=np.maximum(spread, _LEAST_SPREAD),
+        whole=whole,
+        extreme=extreme,
+        limit=np.full(len(extreme), np.inf) if limit is None else limit,
+        levels={name: found for name, found in levels.items() if found},
+    )
+
+
+def _levels(column: NDArray[Any], usable: Mask) -> tuple[Value | None, ...]:
+    if column.dtype != object:
+        return (PRESENT, None) if is_missing(column).any() else ()
+    return (*sorted(set(column[usable].tolist()) - {None}), None)

@@ -1,0 +1,85 @@
+"""Boxes that all grow with one number, and the growth at which each row falls inside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Positions, Rows
+
+# Work on about this many numbers at a time, so that they stay in the processor's cache.
+_BLOCK = 2**16
+# The categories of a cell are counted as if it also held this many rows typical of its class.
+_BORROWED_ROWS = 2.0
+
+
+@dataclass(frozen=True)
+class GrowingBoxes:
+    """One row of each array for each box.
+
+    At a growth g, a side's bound is ``base + g * scale``, and the levels whose ``level_entry`` is
+    at most g are admitted. An infinite base leaves the side open.
+    """
+
+    base: Floats
+    scale: Floats
+    level_entry: Floats
+    classes: Positions
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    def __getitem__(self, boxes: Positions | Mask | slice) -> "GrowingBoxes":
+        return GrowingBoxes(*(array[boxes] for array in vars(self).values()))
+
+    def entries(self, rows: Rows) -> Floats:
+        """The growth at which each box (first axis) takes in each row (second axis)."""
+        entries = np.empty((len(self), len(rows)))
+        width = max(1, self.base.shape[1])
+        row_step = max(64, _BLOCK // width)
+        base, slope = self.base[:, :, None], 1 / self.scale[:, :, None]
+        for start in range(0, len(rows), row_step):
+            sides = np.ascontiguousarray(rows.sides[start : start + row_step].T)
+            box_step = max(1, _BLOCK // (width * sides.shape[1]))
+            for first in range(0, len(self), box_step):
+                boxes = slice(first, first + box_step)
+                excess = sides - base[boxes]
+                excess *= slope[boxes]
+                entries[boxes, start : start + row_step] = excess.max(axis=1, initial=-np.inf)
+        for levels in rows.levels.T:
+            np.maximum(entries, self.level_entry[:, levels], out=entries)
+        entries[:, ~rows.usable] = np.inf
+        return entries
+
+    def first_entry(self, rows: Rows) -> Floats:
+        """The growth at which each row first falls inside any box."""
+        step = max(1, 64 * _BLOCK // len(self))
+        starts = range(0, max(1, len(rows)), step)
+        return np.concatenate([self.entries(rows[at : at + step]).min(axis=0) for at in starts])
+
+
+def joined(parts: Sequence[GrowingBoxes]) -> GrowingBoxes:
+    return GrowingBoxes(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
+
+def level_entries(encoding: Encoding, rows: Rows, cells: Positions) -> Floats:
+    """When the box of each cell admits each level. One that no row has is never admitted.
+
+    A category enters where a normal variable would be as surprising: at 1.96 if it and all rarer
+    ones make up 5% of the cell.
+    """
+    counts = np.zeros((cells.max() + 1, encoding.other_level + 1))
+    np.add.at(counts, (cells[:, None], rows.levels), 1)
+    counts += _BORROWED_ROWS * counts.sum(axis=0) / len(rows)
+    entries = np.where(counts > 0, -np.inf, np.inf)
+    for name, span in encoding.level_slices.items():
+        if name not in encoding.numbers:
+            entries[:, span] = [_surprise(cell) for cell in counts[:, span]]
+    return entries
+
+
+def _surprise(counts: Floats) -> Floats:
+    ordered = np.sort(counts)
+    as_rare = ordered.cumsum()[np.searchsorted(ordered, counts, side="right") - 1]
+    return np.where(counts == ordered[-1], -np.inf, -ndtri(as_rare / ordered.sum() / 2))

@@ -1,0 +1,132 @@
+"""Training rows that no rule should stretch to: wild values, and values past a limit."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from rulebox.learn.boxes.encoding import Floats, Mask, Positions, as_sides, number_names
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.wording import counted
+
+# A value is wild when it is among this share at one end of its column, and beyond a gap this many
+# times as wide as all the values before it. A long tail has no such gap.
+_WILD_SHARE = 0.05
+_WILD_GAP = 3.0
+_FEWEST_TO_JUDGE = 10
+
+
+def wild_rows(columns: Columns, classes: Positions) -> Mask:
+    """The rows that hold an infinite value, or one far apart from the rest of their class."""
+    values = columns.select(number_names(columns)).numbers()
+    wild = np.zeros(columns.rows, dtype=bool)
+    for code in np.unique(classes):
+        members = values[classes == code]
+        apart = np.zeros(len(members), dtype=bool)
+        for column in members.T:
+            low, high = _tame_range(column)
+            apart |= (column < low) | (column > high)
+        # What most rows do is not wild.
+        wild[classes == code] = apart & (apart.mean() < 0.5)
+    return np.asarray(wild | (np.abs(values) > MAX_VALUE).any(axis=1))
+
+
+def _tame_range(column: Floats) -> tuple[float, float]:
+    ordered = np.sort(column[np.abs(column) <= MAX_VALUE])
+    if len(ordered) < _FEWEST_TO_JUDGE:
+        return -np.inf, np.inf
+    tail = max(math.ceil(_WILD_SHARE * len(ordered)), min(3, len(ordered) // 8))
+    low, high = ordered[tail], ordered[-tail - 1]
+    # In a column that is nearly constant, the first step away has nothing to be measured against.
+    least = 0.0 if high > low else max(abs(low), 5.0)
+    return (
+        -_last_before_gap(-ordered[tail::-1], -high, least),
+        _last_before_gap(ordered[-tail - 1 :], low, least),
+    )
+
+
+def _last_before_gap(tail: Floats, start: float, least_width: float) -> float:
+    gaps = np.diff(tail) > _WILD_GAP * np.maximum(tail[:-1] - start, least_width)
+    return float(tail[gaps.argmax()] if gaps.any() else tail[-1])
+
+
+def wild_notes(wild: Mask) -> tuple[str, ...]:
+    if not wild.any():
+        return ()
+    return (
+        f"The rules ignore {counted(int(wild.sum()), 'training row')} with a wild value: "
+        "one that is infinite, or far apart from the rest of its column.",
+    )
+
+
+def without_identifiers(columns: Columns, coverage: float) -> tuple[Columns, tuple[str, ...]]:
+    """Leave out category columns in which new rows will too often hold a new category."""
+    left_out = []
+    for name, column in columns.arrays.items():
+        if column.dtype == object:
+            # The share of rows alone in their category estimates the share of new categories.
+            alone = list(Counter(column.tolist()).values()).count(1)
+            if alone >= max(5, (1 - coverage) / 2 * columns.rows):
+                left_out.append(name)
+    if not left_out:
+        return columns, ()
+    why = "too many of the categories occur only once"
+    if len(left_out) == len(columns.names):
+        raise InputError(
+            f"no column can be used: in {listed(left_out)}, {why}; group the rare ones"
+        )
+    kept = columns.select(name for name in columns.names if name not in left_out)
+    return kept, (f"The rules do not use {listed(left_out)}: {why}.",)
+
+
+def side_limits(limits: Any, columns: Columns) -> dict[str, tuple[float, float]]:
+    """Check the ``limits`` parameter, and give each limited column's lowest and highest value."""
+    if limits is None:
+        return {}
+    if not isinstance(limits, Mapping):
+        raise InputError(
+            f"limits maps a column to (low, high), as {{'ph': (6, 8)}}, not {limits!r}"
+        )
+    numbers = number_names(columns)
+    checked = {}
+    for key, pair in limits.items():
+        by_position = isinstance(key, Integral) and 0 <= int(key) < len(columns.names)
+        name = columns.names[key] if by_position else key
+        if name not in numbers:
+            raise InputError(
+                f"there is a limit on {name!r}, which is not a number column; "
+                f"choose from {listed(numbers)}"
+            )
+        checked[name] = _low_and_high(name, pair)
+    return checked
+
+
+def _low_and_high(name: str, pair: Any) -> tuple[float, float]:
+    problem = InputError(
+        f"the limits of {name!r} must be (low, high), in that order and within ±1e50, "
+        f"with None for an open side, not {pair!r}"
+    )
+    try:
+        low, high = pair
+        low, high = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+    except (TypeError, ValueError, OverflowError):
+        raise problem from None
+    if isinstance(pair, str) or not max(low, -MAX_VALUE) <= min(high, MAX_VALUE):
+        raise problem
+    return low, high
+
+
+def limit_of_sides(limits: Mapping[str, tuple[float, float]], columns: Columns) -> Floats:
+    pairs = [limits.get(name, (-np.inf, np.inf)) for name in number_names(columns)]
+    low, high = np.reshape(pairs, (-1, 2)).T
+    return np.concatenate([-low, high])
+
+
+def beyond_limits(columns: Columns, limit: Floats) -> Mask:
+    sides = as_sides(columns.select(number_names(columns)).numbers())
+    return np.asarray((sides > limit).any(axis=1))

@@ -1,20 +1,67 @@
 """The table of models that become rule sets."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 
 from rulebox.convert.naming import named_by_user
 from rulebox.convert.own import own_rules
-from rulebox.convert.parts import Part
+from rulebox.convert.parts import Part, Record
+from rulebox.convert.pipelines import steps_of
+from rulebox.convert.refusal import unsupported
+from rulebox.convert.tree import tree_rules
 from rulebox.rules.errors import InputError
+from rulebox.rules.rulefile import decode_rules
 from rulebox.rules.ruleset import RuleSet
+
+# By exact name: a subclass may predict in any way at all. A converter takes the model and the
+# steps before it.
+_CONVERTERS: dict[str, Callable[[Part, Sequence[Part]], RuleSet]] = {
+    "rulebox.BoxClassifier": own_rules,
+    "rulebox.BoxDetector": own_rules,
+    "rulebox.DensityBoxDetector": own_rules,
+    "rulebox.GalaxyClassifier": own_rules,
+    "rulebox.SphereClassifier": own_rules,
+    "rulebox.SphereDetector": own_rules,
+    "sklearn.DecisionTreeClassifier": tree_rules,
+}
 
 
 def to_rules(model: object, *, features: Sequence[str] | None = None) -> RuleSet:
-    """The rule set of a fitted model."""
-    if isinstance(model, RuleSet):
-        rules = model
-    elif (part := Part.of(model)).path == f"rulebox.{part.name}":
-        rules = own_rules(part)
-    else:
-        raise InputError(f"{part.name} is not a supported model")
+    """The rule set of a fitted model, in the units of the model's raw input.
+
+    Parameters
+    ----------
+    model : estimator or RuleSet
+        One of rulebox's estimators or a ``DecisionTreeClassifier``: alone, in a search such as
+        ``GridSearchCV``, or at the end of a ``Pipeline`` of scalers. A tree may also follow
+        ``SimpleImputer``, ``OneHotEncoder``, ``OrdinalEncoder`` and ``ColumnTransformer``.
+    features : sequence of str, optional
+        Names for the columns of a model that was fitted on an array, in order. Without them the
+        columns are ``x0``, ``x1`` and so on.
+
+    Returns
+    -------
+    RuleSet
+        Its ``provenance.notes`` say how far it agrees with a model that rulebox did not train.
+
+    Raises
+    ------
+    ValueError
+        If the model is not fitted or not supported. A model is never approximated.
+    """
+    rules = _converted(model)
     return rules if features is None else named_by_user(rules, features)
+
+
+def _converted(model: object) -> RuleSet:
+    match model:
+        case RuleSet():
+            return model
+        case Record("rulebox.rules.rulefile.decode_rules", (str(text),)):  # A pickled RuleSet.
+            return decode_rules(text)
+        case os.PathLike():
+            raise InputError("to_rules takes a fitted model; open a file with load_rules")
+    *steps, last = steps_of(model) or [Part.of(model)]
+    if last.key not in _CONVERTERS:
+        raise unsupported(last, "model")
+    return _CONVERTERS[last.key](last, steps)

@@ -1,6 +1,9 @@
 """rulebox's own estimators, which already hold their rules."""
 
+from collections.abc import Sequence
+
 from rulebox.convert.parts import Part
+from rulebox.convert.unscaling import in_raw_units
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules
 from rulebox.rules.ruleset import RuleSet
@@ -9,7 +12,12 @@ _FORMAT = "rulebox-model"
 _VERSION = 1
 
 
-def own_rules(model: Part) -> RuleSet:
+def own_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
+    rules = _held_rules(model)
+    return in_raw_units(rules, model, steps) if steps else rules
+
+
+def _held_rules(model: Part) -> RuleSet:
     if isinstance(rules := model.attributes.get("rules_"), RuleSet):
         return rules
     fitted = model

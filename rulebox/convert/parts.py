@@ -71,6 +71,12 @@ class Part:
             raise self.damaged(attribute)
         return value
 
+    def number(self, attribute: str) -> float:
+        value = plain(self.attributes.get(attribute))
+        if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+            return float(value)
+        raise self.damaged(attribute)
+
     def flag(self, attribute: str) -> bool:
         return bool(self.get(attribute, int, 0))
 
@@ -79,6 +85,25 @@ class Part:
         if array.shape != (length,) or array.dtype.kind not in "iuf":
             raise self.damaged(attribute)
         return [float(number) for number in array.tolist()]
+
+    def positions(self, attribute: str, listed: object, count: int) -> list[int]:
+        """Positions among ``count`` columns or categories, which the attribute lists."""
+        listed = listed.tolist() if isinstance(listed, np.ndarray) else listed
+        if not isinstance(listed, list):
+            raise self.damaged(attribute)
+        positions: list[Any] = [plain(position) for position in listed]
+        if not all(type(position) is int and 0 <= position < count for position in positions):
+            raise self.damaged(attribute)
+        return positions
+
+    def each(self, attribute: str, count: int) -> list[object]:
+        """An attribute with an entry for each column, or None for each if it is not set."""
+        entries = self.attributes.get(attribute)
+        entries = entries.tolist() if isinstance(entries, np.ndarray) else entries
+        entries = [None] * count if entries is None else entries
+        if not isinstance(entries, list) or len(entries) != count:
+            raise self.damaged(attribute)
+        return entries
 
     def values(self, attribute: str, array: object = None) -> list[Value | None]:
         """The plain values in an attribute, or in an ``array`` that the attribute lists."""

@@ -52,6 +52,8 @@ class Builder:
                 return text.encode("latin1")
             case "builtins.bytes", ():
                 return b""
+            case "numpy._core.multiarray.scalar", (np.dtype(kind="U", itemsize=0), _):
+                return ""
             case "numpy._core.multiarray.scalar", (np.dtype(hasobject=False) as dtype, content):
                 return build_array(content, dtype, (1,), False, self._charge)[0]
             case "numpy._core.numeric._frombuffer", (data, np.dtype() as dtype, shape, str(order)):

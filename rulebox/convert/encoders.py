@@ -1,0 +1,85 @@
+"""scikit-learn's OneHotEncoder and OrdinalEncoder, as stages."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rulebox.convert.parts import Part, Record
+from rulebox.convert.stages import REFUSED, Column, Encode, Pick, Scale, as_key
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError
+from rulebox.rules.regions import Value
+
+_IN_NO_COLUMN = -1.0
+
+
+@dataclass(frozen=True)
+class _Grouping:
+    """One column's categories and the group of each. Infrequent ones share the last group."""
+
+    categories: list[Value | None]
+    groups: list[int]
+    infrequent: int | None
+
+
+def one_hot(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
+    # Older releases spell two attributes differently.
+    sparse = encoder.flag("sparse_output" if "sparse_output" in encoder.attributes else "sparse")
+    drop = "_drop_idx_after_grouping"
+    dropped = encoder.each(drop if drop in encoder.attributes else "drop_idx_", len(columns))
+    policy = encoder.get("handle_unknown", str)
+    for at, (column, grouping) in enumerate(_groupings(encoder, columns)):
+        unseen = REFUSED if policy == "error" else _IN_NO_COLUMN
+        if policy in ("infrequent_if_exist", "warn") and grouping.infrequent is not None:
+            unseen = grouping.infrequent
+        codes = dict(zip(grouping.categories, grouping.groups, strict=True))
+        encoded = replace(column, sparse=sparse).then(Encode(codes, unseen, _is_narrow(encoder)))
+        count = max(grouping.groups, default=-1) + 1
+        skipped = [] if dropped[at] is None else encoder.positions(drop, [dropped[at]], count)
+        yield from (encoded.then(Pick(code)) for code in range(count) if code not in skipped)
+
+
+def ordinal(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
+    refuses = encoder.get("handle_unknown", str) == "error"
+    unseen = REFUSED if refuses else encoder.number("unknown_value")
+    missing = encoder.get("_missing_indices", dict)
+    for at, (column, grouping) in enumerate(_groupings(encoder, columns)):
+        # The missing category takes no part in grouping: it keeps its own position as its code.
+        positions = [missing[at]] if at in missing else []
+        kept = encoder.positions("_missing_indices", positions, len(grouping.categories))
+        codes: dict[Value | None, float] = {
+            category: encoder.number("encoded_missing_value") if group in kept else group
+            for category, group in zip(grouping.categories, grouping.groups, strict=True)
+        }
+        yield replace(column, sparse=False).then(Encode(codes, unseen, _is_narrow(encoder)))
+
+
+def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Column, _Grouping]]:
+    mappings = encoder.each("_default_to_infrequent_mappings", len(columns))
+    arrays = encoder.each("categories_", len(columns))
+    for column, array, mapping in zip(columns, arrays, mappings, strict=True):
+        if isinstance(column.reader, Scale):
+            raise InputError(
+                f"the {encoder.name} takes scaled values as its categories; encode the raw column"
+            )
+        categories = [as_key(value) for value in encoder.values("categories_", array)]
+        if len(categories) > limits.MAX_ENCODED_CATEGORIES:
+            raise InputError(
+                f"the {encoder.name} has a column past the limit of "
+                f"{limits.MAX_ENCODED_CATEGORIES:,} categories; group rare ones beforehand"
+            )
+        every = list(range(len(categories)))
+        if mapping is None or not encoder.flag("_infrequent_enabled"):
+            yield column, _Grouping(categories, every, None)
+            continue
+        groups = encoder.positions("_default_to_infrequent_mappings", mapping, len(categories))
+        padded = (groups + every[len(groups) :])[: len(every)]
+        yield column, _Grouping(categories, padded, max(groups, default=None))
+
+
+def _is_narrow(encoder: Part) -> bool:
+    dtype = encoder.attributes.get("dtype")
+    name = dtype.name if isinstance(dtype, Record | np.dtype) else getattr(dtype, "__name__", dtype)
+    narrow = ("float32", "float16", "f4", "f2", "single", "half")
+    return isinstance(name, str) and name.endswith(narrow)

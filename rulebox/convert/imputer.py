@@ -1,0 +1,48 @@
+"""scikit-learn's SimpleImputer, as stages."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rulebox.convert.parts import Part, is_plain, plain
+from rulebox.convert.stages import Column, Impute, Indicate, as_key
+from rulebox.rules.regions import Value
+
+
+def simple_imputer(imputer: Part, columns: Sequence[Column]) -> list[Column]:
+    placeholders = _placeholders(imputer)
+    statistics = imputer.values("statistics_")
+    if len(statistics) != len(columns):
+        raise imputer.damaged("statistics_")
+    filled = [
+        column.then(Impute(placeholders, _in_fitted_type(imputer, fill)))
+        for column, fill in zip(columns, statistics, strict=True)
+        # A column that had no value to learn from is dropped.
+        if fill == fill or imputer.flag("keep_empty_features")
+    ]
+    if not imputer.flag("add_indicator"):
+        return filled
+    indicator = Part.of(imputer.attributes.get("indicator_"))
+    flagged = imputer.positions("indicator_", indicator.attributes.get("features_"), len(columns))
+    return filled + [columns[at].then(Indicate(placeholders)) for at in flagged]
+
+
+def _placeholders(imputer: Part) -> tuple[Value | None, ...]:
+    placeholder: Any = plain(imputer.attributes.get("missing_values"))
+    if Part.of(placeholder).key in ("pandas.NA", "pandas.NAType"):
+        return math.nan, None
+    if not is_plain(placeholder):
+        raise imputer.damaged("missing_values")
+    return (as_key(placeholder),)
+
+
+def _in_fitted_type(imputer: Part, fill: Value | None) -> Value | None:
+    """Recent releases first cast a fill to the training type, such as float32."""
+    dtype = imputer.attributes.get("_fill_dtype")
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
+        return fill
+    with np.errstate(all="ignore"):
+        cast: Value = np.array(fill).astype(dtype).item()
+    return cast

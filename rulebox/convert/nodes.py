@@ -1,0 +1,79 @@
+"""The checked arrays of a fitted scikit-learn tree."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.parts import Part
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError
+
+_WHOLE = ("left_child", "right_child", "feature", "n_node_samples")
+_LEAF = -1
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """One entry for each node, the root first. ``values`` weighs each class."""
+
+    is_split: NDArray[np.bool_]
+    left: list[int]
+    right: list[int]
+    column: NDArray[np.int64]
+    threshold: NDArray[np.float64]
+    missing_left: NDArray[np.bool_] | None
+    rows: list[int]
+    values: NDArray[np.float64]
+
+
+def read_nodes(model: Part, width: int, classes: int) -> Nodes:
+    tree = _state(model)
+    nodes: NDArray[Any] = tree.get("nodes", np.ndarray)
+    values: NDArray[Any] = tree.get("values", np.ndarray)
+    fields = nodes.dtype.names or ()
+    if nodes.ndim != 1 or not {*_WHOLE, "threshold"} <= set(fields):
+        raise tree.damaged("nodes")
+    if len(nodes) >= 2 * limits.MAX_RULES:
+        raise InputError(
+            f"the tree has {(len(nodes) + 1) // 2:,} leaves, past the limit of "
+            f"{limits.MAX_RULES:,} rules; fit it with max_leaf_nodes or max_depth"
+        )
+    if values.shape != (len(nodes), 1, classes) or values.dtype.kind != "f":
+        raise tree.damaged("values")
+    if not ((values >= 0) & (values < 2.0**63)).all():
+        raise tree.damaged("values")
+    if any(nodes.dtype[name].kind != "i" for name in _WHOLE):
+        raise tree.damaged("nodes")
+    left, right, column, rows = (nodes[name].astype(np.int64) for name in _WHOLE)
+    is_split, threshold = left != _LEAF, nodes["threshold"].astype(np.float64)
+    # With exactly one parent for every node but the root, a walk from the root must end.
+    children = np.sort(np.concatenate([[0], left[is_split], right[is_split]]))
+    if not (
+        np.array_equal(children, np.arange(len(nodes)))
+        and ((column >= 0) & (column < width) & ~np.isnan(threshold))[is_split].all()
+        and (rows >= 0).all()
+    ):
+        raise tree.damaged("nodes")
+    missing_left = nodes["missing_go_to_left"] != 0 if "missing_go_to_left" in fields else None
+    return Nodes(
+        is_split,
+        left.tolist(),
+        right.tolist(),
+        column,
+        threshold,
+        missing_left,
+        rows.tolist(),
+        values[:, 0].astype(np.float64),
+    )
+
+
+def _state(model: Part) -> Part:
+    tree = model.attributes["tree_"]
+    part = Part.of(tree)
+    if part.key != "sklearn.Tree":
+        raise model.damaged("tree_")
+    # A live tree is compiled code with no __dict__. It gives the same state as its pickle holds.
+    state = part.attributes or tree.__getstate__()
+    return Part(model.path, state if isinstance(state, dict) else {})

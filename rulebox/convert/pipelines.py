@@ -1,0 +1,177 @@
+"""Follow each input column through the steps of a pipeline."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rulebox.convert import encoders, scalers
+from rulebox.convert.imputer import simple_imputer
+from rulebox.convert.parts import Part
+from rulebox.convert.refusal import unsupported
+from rulebox.convert.stages import Column, Scale
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import default_names
+
+Transform = Callable[[Part, Sequence[Column]], Iterable[Column]]
+
+SCALERS: dict[str, Transform] = {
+    "sklearn.StandardScaler": scalers.standard,
+    "sklearn.MinMaxScaler": scalers.min_max,
+    "sklearn.RobustScaler": scalers.robust,
+    "sklearn.MaxAbsScaler": scalers.max_abs,
+}
+_TRANSFORMERS: dict[str, Transform] = SCALERS | {
+    "sklearn.SimpleImputer": simple_imputer,
+    "sklearn.OneHotEncoder": encoders.one_hot,
+    "sklearn.OrdinalEncoder": encoders.ordinal,
+}
+_COLUMN_TRANSFORMER = "sklearn.ColumnTransformer"
+_SEARCHES = {
+    "sklearn.GridSearchCV",
+    "sklearn.RandomizedSearchCV",
+    "sklearn.HalvingGridSearchCV",
+    "sklearn.HalvingRandomSearchCV",
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The names of a pipeline's input columns, and the columns that its model is given."""
+
+    names: list[str]
+    columns: list[Column]
+
+
+def steps_of(model: object) -> list[Part]:
+    """The estimators that rows pass through in turn, with pipelines and searches opened up."""
+    return list(_Walk().steps(model, 0))
+
+
+def trace(steps: Sequence[Part], model: Part, width: int) -> Inputs:
+    """Follow the columns through ``steps`` to a model that was fitted on ``width`` of them."""
+    first = steps[0] if steps else model
+    count = _width(first) if steps else width
+    if not 1 <= count <= limits.MAX_FEATURES:
+        raise InputError(f"a model has 1 to {limits.MAX_FEATURES:,} features, not {count:,}")
+    names = default_names(count)
+    if "feature_names_in_" in first.attributes:
+        names = [str(name) for name in first.values("feature_names_in_")]
+    if len(names) != count:
+        raise first.damaged("feature_names_in_")
+    columns = _Walk().through(steps, [Column(source) for source in range(count)], 0)
+    if len(columns) != width:
+        raise _mismatch(model, width, len(columns))
+    return Inputs(names, columns)
+
+
+class _Walk:
+    """Counts its work, because steps that are shared or contain themselves could take forever."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+        self._columns = 0
+
+    def steps(self, thing: object, depth: int) -> Iterator[Part]:
+        self._steps += 1
+        if self._steps > limits.MAX_PIPELINE_STEPS or depth > limits.MAX_NESTING:
+            raise InputError(
+                f"the pipeline is past the limit of {limits.MAX_PIPELINE_STEPS:,} steps, nested "
+                f"{limits.MAX_NESTING} deep; simplify it"
+            )
+        part = Part.of(thing)
+        if part.key == "sklearn.Pipeline":
+            for step in _pipeline_steps(part):
+                yield from self.steps(step, depth + 1)
+        elif part.key in _SEARCHES:
+            yield from self.steps(_best_estimator(part), depth + 1)
+        elif not depth or not _passes_through(thing):
+            yield part
+
+    def through(self, steps: Iterable[Part], columns: list[Column], depth: int) -> list[Column]:
+        for step in steps:
+            if (width := _width(step)) != len(columns):
+                raise _mismatch(step, width, len(columns))
+            self._count(columns)
+            if step.key == _COLUMN_TRANSFORMER:
+                columns = self._count(self._side_by_side(step, columns, depth))
+            else:
+                columns = self._count(_TRANSFORMERS[step.key](step, columns))
+        return columns
+
+    def _side_by_side(self, step: Part, columns: list[Column], depth: int) -> Iterator[Column]:
+        selections = step.get("_transformer_to_input_indices", dict)
+        weights = Part(step.path, step.get("transformer_weights", dict, {}))
+        sparse = step.flag("sparse_output_")
+        for name, transformer in _named_transformers(step):
+            inner = list(self.steps(transformer, depth + 1))
+            picked = step.positions("transformers_", selections.get(name), len(columns))
+            if not picked or (isinstance(transformer, str) and transformer == "drop"):
+                continue
+            for column in self.through(inner, [columns[at] for at in picked], depth + 1):
+                if name in weights.attributes:
+                    column = _weighted(column, weights.number(name))
+                yield replace(column, sparse=sparse)
+
+    def _count(self, columns: Iterable[Column]) -> list[Column]:
+        counted = []
+        for column in columns:
+            self._columns += 1
+            if self._columns > limits.MAX_TRANSFORMED_COLUMNS:
+                raise InputError(
+                    f"the pipeline's steps take and give more than the limit of "
+                    f"{limits.MAX_TRANSFORMED_COLUMNS:,} columns in all; simplify it"
+                )
+            counted.append(column)
+        return counted
+
+
+def _passes_through(thing: object) -> bool:
+    if thing is None or isinstance(thing, str):
+        return thing in (None, "passthrough")
+    # A fitted ColumnTransformer holds this in place of "passthrough".
+    part = Part.of(thing)
+    return part.key == "sklearn.FunctionTransformer" and part.attributes.get("func", ...) is None
+
+
+def _pipeline_steps(pipeline: Part) -> Iterator[object]:
+    match pipeline.attributes.get("steps"):
+        case [*pairs] if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            return (step for _, step in pairs)
+    raise pipeline.damaged("steps")
+
+
+def _named_transformers(step: Part) -> Iterator[tuple[str, object]]:
+    for entry in step.get("transformers_", list):
+        match entry:
+            case (str(name), transformer, _):
+                yield name, transformer
+            case _:
+                raise step.damaged("transformers_")
+
+
+def _best_estimator(search: Part) -> object:
+    search.require_fitted("cv_results_")
+    if "best_estimator_" not in search.attributes:
+        raise InputError(f"the {search.name} kept no best estimator; fit it with refit=True")
+    return search.attributes["best_estimator_"]
+
+
+def _width(step: Part) -> int:
+    """How many columns a supported step takes."""
+    if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
+        raise unsupported(step, "pipeline step")
+    step.require_fitted("n_features_in_")
+    return int(step.number("n_features_in_"))
+
+
+def _weighted(column: Column, weight: float) -> Column:
+    if not 0 < weight < float("inf"):
+        raise InputError(f"transformer_weights must be above zero to be converted, not {weight}")
+    return scalers.scaled(column, Scale(factor=weight))
+
+
+def _mismatch(part: Part, expected: int, given: int) -> InputError:
+    return InputError(
+        f"the {part.name} was fitted on {expected:,} columns, but the steps before it give "
+        f"{given:,}; fit the pipeline as a whole"
+    )

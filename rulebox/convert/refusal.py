@@ -1,0 +1,21 @@
+"""What to tell the owner of a model that has no exact rules."""
+
+from rulebox.convert.parts import Part
+from rulebox.rules.errors import InputError
+from rulebox.rules.wording import printable
+
+_SUPPORTED = (
+    "rulebox converts its own estimators and DecisionTreeClassifier, but not their subclasses: "
+    "alone, in a search such as GridSearchCV, or behind StandardScaler, MinMaxScaler, "
+    "RobustScaler or MaxAbsScaler. A tree may also follow SimpleImputer, OneHotEncoder, "
+    "OrdinalEncoder and ColumnTransformer"
+)
+_INSTEAD = (
+    "For any other model, add its predictions to your table and fit rules on them: "
+    "rulebox fit DATA --label PREDICTIONS -o model.pkl"
+)
+
+
+def unsupported(part: Part, role: str) -> InputError:
+    name, module = printable(part.name), printable(part.path.rpartition(".")[0])
+    return InputError(f"{name} (from {module}) is not a supported {role}. {_SUPPORTED}. {_INSTEAD}")

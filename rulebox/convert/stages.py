@@ -1,0 +1,126 @@
+"""What a pipeline does to one input column on its way to the model.
+
+Each stage repeats scikit-learn's arithmetic operation for operation, since a bound is found by
+asking where the rounded result changes side.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules.regions import Value
+
+Array: TypeAlias = NDArray[Any]
+
+# What an encoder gives for a category on which scikit-learn raises an error.
+REFUSED = math.inf
+
+
+def as_key(value: Value | None) -> Value | None:
+    """One object for every NaN, so that a dict finds it."""
+    return value if value == value else math.nan
+
+
+def spells_missing(value: Value | None) -> bool:
+    return value is None or value == "" or value != value
+
+
+@dataclass(frozen=True)
+class Scale:
+    """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases."""
+
+    centre: float = 0.0
+    divisor: float = 1.0
+    factor: float = 1.0
+    offset: float = 0.0
+    clip: tuple[float, float] | None = None
+
+    def apply(self, values: Array) -> Array:
+        scaled = (values - self.centre) / self.divisor * self.factor + self.offset
+        return scaled if self.clip is None else np.clip(scaled, *self.clip)
+
+    def undo(self, values: Array) -> Array:
+        """The inverse, within rounding and without the clipping."""
+        return (values - self.offset) / self.factor * self.divisor + self.centre
+
+
+@dataclass(frozen=True)
+class Impute:
+    """Put ``fill`` in place of the ``placeholders``."""
+
+    placeholders: tuple[Value | None, ...]
+    fill: Value | None
+
+    def apply(self, values: Array) -> Array:
+        filled = values.copy()
+        filled[_among(values, self.placeholders)] = self.fill
+        return filled
+
+
+@dataclass(frozen=True)
+class Indicate:
+    """1 for the ``placeholders``, else 0."""
+
+    placeholders: tuple[Value | None, ...]
+
+    def apply(self, values: Array) -> Array:
+        return _among(values, self.placeholders).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Encode:
+    """A number for each category. ``narrow`` says that it is held in less than a float64."""
+
+    codes: Mapping[Value | None, float]
+    unseen: float
+    narrow: bool
+
+    def apply(self, values: Array) -> Array:
+        return np.array([self.codes.get(as_key(v), self.unseen) for v in values.tolist()], float)
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One column of a one-hot encoding."""
+
+    code: int
+
+    def apply(self, values: Array) -> Array:
+        return np.equal(values, self.code).astype(np.float64)
+
+
+Stage: TypeAlias = Scale | Impute | Indicate | Encode | Pick
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as some step sees it: the input column at ``source``, after ``stages``."""
+
+    source: int
+    stages: tuple[Stage, ...] = ()
+    sparse: bool = False
+
+    def then(self, *stages: Stage) -> "Column":
+        return replace(self, stages=(*self.stages, *stages))
+
+    def apply(self, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            for stage in self.stages:
+                values = stage.apply(values)
+        return values
+
+    @property
+    def reader(self) -> Scale | Indicate | Encode | Pick | None:
+        """The first stage that looks at the value itself, which shows what kind it must be."""
+        return next((stage for stage in self.stages if not isinstance(stage, Impute)), None)
+
+
+def _among(values: Array, placeholders: tuple[Value | None, ...]) -> NDArray[np.bool_]:
+    found = np.zeros(len(values), dtype=bool)
+    for placeholder in placeholders:
+        found |= values == placeholder if placeholder == placeholder else values != values
+    return found

@@ -1,0 +1,190 @@
+"""A DecisionTreeClassifier as one box for each leaf, in the units of the pipeline's input."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.axes import EVERYTHING, Admitted, Axis, CategoryAxis, Sides, Splits, axis_for
+from rulebox.convert.nodes import Nodes, read_nodes
+from rulebox.convert.parts import Part, is_plain, plain
+from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.stages import Column, Scale
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.provenance import Provenance
+from rulebox.rules.regions import Box, Categories, Condition, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+
+_PARAMETERS = (
+    "criterion",
+    "splitter",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "random_state",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "class_weight",
+    "ccp_alpha",
+)
+
+
+def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
+    model.require_fitted("tree_")
+    classes = _classes(model)
+    inputs = trace(steps, model, int(model.number("n_features_in_")))
+    nodes = read_nodes(model, len(inputs.columns), len(classes))
+    axes, splits = _raw_splits(nodes, inputs)
+    rules = tuple(
+        _rule(at + 1, box, classes, nodes.values[leaf], nodes.rows[leaf])
+        for at, (leaf, box) in enumerate(_leaves(nodes, axes, splits))
+    )
+    notes = tuple(_notes(nodes, inputs, axes, rules))
+    return RuleSet(
+        provenance=Provenance(
+            model.name, "closed-set", _parameters(model), nodes.rows[0], notes=notes
+        ),
+        rejected_label=_unused_label(classes),
+        features=tuple(axis.feature for axis in axes),
+        rules=rules,
+    )
+
+
+def _classes(model: Part) -> list[Value]:
+    if model.number("n_outputs_") != 1:
+        raise InputError(
+            f"the {model.name} predicts several outputs, and a rule has one label; "
+            "fit one tree for each output"
+        )
+    classes = [label for label in model.values("classes_") if label is not None]
+    if len(set(map(type, classes))) != 1:
+        raise model.damaged("classes_")
+    return classes
+
+
+def _raw_splits(nodes: Nodes, inputs: Inputs) -> tuple[list[Axis], dict[int, tuple[int, Sides]]]:
+    """An axis for each input, and for each split its input and the raw values on either side."""
+    by_column: dict[int, list[int]] = defaultdict(list)
+    for node in np.flatnonzero(nodes.is_split).tolist():
+        by_column[int(nodes.column[node])].append(node)
+    given: dict[int, list[Column]] = defaultdict(list)
+    tested: dict[int, list[Column]] = defaultdict(list)
+    for position, column in enumerate(inputs.columns):
+        given[column.source].append(column)
+        if position in by_column:
+            tested[column.source].append(column)
+    axes = [axis_for(name, given[at], tested[at]) for at, name in enumerate(inputs.names)]
+    splits = {}
+    for position, group in by_column.items():
+        column = inputs.columns[position]
+        missing_left = None if nodes.missing_left is None else nodes.missing_left[group]
+        sides = axes[column.source].sides(Splits(column, nodes.threshold[group], missing_left))
+        splits |= {node: (column.source, pair) for node, pair in zip(group, sides, strict=True)}
+    return axes, splits
+
+
+def _leaves(
+    nodes: Nodes, axes: Sequence[Axis], splits: dict[int, tuple[int, Sides]]
+) -> Iterator[tuple[int, Box]]:
+    """Each leaf that some row can reach, from left to right."""
+
+    @cache
+    def condition(source: int, admitted: Admitted) -> Condition | None:
+        return axes[source].condition(admitted)
+
+    size = 0
+    pending: list[tuple[int, dict[int, Admitted]]] = [(0, {})]
+    while pending:
+        node, path = pending.pop()
+        if len(path) ** 2 > 2 * limits.MAX_TREE_CONDITIONS:
+            # The leaves that branch off so long a path already hold too many.
+            raise _too_many_conditions()
+        if node in splits:
+            source, (left, right) = splits[node]
+            for child, side in ((nodes.right[node], right), (nodes.left[node], left)):
+                admitted = side.within(path.get(source, EVERYTHING))
+                if admitted.outcomes:
+                    pending.append((child, path | {source: admitted}))
+            continue
+        found = [c for pair in sorted(path.items()) if (c := condition(*pair)) is not None]
+        size += len(path) + sum(len(c.values) for c in found if isinstance(c, Categories))
+        if size > limits.MAX_TREE_CONDITIONS:
+            raise _too_many_conditions()
+        yield node, Box(tuple(found))
+
+
+def _too_many_conditions() -> InputError:
+    return InputError(
+        f"the tree's rules are past the limit of {limits.MAX_TREE_CONDITIONS:,} conditions and "
+        "listed categories; fit it with max_leaf_nodes or max_depth"
+    )
+
+
+def _rule(
+    rule_id: int, box: Box, classes: Sequence[Value], weights: NDArray[np.float64], rows: int
+) -> Rule:
+    # Releases differ in storing counts or shares, and either may be weighted.
+    counts = weights / (weights.sum() or 1.0) * rows
+    support = tuple(
+        (classes[at], _tidied(float(counts[at]))) for at in np.flatnonzero(counts).tolist()
+    )
+    return Rule(rule_id, classes[int(weights.argmax())], box, support)
+
+
+def _tidied(count: float) -> int | float:
+    return round(count) if count > 0.5 and abs(count - round(count)) < 1e-6 else count
+
+
+def _unused_label(classes: Sequence[Any]) -> Value:
+    if isinstance(classes[0], str):
+        label = "unknown"
+        while label in classes:
+            label += "_"
+        return label
+    number: int = min(classes) - 1 if -1 in classes else -1
+    return float(number) if isinstance(classes[0], float) else number
+
+
+def _parameters(model: Part) -> dict[str, object]:
+    """The settings that are plain values, which leaves out a random generator, for one."""
+    settings = {name: plain(model.attributes.get(name, ...)) for name in _PARAMETERS}
+    return {
+        name: value
+        for name, value in settings.items()
+        if is_plain(value) and not (isinstance(value, int | float) and not abs(value) < 2**63)
+    }
+
+
+def _notes(
+    nodes: Nodes, inputs: Inputs, axes: Sequence[Axis], rules: Sequence[Rule]
+) -> Iterator[str]:
+    yield (
+        "The rules agree with the tree on every row that scikit-learn accepts. It compares in "
+        "float32, so each bound is the exact value at which a row changes side."
+    )
+    if any(isinstance(stage, Scale) for column in inputs.columns for stage in column.stages):
+        yield "The pipeline's scaling is folded in as it runs on float64 input, not on float32."
+    encoded = [axis for axis in axes if isinstance(axis, CategoryAxis)]
+    if strict := [axis.feature.name for axis in encoded if axis.refuses_unseen]:
+        yield (
+            f"scikit-learn raises an error on an unseen category of {listed(strict)}. "
+            "A rule that tests such a column rejects the row; other rules do not look at it."
+        )
+    spelt: dict[str, list[str]] = defaultdict(list)
+    for axis in encoded:
+        spelt[listed(axis.spellings)].append(axis.feature.name)
+    for spelling, names in spelt.items():
+        yield (
+            "scikit-learn tells NaN, None and the empty string apart. In "
+            f"{listed(names)} the rules treat all three as it treats {spelling}."
+        )
+    if any(isinstance(count, float) for rule in rules for _, count in rule.support):
+        yield "The tree weighs its rows, so a leaf's rows are split among the classes by weight."
+    if unreachable := int((~nodes.is_split).sum()) - len(rules):
+        yield f"Leaves that no row can reach are left out: {unreachable:,}."

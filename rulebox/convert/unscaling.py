@@ -1,0 +1,152 @@
+"""Rules that were learnt behind scalers, moved back to the units of the pipeline's input."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulebox.convert.bisection import Floats, last_passing
+from rulebox.convert.naming import renamed, revised
+from rulebox.convert.parts import Part
+from rulebox.convert.pipelines import SCALERS, trace
+from rulebox.convert.refusal import unsupported
+from rulebox.convert.stages import Column, Scale
+from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules.errors import InputError
+from rulebox.rules.features import Feature
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Box, Condition, Interval, Missing, Region, Sphere
+from rulebox.rules.ruleset import RuleSet, Vote
+
+
+def in_raw_units(rules: RuleSet, model: Part, steps: Sequence[Part]) -> RuleSet:
+    for step in steps:
+        if step.key not in SCALERS:
+            raise unsupported(step, f"step before a {model.name}")
+    if any(feature.kind != "number" for feature in rules.features):
+        raise model.damaged("rules")
+    inputs = trace(steps, model, len(rules.features))
+    rules = renamed(rules, inputs.names)
+    scaling = _Scaling(rules, inputs.columns)
+    has_spheres = any(isinstance(rule.region, Sphere) for rule in rules.rules)
+    contested = len(rules.labels) > 1 and not labels_are_disjoint(rules)
+    if scaling.clips and (has_spheres or contested):
+        raise InputError(
+            f"a scaler with clip=True bends the distances and margins of a {model.name}, "
+            "which rules cannot express; fit the pipeline with clip=False"
+        )
+    moved = [(rule, scaling.region(rule.region)) for rule in rules.rules]
+    notes = (*rules.provenance.notes, *_notes(steps, has_spheres, contested))
+    return revised(
+        rules,
+        provenance=replace(rules.provenance, notes=notes),
+        features=tuple(map(scaling.feature, rules.features)),
+        rules=tuple(replace(rule, region=region) for rule, region in moved if region is not None),
+        vote=None if rules.vote is None else scaling.vote(rules.vote),
+    )
+
+
+class _Scaling:
+    def __init__(self, rules: RuleSet, columns: Sequence[Column]) -> None:
+        names = [feature.name for feature in rules.features]
+        self._scales = {
+            name: [stage for stage in column.stages if isinstance(stage, Scale)]
+            for name, column in zip(names, columns, strict=True)
+        }
+        self._slopes = {
+            name: math.prod(scale.factor / scale.divisor for scale in scales)
+            for name, scales in self._scales.items()
+        }
+        self.clips = any(s.clip is not None for scales in self._scales.values() for s in scales)
+        for feature in rules.used_features:
+            if not 0 < self._slopes[feature.name] < math.inf:
+                raise InputError(
+                    f"the scaler saw no values of {feature.name!r}; leave that column out"
+                )
+        intervals: dict[str, list[Interval]] = defaultdict(list)
+        for rule in rules.rules:
+            for c in rule.region.conditions if isinstance(rule.region, Box) else ():
+                if isinstance(c, Interval):
+                    intervals[c.feature].append(c)
+        self._raw: dict[Condition, Condition | None] = {}
+        for name, column in zip(names, columns, strict=True):
+            if found := intervals.get(name):
+                self._raw.update(zip(found, self._intervals(found, column), strict=True))
+
+    def _intervals(self, found: list[Interval], column: Column) -> Iterator[Condition | None]:
+        """Exactly the raw values that scale into each interval, or None if there are none."""
+        # One search serves both sides: a value is below a bound if it is at most the float before.
+        under = [-math.inf if c.low is None else math.nextafter(c.low, -math.inf) for c in found]
+        ceilings = np.array(under + [math.inf if c.high is None else c.high for c in found])
+        lasts = last_passing(lambda values: column.apply(values) <= ceilings, len(ceilings))
+        for interval, (below, high) in zip(found, lasts.reshape(2, -1).T.tolist(), strict=True):
+            if below >= high:
+                yield Missing(interval.feature) if interval.or_missing else None
+                continue
+            slope = self._slopes[interval.feature]
+            yield replace(
+                interval,
+                low=None if math.isinf(below) else math.nextafter(below, math.inf),
+                high=None if math.isinf(high) else high,
+                low_scale=interval.low_scale / slope,
+                high_scale=interval.high_scale / slope,
+            )
+
+    def region(self, region: Region) -> Region | None:
+        if isinstance(region, Sphere):
+            return replace(
+                region, centre=self._point(region.centre), weights=self._weights(region.weights)
+            )
+        moved = [self._raw.get(condition, condition) for condition in region.conditions]
+        kept = tuple(condition for condition in moved if condition is not None)
+        return Box(kept) if len(kept) == len(moved) else None
+
+    def vote(self, vote: Vote) -> Vote:
+        planes = tuple(replace(p, weights=self._weights(p.weights)) for p in vote.planes)
+        return Vote(self._point(vote.origin), planes)
+
+    def feature(self, feature: Feature) -> Feature:
+        reference, slope = feature.reference, self._slopes[feature.name]
+        if reference is None or not slope > 0:
+            return feature
+        raw = np.clip(
+            self._undo(feature.name, np.array(reference.quantiles)), -MAX_VALUE, MAX_VALUE
+        )
+        # The last digits are the noise of scaling there and back.
+        quantiles = tuple(float(f"{quantile:.12g}") for quantile in raw)
+        sd = None if reference.sd is None else reference.sd / slope
+        return replace(feature, reference=replace(reference, sd=sd, quantiles=quantiles))
+
+    def _undo(self, name: str, values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            for scale in reversed(self._scales[name]):
+                values = scale.undo(values)
+        return values
+
+    def _point(self, point: Sequence[float]) -> tuple[float, ...]:
+        return tuple(
+            float(self._undo(name, np.array(value))) if slope > 0 else 0.0
+            for (name, slope), value in zip(self._slopes.items(), point, strict=True)
+        )
+
+    def _weights(self, weights: Sequence[float]) -> tuple[float, ...]:
+        slopes = self._slopes.values()
+        return tuple(w * slope if w else 0.0 for w, slope in zip(weights, slopes, strict=True))
+
+
+def _notes(steps: Sequence[Part], has_spheres: bool, contested: bool) -> Iterator[str]:
+    start = f"The model was fitted behind {' and '.join(step.name for step in steps)}"
+    if has_spheres:
+        yield (
+            f"{start}. The spheres are in raw units and agree with the pipeline within rounding: "
+            "a row on a surface, or tied between two classes, can get another answer."
+        )
+        return
+    yield (
+        f"{start}. The boxes are in raw units and accept exactly the float64 rows that the "
+        "pipeline accepts, for values within ±1e50 both before and after scaling."
+    )
+    if contested:
+        yield "Margins agree within rounding, so a row tied between two classes can go to either."

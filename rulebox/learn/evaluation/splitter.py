@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 
+from rulebox.learn.parameters import check_count
 from rulebox.rules.errors import InputError
 
 # Kept out of the one-class test rows even when no model sees them, so that runs with and without
@@ -52,9 +52,9 @@ class LeavePClassesOut(BaseCrossValidator):
         n_draws: int = 10,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
-        _require_count("p", p, 0)
-        _require_count("n_splits", n_splits, 2)
-        _require_count("n_draws", n_draws, 1)
+        check_count("p", p, 0)
+        check_count("n_splits", n_splits, 2)
+        check_count("n_draws", n_draws, 1)
         self.p = p
         self.n_splits = n_splits
         self.n_draws = n_draws
@@ -127,8 +127,8 @@ def one_class_splits(
     random_state: int | np.random.RandomState | None = 0,
 ) -> list[Split]:
     """Train on a random half of the target class; test on the rest and on the other classes."""
-    _require_count("n_draws", n_draws, 1)
-    _require_count("known_outliers", known_outliers, 0)
+    check_count("n_draws", n_draws, 1)
+    check_count("known_outliers", known_outliers, 0)
     targets, others = np.flatnonzero(is_target), np.flatnonzero(~is_target)
     if len(targets) < 4:
         raise InputError(
@@ -148,8 +148,3 @@ def one_class_splits(
         Split(normal[:half], np.r_[normal[half:], faulty[withheld:]], faulty[:known_outliers])
         for normal, faulty in draws
     ]
-
-
-def _require_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")

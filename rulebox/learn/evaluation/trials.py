@@ -102,7 +102,7 @@ def _familiarity(model: Any, X: Any) -> NDArray[np.float64]:
     """Score rows so that higher means more like the training rows."""
     if hasattr(model, "rules_"):
         return np.asarray(model.rules_.margin(X))
-    for method in ("score_samples", "predict_proba", "decision_function"):
+    for method in ("acceptance_scores", "score_samples", "predict_proba", "decision_function"):
         if hasattr(model, method):
             scores = np.asarray(getattr(model, method)(X))
             if scores.ndim == 2:

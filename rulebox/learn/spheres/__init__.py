@@ -1,0 +1,1 @@
+"""Learners whose rules are spheres."""

@@ -1,0 +1,90 @@
+"""Keeping wild values and suspect rows from shaping the spheres."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+# A value is detached when it lies this many times as far from the median as the next one in.
+# Judging by the gap, not the distance, spares a long tail, whose rows are normal.
+GAP = 5.0
+MOST_DETACHED = 0.1
+# More detached values than this in one column are taken for a mode, and can have a sphere.
+MOST_WILD = 0.03
+LEAST_ROWS = 5
+REFERENCE_ROWS = 500
+
+
+def feature_scales(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give each feature's range without its detached values."""
+    attached = ~_detached(rows, 0.0)
+    spans = rows.max(0, where=attached, initial=-np.inf) - rows.min(
+        0, where=attached, initial=np.inf
+    )
+    # Scaled values stay within a million, so that their squares can be subtracted.
+    spans = np.maximum(spans, 1e-6 * np.ptp(rows, axis=0))
+    constants = np.where(rows[0] == 0, 1.0, np.abs(rows[0]) / 100)
+    return np.maximum(np.where(spans > 0, spans, constants), 1e-60)
+
+
+def wild_values(rows: NDArray[np.float64], codes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Mark the few values that are far from the rest of their class, such as a -999."""
+    wild = np.zeros(rows.shape, dtype=bool)
+    # A small class can be narrow by chance, so its values must also be far for the whole table.
+    usual = _bulk(np.sort(_deviations(rows), axis=0)) if codes.any() else 0.0
+    for code in np.unique(codes):
+        detached = _detached(rows[codes == code], usual)
+        few = detached.sum(axis=0) <= math.ceil(MOST_WILD * len(detached))
+        wild[codes == code] = detached & few
+    return wild
+
+
+def suspect_rows(
+    rows: NDArray[np.float64], codes: NDArray[np.intp], share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Mark the share of each class that is farthest from its neighbours."""
+    suspect = np.zeros(len(rows), dtype=bool)
+    if not share:
+        return suspect
+    scales = feature_scales(rows)
+    for code in np.unique(codes):
+        members = np.flatnonzero(codes == code)
+        if count := round(share * len(members)):
+            remoteness = _remoteness(rows[members] / scales, share, random)
+            suspect[members[np.argsort(-remoteness, kind="stable")[:count]]] = True
+    return suspect
+
+
+def _remoteness(
+    rows: NDArray[np.float64], share: float, random: np.random.Generator
+) -> NDArray[np.float64]:
+    reference = rows[random.permutation(len(rows))[:REFERENCE_ROWS]]
+    # Look past more neighbours than there are faults, or a cluster of them would vouch for itself.
+    rank = min(math.ceil(min(2 * share, 0.5) * len(reference)) + 1, len(reference) - 1)
+    blocks = np.array_split(rows, math.ceil(len(rows) / 4096))
+    return np.concatenate(
+        [np.partition(cdist(b, reference, "sqeuclidean"), rank, axis=1)[:, rank] for b in blocks]
+    )
+
+
+def _detached(rows: NDArray[np.float64], usual: NDArray[np.float64] | float) -> NDArray[np.bool_]:
+    if len(rows) < LEAST_ROWS:
+        return np.zeros(rows.shape, dtype=bool)
+    deviations = _deviations(rows)
+    ordered = np.sort(deviations, axis=0)
+    tail = ordered[-1 - math.ceil(MOST_DETACHED * len(rows)) :]
+    tail = np.maximum(tail, np.maximum(_bulk(ordered), usual))
+    fences = np.where(tail[1:] > GAP * tail[:-1], tail[:-1], np.inf).min(axis=0)
+    return np.asarray(deviations > fences)
+
+
+def _deviations(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.abs(rows - np.median(rows, axis=0)))
+
+
+def _bulk(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The median of each sorted column's deviations, not counting zeros: rare is not wild."""
+    last = len(ordered) - 1
+    middle = np.minimum(((ordered == 0).sum(axis=0) + last) // 2, last)
+    return np.asarray(ordered[middle, np.arange(ordered.shape[1])])

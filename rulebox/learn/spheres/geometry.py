@@ -1,0 +1,34 @@
+"""Scaled spheres as plain arrays, before they have radii."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+
+@dataclass(frozen=True)
+class Spheres:
+    """A centre, weights and a class code for each sphere, one sphere to a row.
+
+    A weight here multiplies a squared difference, so it is the square of a rule's weight.
+    """
+
+    centres: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    classes: NDArray[np.intp]
+
+    def squared_distances(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Rows by spheres, by matrix products: quick, but only for rows scaled to about 1."""
+        pulled = self.weights * self.centres
+        expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + (pulled * self.centres).sum(1)
+        return np.asarray(np.maximum(expanded, 0.0))
+
+    def class_distances(self, rows: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
+        """Rows by classes: the squared distance to the class's nearest sphere, at any scale."""
+        rows = np.ascontiguousarray(rows)
+        nearest = np.full((n_classes, len(rows)), np.inf)
+        for centre, weights, code in zip(self.centres, self.weights, self.classes, strict=True):
+            distances = cdist(centre[None], rows, "sqeuclidean", w=weights)[0]
+            np.minimum(nearest[code], distances, out=nearest[code])
+        return nearest.T

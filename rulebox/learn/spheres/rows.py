@@ -1,0 +1,59 @@
+"""The training rows that a sphere can be fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.learn.training import Training
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.limits import MAX_VALUE
+
+
+@dataclass(frozen=True)
+class CompleteRows:
+    """Rows with a number in every column, and their positions among those given to ``fit``."""
+
+    rows: NDArray[np.float64]
+    codes: NDArray[np.intp]
+    positions: NDArray[np.intp]
+    notes: tuple[str, ...]
+
+
+def complete_rows(training: Training, n_classes: int) -> CompleteRows:
+    """Refuse category columns, and any of the first ``n_classes`` that has no complete row."""
+    columns = training.columns
+    if categories := [f.name for f in columns.features() if f.kind == "category"]:
+        raise InputError(
+            "spheres measure distances, so they cannot use the categories in "
+            f"{listed(categories, most=30)}; leave such columns out (--ignore), turn them into "
+            "numbers, or use a box method, which takes them as they are"
+        )
+    rows = columns.numbers()
+    present = (rows >= -MAX_VALUE) & (rows <= MAX_VALUE)
+    complete = present.all(axis=1)
+    for code, label in enumerate(training.classes[:n_classes]):
+        if not complete[members := training.codes == code].any():
+            raise InputError(
+                f"every {label!r} row lacks a number in one of "
+                f"{_gaps(columns.names, present[members])}, and spheres need complete rows; "
+                "leave such columns out (--ignore), fill them in, or use a box method"
+            )
+    positions = np.flatnonzero(complete)
+    if complete.all():
+        return CompleteRows(rows, training.codes, positions, ())
+    note = (
+        f"{count_rows(len(rows) - len(positions), 'incomplete')} left out, for a missing or "
+        f"infinite value in {_gaps(columns.names, present)}. Spheres reject such rows."
+    )
+    return CompleteRows(rows[positions], training.codes[positions], positions, (note,))
+
+
+def count_rows(count: int, kind: str) -> str:
+    return f"1 {kind} row was" if count == 1 else f"{count:,} {kind} rows were"
+
+
+def _gaps(names: tuple[str, ...], present: NDArray[np.bool_]) -> str:
+    """Name the columns with gaps, the emptiest first."""
+    gaps = (~present).sum(axis=0)
+    return listed(names[at] for at in np.argsort(-gaps, kind="stable") if gaps[at])

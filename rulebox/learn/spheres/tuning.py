@@ -1,0 +1,132 @@
+"""Moving and reshaping spheres so that real rows lie nearer to them than other rows do.
+
+Nobody has examples of the unknown, so two kinds of row stand in for it: the rows of the other
+known classes, and decoys made by displacing real rows. Known outliers replace half the decoys.
+The loss is a smooth count of the pairs in which a stand-in is nearer than a real row, which is one
+minus the AUROC.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.learn.spheres.geometry import Spheres
+
+STEPS = 100
+BATCH = 256
+PAIRS_PER_ROW = 16
+FIRST_STEP_SIZE = 0.1
+# Slope of the pair loss, and sharpness of the minimum over spheres, in log squared distance.
+LOSS_SLOPE = 3.0
+SHARPNESS = 5.0
+# Added to squared distances, in units of the typical one: a row on a centre gains no more.
+NEAR_ENOUGH = 0.1
+OTHER_CLASS_WEIGHT = 0.5
+# Ties a class's spheres to where they began, less with the square of its row count.
+PULL = 5.0
+
+
+def tune(
+    start: Spheres,
+    rows: NDArray[np.float64],
+    codes: NDArray[np.intp],
+    outliers: NDArray[np.float64],
+    random: np.random.Generator,
+) -> Spheres:
+    """Take Adam steps on every centre and log weight, keeping the spheres' mean log volume."""
+    typical = float(np.median(start.squared_distances(rows).min(axis=1)))
+    if len(rows) <= rows.shape[1] or typical < 1e-14:
+        # Too few rows to learn a weight per feature, or most rows already lie on a centre.
+        return start
+    weights = start.weights / typical
+    widths = 1 / np.sqrt(weights * rows.shape[1])
+    sizes = np.bincount(codes)
+    n_classes = np.count_nonzero(sizes)
+    pull = PULL / (n_classes * sizes[start.classes, None] ** 2)
+    # Classes are drawn equally often, or a rare one would only ever be pushed away.
+    batches = random.choice(len(rows), (STEPS, BATCH), p=1 / (n_classes * sizes[codes]))
+
+    # moves[0] shifts the centres, in widths; moves[1] is added to the log weights.
+    moves, momentum, energy = np.zeros((3, 2, *weights.shape))
+    for step, batch in enumerate(batches, start=1):
+        spheres = Spheres(
+            start.centres + widths * moves[0], weights * np.exp(moves[1]), start.classes
+        )
+        decoys = _displace(rows[batch], rows, random)
+        if len(outliers):
+            decoys[: BATCH // 2] = outliers[random.integers(len(outliers), size=BATCH // 2)]
+        by_centre, by_log_weight = loss_gradient(spheres, rows[batch], codes[batch], decoys)
+        gradient = np.stack([by_centre * widths, by_log_weight]) + pull * moves
+        momentum += 0.1 * (gradient - momentum)
+        energy += 0.01 * (gradient**2 - energy)
+        direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
+        moves -= FIRST_STEP_SIZE * (1 - step / (STEPS + 1)) * direction
+    return replace(
+        start,
+        centres=start.centres + widths * moves[0],
+        weights=start.weights * np.exp(moves[1] - moves[1].mean()),
+    )
+
+
+def loss_gradient(
+    spheres: Spheres,
+    real: NDArray[np.float64],
+    codes: NDArray[np.intp],
+    decoys: NDArray[np.float64],
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Differentiate the pair loss by the centres and by the log weights."""
+    points = np.vstack([real, decoys])
+    distances = spheres.squared_distances(points) + NEAR_ENOUGH
+    to_real, to_decoys = np.split(distances, 2)
+    own = codes[:, None] == spheres.classes
+    near, near_shares = _soft_nearest(np.where(own, to_real, np.inf))
+
+    decoy_near, decoy_shares = _soft_nearest(to_decoys)
+    pulled, pushed = _pair_slopes(near, decoy_near)
+    on_real, on_decoys = pulled * near_shares, -pushed * decoy_shares
+    if not own.all():
+        rival_near, rival_shares = _soft_nearest(np.where(own, np.inf, to_real))
+        pulled, pushed = _pair_slopes(near, rival_near)
+        on_real += OTHER_CLASS_WEIGHT * (pulled * near_shares - pushed * rival_shares)
+
+    # The chain rule through sum(weight * (point - centre)**2), expanded into matrix products.
+    slopes = (np.vstack([on_real, on_decoys]) / distances).T
+    total, first, second = slopes.sum(axis=1, keepdims=True), slopes @ points, slopes @ points**2
+    centres, weights = spheres.centres, spheres.weights
+    return (
+        2 * weights * (total * centres - first),
+        weights * (second - 2 * centres * first + total * centres**2),
+    )
+
+
+def _displace(
+    real: NDArray[np.float64], rows: NDArray[np.float64], random: np.random.Generator
+) -> NDArray[np.float64]:
+    """Add the difference of two rows, which follows the data's correlations as new classes do.
+
+    Every second difference has its signs shuffled, to break those correlations as faults do.
+    """
+    ends = rows[random.integers(len(rows), size=(2, len(real)))]
+    shifts = ends[0] - ends[1]
+    shifts[::2] *= random.choice([-1.0, 1.0], shifts[::2].shape)
+    return np.asarray(real + shifts)
+
+
+def _soft_nearest(
+    distances: NDArray[np.float64],
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Give a smooth minimum of each row's log distances, and each sphere's share in it."""
+    least = distances.min(axis=1, keepdims=True)
+    closeness = (least / distances) ** SHARPNESS
+    total = closeness.sum(axis=1, keepdims=True)
+    return (np.log(least) - np.log(total) / SHARPNESS).ravel(), closeness / total
+
+
+def _pair_slopes(
+    near: NDArray[np.float64], far: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Give, as columns, how hard the loss pulls in each real row and pushes out each stand-in."""
+    partners = (np.arange(len(near))[:, None] + np.arange(PAIRS_PER_ROW)) % len(far)
+    slopes = (1 + np.tanh(LOSS_SLOPE * (near[:, None] - far[partners]) / 2)) / (2 * partners.size)
+    return slopes.sum(axis=1, keepdims=True), np.bincount(partners.ravel(), slopes.ravel())[:, None]

@@ -1,0 +1,1 @@
+"""Matplotlib drawings of rules and of how they perform."""

@@ -1,9 +1,12 @@
 """The ``rulebox`` program: its table of commands, and how it ends."""
 
+import io
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -25,7 +28,7 @@ COMMANDS = (
     "diff",
 )
 
-_BAD_INPUT = 2
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 def _show_version(asked: bool) -> None:
@@ -62,15 +65,40 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Redirected SQL and CSV are UTF-8 like the files we write, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
+            _run(sys.argv[1:] if arguments is None else list(arguments))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_PIPE_CLOSED)
+    except InputError as error:
+        _refuse(str(error))
+    except MemoryError:
+        _refuse("there is not enough memory; use fewer rows (fit takes --sample N)")
+    except OSError as error:
+        _refuse((f"{error.filename}: " if error.filename else "") + f"{error.strerror or error}")
+
+
+def _run(arguments: list[str]) -> None:
     # Loading only the command that was asked for keeps start-up short.
     asked = [name for name in arguments[:1] if name in COMMANDS]
     try:
         build_app(asked or COMMANDS)(arguments, prog_name="rulebox")
-    except InputError as error:
-        note(f"Error: {error}")
-        sys.exit(_BAD_INPUT)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        note(f"Error: {where}{error.strerror or error}")
-        sys.exit(_BAD_INPUT)
+    except SystemExit as ending:
+        # Typer gives a closed pipe status 1, which here means that a check found a difference.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise ending.__context__ from None
+        sys.stdout.flush()
+        raise
+
+
+def _refuse(message: str) -> NoReturn:
+    note(f"Error: {message}")
+    sys.exit(_BAD_INPUT)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rulebox.files.writing import write_text
@@ -15,7 +15,9 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    sys.stdout.flush()
+    # Keeps the two streams in order. A failure to write is met again by the result itself.
+    with suppress(OSError):
+        sys.stdout.flush()
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 

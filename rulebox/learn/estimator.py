@@ -212,6 +212,11 @@ def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
         raise InputError(f"{absent:,} of the labels are missing (NaN); drop those rows")
     if labels.dtype == object and not isinstance(plain[0], str):
         labels = np.array(labels.tolist())
+    if labels.dtype.kind == "f" and not np.all(np.isfinite(labels) & (labels == np.round(labels))):
+        raise InputError(
+            "the labels are continuous measurements, not classes; group them into classes, "
+            "or write them as text"
+        )
     check_classification_targets(labels)
     return np.asarray(labels)
 

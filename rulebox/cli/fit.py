@@ -1,0 +1,161 @@
+"""``rulebox fit``"""
+
+import math
+import pickle
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rulebox.cli.methods import Coverage, MaxRules, Param, make_estimator
+from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
+from rulebox.cli.table_options import Reading, Sample, open_data, reads_tables
+from rulebox.cli.terminal import note, progress, say
+from rulebox.files.writing import check_target, write_whole
+from rulebox.rules.errors import InputError
+
+_NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
+_MOST_ROWS_ON_A_TERMINAL = 200
+
+
+@reads_tables
+def fit(
+    data: Data,
+    *,
+    output: RequiredOutput,
+    label: Label = None,
+    target: Target = None,
+    id: Id = None,
+    use: Use = None,
+    ignore: Ignore = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="box, sphere, density-box or galaxy.")
+    ] = "box",
+    coverage: Coverage = None,
+    max_rules: MaxRules = None,
+    contamination: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Set aside this share of suspect rows, and list them."),
+    ] = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL=LOW:HIGH",
+            help="A limit that no rule may exceed; a side may be empty. Repeat for each.",
+        ),
+    ] = None,
+    param: Param = None,
+    sample: Sample = None,
+    seed: Seed = 0,
+    reading: Reading,
+) -> None:
+    """Learn rules from a table.
+
+    Without --label, every row is normal. With --label, each class is learned and the rest is
+    unknown. With --target too, that class is normal and the other rows are known outliers.
+    The output is a pickled estimator, or a rule file if its name ends in .json.
+
+    \b
+    Examples:
+      rulebox fit good-parts.csv -o model.pkl --coverage 0.99 --limit width=9.5:10.5
+      rulebox fit parts.csv --label status --target ok -o model.pkl
+      rulebox fit wine.csv --label cultivar --method sphere -o rules.json
+    """
+    if target is not None and label is None:
+        raise InputError("--target names a class, so give its column with --label")
+    if output.suffix.lower() in _NOT_MODEL_FILES:
+        raise InputError(
+            f"fit writes a model, so end -o in .pkl or .json, not {output.suffix}; "
+            "export, predict and report make the other files from it"
+        )
+    check_target(output, [data])
+    estimator = make_estimator(
+        method,
+        one_class=label is None or target is not None,
+        seed=seed,
+        params=param or (),
+        coverage=coverage,
+        max_rules=max_rules,
+        contamination=contamination,
+        limits=_limits(limit) if limit else None,
+    )
+
+    from rulebox.cli import fit_summary
+    from rulebox.convert.converters import to_rules
+    from rulebox.files.tables.reader import read_training
+    from rulebox.learn.left_out import left_out_rejections
+
+    with open_data(data, reading) as table, progress("Reading"):
+        rows = read_training(
+            table,
+            label=label,
+            target=target,
+            id=id,
+            use=use,
+            ignore=ignore,
+            sample=sample,
+            seed=seed,
+        )
+    say("\n".join(rows.summary))
+    with progress("Learning"):
+        train(estimator, rows.columns, rows.labels, rows.target)
+    rules = to_rules(estimator)
+    save_model(estimator, output)
+
+    say(fit_summary.model_text(rules))
+    say(fit_summary.coverage_text(rules))
+    if rows.labels is not None and rows.target is not None:
+        outliers = rows.columns.take(rows.labels != rows.target)
+        say(fit_summary.known_outliers_text(~rules.accepts(outliers)))
+    elif rows.labels is not None:
+        with progress("Leaving classes out") as advance:
+            rejections = left_out_rejections(estimator, rows.columns, rows.labels, advance)
+        say(fit_summary.left_out_text(rejections))
+    if len(set_aside := getattr(estimator, "set_aside_", ())):
+        names = rows.positions + 1 if rows.ids is None else rows.ids
+        most = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
+        say(fit_summary.set_aside_text(names[set_aside].tolist(), id, most))
+    note(f"\nWrote {output}. Read its rules with: rulebox explain {output}")
+
+
+def train(estimator: Any, X: Any, labels: Any = None, target: Any = None) -> None:
+    """Fit as the options say: on all rows, on every class, or on the target class."""
+    from rulebox.learn.training import rename_normal
+
+    if target is None:
+        estimator.fit(X, labels)
+    else:
+        estimator.fit(X, is_outlier=labels != target)
+        estimator.rules_ = rename_normal(estimator.rules_, target)
+
+
+def save_model(estimator: Any, path: Path) -> None:
+    from rulebox.files.models import save_rules
+
+    if path.suffix.lower() == ".json":
+        save_rules(estimator.rules_, path)
+    else:
+        with write_whole(path) as partial:
+            partial.write_bytes(pickle.dumps(estimator, protocol=5))
+
+
+def _limits(options: Sequence[str]) -> dict[str, tuple[float | None, float | None]]:
+    limits: dict[str, tuple[float | None, float | None]] = {}
+    for option in options:
+        column, _, span = (part.strip() for part in option.rpartition("="))
+        try:
+            low, high = (float(side) if side.strip() else None for side in span.split(":"))
+        except ValueError:
+            low = high = None
+        given = [side for side in (low, high) if side is not None]
+        if not column or not given or any(map(math.isnan, given)):
+            raise InputError(
+                f"--limit {option}: give COL=LOW:HIGH with decimal points, "
+                "such as width=9.5:10.5, or width=:10.5 for one side"
+            )
+        if column in limits:
+            raise InputError(f"--limit names {column!r} twice; give both sides in one LOW:HIGH")
+        limits[column] = (low, high)
+    return limits

@@ -1,0 +1,114 @@
+"""What ``rulebox fit`` says about the model it made. Each paragraph starts with an empty line."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.learn.calibration import rows_needed
+from rulebox.learn.left_out import LeftOut
+from rulebox.rules.provenance import Acceptance, Coverage
+from rulebox.rules.regions import Box, Value
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.statistics import term_count
+from rulebox.rules.wording import counted, printable, value_text
+
+_WIDTH = 100
+_HIGHER_COVERAGES = (0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
+_ALARM_BASE = 100_000
+
+
+def model_text(rules: RuleSet) -> str:
+    features = counted(len(rules.used_features), "feature")
+    if isinstance(rules.rules[0].region, Box):
+        conditions = counted(term_count(rules), "condition")
+        size = f"{counted(len(rules), 'rule')} with {conditions}, on {features}"
+    else:
+        size = f"{counted(len(rules), 'rule')}, each one condition on a distance over {features}"
+    return _paragraph(f"{rules.provenance.method} learned {size}.", *rules.provenance.notes)
+
+
+def coverage_text(rules: RuleSet) -> str:
+    coverage = rules.provenance.coverage
+    if coverage is None:
+        return _paragraph(
+            "These rules were not calibrated to a coverage, so the share of new rows that they "
+            "accept is not known. Measure it with: rulebox evaluate"
+        )
+    kind = "normal rows" if rules.provenance.task == "one-class" else "rows of the known classes"
+    alarms, fewest, most = (
+        round(_ALARM_BASE * (1 - share))
+        for share in (coverage.estimate, coverage.high, coverage.low)
+    )
+    return _paragraph(
+        f"Coverage: {100 * coverage.requested:g}% was asked for; {_acceptance(coverage)}.",
+        *_by_class([(each.label, _acceptance(each)) for each in coverage.by_class]),
+        f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
+        f"per {_ALARM_BASE:,} {kind}.",
+        *_higher_coverage(coverage),
+    )
+
+
+def _acceptance(share: Acceptance | Coverage) -> str:
+    return (
+        f"{share.estimate:.1%} of {counted(share.rows, 'held-out row')} accepted "
+        f"(95% interval {share.low:.1%} to {share.high:.1%})"
+    )
+
+
+def _higher_coverage(coverage: Coverage) -> list[str]:
+    higher = [share for share in _HIGHER_COVERAGES if share > coverage.requested][:2]
+    needs = [f"{100 * share:g}% needs at least {rows_needed(share):,}" for share in higher]
+    if not needs:
+        return []
+    return [f"A higher coverage needs rows to calibrate on: {', and '.join(needs)}."]
+
+
+def known_outliers_text(rejected: NDArray[np.bool_]) -> str:
+    if not len(rejected):
+        return _paragraph("Every row is of the target class, so there were no known outliers.")
+    return _paragraph(
+        f"Known outliers: {rejected.sum():,} of {len(rejected):,} rejected "
+        f"({rejected.mean():.1%}). These are training rows; rulebox evaluate tests on new ones."
+    )
+
+
+def left_out_text(rejections: Sequence[LeftOut]) -> str:
+    if not rejections:
+        return _paragraph(
+            "Coverage says nothing about catching the unknown, and no class could be left out "
+            "to try that."
+        )
+    mean = np.mean([each.rejected / each.rows for each in rejections])
+    shares = [
+        (each.label, f"{each.rejected / each.rows:.1%} of {counted(each.rows, 'row')} rejected")
+        for each in rejections
+    ]
+    return _paragraph(
+        f"Unknown classes: when a class is left out of training, on average {mean:.1%} of it "
+        "is rejected.",
+        *_by_class(shares),
+    )
+
+
+def set_aside_text(names: Sequence[object], id_column: str | None, most: int | None) -> str:
+    """List rows by their key, or by their number below the header."""
+    shown = ", ".join(printable(str(name)) for name in names[:most])
+    if most is not None and len(names) > most:
+        shown += f" and {len(names) - most:,} more; send the output to a file to list them all"
+    by = "row number" if id_column is None else printable(id_column)
+    return _paragraph(f"Set aside as suspect: {counted(len(names), 'row')}, by {by}:", f"  {shown}")
+
+
+def _by_class(lines: Sequence[tuple[Value, str]]) -> list[str]:
+    labels = [printable(value_text(label)) for label, _ in lines]
+    width = max(map(len, labels), default=0)
+    return [f"  {label:<{width}}  {text}" for label, (_, text) in zip(labels, lines, strict=True)]
+
+
+def _paragraph(*lines: str) -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n" + "\n".join(map(wrapper.fill, lines))

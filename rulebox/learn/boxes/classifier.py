@@ -1,0 +1,81 @@
+"""A few readable boxes for each class, and "unknown" outside them all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rulebox.learn.boxes.learning import Settings, learn_boxes
+from rulebox.learn.estimator import RuleClassifier
+from rulebox.learn.parameters import check_contamination, check_count, check_coverage
+from rulebox.learn.training import Learned, Training
+
+
+class BoxClassifier(RuleClassifier):
+    """Label a row by the box that it lies deepest in, or as unknown if it lies in none.
+
+    The bounds of each class are tuned against the other classes. Every box keeps both bounds on
+    every column, so that one absurd value is enough to make a row unknown. Categories, missing
+    values and wild values are treated as in `BoxDetector`.
+
+    Parameters
+    ----------
+    coverage : float, default=0.95
+        The share of future rows of the known classes to accept.
+    max_rules_per_class : int, default=4
+        The most boxes for a class. Simple or small classes get fewer.
+    contamination : float, default=0.0
+        The share of each class to set aside first, as the farthest from their neighbours.
+    limits : mapping from column name to (low, high), optional
+        Specification limits that no rule may exceed. None leaves a side without a limit.
+    unknown_label : label or "auto", default="auto"
+        The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
+        below the smallest label if -1 is taken.
+    random_state : int, RandomState or None, default=0
+        The same seed and rows give the same rules.
+
+    Attributes
+    ----------
+    rules_ : RuleSet
+    classes_ : ndarray
+    unknown_label_ : label
+    set_aside_ : ndarray of int
+        The positions of the rows that ``contamination`` set aside.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from rulebox import BoxClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> BoxClassifier().fit(X[y > 0], y[y > 0]).predict(X[[0, 55, 104]])
+    array([-1,  1,  2])
+    """
+
+    def __init__(
+        self,
+        *,
+        coverage: float = 0.95,
+        max_rules_per_class: int = 4,
+        contamination: float = 0.0,
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        unknown_label: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.coverage = coverage
+        self.max_rules_per_class = max_rules_per_class
+        self.contamination = contamination
+        self.limits = limits
+        self.unknown_label = unknown_label
+        self.random_state = random_state
+
+    def _learn(self, training: Training) -> Learned:
+        check_coverage(self.coverage)
+        check_count("max_rules_per_class", self.max_rules_per_class)
+        check_contamination(self.contamination)
+        settings = Settings(
+            self.coverage,
+            int(self.max_rules_per_class),
+            self.contamination,
+            self.limits,
+            self.random_state,
+        )
+        learned, self.set_aside_ = learn_boxes(training, len(training.classes), settings)
+        return learned

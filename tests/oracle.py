@@ -73,7 +73,8 @@ def box_margin(rules, box, row):
     for condition in box.conditions:
         value = row[condition.feature]
         if isinstance(condition, Interval) and not missing(value):
-            scores += side_scores(condition, value) if ordinary(value) else [-1e250]
+            if not condition.low == value == condition.high:
+                scores += side_scores(condition, value) if ordinary(value) else [-1e250]
         elif not holds(condition, value):
             scores.append(-rules.penalty)
     return min(scores, default=rules.penalty)

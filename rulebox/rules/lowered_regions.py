@@ -75,7 +75,7 @@ class LoweredBox:
     def margin(self) -> ex.Expression:
         """The worst side. A box that no side constrains scores the penalty, above zero."""
         scores = [self._score(condition) for condition in self.tests]
-        bounded = [interval for interval in self._intervals if _slacks(interval)]
+        bounded = [each for each in self._intervals if _slacks(each) and not _is_point(each)]
         if all(interval.or_missing for interval in bounded):
             unconstrained = ex.AllOf(tuple(ex.IsMissing(interval.feature) for interval in bounded))
             ceiling = ex.Number(self._penalty)
@@ -87,8 +87,11 @@ class LoweredBox:
         if not isinstance(condition, Interval):
             return first_of([(self.tests[condition], _BEYOND)], failed)
         name = condition.feature
+        # Like a category, a point that is met does not constrain: it would hold every margin at 0.
+        met = [(self.tests[condition], _BEYOND)] if _is_point(condition) else []
         return first_of(
             [
+                *met,
                 (ex.InRange((name,)), least(_slacks(condition) or [_BEYOND])),
                 (ex.IsMissing(name), _BEYOND if condition.or_missing else failed),
             ],
@@ -128,6 +131,10 @@ def _test(condition: Condition, feature: Feature) -> ex.Expression:
         case _:
             assert_never(condition)
     return ex.AnyOf((present, ex.IsMissing(feature.name))) if condition.or_missing else present
+
+
+def _is_point(interval: Interval) -> bool:
+    return interval.low is not None and interval.low == interval.high
 
 
 def _slacks(interval: Interval) -> list[ex.Slack]:

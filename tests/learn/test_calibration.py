@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from rulebox.learn.calibration import (
+    conformal_threshold,
+    estimate_coverage,
+    rows_needed,
+    shortfall_notes,
+)
+
+
+@pytest.mark.parametrize(("coverage", "rows"), [(0.5, 1), (0.9, 9), (0.95, 19), (0.999, 999)])
+def test_rows_needed_is_where_the_warning_stops(coverage, rows):
+    assert rows_needed(coverage) == rows
+    assert shortfall_notes(rows - 1, coverage)
+    assert not shortfall_notes(rows, coverage)
+
+
+@pytest.mark.parametrize(("rows", "covered"), [(19, 19), (39, 38), (40, 39), (99, 95)])
+def test_the_threshold_covers_the_asked_share_of_ways_to_hold_one_row_back(rows, covered):
+    scores = np.random.default_rng(0).normal(size=rows + 1)
+    hits = [s <= conformal_threshold(np.delete(scores, at), 0.95) for at, s in enumerate(scores)]
+    assert sum(hits) == covered
+
+
+def test_the_estimate_counts_each_class_and_omits_one_with_no_rows():
+    accepted, codes = np.array([True, True, False, True]), np.array([0, 0, 2, 2])
+    coverage = estimate_coverage(0.9, accepted, ["a", "b", "c"], codes)
+    assert (coverage.rows, coverage.estimate) == (4, 0.75)
+    assert (coverage.low, coverage.high) == pytest.approx((0.3006, 0.9544), abs=1e-4)
+    assert [(c.label, c.estimate) for c in coverage.by_class] == [("a", 1.0), ("c", 0.5)]

@@ -1,0 +1,1 @@
+"""The density-based hyperrectangles of Kim and Choi (2022)."""

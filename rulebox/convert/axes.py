@@ -16,13 +16,14 @@ from rulebox.convert.stages import (
     Impute,
     Indicate,
     Stage,
+    is_number,
     spells_missing,
 )
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import CATEGORY_TYPES, Feature
 from rulebox.rules.regions import Categories, Condition, Interval, Missing, Value
 
-# The bits of `Admitted.outcomes`. Named categories take the bits above these.
+# The bits of `Admitted.outcomes`. Categories and placeholders take the bits above these.
 _MISSING, _OTHER = 1, 2
 
 
@@ -36,7 +37,7 @@ class Admitted(NamedTuple):
     def within(self, other: "Admitted") -> "Admitted":
         low, high = max(self.low, other.low), min(self.high, other.high)
         outcomes = self.outcomes & other.outcomes
-        return Admitted(outcomes if low <= high else outcomes & _MISSING, low, high)
+        return Admitted(outcomes if low <= high else outcomes & ~_OTHER, low, high)
 
 
 EVERYTHING = Admitted(-1)
@@ -70,44 +71,83 @@ def _bits(flags: Array) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
+def _flags(bits: int, count: int) -> Array:
+    packed = np.frombuffer(bits.to_bytes(count // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(packed, count=count, bitorder="little")
+
+
 class NumberAxis:
-    def __init__(self, name: str) -> None:
+    """Ordinary numbers are bisected. NaN and placeholders such as -999 are followed one by one."""
+
+    def __init__(self, name: str, columns: Sequence[Column]) -> None:
         self.feature = Feature(name, "number")
+        raw = {p for column in columns for p in _raw_placeholders(column)}
+        self._placeholders = sorted(float(p) for p in raw if is_number(p))
+        for column in columns:
+            self._check(column)
+
+    def _check(self, column: Column) -> None:
+        for at, stage in enumerate(column.stages):
+            if isinstance(stage, Impute) and isinstance(stage.fill, str):
+                raise InputError(
+                    f"a SimpleImputer fills the number column {self.feature.name!r} with the text "
+                    f"{stage.fill!r}; encode the column, or fill it with a number"
+                )
+            imputes = isinstance(stage, Impute | Indicate) and any(
+                map(is_number, stage.placeholders)
+            )
+            if imputes and not all(isinstance(before, Impute) for before in column.stages[:at]):
+                raise InputError(
+                    f"a SimpleImputer takes a scaled value of {self.feature.name!r} for missing; "
+                    "put it before the scaler"
+                )
 
     def sides(self, splits: Splits) -> list[Sides]:
-        column = splits.column
-        self._check_placeholders(column)
-        missing = column.apply(np.array([math.nan]))
+        special = splits.column.apply(np.array([math.nan, math.nan, *self._placeholders]))
+        ordinary = splits.column.without_placeholders()
         lasts = last_passing(
-            lambda values: _goes_left(column.apply(values), splits.thresholds),
+            lambda values: _goes_left(ordinary.apply(values), splits.thresholds),
             len(splits.thresholds),
         )
         sides = []
         for at, last in enumerate(lasts.tolist()):
-            left, right = (_MISSING * bool(goes[0]) for goes in _directions(missing, splits, at))
+            left, right = (_bits(goes) & ~_OTHER for goes in _directions(special, splits, at))
             below = Admitted(left | _OTHER * (last > -math.inf), high=last)
             first = math.nextafter(last, math.inf) if last > -math.inf else last
             sides.append((below, Admitted(right | _OTHER * (last < math.inf), low=first)))
         return sides
 
-    def _check_placeholders(self, column: Column) -> None:
-        for stage in column.stages:
-            for value in stage.placeholders if isinstance(stage, Impute | Indicate) else ():
-                if isinstance(value, int | float) and not spells_missing(value):
-                    raise InputError(
-                        f"the SimpleImputer takes {value!r} for missing in the number column "
-                        f"{self.feature.name!r}, so a leaf is not one box; replace {value!r} "
-                        "with NaN in the data and fit again"
-                    )
+    def conditions(self, admitted: Admitted) -> list[Condition | None]:
+        """Alternatives that share no value, of which None is any value at all."""
+        name, or_missing = self.feature.name, bool(admitted.outcomes & _MISSING)
+        ranges = self._ranges(admitted)
+        if not ranges:
+            return [Missing(name)] if or_missing else []
+        if or_missing and ranges == [(-math.inf, math.inf)]:
+            return [None]
+        return [
+            Interval(name, _bound(low), _bound(high), or_missing=or_missing and not at)
+            for at, (low, high) in enumerate(ranges)
+        ]
 
-    def condition(self, admitted: Admitted) -> Condition | None:
-        or_missing = bool(admitted.outcomes & _MISSING)
-        if not admitted.outcomes & _OTHER:
-            return Missing(self.feature.name)
-        low, high = (None if math.isinf(bound) else bound for bound in admitted[1:])
-        if low is None and high is None and or_missing:
-            return None
-        return Interval(self.feature.name, low, high, or_missing=or_missing)
+    def _ranges(self, admitted: Admitted) -> list[tuple[float, float]]:
+        """A placeholder goes where its fill goes: it can cut a range in two, or stand apart."""
+        has_range = admitted.outcomes & _OTHER
+        low, high = admitted[1:] if has_range else (math.inf, -math.inf)
+        pieces, points = [], []
+        for at, value in enumerate(self._placeholders):
+            wanted, inside = admitted.outcomes >> (at + 2) & 1, low <= value <= high
+            if inside and not wanted:
+                pieces.append((low, math.nextafter(value, -math.inf)))
+                low = math.nextafter(value, math.inf)
+            elif wanted and not inside:
+                points.append((value, value))
+        ranges = [(low, high), *reversed(pieces), *points]
+        return [(start, end) for start, end in ranges if start <= end]
+
+
+def _bound(number: float) -> float | None:
+    return None if math.isinf(number) else number
 
 
 class CategoryAxis:
@@ -157,19 +197,16 @@ class CategoryAxis:
             )
         return Admitted(_bits(flags[:count]))
 
-    def condition(self, admitted: Admitted) -> Condition | None:
+    def conditions(self, admitted: Admitted) -> list[Condition | None]:
         name, outcomes = self.feature.name, admitted.outcomes
         if outcomes == _MISSING:
-            return Missing(name)
+            return [Missing(name)]
         or_missing, excluded = bool(outcomes & _MISSING), bool(outcomes & _OTHER)
-        digits = f"{outcomes >> 2:0{len(self._values)}b}"[::-1]
-        listing = "0" if excluded else "1"
-        values = tuple(
-            v for v, digit in zip(self._values, digits, strict=False) if digit == listing
-        )
+        named = _flags(outcomes >> 2, len(self._values)) != excluded
+        values = tuple(self._values[at] for at in np.flatnonzero(named).tolist())
         if excluded and or_missing and not values:
-            return None
-        return Categories(name, values, excluded, or_missing)
+            return [None]
+        return [Categories(name, values, excluded, or_missing)]
 
 
 Axis: TypeAlias = NumberAxis | CategoryAxis
@@ -187,7 +224,7 @@ def axis_for(name: str, columns: Sequence[Column], tested: Sequence[Column]) -> 
             "a second copy of the column, under another name, for one of the two"
         )
     if as_number or not any(isinstance(column.reader, Encode) for column in columns):
-        return NumberAxis(name)
+        return NumberAxis(name, tested)
     return CategoryAxis(name, columns)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from rulebox.convert.naming import named_by_user
 from rulebox.convert.own import own_rules
 from rulebox.convert.parts import Part, Record
-from rulebox.convert.pipelines import steps_of
-from rulebox.convert.refusal import unsupported
+from rulebox.convert.pipelines import WRAPPERS, steps_of
+from rulebox.convert.refusal import bundled, unsupported
 from rulebox.convert.tree import tree_rules
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules
@@ -61,6 +61,13 @@ def _converted(model: object) -> RuleSet:
             return decode_rules(text)
         case os.PathLike():
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
+        case dict() | list() | tuple():
+            for place, entry in model.items() if isinstance(model, dict) else enumerate(model):
+                part = Part.of(entry)
+                if isinstance(place, str | int) and (
+                    part.key in _CONVERTERS or part.key in WRAPPERS
+                ):
+                    raise bundled(type(model).__name__, place, part)
     *steps, last = steps_of(model) or [Part.of(model)]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")

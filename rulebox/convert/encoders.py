@@ -1,7 +1,9 @@
 """scikit-learn's OneHotEncoder and OrdinalEncoder, as stages."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +36,7 @@ def one_hot(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
         if policy in ("infrequent_if_exist", "warn") and grouping.infrequent is not None:
             unseen = grouping.infrequent
         codes = dict(zip(grouping.categories, grouping.groups, strict=True))
-        encoded = replace(column, sparse=sparse).then(Encode(codes, unseen, _is_narrow(encoder)))
+        encoded = replace(column, sparse=sparse).then(_encode(encoder, codes, unseen))
         count = max(grouping.groups, default=-1) + 1
         skipped = [] if dropped[at] is None else encoder.positions(drop, [dropped[at]], count)
         yield from (encoded.then(Pick(code)) for code in range(count) if code not in skipped)
@@ -52,7 +54,11 @@ def ordinal(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
             category: encoder.number("encoded_missing_value") if group in kept else group
             for category, group in zip(grouping.categories, grouping.groups, strict=True)
         }
-        yield replace(column, sparse=False).then(Encode(codes, unseen, _is_narrow(encoder)))
+        # A small dtype wraps or rounds large codes.
+        with np.errstate(all="ignore"):
+            stored = np.array([*codes.values()]).astype(_output_type(encoder)).astype(float)
+        codes = dict(zip(codes, stored.tolist(), strict=True))
+        yield replace(column, sparse=False).then(_encode(encoder, codes, unseen))
 
 
 def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Column, _Grouping]]:
@@ -78,8 +84,16 @@ def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Colum
         yield column, _Grouping(categories, padded, max(groups, default=None))
 
 
-def _is_narrow(encoder: Part) -> bool:
-    dtype = encoder.attributes.get("dtype")
-    name = dtype.name if isinstance(dtype, Record | np.dtype) else getattr(dtype, "__name__", dtype)
-    narrow = ("float32", "float16", "f4", "f2", "single", "half")
-    return isinstance(name, str) and name.endswith(narrow)
+def _encode(encoder: Part, codes: dict[Value | None, float], unseen: float) -> Encode:
+    return Encode(codes, unseen, narrow=_output_type(encoder) in (np.float32, np.float16))
+
+
+def _output_type(encoder: Part) -> np.dtype[Any]:
+    given = encoder.attributes.get("dtype")
+    name = given.name if isinstance(given, Record | np.dtype) else getattr(given, "__name__", given)
+    name = name.rpartition(".")[2] if isinstance(name, str) else ""
+    if not re.fullmatch(
+        r"u?int(8|16|32|64)?|float(16|32|64)?|bool_?|double|[iu][1248]|f[248]", name
+    ):
+        raise InputError(f"the {encoder.name} has an unusual dtype; leave it at float64")
+    return np.dtype(name)

@@ -1,5 +1,6 @@
 """Give a rule set's features the user's names."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -40,7 +41,16 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
         return replace(rule, region=Box(conditions))
 
     features = tuple(replace(feature, name=new[feature.name]) for feature in rules.features)
-    return revised(rules, features=features, rules=tuple(map(rename, rules.rules)))
+    notes = tuple(
+        re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
+        for note in rules.provenance.notes
+    )
+    return revised(
+        rules,
+        provenance=replace(rules.provenance, notes=notes),
+        features=features,
+        rules=tuple(map(rename, rules.rules)),
+    )
 
 
 def revised(original: RuleSet, **changes: object) -> RuleSet:

@@ -42,7 +42,7 @@ def read_nodes(model: Part, width: int, classes: int) -> Nodes:
         )
     if values.shape != (len(nodes), 1, classes) or values.dtype.kind != "f":
         raise tree.damaged("values")
-    if not ((values >= 0) & (values < 2.0**63)).all():
+    if not (np.abs(values) < 2.0**63).all():
         raise tree.damaged("values")
     if any(nodes.dtype[name].kind != "i" for name in _WHOLE):
         raise tree.damaged("nodes")

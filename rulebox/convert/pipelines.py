@@ -26,12 +26,14 @@ _TRANSFORMERS: dict[str, Transform] = SCALERS | {
     "sklearn.OrdinalEncoder": encoders.ordinal,
 }
 _COLUMN_TRANSFORMER = "sklearn.ColumnTransformer"
+_PIPELINE = "sklearn.Pipeline"
 _SEARCHES = {
     "sklearn.GridSearchCV",
     "sklearn.RandomizedSearchCV",
     "sklearn.HalvingGridSearchCV",
     "sklearn.HalvingRandomSearchCV",
 }
+WRAPPERS = {_PIPELINE, *_SEARCHES}
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class _Walk:
                 f"{limits.MAX_NESTING} deep; simplify it"
             )
         part = Part.of(thing)
-        if part.key == "sklearn.Pipeline":
+        if part.key == _PIPELINE:
             for step in _pipeline_steps(part):
                 yield from self.steps(step, depth + 1)
         elif part.key in _SEARCHES:

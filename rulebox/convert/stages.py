@@ -7,11 +7,12 @@ asking where the rounded result changes side.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.regions import Value
 
 Array: TypeAlias = NDArray[Any]
@@ -27,6 +28,10 @@ def as_key(value: Value | None) -> Value | None:
 
 def spells_missing(value: Value | None) -> bool:
     return value is None or value == "" or value != value
+
+
+def is_number(value: Value | None) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and abs(value) <= MAX_VALUE
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,14 @@ class Column:
 
     def then(self, *stages: Stage) -> "Column":
         return replace(self, stages=(*self.stages, *stages))
+
+    def without_placeholders(self) -> "Column":
+        """What becomes of a value that no imputer takes for missing."""
+        stages = (
+            replace(stage, placeholders=()) if isinstance(stage, Impute | Indicate) else stage
+            for stage in self.stages
+        )
+        return replace(self, stages=tuple(stages))
 
     def apply(self, values: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -1,8 +1,10 @@
 """A DecisionTreeClassifier as one box for each leaf, in the units of the pipeline's input."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -41,18 +43,21 @@ def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
     inputs = trace(steps, model, int(model.number("n_features_in_")))
     nodes = read_nodes(model, len(inputs.columns), len(classes))
     axes, splits = _raw_splits(nodes, inputs)
-    rules = tuple(
-        _rule(at + 1, box, classes, nodes.values[leaf], nodes.rows[leaf])
-        for at, (leaf, box) in enumerate(_leaves(nodes, axes, splits))
-    )
-    notes = tuple(_notes(nodes, inputs, axes, rules))
+    rules: list[Rule] = []
+    leaves = list(_leaves(nodes, axes, splits))
+    for leaf, boxes in leaves:
+        label = classes[int(nodes.values[leaf].argmax())]
+        support = _support(classes, nodes.values[leaf], nodes.rows[leaf])
+        for at, box in enumerate(boxes):
+            rules.append(Rule(len(rules) + 1, label, box, () if at else support))
+    notes = (*_agreement_notes(inputs, axes), *_leaf_notes(nodes, len(leaves), rules))
     return RuleSet(
         provenance=Provenance(
             model.name, "closed-set", _parameters(model), nodes.rows[0], notes=notes
         ),
         rejected_label=_unused_label(classes),
         features=tuple(axis.feature for axis in axes),
-        rules=rules,
+        rules=tuple(rules),
     )
 
 
@@ -91,20 +96,20 @@ def _raw_splits(nodes: Nodes, inputs: Inputs) -> tuple[list[Axis], dict[int, tup
 
 def _leaves(
     nodes: Nodes, axes: Sequence[Axis], splits: dict[int, tuple[int, Sides]]
-) -> Iterator[tuple[int, Box]]:
-    """Each leaf that some row can reach, from left to right."""
+) -> Iterator[tuple[int, list[Box]]]:
+    """Each leaf that some row can reach, from left to right, with the boxes that make it up."""
 
     @cache
-    def condition(source: int, admitted: Admitted) -> Condition | None:
-        return axes[source].condition(admitted)
+    def conditions(source: int, admitted: Admitted) -> list[Condition | None]:
+        return axes[source].conditions(admitted)
 
-    size = 0
+    size = count = 0
     pending: list[tuple[int, dict[int, Admitted]]] = [(0, {})]
     while pending:
         node, path = pending.pop()
         if len(path) ** 2 > 2 * limits.MAX_TREE_CONDITIONS:
             # The leaves that branch off so long a path already hold too many.
-            raise _too_many_conditions()
+            raise _too_large()
         if node in splits:
             source, (left, right) = splits[node]
             for child, side in ((nodes.right[node], right), (nodes.left[node], left)):
@@ -112,29 +117,33 @@ def _leaves(
                 if admitted.outcomes:
                     pending.append((child, path | {source: admitted}))
             continue
-        found = [c for pair in sorted(path.items()) if (c := condition(*pair)) is not None]
-        size += len(path) + sum(len(c.values) for c in found if isinstance(c, Categories))
-        if size > limits.MAX_TREE_CONDITIONS:
-            raise _too_many_conditions()
-        yield node, Box(tuple(found))
+        choices = [conditions(*pair) for pair in sorted(path.items())]
+        boxes = math.prod(map(len, choices))
+        values = sum(len(c.values) for c in chain(*choices) if isinstance(c, Categories))
+        count, size = count + boxes, size + boxes * (len(path) + values)
+        if count > limits.MAX_RULES or size > limits.MAX_TREE_CONDITIONS:
+            raise _too_large()
+        if boxes:
+            yield node, [Box(tuple(filter(None, chosen))) for chosen in product(*choices)]
 
 
-def _too_many_conditions() -> InputError:
+def _too_large() -> InputError:
     return InputError(
-        f"the tree's rules are past the limit of {limits.MAX_TREE_CONDITIONS:,} conditions and "
-        "listed categories; fit it with max_leaf_nodes or max_depth"
+        f"the tree is past the limit of {limits.MAX_RULES:,} rules, with "
+        f"{limits.MAX_TREE_CONDITIONS:,} conditions and listed categories in all; "
+        "fit it with max_leaf_nodes or max_depth"
     )
 
 
-def _rule(
-    rule_id: int, box: Box, classes: Sequence[Value], weights: NDArray[np.float64], rows: int
-) -> Rule:
+def _support(
+    classes: Sequence[Value], weights: NDArray[np.float64], rows: int
+) -> tuple[tuple[Value, int | float], ...]:
     # Releases differ in storing counts or shares, and either may be weighted.
+    weights = weights.clip(min=0)
     counts = weights / (weights.sum() or 1.0) * rows
-    support = tuple(
+    return tuple(
         (classes[at], _tidied(float(counts[at]))) for at in np.flatnonzero(counts).tolist()
     )
-    return Rule(rule_id, classes[int(weights.argmax())], box, support)
 
 
 def _tidied(count: float) -> int | float:
@@ -161,9 +170,7 @@ def _parameters(model: Part) -> dict[str, object]:
     }
 
 
-def _notes(
-    nodes: Nodes, inputs: Inputs, axes: Sequence[Axis], rules: Sequence[Rule]
-) -> Iterator[str]:
+def _agreement_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
     yield (
         "The rules agree with the tree on every row that scikit-learn accepts. It compares in "
         "float32, so each bound is the exact value at which a row changes side."
@@ -184,7 +191,15 @@ def _notes(
             "scikit-learn tells NaN, None and the empty string apart. In "
             f"{listed(names)} the rules treat all three as it treats {spelling}."
         )
+
+
+def _leaf_notes(nodes: Nodes, reached: int, rules: Sequence[Rule]) -> Iterator[str]:
     if any(isinstance(count, float) for rule in rules for _, count in rule.support):
         yield "The tree weighs its rows, so a leaf's rows are split among the classes by weight."
-    if unreachable := int((~nodes.is_split).sum()) - len(rules):
+    if len(rules) > reached:
+        yield (
+            "An imputer takes a number for missing, so some leaves are several rules. The tree "
+            "counts rows by leaf: the first rule of a leaf carries the support of them all."
+        )
+    if unreachable := int((~nodes.is_split).sum()) - reached:
         yield f"Leaves that no row can reach are left out: {unreachable:,}."

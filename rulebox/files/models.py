@@ -14,6 +14,8 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from rulebox.rules.ruleset import RuleSet
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
+
 
 def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None = None) -> RuleSet:
     """Read a rule file, or the rules of a model in a pickle or joblib file.
@@ -23,7 +25,7 @@ def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None =
     Parameters
     ----------
     path : str or path
-        The file. Its contents, not its name, say what kind it is.
+        The file. Its contents say which of the three it is, and whether it is compressed.
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order.
 
@@ -59,6 +61,8 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
 
 
 def _read_model(path: Path) -> object:
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError("it is a table, not a model; give the model first, then the data")
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as file:

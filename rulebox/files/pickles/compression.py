@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rulebox.files.pickles.objects import LEGACY_JOBLIB
+from rulebox.files.pickles.faults import LEGACY_JOBLIB, UNREADABLE
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 
@@ -52,7 +52,4 @@ def _expand(decompressor: Any, content: bytes) -> bytes:
             return expanded
     except (zlib.error, lzma.LZMAError, OSError, RuntimeError):
         pass
-    raise InputError(
-        "it is cut short, damaged, or not a pickle, a joblib file or a rule file "
-        "(it does not decompress); copy or save the model again"
-    )
+    raise InputError(UNREADABLE)

@@ -8,12 +8,11 @@ import numpy as np
 
 from rulebox.convert.parts import Record
 from rulebox.files.pickles.arrays import build_array, build_dtype, count_of
+from rulebox.files.pickles.faults import LEGACY_JOBLIB
 from rulebox.rules.errors import InputError
 
 _LONGEST_NAME = 200
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
-
-LEGACY_JOBLIB = "it was written by a joblib older than 0.10; save it again with a current joblib"
 
 
 def named(module: object, name: object) -> Record:
@@ -65,14 +64,8 @@ class Builder:
         match record.name, record.state:
             case "numpy.dtype", _:
                 return build_dtype(record)
-            case "numpy._core.multiarray._reconstruct", (
-                1,
-                shape,
-                np.dtype() as dtype,
-                order,
-                data,
-            ):
-                return build_array(data, dtype, shape, order is True, self._charge)
+            case "numpy._core.multiarray._reconstruct", (1, shape, np.dtype() as kind, order, data):
+                return build_array(data, kind, shape, order is True, self._charge)
             case "joblib.numpy_pickle.NumpyArrayWrapper", dict(wrapper):
                 return self._joblib_array(wrapper)
         return record

@@ -10,9 +10,13 @@ from io import BytesIO
 from typing import Any
 
 from rulebox.convert.parts import Record, plain
+from rulebox.files.pickles.faults import DAMAGED, UNREADABLE
 from rulebox.files.pickles.objects import Builder, named
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
+
+# Of every protocol since 2.
+_PICKLE_START = b"\x80"
 
 # The opcodes whose argument is the value itself.
 _LITERALS = frozenset(
@@ -33,23 +37,27 @@ _CONSTANTS: dict[str, Callable[[], object]] = {
 
 def read_pickle(content: bytes) -> object:
     """The object in an uncompressed pickle or joblib file, with a `Record` for each instance."""
+    stream = BytesIO(content)
     try:
-        return _File(content).read()
+        found = _File(stream, len(content)).read()
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError):
+        raise InputError(DAMAGED if content.startswith(_PICKLE_START) else UNREADABLE) from None
+    if stream.read(1) == _PICKLE_START:
         raise InputError(
-            "it is cut short, damaged, or not a pickle, a joblib file or a rule file "
-            f"({str(error)[:80]}); copy or save the model again"
-        ) from None
+            "it holds several pickles, one after another; save the model alone, or in a Pipeline "
+            "with any scaler or encoder that it needs"
+        )
+    return found
 
 
 class _File:
     """The limits that a pickle shares with those nested in it."""
 
-    def __init__(self, content: bytes) -> None:
-        self._stream = BytesIO(content)
-        self._builder = Builder(self._stream, len(content), self.read)
+    def __init__(self, stream: BytesIO, size: int) -> None:
+        self._stream = stream
+        self._builder = Builder(stream, size, self.read)
         self._opcodes = 0
         self._depth = 0
 

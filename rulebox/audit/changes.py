@@ -1,0 +1,224 @@
+"""The smallest change that gets a rejected row accepted."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.checks import Axes, Floats, by_row, holds, limits_of, objects, plain_values
+from rulebox.rules.columns import Columns
+from rulebox.rules.features import QUANTILE_LEVELS, Feature
+from rulebox.rules.interpreter import sum_pairwise
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Box, Categories, Condition, Frozen, Interval, Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+
+# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
+# sphere's reach. They can then be printed, and typed back in, exactly.
+_DIGITS = 4
+
+
+class Edit(Frozen, frozen=True, gc=False):
+    """One value of a row, and what to set it to. None stands for a missing value."""
+
+    feature: str
+    value: Value | None
+    to: Value | None
+
+
+class Change(Frozen, frozen=True, gc=False):
+    """Edits that put a rejected row inside ``rule``, after which the rules answer ``label``.
+
+    No rule can be reached at a smaller ``size``, in the measure that `Reasons.measure` states.
+    """
+
+    rule: int
+    label: Value
+    size: float
+    edits: tuple[Edit, ...]
+
+
+class _Repair(NamedTuple):
+    """The columns that put rows inside a rule. ``edited`` and ``costs`` are rows by features."""
+
+    names: list[str]
+    values: list[NDArray[Any]]
+    edited: NDArray[np.bool_]
+    costs: Floats
+
+
+def measure_text(rules: RuleSet) -> str:
+    spreads = [_sd(f) for f in rules.used_features if f.kind == "number"]
+    unit = "in standard deviations" if any(spreads) else "in its own units"
+    if any(spreads) and not all(spreads):
+        unit += " (in its own units if it never varied)"
+    return (
+        f"The size of a change adds up each number's move {unit}, "
+        "and 1 for each category changed or missing value filled in."
+    )
+
+
+def _sd(feature: Feature) -> float | None:
+    return feature.reference.sd if feature.reference else None
+
+
+class Changer:
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules = rules
+        self._features = {feature.name: feature for feature in rules.features}
+        self._units = {feature.name: _sd(feature) or 1.0 for feature in rules.features}
+        self._choices: dict[Categories, list[Value | None]] = {}
+
+    def smallest(self, rows: Columns) -> list[Change | None]:
+        """A change for each rejected row, or None where no rule names a way in."""
+        rules = self._rules
+        sizes, chosen = np.full(rows.rows, np.inf), np.full(rows.rows, -1)
+        for position, rule in enumerate(rules.rules):
+            size = self._repair(rule, rows).costs.sum(axis=1)
+            chosen[size < sizes] = position
+            np.fmin(sizes, size, out=sizes)
+        changed = {name: column.copy() for name, column in rows.arrays.items()}
+        edits: list[tuple[Edit, ...]] = [()] * rows.rows
+        for position, group in groups(chosen):
+            if position < 0:
+                continue
+            before = rows.take(group)
+            repair = self._repair(rules.rules[position], before)
+            for name, values in zip(repair.names, repair.values, strict=True):
+                changed[name][group] = values
+            for row, found in zip(group.tolist(), _edits(before, repair), strict=True):
+                edits[row] = found
+        # The rules have the last word: a change that they still reject is never offered.
+        labels = rules.predict(Columns(changed, rows.rows)).tolist()
+        ids = [rule.id for rule in rules.rules]
+        return [
+            None if label == rules.rejected_label else Change(ids[at], label, size, found)
+            for at, label, size, found in zip(
+                chosen.tolist(), labels, sizes.tolist(), edits, strict=True
+            )
+        ]
+
+    def _repair(self, rule: Rule, rows: Columns) -> _Repair:
+        if isinstance(rule.region, Box):
+            return self._into_box(rule.region, rows)
+        return self._into_sphere(rule.region, rows)
+
+    def _into_box(self, box: Box, rows: Columns) -> _Repair:
+        edited = np.empty((len(box.conditions), rows.rows), dtype=bool)
+        costs = np.empty(edited.shape)
+        values = []
+        for at, condition in enumerate(box.conditions):
+            column = rows[condition.feature]
+            edited[at] = ~holds(condition, column)
+            targets, cost = self._into_condition(condition, column)
+            values.append(np.where(edited[at], targets, column))
+            costs[at] = np.where(edited[at], cost, 0.0)
+        return _Repair([c.feature for c in box.conditions], values, edited.T, costs.T)
+
+    def _into_condition(self, condition: Condition, column: NDArray[Any]) -> tuple[Any, Any]:
+        """What each value would become if it failed the condition, and at what cost."""
+        feature = self._features[condition.feature]
+        if isinstance(condition, Interval):
+            usable = np.abs(column) <= MAX_VALUE
+            quantiles = feature.reference.quantiles if feature.reference else ()
+            typical = quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 0.0
+            targets = np.clip(np.where(usable, column, typical), *limits_of(condition))
+            moves = np.abs(targets - column) / self._units[feature.name]
+            return targets, np.where(usable, moves, 1.0)
+        if isinstance(condition, Categories):
+            if condition not in self._choices:
+                known = objects([*self._known[feature.name], None])
+                self._choices[condition] = known[holds(condition, known)][:1].tolist()
+            choice = self._choices[condition]
+            return objects(choice or [None]), 1.0 if choice else np.inf
+        return np.nan if feature.kind == "number" else None, 1.0
+
+    @cached_property
+    def _known(self) -> dict[str, dict[Value, object]]:
+        """Every category that the rules have heard of, with the commonest first."""
+        known: dict[str, dict[Value, object]] = {}
+        for feature in self._rules.features:
+            known[feature.name] = dict(feature.reference.counts if feature.reference else ())
+            if feature.category_type == "boolean":
+                known[feature.name] |= dict.fromkeys((False, True))
+        for rule in self._rules.rules:
+            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
+                if isinstance(condition, Categories):
+                    known[condition.feature] |= dict.fromkeys(condition.values)
+        return known
+
+    def _into_sphere(self, sphere: Sphere, rows: Columns) -> _Repair:
+        names, centre, weights = Axes.of(self._rules, sphere)
+        given = rows.select(names).numbers()
+        usable = np.abs(given) <= MAX_VALUE
+        start = np.where(usable, given, centre)
+        units = np.array([self._units[name] for name in names])
+        offsets = np.abs(start - centre) * weights
+        keep = _kept_euclidean if sphere.metric == "euclidean" else _kept_manhattan
+        kept = keep(offsets, 1 / (weights * units), sphere.threshold * (1 - 1e-9))
+        surface = centre + np.sign(start - centre) * kept / weights
+        inwards = _rounded_towards(surface, centre, sphere.radius / weights)
+        targets = np.where(kept < offsets, inwards, start)
+        # Floats may be too sparse for a tiny sphere, which then holds only its centre.
+        terms = np.abs((targets - centre) * weights).T
+        distance = sum_pairwise(np.square(terms) if sphere.metric == "euclidean" else terms)
+        targets[~(distance <= sphere.threshold)] = centre
+        costs = np.where(usable, np.abs(targets - start) / units, 1.0)
+        return _Repair(names, list(targets.T), targets != given, costs)
+
+
+def _kept_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:
+    """The offsets within the threshold that give up least, at a price for each unit given up.
+
+    At the optimum each is ``min(offset, level * price)`` for one level. The sum of their squares
+    is the least, over k, of the sum with all but k offsets capped, so the level is the greatest
+    that any k allows.
+    """
+    order = np.argsort(offsets / prices, axis=1)
+    squares = np.square(np.take_along_axis(offsets, order, axis=1))
+    capped = np.square(prices)[order][:, ::-1].cumsum(axis=1)[:, ::-1]
+    level = ((threshold - _sums_before(squares)) / capped).max(axis=1, keepdims=True)
+    return np.asarray(np.minimum(offsets, np.sqrt(level) * prices))
+
+
+def _kept_manhattan(offsets: Floats, prices: Floats, threshold: float) -> Floats:
+    """The same for a plain sum: the dearest offsets are kept until the threshold is spent."""
+    order = np.lexsort((offsets, np.broadcast_to(-prices, offsets.shape)))
+    left = threshold - _sums_before(np.take_along_axis(offsets, order, axis=1))
+    return np.clip(np.take_along_axis(left, np.argsort(order), axis=1), 0.0, offsets)
+
+
+def _sums_before(terms: Floats) -> Floats:
+    sums = np.zeros_like(terms)
+    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
+    return sums
+
+
+def _rounded_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
+    places = _DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
+    # Powers of ten above 1 are exact and those below are not, so only the first kind is used.
+    up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+    steps = values * up / down
+    below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
+    return np.where(values > centre, np.maximum(below, centre), np.minimum(above, centre) + 0.0)
+
+
+def _edits(before: Columns, repair: _Repair) -> list[tuple[Edit, ...]]:
+    """Each row's edits, with the largest first."""
+    row, column = np.nonzero(repair.edited)
+    order = np.lexsort((-repair.costs[row, column], row))
+    row, column = row[order], column[order]
+    old, new = np.empty(len(row), dtype=object), np.empty(len(row), dtype=object)
+    for at, cells in groups(column):
+        old[cells] = plain_values(before[repair.names[at]][row[cells]])
+        new[cells] = plain_values(repair.values[at][row[cells]])
+    return by_row(Edit, [objects(repair.names)[column], old, new], repair.edited)
+
+
+def groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each distinct key, with the positions that hold it."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(map(int, distinct), np.split(order, starts)[1:], strict=True)

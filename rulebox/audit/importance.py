@@ -1,0 +1,310 @@
+"""Which features matter to a rule set: by the shape of its rules, and by what they reject."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.converters import to_rules
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.features import QUANTILE_LEVELS, Reference
+from rulebox.rules.frames import columns_for
+from rulebox.rules.regions import Box, Condition, Frozen, Interval, Missing, Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.statistics import with_references
+from rulebox.rules.wording import counted
+
+if TYPE_CHECKING:
+    import pandas
+
+Measure: TypeAlias = Literal["width", "centres", "distance", "usage", "rejections"]
+References: TypeAlias = Mapping[str, Reference]
+
+# A condition that admits every reference row is taken to be this many standard deviations wide.
+_WIDEST = 6.0
+_MEANINGS = {
+    "width": "A feature counts for more the narrower the rules are on it, in standard deviations "
+    "of {reference}.",
+    "centres": "A feature counts for more the further apart the centres lie on it, in the "
+    "spheres' own scaling.",
+    "distance": "A feature counts for more the more it adds, on average, to the distance between "
+    "the centres and {reference}.",
+    "usage": "A feature counts for more the more training rows lie in rules that use it.",
+}
+
+
+class Score(Frozen, frozen=True):
+    """One feature in a `Ranking`.
+
+    ``share`` is its part of the total, from 0 to 1. ``value`` is the measure itself: the mean
+    width in standard deviations, the mean scaled term, the number of rules that use the feature,
+    or the number of rows rejected for it. It is None for a feature that the rules do not use.
+    """
+
+    feature: str
+    share: float
+    value: float | None
+
+
+class Ranking(Frozen, frozen=True):
+    """Every feature that the rule set uses, with the most important first.
+
+    Attributes
+    ----------
+    measure : {"width", "centres", "distance", "usage", "rejections"}
+    label : bool, int, float, str or None
+        The class that it is about, or None for all.
+    meaning : str
+        A sentence that says what is measured, and on which rows.
+    scores : tuple of Score
+    """
+
+    measure: Measure
+    label: Value | None
+    meaning: str
+    scores: tuple[Score, ...]
+
+
+class Importance(Frozen, frozen=True):
+    """The features ranked in several ways.
+
+    Attributes
+    ----------
+    overall : Ranking
+        From the rules' shape: interval widths for boxes, and the centres for spheres.
+    by_class : tuple of Ranking
+        The same for each label's own rules.
+    rejections : Ranking or None
+        By the rows rejected with each feature as the main reason: those of ``X`` or, without it,
+        of the training rows. None if no row was rejected.
+    rejections_by_class : tuple of Ranking
+        With ``y``, the same for each true class that has rejected rows.
+    """
+
+    overall: Ranking
+    by_class: tuple[Ranking, ...]
+    rejections: Ranking | None
+    rejections_by_class: tuple[Ranking, ...]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each feature of each ranking. ``label`` is None for all classes together."""
+        import pandas
+
+        rankings = (self.overall, *self.by_class, self.rejections, *self.rejections_by_class)
+        records = [
+            (ranking.measure, ranking.label, score.feature, score.share, score.value)
+            for ranking in filter(None, rankings)
+            for score in ranking.scores
+        ]
+        names = ["measure", "label", "feature", "share", "value"]
+        frame = pandas.DataFrame(records, columns=names, dtype=object)
+        return frame.astype({"share": float, "value": float})
+
+
+def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importance:
+    """Rank the features, overall and for each class.
+
+    Boxes are ranked by the widths of their intervals and spheres by their centres. Widths are set
+    against the statistics that a rulebox model keeps, or those of ``X`` for a model without any,
+    such as a tree. With neither, features are ranked by how much the rules use them.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features), optional
+        Rows whose rejections are counted by main reason.
+    y : array of shape (n_rows,), optional
+        Their true classes, to count the rejections of each class too.
+
+    Returns
+    -------
+    Importance
+    """
+    rules = to_rules(rules)
+    if X is None and y is not None:
+        raise InputError("y labels the rows of X, so pass X too")
+    columns = None if X is None else columns_for(rules, X)
+    overall, *by_class = _from_shape(rules, columns)
+    if columns is None:
+        return Importance(overall, tuple(by_class), _training_rejections(rules), ())
+    return Importance(overall, tuple(by_class), *_rejections(rules, columns, y))
+
+
+def stored_references(rules: RuleSet) -> References | None:
+    """The statistics of the features in use, if the rules have them all."""
+    found = {f.name: f.reference for f in rules.used_features if f.reference is not None}
+    described = all(r.quantiles or r.counts or r.missing_rate == 1 for r in found.values())
+    return found if described and len(found) == len(rules.used_features) else None
+
+
+def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
+    references = stored_references(rules)
+    source = rules.provenance.reference or "the reference rows"
+    if references is None and columns is not None and columns.rows:
+        described = with_references(rules.used_features, columns)
+        references = {f.name: f.reference or Reference() for f in described}
+        source = f"the {counted(columns.rows, 'row')} given"
+    shapes = {type(rule.region) for rule in rules.rules}
+    measure: Measure = "usage"
+    if shapes == {Box} and references is not None:
+        measure = "width"
+    elif shapes == {Sphere} and (len(rules.labels) > 1 or references is not None):
+        measure = "centres" if len(rules.labels) > 1 else "distance"
+        terms = sphere_terms(rules, references)
+    positions: dict[Value | None, list[int]] = {None: list(range(len(rules)))}
+    for position, rule in enumerate(rules.rules):
+        positions.setdefault(rule.label, []).append(position)
+    names = [feature.name for feature in rules.features]
+    rankings = []
+    for label, members in positions.items():
+        chosen = [rules.rules[at] for at in members]
+        if measure == "width":
+            strengths, values = _widths(chosen, references or {})
+        elif measure == "usage":
+            strengths, values = _usage(chosen, names)
+        else:
+            means = _supports(chosen) @ terms[members]
+            strengths = values = dict(zip(names, means.tolist(), strict=True))
+        meaning = _MEANINGS[measure].format(reference=source)
+        rankings.append(Ranking(measure, label, meaning, _scores(rules, strengths, values)))
+    return rankings
+
+
+def _scores(
+    rules: RuleSet, strengths: Mapping[str, float], values: Mapping[str, float]
+) -> tuple[Score, ...]:
+    total = sum(strengths.values()) or 1.0
+    scores = (
+        Score(f.name, strengths.get(f.name, 0.0) / total, values.get(f.name))
+        for f in rules.used_features
+    )
+    return tuple(sorted(scores, key=lambda score: -score.share))
+
+
+def _supports(rules: Sequence[Rule]) -> NDArray[np.float64]:
+    """Each rule's share of the training support; equal shares if none is recorded."""
+    rows = np.array([rule.rows for rule in rules], dtype=np.float64)
+    return rows / rows.sum() if rows.any() else np.full(len(rules), 1 / len(rules))
+
+
+def _widths(
+    rules: Sequence[Rule], references: References
+) -> tuple[dict[str, float], dict[str, float]]:
+    """A strength of 1 / (1 + mean width), times the support of the rules that test the feature."""
+    tested: dict[str, float] = defaultdict(float)
+    spans: dict[str, float] = defaultdict(float)
+    for rule, support in zip(rules, _supports(rules).tolist(), strict=True):
+        for condition in rule.region.conditions if isinstance(rule.region, Box) and support else ():
+            tested[condition.feature] += support
+            spans[condition.feature] += support * width(condition, references[condition.feature])
+    widths = {name: spans[name] / support for name, support in tested.items()}
+    return {name: tested[name] / (1 + mean) for name, mean in widths.items()}, widths
+
+
+def width(condition: Condition, reference: Reference) -> float:
+    """How many standard deviations of the reference rows a condition spans.
+
+    Categories have no width, so they take that of a normal distribution's middle part which holds
+    the same share of the rows.
+    """
+    if isinstance(condition, Interval):
+        if not (reference.sd and reference.quantiles):
+            return _WIDEST
+        least, most = reference.quantiles[0], reference.quantiles[-1]
+        low = least if condition.low is None else max(condition.low, least)
+        high = most if condition.high is None else min(condition.high, most)
+        return min(max(high - low, 0.0) / reference.sd, 1e100)
+    admitted = reference.missing_rate
+    if not isinstance(condition, Missing):
+        named = set(condition.values)
+        rows = sum(count for _, count in reference.counts)
+        hits = sum(n for value, n in reference.counts if (value in named) != condition.excluded)
+        admitted = admitted * condition.or_missing + (1 - admitted) * hits / (rows or 1)
+    normal = NormalDist()
+    return 2 * normal.inv_cdf(min((1 + admitted) / 2, normal.cdf(_WIDEST / 2)))
+
+
+def _usage(
+    rules: Sequence[Rule], names: Sequence[str]
+) -> tuple[dict[str, float], dict[str, float]]:
+    strengths: dict[str, float] = defaultdict(float)
+    counts: dict[str, float] = defaultdict(int)
+    for rule, support in zip(rules, _supports(rules).tolist(), strict=True):
+        if isinstance(rule.region, Box):
+            used = [condition.feature for condition in rule.region.conditions]
+        else:
+            used = [name for name, weight in zip(names, rule.region.weights, strict=True) if weight]
+        for name in used:
+            strengths[name] += support
+            counts[name] += 1
+    return strengths, counts
+
+
+def sphere_terms(rules: RuleSet, references: References | None) -> NDArray[np.float64]:
+    """Rules by features: how much a feature tells each sphere from the rest. Boxes get zeros.
+
+    Among several classes that is the squared, scaled offset of its centre from the mean centre.
+    One class has no others to stand apart from, so its reference rows take their place.
+    """
+    terms = np.zeros((len(rules), len(rules.features)))
+    spheres = {at: r.region for at, r in enumerate(rules.rules) if isinstance(r.region, Sphere)}
+    if not spheres:
+        return terms
+    centres = np.array([sphere.centre for sphere in spheres.values()])
+    weights = np.array([sphere.weights for sphere in spheres.values()])
+    if len(rules.labels) == 1 and references:
+        described = [references.get(feature.name, Reference()) for feature in rules.features]
+        blank = np.zeros(len(QUANTILE_LEVELS))
+        quantiles = np.array([reference.quantiles or blank for reference in described])
+        middle = np.trapezoid(quantiles, QUANTILE_LEVELS, axis=1)
+        spread = np.array([reference.sd or 0.0 for reference in described])
+    else:
+        counts = _supports([rules.rules[at] for at in spheres])[:, None] * (weights > 0)
+        middle = (counts * centres).sum(axis=0) / np.maximum(counts.sum(axis=0), 1e-300)
+        spread = np.zeros(len(rules.features))
+    terms[list(spheres)] = np.square(np.hypot(centres - middle, spread) * weights)
+    return terms
+
+
+def _training_rejections(rules: RuleSet) -> Ranking | None:
+    rates = {f.name: f.reference.rejection_rate or 0.0 for f in rules.used_features if f.reference}
+    if not any(rates.values()):
+        return None
+    counts = {name: round(rate * (rules.provenance.rows or 0)) for name, rate in rates.items()}
+    meaning = _rejections_meaning("the rejected training rows")
+    return Ranking("rejections", None, meaning, _scores(rules, rates, counts))
+
+
+def _rejections(
+    rules: RuleSet, columns: Columns, y: Any
+) -> tuple[Ranking | None, tuple[Ranking, ...]]:
+    truth = np.full(columns.rows, None) if y is None else np.asarray(y, dtype=object)
+    if truth.shape != (columns.rows,):
+        raise InputError(f"y must hold one label for each of the {columns.rows:,} rows of X")
+    rejected = ~rules.accepts(columns)
+    if not rejected.any():
+        return None, ()
+    blamed = evaluator(rules).decide(columns.take(rejected)).feature.tolist()
+    by_class: dict[Value, list[str]] = defaultdict(list)
+    for label, feature in zip(truth[rejected].tolist(), blamed, strict=True):
+        label = label.item() if isinstance(label, np.generic) else label
+        if isinstance(label, Value) and label == label:
+            by_class[label].append(feature)
+
+    def ranking(label: Value | None, features: list[str]) -> Ranking:
+        counts = {feature.name: 0 for feature in rules.used_features} | Counter(features)
+        meaning = _rejections_meaning(f"the {counted(len(features), 'rejected row')}")
+        return Ranking("rejections", label, meaning, _scores(rules, counts, counts))
+
+    labels = sorted(by_class, key=lambda label: (isinstance(label, str), label))
+    return ranking(None, blamed), tuple(ranking(label, by_class[label]) for label in labels)
+
+
+def _rejections_meaning(rows: str) -> str:
+    return f"The share of {rows} that had the feature as the main reason."

@@ -1,0 +1,218 @@
+"""Why the rules gave each row its answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rulebox.audit.changes import Change, Changer, groups, measure_text
+from rulebox.audit.checks import (
+    Check,
+    Floats,
+    Share,
+    box_findings,
+    by_row,
+    objects,
+    sphere_findings,
+)
+from rulebox.convert.converters import to_rules
+from rulebox.rules.columns import Columns
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.frames import columns_for
+from rulebox.rules.lowered_regions import LoweredSphere
+from rulebox.rules.regions import Box, Frozen, Value
+from rulebox.rules.ruleset import RuleSet
+
+if TYPE_CHECKING:
+    import pandas
+
+_CELLS_PER_BLOCK = 2**22
+
+
+class Candidate(Frozen, frozen=True, gc=False):
+    """One of several rules that accept a row.
+
+    ``distance`` is given where the nearest centre wins, and the label's ``votes`` where a vote
+    decides.
+    """
+
+    rule: int
+    label: Value
+    margin: float
+    distance: float | None
+    votes: int | None
+
+
+class RowReasons(Frozen, frozen=True, gc=False):
+    """Why one row got its answer.
+
+    Attributes
+    ----------
+    row : int
+        Its position in the data, from 0.
+    accepted : bool
+    label : bool, int, float or str
+    rule : int
+        The id of the deciding rule or, for a rejected row, of the one with the best margin.
+    margin : float
+        The rule set's margin.
+    failed : tuple of Check
+        Every condition of that rule which the row fails, with the main reason first. For a sphere,
+        the values that are missing or out of range.
+    met : tuple of Check
+        The other conditions of a box, with the tightest first.
+    distance : float or None
+        The distance from a sphere's centre, in the units of its radius.
+    shares : tuple of Share
+        Each feature's share of that distance, with the largest first.
+    change : Change or None
+        For a rejected row, the smallest change that gets it accepted, checked against the rules.
+    candidates : tuple of Candidate
+        The rules that accept the row, if there are several, with the winner first.
+    """
+
+    row: int
+    accepted: bool
+    label: Value
+    rule: int
+    margin: float
+    failed: tuple[Check, ...]
+    met: tuple[Check, ...]
+    distance: float | None
+    shares: tuple[Share, ...]
+    change: Change | None
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def main_feature(self) -> str | None:
+        """The feature of a rejected row's main reason, as in the SQL and Python exports."""
+        return None if self.accepted else (self.failed or self.shares)[0].feature
+
+
+@dataclass(frozen=True, repr=False)
+class Reasons:
+    """A `RowReasons` for each row, in order. It can be indexed and iterated.
+
+    Attributes
+    ----------
+    rows : tuple of RowReasons
+    measure : str
+        A sentence that says how the size of a change is measured.
+    """
+
+    rows: tuple[RowReasons, ...]
+    measure: str
+    _index: Any = field(default=None, compare=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, position: int) -> RowReasons:
+        return self.rows[position]
+
+    def __iter__(self) -> Iterator[RowReasons]:
+        return iter(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Reasons: rows={len(self)}, rejected={sum(not r.accepted for r in self.rows)}>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each row of the data, under its own index."""
+        import pandas
+
+        names = ["accepted", "label", "rule", "margin", "main_feature"]
+        records = [
+            (
+                *(getattr(row, name) for name in names),
+                {check.feature: check.problem for check in row.failed},
+                row.change and {edit.feature: edit.to for edit in row.change.edits},
+                row.change and row.change.size,
+            )
+            for row in self.rows
+        ]
+        columns = [*names, "failed", "change", "change_size"]
+        return pandas.DataFrame(records, columns=columns, index=self._index)
+
+
+def explain_rows(rules: RuleSet, X: Any) -> Reasons:
+    """Give the exact reasons for each row's answer, and a way in for each rejected row.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features)
+
+    Returns
+    -------
+    Reasons
+    """
+    rules = to_rules(rules)
+    columns = columns_for(rules, X)
+    changer = Changer(rules)
+    step = max(64, _CELLS_PER_BLOCK // (2 * len(rules) + len(rules.used_features)))
+    rows: list[RowReasons] = []
+    # Arithmetic runs on whole blocks, so it also meets the unusable values that it sets aside.
+    with np.errstate(all="ignore"):
+        for start in range(0, columns.rows, step):
+            rows += _explain(rules, changer, columns.take(slice(start, start + step)), start)
+    return Reasons(tuple(rows), measure_text(rules), columns.index)
+
+
+def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Iterator[RowReasons]:
+    program = evaluator(rules).program
+    margins = [region.margin for region in program.regions]
+    contest = program.votes if rules.overlap == "vote" else []
+    if rules.overlap == "nearest":
+        contest = [r.distance for r in program.regions if isinstance(r, LoweredSphere)]
+    results = evaluator(rules).run(rows, [program.rule, *margins, *contest], np.float64)
+    ids, by_rule = results[:, 0].astype(np.int64), results[:, 1 : 1 + len(rules)]
+    margin = by_rule.max(axis=1)
+    accepted = margin >= 0
+
+    by_id = {rule.id: rule for rule in rules.rules}
+    labels = np.full(rows.rows, rules.rejected_label, dtype=object)
+    findings = np.empty((4, rows.rows), dtype=object)
+    for rule_id, group in groups(ids):
+        region, members = by_id[rule_id].region, rows.take(group)
+        labels[group[accepted[group]]] = by_id[rule_id].label
+        if isinstance(region, Box):
+            found = box_findings(rules, region, members)
+        else:
+            found = sphere_findings(rules, region, members)
+        for whole, part in zip(findings, found, strict=True):
+            whole[group] = objects(part)
+
+    changes = np.full(rows.rows, None)
+    if not accepted.all():
+        changes[~accepted] = objects(changer.smallest(rows.take(~accepted)))
+    candidates = _candidates(rules, ids, by_rule, results[:, 1 + len(rules) :])
+    fields = [accepted, labels, ids, margin, *findings, changes]
+    positions = range(start, start + rows.rows)
+    return map(RowReasons, positions, *(each.tolist() for each in fields), candidates)
+
+
+def _candidates(
+    rules: RuleSet, winners: Any, margins: Floats, contest: Floats
+) -> Sequence[tuple[Candidate, ...]]:
+    """``contest`` holds each rule's distance or each label's votes, as the overlap requires."""
+    inside = margins >= 0
+    inside[inside.sum(axis=1) < 2] = False
+    row, at = np.nonzero(inside)
+    ids = np.array([rule.id for rule in rules.rules])[at]
+    margin = margins[row, at]
+    distance = votes = np.full(len(row), None)
+    rank = -margin
+    if rules.overlap == "nearest":
+        rank = contest[row, at]
+        squared = getattr(rules.rules[0].region, "metric", None) == "euclidean"
+        distance = np.sqrt(rank) if squared else rank
+    elif rules.overlap == "vote":
+        places = {label: place for place, label in enumerate(rules.labels)}
+        place = np.array([places[rule.label] for rule in rules.rules])[at]
+        votes = contest[row, place].astype(np.int64)
+        rank = -votes
+    order = np.lexsort((-margin, rank, ids != winners[row], row))
+    labels = objects(rule.label for rule in rules.rules)[at]
+    return by_row(Candidate, [f[order] for f in (ids, labels, margin, distance, votes)], inside)

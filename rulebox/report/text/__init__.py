@@ -1,0 +1,1 @@
+"""Rules, reasons and comparisons in plain words, as text or Markdown."""

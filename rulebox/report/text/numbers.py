@@ -1,0 +1,52 @@
+"""Numbers kept short enough to read. One that is shortened always carries a mark."""
+
+from collections.abc import Sequence
+
+from rulebox.rules.regions import Value
+from rulebox.rules.wording import number_text, value_text
+
+APPROXIMATE = "≈"
+_MOST_DIGITS = 7
+_SHORT_DIGITS = 4
+
+
+def short_number(number: float, digits: int = _SHORT_DIGITS) -> str:
+    """The exact number if it is short, such as ``2.45``, and otherwise ``≈2.45``."""
+    if float(f"{number:.{max(digits, _MOST_DIGITS)}g}") == number:
+        return number_text(number)
+    rounded = float(f"{number:.{digits}g}")
+    if 10**digits <= abs(number) < 1e15:
+        rounded = round(number)
+    return ("" if rounded == number else APPROXIMATE) + number_text(rounded)
+
+
+def told_apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with as many digits as it takes to see which is the greater."""
+    for digits in range(_SHORT_DIGITS, 17):
+        texts = short_number(first, digits), short_number(second, digits)
+        left, right = (float(text.lstrip(APPROXIMATE)) for text in texts)
+        if (left < right, left > right) == (first < second, first > second):
+            return texts
+    return number_text(first), number_text(second)
+
+
+def quoted(value: Value | None) -> str:
+    """A value exactly, with text in quotes so that it stands out from the sentence."""
+    if value is None:
+        return "missing"
+    return repr(value) if isinstance(value, str) else value_text(value)
+
+
+def percent(share: float, places: int = 0) -> str:
+    """A percentage that reads 0% or 100% only if it is."""
+    step = 10.0 ** -(places + 2)
+    if 0 < share < step:
+        return f"<{step:.{places}%}"
+    return f">{1 - step:.{places}%}" if 1 - step < share < 1 else f"{share:.{places}%}"
+
+
+def joined(parts: Sequence[str], most: int | None = None) -> str:
+    """``a, b and c``, or past ``most`` parts ``a, b and 5 more``."""
+    if most is not None and len(parts) > most + 1:
+        parts = [*parts[:most], f"{len(parts) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))

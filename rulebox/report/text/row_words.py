@@ -1,0 +1,147 @@
+"""One row's reasons in plain words. Nothing here is escaped for any format."""
+
+from typing import NamedTuple
+
+from rulebox.audit.changes import Change, Edit
+from rulebox.audit.checks import Check, Share
+from rulebox.audit.reasons import Candidate, RowReasons
+from rulebox.report.text.model_words import condition_text
+from rulebox.report.text.numbers import joined, percent, quoted, short_number, told_apart
+from rulebox.rules.regions import Interval, Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.wording import counted
+
+_MOST = 5
+
+
+class RowWords(NamedTuple):
+    """A ``verdict``, a line for each of its ``reasons``, and ``afterword`` sentences.
+
+    The afterword tells a rejected row's smallest change, or who else accepted a row and why they
+    lost.
+    """
+
+    verdict: str
+    reasons: list[str]
+    afterword: list[str]
+
+
+def describe_row(rules: RuleSet, row: RowReasons, *, everything: bool = False) -> RowWords:
+    """Every failed condition is always told. Long lists of anything else need ``everything``."""
+    rule = next(rule for rule in rules.rules if rule.id == row.rule)
+    most = None if everything else _MOST
+    if row.shares:
+        reasons = _cut([share_text(share) for share in row.shares], most, "feature")
+    elif row.failed:
+        reasons = [check_text(check, exact=everything) for check in row.failed]
+    else:
+        reasons = _cut([check_text(c, exact=everything) for c in row.met], most, "condition")
+    if not row.accepted:
+        afterword = [change_text(row.change, most)]
+    else:
+        afterword = _overlap(rules, row, most) if row.candidates else []
+    return RowWords(_verdict(rules, rule, row), reasons, afterword)
+
+
+def _cut(lines: list[str], most: int | None, noun: str) -> list[str]:
+    if most is None or len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"and {counted(len(lines) - most, f'more {noun}')}"]
+
+
+def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
+    named = f"rule {rule.id}"
+    if not row.accepted and len(rules.labels) > 1:
+        named += f" ({quoted(rule.label)})"
+    if not row.accepted and len(rules) > 1:
+        named = f"the nearest rule, {named.removeprefix('rule ')}"
+    opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}."
+    if not isinstance(rule.region, Sphere):
+        conditions = counted(len(rule.region.conditions), "condition")
+        if row.accepted:
+            return f"{opening} It meets every condition of {named}."
+        return f"{opening} It fails {len(row.failed):,} of {conditions} of {named}."
+    if row.distance is None:
+        return f"{opening} Its distance from {named} cannot be measured."
+    distance, radius = told_apart(row.distance, rule.region.radius)
+    side = "within" if row.accepted else "beyond"
+    named += "," if "," in named else ""
+    return f"{opening} It lies {distance} from the centre of {named} {side} the radius of {radius}."
+
+
+def check_text(check: Check, *, exact: bool = False) -> str:
+    """Such as ``width is 2.5, above 2 (allowed: 1 to 2)``."""
+    value, condition = quoted(check.value), check.condition
+    if isinstance(check.value, float) and isinstance(condition, Interval) and not exact:
+        value = short_number(check.value)
+    if check.problem == "out of range":
+        return f"{check.feature} is {value}, out of range (infinite or beyond 1e50)"
+    if condition is None:
+        return f"{check.feature} is missing"
+    crossed = ""
+    if isinstance(check.value, float) and check.bound is not None:
+        bound = quoted(check.bound)
+        if not exact:
+            value, bound = told_apart(check.value, check.bound)
+        crossed = f", {check.problem} {bound}" if check.problem else ""
+    return (
+        f"{check.feature} is {value}{crossed} (allowed: {condition_text(condition, exact=exact)})"
+    )
+
+
+def share_text(share: Share) -> str:
+    value, centre = told_apart(share.value, share.centre)
+    return f"{share.feature} is {value} (centre {centre}): {percent(share.share)} of the distance"
+
+
+def change_text(change: Change | None, most: int | None = None) -> str:
+    if change is None:
+        return "No change can be named: it needs a category that the rules do not list."
+    edits = joined([_edit_text(edit) for edit in change.edits], most)
+    return (
+        f"Smallest change (size {change.size:.3g}): {edits}. "
+        f"It is then inside rule {change.rule} and {quoted(change.label)}."
+    )
+
+
+def _edit_text(edit: Edit) -> str:
+    # Always exact: a shortened value might not be accepted.
+    if edit.to is None:
+        return f"clear {edit.feature}"
+    verb = "set"
+    if isinstance(edit.value, float) and isinstance(edit.to, float):
+        verb = "raise" if edit.to > edit.value else "lower"
+    return f"{verb} {edit.feature} to {quoted(edit.to)}"
+
+
+def _overlap(rules: RuleSet, row: RowReasons, most: int | None) -> list[str]:
+    best: dict[Value, Candidate] = {}
+    for candidate in row.candidates:
+        best.setdefault(candidate.label, candidate)
+    if len(best) == 1:
+        others = [str(candidate.rule) for candidate in row.candidates[1:]]
+        return [
+            f"It is also inside {'rule' if len(others) == 1 else 'rules'} {joined(others, most)}."
+        ]
+    winner, runner_up, *_ = best.values()
+    why, standings = _standings(rules, list(best.values()))
+    field = {"margin": "margin", "nearest": "distance", "vote": "votes"}[rules.overlap]
+    if getattr(winner, field) == getattr(runner_up, field):
+        why = "it comes first among those that tie"
+    return [
+        f"{len(best):,} classes accept it: {joined(standings, most)}. "
+        f"{quoted(winner.label)} wins because {why}."
+    ]
+
+
+def _standings(rules: RuleSet, best: list[Candidate]) -> tuple[str, list[str]]:
+    if rules.overlap == "vote":
+        why, scores = "it has the most votes", [counted(c.votes or 0, "vote") for c in best]
+    else:
+        nearest = rules.overlap == "nearest"
+        why = "its centre is nearest" if nearest else "its margin is the greatest"
+        numbers = [c.margin if c.distance is None else c.distance for c in best]
+        texts = [*told_apart(*numbers[:2]), *map(short_number, numbers[2:])]
+        scores = [f"{'distance' if nearest else 'margin'} {text}" for text in texts]
+    pairs = zip(best, scores, strict=True)
+    return why, [f"{quoted(c.label)} (rule {c.rule}, {score})" for c, score in pairs]

@@ -164,6 +164,15 @@ class Case(Node, frozen=True):
     otherwise: "Expression"
 
 
+class ByLargestTerm(Case, frozen=True):
+    """A `Case` with one constant for each term of ``distance``: that of the first largest.
+
+    It runs as any other `Case`. Knowing the distance, numpy can pick in one array operation.
+    """
+
+    distance: Distance
+
+
 class Step(Node, frozen=True):
     """A test or value that is used in several places, and is safe to compute for every row.
 

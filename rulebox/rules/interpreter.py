@@ -50,6 +50,8 @@ class Block:
             case ex.Between(feature, low, high):
                 column = self._column(feature)
                 return (column >= low) & (column <= high)
+            case ex.ByLargestTerm():
+                return self._by_largest_term(node)
             case ex.Case():
                 return self._case(node)
             case ex.Slack():
@@ -78,11 +80,8 @@ class Block:
                 column = self._column(feature)
                 listed = np.isin(column, self._layout.codes(feature, values))
                 return (listed != excluded) & ~np.isnan(column)
-            case ex.Distance(metric=metric):
-                term = np.square if metric == "euclidean" else np.abs
-                return self._sum(node, term)
-            case ex.Dot():
-                return self._sum(node, None)
+            case ex.Distance() | ex.Dot():
+                return self._reduce_terms(node, sum_pairwise)
             case ex.Score(distance, radius, squared):
                 length = np.sqrt(self._run(distance)) if squared else self._run(distance)
                 return 1.0 - length / radius if radius else 0.0 - length
@@ -154,16 +153,24 @@ class Block:
             return np.where(np.abs(gap) < slack.unscaled_below, gap, gap / slack.scale)
         return np.divide(gap, slack.scale, out=gap)
 
-    def _sum(self, node: ex.Distance | ex.Dot, term: np.ufunc | None) -> Array:
+    def _by_largest_term(self, case: ex.ByLargestTerm) -> Array:
+        largest = self._reduce_terms(case.distance, lambda terms: terms.argmax(axis=0))
+        terms, places = np.unique(largest.astype(np.intp), return_inverse=True)
+        outcomes = [*(value for _, value in case.branches), case.otherwise]
+        return np.array([self._run(outcomes[term]) for term in terms])[places]
+
+    def _reduce_terms(self, node: ex.Distance | ex.Dot, combine: Callable[[Array], Array]) -> Array:
         centre, weights = self._layout.coefficients(node)
-        total = np.empty(self.rows)
+        result = np.empty(self.rows)
         width = max(16, _TERMS_AT_ONCE // len(weights))
         for start in range(0, self.rows, width):
             rows = slice(start, start + width)
             terms = self._columns(node.features, rows) - centre
             terms *= weights
-            total[rows] = sum_pairwise(terms if term is None else term(terms, out=terms))
-        return total
+            if isinstance(node, ex.Distance):
+                (np.square if node.metric == "euclidean" else np.abs)(terms, out=terms)
+            result[rows] = combine(terms)
+        return result
 
 
 def sum_pairwise(terms: Array) -> Array:

@@ -226,5 +226,6 @@ class LoweredSphere:
     def reason(self, worst_term: ex.Expression) -> ex.Expression:
         reasons = self.guard.far_reasons
         largest = [ex.Equal(term, worst_term) for term in self.terms]
-        far = first_of(list(zip(largest, reasons, strict=True))[:-1], reasons[-1])
+        branches = tuple(zip(largest, reasons, strict=True))[:-1]
+        far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
         return first_of([(self.guard.in_range, far)], self.guard.reason)

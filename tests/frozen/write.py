@@ -1,0 +1,80 @@
+"""Write a folder of model files for a new format version: python -m tests.frozen.write FOLDER
+
+A released version's folder is never written again: its files stand for those on users' disks.
+"""
+
+import json
+import pickle
+import random
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import rulebox
+from tests.generated import as_columns, hard_rows
+
+NUMBERS = ["width", "weight"]
+
+
+def training_table():
+    rng = np.random.default_rng(0)
+    y = np.repeat(["bolt", "nut", "screw"], 40)
+    centres = np.repeat([[10.0, 300.0], [12.0, 340.0], [18.0, 310.0]], 40, axis=0)
+    X = pd.DataFrame(rng.normal(centres, [1.0, 20.0]).round(2), columns=NUMBERS)
+    X["colour"] = np.where(rng.random(len(y)) < 0.5, "red", np.where(y == "nut", "007", "größe"))
+    return X.mask(rng.random(X.shape) < [0, 0.1, 0.1]), y
+
+
+def fitted_models():
+    X, y = training_table()
+    complete = X[NUMBERS].fillna(320.0)
+    prepared = make_column_transformer(
+        (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), NUMBERS),
+        (OneHotEncoder(handle_unknown="ignore"), ["colour"]),
+    )
+    search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_leaf_nodes": [8]}, cv=2)
+    return {
+        "BoxDetector": rulebox.BoxDetector().fit(X),
+        "BoxClassifier": rulebox.BoxClassifier().fit(X, y),
+        "DensityBoxDetector": rulebox.DensityBoxDetector(random_state=0).fit(complete),
+        "SphereDetector": rulebox.SphereDetector(random_state=0).fit(complete),
+        "SphereClassifier": rulebox.SphereClassifier(random_state=0).fit(complete, y),
+        "GalaxyClassifier": rulebox.GalaxyClassifier().fit(complete, y),
+        "tree": make_pipeline(prepared, search).fit(X, y),
+    }
+
+
+def answers(model, rules):
+    """The estimator's predictions on rows by the rules' edges, and the rules' own."""
+    rows = hard_rows(rules)
+    rows = as_columns(random.Random(0).sample(rows, min(len(rows), 60)))
+    found = {"labels": rules.predict(rows).tolist(), "margins": rules.margin(rows).tolist()}
+    if hasattr(model, "rules_"):
+        found["predictions"] = model.predict(pd.DataFrame(rows)).tolist()
+    return {"rows": rows, **found}
+
+
+def write(folder):
+    folder.mkdir()
+    for name, model in fitted_models().items():
+        rules = rulebox.to_rules(model)
+        rulebox.save_rules(rules, folder / f"{name}.json")
+        (folder / f"{name}.answers").write_text(json.dumps(answers(model, rules)) + "\n")
+        if name == "tree":
+            joblib.dump(model, folder / "tree.joblib", compress=3)
+            (folder / "tree.rules.pkl").write_bytes(pickle.dumps(rules))
+        else:
+            (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

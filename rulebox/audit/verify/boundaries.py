@@ -1,0 +1,169 @@
+"""Pairs of points on either side of a bound, a sphere's surface or a border between labels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.verify.space import Points, Space, intervals
+from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.regions import Sphere
+
+_TRIES_TO_FLIP = 8
+_RAYS_PER_SPHERE = 12
+_MOST_BORDERS = 200
+_HALVINGS = 100
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """``beside`` holds further points for each pair: near it, but not the last on their side."""
+
+    inner: Points
+    outer: Points
+    beside: tuple[Points, ...]
+    origins: list[str]
+
+
+def bound_count(space: Space) -> int:
+    return len(_bounds(space))
+
+
+def _bounds(space: Space) -> list[tuple[int, str, float, float]]:
+    return [
+        (position, interval.feature, bound, outwards)
+        for position, rule in enumerate(space.rules.rules)
+        for interval in intervals(rule.region)
+        for bound, outwards in ((interval.low, -np.inf), (interval.high, np.inf))
+        if bound is not None
+    ]
+
+
+def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Each bound, at a place in its box where no other rule hides it, if one can be found."""
+    bounds, rules = _bounds(space), space.rules.rules
+    if not (bounds := [bounds[at] for at in drawn(space, len(bounds), most)]):
+        return
+    positions, names, values, outwards = (np.array(part) for part in zip(*bounds, strict=True))
+    axes = np.array([space.axis[name] for _, name, _, _ in bounds])
+
+    def moved(points: Points, which: NDArray[np.intp], towards: Any) -> Points:
+        points = points.copy()
+        points[np.arange(len(which)), axes[which]] = np.nextafter(values[which], towards)
+        return points
+
+    everyone = pending = np.arange(len(bounds))
+    best, strength = np.empty((len(bounds), len(space.names))), np.full(len(bounds), -1)
+    # A filter sees only acceptance, so a change of label is second best.
+    enough = 1 if space.rules.provenance.task == "closed-set" else 2
+    for _ in range(_TRIES_TO_FLIP):
+        boxes = groupby(positions[pending])
+        homes = np.concatenate([space.scattered(rules[at].region, len([*n])) for at, n in boxes])
+        inner = moved(homes, pending, values[pending])
+        outer = moved(homes, pending, outwards[pending])
+        found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
+        better = found > strength[pending]
+        best[pending[better]], strength[pending[better]] = inner[better], found[better]
+        if not len(pending := pending[strength[pending] < enough]):
+            break
+    origins = [
+        f"rule {rules[at].id}, {name} at its {'upper' if side > 0 else 'lower'} bound"
+        for at, name, side in zip(positions, names, outwards, strict=True)
+    ]
+    yield Boundaries(
+        best, moved(best, everyone, outwards), (moved(best, everyone, -outwards),), origins
+    )
+
+
+def sphere_surfaces(space: Space, most: int) -> Iterator[Boundaries]:
+    rules = space.rules.rules
+    spheres = [(at, r.region) for at, r in enumerate(rules) if isinstance(r.region, Sphere)]
+    for position, sphere in (spheres[at] for at in drawn(space, len(spheres), most)):
+        yield _surface(space, position, sphere, min(_RAYS_PER_SPHERE, max(1, most // len(spheres))))
+
+
+def _surface(space: Space, position: int, sphere: Sphere, rays: int) -> Boundaries:
+    run, test = evaluator(space.rules).run, evaluator(space.rules).program.regions[position].inside
+
+    def is_inside(points: Points) -> NDArray[Any]:
+        return run(space.columns(points), [test], bool)[:, 0]
+
+    centre, reach, axes = space.middle(sphere), space.reach(sphere), space.axes(sphere)
+    # The axis along which floats lie closest together, for the sphere's size.
+    fine = axes[np.argmin(np.abs(centre[axes]) / reach[axes])]
+    directions = space.rng.normal(size=(4 * rays, len(centre))) * (reach > 0)
+    directions[:, fine] *= len(axes) == 1
+    directions /= np.linalg.norm(directions, 2 if sphere.metric == "euclidean" else 1, 1)[:, None]
+    hidden = space.rules.accepts(space.columns(centre + 1.001 * directions * reach))
+    steps = directions[np.argsort(hidden, kind="stable")[:rays]] * reach
+    inner, outer = bisected(is_inside, np.tile(centre, (rays, 1)), centre + 2 * steps)
+    if len(axes) > 1:
+        # Along a tangent the distance grows by less than an ulp at a time, so it lands on the
+        # threshold itself and on the float after it.
+        outer = inner.copy()
+        outer[:, fine] += 2 * reach[fine]
+        inner, outer = bisected(is_inside, inner, outer)
+    beside = (centre + (1 - 1e-6) * steps, centre + (1 + 1e-6) * steps)
+    return Boundaries(
+        inner, outer, beside, [f"rule {space.rules.rules[position].id}, surface"] * rays
+    )
+
+
+def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
+    """Where overlapping rules hand over from one label to another: a tie, or a plane's vote."""
+    rules = space.rules
+    if len(rules.labels) == 1 or labels_are_disjoint(rules):
+        return
+    pairs = [
+        (rules.rules[first], rules.rules[second])
+        for first, second in space.rng.integers(len(rules), size=(4 * min(most, _MOST_BORDERS), 2))
+        if rules.rules[first].label != rules.rules[second].label
+    ]
+    if not pairs:
+        return
+    ends = []
+    for first, second in pairs:
+        start, end = (space.scattered(rule.region, 1)[0] for rule in (first, second))
+        for name in space.pools:
+            end[space.axis[name]] = start[space.axis[name]]
+        # Two boxes that overlap each win at the other's edge.
+        start = space.clipped(space.clipped(start, second.region), first.region)
+        ends.append((start, space.clipped(space.clipped(end, first.region), second.region)))
+    starts, stops = np.array(ends).transpose(1, 0, 2)
+    joined = rules.accepts(space.columns((starts + stops) / 2)) & flips(space, starts, stops)
+    if not len(chosen := np.flatnonzero(joined)[: min(most, _MOST_BORDERS)]):
+        return
+    starts, stops = starts[chosen], stops[chosen]
+    labels = rules.predict(space.columns(starts))
+    inner, outer = bisected(lambda at: rules.predict(space.columns(at)) == labels, starts, stops)
+    step = 1e-6 * (stops - starts)
+    origins = [f"between rules {pairs[at][0].id} and {pairs[at][1].id}" for at in chosen]
+    yield Boundaries(inner, outer, (inner - step, outer + step), origins)
+
+
+def flips(space: Space, inner: Points, outer: Points) -> NDArray[np.bool_]:
+    first, second = (space.rules.predict(space.columns(points)) for points in (inner, outer))
+    return np.asarray(first != second)
+
+
+def bisected(
+    holds: Callable[[Points], NDArray[Any]], inner: Points, outer: Points
+) -> tuple[Points, Points]:
+    """Move points that pass a test, and points that fail it, together until they adjoin."""
+    previous = None
+    for _ in range(_HALVINGS):
+        middle = (inner + outer) / 2
+        if previous is not None and np.array_equal(middle, previous, equal_nan=True):
+            break
+        passes, previous = holds(middle)[:, None], middle
+        inner, outer = np.where(passes, middle, inner), np.where(passes, outer, middle)
+    return inner, outer
+
+
+def drawn(space: Space, count: int, most: int) -> list[int]:
+    """All positions below ``count``, or a seeded ``most`` of them, in order."""
+    return sorted(space.rng.choice(count, min(count, most), replace=False).tolist())

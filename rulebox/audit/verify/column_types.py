@@ -1,0 +1,48 @@
+"""Column types that change answers, or that the exported SQL cannot run on."""
+
+import re
+
+from rulebox.rules.features import Feature
+
+_TEXT = re.compile(r"char|text|clob|string|enum")
+_NUMBER = re.compile(r"u?(tiny|small|medium|big|huge)?int(?!erval)|real|float|double|dec|numeric")
+_DECIMAL = re.compile(r"(?:decimal|numeric)(?:\((\d+))?")
+_FLOAT32 = {"duckdb": "float", "postgres": "real", "mysql": "float"}
+_EXACT_DIGITS = 15
+_STRICT = ("duckdb", "postgres")
+
+
+def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:
+    declared = declared.lower()
+    if dialect not in _STRICT or feature.category_type == "text":
+        return None
+    if _TEXT.search(declared) or re.match("date|time|interval|uuid|json", declared):
+        wanted = "booleans" if feature.category_type == "boolean" else "numbers"
+        return f"the rules need {wanted}; cast it in a view, and export for that view"
+    return None
+
+
+def type_warning(dialect: str, feature: Feature, declared: str) -> str | None:
+    declared = declared.lower()
+    if feature.category_type == "text":
+        if _NUMBER.match(declared):
+            return "The rules compare text, and a number loses its spelling: 007 is stored as 7."
+        if dialect != "sqlite" and re.match(r"(char|character|bpchar)($|\()", declared):
+            return "That type drops the spaces at the end of a category, and the rules do not."
+        return None
+    if _TEXT.search(declared):
+        return (
+            "The engine converts text to numbers in its own way, and a word such as NA or true "
+            "does not count as missing or as a boolean. Store numbers and NULL."
+        )
+    if dialect in _FLOAT32 and declared.startswith(_FLOAT32[dialect]):
+        return (
+            "A 32-bit float holds 5.1 as 5.0999999, which is below a bound of 5.1, so a row on a "
+            "bound can get another answer than it does in a file. Store doubles."
+        )
+    decimal = _DECIMAL.match(declared)
+    if decimal and dialect != "sqlite" and int(decimal[1] or 99) > _EXACT_DIGITS:
+        return (
+            "A value of more than 15 digits is not a double, and can fall either side of a bound."
+        )
+    return None

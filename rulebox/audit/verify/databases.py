@@ -1,0 +1,145 @@
+"""Which databases to run in, and what to run in each."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from rulebox.audit.verify.engines.connect import LOCAL_ENGINES, SERVERS, connect
+from rulebox.audit.verify.engines.engine import Engine, EngineError
+from rulebox.audit.verify.sql_check import check_on_trial, check_statement
+from rulebox.audit.verify.statements import Deployed, Statement, exported
+from rulebox.audit.verify.stored_table import StoredTable
+from rulebox.audit.verify.trial import Findings, Trial
+from rulebox.export.dialects import DIALECTS
+from rulebox.export.sql import FORMS
+from rulebox.export.sql_names import column_names
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.ruleset import RuleSet
+
+_EMBEDDED = ("sqlite", "duckdb")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """The options of `verify_exports` that say where SQL runs."""
+
+    engines: Sequence[str] | None = None
+    db: str | os.PathLike[str] | None = None
+    table: str | None = None
+    columns: Mapping[str, str] | None = None
+    where: str | None = None
+    deployed: Deployed | None = None
+
+    def __repr__(self) -> str:
+        return "Targets(...)"  # A traceback can show locals, and `db` can hold a password.
+
+    def __post_init__(self) -> None:
+        if self.table is not None and self.db is None:
+            raise InputError("--table is read from a database; name that with --db (db= in Python)")
+        if self.where is not None and self.table is None and self.deployed is None:
+            raise InputError("--where restricts a table; name that with --db and --table")
+        for name in self.engines or ():
+            if name in SERVERS:
+                raise InputError(f"{name} runs on your own server; give its URL with --db")
+            if name not in LOCAL_ENGINES:
+                raise InputError(
+                    f"there is no engine {name!r}; choose from {listed(LOCAL_ENGINES)}"
+                )
+
+    @property
+    def chosen(self) -> bool:
+        return self.engines is not None or self.db is not None or self.deployed is not None
+
+    @contextmanager
+    def opened(self) -> Iterator[list[Engine]]:
+        """The user's database, if there is one, comes first."""
+        with ExitStack() as stack:
+            openers: list[Callable[[], Engine]] = [LOCAL_ENGINES[name] for name in self._local()]
+            if (db := self.db) is not None:
+                openers.insert(0, lambda: connect(db))
+            engines = [stack.enter_context(closing(opener())) for opener in openers]
+            written_for = self.deployed.dialect if self.deployed else None
+            for engine in engines:
+                if written_for not in (None, engine.dialect):
+                    raise InputError(
+                        f"the SQL is written for {DIALECTS[written_for or ''].title}, and "
+                        f"{engine.title} would misread it; check it where it is deployed"
+                    )
+            yield engines
+
+    def _local(self) -> Sequence[str]:
+        if self.engines is not None or self.db is not None:
+            return list(dict.fromkeys(self.engines or ()))
+        if self.deployed is None:
+            return _EMBEDDED
+        if (dialect := self.deployed.dialect) is None:
+            raise InputError(
+                "the SQL has no header that names its dialect; say where to run it with --engine "
+                "or --db"
+            )
+        if dialect not in LOCAL_ENGINES:
+            raise InputError(
+                f"the SQL is written for {DIALECTS[dialect].title}; give that server with --db URL"
+            )
+        return [dialect]
+
+
+def check_engine(
+    engine: Engine, targets: Targets, filtered: Trial, scored: Trial, findings: Findings
+) -> None:
+    """Run filters on one set of rows, and the costlier queries on another."""
+    rules, deployed = scored.rules, targets.deployed
+    if deployed:
+        subject = f"deployed {deployed.statement.form}"
+        statements = {subject: deployed.on_trial_rows(targets.where)}
+    elif not (statements := _exports(engine, rules, targets, findings)):
+        return
+    names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
+    try:
+        for is_filter, trial in ((True, filtered), (False, scored)):
+            chosen = {k: v for k, v in statements.items() if v.is_filter == is_filter}
+            check_on_trial(engine, chosen, trial, names, findings)
+    except EngineError as error:
+        if not deployed:
+            raise
+        raise InputError(
+            f"the SQL does not run on the model's columns. {error}. If it was exported with "
+            "--column or --where, give the same options here"
+        ) from None
+
+
+def _exports(
+    engine: Engine, rules: RuleSet, targets: Targets, findings: Findings
+) -> dict[str, Statement]:
+    statements, refused = {}, dict[str, list[str]]()
+    for form in FORMS:
+        try:
+            statements[form] = exported(rules, engine.dialect, form, targets.columns)
+        except InputError as error:
+            if targets.chosen and form == "where":
+                raise
+            refused.setdefault(str(error), []).append(form)
+    for reason, forms in refused.items():
+        findings.notes.append(f"{engine.title} was not checked for {', '.join(forms)}: {reason}.")
+    return statements
+
+
+def check_table(
+    engine: Engine, rules: RuleSet, name: str, targets: Targets, findings: Findings
+) -> None:
+    names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
+    table = StoredTable(engine, rules, name, names, targets.where)
+    findings.warnings += table.warnings
+    if not table.count:
+        findings.warnings.append(f"The table {name} gave no rows to check.")
+    if targets.deployed:
+        statements = {f"deployed {targets.deployed.statement.form}": targets.deployed.statement}
+    else:
+        statements = {
+            form: exported(rules, engine.dialect, form, targets.columns, name, targets.where)
+            for form in ("where", "outliers", "select")
+        }
+    for subject, statement in statements.items():
+        tally = findings.tally(engine.title, f"{subject} on {name}")
+        check_statement(engine, statement, table, tally)

@@ -1,0 +1,1 @@
+"""The databases that verification can run SQL in."""

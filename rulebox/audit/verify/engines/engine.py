@@ -1,0 +1,102 @@
+"""What verification needs of a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from typing import Any, ClassVar
+
+from rulebox.audit.verify.trial import Trial
+from rulebox.export.dialects import DIALECTS
+from rulebox.export.sql_names import qualified, quoted
+from rulebox.rules.errors import InputError
+from rulebox.rules.features import Feature
+
+TRIAL_TABLE = "rulebox_trial"
+ROW_COLUMN = "rulebox_row"
+
+_CELLS_PER_BATCH = 2**18
+_LONGEST_MESSAGE = 300
+
+Batch = Sequence[Sequence[Any]]
+
+
+class Engine(ABC):
+    dialect: ClassVar[str]
+    # Column types for numbers, and for each type of category.
+    types: ClassVar[Mapping[str, str]]
+    # How to read a number as the double that the engine compares, and how to read text.
+    as_double: ClassVar[str] = "CAST({0} AS DOUBLE)"
+    as_text: ClassVar[str] = "CAST({0} AS TEXT)"
+    # A server is never written to: its trial rows travel inside each query, a part at a time.
+    is_server: ClassVar[bool] = False
+
+    title: str
+    failure: type[Exception]
+
+    @abstractmethod
+    def holding(self, trial: Trial, names: Mapping[str, str]) -> AbstractContextManager[str]:
+        """Offer the rows as `TRIAL_TABLE`, numbered in `ROW_COLUMN`. Gives a prefix for queries."""
+
+    @abstractmethod
+    def _cursor(self, sql: str) -> AbstractContextManager[Any]:
+        """A cursor on the rows of one statement."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def column_types(self, table: Sequence[str]) -> dict[str, str]:
+        """The declared type of each column of a table."""
+        return {row[0]: row[1] for row in self.rows(f"DESCRIBE {self.table(table)}")}
+
+    def batches(self, sql: str) -> Iterator[Batch]:
+        with self.reporting(), self._cursor(sql) as cursor:
+            size = max(1, _CELLS_PER_BATCH // max(8, len(cursor.description or ())))
+            while batch := cursor.fetchmany(size):
+                yield batch
+
+    def rows(self, sql: str) -> Batch:
+        return [row for batch in self.batches(sql) for row in batch]
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except self.failure as error:
+            raise EngineError(f"{self.title} says: {first_line(error)}") from None
+
+    def column(self, name: str) -> str:
+        return quoted(name, DIALECTS[self.dialect])
+
+    def table(self, parts: Sequence[str]) -> str:
+        return qualified(parts, DIALECTS[self.dialect])
+
+    def type_of(self, feature: Feature) -> str:
+        return self.types[feature.category_type or "float"]
+
+    def definitions(self, trial: Trial, names: Mapping[str, str]) -> list[str]:
+        own = [f"{self.column(names[f.name])} {self.type_of(f)}" for f in trial.rules.used_features]
+        return [f"{ROW_COLUMN} {self.types['integer']}", *own]
+
+
+class EngineError(InputError):
+    """A database refused a statement."""
+
+
+def first_line(error: Exception) -> str:
+    """An engine goes on to quote the statement, which can be megabytes long."""
+    return str(error.args[-1] if error.args else error).strip().split("\n")[0][:_LONGEST_MESSAGE]
+
+
+def numbered(trial: Trial) -> Iterator[tuple[Any, ...]]:
+    return zip(range(len(trial)), *map(trial.cells, trial.rules.used_features), strict=True)
+
+
+def driver(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"this needs {module.partition('.')[0]}; install rulebox with its extra, as in "
+            f"pip install '.[{extra}]'"
+        ) from None

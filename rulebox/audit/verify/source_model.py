@@ -1,0 +1,121 @@
+"""Compare the rules with the model that they came from: live, or through its saved answers."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.verify.hard_rows import HardRows
+from rulebox.audit.verify.space import HUGE, Space
+from rulebox.audit.verify.trial import Findings, Tally, Trial
+from rulebox.convert.pipelines import steps_of
+from rulebox.rules.columns import is_missing
+from rulebox.rules.features import QUANTILE_LEVELS, Feature
+from rulebox.rules.wording import counted, value_text
+
+SOURCE = "Source model"
+
+
+def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
+    trial = hard.trial
+    if len(steps_of(model)) > 1 and space.rules.provenance.task != "closed-set":
+        trial = trial.take(~hard.delicate)
+        findings.notes.append(
+            "Behind a scaler, surfaces and ties agree with the source model only within rounding, "
+            "so it was compared a millionth of the way to either side of them."
+        )
+    tally, refused = findings.tally(SOURCE, "predict"), 0
+    for oddities, rows in _by_oddities(space, trial).items():
+        group = trial.take(np.array(rows))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                answers = model.predict(_model_input(model, group))
+        except (ValueError, TypeError):
+            if not oddities:
+                raise
+            refused += len(group)
+        else:
+            compare_answers(tally, group, np.asarray(answers).tolist())
+    if refused:
+        findings.notes.append(
+            f"The source model refuses {counted(refused, 'hard row')} with a missing value, a huge "
+            "number or an unseen category, so it has no answer to compare there."
+        )
+
+
+def compare_answers(tally: Tally, trial: Trial, answers: Sequence[Any]) -> None:
+    """A detector answers +1 or -1 where its rules give a label."""
+    rules = trial.rules
+    distinct = {answer: _spellings(answer) for answer in set(answers)}
+    if rules.provenance.task == "one-class" and all(s & {1, -1} for s in distinct.values()):
+        tally.add(trial, {"accepted": [1 in distinct[answer] for answer in answers]})
+        return
+    labels = [*rules.labels, rules.rejected_label]
+    meant = {
+        answer: answer if answer in labels else next((x for x in labels if x in spellings), answer)
+        for answer, spellings in distinct.items()
+    }
+    tally.add(trial, {"label": [meant[answer] for answer in answers]})
+
+
+def _spellings(answer: Any) -> set[object]:
+    """A column of answers that mixes numbers with a word such as "unknown" is read as text."""
+    try:
+        return {answer, value_text(answer), float(answer)}
+    except (TypeError, ValueError):
+        return {answer}
+
+
+def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[int]]:
+    """scikit-learn refuses a whole batch for one value, so rows go with others that share it."""
+    oddities: list[list[object]] = [[] for _ in range(len(trial))]
+    for name in space.names:
+        column = trial.columns[name]
+        if name in space.unseen:
+            odd = is_missing(column) | np.array([v in space.unseen[name] for v in column], bool)
+        else:
+            odd = ~(np.abs(column) <= HUGE)
+        for at in np.flatnonzero(odd):
+            oddities[at].append((name, str(column[at])))
+    groups = defaultdict(list)
+    for at, found in enumerate(oddities):
+        groups[tuple(found)].append(at)
+    return groups
+
+
+def _model_input(model: Any, trial: Trial) -> Any:
+    """Every column that the model was fitted on, in the kind of table that it was fitted on."""
+    arrays = {feature.name: _column(trial, feature) for feature in trial.rules.features}
+    if not hasattr(model, "feature_names_in_"):
+        return np.column_stack(list(arrays.values()))
+    if type(model).__module__ == "rulebox":
+        return arrays
+    import narwhals as nw
+
+    if find_spec("pandas"):
+        return nw.from_dict(arrays, backend="pandas").to_native()
+    return nw.from_dict({k: v.tolist() for k, v in arrays.items()}, backend="polars").to_native()
+
+
+def _column(trial: Trial, feature: Feature) -> NDArray[Any]:
+    if feature.name in trial.columns.arrays:
+        column = trial.columns[feature.name]
+    else:
+        kind = float if feature.kind == "number" else object
+        column = np.full(len(trial), _typical(feature), dtype=kind)
+    if feature.category_type in ("integer", "float"):
+        return column.astype(float)
+    return np.where(is_missing(column), np.nan, column)
+
+
+def _typical(feature: Feature) -> object:
+    """A value for a column that no rule reads."""
+    if feature.reference and feature.reference.quantiles:
+        return feature.reference.quantiles[QUANTILE_LEVELS.index(0.5)]
+    if feature.reference and feature.reference.counts:
+        return feature.reference.counts[0][0]
+    return {"text": "unseen", "boolean": False}.get(feature.category_type or "", 0.0)

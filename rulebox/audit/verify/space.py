@@ -1,0 +1,160 @@
+"""Rows as points: one float for each used feature, with a category held as its place in a pool."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules.columns import Columns
+from rulebox.rules.features import Feature
+from rulebox.rules.limits import MAX_VALUE, MAX_WHOLE_CATEGORY
+from rulebox.rules.regions import Box, Categories, Interval, Region, Sphere, Value
+from rulebox.rules.ruleset import RuleSet
+
+Points = NDArray[np.float64]
+
+# Beyond this a number stands for "any", and a model that computes in float32 may refuse it.
+HUGE = 1e30
+
+
+class Space:
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        self.rng = np.random.default_rng(0)
+        self.names = [feature.name for feature in rules.used_features]
+        self.axis = {name: at for at, name in enumerate(self.names)}
+        self._used = np.array([feature.name in self.axis for feature in rules.features])
+        named: dict[str, dict[Value, None]] = defaultdict(dict)
+        for rule in rules.rules:
+            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
+                if isinstance(condition, Categories):
+                    named[condition.feature].update(dict.fromkeys(condition.values))
+        self.pools: dict[str, list[Value]] = {}
+        self.unseen: dict[str, list[Value]] = {}
+        for feature in rules.used_features:
+            if feature.kind == "category":
+                known = list(dict.fromkeys([*named[feature.name], *_counted(feature)]))
+                self.unseen[feature.name] = _unseen(feature, known)
+                self.pools[feature.name] = known + self.unseen[feature.name]
+        self._low, self._high = self._span()
+
+    def columns(self, points: Points) -> Columns:
+        if not self.pools:
+            return Columns.from_matrix(points, self.names)
+        arrays: dict[str, NDArray[Any]] = dict(zip(self.names, points.T, strict=True))
+        for name, pool in self.pools.items():
+            places = np.nan_to_num(arrays[name], nan=-1).astype(np.intp)
+            arrays[name] = np.array([*pool, None], dtype=object)[places]
+        return Columns(arrays, len(points))
+
+    def axes(self, region: Region) -> list[int]:
+        if isinstance(region, Box):
+            return [self.axis[condition.feature] for condition in region.conditions]
+        return np.flatnonzero(np.array(region.weights)[self._used]).tolist()
+
+    def centre(self, sphere: Sphere) -> Points:
+        return np.array(sphere.centre)[self._used]
+
+    def reach(self, sphere: Sphere) -> Points:
+        """How far the sphere extends along each axis, or would at a radius of 1 if it has none."""
+        weights = np.array(sphere.weights)[self._used]
+        reach = (sphere.radius or 1.0) / np.where(weights > 0, weights, np.inf)
+        return np.asarray(np.minimum(reach, MAX_VALUE))
+
+    def clipped(self, points: Points, region: Region) -> Points:
+        """The nearest points that meet a box's intervals."""
+        points = points.copy()
+        for interval in intervals(region):
+            along = points[..., self.axis[interval.feature]]
+            low = -MAX_VALUE if interval.low is None else interval.low
+            np.clip(along, low, MAX_VALUE if interval.high is None else interval.high, out=along)
+        return points
+
+    def middle(self, region: Region) -> Points:
+        return np.asarray(self._inside(region, np.full((1, len(self.names)), 0.5))[0])
+
+    def scattered(self, region: Region, count: int) -> Points:
+        """Points inside a region. In a box they favour corners, where other rules reach least."""
+        return self._inside(region, self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01)
+
+    def _inside(self, region: Region, shares: Points) -> Points:
+        low, high = self.clipped(np.array([self._low, self._high]), region)
+        points = self.clipped(low + shares * (high - low), region)
+        for name, pool in self.pools.items():
+            seen = len(pool) - len(self.unseen[name])
+            points[:, self.axis[name]] = np.floor(shares[:, self.axis[name]] * seen)
+        if isinstance(region, Sphere):
+            axes = self.axes(region)
+            offsets = (2 * shares - 1) * self.reach(region) * (region.threshold > 0) / len(axes)
+            points[:, axes] = (self.centre(region) + offsets)[:, axes]
+            return points
+        for condition in region.conditions:
+            axis = self.axis[condition.feature]
+            if isinstance(condition, Categories):
+                places = self._admitted(condition)
+                points[:, axis] = np.take(places, (shares[:, axis] * len(places)).astype(np.intp))
+            elif not isinstance(condition, Interval):
+                points[:, axis] = np.nan
+        return points
+
+    def _admitted(self, condition: Categories) -> list[float]:
+        values, pool = set(condition.values), self.pools[condition.feature]
+        places = [at for at, value in enumerate(pool) if (value in values) != condition.excluded]
+        seen = [at for at in places if at < len(pool) - len(self.unseen[condition.feature])]
+        return [*(seen or places[:1] or [math.nan])]
+
+    def _span(self) -> tuple[Points, Points]:
+        """For each number feature, a range somewhat wider than all that the rules say of it."""
+        low, high = np.full(len(self.names), np.nan), np.full(len(self.names), np.nan)
+        for region in (rule.region for rule in self.rules.rules):
+            marks = np.full((2, len(self.names)), np.nan)
+            if isinstance(region, Sphere):
+                reach = self.reach(region)
+                marks = np.where(reach > 0, self.centre(region) + np.array([-reach, reach]), np.nan)
+            for interval in intervals(region):
+                marks[:, self.axis[interval.feature]] = interval.low, interval.high
+            marks[np.abs(marks) > HUGE] = np.nan
+            low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
+        low, high = np.nan_to_num(low), np.nan_to_num(high)
+        room = np.where(high > low, high - low, np.maximum(np.abs(low), 1.0)) / 2
+        return low - room, high + room
+
+
+def intervals(region: Region) -> list[Interval]:
+    conditions = region.conditions if isinstance(region, Box) else ()
+    return [condition for condition in conditions if isinstance(condition, Interval)]
+
+
+def _counted(feature: Feature) -> list[Value]:
+    counts = feature.reference.counts if feature.reference else ()
+    return [value for value, _ in counts if storable(feature, value)]
+
+
+def storable(feature: Feature, value: Any) -> bool:
+    """Whether a database column of the feature's own type can hold a category."""
+    match feature.category_type:
+        case "text":
+            return type(value) is str and "\0" not in value
+        case "integer":
+            return type(value) is int and abs(value) < MAX_WHOLE_CATEGORY
+        case "boolean":
+            return type(value) is bool
+    return type(value) is float
+
+
+def _unseen(feature: Feature, known: Sequence[Any]) -> list[Value]:
+    """Values that no rule names, above all those that a careless comparison takes for known."""
+    values: list[Value]
+    match feature.category_type:
+        case "text":
+            values = ["unseen", " ", *(v for k in known[:3] for v in (k.swapcase(), f"{k} "))]
+        case "integer":
+            values = [min(known, default=0) - 1, max(known, default=0) + 1]
+        case "float":
+            values = [0.5, *(math.nextafter(k, math.inf) for k in known[:3]), math.inf]
+        case _:
+            values = [False, True]
+    return [value for value in dict.fromkeys(values) if value not in known]

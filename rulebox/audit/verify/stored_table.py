@@ -1,0 +1,89 @@
+"""A table in the user's database, read back in the values that the engine compares."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rulebox.audit.verify.column_types import type_problem, type_warning
+from rulebox.audit.verify.engines.engine import Batch, Engine
+from rulebox.audit.verify.trial import Trial
+from rulebox.export.sql_names import table_parts
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.features import Feature
+from rulebox.rules.frames import columns_for
+from rulebox.rules.ruleset import RuleSet
+
+
+class StoredTable:
+    def __init__(
+        self, engine: Engine, rules: RuleSet, name: str, names: Mapping[str, str], where: str | None
+    ) -> None:
+        self._rules = rules
+        self._name = name
+        self._source = engine.table(table_parts(name))
+        self._restriction = f"(\n{where}\n) AND " if where else ""
+        self.warnings = _checked_columns(engine, rules, name, names)
+        values = [_widened(engine, f, names[f.name]) for f in rules.used_features]
+        self._values = ", ".join(values) or "1"
+        counting = f"SELECT count(*) FROM {self._source} WHERE {self._restriction}1 = 1"
+        self.count: int = engine.rows(counting)[0][0]
+
+    def select(self, answers: Sequence[str], query: str) -> str:
+        return f"SELECT {', '.join(answers)}, {self._values} FROM (\n{query}\n) AS scored"
+
+    def where(self, predicate: str) -> str:
+        return f"SELECT {self._values} FROM {self._source} WHERE {self._restriction}{predicate}"
+
+    def identified(self, keys: Batch) -> Trial:
+        given = {
+            feature.name: [
+                row[at] if feature.category_type == "text" else _number(row[at]) for row in keys
+            ]
+            for at, feature in enumerate(self._rules.used_features)
+        }
+        columns = columns_for(self._rules, given) if given else Columns({}, len(keys))
+        return Trial.of(self._rules, columns, [f"a row of {self._name}"] * len(keys))
+
+
+def _checked_columns(
+    engine: Engine, rules: RuleSet, table: str, names: Mapping[str, str]
+) -> list[str]:
+    """Refuse a table that the SQL cannot run on, and give the warnings about one that it can."""
+    declared = engine.column_types(table_parts(table))
+    if not declared:
+        raise InputError(f"{engine.title} has no table {table!r}; check its name and its schema")
+    # Only PostgreSQL minds the case of a quoted name.
+    fold = str if engine.dialect == "postgres" else str.lower
+    types = {fold(name): kind for name, kind in declared.items()}
+    if absent := [name for name in names.values() if fold(name) not in types]:
+        raise InputError(
+            f"the table {table} has no column {listed(absent)}; it has {listed(declared)}. "
+            "Map a feature to its column with --column FEATURE=COLUMN (columns= in Python)"
+        )
+    warned: dict[tuple[str, str], list[str]] = {}
+    for feature in rules.used_features:
+        name = names[feature.name]
+        kind = types[fold(name)]
+        if problem := type_problem(engine.dialect, feature, kind):
+            raise InputError(f"the column {name!r} of {table} is {kind}, but {problem}")
+        if warning := type_warning(engine.dialect, feature, kind):
+            warned.setdefault((kind, warning), []).append(name)
+    return [
+        f"{listed(columns)} {'is' if len(columns) == 1 else 'are'} {kind}. {warning}"
+        for (kind, warning), columns in warned.items()
+    ]
+
+
+def _widened(engine: Engine, feature: Feature, name: str) -> str:
+    """Drivers return a float32 5.1 as 5.1, which is not the value that the engine compares."""
+    cast = {"text": engine.as_text, "boolean": "{0}"}.get(feature.category_type or "")
+    return (cast or engine.as_double).format(engine.column(name))
+
+
+def _number(value: Any) -> float:
+    """A SQLite column can hold text such as NA, which a table file would give as missing."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

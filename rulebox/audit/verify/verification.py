@@ -1,0 +1,209 @@
+"""Prove on hard rows that the exports give the model's answers."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.verify.databases import Targets, check_engine, check_table
+from rulebox.audit.verify.hard_rows import hard_rows
+from rulebox.audit.verify.python_check import check_python
+from rulebox.audit.verify.results import Verification
+from rulebox.audit.verify.source_model import SOURCE, check_live_model, compare_answers
+from rulebox.audit.verify.space import Space, storable
+from rulebox.audit.verify.statements import Deployed
+from rulebox.audit.verify.trial import Findings, Trial
+from rulebox.convert.converters import to_rules
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import columns_for
+from rulebox.rules.regions import Box
+from rulebox.rules.rulefile import rules_hash
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.statistics import term_count
+from rulebox.rules.wording import counted
+
+# Rows times the work on each. These keep the largest rule sets to a minute or so.
+_FILTER_WORK = 40_000_000
+_SCORING_WORK = 2_000_000
+_MOST_CELLS = 20_000_000
+_FEWEST_ROWS = 64
+_MOST_DATA_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class DataBatch:
+    """Some of the user's rows. ``positions`` count from 0."""
+
+    columns: Columns
+    positions: NDArray[np.int64]
+    predictions: NDArray[np.object_] | None
+
+
+def verify_exports(
+    model: Any,
+    X: Any = None,
+    *,
+    predictions: Any = None,
+    engines: Sequence[str] | None = None,
+    db: str | os.PathLike[str] | None = None,
+    table: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    where: str | None = None,
+    sql: str | None = None,
+    form: str | None = None,
+) -> Verification:
+    """Run the Python and SQL exports on hard rows, and compare them with the rules.
+
+    The rows lie on each bound and one float either side of it, on sphere surfaces and on borders
+    between labels, or hold missing values, infinities and unseen categories.
+
+    Parameters
+    ----------
+    model : estimator or RuleSet
+        A fitted estimator is also compared with its rules.
+    X : array or data frame, optional
+        Rows of your own. The exports also run on up to 10,000 of them.
+    predictions : array, optional
+        The source model's own answer for each row of ``X``: labels, or +1 and -1 for a detector.
+    engines : sequence of {"sqlite", "duckdb", "spark"}, optional
+        Without this or ``db``, SQLite and DuckDB.
+    db : str or path, optional
+        A ``postgresql://`` or ``mysql://`` URL, or a SQLite or DuckDB file. It is only read.
+    table : str, optional
+        A table of ``db``, every row of which is checked too.
+    columns, where : optional
+        As in `to_sql`.
+    sql : str, optional
+        The text of deployed SQL, to check instead of the exports.
+    form : {"where", "outliers", "select", "view"}, optional
+        The form of ``sql``, if its header does not say.
+
+    Returns
+    -------
+    Verification
+        True if nothing differed.
+
+    Examples
+    --------
+    >>> assert verify_exports(model).passed  # doctest: +SKIP
+    """
+    rules = to_rules(model)
+    targets = Targets(
+        engines=[engines] if isinstance(engines, str) else engines,
+        db=db,
+        table=table,
+        columns=columns,
+        where=where,
+        deployed=Deployed.read(sql, form) if sql is not None else None,
+    )
+    if form is not None and sql is None:
+        raise InputError("form describes deployed SQL; give that as sql, or leave form out")
+    live = None if isinstance(model, RuleSet) else model
+    if X is None and predictions is not None:
+        raise InputError("predictions are answers for rows; give those rows as X")
+    if live is not None and X is not None and predictions is None:
+        predictions = live.predict(X)
+    return verify(rules, targets, [] if X is None else [_batch(rules, X, predictions)], live)
+
+
+def _batch(rules: RuleSet, X: Any, predictions: Any) -> DataBatch:
+    columns = columns_for(rules, X)
+    answers = None if predictions is None else np.asarray(predictions, dtype=object)
+    if answers is not None and answers.shape != (columns.rows,):
+        raise InputError(f"predictions must hold one answer for each of the {columns.rows:,} rows")
+    return DataBatch(columns, np.arange(columns.rows), answers)
+
+
+def verify(
+    rules: RuleSet,
+    targets: Targets,
+    data: Iterable[DataBatch] = (),
+    live: Any = None,
+    advance: Callable[[int, int | None], None] = lambda done, total: None,
+) -> Verification:
+    findings, space = Findings(), Space(rules)
+    most_filtered, most_scored = _row_limits(rules)
+    with targets.opened() as engines:
+        if targets.table is not None:
+            check_table(engines[0], rules, targets.table, targets, findings)
+        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
+        hard = hard_rows(space, most_filtered)
+        filtered, scored = hard.trial, hard.trial.take(slice(most_scored))
+        if len(scored) < len(filtered) and not targets.deployed:
+            findings.notes.append(
+                f"The rule set is large, so labels and reasons were checked on {len(scored):,} of "
+                "the hard rows."
+            )
+        if targets.deployed:
+            scored = filtered
+        for rows in own:
+            filtered, scored = filtered.followed_by(rows), scored.followed_by(rows)
+        if live is not None:
+            check_live_model(live, space, hard, findings)
+        if not targets.deployed:
+            check_python(filtered, scored, findings)
+        for done, engine in enumerate(engines, start=1):
+            advance(done, len(engines) + 1)
+            check_engine(engine, targets, filtered, scored, findings)
+    if hard.untried_bounds:
+        findings.notes.append(
+            f"The rule set is large, so {counted(hard.untried_bounds, 'bound')} got no rows."
+        )
+    if targets.deployed and targets.deployed.rules_hash not in (None, rules_hash(rules)):
+        findings.warnings.append("The SQL's header has the hash of another rule set.")
+    checks = tuple(tally.check() for tally in findings.tallies.values())
+    return Verification(
+        checks=checks,
+        hard_rows=len(hard.trial),
+        boundaries=hard.boundaries,
+        flipped=hard.flipped,
+        source_compared=any(check.target == SOURCE and check.rows for check in checks),
+        warnings=tuple(findings.warnings),
+        notes=tuple(findings.notes),
+    )
+
+
+def _row_limits(rules: RuleSet) -> tuple[int, int]:
+    """How many rows to filter, and to score. A filter leaves a box at its first failed test."""
+    width, terms = len(rules.used_features) + 1, term_count(rules)
+    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
+    filtering = terms - sum(len(box.conditions) - 1 for box in boxes)
+    scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
+    most_filtered = min(_FILTER_WORK // max(filtering, 1), _MOST_CELLS // width)
+    return max(_FEWEST_ROWS, most_filtered), max(_FEWEST_ROWS, _SCORING_WORK // scoring)
+
+
+def _data_rows(
+    rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
+) -> Iterator[Trial]:
+    """Compare every saved answer, and give the first rows to run the exports on."""
+    total = kept = unanswered = 0
+    for batch in data:
+        trial = Trial.of(rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()])
+        total += len(trial)
+        if batch.predictions is not None:
+            answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
+            unanswered += int((~answered).sum())
+            tally = findings.tally(SOURCE, "predictions")
+            compare_answers(tally, trial.take(answered), batch.predictions[answered].tolist())
+        if kept < most:
+            trial = _fit_for_tables(trial.take(slice(most - kept)))
+            kept += len(trial)
+            yield trial
+    if kept < total:
+        findings.notes.append(f"The exports ran on {kept:,} of your {total:,} rows.")
+    if unanswered:
+        findings.warnings.append(f"The prediction is empty in {counted(unanswered, 'row')}.")
+
+
+def _fit_for_tables(trial: Trial) -> Trial:
+    fit = np.ones(len(trial), dtype=bool)
+    for feature in trial.rules.used_features:
+        if feature.kind == "category":
+            column = trial.columns[feature.name]
+            fit &= is_missing(column) | np.array([storable(feature, v) for v in column], dtype=bool)
+    return trial.take(fit)

@@ -1,0 +1,101 @@
+"""``rulebox verify``: run the exports on hard rows, and compare them with the model."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rulebox.cli import sql_options
+from rulebox.cli.options import Features, Model, OptionalData, Predictions, open_model
+from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.terminal import progress, say
+from rulebox.rules.errors import InputError
+
+_DIFFERENT = 1
+
+
+@reads_tables
+def verify(
+    model: Model,
+    data: OptionalData = None,
+    *,
+    predictions: Predictions = None,
+    engine: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--engine",
+            metavar="NAME",
+            help="sqlite, duckdb or spark. Repeat for each. [default: sqlite and duckdb]",
+        ),
+    ] = None,
+    db: Annotated[
+        str | None,
+        typer.Option(
+            "--db",
+            metavar="URL",
+            help="A postgresql:// or mysql:// URL, or a SQLite or DuckDB file. It is only read.",
+        ),
+    ] = None,
+    table: sql_options.Table = None,
+    column: sql_options.Column = None,
+    where: sql_options.Where = None,
+    sql: Annotated[
+        Path | None,
+        typer.Option("--sql", metavar="FILE", help="Check this deployed SQL, not a new export."),
+    ] = None,
+    form: sql_options.Form = None,
+    features: Features = None,
+    reading: Reading,
+) -> None:
+    """Prove that the SQL and the Python file give the model's answers. Exits 1 if not.
+
+    They run on rows made to lie on each boundary and one float either side of it, or to hold
+    missing values, infinities and unseen categories.
+
+    \b
+    Examples:
+      rulebox verify model.pkl
+      rulebox verify model.pkl scored.csv --predictions prediction
+      rulebox verify model.pkl --db postgresql://reader@localhost/plant --table lab.parts
+      rulebox verify model.pkl --sql deployed.sql
+    """
+    from rulebox.audit.verify import verification
+    from rulebox.audit.verify.databases import Targets
+    from rulebox.audit.verify.statements import Deployed
+    from rulebox.audit.verify.summary import summary
+    from rulebox.files.tables.reader import stream_rows
+
+    if predictions is not None and data is None:
+        raise InputError("--predictions names a column of DATA; give that table after MODEL")
+    if form is not None and sql is None:
+        raise InputError("--form describes the file given with --sql; without one, all are checked")
+    rules = open_model(model, features)
+    targets = Targets(
+        engines=engine or None,
+        db=db,
+        table=table,
+        columns=sql_options.column_map(column, rules),
+        where=where,
+        deployed=None if sql is None else Deployed.read(_text_of(sql), form),
+    )
+    with ExitStack() as stack:
+        source = None if data is None else stack.enter_context(open_data(data, reading))
+        batches = (
+            verification.DataBatch(rows.columns, rows.positions, rows.predictions)
+            for rows in (
+                () if source is None else stream_rows(source, rules, predictions=predictions)
+            )
+        )
+        with progress("Verifying") as advance:
+            result = verification.verify(rules, targets, batches, advance=advance)
+    say(summary(result))
+    if not result.passed:
+        raise typer.Exit(_DIFFERENT)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None

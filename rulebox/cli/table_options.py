@@ -11,23 +11,31 @@ A command takes them as one parameter::
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rulebox.cli.terminal import note
+from rulebox.cli.terminal import note, progress
 from rulebox.files.tables.reading import Reading
 
 if TYPE_CHECKING:
     from rulebox.files.tables.table import Table
 
-__all__ = ["Reading", "Sample", "open_data", "reads_tables"]
+__all__ = ["AsCategory", "AsNumber", "Reading", "Sample", "open_data", "reads_tables"]
 
 Sample = Annotated[
     int | None,
     typer.Option("--sample", min=1, metavar="N", help="Read only N rows, drawn by --seed."),
+]
+AsCategory = Annotated[
+    list[str] | None,
+    typer.Option("--category", metavar="COL", help="Read a column as categories. Repeat for each."),
+]
+AsNumber = Annotated[
+    list[str] | None,
+    typer.Option("--number", metavar="COL", help="Read a column as numbers. Repeat for each."),
 ]
 
 _OPTIONS = {
@@ -35,6 +43,8 @@ _OPTIONS = {
     "encoding": ("NAME", "The encoding of a text file, such as cp1252. [default: utf-8]"),
     "delimiter": ("CHAR", "What separates the cells of a text file, such as ';' or tab."),
     "decimal": ("MARK", "The decimal mark, '.' or ','. The other one then groups thousands."),
+    "header": ("N", "The row that names the columns, not counting empty rows; 0 if none does."),
+    "missing": ("TEXT", "A cell that means no value, such as - or -999. Repeat for each."),
 }
 
 
@@ -56,8 +66,9 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def _option(name: str) -> inspect.Parameter:
     metavar, help_text = _OPTIONS[name]
     option = typer.Option(f"--{name}", metavar=metavar, help=help_text)
+    annotation: Any = Annotated[Reading.__annotations__[name], option]
     return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
@@ -66,7 +77,9 @@ def open_data(path: Path, reading: Reading) -> Iterator["Table"]:
     """Open DATA, and print the reader's notes when the block ends."""
     from rulebox.files.tables.table import open_table
 
-    with open_table(path, reading) as table:
+    with ExitStack() as stack:
+        with progress(f"Reading {path}"):
+            table = stack.enter_context(open_table(path, reading))
         yield table
         for sentence in table.notes:
             note(f"Note: {sentence}")

@@ -13,19 +13,24 @@ of its bytes, and ``table.notes`` gathers sentences that the user should see. Me
 from 1, below the header.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.table import Table, open_table
+from rulebox.files.tables.categories import (
+    known_categories,
+    labels_for,
+    read_categories,
+    read_texts,
+)
+from rulebox.files.tables.names import column_named, feature_columns
+from rulebox.files.tables.numbers import NumberReader
+from rulebox.files.tables.table import Part, Table, open_table
+from rulebox.files.tables.training import TrainingRows, read_training
 from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.evaluation import label_array
-from rulebox.rules.features import Feature
-from rulebox.rules.regions import Value
+from rulebox.rules.frames import columns_for
 from rulebox.rules.ruleset import RuleSet
 
 __all__ = [
@@ -37,25 +42,6 @@ __all__ = [
     "read_training",
     "stream_rows",
 ]
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    """The rows to learn from. Rows without a label are left out, with a note.
-
-    ``labels`` all have one type: text, integer, float or boolean. ``target`` is the label that
-    ``--target`` names, in that type. ``positions`` count from 0 in the table, and ``ids`` are text.
-    ``left_out`` says why each column that could have been a feature is not. ``summary`` holds
-    lines to print, which say what became of every column.
-    """
-
-    columns: Columns
-    positions: NDArray[np.int64]
-    labels: NDArray[Any] | None
-    target: Value | None
-    ids: NDArray[np.object_] | None
-    left_out: dict[str, str]
-    summary: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -75,32 +61,6 @@ class Rows:
     groups: NDArray[np.object_] | None = None
 
 
-def read_training(
-    table: Table,
-    *,
-    label: str | None = None,
-    target: str | None = None,
-    id: str | None = None,
-    use: Sequence[str] | None = None,
-    ignore: Sequence[str] | None = None,
-    sample: int | None = None,
-    seed: int = 0,
-) -> TrainingRows:
-    """Choose the features and their kinds, and read every row or a seeded sample."""
-    positions = _positions(table, sample, seed)
-    arrays = {}
-    for name in use or table.names:
-        if name not in (label, id, *(ignore or ())):
-            try:
-                arrays[name] = _column(table, Feature(name, "number"), positions)
-            except InputError:
-                arrays[name] = table.texts(name)[positions]
-    labels = None if label is None else table.texts(label)[positions]
-    ids = None if id is None else table.texts(id)[positions]
-    typed = None if labels is None else label_array(labels.tolist())
-    return TrainingRows(Columns(arrays, len(positions)), positions, typed, target, ids, {}, ())
-
-
 def read_rows(
     table: Table,
     rules: RuleSet,
@@ -117,15 +77,8 @@ def read_rows(
 
     ``all_features`` adds the rule set's unused features, where the table has them.
     """
-    positions = _positions(table, sample, seed)
-    present = [f for f in rules.features if all_features and f.name in table.names]
-    features = [f for f in rules.features if f in rules.used_features or f in present]
-    arrays = {f.name: _column(table, f, positions) for f in features}
-    extras = [
-        None if name is None else table.texts(name)[positions]
-        for name in (label, predictions, id, group)
-    ]
-    return Rows(Columns(arrays, len(positions)), positions, *extras)
+    reader = RowReader(table, rules, all_features, label, predictions, id, group)
+    return reader.read(table.sample(sample, seed))
 
 
 def stream_rows(
@@ -139,28 +92,54 @@ def stream_rows(
     all_features: bool = False,
 ) -> Iterator[Rows]:
     """As `read_rows`, in order and in batches of bounded size. An empty table gives none."""
-    yield read_rows(
-        table,
-        rules,
-        label=label,
-        predictions=predictions,
-        id=id,
-        group=group,
-        all_features=all_features,
-    )
+    reader = RowReader(table, rules, all_features, label, predictions, id, group)
+    return map(reader.read, table.batches())
 
 
-def _positions(table: Table, sample: int | None, seed: int) -> NDArray[np.int64]:
-    if sample is None or sample >= table.rows:
-        return np.arange(table.rows)
-    return np.sort(np.random.default_rng(seed).choice(table.rows, sample, replace=False))
+class RowReader:
+    """Finds the columns once, and then reads any part of the table."""
 
+    def __init__(
+        self,
+        table: Table,
+        rules: RuleSet,
+        all_features: bool = False,
+        label: str | None = None,
+        predictions: str | None = None,
+        id: str | None = None,
+        group: str | None = None,
+    ) -> None:
+        self._table, self._rules = table, rules
+        self._features = feature_columns(table, rules, all_features)
+        self._known = known_categories(rules, self._features)
+        options = {"--label": label, "--predictions": predictions, "--id": id, "--group": group}
+        self._extras = [
+            None if name is None else column_named(table, name, option)
+            for option, name in options.items()
+        ]
+        self._numeric = {f.name: c for f, c in self._features.items() if f.name not in self._known}
+        texts = {self._features[f] for f in self._features if f.name in self._known}
+        self._numbers = NumberReader(table, [c for c in table.columns if c not in texts])
 
-def _column(table: Table, feature: Feature, positions: NDArray[np.int64]) -> NDArray[Any]:
-    texts = table.texts(feature.name)[positions]
-    if feature.kind == "category":
-        return texts
-    try:
-        return np.array([np.nan if text is None else float(text) for text in texts])
-    except ValueError as error:
-        raise InputError(f"column {feature.name!r}: {error}") from None
+    def read(self, part: Part) -> Rows:
+        table, rules = self._table, self._rules
+        read = self._numbers.read(part, list(self._numeric.values()))
+        numbers = dict(zip(self._numeric, read, strict=True))
+        arrays = {
+            feature.name: self._numbers.checked(part, column, numbers[feature.name])
+            if feature.name in numbers
+            else read_categories(table, part, column, self._known[feature.name])
+            for feature, column in self._features.items()
+        }
+        columns = columns_for(rules, Columns(arrays, len(part.positions)), list(self._features))
+        labels, predictions, ids, groups = (
+            None if column is None else read_texts(table, part, column) for column in self._extras
+        )
+        return Rows(
+            columns,
+            part.positions,
+            labels=None if labels is None else labels_for(rules, labels),
+            predictions=None if predictions is None else labels_for(rules, predictions),
+            ids=ids,
+            groups=groups,
+        )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rulebox.rules.errors import InputError
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -11,3 +13,11 @@ class Reading:
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    header: int | None = None
+    missing: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
+        if self.header is not None and self.header < 0:
+            raise InputError("--header counts rows from 1, and 0 means that there is no header")

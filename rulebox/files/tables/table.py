@@ -1,40 +1,150 @@
-"""An open table."""
+"""An open table: its columns, its rows as typed, and the notes made while reading them."""
 
 import hashlib
-from collections.abc import Iterator
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.files.tables.reading import Reading
-from rulebox.rules.errors import InputError, listed
+from rulebox.files.tables.sources import load
+from rulebox.files.tables.store import Loaded, Store, first_line, open_store
+from rulebox.files.tables.typed import parquet_files
+from rulebox.rules.errors import InputError
+
+_CELLS_PER_BATCH = 2_000_000
+# DuckDB scans whole vectors, in groups of sixty.
+_VECTOR_ROWS = 2048
+_MOST_VECTORS = 60
+
+Holds = Literal["text", "numbers", "booleans", "dates", "other"]
+_HOLDS: dict[Holds, str] = {
+    "text": r"VARCHAR|ENUM\(.*\)",
+    "numbers": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d,]+\)",
+    "booleans": "BOOLEAN",
+    "dates": r"DATE|TIME[\w ]*|INTERVAL",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """``header`` is as typed, ``name`` is without spaces round it, and ``sql`` is as stored."""
+
+    name: str
+    header: str
+    sql: str
+    type: str
+
+    @property
+    def holds(self) -> Holds:
+        return next((k for k, types in _HOLDS.items() if re.fullmatch(types, self.type)), "other")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a table, in order: a relation for SQL, and their positions from 0."""
+
+    sql: str
+    positions: NDArray[np.int64]
 
 
 class Table:
-    def __init__(self, path: Path, names: list[str], cells: list[tuple[str | None, ...]]) -> None:
-        self.name = str(path)
-        self.names = tuple(names)
-        self.rows = len(cells)
-        self.notes: list[str] = []
-        self._path, self._cells = path, cells
+    def __init__(self, name: str, path: Path, store: Store, loaded: Loaded, reading: Reading):
+        types = store.types("cells")
+        self.name = name
+        self.columns = tuple(
+            Column(header.strip(), header, f"c{at}", types[f"c{at}"])
+            for at, header in loaded.headers.items()
+        )
+        self.names = tuple(column.name for column in self.columns)
+        self.rows: int = store.rows("SELECT count(*) FROM cells")[0][0]
+        self.notes = list(loaded.notes)
+        self.store = store
+        self.reading = reading
+        self.form = loaded.form
+        self.delimiter = loaded.delimiter
+        self._path = path
+        self._noted: set[object] = set()
 
     def digest(self) -> str:
-        return hashlib.sha256(self._path.read_bytes()).hexdigest()
+        """The SHA-256 of the file, or of a folder's files one after another."""
+        digest = hashlib.sha256()
+        for path in parquet_files(self._path) if self._path.is_dir() else [self._path]:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest()
 
-    def texts(self, name: str) -> NDArray[np.object_]:
-        if name not in self.names:
-            raise InputError(f"{self.name} has no column {name!r}; it has {listed(self.names)}")
-        at = self.names.index(name)
-        return np.array([row[at] for row in self._cells], dtype=object)
+    def note(self, topic: object, sentence: str) -> None:
+        """Tell the user, unless there is a note on this topic already."""
+        if topic not in self._noted:
+            self._noted.add(topic)
+            self.notes.append(sentence)
+
+    def between(self, start: int, stop: int) -> Part:
+        stop = min(stop, self.rows)
+        sql = f"(FROM cells WHERE rowid >= {start} AND rowid < {stop})"
+        return Part(sql, np.arange(start, stop))
+
+    def batches(self) -> Iterator[Part]:
+        vectors = _CELLS_PER_BATCH // (len(self.columns) * _VECTOR_ROWS)
+        step = _VECTOR_ROWS * min(max(vectors, 1), _MOST_VECTORS)
+        return (self.between(start, start + step) for start in range(0, self.rows, step))
+
+    def sample(self, rows: int | None, seed: int) -> Part:
+        """Every row, or a seeded sample, which stands until the next one is drawn."""
+        if rows is None or rows >= self.rows:
+            return self.between(0, self.rows)
+        positions = np.sort(np.random.default_rng(seed).choice(self.rows, rows, replace=False))
+        self.store.register("drawn", {"position": positions})
+        self.store.rows(
+            "CREATE OR REPLACE TABLE sampled AS "
+            "FROM cells WHERE rowid IN (SELECT position FROM drawn) ORDER BY rowid"
+        )
+        return Part("sampled", positions)
+
+    def select(self, part: Part, expressions: Sequence[str]) -> list[NDArray[Any]]:
+        named = ", ".join(f"{sql} AS e{at}" for at, sql in enumerate(expressions))
+        return self.store.arrays(f"SELECT {named} FROM {part.sql}") if expressions else []
+
+    def texts(self, part: Part, columns: Sequence[Column]) -> list[NDArray[np.object_]]:
+        """Cells as they were typed, with '' for an empty one."""
+        return self.select(part, [f"coalesce({c.sql}::VARCHAR, '')" for c in columns])
 
 
 @contextmanager
 def open_table(path: Path, reading: Reading | None = None) -> Iterator[Table]:
-    path.stat()
-    source = "read_parquet(?)" if path.suffix == ".parquet" else "read_csv(?, all_varchar=true)"
-    with duckdb.connect() as connection:
-        result = connection.execute(f"SELECT COLUMNS(*)::VARCHAR FROM {source}", [str(path)])
-        yield Table(path, [column[0] for column in result.description], result.fetchall())
+    """Open a file, a folder of Parquet files, or standard input as ``-``."""
+    reading = reading or Reading()
+    name = "standard input" if str(path) == "-" else str(path)
+    with open_store() as store:
+        try:
+            source = _rereadable(path, store)
+            loaded = load(store, source, reading)
+        except InputError as error:
+            raise InputError(f"cannot read {name}: {error}") from None
+        try:
+            yield Table(name, source, store, loaded, reading)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise InputError(f"cannot work through {name}: {first_line(error)}") from None
+
+
+def _rereadable(path: Path, store: Store) -> Path:
+    """The path itself, or a copy of what comes through a pipe."""
+    if str(path) != "-" and (path.is_file() or path.is_dir()):
+        return path
+    if str(path) != "-" and not path.exists():
+        raise InputError("no such file or folder; check the path")
+    if str(path) == "-" and sys.stdin.isatty():
+        raise InputError("nothing is piped in; pipe a table, or name a file")
+    copy = store.folder / "input"
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return copy

@@ -1,0 +1,81 @@
+"""``rulebox predict``"""
+
+import gzip
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rulebox.cli.options import Data, Features, Model, Output, open_model
+from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.terminal import note, progress
+from rulebox.files.writing import check_target, write_whole
+from rulebox.rules.errors import InputError
+from rulebox.rules.wording import counted
+
+if TYPE_CHECKING:
+    from rulebox.files.tables.predictions import Predictions
+
+_PARQUET = (".parquet", ".pq")
+_NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip")
+
+
+@reads_tables
+def predict(
+    model: Model, data: Data, output: Output = None, features: Features = None, *, reading: Reading
+) -> None:
+    """Label every row of a table, and say why each rejected row was rejected.
+
+    Writes every input row and column, then rulebox_accepted (0 or 1), rulebox_label, rulebox_rule
+    (the deciding rule, or the nearest), rulebox_reason and rulebox_margin (0 or more exactly when
+    accepted). The output is CSV, unless FILE ends in .parquet or .tsv; .gz compresses text.
+
+    \b
+    Examples:
+      rulebox predict model.pkl today.csv
+      rulebox predict model.pkl sensors/ -o scored.parquet
+      rulebox predict tree.pkl parts.xlsx --sheet March --features width,height
+    """
+    from rulebox.files.tables.predictions import Predictions
+
+    output = None if output == Path("-") else output
+    if output is not None:
+        check_target(output, [model, data])
+        if output.suffix.lower() in _NOT_WRITTEN:
+            raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
+    rules = open_model(model, features)
+    with open_data(data, reading) as table:
+        with progress("Deciding") as advance:
+            predictions = Predictions(table, rules, advance)
+        if output is None:
+            _print(predictions)
+        else:
+            with write_whole(output, [model, data]) as partial:
+                _write(predictions, partial, output.name.lower())
+    rejected = table.rows - predictions.accepted
+    note(
+        f"{counted(table.rows, 'row')}: {predictions.accepted:,} accepted, {rejected:,} rejected."
+        + ("" if output is None else f" Wrote {output}")
+    )
+
+
+def _print(predictions: "Predictions") -> None:
+    # A bar would be drawn over rows that go to the same terminal.
+    if sys.stdout.isatty():
+        predictions.write_csv(sys.stdout.buffer, ",", lambda done, total: None)
+        return
+    with progress("Writing") as advance:
+        predictions.write_csv(sys.stdout.buffer, ",", advance)
+
+
+def _write(predictions: "Predictions", path: Path, name: str) -> None:
+    with progress("Writing") as advance:
+        if name.endswith(_PARQUET):
+            predictions.write_parquet(path)
+            return
+        delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+        with path.open("wb") as file:
+            if name.endswith(".gz"):
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+                    predictions.write_csv(zipped, delimiter, advance)
+            else:
+                predictions.write_csv(file, delimiter, advance)

@@ -1,0 +1,124 @@
+"""Read columns as categories and as labels. Text keeps its spelling."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation
+from rulebox.files.tables.numbers import quoted
+from rulebox.files.tables.spreadsheets import defused
+from rulebox.files.tables.table import Column, Part, Table
+from rulebox.rules.features import Feature
+from rulebox.rules.regions import Box, Categories, Value
+from rulebox.rules.ruleset import RuleSet
+
+
+def converted(cells: NDArray[np.object_], convert: Callable[[Any], object]) -> NDArray[np.object_]:
+    """Convert each distinct cell once, in order of first appearance. None stays None."""
+    values = cells.tolist()
+    results = {cell: None if cell is None else convert(cell) for cell in dict.fromkeys(values)}
+    return np.fromiter(map(results.__getitem__, values), dtype=object, count=len(values))
+
+
+def read_texts(table: Table, part: Part, column: Column) -> NDArray[np.object_]:
+    """Cells without spaces round them, and None for the empty and for those named as missing."""
+    missing = {"", *(text.strip() for text in table.reading.missing or ())}
+    return converted(
+        table.texts(part, [column])[0],
+        lambda cell: None if cell.strip() in missing else cell.strip(),
+    )
+
+
+def read_categories(
+    table: Table, part: Part, column: Column, known: Collection[str] | None = None
+) -> NDArray[np.object_]:
+    """Text categories. A cell that is a ``known`` one but for spaces round it is that one."""
+    missing = {text.strip() for text in table.reading.missing or ()}
+    spelt = {text.strip(): text for text in known or ()}
+    alike = {_likeness(text): text for text in known or ()}
+
+    def category(cell: str) -> str | None:
+        text = cell.strip()
+        value = cell if cell in (known or ()) else spelt.get(text, text) or None
+        value = None if text in missing else value
+        if value != (cell or None):
+            table.note(
+                ("spelling", value is None),
+                f"cells such as {cell!r} in column {column.name!r} were read as "
+                f"{'missing' if value is None else repr(value)}. Exported SQL compares text "
+                "exactly, so tidy them in the database too.",
+            )
+        if value is not None and value not in (known or ()):
+            twin = alike.get(_likeness(value), value)
+            _note_doubts(table, column, value, twin)
+            if known is None:
+                alike[_likeness(value)] = twin
+        return value
+
+    return converted(table.texts(part, [column])[0], category)
+
+
+def _note_doubts(table: Table, column: Column, value: str, twin: str) -> None:
+    if twin != value:
+        table.note(
+            ("twins", column),
+            f"{quoted(value)} in column {column.name!r} is not the same category as "
+            f"{quoted(twin)}: categories compare exactly.",
+        )
+    elif value.lower() in MISSING_MARKS - {"none"}:
+        table.note(
+            "missing marks",
+            f"{value!r} in column {column.name!r} was kept as a category; "
+            f"pass --missing {value!r} if it means no value.",
+        )
+
+
+def _likeness(text: str) -> object:
+    """Equal for two spellings that a spreadsheet or a typist turns into one another."""
+    number = Notation().number(text)
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(plain.split()) if number is None or number != number else number
+
+
+def known_categories(rules: RuleSet, features: Iterable[Feature]) -> dict[str, dict[str, None]]:
+    """The text categories that the rules name or were trained on, in a fixed order."""
+    known = {
+        feature.name: dict.fromkeys(
+            str(value) for value, _ in (feature.reference.counts if feature.reference else ())
+        )
+        for feature in features
+        if feature.category_type == "text"
+    }
+    for rule in rules.rules:
+        for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
+            if isinstance(condition, Categories) and condition.feature in known:
+                known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
+    return known
+
+
+def typed_like(example: Value, text: str) -> Value | None:
+    """The text as a value of the example's type, None if it is missing, and else as it is."""
+    if isinstance(example, str):
+        return text
+    number = BOOLEANS.get(text.lower(), Notation().number(text.replace(",", ".")))
+    if number is None:
+        return text
+    if number != number:
+        return None
+    if isinstance(example, bool) and number in (0, 1):
+        return bool(number)
+    if isinstance(example, float) or not float(number).is_integer():
+        return float(number)
+    return int(text) if re.fullmatch("-?[0-9]+", text) else int(number)
+
+
+def labels_for(rules: RuleSet, texts: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Labels as the rules spell and type them, wherever they can be."""
+    own = [*rules.labels, rules.rejected_label]
+    spelt = {defused(label).strip(): label for label in own if isinstance(label, str)}
+    spelt |= {label.strip(): label for label in own if isinstance(label, str)}
+    return converted(texts, lambda text: spelt.get(text) or typed_like(own[0], text))

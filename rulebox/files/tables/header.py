@@ -1,0 +1,45 @@
+"""Which row names the columns."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from rulebox.files.tables.notation import Notation, looks_like_number
+from rulebox.rules.errors import InputError, listed
+
+Row = Sequence[str | None]
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The header's position among a table's first rows that are not empty."""
+    filled = [{at for at, cell in enumerate(row) if cell and cell.strip()} for row in rows]
+    lower = filled[len(filled) // 2 :]
+    used = [at for at in range(len(rows[0])) if 2 * sum(at in row for row in lower) > len(lower)]
+    # A title stands in the first column, where a saved index has no name.
+    telling = set(used[1:] or used)
+    first = next((at for at, row in enumerate(filled) if 2 * len(row & telling) > len(telling)), 0)
+    for at in range(first, len(rows)):
+        # A line such as "Exported,2024" is as wide as a narrow table, but leaves columns unnamed.
+        if telling <= filled[at]:
+            follows_preamble = not _numbers(rows[at]) and any(map(_numbers, rows[at + 1 :]))
+            first = at if follows_preamble else first
+            break
+    _check_names(rows[first], first)
+    return first
+
+
+def _numbers(row: Row) -> list[str]:
+    return [cell for cell in row if cell and looks_like_number(cell)]
+
+
+def _check_names(row: Row, position: int) -> None:
+    """Refuse a row of data. Wavelengths, years and positions can be names, but they ascend."""
+    cells, numbers = [cell for cell in row if cell and cell.strip()], _numbers(row)
+    values = [Notation().number(cell.replace(",", ".")) or 0.0 for cell in numbers]
+    ascending = len(values) > 1 and all(low < high for low, high in pairwise(values))
+    evenly = len({round(high - low, 6) for low, high in pairwise(values)}) == 1
+    if 3 * len(numbers) >= len(cells) and not (ascending and (evenly or len(values) > 7)):
+        raise InputError(
+            f"the row that should name the columns holds {listed(cells, 4)}. If the table has no "
+            f"header, pass --header 0; if these are its names, pass --header {position + 1}; if "
+            "the cells are split wrongly, pass --delimiter"
+        )

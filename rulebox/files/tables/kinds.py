@@ -1,0 +1,173 @@
+"""Decide whether a column holds numbers, holds categories, or is no feature at all."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.categories import converted, read_categories, read_texts
+from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
+from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
+from rulebox.files.tables.table import Column, Part, Table
+from rulebox.rules.limits import MAX_WHOLE_CATEGORY
+
+MAX_CATEGORIES = 100
+# Fewer distinct values than this say little about what a column is for.
+_FEW = 20
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|key|serial|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
+)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d{4}-(0\d|1[0-2])"
+    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}|\d\d?:\d\d(:[\d.]+)?)"
+    r"([T, ].*)?",
+    re.IGNORECASE,
+)
+_QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]{0,6})""")
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    reason: str
+
+
+Asked = Literal["number", "category", "feature"]
+
+
+class Kinds:
+    """Turns the columns of some training rows into features."""
+
+    def __init__(self, table: Table, part: Part, reader: NumberReader) -> None:
+        self._table, self._part, self._reader = table, part, reader
+
+    def feature(
+        self, column: Column, numbers: Numbers, asked: Asked | None
+    ) -> NDArray[Any] | LeftOut:
+        """The column's values. One that was ``asked`` for is left out only if it is empty."""
+        if asked is None and (reason := _unfit_by_header(column)):
+            return LeftOut(reason)
+        present = numbers.values[~np.isnan(numbers.values)]
+        if not len(present) and not numbers.texts:
+            return LeftOut("empty")
+        if asked == "number":
+            return self._reader.checked(self._part, column, numbers)
+        if column.holds == "booleans" or (not len(present) and _are_booleans(numbers.texts)):
+            return self._booleans(column, numbers)
+        if asked == "category" and column.holds == "numbers":
+            return _numbered_categories(numbers.values)
+        if asked != "category" and self._holds_numbers(column, present, numbers.texts):
+            remedy = (
+                f". If the column is no measurement, pass --category or --ignore {column.name!r}"
+            )
+            values = self._reader.checked(self._part, column, numbers, remedy)
+            counts_up = _counts_up(values, self._part.positions)
+            if asked is None and (counts_up or _identifies(column, present)):
+                return LeftOut("counts the rows" if counts_up else "identifier")
+            return values
+        if asked is None:
+            texts = read_texts(self._table, self._part, column).tolist()
+            if reason := _unfit_text(column, Counter(filter(None, texts))):
+                return LeftOut(reason)
+        return read_categories(self._table, self._part, column)
+
+    def _booleans(self, column: Column, numbers: Numbers) -> NDArray[np.object_]:
+        if column.holds == "text" and self._table.form != "workbook":
+            self._table.note(
+                "booleans",
+                f"cells such as {quoted(numbers.texts[0])} in column {column.name!r} were read as "
+                "booleans. Exported SQL needs them stored as booleans, not as text.",
+            )
+        values = self._reader.checked(self._part, column, numbers)
+        return converted(np.where(np.isnan(values), np.array(None), values), bool)
+
+    def _holds_numbers(self, column: Column, present: NDArray[np.float64], odd: list[str]) -> bool:
+        """Whether the column is meant as numbers, even if some cells cannot be read as such."""
+        if column.holds != "text":
+            return column.holds == "numbers"
+        counts = Counter(odd)
+        miswritten = {text: n for text, n in counts.items() if looks_like_number(text)}
+        words = {text: n for text, n in counts.items() if text not in miswritten}
+        whole = not miswritten and bool((present == np.floor(present)).all())
+        if whole and len(present) and (self._is_zero_padded(column) or _are_codes(words)):
+            return False
+        most_cells = len(present) + sum(miswritten.values()) >= sum(words.values())
+        distinct = len(np.unique(present)) + len(miswritten)
+        return most_cells or distinct > 2 * len(words) or _are_quantities(words)
+
+    def _is_zero_padded(self, column: Column) -> bool:
+        padded = rf"regexp_full_match({column.sql}::VARCHAR, '\s*0\d+\s*')"
+        found = self._table.store.rows(
+            f"SELECT {column.sql} FROM {self._part.sql} WHERE {padded} LIMIT 1"
+        )
+        for (cell,) in found:
+            self._table.note(
+                ("zeros", column),
+                f"column {column.name!r} was not read as numbers, because {quoted(cell)} starts "
+                f"with a zero as a code does; --number {column.name!r} reads it as numbers.",
+            )
+        return bool(found)
+
+
+def _unfit_by_header(column: Column) -> str | None:
+    if not column.name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", column.name):
+        return "no name"
+    if column.name.startswith("rulebox_"):
+        return "written by rulebox"
+    return {"dates": "dates or times", "other": "neither numbers nor text"}.get(column.holds)
+
+
+def _are_booleans(texts: list[str]) -> bool:
+    return all(text.strip().lower() in BOOLEANS for text in set(texts))
+
+
+def _are_codes(words: dict[str, int]) -> bool:
+    """Whether cells among whole numbers are like 'PC 17599', and too varied to be slips."""
+    lettered = [text for text in words if re.match(r"\s*[^\W\d].*\d", text)]
+    return len(lettered) > _FEW
+
+
+def _are_quantities(words: dict[str, int]) -> bool:
+    """Whether cells are like $5, 12% or 3.5 kg. A few such as '36 months' make fair categories."""
+    matches = [match for text in words if (match := _QUANTITY.fullmatch(text.strip()))]
+    matches = [match for match in matches if looks_like_number(match[2])]
+    units = {match[1] + match[3] for match in matches}
+    is_amount = any(re.search("[$€£¥%]", unit) for unit in units)
+    has_fraction = any(re.search("[.,]", match[2]) for match in matches)
+    varied = len(matches) > (_FEW // 2 if not (is_amount or has_fraction) else 3)
+    return varied and len(units) <= 3 and len(matches) >= 0.8 * len(words)
+
+
+def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
+    present = values[~np.isnan(values)]
+    whole = ((present == np.floor(present)) & (np.abs(present) < MAX_WHOLE_CATEGORY)).all()
+    return converted(np.where(np.isnan(values), np.array(None), values), int if whole else float)
+
+
+def _counts_up(values: NDArray[np.float64], positions: NDArray[np.int64]) -> bool:
+    return len(values) >= _FEW and bool((values - positions == values[0] - positions[0]).all())
+
+
+def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
+    if not _ID_NAME.fullmatch(column.name) or (present != np.floor(present)).any():
+        return False
+    distinct = len(np.unique(present))
+    return distinct > _FEW or distinct == len(present)
+
+
+def _unfit_text(column: Column, counts: Counter[str]) -> str | None:
+    values = [text for text in counts if text.lower() not in MISSING_MARKS]
+    if 2 * sum(bool(_DATE.fullmatch(text)) for text in values[:1000]) > len(values[:1000]):
+        return "dates or times"
+    cells = counts.total()
+    never_repeats = len(counts) == cells and (cells >= _FEW // 2 or _ID_NAME.fullmatch(column.name))
+    if never_repeats or (len(counts) > _FEW and 2 * len(counts) > cells):
+        words = sum(len(text.split()) for text in counts) / len(counts)
+        return "free text" if words > 2 else "identifier"
+    if len(counts) > MAX_CATEGORIES:
+        return f"{len(counts):,} different values"
+    return None

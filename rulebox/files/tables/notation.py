@@ -1,0 +1,93 @@
+"""How numbers are written in a table, and what one cell's text means."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# Not "-", which accountants write for zero.
+MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
+BOOLEANS = {"true": True, "false": False}
+
+_SPACERS = (
+    " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+)
+_OTHER = {".": ",", ",": "."}
+_MINUS = "\N{MINUS SIGN}"
+_PATTERNS = {
+    mark: re.compile(
+        rf"[-+{_MINUS}]?(?:inf|infinity|(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"
+        rf"|[1-9][0-9]{{0,2}}([{other}{_SPACERS}])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?)",
+        re.IGNORECASE | re.ASCII,
+    )
+    for mark, other in _OTHER.items()
+}
+_TO_PYTHON = {
+    mark: str.maketrans(mark + _MINUS, ".-", other + _SPACERS) for mark, other in _OTHER.items()
+}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """``mark`` is the decimal mark. If ``grouped``, the other mark may separate thousands.
+
+    If not ``sure``, a cell such as 1.234 is too doubtful to read.
+    """
+
+    mark: str = "."
+    grouped: bool = False
+    sure: bool = True
+
+    def number(self, text: str) -> float | None:
+        """The cell's value, NaN if it is missing, or None if it is not a number."""
+        text = text.strip()
+        if not text or text.lower() in MISSING_MARKS:
+            return math.nan
+        readable = _PATTERNS[self.mark].fullmatch(text)
+        if not readable or (_OTHER[self.mark] in text and not self.grouped):
+            return None
+        return value_under(self.mark, text) if self.sure or not is_ambiguous(text) else None
+
+    def sql(self, cell: str) -> str:
+        """SQL that gives what `number` gives for a plainly written cell, and else NULL."""
+        # DuckDB would read 2024_01 and +-1 as numbers.
+        doubts = [f"contains({cell}, '_')", f"contains({cell}, '+-')"]
+        if self.mark == "," or not self.sure:
+            doubts.append(f"contains({cell}, '.')")
+        text = cell if self.mark == "." else f"replace({cell}, ',', '.')"
+        return (
+            f"CASE WHEN coalesce({cell}, '') = '' THEN 'nan'::DOUBLE "
+            f"WHEN NOT ({' OR '.join(doubts)}) THEN try_cast({text} AS DOUBLE) END"
+        )
+
+
+def value_under(mark: str, text: str) -> float:
+    return float(text.strip().translate(_TO_PYTHON[mark]))
+
+
+def possible_marks(text: str) -> list[str]:
+    """The decimal marks under which the text is a number."""
+    return [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text.strip())]
+
+
+def looks_like_number(text: str) -> bool:
+    return bool(possible_marks(text))
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether the text is one number with a decimal point and another with a decimal comma."""
+    return ("." in text or "," in text) and len(possible_marks(text)) == 2
+
+
+def shown_notation(columns: Iterable[Iterable[str]], *, sure_of_points: bool) -> Notation:
+    """The notation that cells such as 1,5 or 1,234.5 prove, in columns that hold numbers."""
+    proofs: dict[str, list[str]] = {".": [], ",": []}
+    for cells in columns:
+        marks = {cell: possible_marks(cell) for cell in cells if "." in cell or "," in cell}
+        if 2 * sum(map(bool, marks.values())) >= len(marks):
+            for cell, possible in marks.items():
+                if len(possible) == 1:
+                    proofs[possible[0]].append(cell)
+    mark = max(proofs, key=lambda mark: len(proofs[mark]))
+    grouped = any(_OTHER[mark] in cell for cell in proofs[mark])
+    return Notation(mark, grouped, sure=sure_of_points or bool(proofs[mark]))

@@ -1,0 +1,155 @@
+"""Read columns as numbers, and say what is wrong with a cell that is not one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.notation import (
+    BOOLEANS,
+    Notation,
+    is_ambiguous,
+    possible_marks,
+    shown_notation,
+    value_under,
+)
+from rulebox.files.tables.table import Column, Part, Table
+from rulebox.rules.errors import InputError
+from rulebox.rules.wording import number_text
+
+_SURVEYED_CELLS = 50_000
+_LONGEST_QUOTE = 40
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column's values, with NaN where a cell is missing or ``unread``.
+
+    ``unread`` holds the indices of the cells that are not numbers and ``texts`` what they say.
+    ``tidied`` is a cell that a database would not take as it stands, if there was one.
+    """
+
+    values: NDArray[np.float64]
+    unread: NDArray[np.intp]
+    texts: list[str]
+    tidied: dict[str, str]
+
+
+class NumberReader:
+    """Reads in the notation that the first rows show. A later cell in another is not read."""
+
+    def __init__(self, table: Table, columns: Sequence[Column]) -> None:
+        self._table = table
+        self._missing = {text.strip() for text in table.reading.missing or ()}
+        self.notation = _notation(table, [column for column in columns if column.holds == "text"])
+
+    def read(self, part: Part, columns: Sequence[Column]) -> list[Numbers]:
+        arrays = self._table.select(part, [self._sql(column) for column in columns])
+        odd = [c for c, array in zip(columns, arrays, strict=True) if np.ma.is_masked(array)]
+        texts = dict(zip(odd, self._table.texts(part, odd), strict=True))
+        return [
+            self._finish(array, texts.get(column))
+            for column, array in zip(columns, arrays, strict=True)
+        ]
+
+    def _sql(self, column: Column) -> str:
+        if column.holds == "text":
+            return self.notation.sql(f"{column.sql}::VARCHAR")
+        if column.holds not in ("numbers", "booleans"):
+            return f"CASE WHEN {column.sql} IS NULL THEN 'nan'::DOUBLE END"
+        # Through text, because that cast rounds a long decimal to the nearest float.
+        exact = f"{column.sql}::VARCHAR" if column.type.startswith("DECIMAL") else column.sql
+        return f"coalesce({exact}::DOUBLE, 'nan'::DOUBLE)"
+
+    def _finish(self, array: NDArray[np.float64], cells: NDArray[np.object_] | None) -> Numbers:
+        """Read the cells that SQL left, each distinct text once."""
+        values = np.array(np.ma.filled(array, np.nan))
+        left = np.flatnonzero(np.ma.getmaskarray(array))
+        texts: list[str] = [] if cells is None else cells[left].tolist()
+        read = {
+            text: math.nan if text.strip() in self._missing else self.notation.number(text)
+            for text in dict.fromkeys(texts)
+        }
+        values[left] = np.array([read[text] for text in texts], dtype=np.float64)
+        unread = left[np.array([read[text] is None for text in texts], dtype=bool)]
+        tidied = {
+            "as missing" if math.isnan(value) else f"as {number_text(value)}": text
+            for text, value in list(read.items())[:100]
+            if value is not None and text.strip()
+        }
+        for text in self._missing:
+            if (code := self.notation.number(text)) is not None and (values == code).any():
+                values[values == code] = np.nan
+                tidied["as missing"] = text
+        return Numbers(values, unread, [text for text in texts if read[text] is None], tidied)
+
+    def checked(
+        self, part: Part, column: Column, numbers: Numbers, remedy: str = ""
+    ) -> NDArray[np.float64]:
+        """The values of a column that must hold numbers. True and false alone count as 1 and 0."""
+        values = numbers.values
+        truths = [BOOLEANS.get(text.strip().lower()) for text in numbers.texts]
+        if None in truths or (truths and not np.isin(values[~np.isnan(values)], (0, 1)).all()):
+            first = truths.index(None) if None in truths else 0
+            row = int(part.positions[numbers.unread[first]]) + 1
+            raise InputError(
+                f"{self._table.name}, row {row:,}, column {column.name!r}: "
+                + _fault(numbers.texts[first], self.notation, remedy)
+            )
+        values[numbers.unread] = truths
+        self._note_tidying(column, numbers)
+        return values
+
+    def _note_tidying(self, column: Column, numbers: Numbers) -> None:
+        table = self._table
+        if column.holds == "text" and table.form == "typed":
+            table.note(
+                "numbers as text",
+                f"column {column.name!r} is stored as text and was read as numbers. "
+                "Exported SQL needs such columns to have a number type.",
+            )
+        if column.holds == "text" and self.notation.mark == ",":
+            table.note("decimal", "numbers were read with a decimal comma (1,5 is 1.5).")
+        for how, text in numbers.tidied.items():
+            table.note(
+                ("tidied", how == "as missing"),
+                f"cells such as {text!r} in column {column.name!r} were read {how}. Exported SQL "
+                f"needs them stored as {'NULL' if how == 'as missing' else 'numbers'}.",
+            )
+
+
+def _notation(table: Table, columns: Sequence[Column]) -> Notation:
+    if table.reading.decimal is None:
+        head = table.between(0, max(20, _SURVEYED_CELLS // max(len(columns), 1)))
+        cells = (column.tolist() for column in table.texts(head, columns))
+        # Those who separate cells by semicolons often write 1234 as 1.234.
+        notation = shown_notation(cells, sure_of_points=table.delimiter != ";")
+    else:
+        notation = Notation(table.reading.decimal, grouped=True)
+    # Outside a text file, 1.234 may be a true number that stands among text cells.
+    points_are_decimal = table.form != "text" and notation.mark == ","
+    return replace(notation, grouped=False) if points_are_decimal else notation
+
+
+def _fault(text: str, notation: Notation, remedy: str) -> str:
+    cell, marks = quoted(text), possible_marks(text)
+    if is_ambiguous(text):
+        point, comma = (number_text(value_under(mark, text)) for mark in ".,")
+        return (
+            f"{cell} is ambiguous; pass --decimal . if it means {point}, or --decimal , if {comma}"
+        )
+    if marks:
+        return (
+            f"{cell} is not written like the table's other numbers, whose decimal mark is taken to "
+            f"be {notation.mark!r}; write them all one way, or pass --decimal {marks[0]}{remedy}"
+        )
+    return (
+        f"{cell} is not a number; mend the cell, or pass --missing {cell} if it means none{remedy}"
+    )
+
+
+def quoted(text: str) -> str:
+    text = text.strip()
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")

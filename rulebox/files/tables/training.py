@@ -1,0 +1,216 @@
+"""Read the rows to learn from: their labels, and the columns that make features."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.categories import converted, read_categories, read_texts, typed_like
+from rulebox.files.tables.kinds import Asked, Kinds
+from rulebox.files.tables.names import column_named
+from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS
+from rulebox.files.tables.numbers import NumberReader
+from rulebox.files.tables.store import literal
+from rulebox.files.tables.table import Column, Part, Table
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.evaluation import label_array
+from rulebox.rules.regions import Value
+from rulebox.rules.wording import counted
+
+_NAMES_SHOWN = 40
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")
+_TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows to learn from. Rows without a label are left out, with a note.
+
+    ``labels`` all have one type: text, integer or boolean. ``target`` is the label that
+    ``--target`` names, in that type. ``positions`` count from 0 in the table, and ``ids`` are text.
+    ``left_out`` says why each column that could have been a feature is not. ``summary`` holds
+    lines to print, which say what became of every column.
+    """
+
+    columns: Columns
+    positions: NDArray[np.int64]
+    labels: NDArray[Any] | None
+    target: Value | None
+    ids: NDArray[np.object_] | None
+    left_out: dict[str, str]
+    summary: tuple[str, ...]
+
+
+def read_training(
+    table: Table,
+    *,
+    label: str | None = None,
+    target: str | None = None,
+    id: str | None = None,
+    use: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    categories: Sequence[str] | None = None,
+    numbers: Sequence[str] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> TrainingRows:
+    """Choose the features and their kinds, and read every row or a seeded sample."""
+    if target is not None and label is None:
+        raise InputError("--target names a class, so it needs --label to name the class column")
+    roles = _roles(
+        table,
+        {
+            "--label": [] if label is None else [label],
+            "--id": [] if id is None else [id],
+            "--ignore": ignore or [],
+            "--use": use or [],
+            "--category": categories or [],
+            "--number": numbers or [],
+        },
+    )
+    if not table.rows:
+        raise InputError(f"{table.name} has a header but no rows to learn from")
+    _refuse_totals(table)
+    part = table.sample(sample, seed)
+    arrays, left_out = _features(table, part, roles, only_named=bool(use))
+    holder = {role: column for column, role in roles.items()}
+    labels = None if label is None else _labels(table, part, holder["--label"])
+    ids = None if id is None else read_texts(table, part, holder["--id"])
+    kept = np.ones(len(part.positions), dtype=bool) if labels is None else ~is_missing(labels)
+    if not kept.all():
+        table.note("unlabelled", f"{counted(int((~kept).sum()), 'row')} without a label left out.")
+    classes = None if labels is None else label_array(labels[kept].tolist())
+    columns = Columns(arrays, len(kept))
+    return TrainingRows(
+        columns=columns if kept.all() else columns.take(kept),
+        positions=part.positions[kept],
+        labels=classes,
+        target=None if classes is None else _target(classes, target, holder["--label"]),
+        ids=None if ids is None else ids[kept],
+        left_out=left_out,
+        summary=_summary(columns, left_out),
+    )
+
+
+def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]:
+    """The option that names each column. Only --use goes together with a kind."""
+    roles: dict[Column, str] = {}
+    for option, names in options.items():
+        for name in names:
+            column = column_named(table, name, option)
+            if roles.get(column, option) not in (option, "--use"):
+                raise InputError(f"{roles[column]} and {option} both name {name!r}; drop one")
+            roles[column] = option
+    return roles
+
+
+def _refuse_totals(table: Table) -> None:
+    """A spreadsheet's last row is often a sum, which would stretch every rule."""
+    if table.form == "typed":
+        return
+    first = table.columns[0].sql
+    last = table.store.rows(f"SELECT trim({first}) FROM cells WHERE rowid = {table.rows - 1}")[0][0]
+    if _TOTALS.fullmatch(last or ""):
+        times = f"SELECT count(*) FROM cells WHERE trim({first}) = {literal(last)}"
+        if table.store.rows(times)[0][0] == 1:
+            raise InputError(
+                f"{table.name}, row {table.rows:,}: {last!r} starts a row that sums up the others; "
+                "delete that row"
+            )
+
+
+def _features(
+    table: Table, part: Part, roles: dict[Column, str], only_named: bool
+) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
+    candidates = [
+        c for c in table.columns if roles.get(c) in asked or (c not in roles and not only_named)
+    ]
+    repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
+    if repeated:
+        raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
+    reader = NumberReader(table, [c for c in candidates if roles.get(c) != "--category"])
+    kinds = Kinds(table, part, reader)
+    found = {
+        column: kinds.feature(column, numbers, asked.get(roles.get(column, "")))
+        for column, numbers in zip(candidates, reader.read(part, candidates), strict=True)
+    }
+    arrays, left_out = {}, {}
+    for position, column in enumerate(table.columns, 1):
+        result = found.get(column)
+        if isinstance(result, np.ndarray):
+            arrays[column.name] = result
+            if column.name != column.header:
+                table.note(
+                    "names",
+                    f"names such as {column.header!r} were read as {column.name!r}, "
+                    "which is how exported SQL spells them.",
+                )
+        elif roles.get(column) not in ("--label", "--id"):
+            passed_over = "--ignore" if column in roles else "not in --use"
+            left_out[column.name or f"column {position}"] = result.reason if result else passed_over
+    if not arrays:
+        reasons = "".join(f" {line}." for line in _left_out_lines(left_out))
+        raise InputError(f"{table.name} has no column to learn from.{reasons} Name some with --use")
+    return arrays, left_out
+
+
+def _labels(table: Table, part: Part, column: Column) -> NDArray[np.object_]:
+    """Whole numbers or booleans if every label is one, and else text. None where there is none."""
+    texts = read_texts(table, part, column)
+    distinct = {text for text in texts.tolist() if text and text.lower() not in MISSING_MARKS}
+    if not distinct:
+        raise InputError(f"the --label column {column.name!r} is empty; name another")
+    if column.holds != "text" or table.form != "typed":
+        if all(text.lower() in BOOLEANS for text in distinct):
+            return converted(texts, lambda text: typed_like(True, text))
+        if all(map(_WHOLE.fullmatch, distinct)):
+            return converted(texts, lambda text: typed_like(0, text))
+    return read_categories(table, part, column)
+
+
+def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | None:
+    classes: list[Value] = [label for label, _ in Counter(labels.tolist()).most_common()]
+    if asked is None:
+        if len(classes) > max(_NAMES_SHOWN, len(labels) / 2):
+            raise InputError(
+                f"--label {column.name!r} has {len(classes):,} different values in {len(labels):,} "
+                "rows, so it does not hold classes; name another column, or pass it as --id"
+            )
+        return None
+    target = typed_like(classes[0], asked.strip())
+    if target not in classes:
+        raise InputError(
+            f"--target names {asked!r}, but column {column.name!r} holds {listed(classes)}"
+        )
+    return target
+
+
+def _summary(columns: Columns, left_out: dict[str, str]) -> tuple[str, ...]:
+    numbers = [name for name in columns.names if columns[name].dtype != object]
+    categories = [
+        f"{name} ({counted(len(set(columns[name].tolist()) - {None}), 'value')})"
+        for name in columns.names
+        if columns[name].dtype == object
+    ]
+    lines = [f"Numbers ({len(numbers):,}): {_joined(numbers)}"] if numbers else []
+    if categories:
+        lines.append(f"Categories ({len(categories):,}): {_joined(categories)}")
+    return (*lines, *_left_out_lines(left_out))
+
+
+def _left_out_lines(left_out: dict[str, str]) -> list[str]:
+    return [
+        f"Left out ({reason}): {_joined([name for name in left_out if left_out[name] == reason])}"
+        for reason in dict.fromkeys(left_out.values())
+    ]
+
+
+def _joined(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -197,12 +197,12 @@ def _sums_before(terms: Floats) -> Floats:
 
 
 def _rounded_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
-    places = _DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
+    places: Floats = _DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
     # Powers of ten above 1 are exact and those below are not, so only the first kind is used.
     up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
     steps = values * up / down
     below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
-    return np.where(values > centre, np.maximum(below, centre), np.minimum(above, centre) + 0.0)
+    return np.where(values > centre, np.fmax(below, centre), np.fmin(above, centre))
 
 
 def _edits(before: Columns, repair: _Repair) -> list[tuple[Edit, ...]]:

@@ -24,7 +24,7 @@ _MOST_NAMED = 6
 _OVERLAPS = {
     "margin": "the one that it lies deepest inside wins",
     "nearest": "the nearest centre wins",
-    "vote": "linear classifiers vote between each pair of those classes",
+    "vote": "linear classifiers vote between them",
 }
 
 
@@ -60,9 +60,9 @@ def _how_it_answers(rules: RuleSet) -> Iterator[str]:
 def _coverage(rules: RuleSet) -> Iterator[str]:
     if (coverage := rules.provenance.coverage) is None:
         return
-    asked = f"Asked to accept {coverage.requested * 100:g}% of rows like those it learned"
+    asked = f"Asked to cover {coverage.requested * 100:g}%"
     if not coverage.rows:
-        yield f"{asked}, it had none to hold out for a check."
+        yield f"{asked}, it had no rows to hold out for a check."
         return
     estimate, low, high = (percent(s, 1) for s in (coverage.estimate, coverage.low, coverage.high))
     yield (

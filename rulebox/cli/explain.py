@@ -1,0 +1,172 @@
+"""``rulebox explain``: what a model does, and why it gave a row its answer."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+import typer
+
+from rulebox.cli.options import Features, Id, Model, OptionalData, open_model
+from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.terminal import say
+from rulebox.rules.errors import InputError
+
+if TYPE_CHECKING:
+    from rulebox.audit.reasons import RowReasons
+    from rulebox.report.text.document import Block, Style
+    from rulebox.report.text.rows import RowNames
+    from rulebox.rules.columns import Columns
+    from rulebox.rules.ruleset import RuleSet
+
+Format: TypeAlias = Annotated[
+    Literal["text", "markdown", "json"],
+    typer.Option("--format", help="JSON is never summarised or shortened."),
+]
+Everything: TypeAlias = Annotated[
+    bool, typer.Option("--all", help="Show everything, with exact numbers, not a summary.")
+]
+
+_VALUES_AT_ONCE = 2**17
+
+
+@reads_tables
+def explain(
+    model: Model,
+    data: OptionalData = None,
+    *,
+    row: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--row",
+            metavar="N",
+            help="Explain this row: its number from 1, or its key with --id. Repeat for each.",
+        ),
+    ] = None,
+    id: Id = None,
+    everything: Everything = False,
+    format: Format = "text",
+    features: Features = None,
+    reading: Reading,
+) -> None:
+    """Show a model's rules and important features or, with DATA, the reasons for its answers.
+
+    With DATA it counts the answers and explains the first rejected rows: which conditions they
+    fail, and the smallest change that would get them accepted.
+
+    \b
+    Examples:
+      rulebox explain model.pkl
+      rulebox explain model.pkl --all --format markdown > rules.md
+      rulebox explain model.pkl parts.csv --id serial --row A-1042
+      rulebox explain model.pkl parts.csv --format json > reasons.json
+    """
+    if data is None and (row or id):
+        option = "--row" if row else "--id"
+        raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
+    rules = open_model(model, features)
+    if data is not None:
+        columns, names = read_named(data, reading, rules, id)
+        picked = _picked(row, names, columns.rows) if row else None
+        if format == "json":
+            _rows_as_json(rules, columns, names, picked)
+        else:
+            _rows_as_text(rules, columns, names, picked, format, everything)
+    elif format == "json":
+        from rulebox.audit.importance import feature_importance
+        from rulebox.report.text.json_output import json_lines, model_record
+
+        record = model_record(rules) | {"importance": feature_importance(rules)}
+        sys.stdout.writelines(json_lines(record))
+    else:
+        from rulebox.report.text.model import model_text
+
+        say(model_text(rules, style=format, everything=everything))
+
+
+def read_named(
+    data: Path, reading: Reading, rules: "RuleSet", id: str | None
+) -> tuple["Columns", "RowNames"]:
+    from rulebox.files.tables.reader import read_rows
+    from rulebox.report.text.rows import RowNames
+
+    with open_data(data, reading) as table:
+        rows = read_rows(table, rules, id=id)
+    return rows.columns, RowNames(id, None if rows.ids is None else rows.ids.tolist())
+
+
+def _picked(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
+    """The positions of the rows that --row names. A key may name several."""
+    keyed: dict[str, list[int]] = {}
+    for position, key in enumerate(names.ids or ()):
+        keyed.setdefault((key or "").strip(), []).append(position)
+    # Among keys that are numbers, a mistyped one must not quietly become a row's number.
+    by_number = not any(map(str.isdecimal, keyed))
+    positions = []
+    for text in map(str.strip, asked):
+        if text in keyed:
+            positions += keyed[text]
+        elif by_number and text.isdecimal() and len(text) < 20 and 1 <= int(text) <= count:
+            positions.append(int(text) - 1)
+        elif names.ids is not None:
+            raise InputError(f"--row {text}: no row has that {names.column!r}; check the key")
+        else:
+            raise InputError(
+                f"--row {text}: rows count from 1 below the header, and the table has {count:,}; "
+                "to pick one by its own key, name that column with --id"
+            )
+    return list(dict.fromkeys(positions))
+
+
+def _explained(
+    rules: "RuleSet", columns: "Columns", positions: Sequence[int]
+) -> Iterator[list[tuple[int, "RowReasons"]]]:
+    """Reasons a batch at a time: those of a whole table can be far larger than the table."""
+    import numpy as np
+
+    from rulebox.audit.reasons import explain_rows
+
+    step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
+    for start in range(0, len(positions), step):
+        batch = positions[start : start + step]
+        yield list(zip(batch, explain_rows(rules, columns.take(np.array(batch))), strict=True))
+
+
+def _rows_as_json(
+    rules: "RuleSet", columns: "Columns", names: "RowNames", picked: Sequence[int] | None
+) -> None:
+    from rulebox.audit.changes import measure_text
+    from rulebox.audit.importance import feature_importance
+    from rulebox.report.text.json_output import json_lines, row_record
+
+    record = {"importance": feature_importance(rules, columns), "measure": measure_text(rules)}
+    batches = _explained(rules, columns, picked or range(columns.rows))
+    rows = (row_record(reasons, at, names) for batch in batches for at, reasons in batch)
+    sys.stdout.writelines(json_lines(record, rows))
+
+
+def _rows_as_text(
+    rules: "RuleSet",
+    columns: "Columns",
+    names: "RowNames",
+    picked: Sequence[int] | None,
+    style: "Style",
+    everything: bool,
+) -> None:
+    from rulebox.audit.changes import measure_text
+    from rulebox.report.text.document import render
+    from rulebox.report.text.rows import overview, row_blocks
+
+    closing: list[str] = []
+    if picked is None:
+        blocks, picked, closing = overview(rules, columns, everything=everything)
+        say(render(blocks, style) + "\n")
+    for batch in _explained(rules, columns, picked):
+        told: list[Block] = []
+        for at, reasons in batch:
+            told += row_blocks(rules, names.title(at), reasons, everything=everything)
+            if reasons.change and measure_text(rules) not in closing:
+                closing.insert(0, measure_text(rules))
+        say(render(told, style) + "\n")
+    if closing:
+        say(render(closing, style))

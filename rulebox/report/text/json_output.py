@@ -1,0 +1,39 @@
+"""Results as JSON. Nothing is left out or shortened, and rows count from 1 as on a terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from rulebox.audit.reasons import RowReasons
+from rulebox.report.text.model_words import by_support, describe_model
+from rulebox.report.text.rows import RowNames
+from rulebox.rules.ruleset import RuleSet
+
+
+def model_record(rules: RuleSet) -> dict[str, object]:
+    return {
+        "summary": describe_model(rules),
+        "provenance": rules.provenance,
+        "features": [feature.name for feature in rules.features],
+        "labels": rules.labels,
+        "rejected_label": rules.rejected_label,
+        "overlap": rules.overlap,
+        "rules": by_support(rules),
+    }
+
+
+def row_record(result: RowReasons | msgspec.Struct, position: int, names: RowNames) -> object:
+    fields = {k: v for k, v in msgspec.structs.asdict(result).items() if k != "row"}
+    return {"row": position + 1, "id": names.key(position), **fields}
+
+
+def json_lines(record: Mapping[str, object], rows: Iterable[object] | None = None) -> Iterator[str]:
+    """An indented document, ending in ``rows`` with one on each line, so that they can stream."""
+    text = msgspec.json.format(msgspec.json.encode(record)).decode()
+    if rows is None:
+        yield text + "\n"
+        return
+    yield text.removesuffix("\n}") + ',\n  "rows": ['
+    for at, row in enumerate(rows):
+        yield ("," if at else "") + "\n    " + msgspec.json.encode(row).decode()
+    yield "\n  ]\n}\n"

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from rulebox.learn.boxes.encoding import Rows, learn_encoding
-from rulebox.learn.boxes.rounding import rounded, written
+from rulebox.learn.boxes.rounding import written
 from rulebox.learn.boxes.screening import wild_notes, wild_rows, without_identifiers
 from rulebox.learn.calibration import estimate_coverage, shortfall_notes
 from rulebox.learn.density.bandwidths import (
@@ -19,7 +19,7 @@ from rulebox.learn.density.bandwidths import (
 from rulebox.learn.density.combinations import FITTINGS, BoxMaker, Modes
 from rulebox.learn.density.fitness import Fitness
 from rulebox.learn.density.genetic import Evolution
-from rulebox.learn.density.growth import HeldOut
+from rulebox.learn.density.growth import LEAST_GROWTH, HeldOut, grown
 from rulebox.learn.density.modes import KERNELS, Density
 from rulebox.learn.estimator import RuleDetector
 from rulebox.learn.parameters import check_choice, check_count, check_coverage
@@ -42,7 +42,8 @@ class DensityBoxDetector(RuleDetector):
     coverage : float, default=0.95
         The share of future normal rows to accept. Unused when ``growth`` is given.
     growth : float, optional
-        How many standard deviations each interval reaches out. Calibrated unless given.
+        How many standard deviations each interval reaches out, at least 0.25. Calibrated
+        unless given.
     fitting : {1, 2, 3}, default=2
         The paper's fitting function. A box grows from the extremes of its own rows (1), or from
         its clusters' means (2), or from those means and faster where a cluster is dense (3).
@@ -126,19 +127,19 @@ class DensityBoxDetector(RuleDetector):
         modes = self._choose_modes(maker, rows[~is_normal], for_search)
         boxes = maker.boxes(modes)
         held_out = HeldOut(maker, modes, self.coverage, for_growth)
-        self.growth_ = held_out.calibrated_growth() if self.growth is None else float(self.growth)
-        accepted = held_out.accepted(self.growth_)
         if self.growth is None:
+            self.growth_, accepted = held_out.calibrate()
             estimate = estimate_coverage(self.coverage, accepted) if len(accepted) else None
             growth_notes = shortfall_notes(len(accepted), self.coverage)
         else:
-            estimate = None
+            self.growth_, estimate = float(self.growth), None
+            accepted = held_out.accepted(self.growth_)
             growth_notes = (
                 f"The growth was set to {self.growth_:g}, not calibrated to a coverage. It "
                 f"accepted {accepted.sum():,} of {counted(len(accepted), 'held-out row')}.",
             )
         # Rounding can make two boxes the same.
-        regions = dict.fromkeys(written(rounded(boxes, self.growth_, encoding), encoding))
+        regions = dict.fromkeys(written(grown(boxes, self.growth_, encoding), encoding))
         return Learned(
             [(NORMAL, box) for box in regions],
             coverage=estimate,
@@ -167,15 +168,15 @@ class DensityBoxDetector(RuleDetector):
     def _check_parameters(self) -> None:
         check_coverage(self.coverage)
         if self.growth is not None:
-            _check_range("growth", self.growth, _MOST_GROWTH)
+            _check_range("growth", self.growth, LEAST_GROWTH, _MOST_GROWTH)
         check_choice("fitting", self.fitting, FITTINGS)
         check_choice("kernel", self.kernel, tuple(KERNELS))
         check_count("population_size", self.population_size, 2)
-        _check_range("mutation_rate", self.mutation_rate, 1)
+        _check_range("mutation_rate", self.mutation_rate, 0, 1)
         check_count("patience", self.patience)
         check_count("max_generations", self.max_generations)
 
 
-def _check_range(name: str, value: Any, most: float) -> None:
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) <= most):
-        raise InputError(f"{name} is a number from 0 to {most:,.0f}, not {value!r}")
+def _check_range(name: str, value: Any, least: float, most: float) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= most):
+        raise InputError(f"{name} is a number from {least:g} to {most:,.0f}, not {value!r}")

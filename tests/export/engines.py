@@ -1,0 +1,74 @@
+"""Run a test in real engines, and compare every form of SQL with the oracle."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from rulebox import to_sql
+from rulebox.rules.evaluation import evaluator
+from tests import oracle
+from tests.export.databases import DATABASES
+from tests.generated import as_columns
+
+EMBEDDED = ("sqlite", "duckdb")
+SERVERS = ("postgres", "mysql")
+_STARTED = pytest.StashKey()
+
+
+def case(dialect, *values):
+    """Tests of one server share a worker, so that it starts only once."""
+    marks = () if dialect in EMBEDDED else pytest.mark.xdist_group(dialect)
+    return pytest.param(dialect, *values, marks=marks)
+
+
+def on(*dialects):
+    """Give the test a ``db`` of each of these dialects, or of all."""
+    return pytest.mark.parametrize("db", [*map(case, dialects or DATABASES)], indirect=True)
+
+
+@pytest.fixture
+def db(request, tmp_path_factory, unavailable):
+    """Not a session fixture, which would start again for each folder of tests that imports it."""
+    dialect, started = request.param, request.config.stash.setdefault(_STARTED, {})
+    if dialect not in started:
+        stack = ExitStack()
+        request.config.add_cleanup(stack.close)
+        starting = DATABASES[dialect].start(tmp_path_factory.mktemp(dialect), unavailable)
+        started[dialect] = stack.enter_context(starting)
+    return started[dialect]
+
+
+def table_of(db, rules, rows, **types):
+    kinds = {f.name: types.get(f.name, f.category_type or "float") for f in rules.features}
+    return db.table(kinds, [[row[name] for name in kinds] for row in rows])
+
+
+def selected(db, rules, table, form="where", **options):
+    """The ids of the rows that a filter lets through."""
+    predicate = to_sql(rules, dialect=db.dialect, form=form, **options)
+    return sorted(at for (at,) in db.run(f"SELECT id FROM {table} WHERE {predicate}"))
+
+
+def assert_filters_agree(db, rules, rows, table):
+    accepted = [oracle.accepts(rules, row) for row in rows]
+    assert selected(db, rules, table) == [at for at, yes in enumerate(accepted) if yes]
+    assert selected(db, rules, table, "outliers") == [a for a, y in enumerate(accepted) if not y]
+
+
+def assert_all_forms_agree(db, rules, rows, **types):
+    table = table_of(db, rules, rows, **types)
+    assert_filters_agree(db, rules, rows, table)
+    reasons = evaluator(rules).decide(as_columns(rows)).reason
+    expected = [
+        (at, oracle.accepts(rules, row), oracle.predict(rules, row), rule.id, reasons[at])
+        for at, row in enumerate(rows)
+        for rule in [oracle.deciding_rule(rules, row)]
+    ]
+
+    def answers(sql):
+        return sorted((row[0], *row[1 + len(rules.features) :]) for row in db.run(sql))
+
+    select = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=True)
+    assert answers(select) == expected
+    db.run(to_sql(rules, dialect=db.dialect, form="view", table=table))
+    assert answers(f"SELECT * FROM {table}_scored") == [answer[:3] for answer in expected]

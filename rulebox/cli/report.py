@@ -1,0 +1,150 @@
+"""``rulebox report``: the audit report, as one HTML file."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rulebox.cli import options, sql_options
+from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.terminal import deliver, note, progress
+from rulebox.files.writing import check_target
+from rulebox.rules.errors import InputError
+
+if TYPE_CHECKING:
+    from rulebox.files.tables.reader import Rows
+
+_DIFFERENT = 1
+
+
+@reads_tables
+def report(
+    model: options.Model,
+    data: options.OptionalData = None,
+    *,
+    output: options.RequiredOutput,
+    label: options.Label = None,
+    target: options.Target = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Give results for each value of this column.")
+    ] = None,
+    id: options.Id = None,
+    predictions: options.Predictions = None,
+    about: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A TOML file of title, owner, purpose, excluded_uses."),
+    ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The report's title.")] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Who answers for the model.")
+    ] = None,
+    purpose: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the model is for.")
+    ] = None,
+    excluded_uses: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="What it must not be used for. Repeat for each."),
+    ] = None,
+    dialect: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"The SQL to show: {sql_options.DIALECTS}. Repeat for each. "
+            "[default: sqlite and duckdb]",
+        ),
+    ] = None,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--form",
+            metavar="FORM",
+            help="where, outliers, select or view. [default: where for one label, else select]",
+        ),
+    ] = None,
+    table: sql_options.Table = None,
+    db: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Also verify in this database. It is only read."),
+    ] = None,
+    no_rows: Annotated[
+        bool, typer.Option("--no-rows", help="Keep individual records out of the report.")
+    ] = False,
+    no_lime: Annotated[bool, typer.Option("--no-lime", help="Skip the LIME comparison.")] = False,
+    seed: options.Seed = 0,
+    features: options.Features = None,
+    reading: Reading,
+) -> None:
+    """Write an audit report for a reviewer, as one HTML file.
+
+    It counts every row of DATA and draws a sample. It also verifies the SQL and Python that it
+    shows; if they fail, the report says so and the command exits 1.
+
+    \b
+    Examples:
+      rulebox report model.pkl -o audit.html
+      rulebox report model.pkl test.csv --label species -o audit.html
+      rulebox report model.pkl loans.csv --label risk --group region --no-rows -o audit.html
+      rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
+    """
+    from rulebox.files.tables.reader import stream_rows
+    from rulebox.report.about import About, read_about
+    from rulebox.report.dossier import Request, SourceFile, assemble
+    from rulebox.report.exports import SqlChoice
+    from rulebox.report.findings import findings
+    from rulebox.report.html.contents import report_html
+
+    columns = {"label": label, "group": group, "id": id, "predictions": predictions}
+    for option, column in columns.items():
+        if column is not None and data is None:
+            raise InputError(f"--{option} names a column of DATA; give that table after MODEL")
+    if target is not None and label is None:
+        raise InputError("--target is a value of the label column; name that with --label")
+    inputs = [model, data, about, None if db is None else Path(db)]
+    check_target(output, inputs)
+    stated = About() if about is None else read_about(about)
+    request = Request(
+        about=About(
+            title or stated.title,
+            owner or stated.owner,
+            purpose or stated.purpose,
+            tuple(excluded_uses or ()) or stated.excluded_uses,
+        ),
+        sql=SqlChoice(dialect or (), form, table, db),
+        target=target,
+        group_name=group,
+        private=no_rows,
+        lime=not no_lime,
+        seed=seed,
+    )
+    rules = options.open_model(model, features)
+    if data is None:
+        with progress("Verifying"):
+            dossier = assemble(rules, None, request)
+    else:
+        with open_data(data, reading) as source, progress("Counting and verifying") as advance:
+            batches = stream_rows(source, rules, all_features=True, **columns)
+            dossier = assemble(rules, _watched(batches, source.rows, advance), request)
+            name = Path(source.name).name
+            dossier = replace(
+                dossier, data_file=SourceFile(name, source.digest(), (*source.notes,))
+            )
+    digest = hashlib.sha256(model.read_bytes()).hexdigest()
+    dossier = replace(dossier, model_file=SourceFile(model.name, digest))
+    with progress("Writing the report") as advance:
+        page = report_html(dossier, advance)
+    deliver(page, output, inputs)
+    for finding in findings(dossier):
+        note(f"{finding.level.capitalize()}: {finding.title}.")
+    if not dossier.verification.passed:
+        raise typer.Exit(_DIFFERENT)
+
+
+def _watched(
+    batches: Iterable["Rows"], total: int, advance: Callable[[int, int], None]
+) -> Iterator["Rows"]:
+    for rows in batches:
+        yield rows
+        advance(int(rows.positions[-1]) + 1 if len(rows.positions) else 0, total)

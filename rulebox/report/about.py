@@ -1,0 +1,27 @@
+"""What only a model's owner can say about it, and the TOML file that holds it."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from rulebox.rules.errors import InputError, listed
+
+
+class About(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    title: str | None = None
+    owner: str | None = None
+    purpose: str | None = None
+    excluded_uses: str | tuple[str, ...] | None = None
+
+
+def read_about(path: Path) -> About:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), About)
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise InputError(
+            f'cannot use {path}: {error}. Write lines such as owner = "Quality team", with the '
+            f"keys {listed(About.__struct_fields__)}"
+        ) from None

@@ -1,0 +1,103 @@
+"""Everything that a report is written from."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rulebox.audit.importance import Importance, feature_importance, stored_references
+from rulebox.audit.verify.results import Verification
+from rulebox.audit.verify.verification import DataBatch, verify
+from rulebox.files.tables.reader import Rows
+from rulebox.report.about import About
+from rulebox.report.exports import Export, SqlChoice, make_exports
+from rulebox.report.performance import Confusion
+from rulebox.report.tally import Tally
+from rulebox.report.truth import Truth
+from rulebox.rules.regions import Value
+from rulebox.rules.rulefile import rules_hash
+from rulebox.rules.ruleset import RuleSet
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file's name and SHA-256, and what its reader had to say about it."""
+
+    name: str
+    digest: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked for. With ``private``, nothing may describe a single row."""
+
+    about: About
+    sql: SqlChoice
+    target: Value | None
+    group_name: str | None
+    private: bool
+    lime: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Dossier:
+    rules: RuleSet
+    request: Request
+    exports: tuple[Export, ...]
+    verification: Verification
+    tally: Tally | None
+    model_file: SourceFile | None = None
+    data_file: SourceFile | None = None
+
+    @cached_property
+    def importance(self) -> Importance:
+        # Only a model without statistics of its own needs rows for this.
+        needs_rows = self.tally is not None and stored_references(self.rules) is None
+        sample = self.tally.sample.rows.columns if self.tally and needs_rows else None
+        return feature_importance(self.rules, sample)
+
+    @cached_property
+    def rules_hash(self) -> str:
+        return rules_hash(self.rules)
+
+    @cached_property
+    def confusion(self) -> Confusion | None:
+        if self.tally is None or not self.tally.labelled:
+            return None
+        return Confusion.of(self.tally.truth, self.tally.by("label", "answer"))
+
+    @cached_property
+    def holds_training_rows(self) -> bool:
+        """Whether the data, or its rows of known classes, are known to be the training table."""
+        rules, tally = self.rules, self.tally
+        if tally is None:
+            return False
+        if rules.provenance.data_hash is not None:
+            parts = [[], [None], [None, rules.rejected_label]]
+            if any(tally.fingerprint(without) == rules.provenance.data_hash for without in parts):
+                return True
+            if tally.sample.rows.columns.names == tuple(f.name for f in rules.features):
+                return False
+        # With no fingerprint to compare, the same count of rows in every rule gives them away.
+        return tally.rows == rules.provenance.rows and all(
+            abs(tally.inside[rule.id] - rule.rows) < 0.5 for rule in rules.rules
+        )
+
+
+def assemble(
+    rules: RuleSet, batches: Iterable[Rows] | None, request: Request, source: object = None
+) -> Dossier:
+    """Export, count and verify, in one pass over the rows. ``source`` is the live model, if any."""
+    exports = make_exports(rules, request.sql)
+    tally = Tally(Truth(rules, request.target), request.seed)
+    data = () if batches is None else _counted(batches, tally)
+    verification = verify(rules, request.sql.targets(), data, source)
+    return Dossier(rules, request, exports, verification, None if batches is None else tally)
+
+
+def _counted(batches: Iterable[Rows], tally: Tally) -> Iterator[DataBatch]:
+    for rows in batches:
+        tally.add(rows)
+        yield DataBatch(rows.columns, rows.positions, rows.predictions)
+    tally.check()

@@ -1,0 +1,125 @@
+"""Where rules lie along one feature or two, and how much of each axis to show."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.importance import Importance
+from rulebox.rules.columns import Columns
+from rulebox.rules.features import Feature
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Box, Condition, Interval, Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+
+Span = tuple[float, float]
+_UNBOUNDED = (-math.inf, math.inf)
+# A value this many central ranges beyond the rest would squeeze them into a sliver.
+_FAR = 1.0
+_PADDING = 0.06
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A rule set and the rows to draw under it. With ``private``, no single row may be seen."""
+
+    rules: RuleSet
+    columns: Columns | None = None
+    private: bool = False
+
+    @cached_property
+    def answers(self) -> NDArray[Any]:
+        return np.empty(0) if self.columns is None else self.rules.predict(self.columns)
+
+    @cached_property
+    def accepted(self) -> NDArray[np.bool_]:
+        return np.empty(0, bool) if self.columns is None else self.rules.accepts(self.columns)
+
+    def values(self, feature: Feature) -> NDArray[Any]:
+        """A feature's column, with NaN for any number that cannot be placed on an axis."""
+        if self.columns is None:
+            return np.empty(0)
+        column = self.columns[feature.name]
+        if feature.kind == "category":
+            return column
+        return np.where(np.abs(column) <= MAX_VALUE, column, np.nan)
+
+
+def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
+    by_name = {feature.name: feature for feature in rules.used_features}
+    return [by_name[score.feature] for score in importance.overall.scores]
+
+
+def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
+    """The best supported rules, taking each label in turn so that none crowds out the others."""
+    by_label: dict[Value, list[Rule]] = {}
+    for rule in sorted(rules.rules, key=lambda rule: -rule.rows):
+        by_label.setdefault(rule.label, []).append(rule)
+    in_turn = [rule for turn in zip_longest(*by_label.values()) for rule in turn if rule]
+    return sorted(in_turn[:most], key=lambda rule: (rules.labels.index(rule.label), rule.id))
+
+
+def condition_on(rule: Rule, feature: Feature) -> Condition | None:
+    conditions = rule.region.conditions if isinstance(rule.region, Box) else ()
+    return next((each for each in conditions if each.feature == feature.name), None)
+
+
+def span(rules: RuleSet, rule: Rule, feature: Feature) -> Span | None:
+    """A box's interval, or a sphere's chord through its centre. None if no number passes."""
+    match region := rule.region:
+        case Box():
+            condition = condition_on(rule, feature)
+            if not isinstance(condition, Interval):
+                return _UNBOUNDED if condition is None else None
+            low, high = condition.low, condition.high
+            return -math.inf if low is None else low, math.inf if high is None else high
+        case Sphere():
+            at = rules.features.index(feature)
+            if not region.weights[at]:
+                return _UNBOUNDED
+            reach = region.radius / abs(region.weights[at])
+            return region.centre[at] - reach, region.centre[at] + reach
+        case _:
+            assert_never(region)
+
+
+def outline(rule: Rule, spans: Sequence[Span], limits: Sequence[Span]) -> NDArray[np.float64]:
+    """The corners of a rule in the plane of two features. A sphere is cut through its centre."""
+    bounds = np.array(spans)
+    if isinstance(rule.region, Sphere) and np.isfinite(bounds).all():
+        corners = 120 if rule.region.metric == "euclidean" else 4
+        angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+        unit = np.column_stack([np.cos(angles), np.sin(angles)])
+        section: NDArray[np.float64] = bounds.mean(axis=1) + unit * np.ptp(bounds, axis=1) / 2
+        return section
+    # An open side runs past the edge of the axes, so that no line is drawn for it.
+    (left, right), (bottom, top) = (
+        np.clip(pair, 2 * low - high, 2 * high - low)
+        for pair, (low, high) in zip(spans, limits, strict=True)
+    )
+    return np.array([(left, bottom), (right, bottom), (right, top), (left, top)])
+
+
+def axis_limits(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> Span:
+    """Room for every bound that is drawn and for the rows, a few far ones apart."""
+    spans = (span(scene.rules, rule, feature) or () for rule in drawn)
+    marks = [bound for pair in spans for bound in pair if math.isfinite(bound)]
+    values = scene.values(feature)
+    values = values[~np.isnan(values)]
+    if len(values):
+        marks += np.quantile(values, [0.01, 0.99]).tolist()
+        reach = _FAR * (max(marks) - min(marks))
+        near = values[(values >= min(marks) - reach) & (values <= max(marks) + reach)]
+        marks += [near.min(), near.max()]
+    elif feature.reference:
+        marks += feature.reference.quantiles[1:-1]
+    low, high = min(marks, default=0.0), max(marks, default=0.0)
+    # Bounds a few floats apart are one point to the eye.
+    distinct = high - low > max(1e-9 * max(abs(low), abs(high)), 1e-200)
+    padding = _PADDING * (high - low) if distinct else max(abs(low) * _PADDING, 1e-200)
+    return (low - padding, high + padding) if low or high else (-1.0, 1.0)

@@ -1,0 +1,188 @@
+"""Boxes and sphere sections in the plane of two features."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+
+from rulebox.audit.importance import feature_importance
+from rulebox.convert.converters import to_rules
+from rulebox.report.figures.geometry import (
+    Scene,
+    Span,
+    axis_limits,
+    leading_rules,
+    outline,
+    ranked_features,
+    span,
+)
+from rulebox.report.figures.intervals import MOST_BARS, draw_feature
+from rulebox.report.figures.style import (
+    ACCEPTED,
+    MARKERS,
+    MUTED,
+    PALETTE,
+    REJECTED,
+    add_legend,
+    colours,
+    label_text,
+)
+from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.features import Feature
+from rulebox.rules.frames import columns_for
+from rulebox.rules.regions import Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+
+MOST_POINTS = 2_000
+_MOST_BOXES = 40
+_MOST_SPHERES = 12
+_MOST_NUMBERED = 10
+
+
+def plot_rules(
+    rules: RuleSet, X: Any = None, *, features: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the best supported rules over two features, or along one.
+
+    A box is drawn as its bounds on those features. A sphere is drawn as its section through its
+    own centre. A row inside an outline can still be rejected for a feature that is not drawn.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame, optional
+        Rows to draw, marked by the rules' answer. A fixed sample of 2,000 stands for more.
+    features : sequence of str, optional
+        Two number features, or one feature of either kind. The default is the most telling two.
+    ax : matplotlib.axes.Axes, optional
+        The default is the axes of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    rules = to_rules(rules)
+    chosen = _default_features(rules) if features is None else _named_features(rules, features)
+    columns = None
+    if X is not None:
+        columns = columns_for(rules, X, list(dict.fromkeys([*rules.used_features, *chosen])))
+        if columns.rows > MOST_POINTS:
+            columns = columns.take(np.random.default_rng(0).permutation(columns.rows)[:MOST_POINTS])
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(layout="constrained").add_subplot()
+    scene = Scene(rules, columns)
+    if len(chosen) == 2:
+        draw_pair(ax, scene, chosen)
+    else:
+        draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
+        ax.set_title(label_text(chosen[0].name), loc="left")
+    if any(isinstance(rule.region, Sphere) for rule in rules.rules):
+        remark = "Each sphere is cut through its own centre."
+        ax.annotate(remark, (0, 0), xycoords=(ax, ax.xaxis.label), va="top", color=MUTED, size=8)
+    return ax
+
+
+def _default_features(rules: RuleSet) -> list[Feature]:
+    ranked = ranked_features(rules, feature_importance(rules)) or list(rules.features)
+    if not ranked:
+        raise InputError("these rules have no feature to draw")
+    return [feature for feature in ranked if feature.kind == "number"][:2] or ranked[:1]
+
+
+def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
+    names = [names] if isinstance(names, str) else list(names)
+    known = {feature.name: feature for feature in rules.features}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"the rules have no feature {listed(unknown)}; choose from {listed(known)}"
+        )
+    chosen = [known[name] for name in dict.fromkeys(names)]
+    if len(chosen) != 1 and [feature.kind for feature in chosen] != ["number", "number"]:
+        raise InputError(
+            f"cannot draw {listed(names) or 'no features'}; name two number features, or one of "
+            "either kind"
+        )
+    return chosen
+
+
+def outlined_rules(rules: RuleSet) -> list[Rule]:
+    """As many rules as one picture can tell apart, from as many labels as it has colours."""
+    spheres = any(isinstance(rule.region, Sphere) for rule in rules.rules)
+    drawn = leading_rules(rules, _MOST_SPHERES if spheres else _MOST_BOXES)
+    labels = list(dict.fromkeys(rule.label for rule in drawn))[: len(PALETTE)]
+    return [rule for rule in drawn if rule.label in labels]
+
+
+def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
+    drawn = outlined_rules(scene.rules)
+    colour = colours(dict.fromkeys(rule.label for rule in drawn))
+    limits = [axis_limits(scene, feature, drawn) for feature in pair]
+    entries: list[tuple[Artist, Value]]
+    if scene.columns is not None and not scene.private:
+        entries = _draw_points(ax, scene, pair, colour)
+    else:
+        entries = [(Line2D([], [], color=shade), label) for label, shade in colour.items()]
+        _draw_density(ax, scene, pair, limits)
+    for rule in drawn:
+        spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
+        if len(spans) == 2:
+            _draw_outline(ax, rule, spans, limits, colour[rule.label], len(drawn))
+    ax.set(xlim=limits[0], xlabel=label_text(pair[0].name))
+    ax.set(ylim=limits[1], ylabel=label_text(pair[1].name))
+    ax.locator_params(nbins=5)
+    add_legend(ax, entries)
+
+
+def _draw_outline(
+    ax: Axes, rule: Rule, spans: Sequence[Span], limits: Sequence[Span], colour: str, among: int
+) -> None:
+    corners = outline(rule, spans, limits)
+    few = among <= _MOST_NUMBERED
+    fill = to_rgba(colour, min(0.1, 0.3 / among))
+    ax.add_artist(Polygon(corners, facecolor=fill, edgecolor=colour, linewidth=1.2 if few else 0.7))
+    if few and among > 1:
+        visible = np.clip(corners, *np.transpose(limits))
+        left, top = visible[np.lexsort((visible[:, 0], -visible[:, 1]))[0]]
+        place = {"xytext": (2, -2), "textcoords": "offset points", "va": "top"}
+        ax.annotate(str(rule.id), (left, top), fontsize="small", weight="bold", **place)
+
+
+def _draw_points(
+    ax: Axes, scene: Scene, pair: Sequence[Feature], colour: dict[Value, str]
+) -> list[tuple[Artist, Value]]:
+    x, y = (scene.values(feature)[:MOST_POINTS] for feature in pair)
+    answers, accepted = scene.answers[:MOST_POINTS].astype(object), scene.accepted[:MOST_POINTS]
+    kinds = [
+        (label, answers == label, shade, marker)
+        for (label, shade), marker in zip(colour.items(), cycle(MARKERS))
+    ]
+    others = accepted & ~np.any([rows for _, rows, _, _ in kinds], axis=0)
+    extras = [
+        ("other labels", others, ACCEPTED, "."),
+        (scene.rules.rejected_label, ~accepted, REJECTED, "x"),
+    ]
+    size, alpha = (3.6, 0.8) if len(x) <= 500 else (2.5, 0.6)
+    entries: list[tuple[Artist, Value]] = []
+    for label, rows, shade, marker in [*kinds, *(kind for kind in extras if kind[1].any())]:
+        look = {"color": shade, "marker": marker, "mew": 0.7 * (marker == "x"), "linestyle": ""}
+        ax.plot(x[rows], y[rows], markersize=size, alpha=alpha, rasterized=True, **look)
+        entries.append((Line2D([], [], markersize=5, **look), label))
+    return entries
+
+
+def _draw_density(ax: Axes, scene: Scene, pair: Sequence[Feature], limits: Sequence[Span]) -> None:
+    x, y = (scene.values(feature) for feature in pair)
+    counts, across, up = np.histogram2d(x, y, int(np.clip(np.sqrt(len(x) / 3), 6, 24)), limits)
+    if counts.max() >= FEWEST_ROWS:
+        greys = LinearSegmentedColormap.from_list("rows", ["#e9edf1", "#7d8894"])
+        ax.pcolormesh(across, up, np.ma.masked_less(counts.T, FEWEST_ROWS), cmap=greys, zorder=0)

@@ -1,0 +1,188 @@
+"""What a reviewer should look at first. A new check is one function and one entry in `_CHECKS`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rulebox.report.dossier import Dossier
+from rulebox.report.drift import Shift, missing_shifts, rejection_shifts, unseen_categories
+from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.report.shares import interval_text, percent, share
+from rulebox.report.text.numbers import quoted
+from rulebox.report.words import joined_list, rule_numbers
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.wording import counted
+
+THIN_SUPPORT = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["warning", "note"]
+    title: str
+    text: str
+
+
+def findings(dossier: Dossier) -> list[Finding]:
+    found = [finding for check in _CHECKS for finding in check(dossier)]
+    return sorted(found, key=lambda finding: finding.level != "warning")
+
+
+def _verification(dossier: Dossier) -> Iterator[Finding]:
+    verification = dossier.verification
+    failed = [check for check in verification.checks if check.mismatches]
+    if failed:
+        where = (f"{c.target}, {c.subject} ({c.mismatches:,} of {c.rows:,} rows)" for c in failed)
+        yield Finding(
+            "warning",
+            "Verification failed",
+            f"Answers differ from those of the rules in: {joined_list(where, most=4)}. Do not "
+            "deploy the rules until this is explained.",
+        )
+    for text in verification.warnings:
+        yield Finding("warning", "Verification gave a warning", text)
+
+
+def _training_rows(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.holds_training_rows:
+        yield Finding(
+            "warning" if dossier.confusion else "note",
+            "These are the training rows",
+            "The rules were learnt from this data, so they look better here than they will on new "
+            "rows. Judge them on rows that were kept out of training.",
+        )
+
+
+def _labels(dossier: Dossier) -> Iterator[Finding]:
+    confusion, rules = dossier.confusion, dossier.rules
+    if confusion is None:
+        return
+    if set(confusion.expected) == {rules.rejected_label}:
+        yield Finding(
+            "warning",
+            "No row has a label that the rules know",
+            f"The rules know {joined_list(map(quoted, rules.labels))}, so every row counts as one "
+            "to reject. Check the label column and its spelling.",
+        )
+    elif len(confusion.expected) > 1 and confusion.accuracy.value <= confusion.baseline.value:
+        yield Finding(
+            "warning",
+            "No better than the baseline",
+            f"The rules are right for {percent(confusion.accuracy.value)} of the rows. Always "
+            f"answering {quoted(confusion.majority)} is right for "
+            f"{percent(confusion.baseline.value)}.",
+        )
+
+
+def _held_out_coverage(dossier: Dossier) -> Iterator[Finding]:
+    coverage = dossier.rules.provenance.coverage
+    if coverage is None or not coverage.rows:
+        return
+    short = [each for each in coverage.by_class if each.high < coverage.requested]
+    if coverage.estimate < coverage.requested:
+        clear = coverage.high < coverage.requested
+        yield Finding(
+            "warning" if clear else "note",
+            "Coverage is below the request",
+            f"{percent(coverage.requested)} was requested, and {percent(coverage.estimate)} of "
+            f"{counted(coverage.rows, 'held-out row')} were accepted in training (95% interval "
+            f"{interval_text(coverage.low, coverage.high)})."
+            + ("" if clear else " Chance could explain a gap of this size."),
+        )
+    if short and len(dossier.rules.labels) > 1:
+        classes = (f"{quoted(each.label)} ({percent(each.estimate)})" for each in short)
+        yield Finding(
+            "warning",
+            "Coverage of a class is below the request",
+            f"{percent(coverage.requested)} was requested. Clearly fewer held-out rows were "
+            f"accepted for {joined_list(classes)}.",
+        )
+
+
+def _coverage_here(dossier: Dossier) -> Iterator[Finding]:
+    tally, confusion, rules = dossier.tally, dossier.confusion, dossier.rules
+    if tally is None or rules.provenance.coverage is None:
+        return
+    rejected, rows = tally.rejected.seen, tally.rows
+    if confusion:
+        rejected, rows = confusion.wrongly_rejected(rules.rejected_label)
+    accepted, requested = share(rows - rejected, rows), rules.provenance.coverage.requested
+    if accepted.high < requested:
+        which = "rows that should be accepted" if confusion else "rows"
+        yield Finding(
+            "warning",
+            "Acceptance in this data is below the request",
+            f"{percent(requested)} was requested, and {percent(accepted.value)} of the {rows:,} "
+            f"{which} are (95% interval {interval_text(accepted.low, accepted.high)})."
+            + ("" if confusion else " Without labels, true outliers may be the cause."),
+        )
+
+
+def _rules_under(rules: RuleSet, rows: int) -> list[Rule]:
+    known = any(rule.support for rule in rules.rules)
+    return [rule for rule in rules.rules if known and round(rule.rows, 6) < rows]
+
+
+def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
+    if thin := _rules_under(dossier.rules, THIN_SUPPORT):
+        yield Finding(
+            "warning",
+            f"{counted(len(thin), 'rule has', 'rules have')} thin support",
+            f"Fewer than {THIN_SUPPORT} training rows lie in {rule_numbers(thin)}. So few rows "
+            "are weak evidence for a rule's bounds and label.",
+        )
+
+
+def _revealing_rules(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.request.private and (tiny := _rules_under(dossier.rules, FEWEST_ROWS)):
+        yield Finding(
+            "warning",
+            f"{counted(len(tiny), 'rule')} may reveal an individual record",
+            f"Fewer than {FEWEST_ROWS} training rows lie in {rule_numbers(tiny)}. The bounds or "
+            "centre of so small a rule can give those rows away, here and in the SQL and Python.",
+        )
+
+
+def _unseen_categories(dossier: Dossier) -> Iterator[Finding]:
+    parts = []
+    for name, counts in unseen_categories(dossier.tally).items() if dossier.tally else ():
+        shown = [
+            v for v, n in counts.most_common() if n >= FEWEST_ROWS or not dossier.request.private
+        ]
+        values = f": {joined_list(map(quoted, shown), most=3)}" if shown else ""
+        parts.append(f"{name} ({counted(counts.total(), 'row')}{values})")
+    if parts:
+        yield Finding(
+            "warning",
+            "Categories not seen in training",
+            f"New values appear in {joined_list(parts)}. They fail every rule that lists the "
+            "categories it allows.",
+        )
+
+
+def _drift(dossier: Dossier) -> Iterator[Finding]:
+    if dossier.tally is None:
+        return
+    if moved := rejection_shifts(dossier.tally):
+        text = f"The share of rows rejected has changed for {_shift_list(moved)}."
+        yield Finding("warning", "Rejections have moved since training", text)
+    if moved := missing_shifts(dossier.tally):
+        text = f"The share of missing values has changed for {_shift_list(moved)}."
+        yield Finding("warning", "Missing values have moved since training", text)
+
+
+def _shift_list(shifts: Sequence[Shift]) -> str:
+    return joined_list(f"{s.feature} (from {percent(s.then)} to {percent(s.now)})" for s in shifts)
+
+
+_CHECKS: tuple[Callable[[Dossier], Iterator[Finding]], ...] = (
+    _verification,
+    _training_rows,
+    _labels,
+    _held_out_coverage,
+    _coverage_here,
+    _unseen_categories,
+    _drift,
+    _revealing_rules,
+    _thin_rules,
+)

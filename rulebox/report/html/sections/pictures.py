@@ -1,0 +1,121 @@
+"""The rules drawn over the data, one feature at a time and in pairs."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import combinations, islice
+
+from rulebox.report.dossier import Dossier
+from rulebox.report.figures.geometry import Scene, leading_rules, ranked_features
+from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
+from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
+from rulebox.report.figures.style import svg_source
+from rulebox.report.html.blocks import Block, Heading, Picture, Pictures, Text
+from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.rules.features import Feature
+from rulebox.rules.regions import Sphere
+from rulebox.rules.ruleset import Rule
+from rulebox.rules.wording import counted
+
+_MOST_FEATURES = 8
+_PAIR_HEIGHT = 3.5
+
+
+def pictures(dossier: Dossier) -> Iterator[Block]:
+    rules, tally = dossier.rules, dossier.tally
+    scene = Scene(rules, tally and tally.sample.rows.columns, dossier.request.private)
+    ranked = ranked_features(rules, dossier.importance)
+    if not ranked:
+        return
+    if tally and scene.columns and scene.columns.rows < tally.rows:
+        yield Text(
+            f"The figures draw a random sample of {scene.columns.rows:,} of the {tally.rows:,} "
+            "rows. The tables count every row.",
+            "aside",
+        )
+    yield from _single_features(scene, ranked)
+    yield from _pairs(scene, [feature for feature in ranked if feature.kind == "number"])
+
+
+def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
+    drawn = leading_rules(scene.rules, MOST_BARS)
+    features = sorted(ranked[:_MOST_FEATURES], key=lambda feature: feature.kind == "category")
+    yield Heading("One feature at a time")
+    yield Text(" ".join([*_bar_key(scene, features), *_selection(scene, drawn, len(ranked))]))
+    yield Pictures(
+        [
+            Picture(
+                feature.name,
+                svg_source(
+                    partial(draw_feature, scene=scene, feature=feature, drawn=drawn),
+                    height(scene, feature, drawn),
+                ),
+                f"The values of {feature.name} allowed by {counted(len(drawn), 'rule')}"
+                + (", beside how the rows are spread." if scene.columns else "."),
+            )
+            for feature in features
+        ]
+    )
+
+
+def _has_spheres(scene: Scene) -> bool:
+    return any(isinstance(rule.region, Sphere) for rule in scene.rules.rules)
+
+
+def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
+    numbers = [feature for feature in features if feature.kind == "number"]
+    if numbers and _has_spheres(scene):
+        yield "Each bar is the range that a rule allows while the other features are at its centre."
+    elif numbers:
+        yield (
+            "Each bar is the range that a rule allows. An arrow marks an open end, and a dotted "
+            "line a rule that ignores the feature."
+        )
+    if numbers and scene.columns:
+        yield "The histogram shows the rows: accepted in light grey, rejected in dark grey."
+    elif any(feature.reference for feature in numbers):
+        yield ("The grey box spans the middle half of the training rows, and its line 98% of them.")
+    if len(numbers) < len(features):
+        yield "A filled dot is a category that the rule allows; grey bars are shares of the rows."
+
+
+def _selection(scene: Scene, drawn: Sequence[Rule], features: int) -> Iterator[str]:
+    if features > _MOST_FEATURES:
+        yield f"These are the {_MOST_FEATURES} most telling of {features:,} features."
+    if len(drawn) < len(scene.rules):
+        yield f"Only the {len(drawn)} best supported rules are drawn."
+
+
+def _pairs(scene: Scene, numbers: Sequence[Feature]) -> Iterator[Block]:
+    pairs = list(islice(combinations(numbers[:3], 2), 2))
+    if not pairs:
+        return
+    drawn = outlined_rules(scene.rules)
+    yield Heading("Two features at a time")
+    yield Text(" ".join([*_pair_key(scene), *_selection(scene, drawn, 0)]))
+    yield Pictures(
+        [
+            Picture(
+                f"{across.name} and {up.name}",
+                svg_source(partial(draw_pair, scene=scene, pair=(across, up)), _PAIR_HEIGHT),
+                f"The outline of {counted(len(drawn), 'rule')} with {across.name} across and "
+                f"{up.name} upwards" + (", over the rows." if scene.columns else "."),
+            )
+            for across, up in pairs
+        ]
+    )
+
+
+def _pair_key(scene: Scene) -> Iterator[str]:
+    if _has_spheres(scene):
+        yield "Each outline is a rule's sphere, cut through its own centre."
+    else:
+        yield "Each outline is a rule's bounds on two of the most telling features."
+    if scene.columns and scene.private:
+        yield f"Darker cells hold more rows; cells of fewer than {FEWEST_ROWS} are left blank."
+    elif scene.columns:
+        which = (
+            f"{MOST_POINTS:,} rows drawn at random" if len(scene.columns) > MOST_POINTS else "rows"
+        )
+        yield f"The points are {which}, marked by the rules' answer."
+    if len(scene.rules.used_features) > 2:
+        yield "A row inside an outline can still fail that rule on a feature that is not drawn."

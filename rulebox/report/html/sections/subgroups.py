@@ -1,0 +1,72 @@
+"""The same results for each subgroup of the rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from rulebox.report.dossier import Dossier
+from rulebox.report.html.blocks import Block, Cell, Table, Text, estimate_cell, long_table
+from rulebox.report.performance import Confusion
+from rulebox.report.privacy import FEWEST_ROWS, pooled
+from rulebox.report.shares import share
+from rulebox.report.tally import Tally
+from rulebox.report.truth import label_order
+from rulebox.rules.regions import Value
+from rulebox.rules.wording import value_text
+
+_Counts = Counter[tuple[Value | None, Value]]
+_NO_GROUP = "(missing)"
+
+
+def subgroups(dossier: Dossier) -> Iterator[Block]:
+    tally = dossier.tally
+    if tally is None or dossier.request.group_name is None:
+        return
+    groups = _by_group(tally, dossier.request.private)
+    shown = [g for g in groups if groups[g].total() >= FEWEST_ROWS or not dossier.request.private]
+    shown.sort(key=lambda group: (-groups[group].total(), label_order(group)))
+    whole = tally.by("label", "answer")
+    commonest = max(dossier.rules.labels, key=tally.by("answer").__getitem__)
+    results = partial(_results, tally, commonest)
+    head = [dossier.request.group_name, "Rows", *results(whole)]
+    named = [
+        (Cell("All rows", style="strong"), whole),
+        *((value_text(g), groups[g]) for g in shown),
+    ]
+    rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
+    yield Text(
+        "Where two groups' intervals do not overlap, chance is an unlikely cause of the gap. A gap "
+        "does not by itself show unfair treatment, and no gap does not rule it out."
+    )
+    yield from long_table(Table(head, rows), shown=20)
+    if len(shown) < len(groups):
+        yield Text(f"Groups of fewer than {FEWEST_ROWS} rows are not shown.", "aside")
+
+
+def _by_group(tally: Tally, private: bool) -> dict[Value, _Counts]:
+    name_of = pooled(tally.by("group"), private)
+    groups: dict[Value, _Counts] = defaultdict(Counter)
+    for (group, label, answer), count in tally.by("group", "label", "answer").items():
+        groups[_NO_GROUP if group is None else name_of[group]][label, answer] += count
+    return groups
+
+
+def _results(tally: Tally, commonest: Value, counts: _Counts) -> dict[str, str | Cell]:
+    rules = tally.truth.rules
+    answers: Counter[Value] = Counter()
+    for (_, answer), count in counts.items():
+        answers[answer] += count
+    rows, rejected = counts.total(), rules.rejected_label
+    results = {}
+    if rules.provenance.task != "closed-set":
+        results["Accepted"] = rows - answers[rejected], rows
+    if len(rules.labels) > 1:
+        results[f"Answered {value_text(commonest)}"] = answers[commonest], rows
+    if tally.labelled:
+        confusion = Confusion.of(tally.truth, counts)
+        results["Right answers"] = confusion.right, confusion.rows
+        if rules.provenance.task == "one-class":
+            results["Normal rows rejected"] = confusion.wrongly_rejected(rejected)
+            outliers = confusion.expected[rejected]
+            results["Outliers accepted"] = outliers - confusion.counts[rejected, rejected], outliers
+    return {name: estimate_cell(share(*pair)) if pair[1] else "–" for name, pair in results.items()}

@@ -1,0 +1,138 @@
+"""One pass over the data: counts of every row, and samples to draw and to explain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.reader import Rows
+from rulebox.report.sampling import Reservoir
+from rulebox.report.truth import Truth
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError
+from rulebox.rules.evaluation import Decisions, evaluator
+from rulebox.rules.regions import Value
+from rulebox.rules.statistics import data_hash, row_hashes, support_counts
+
+_SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 4_000_000
+_FEWEST_OF_A_CLASS = 50
+_REJECTED_ROWS = 200
+_MOST_DISTINCT = 10_000
+
+
+class Outcome(NamedTuple):
+    """``rule`` decided the row, or was the nearest. A label or a group may be absent."""
+
+    label: Value | None
+    group: Value | None
+    answer: Value
+    rule: int
+
+
+class Tally:
+    """What the rules made of the rows so far. The result does not depend on the batch size."""
+
+    def __init__(self, truth: Truth, seed: int) -> None:
+        rules = truth.rules
+        self.truth = truth
+        self.rows = 0
+        self.outcomes: Counter[Outcome] = Counter()
+        self.inside: Counter[int] = Counter()
+        self.blamed: Counter[str] = Counter()
+        self.missing: Counter[str] = Counter()
+        self.categories: dict[str, Counter[Value]] = defaultdict(Counter)
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(rules.features), 1))
+        self.sample, self.rejected = Reservoir(size), Reservoir(_REJECTED_ROWS)
+        # Sampled apart, so that a rare class still gets its ROC curve.
+        each = max(size // (len(truth.classes) + 1), _FEWEST_OF_A_CLASS)
+        self.by_expected: dict[Value, Reservoir] = defaultdict(lambda: Reservoir(each))
+        self._random = np.random.default_rng(seed)
+        self._hashes: dict[Value | None, list[NDArray[np.uint64]]] = defaultdict(list)
+
+    def add(self, rows: Rows) -> None:
+        rules, columns = self.truth.rules, rows.columns
+        decisions = evaluator(rules).decide(columns)
+        self.rows += columns.rows
+        self._count_outcomes(rows, decisions)
+        self._count_columns(columns)
+        self.blamed.update(decisions.feature[~decisions.accepted].tolist())
+        inside = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
+        for rule, counts in zip(rules.rules, inside, strict=True):
+            self.inside[rule.id] += sum(count for _, count in counts)
+        self._keep_samples(rows, decisions)
+
+    def check(self) -> None:
+        """Refuse data that nothing can be said about."""
+        if not self.rows:
+            raise InputError("the data has no rows; give some, or make the report without data")
+        if self.sample.rows.labels is not None:
+            self.truth.check(self.by("label").keys() - {None})
+
+    def _count_outcomes(self, rows: Rows, decisions: Decisions) -> None:
+        labels, groups = (
+            repeat(None) if column is None else column.tolist()
+            for column in (rows.labels, rows.groups)
+        )
+        found = zip(labels, groups, decisions.label.tolist(), decisions.rule.tolist(), strict=False)
+        self.outcomes.update({Outcome(*key): count for key, count in Counter(found).items()})
+        for kind in ("label", "group"):
+            if len({getattr(outcome, kind) for outcome in self.outcomes}) > _MOST_DISTINCT:
+                raise InputError(
+                    f"the {kind} column has over {_MOST_DISTINCT:,} different values; "
+                    "name a column of classes, not of keys or measurements"
+                )
+
+    def _count_columns(self, columns: Columns) -> None:
+        for feature in self.truth.rules.used_features:
+            column = columns[feature.name]
+            missing = is_missing(column)
+            self.missing[feature.name] += int(np.count_nonzero(missing))
+            if feature.kind == "category":
+                self.categories[feature.name].update(column[~missing].tolist())
+
+    def _keep_samples(self, rows: Rows, decisions: Decisions) -> None:
+        keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
+        self.sample.offer(rows, keys, np.arange(len(keys)))
+        self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
+        if rows.labels is None:
+            self._hashes[None].append(hashes)
+            return
+        for expected, among in self._positions_by_expected(rows.labels.tolist()).items():
+            self._hashes[expected].append(hashes[among])
+            if expected is not None:
+                self.by_expected[expected].offer(rows, keys, among)
+
+    def _positions_by_expected(self, labels: list[Any]) -> dict[Value | None, NDArray[np.intp]]:
+        expected = {k: None if k is None else self.truth.expected(k) for k in set(labels)}
+        code_of = {answer: code for code, answer in enumerate(set(expected.values()))}
+        by_label = {label: code_of[answer] for label, answer in expected.items()}
+        codes = np.fromiter(map(by_label.__getitem__, labels), np.intp, len(labels))
+        return {answer: np.flatnonzero(codes == code) for answer, code in code_of.items()}
+
+    def fingerprint(self, without: Iterable[Value | None] = ()) -> str:
+        """The `data_hash` of the rows, leaving out those that expect certain answers."""
+        left_out = set(without)
+        parts = [
+            part for key, parts in self._hashes.items() if key not in left_out for part in parts
+        ]
+        return data_hash(np.concatenate([np.empty(0, dtype=np.uint64), *parts]))
+
+    def by(self, *names: str) -> Counter[Any]:
+        """Rows counted by one field of `Outcome`, or by a tuple of several."""
+        counts: Counter[Any] = Counter()
+        for outcome, count in self.outcomes.items():
+            key = tuple(getattr(outcome, name) for name in names)
+            counts[key if len(key) > 1 else key[0]] += count
+        return counts
+
+    @property
+    def accepted(self) -> int:
+        return self.rows - self.rejected.seen
+
+    @property
+    def labelled(self) -> int:
+        return sum(reservoir.seen for reservoir in self.by_expected.values())

@@ -30,6 +30,9 @@ Baseline = Callable[[Floats, Codes, Floats], tuple[Floats, Codes]]
 MOST_TRAINING_ROWS = 10_000
 MOST_CATEGORIES = 100
 NEIGHBOURS = 5
+# A baseline is refitted on further folds until this many held-out rows set its threshold.
+CALIBRATION_ROWS = 40
+FOLDS = 5
 
 
 def encode(table: Columns) -> Floats:
@@ -49,7 +52,7 @@ def run_baseline(
 ) -> tuple[Floats, Codes]:
     """Score and label the test rows, on standardised features with medians for missing values.
 
-    A row is rejected below the score that ``coverage`` of a held-out fifth of training reach.
+    A row is rejected below the score that ``coverage`` of held-out training rows reach.
     """
     sample = np.random.default_rng(0).permutation(len(train))[:MOST_TRAINING_ROWS]
     train, codes = train[sample], codes[sample]
@@ -59,9 +62,12 @@ def run_baseline(
     scaler = StandardScaler()
     train, test = scaler.fit_transform(train), scaler.transform(test)
 
-    held = max(1, len(train) // 5)
-    held_scores, _ = baseline(train[held:], codes[held:], train[:held])
-    threshold = np.quantile(held_scores, 1 - coverage, method="weibull")
+    held_scores: list[float] = []
+    for held in np.array_split(np.arange(len(train)), min(FOLDS, len(train))):
+        if len(held_scores) < CALIBRATION_ROWS and len(held) < len(train):
+            rest = np.delete(train, held, axis=0), np.delete(codes, held)
+            held_scores.extend(baseline(*rest, train[held])[0])
+    threshold = np.quantile(held_scores or [0.0], 1 - coverage, method="weibull")
     scores, answers = baseline(train, codes, test)
     return scores, np.where(scores >= threshold, answers, UNKNOWN)
 

@@ -19,10 +19,16 @@ from rulebox.rules.errors import InputError, listed
 from rulebox.rules.frames import infer_columns
 
 
+class MethodError(InputError):
+    """One method cannot be trained on these rows, though others may."""
+
+    method: str
+
+
 def evaluate(
     estimator: Any,
     X: Any,
-    y: ArrayLike,
+    y: Any,
     *,
     target: Any = None,
     openness: float = 0.5,
@@ -95,7 +101,12 @@ def evaluate(
     methods = _methods(experiment, named, baselines)
     trials: dict[str, list[Trial]] = {name: [] for name in methods}
     for done, (split, name) in enumerate(product(splits, methods), start=1):
-        trials[name].append(methods[name](split))
+        try:
+            trials[name].append(methods[name](split))
+        except InputError as error:
+            refusal = MethodError(f"{name}: {error}")
+            refusal.method = name
+            raise refusal from None
         if progress is not None:
             progress(done, len(splits) * len(methods))
     return Evaluation(
@@ -124,7 +135,7 @@ def _are_detectors(named: Mapping[str, Any]) -> bool:
 
 
 def _experiment(X: Any, y: ArrayLike, *, one_class: bool) -> Experiment:
-    labels = column_or_1d(y)
+    X, labels = infer_columns(X) if type(X) is dict else X, column_or_1d(y)
     if len(labels) != len(X):
         raise InputError(f"there are {len(X):,} rows and {len(labels):,} labels; give one for each")
     if unlabelled := int(is_missing(infer_columns({"y": labels})["y"]).sum()):

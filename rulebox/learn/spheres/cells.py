@@ -6,12 +6,17 @@ from numpy.typing import NDArray
 from rulebox.learn.spheres.geometry import Spheres
 
 ROWS_PER_CELL = 3
+# Small cells say little of a class's shape, so its overall variance counts as this many rows.
+PRIOR_ROWS = 3
 LLOYD_ROUNDS = 12
 SEED_CANDIDATES = 4
 
 
 def count_cells(rows: NDArray[np.float64], most: int, random: np.random.Generator) -> int:
     """Choose among 1, 2, 4, ... ``most`` cells by the Bayesian information criterion."""
+    if len(rows) <= rows.shape[1]:
+        # The criterion needs more rows than features. So few rows are best kept nearly apart.
+        return max(1, min(most, len(rows) // 2))
     most = max(1, min(most, len(rows) // ROWS_PER_CELL))
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     return min(counts, key=lambda count: _information_cost(rows, _k_means(rows, count, random)))
@@ -46,7 +51,8 @@ def _information_cost(rows: NDArray[np.float64], cells: NDArray[np.intp]) -> flo
 
 def _shrunk_variances(rows: NDArray[np.float64], cells: NDArray[np.intp]) -> NDArray[np.float64]:
     """Pull the variances within cells halfway to their mean, so that no feature is decisive."""
-    variances = ((rows - _means(rows, cells)[cells]) ** 2).mean(axis=0)
+    squares = ((rows - _means(rows, cells)[cells]) ** 2).sum(axis=0)
+    variances = (squares + PRIOR_ROWS * rows.var(axis=0)) / (len(rows) + PRIOR_ROWS)
     return np.asarray((variances + variances.mean()) / 2 + 1e-24)
 
 

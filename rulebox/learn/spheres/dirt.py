@@ -33,8 +33,12 @@ def wild_values(rows: NDArray[np.float64], codes: NDArray[np.intp]) -> NDArray[n
     wild = np.zeros(rows.shape, dtype=bool)
     # A small class can be narrow by chance, so its values must also be far for the whole table.
     usual = _bulk(np.sort(_deviations(rows), axis=0)) if codes.any() else 0.0
+    scales = feature_scales(rows)
     for code in np.unique(codes):
-        detached = _detached(rows[codes == code], usual)
+        members = rows[codes == code]
+        # Among thousands of columns some value is detached by chance, and moves no distance.
+        terms = (_deviations(members) / scales) ** 2
+        detached = _detached(members, usual) & (terms > np.median(terms.sum(axis=1)))
         few = detached.sum(axis=0) <= math.ceil(MOST_WILD * len(detached))
         wild[codes == code] = detached & few
     return wild

@@ -1,0 +1,69 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+from rulebox import GalaxyClassifier, SphereClassifier, SphereDetector
+
+X, Y = load_iris(return_X_y=True)
+EXACT_SHARE = dict.fromkeys(
+    ["check_outliers_train", "check_outliers_fit_predict"],
+    "expects exactly the share `contamination` to be rejected; coverage rejects its share too",
+)
+
+
+@pytest.fixture(autouse=True)
+def few_tuning_steps(monkeypatch):
+    """The checks fit hundreds of times, and test the interface rather than the fit."""
+    monkeypatch.setattr("rulebox.learn.spheres.tuning.STEPS", 5)
+
+
+@estimator_checks.parametrize_with_checks(
+    [
+        SphereDetector(),
+        SphereClassifier(),
+        GalaxyClassifier(),
+        GalaxyClassifier(local_classifier=KNeighborsClassifier(1)),
+    ],
+    expected_failed_checks=lambda model: EXACT_SHARE if isinstance(model, SphereDetector) else {},
+)
+def test_scikit_learn_checks_pass(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", EXACT_SHARE)
+def test_the_inapplicable_checks_fail_only_at_their_last_step(name):
+    with pytest.raises(AssertionError, match="number of predicted outliers"):
+        getattr(estimator_checks, name)("SphereDetector", SphereDetector())
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "values"),
+    [
+        (SphereClassifier(), "coverage", [0.3, 0.95]),
+        (GalaxyClassifier(), "softening", [-0.8, 0.1]),
+    ],
+)
+def test_a_searched_pipeline_survives_clone_and_pickle(model, name, values):
+    key = f"{type(model).__name__.lower()}__{name}"
+    search = clone(GridSearchCV(make_pipeline(StandardScaler(), model), {key: values}, cv=2))
+    restored = pickle.loads(pickle.dumps(search.fit(X, Y)))
+    assert restored.best_params_ == {key: values[1]}
+    assert restored.predict(X).tolist() == search.predict(X).tolist()
+
+
+def test_a_detector_is_searched_in_a_pipeline_with_its_known_outliers():
+    pipeline = make_pipeline(StandardScaler(), SphereDetector())
+    order = np.random.default_rng(0).permutation(150)
+    rows, truth = X[order], np.where(Y[order] == 0, 1, -1)
+    search = GridSearchCV(pipeline, {"spheredetector__coverage": [0.3, 0.95]}, scoring="f1", cv=2)
+    search.fit(rows, truth, spheredetector__is_outlier=truth == -1)
+    assert search.best_params_ == {"spheredetector__coverage": 0.95}
+    assert search.best_score_ > 0.9

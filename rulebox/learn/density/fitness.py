@@ -20,7 +20,7 @@ Ticks = NDArray[np.int16]
 TICKS_PER_SCALE = 128
 # About 128 scales. The difference of two such numbers still fits in 16 bits.
 _FAR = 2**14 - 1
-_MOST_TRAINING_ROWS = 1_000
+_MOST_TRAINING_ROWS = 600
 _HELD_OUT_ROWS = 200
 _OUTLIER_ROWS = 200
 # Synthetic outliers reach this share of a column's range past each end.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Mask
+from rulebox.learn.boxes.encoding import Encoding, Mask
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rounding import rounded
 from rulebox.learn.calibration import conformal_threshold, rows_needed
@@ -17,7 +17,7 @@ LEAST_GROWTH = 0.25
 _HELD_OUT_ROWS = 5_000
 _RAISES = 5
 # In a whole-number column with a smaller range, such as a flag, one step changes the meaning.
-_LEAST_RANGE_TO_STEP = 5
+_LEAST_RANGE_TO_STEP = 3
 
 
 def grown(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> GrowingBoxes:
@@ -45,10 +45,11 @@ class HeldOut:
             (BoxMaker(rows[train], maker.encoding, maker.fitting).boxes(modes), rows[held])
             for train, held in held_out_folds(rows, enough, random)
         ]
+        self._entries = [boxes.first_entry(rows) for boxes, rows in self._folds]
 
     def calibrate(self) -> tuple[float, Mask]:
         """The growth that reaches the coverage with rounded bounds, and the rows it accepts."""
-        entries = _joined([boxes.first_entry(rows) for boxes, rows in self._folds])
+        entries = np.concatenate([np.empty(0), *self._entries])
         # No growth takes in a row with an unseen category.
         reachable = entries[entries < np.inf]
         if not len(reachable):
@@ -64,9 +65,10 @@ class HeldOut:
         return growth, accepted
 
     def accepted(self, growth: float) -> Mask:
-        entries = [grown(b, growth, self._encoding).first_entry(rows) for b, rows in self._folds]
-        return _joined(entries) <= 0
-
-
-def _joined(parts: list[Floats]) -> Floats:
-    return np.concatenate([np.empty(0), *parts])
+        """Which held-out rows the rounded boxes accept. Those well inside need no second look."""
+        parts = [np.empty(0, dtype=bool)]
+        for (boxes, rows), entries in zip(self._folds, self._entries, strict=True):
+            inside = entries < growth - 2 * LEAST_GROWTH
+            inside[~inside] = grown(boxes, growth, self._encoding).first_entry(rows[~inside]) <= 0
+            parts.append(inside)
+        return np.concatenate(parts)

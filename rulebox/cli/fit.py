@@ -11,7 +11,7 @@ import typer
 
 from rulebox.cli.methods import Coverage, MaxRules, Param, make_estimator
 from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
-from rulebox.cli.table_options import Reading, Sample, open_data, reads_tables
+from rulebox.cli.table_options import AsCategory, AsNumber, Reading, Sample, open_data, reads_tables
 from rulebox.cli.terminal import note, progress, say
 from rulebox.files.writing import check_target, write_whole
 from rulebox.rules.errors import InputError
@@ -30,6 +30,8 @@ def fit(
     id: Id = None,
     use: Use = None,
     ignore: Ignore = None,
+    category: AsCategory = None,
+    number: AsNumber = None,
     method: Annotated[
         str, typer.Option(metavar="NAME", help="box, sphere, density-box or galaxy.")
     ] = "box",
@@ -63,8 +65,6 @@ def fit(
       rulebox fit parts.csv --label status --target ok -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
     """
-    if target is not None and label is None:
-        raise InputError("--target names a class, so give its column with --label")
     if output.suffix.lower() in _NOT_MODEL_FILES:
         raise InputError(
             f"fit writes a model, so end -o in .pkl or .json, not {output.suffix}; "
@@ -95,6 +95,8 @@ def fit(
             id=id,
             use=use,
             ignore=ignore,
+            categories=category,
+            numbers=number,
             sample=sample,
             seed=seed,
         )

@@ -1,0 +1,119 @@
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+
+import rulebox
+
+FEATURES = ["sepal_length", "sepal_width", "petal_length", "petal_width"]
+
+
+@pytest.fixture
+def iris(cli):
+    data = load_iris()
+    table = pd.DataFrame(data.data, columns=FEATURES)
+    table["species"] = data.target_names[data.target]
+    table.to_csv("iris.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("options", "estimator", "labels"),
+    [
+        ("--ignore species", "BoxDetector", {"normal"}),
+        ("--label species", "BoxClassifier", {"setosa", "versicolor", "virginica"}),
+        ("--label species --target setosa", "BoxDetector", {"setosa"}),
+        ("--label species --target setosa --method sphere", "SphereDetector", {"setosa"}),
+        ("--label species --target setosa --method density-box", "DensityBoxDetector", {"setosa"}),
+        ("--label species --method sphere", "SphereClassifier", {*load_iris().target_names}),
+        ("--label species --method galaxy", "GalaxyClassifier", {*load_iris().target_names}),
+    ],
+)
+def test_the_options_choose_the_estimator_and_both_files_hold_its_rules(
+    cli, iris, options, estimator, labels
+):
+    for output in ("model.pkl", "rules.json"):
+        assert cli("fit", "iris.csv", *options.split(), "-o", output).code == 0
+    model = pickle.loads(Path("model.pkl").read_bytes())
+    assert type(model) is getattr(rulebox, estimator)
+    assert set(model.rules_.labels) == labels
+    assert model.rules_ == rulebox.load_rules("model.pkl") == rulebox.load_rules("rules.json")
+    assert len(model.predict(iris[FEATURES])) == 150
+
+
+def test_the_printed_coverage_and_false_alarms_are_the_stored_estimate(cli, iris):
+    ran = cli("fit", "iris.csv", "--label", "species", "--coverage", 0.9, "-o", "m.json")
+    coverage = rulebox.load_rules("m.json").provenance.coverage
+    text = " ".join(ran.out.split())
+    assert f"90% was asked for; {coverage.estimate:.1%} of {coverage.rows} held-out rows" in text
+    assert f"about {round(100_000 * (1 - coverage.estimate)):,} false alarms" in text
+    assert "95% needs at least 19, and 99% needs at least 99" in text
+    for each in coverage.by_class:
+        assert f"{each.label} {each.estimate:.1%} of {each.rows} held-out rows" in text
+
+
+def test_the_left_out_share_is_that_of_a_model_that_never_saw_the_class(cli, iris):
+    ran = cli("fit", "iris.csv", "--label", "species", "--method", "sphere", "-o", "m.pkl")
+    known, unknown = iris[:100], iris[100:]
+    model = rulebox.SphereClassifier().fit(known[FEATURES], known.species)
+    share = np.mean(model.predict(unknown[FEATURES]) == "unknown")
+    assert re.search(rf"virginica +{share:.1%} of 50 rows rejected", ran.out)
+
+
+@pytest.mark.parametrize(("options", "named"), [(["--id", "key"], "k7"), ([], "8")])
+def test_rows_set_aside_are_listed_by_key_or_number(cli, iris, options, named):
+    table = iris[:50][FEATURES].assign(**{"key": [f"k{n}" for n in range(50)]} if options else {})
+    table.loc[7, FEATURES] = [6.3, 2.2, 2.4, 0.9]
+    table.to_csv("dirty.csv", index=False)
+    ran = cli("fit", "dirty.csv", "--contamination", 0.02, *options, "-o", "m.pkl")
+    assert ran.out.split("Set aside as suspect: 1 row")[1].split()[-1] == named
+
+
+def test_a_limit_bounds_the_rules_whatever_its_column_is_called(cli, iris):
+    iris[:50][FEATURES].rename(columns={"sepal_length": "a=b"}).to_csv("t.csv", index=False)
+    assert cli("fit", "t.csv", "--limit", "a=b = :5.6", "-o", "m.json").code == 0
+    for rule in rulebox.load_rules("m.json").rules:
+        (condition,) = [c for c in rule.region.conditions if c.feature == "a=b"]
+        assert (condition.high, condition.high_is_limit) == (5.6, True)
+
+
+def test_a_sample_trains_on_that_many_rows_chosen_by_the_seed(cli, iris):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        cli("fit", "iris.csv", "--sample", 60, "--seed", seed, "-o", f"{name}.json")
+    a, b, c = (rulebox.load_rules(f"{name}.json").provenance for name in "abc")
+    assert (a.rows, a.data_hash) == (60, b.data_hash)
+    assert a.data_hash != c.data_hash
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--target setosa", "give its column with --label"),
+        ("--label specie", "'species'"),
+        ("--label species --target rose", "'setosa'"),
+        ("--label sepal_length", "not classes"),
+        ("--method forest", "choose from"),
+        ("--method galaxy", "give --label without --target"),
+        ("--label species --method galaxy --coverage 0.9", "cannot honour --coverage"),
+        ("--label species --method density-box", "name it with --target"),
+        ("--ignore species --method sphere --limit petal_width=0:1", "cannot honour --limit"),
+        ("--coverage 95", "such as 0.95"),
+        ("--param depth=3", "max_rules"),
+        ("--param max_rules=many", "whole number"),
+        ("--limit petal_width=0,1:0,6", "decimal points"),
+        ("--limit petal_width", "COL=LOW:HIGH"),
+        ("--limit petal_width=0: --limit petal_width=:1", "twice"),
+        ("--limit stem=0:1", "'stem'"),
+        ("-o model.sql", "end -o in .pkl or .json"),
+        ("-o absent/m.pkl", "does not exist"),
+    ],
+)
+def test_bad_options_give_one_message_and_write_nothing(cli, iris, options, cause):
+    ran = cli("fit", "iris.csv", "-o", "m.pkl", *options.split())
+    assert (ran.code, ran.err.count("Error: ")) == (2, 1)
+    assert cause in ran.err
+    assert [path.name for path in Path().iterdir()] == ["iris.csv"]

@@ -40,9 +40,9 @@ class Decisions:
 class Evaluator:
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
-        self._layout = Layout(rules)
-        self._labels = label_array([*rules.labels, rules.rejected_label])
         self.program = Program(rules)
+        self._layout = Layout(rules, self.program.repeated_tests)
+        self._labels = label_array([*rules.labels, rules.rejected_label])
         planes = len(rules.vote.planes) if rules.vote else 0
         per_row = len(rules.used_features) + 2 * len(rules) + planes
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))

@@ -35,6 +35,7 @@ class Block:
         self._steps = {} if steps is None else steps
         self._within = within
         self._in_range: dict[str, Array] = {}
+        self._kept: dict[ex.Expression, Array] = {}
         self.rows: int = matrix.shape[1] if within is None else len(within[1])
 
     def run(self, node: ex.Expression) -> Array:
@@ -118,7 +119,15 @@ class Block:
         return self._steps[step]
 
     def _fold(self, combine: Callable[[Any, Any], Any], nodes: Sequence[ex.Expression]) -> Any:
-        return reduce(combine, map(self._run, nodes))
+        return reduce(combine, map(self._run_once, nodes))
+
+    def _run_once(self, node: ex.Expression) -> Any:
+        result = self._kept.get(node)
+        if result is None:
+            result = self._run(node)
+            if node in self._layout.worth_keeping:
+                self._kept[node] = result
+        return result
 
     def _all_in_range(self, features: tuple[str, ...]) -> Any:
         if len(features) > 1:

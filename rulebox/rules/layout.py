@@ -13,10 +13,12 @@ from rulebox.rules.regions import Box, Categories, Value
 from rulebox.rules.ruleset import RuleSet
 
 _UNSEEN = -1.0
+_MOST_TESTS_KEPT = 2_000
 
 
 class Layout:
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: RuleSet, repeated_tests: Sequence[ex.Expression]) -> None:
+        self.worth_keeping = frozenset(repeated_tests[:_MOST_TESTS_KEPT])
         self.position = {feature.name: at for at, feature in enumerate(rules.used_features)}
         self._text_codes: dict[str, dict[Value | None, float]] = {
             feature.name: {None: np.nan}

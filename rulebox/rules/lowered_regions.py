@@ -57,17 +57,12 @@ def _is_out_of_range(feature: str) -> Branch:
 
 class LoweredBox:
     def __init__(
-        self,
-        position: int,
-        rule_id: int,
-        conditions: Sequence[Condition],
-        features: Mapping[str, Feature],
-        penalty: float,
+        self, position: int, rule_id: int, tests: Mapping[Condition, ex.Expression], penalty: float
     ) -> None:
         self._id = rule_id
         self._penalty = penalty
-        self.tests = {c: _test(c, features[c.feature]) for c in conditions}
-        self._intervals = [c for c in conditions if isinstance(c, Interval)]
+        self.tests = tests
+        self._intervals = [c for c in tests if isinstance(c, Interval)]
         inside = ex.Inside(position, ex.AllOf(tuple(self.tests.values())))
         self.inside: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
 
@@ -116,7 +111,7 @@ class LoweredBox:
         return first_of(branches[:-1], branches[-1][1]) if branches else ex.Reason("", "")
 
 
-def _test(condition: Condition, feature: Feature) -> ex.Expression:
+def condition_test(condition: Condition, feature: Feature) -> ex.Expression:
     present: ex.Expression
     match condition:
         case Missing():

@@ -4,9 +4,10 @@ Ties, missing values and the order of arithmetic are decided here and in the two
 one calls, and nowhere else.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 from rulebox.rules import expression as ex
 from rulebox.rules.disjoint import labels_are_disjoint
@@ -14,6 +15,7 @@ from rulebox.rules.lowered_regions import (
     LoweredBox,
     LoweredSphere,
     SphereGuard,
+    condition_test,
     first_of,
     greatest,
     least,
@@ -32,13 +34,19 @@ class Program:
         self._features = {feature.name: feature for feature in rules.features}
         self._order = {name: at for at, name in enumerate(self._features)}
         self._guards: dict[tuple[str, ...], SphereGuard] = {}
+        # The leaves of a tree, and the boxes of a grid, repeat a few conditions many times.
+        boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
+        uses = Counter(chain.from_iterable(box.conditions for box in boxes))
+        self._tests = {c: condition_test(c, self._features[c.feature]) for c in uses}
+        self.repeated_tests = [self._tests[c] for c, count in uses.most_common() if count > 1]
         self.regions = tuple(self._lower(at) for at in range(len(rules)))
 
     def _lower(self, position: int) -> LoweredBox | LoweredSphere:
         rule = self.rules.rules[position]
         if isinstance(rule.region, Box):
             conditions = sorted(rule.region.conditions, key=lambda c: self._order[c.feature])
-            return LoweredBox(position, rule.id, conditions, self._features, self.rules.penalty)
+            tests = {condition: self._tests[condition] for condition in conditions}
+            return LoweredBox(position, rule.id, tests, self.rules.penalty)
         return self._lower_sphere(position, rule.id, rule.region)
 
     def _lower_sphere(self, position: int, rule_id: int, sphere: Sphere) -> LoweredSphere:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import assert_never
 
 import numpy as np
@@ -27,13 +28,14 @@ def check_rule_set(rules: RuleSet) -> None:
     for feature in rules.features:
         _check_feature(feature)
     features = {feature.name: feature for feature in rules.features}
+    checked: set[Interval] = set()
     for rule in rules.rules:
         try:
             _require(0 <= rule.id < 2**31, "an id is a whole number from 0 to 2^31 - 1")
             counts = [count for _, count in rule.support]
             _require(all(0 <= count < 2**63 for count in counts), "its support is not a count")
             if isinstance(rule.region, Box):
-                _check_box(rule.region, features)
+                _check_box(rule.region, features, checked)
             else:
                 _check_sphere(rule.region, rules.features)
         except InputError as error:
@@ -52,7 +54,8 @@ def _within(number: float, bounds: tuple[float, float]) -> bool:
 
 def _distinct(what: str, values: Iterable[Value]) -> None:
     repeated = [value for value, count in Counter(values).items() if count > 1]
-    _require(not repeated, f"{what} must be distinct, but these repeat: {listed(repeated)}")
+    if repeated:
+        raise InputError(f"{what} must be distinct, but these repeat: {listed(repeated)}")
 
 
 def _check_labels(rules: RuleSet) -> None:
@@ -87,15 +90,16 @@ def _check_feature(feature: Feature) -> None:
         )
 
 
-def _check_box(box: Box, features: dict[str, Feature]) -> None:
-    _distinct("the features of a box", (condition.feature for condition in box.conditions))
-    for condition in box.conditions:
+def _check_box(box: Box, features: dict[str, Feature], checked: set[Interval]) -> None:
+    _distinct("the features of a box", [condition.feature for condition in box.conditions])
+    for condition in filterfalse(checked.__contains__, box.conditions):
         feature = features.get(condition.feature)
         if feature is None:
             raise InputError(f"{condition.feature!r} is not one of the features")
         match condition:
             case Interval():
                 _check_interval(condition, feature)
+                checked.add(condition)
             case Categories():
                 _check_categories(condition, feature)
             case Missing():

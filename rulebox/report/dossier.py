@@ -4,7 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rulebox.audit.importance import Importance, feature_importance, stored_references
+from rulebox.audit.importance import (
+    Importance,
+    Ranking,
+    Score,
+    feature_importance,
+    stored_references,
+)
 from rulebox.audit.verify.results import Verification
 from rulebox.audit.verify.verification import DataBatch, verify
 from rulebox.files.tables.reader import Rows
@@ -16,6 +22,7 @@ from rulebox.report.truth import Truth
 from rulebox.rules.regions import Value
 from rulebox.rules.rulefile import rules_hash
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.wording import counted
 
 
 @dataclass(frozen=True)
@@ -52,10 +59,20 @@ class Dossier:
 
     @cached_property
     def importance(self) -> Importance:
-        # Only a model without statistics of its own needs rows for this.
-        needs_rows = self.tally is not None and stored_references(self.rules) is None
-        sample = self.tally.sample.rows.columns if self.tally and needs_rows else None
-        return feature_importance(self.rules, sample)
+        """With data, the rejections are counted over all its rows."""
+        rules, tally = self.rules, self.tally
+        # Only a model without statistics of its own needs rows for its widths.
+        sample = tally.sample.rows.columns if tally and not stored_references(rules) else None
+        found = feature_importance(rules, sample)
+        if tally is None:
+            return found
+        rejected = tally.rejected.seen
+        scores = tuple(Score(name, n / rejected, n) for name, n in tally.blamed.most_common())
+        meaning = (
+            f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
+        )
+        ranking = Ranking("rejections", None, meaning, scores) if rejected else None
+        return Importance(found.overall, found.by_class, ranking, ())
 
     @cached_property
     def rules_hash(self) -> str:

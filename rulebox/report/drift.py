@@ -1,4 +1,4 @@
-"""How the data differs from the rows that the rules were learnt on."""
+"""How the data differs from the rows that the rules were learned on."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -9,7 +9,7 @@ from rulebox.report.drift import Shift, missing_shifts, rejection_shifts, unseen
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.shares import interval_text, percent, share
 from rulebox.report.text.numbers import quoted
-from rulebox.report.words import joined_list, rule_numbers
+from rulebox.report.words import always, joined_list
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.wording import counted
 
@@ -48,7 +48,7 @@ def _training_rows(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning" if dossier.confusion else "note",
             "These are the training rows",
-            "The rules were learnt from this data, so they look better here than they will on new "
+            "The rules were learned from this data, so they look better here than they will on new "
             "rows. Judge them on rows that were kept out of training.",
         )
 
@@ -68,8 +68,8 @@ def _labels(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "No better than the baseline",
-            f"The rules are right for {percent(confusion.accuracy.value)} of the rows. Always "
-            f"answering {quoted(confusion.majority)} is right for "
+            f"The rules are right for {percent(confusion.accuracy.value)} of the rows. Simply "
+            f"{always(rules, confusion.majority)} is right for "
             f"{percent(confusion.baseline.value)}.",
         )
 
@@ -108,12 +108,12 @@ def _coverage_here(dossier: Dossier) -> Iterator[Finding]:
         rejected, rows = confusion.wrongly_rejected(rules.rejected_label)
     accepted, requested = share(rows - rejected, rows), rules.provenance.coverage.requested
     if accepted.high < requested:
-        which = "rows that should be accepted" if confusion else "rows"
+        which = "rows that they should" if confusion else "rows"
         yield Finding(
             "warning",
             "Acceptance in this data is below the request",
-            f"{percent(requested)} was requested, and {percent(accepted.value)} of the {rows:,} "
-            f"{which} are (95% interval {interval_text(accepted.low, accepted.high)})."
+            f"{percent(requested)} was requested, but the rules accept {percent(accepted.value)} "
+            f"of the {rows:,} {which} (95% interval {interval_text(accepted.low, accepted.high)})."
             + ("" if confusion else " Without labels, true outliers may be the cause."),
         )
 
@@ -123,13 +123,23 @@ def _rules_under(rules: RuleSet, rows: int) -> list[Rule]:
     return [rule for rule in rules.rules if known and round(rule.rows, 6) < rows]
 
 
+def _each_of(rules: Sequence[Rule]) -> str:
+    numbers = joined_list(str(rule.id) for rule in rules)
+    return f"rule {numbers}" if len(rules) == 1 else f"each of rules {numbers}"
+
+
 def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
     if thin := _rules_under(dossier.rules, THIN_SUPPORT):
+        reach = ""
+        if tally := dossier.tally:
+            decided = tally.decided
+            part = percent(sum(decided[rule.id] for rule in thin) / tally.rows)
+            reach = f" Such rules decide {part} of the rows here."
         yield Finding(
             "warning",
             f"{counted(len(thin), 'rule has', 'rules have')} thin support",
-            f"Fewer than {THIN_SUPPORT} training rows lie in {rule_numbers(thin)}. So few rows "
-            "are weak evidence for a rule's bounds and label.",
+            f"Fewer than {THIN_SUPPORT} training rows lie in {_each_of(thin)}. So few rows "
+            f"are weak evidence for a rule's bounds and label.{reach}",
         )
 
 
@@ -138,7 +148,7 @@ def _revealing_rules(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{counted(len(tiny), 'rule')} may reveal an individual record",
-            f"Fewer than {FEWEST_ROWS} training rows lie in {rule_numbers(tiny)}. The bounds or "
+            f"Fewer than {FEWEST_ROWS} training rows lie in {_each_of(tiny)}. The bounds or "
             "centre of so small a rule can give those rows away, here and in the SQL and Python.",
         )
 
@@ -164,7 +174,10 @@ def _drift(dossier: Dossier) -> Iterator[Finding]:
     if dossier.tally is None:
         return
     if moved := rejection_shifts(dossier.tally):
-        text = f"The share of rows rejected has changed for {_shift_list(moved)}."
+        text = (
+            f"The share of rows rejected for a feature has changed: {_shift_list(moved)}. "
+            "A small rise is normal, since rules fit their own training rows best."
+        )
         yield Finding("warning", "Rejections have moved since training", text)
     if moved := missing_shifts(dossier.tally):
         text = f"The share of missing values has changed for {_shift_list(moved)}."

@@ -136,3 +136,15 @@ class Tally:
     @property
     def labelled(self) -> int:
         return sum(reservoir.seen for reservoir in self.by_expected.values())
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether rejections are worth a mention. A tree rejects only what it cannot read."""
+        return bool(self.rejected.seen) or self.truth.rules.provenance.task != "closed-set"
+
+    @property
+    def decided(self) -> Counter[int]:
+        """The accepted rows, by the rule that gave their answer."""
+        rejected = self.truth.rules.rejected_label
+        counts = self.by("rule", "answer").items()
+        return Counter({rule: count for (rule, answer), count in counts if answer != rejected})

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from rulebox.report.words import label_order
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
@@ -26,13 +27,13 @@ class Truth:
     @cached_property
     def classes(self) -> tuple[Value, ...]:
         """Those seen in training. A tree may give no leaf to a rare one."""
-        if self.rules.provenance.task != "closed-set":
-            return self.rules.labels
-        counted = (label for rule in self.rules.rules for label, _ in rule.support)
-        return tuple(sorted({*self.rules.labels, *counted}, key=label_order))
+        labels = set(self.rules.labels)
+        if self.rules.provenance.task == "closed-set":
+            labels.update(label for rule in self.rules.rules for label, _ in rule.support)
+        return tuple(sorted(labels, key=label_order))
 
     def expected(self, label: Value) -> Value:
-        """A row of a class that was not learnt should be rejected."""
+        """A row of a class that was not learned should be rejected."""
         if self.target is not None:
             # A target from the command line is text, whatever the labels are.
             normal = label == self.target or value_text(label) == self.target
@@ -53,8 +54,3 @@ class Truth:
                 f"the rules accept 'normal' rows, but the labels are {found}; name the normal one "
                 "with --target (target= in Python)"
             )
-
-
-def label_order(label: Value) -> tuple[bool, Value]:
-    """A sort key that puts numbers before text."""
-    return isinstance(label, str), label

@@ -1,7 +1,7 @@
 """Where rules lie along one feature or two, and how much of each axis to show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.importance import Importance
+from rulebox.report.figures.style import PALETTE, colours
+from rulebox.report.words import label_order
 from rulebox.rules.columns import Columns
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
@@ -22,6 +24,7 @@ _UNBOUNDED = (-math.inf, math.inf)
 # A value this many central ranges beyond the rest would squeeze them into a sliver.
 _FAR = 1.0
 _PADDING = 0.06
+_FEW_REJECTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,14 @@ class Scene:
 
 
 def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
-    by_name = {feature.name: feature for feature in rules.used_features}
-    return [by_name[score.feature] for score in importance.overall.scores]
+    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
+    weight = {score.feature: score.share for score in importance.overall.scores}
+    # A handful of rejections says little, so they gain weight as they grow in number.
+    if (blamed := importance.rejections) is not None:
+        total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
+        for score in blamed.scores:
+            weight[score.feature] += (score.value or 0) / total
+    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
 
 
 def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
@@ -61,7 +70,19 @@ def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
     for rule in sorted(rules.rules, key=lambda rule: -rule.rows):
         by_label.setdefault(rule.label, []).append(rule)
     in_turn = [rule for turn in zip_longest(*by_label.values()) for rule in turn if rule]
-    return sorted(in_turn[:most], key=lambda rule: (rules.labels.index(rule.label), rule.id))
+    return sorted(in_turn[:most], key=lambda rule: (label_order(rule.label), rule.id))
+
+
+def label_colours(rules: RuleSet, shown: Iterable[Value]) -> dict[Value, str]:
+    """A label has the same colour in every figure, if there are enough to go round."""
+    labels = set(shown)
+    among = labels | set(rules.labels) if len(rules.labels) <= len(PALETTE) else labels
+    colour = colours(sorted(among, key=label_order))
+    return {label: shade for label, shade in colour.items() if label in labels}
+
+
+def has_spheres(rules: RuleSet) -> bool:
+    return any(isinstance(rule.region, Sphere) for rule in rules.rules)
 
 
 def condition_on(rule: Rule, feature: Feature) -> Condition | None:
@@ -115,7 +136,7 @@ def axis_limits(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> Span:
         marks += np.quantile(values, [0.01, 0.99]).tolist()
         reach = _FAR * (max(marks) - min(marks))
         near = values[(values >= min(marks) - reach) & (values <= max(marks) + reach)]
-        marks += [near.min(), near.max()]
+        marks += [near.min(), near.max()] if len(near) and not scene.private else []
     elif feature.reference:
         marks += feature.reference.quantiles[1:-1]
     low, high = min(marks, default=0.0), max(marks, default=0.0)

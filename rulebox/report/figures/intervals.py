@@ -9,11 +9,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from rulebox.report.figures.geometry import Scene, Span, axis_limits, condition_on, span
-from rulebox.report.figures.style import ACCEPTED, MUTED, REJECTED, colours, label_text
+from rulebox.report.figures.geometry import (
+    Scene,
+    Span,
+    axis_limits,
+    condition_on,
+    label_colours,
+    span,
+)
+from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.report.words import class_name
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Categories, Condition, Value
+from rulebox.rules.regions import Categories, Condition, Sphere, Value
 from rulebox.rules.ruleset import Rule
 
 MOST_BARS = 10
@@ -35,7 +43,7 @@ def draw_feature(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Rule]
     draw = _draw_categories if feature.kind == "category" else _draw_intervals
     draw(ax, scene, feature, drawn)
     ax.spines[["left", "top", "right"]].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=6)
 
 
 def _draw_intervals(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> None:
@@ -44,12 +52,18 @@ def _draw_intervals(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Ru
         top = _draw_histogram(ax, scene, scene.values(feature), limits)
     else:
         top = _draw_quantiles(ax, feature)
-    colour = colours(scene.rules.labels)
+    colour = label_colours(scene.rules, (rule.label for rule in drawn))
     rows = [-1.0 - at for at in range(len(drawn))]
     for row, rule in zip(rows, drawn, strict=True):
-        _draw_bar(ax, row, span(scene.rules, rule, feature), limits, colour[rule.label])
+        bounds = span(scene.rules, rule, feature)
+        _draw_bar(ax, row, bounds, limits, colour[rule.label])
+        if isinstance(rule.region, Sphere) and bounds and math.isfinite(bounds[0]):
+            ax.plot(sum(bounds) / 2, row, "o", color="white", mec=INK, markersize=5, mew=0.8)
     several = len(scene.rules.labels) > 1
-    names = [f"{label_text(r.label, 12)} · {r.id}" if several else f"Rule {r.id}" for r in drawn]
+    names = [
+        f"{label_text(class_name(r.label), 14)} #{r.id}" if several else f"Rule {r.id}"
+        for r in drawn
+    ]
     ax.set_yticks(rows, names)
     ax.set(xlim=limits, ylim=(-len(drawn) - 0.7, top))
     ax.locator_params(axis="x", nbins=5)
@@ -122,7 +136,7 @@ def _draw_categories(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[R
     """A column of dots for each rule, filled where it allows the category, then the shares."""
     shares = _categories(scene, feature, drawn)
     rows = np.arange(len(shares))
-    colour = colours(scene.rules.labels)
+    colour = label_colours(scene.rules, (rule.label for rule in drawn))
     for column, rule in enumerate(drawn):
         condition, fill = condition_on(rule, feature), colour[rule.label]
         fills = [fill if _allows(condition, value) else "white" for value in shares]

@@ -9,26 +9,26 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from rulebox.report.figures.style import INK, PALETTE, add_legend, label_text
+from rulebox.report.figures.style import INK, add_legend, label_text
 from rulebox.report.roc import Curve
 from rulebox.rules.regions import Value
 
 
 def draw_roc(
     ax: Axes,
-    curves: Sequence[tuple[Value, Curve]],
+    curves: Sequence[tuple[Value, Curve, str]],
     titles: tuple[str, str],
     point: tuple[float, float] | None = None,
 ) -> None:
-    """Named curves, and the ``point`` at which the rules work as they stand."""
+    """Named and coloured curves, and the ``point`` at which the rules work as they stand."""
     ax.plot([0, 1], [0, 1], color="#aab3bd", linewidth=0.8, linestyle=":")
     entries: list[tuple[Artist, Value]] = []
-    for (name, curve), colour, dashes in zip(curves, cycle(PALETTE), cycle(["-", "--", "-."])):
+    for (name, curve, colour), dashes in zip(curves, cycle(["-", "--", "-."])):
         (line,) = ax.plot(curve.false_rate, curve.true_rate, dashes, color=colour, linewidth=1.5)
         entries.append((line, name))
     if point is not None:
         (dot,) = ax.plot(*point, "o", color=INK, markersize=5, clip_on=False)
-        entries.append((dot, "as they stand"))
+        entries.append((dot, "the rules as they are"))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=titles[0], ylabel=titles[1])
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

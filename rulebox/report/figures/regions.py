@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
+from numpy.typing import NDArray
 
 from rulebox.audit.importance import feature_importance
 from rulebox.convert.converters import to_rules
@@ -17,6 +18,8 @@ from rulebox.report.figures.geometry import (
     Scene,
     Span,
     axis_limits,
+    has_spheres,
+    label_colours,
     leading_rules,
     outline,
     ranked_features,
@@ -25,12 +28,12 @@ from rulebox.report.figures.geometry import (
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
 from rulebox.report.figures.style import (
     ACCEPTED,
+    INK,
     MARKERS,
     MUTED,
     PALETTE,
     REJECTED,
     add_legend,
-    colours,
     label_text,
 )
 from rulebox.report.privacy import FEWEST_ROWS
@@ -41,9 +44,11 @@ from rulebox.rules.regions import Sphere, Value
 from rulebox.rules.ruleset import Rule, RuleSet
 
 MOST_POINTS = 2_000
-_MOST_BOXES = 40
-_MOST_SPHERES = 12
+_MOST_BOXES = 24
+_MOST_SPHERES = 10
 _MOST_NUMBERED = 10
+# As a share of the axes.
+_INSET = 0.024
 
 
 def plot_rules(
@@ -86,7 +91,7 @@ def plot_rules(
     else:
         draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
         ax.set_title(label_text(chosen[0].name), loc="left")
-    if any(isinstance(rule.region, Sphere) for rule in rules.rules):
+    if has_spheres(rules):
         remark = "Each sphere is cut through its own centre."
         ax.annotate(remark, (0, 0), xycoords=(ax, ax.xaxis.label), va="top", color=MUTED, size=8)
     return ax
@@ -117,15 +122,14 @@ def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
 
 def outlined_rules(rules: RuleSet) -> list[Rule]:
     """As many rules as one picture can tell apart, from as many labels as it has colours."""
-    spheres = any(isinstance(rule.region, Sphere) for rule in rules.rules)
-    drawn = leading_rules(rules, _MOST_SPHERES if spheres else _MOST_BOXES)
+    drawn = leading_rules(rules, _MOST_SPHERES if has_spheres(rules) else _MOST_BOXES)
     labels = list(dict.fromkeys(rule.label for rule in drawn))[: len(PALETTE)]
     return [rule for rule in drawn if rule.label in labels]
 
 
 def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
     drawn = outlined_rules(scene.rules)
-    colour = colours(dict.fromkeys(rule.label for rule in drawn))
+    colour = label_colours(scene.rules, (rule.label for rule in drawn))
     limits = [axis_limits(scene, feature, drawn) for feature in pair]
     entries: list[tuple[Artist, Value]]
     if scene.columns is not None and not scene.private:
@@ -133,28 +137,44 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
     else:
         entries = [(Line2D([], [], color=shade), label) for label, shade in colour.items()]
         _draw_density(ax, scene, pair, limits)
+    numbered: list[NDArray[np.float64]] = []
     for rule in drawn:
         spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
         if len(spans) == 2:
-            _draw_outline(ax, rule, spans, limits, colour[rule.label], len(drawn))
+            corners = outline(rule, spans, limits)
+            _draw_outline(ax, corners, colour[rule.label], len(drawn))
+            if isinstance(rule.region, Sphere) and np.isfinite(spans).all():
+                ax.plot(*np.mean(spans, axis=1), "o", color=colour[rule.label], mec=INK, zorder=4)
+            if 1 < len(drawn) <= _MOST_NUMBERED:
+                _draw_number(ax, rule, corners, limits, numbered)
     ax.set(xlim=limits[0], xlabel=label_text(pair[0].name))
     ax.set(ylim=limits[1], ylabel=label_text(pair[1].name))
     ax.locator_params(nbins=5)
     add_legend(ax, entries)
 
 
-def _draw_outline(
-    ax: Axes, rule: Rule, spans: Sequence[Span], limits: Sequence[Span], colour: str, among: int
+def _draw_outline(ax: Axes, corners: NDArray[np.float64], colour: str, among: int) -> None:
+    fill, line = to_rgba(colour, min(0.1, 0.3 / among)), 1.2 if among <= _MOST_NUMBERED else 0.7
+    ax.add_artist(Polygon(corners, facecolor=fill, edgecolor=colour, linewidth=line))
+
+
+def _draw_number(
+    ax: Axes,
+    rule: Rule,
+    corners: NDArray[np.float64],
+    limits: Sequence[Span],
+    taken: list[NDArray[np.float64]],
 ) -> None:
-    corners = outline(rule, spans, limits)
-    few = among <= _MOST_NUMBERED
-    fill = to_rgba(colour, min(0.1, 0.3 / among))
-    ax.add_artist(Polygon(corners, facecolor=fill, edgecolor=colour, linewidth=1.2 if few else 0.7))
-    if few and among > 1:
-        visible = np.clip(corners, *np.transpose(limits))
-        left, top = visible[np.lexsort((visible[:, 0], -visible[:, 1]))[0]]
-        place = {"xytext": (2, -2), "textcoords": "offset points", "va": "top"}
-        ax.annotate(str(rule.id), (left, top), fontsize="small", weight="bold", **place)
+    """Put a rule's id just inside the highest corner that no other id has ``taken``."""
+    low, high = np.transpose(limits)
+    places = np.clip((corners - low) / (high - low), 0, 1)
+    places += _INSET * np.sign(np.round(places.mean(axis=0) - places, 6))
+    for place in places[np.lexsort((places[:, 0], -places[:, 1]))]:
+        if all(np.abs(place - other).max() > 2 * _INSET for other in taken):
+            taken.append(place)
+            x, y = low + place * (high - low)
+            ax.text(x, y, str(rule.id), size="small", weight="bold", ha="center", va="center")
+            return
 
 
 def _draw_points(
@@ -169,7 +189,7 @@ def _draw_points(
     others = accepted & ~np.any([rows for _, rows, _, _ in kinds], axis=0)
     extras = [
         ("other labels", others, ACCEPTED, "."),
-        (scene.rules.rejected_label, ~accepted, REJECTED, "x"),
+        ("rejected", ~accepted, REJECTED, "x"),
     ]
     size, alpha = (3.6, 0.8) if len(x) <= 500 else (2.5, 0.6)
     entries: list[tuple[Artist, Value]] = []

@@ -48,12 +48,15 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table(Block):
-    """The first cell of a row is its heading. The first ``words`` columns are not numbers."""
+    """The first cell of a row is its heading. The first ``words`` columns are not numbers.
 
-    head: Sequence[str]
+    An inline table puts details beside their text, where there is room.
+    """
+
+    head: Sequence[str | Cell]
     rows: Sequence[Sequence[str | Cell]]
     words: int = 1
-    matrix: bool = False
+    layout: Literal["", "inline", "matrix"] = ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Picture:
     title: str
     source: str
     alt: str
+    wide: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class Card:
 @dataclass(frozen=True)
 class Cards(Block):
     items: Sequence[Card]
+    wide: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,13 +114,17 @@ class Folded(Block):
 
 @dataclass(frozen=True)
 class Listing(Block):
-    """Code with a copy button. A ``long`` one is left off paper."""
+    """Code with a copy button. A ``long`` one is left off paper.
+
+    If ``code`` is only the start, ``packed`` is the whole, deflated and in Base64.
+    """
 
     title: str
     size: str
     command: str
     code: str
     long: bool
+    packed: str = ""
 
 
 @dataclass(frozen=True)
@@ -127,8 +136,8 @@ def estimate_cell(estimate: Estimate) -> Cell:
     return Cell(percent(estimate.value), interval_text(estimate.low, estimate.high))
 
 
-def share_cell(value: float) -> Cell:
-    return Cell(percent(value), bar=round(100 * value))
+def estimate_head(title: str) -> Cell:
+    return Cell(title, "95% interval")
 
 
 def long_table(table: Table, shown: int = 12) -> Iterator[Block]:

@@ -10,6 +10,7 @@ from rulebox.report.html.blocks import Block
 from rulebox.report.html.sections.acceptance import acceptance
 from rulebox.report.html.sections.code import code
 from rulebox.report.html.sections.importance import importance
+from rulebox.report.html.sections.lime import lime
 from rulebox.report.html.sections.limits import limits
 from rulebox.report.html.sections.performance import performance
 from rulebox.report.html.sections.pictures import pictures
@@ -32,6 +33,7 @@ SECTIONS: dict[str, Callable[[Dossier], Iterable[Block]]] = {
     "Performance": performance,
     "Subgroups": subgroups,
     "Example rejections": rejections,
+    "Comparison with LIME": lime,
     "SQL and Python": code,
     "Limits": limits,
     "Record": record,

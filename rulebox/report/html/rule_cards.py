@@ -6,18 +6,20 @@ from itertools import accumulate
 from rulebox.report.html.blocks import Block, Card, Cards, Folded, Table, Text
 from rulebox.report.text.model_words import Telling, support_text, telling_features
 from rulebox.report.text.numbers import quoted
-from rulebox.report.words import joined_list
+from rulebox.report.words import class_name, joined_list, label_order
 from rulebox.rules.regions import Box, Sphere
 from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted, number_text, requirement_text, value_text
+from rulebox.rules.wording import counted, number_text, requirement_text
 
 # A sphere with more features than this shows its table on request.
 _OPEN_SPHERE_LINES = 12
+_NARROW_LINE = 60
 
 
 def introduction(rules: RuleSet) -> str:
     size = f"{counted(len(rules), 'rule')} on {counted(len(rules.used_features), 'feature')}"
-    labels, rejected = joined_list(map(quoted, rules.labels)), quoted(rules.rejected_label)
+    labels = joined_list(map(quoted, sorted(rules.labels, key=label_order)), most=9)
+    rejected = quoted(rules.rejected_label)
     one = "the rule" if len(rules) == 1 else "at least one rule"
     if rules.provenance.task == "closed-set":
         return (
@@ -30,8 +32,8 @@ def introduction(rules: RuleSet) -> str:
             f"{one}, and rejects any other row as {rejected}."
         )
     return (
-        f"This model sorts rows into the classes {labels} with {size}. It rejects a row that "
-        f"meets no rule as {rejected}."
+        f"This model uses {size} to sort rows into the classes {labels}. A row that meets no rule "
+        f"is rejected, with the answer {rejected}."
     )
 
 
@@ -51,7 +53,7 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
     telling = telling_features(rules)
     cards = [
         Card(
-            f"Rule {rule.id}: {value_text(rule.label)}",
+            f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
             _box(rule.region)
             if isinstance(rule.region, Box)
@@ -59,7 +61,9 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
         )
         for rule in chosen
     ]
-    return Cards(cards)
+    boxes = (rule.region for rule in chosen if isinstance(rule.region, Box))
+    lines = (c.feature + requirement_text(c) for box in boxes for c in box.conditions)
+    return Cards(cards, wide=any(len(line) > _NARROW_LINE for line in lines))
 
 
 def _box(box: Box) -> list[Block]:

@@ -11,14 +11,13 @@ from rulebox.report.html.blocks import (
     Table,
     Text,
     estimate_cell,
+    estimate_head,
     long_table,
-    share_cell,
 )
 from rulebox.report.privacy import pooled
-from rulebox.report.shares import Estimate, share
+from rulebox.report.shares import Estimate, percent, share
 from rulebox.report.tally import Tally
-from rulebox.report.truth import label_order
-from rulebox.report.words import count_text
+from rulebox.report.words import class_name, count_text, label_order
 from rulebox.rules.regions import Value
 from rulebox.rules.wording import value_text
 
@@ -28,9 +27,7 @@ def acceptance(dossier: Dossier) -> Iterator[Block]:
     if tally is not None:
         yield Heading("By answer")
         yield from _answers(tally)
-        if tally.labelled and (
-            tally.rejected.seen or dossier.rules.provenance.task != "closed-set"
-        ):
+        if tally.labelled and tally.can_reject:
             yield Heading("By true label")
             yield from _true_labels(tally, dossier.request.private)
         yield Heading("By rule")
@@ -43,16 +40,20 @@ def acceptance(dossier: Dossier) -> Iterator[Block]:
             (value_text(c.label), f"{c.rows:,}", estimate_cell(Estimate(c.estimate, c.low, c.high)))
             for c in coverage.by_class
         ]
-        yield from long_table(Table(("Class", "Held-out rows", "Accepted"), rows))
+        yield from long_table(
+            Table(("Class", "Held-out rows", estimate_head("Accepted")), rows, layout="inline")
+        )
 
 
 def _answers(tally: Tally) -> Iterator[Block]:
     rules, counts = tally.truth.rules, tally.by("answer")
     names = {label: value_text(label) for label in tally.truth.classes}
-    names[rules.rejected_label] = f"{value_text(rules.rejected_label)} (rejected)"
+    if tally.can_reject:
+        names[rules.rejected_label] = f"{value_text(rules.rejected_label)} (rejected)"
+    shares = {answer: counts[answer] / tally.rows for answer in names}
     rows = [
-        (name, f"{counts[answer]:,}", share_cell(counts[answer] / tally.rows))
-        for answer, name in names.items()
+        (names[answer], f"{counts[answer]:,}", Cell(percent(part), bar=round(100 * part)))
+        for answer, part in shares.items()
     ]
     yield from long_table(Table(("Answer", "Rows", "Share"), rows))
 
@@ -78,32 +79,33 @@ def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
         )
         for key in sorted(rows, key=lambda key: (key[0], label_order(key[1])))
     ]
-    yield from long_table(Table(("True label", "Should be", "Rows", "Accepted"), lines, words=2))
+    head = ("True label", "Should be", "Rows", estimate_head("Accepted"))
+    yield from long_table(Table(head, lines, words=2, layout="inline"))
 
 
 def _rules(tally: Tally) -> Iterator[Block]:
     rules = tally.truth.rules
-    decided: Counter[int] = Counter()
+    decided = tally.decided
     labelled: Counter[int] = Counter()
     wrong: Counter[int] = Counter()
     for (label, answer, rule_id), count in tally.by("label", "answer", "rule").items():
-        if answer != rules.rejected_label:
-            decided[rule_id] += count
-            if label is not None:
-                labelled[rule_id] += count
-                wrong[rule_id] += count * (tally.truth.expected(label) != answer)
+        if answer != rules.rejected_label and label is not None:
+            labelled[rule_id] += count
+            wrong[rule_id] += count * (tally.truth.expected(label) != answer)
     ordered = sorted(rules.rules, key=lambda rule: -decided[rule.id])
     overlap = any(tally.inside[rule.id] != decided[rule.id] for rule in ordered)
-    columns: dict[str, list[str | Cell]] = {
-        "Rule": [f"{rule.id}: {value_text(rule.label)}" for rule in ordered],
+    columns: dict[str | Cell, list[str | Cell]] = {
+        "Rule": [f"{rule.id} ({class_name(rule.label)})" for rule in ordered],
         "Training rows": [count_text(rule.rows) if rule.support else "–" for rule in ordered],
     }
     if overlap:
         columns["Rows that meet it"] = [f"{tally.inside[rule.id]:,}" for rule in ordered]
     columns["Rows it decides"] = [f"{decided[rule.id]:,}" for rule in ordered]
     if tally.labelled:
-        columns["Error"] = [
-            estimate_cell(share(wrong[rule.id], labelled[rule.id])) if labelled[rule.id] else "–"
+        columns[estimate_head("Error")] = [
+            estimate_cell(share(wrong[rule.id], labelled[rule.id]))
+            if labelled[rule.id]
+            else Cell("–", "no rows")
             for rule in ordered
         ]
     yield Text(
@@ -112,4 +114,5 @@ def _rules(tally: Tally) -> Iterator[Block]:
         + " A rule's error is the share of the rows it decides that get the wrong answer."
         * bool(tally.labelled)
     )
-    yield from long_table(Table(list(columns), list(zip(*columns.values(), strict=True))))
+    lines = list(zip(*columns.values(), strict=True))
+    yield from long_table(Table(list(columns), lines, layout="inline"))

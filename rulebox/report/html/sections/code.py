@@ -1,5 +1,8 @@
 """The SQL and the Python, and the evidence that they give the rules' answers."""
 
+import base64
+import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rulebox.export.dialects import dialect_named
@@ -9,7 +12,9 @@ from rulebox.report.html.blocks import Block, Bullets, Cell, Heading, Listing, T
 from rulebox.rules.wording import counted
 
 _DIFFERENCES_PER_CHECK = 3
-_MOST_CHARACTERS = 750_000
+_MOST_SHOWN_CHARACTERS = 80_000
+_PREVIEW_CHARACTERS = 3_000
+_MOST_PACKED_BYTES = 1_000_000
 _MOST_PRINTED_LINES = 90
 
 
@@ -17,11 +22,11 @@ def code(dossier: Dossier) -> Iterator[Block]:
     yield Heading("Verification")
     yield from _verification(dossier)
     yield Heading("The code")
-    room = _MOST_CHARACTERS
+    room = _MOST_PACKED_BYTES
     for export in dossier.exports:
-        fits = len(export.code) <= room
-        room -= len(export.code) * fits
-        yield _listing(export, fits)
+        block = _listing(export, room)
+        room -= len(block.packed) if isinstance(block, Listing) else 0
+        yield block
 
 
 def _verification(dossier: Dossier) -> Iterator[Block]:
@@ -38,16 +43,15 @@ def _verification(dossier: Dossier) -> Iterator[Block]:
         + " It also ran on rows of this data."
         * (dossier.tally is not None)
     )
+    # Checks of one target with the same clean result share a line.
+    subjects: dict[tuple[str, int, int, str], list[str]] = defaultdict(list)
+    for c in result.checks:
+        subjects[c.target, c.rows, c.mismatches, c.subject * bool(c.mismatches)].append(c.subject)
     rows = [
-        (
-            check.target,
-            check.subject,
-            f"{check.rows:,}",
-            Cell(f"{check.mismatches:,}", style="bad" if check.mismatches else ""),
-        )
-        for check in result.checks
+        (target, ", ".join(ran), f"{count:,}", Cell(f"{wrong:,}", style="bad" if wrong else ""))
+        for (target, count, wrong, _), ran in subjects.items()
     ]
-    yield Table(("Run in", "What ran", "Rows", "Mismatches"), rows, words=2)
+    yield Table(("Run in", "What ran", "Rows for each", "Mismatches"), rows, words=2)
     yield Bullets([*_remarks(dossier), *result.warnings, *result.notes])
     differences = [(c, d) for c in result.checks for d in c.differences[:_DIFFERENCES_PER_CHECK]]
     if differences and not dossier.request.private:
@@ -74,16 +78,20 @@ def _remarks(dossier: Dossier) -> Iterator[str]:
             yield f"The SQL for {title} was not run here. Check it with rulebox verify."
 
 
-def _listing(export: Export, fits: bool) -> Block:
+def _listing(export: Export, room: int) -> Block:
     if export.refusal:
         return Text(f"There is no {export.title}: {export.refusal}.", "aside")
-    lines = export.code.count("\n")
-    command = f"rulebox export MODEL {export.options}"
-    if not fits:
+    title, text, command = export.title, export.code, f"rulebox export MODEL {export.options}"
+    lines = text.count("\n")
+    size = counted(lines, "line")
+    if len(text) <= _MOST_SHOWN_CHARACTERS:
+        long = max(lines, len(text) // 100) > _MOST_PRINTED_LINES
+        return Listing(title, size, command, text, long)
+    packed = base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+    if len(packed) > room:
         return Text(
-            f"{export.title}: at {len(export.code):,} characters, too long to include. Its hash "
-            f"is in the record below. Write it with: {command}",
-            "aside",
+            f"{title} is too long to include, at {size}. Its hash is in the record below. "
+            f"Write it with: {command}"
         )
-    long = max(lines, len(export.code) // 100) > _MOST_PRINTED_LINES
-    return Listing(export.title, counted(lines, "line"), command, export.code, long)
+    start = text[:_PREVIEW_CHARACTERS].rpartition("\n")[0]
+    return Listing(title, size, command, f"{start}\n…", long=True, packed=packed)

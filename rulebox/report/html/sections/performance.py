@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from rulebox.report.dossier import Dossier
+from rulebox.report.figures.geometry import label_colours
 from rulebox.report.figures.performance import draw_confusion, draw_roc
 from rulebox.report.figures.style import PALETTE, svg_source
 from rulebox.report.html.blocks import (
@@ -23,7 +24,7 @@ from rulebox.report.performance import Confusion, Curves, roc_curves
 from rulebox.report.roc import Curve
 from rulebox.report.shares import Estimate, interval_text, percent, share
 from rulebox.report.text.numbers import quoted
-from rulebox.report.words import joined_list
+from rulebox.report.words import always, joined_list
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wording import counted, value_text
@@ -68,7 +69,7 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
         return [Cell(name, meaning), value, interval_text(estimate.low, estimate.high)]
 
     yield line("Accuracy", "Rows that get the right answer", confusion.accuracy)
-    baseline = f"The accuracy of always answering {quoted(confusion.majority)}"
+    baseline = f"The accuracy of {always(rules, confusion.majority)}"
     yield line("Majority-class baseline", baseline, confusion.baseline)
     if len(confusion.expected) > 1:
         meaning = "Accuracy with every class given equal weight"
@@ -110,9 +111,9 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
     if len(labels) > _MOST_IN_HEAT_MAP:
         return
     yield Heading("Confusion matrix")
-    key = "Each line is a true label, and each column an answer. The diagonal is right."
+    key = "True labels run down and answers across, so the right answers lie on the diagonal."
     if confusion.expected[rules.rejected_label]:
-        key += f" Any label that the rules do not know counts as {quoted(rules.rejected_label)}."
+        key += f" A true label that the rules do not know counts as {quoted(rules.rejected_label)}."
     yield Text(key)
     if len(labels) > _MOST_IN_MATRIX:
         counts = np.array([[confusion.counts[true, given] for given in labels] for true in labels])
@@ -120,14 +121,16 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
         alt = (
             f"A confusion matrix. {percent(confusion.accuracy.value)} of rows lie on its diagonal."
         )
-        yield Pictures([Picture("The share of each true label that gets each answer", source, alt)])
+        yield Pictures(
+            [Picture("The share of each true label that gets each answer", source, alt, wide=True)]
+        )
         return
     rows = [
         [value_text(true), *(_count_cell(confusion, true, given) for given in labels)]
         for true in labels
         if confusion.expected[true]
     ]
-    yield Table(["True label", *map(value_text, labels)], rows, matrix=True)
+    yield Table(["True label", *map(value_text, labels)], rows, layout="matrix")
 
 
 def _count_cell(confusion: Confusion, true: Value, given: Value) -> Cell:
@@ -151,7 +154,7 @@ def _classes(confusion: Confusion, curves: Curves, labels: Sequence[Value]) -> I
         yield Heading("By class")
         yield Text(
             "Recall is the share of a class that gets its label. Precision is the share of the "
-            "rows given a label that truly have it."
+            "rows given a label that truly have it. Under each figure is its 95% interval."
         )
         yield from long_table(Table(("Class", "Rows", "Recall", "Precision", "ROC area"), rows))
 
@@ -163,10 +166,19 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
         wrong, rows = confusion.wrongly_rejected(rules.rejected_label)
         point = wrong / rows, confusion.recall(rules.rejected_label).value
         titles = f"{good} rejected", f"{bad} rejected"
-        shown.append(_roc_picture("Rejecting", [("by margin", curves.rejection)], titles, point))
+        shown.append(
+            _roc_picture(
+                "Rejection by margin",
+                [("every cut-off", curves.rejection, PALETTE[0])],
+                titles,
+                point,
+            )
+        )
     if curves.by_class:
         weakest = sorted(curves.by_class, key=lambda label: curves.by_class[label].area.value)
-        named = [pair for pair in curves.by_class.items() if pair[0] in weakest[: len(PALETTE)]]
+        chosen = [label for label in curves.by_class if label in weakest[: len(PALETTE)]]
+        colour = label_colours(rules, chosen)
+        named = [(label, curves.by_class[label], colour[label]) for label in chosen]
         which = "Each class" if len(named) == len(weakest) else f"The {len(named)} weakest classes"
         titles = "Other rows taken for the class", "Rows of the class found"
         shown.append(_roc_picture(f"{which} against the rest", named, titles))
@@ -189,10 +201,10 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
 
 def _roc_picture(
     title: str,
-    curves: Sequence[tuple[Value, Curve]],
+    curves: Sequence[tuple[Value, Curve, str]],
     titles: tuple[str, str],
     point: tuple[float, float] | None = None,
 ) -> Picture:
-    areas = joined_list(f"{curve.area.value:.3f} ({value_text(name)})" for name, curve in curves)
+    areas = joined_list(f"{curve.area.value:.3f} ({value_text(name)})" for name, curve, _ in curves)
     source = svg_source(partial(draw_roc, curves=curves, titles=titles, point=point), _ROC_HEIGHT)
     return Picture(title, source, f"ROC curve. The area under it is {areas}.")

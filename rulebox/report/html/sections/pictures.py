@@ -5,18 +5,18 @@ from functools import partial
 from itertools import combinations, islice
 
 from rulebox.report.dossier import Dossier
-from rulebox.report.figures.geometry import Scene, leading_rules, ranked_features
+from rulebox.report.figures.geometry import Scene, has_spheres, leading_rules, ranked_features
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
 from rulebox.report.html.blocks import Block, Heading, Picture, Pictures, Text
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Sphere
 from rulebox.rules.ruleset import Rule
 from rulebox.rules.wording import counted
 
 _MOST_FEATURES = 8
+_MOST_SPHERE_FEATURES = 4
 _PAIR_HEIGHT = 3.5
 
 
@@ -38,9 +38,13 @@ def pictures(dossier: Dossier) -> Iterator[Block]:
 
 def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
     drawn = leading_rules(scene.rules, MOST_BARS)
-    features = sorted(ranked[:_MOST_FEATURES], key=lambda feature: feature.kind == "category")
+    most = _MOST_SPHERE_FEATURES if has_spheres(scene.rules) else _MOST_FEATURES
+    features = sorted(ranked[:most], key=lambda feature: feature.kind == "category")
+    key = [*_bar_key(scene, features), *_selection(scene, drawn)]
+    if len(ranked) > most:
+        key.append(f"These are the {most} most telling of {len(ranked):,} features.")
     yield Heading("One feature at a time")
-    yield Text(" ".join([*_bar_key(scene, features), *_selection(scene, drawn, len(ranked))]))
+    yield Text(" ".join(key))
     yield Pictures(
         [
             Picture(
@@ -57,32 +61,32 @@ def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]
     )
 
 
-def _has_spheres(scene: Scene) -> bool:
-    return any(isinstance(rule.region, Sphere) for rule in scene.rules.rules)
-
-
 def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
     numbers = [feature for feature in features if feature.kind == "number"]
-    if numbers and _has_spheres(scene):
-        yield "Each bar is the range that a rule allows while the other features are at its centre."
+    if numbers and has_spheres(scene.rules):
+        yield (
+            "A dot is a rule's centre. Its bar is the range that the rule allows if every other "
+            "feature is exactly at the centre. Real rows have less room."
+        )
     elif numbers:
         yield (
             "Each bar is the range that a rule allows. An arrow marks an open end, and a dotted "
             "line a rule that ignores the feature."
         )
     if numbers and scene.columns:
-        yield "The histogram shows the rows: accepted in light grey, rejected in dark grey."
+        dark = "" if scene.accepted.all() else ", with the rejected ones darker"
+        yield f"The grey histogram shows the rows{dark}."
+        if scene.private:
+            yield f"Counts below {FEWEST_ROWS} are left out."
     elif any(feature.reference for feature in numbers):
         yield ("The grey box spans the middle half of the training rows, and its line 98% of them.")
     if len(numbers) < len(features):
         yield "A filled dot is a category that the rule allows; grey bars are shares of the rows."
 
 
-def _selection(scene: Scene, drawn: Sequence[Rule], features: int) -> Iterator[str]:
-    if features > _MOST_FEATURES:
-        yield f"These are the {_MOST_FEATURES} most telling of {features:,} features."
+def _selection(scene: Scene, drawn: Sequence[Rule]) -> Iterator[str]:
     if len(drawn) < len(scene.rules):
-        yield f"Only the {len(drawn)} best supported rules are drawn."
+        yield f"Only {len(drawn)} well supported rules of the {len(scene.rules):,} are drawn."
 
 
 def _pairs(scene: Scene, numbers: Sequence[Feature]) -> Iterator[Block]:
@@ -91,7 +95,7 @@ def _pairs(scene: Scene, numbers: Sequence[Feature]) -> Iterator[Block]:
         return
     drawn = outlined_rules(scene.rules)
     yield Heading("Two features at a time")
-    yield Text(" ".join([*_pair_key(scene), *_selection(scene, drawn, 0)]))
+    yield Text(" ".join([*_pair_key(scene), *_selection(scene, drawn)]))
     yield Pictures(
         [
             Picture(
@@ -106,8 +110,8 @@ def _pairs(scene: Scene, numbers: Sequence[Feature]) -> Iterator[Block]:
 
 
 def _pair_key(scene: Scene) -> Iterator[str]:
-    if _has_spheres(scene):
-        yield "Each outline is a rule's sphere, cut through its own centre."
+    if has_spheres(scene.rules):
+        yield "Each outline is a rule's sphere, cut through its own centre (the large dot)."
     else:
         yield "Each outline is a rule's bounds on two of the most telling features."
     if scene.columns and scene.private:

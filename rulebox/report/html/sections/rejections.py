@@ -13,7 +13,6 @@ from rulebox.report.text.numbers import quoted
 from rulebox.report.text.row_words import describe_row
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted
 
 _EXAMPLES = 6
 _MOST_REASONS = 8
@@ -26,10 +25,8 @@ def rejections(dossier: Dossier) -> Iterator[Block]:
     rows = _varied(rules, tally.rejected.rows)
     reasons = explain_rows(rules, rows.columns)
     labels = [None] * len(reasons) if rows.labels is None else rows.labels.tolist()
-    which = f"These are all {counted(len(reasons), 'rejected row')}."
-    if len(reasons) == 1:
-        which = "This is the only rejected row."
-    elif len(reasons) < tally.rejected.seen:
+    which = "Every rejected row is shown."
+    if len(reasons) < tally.rejected.seen:
         which = (
             f"These {len(reasons)} of the {tally.rejected.seen:,} rejected rows were drawn at "
             "random, with different main reasons where possible."

@@ -31,7 +31,8 @@ def rule_tables(dossier: Dossier) -> Iterator[Block]:
     shown, folded = listed[: len(first)], listed[len(first) :]
     if shown and rest:
         yield Text(
-            f"These {len(shown)} of the {len(rules):,} rules are the best supported.", "aside"
+            f"These {len(shown)} of the {len(rules):,} rules are the best supported by label.",
+            "aside",
         )
     if shown:
         yield rule_cards(rules, shown)
@@ -52,7 +53,7 @@ def _how_to_read(rules: RuleSet) -> Iterator[str]:
         yield "A row meets a rule if it passes every line of its table. A range includes its ends."
     if metrics:
         yield (
-            "A row meets a rule with a centre if it lies close enough to it. For each feature, "
+            "A row meets a sphere rule if it lies close enough to the centre. For each feature, "
             "subtract the centre from the value and multiply by the weight."
         )
     if "euclidean" in metrics:

@@ -10,7 +10,7 @@ from rulebox.report.performance import Confusion
 from rulebox.report.privacy import FEWEST_ROWS, pooled
 from rulebox.report.shares import share
 from rulebox.report.tally import Tally
-from rulebox.report.truth import label_order
+from rulebox.report.words import label_order
 from rulebox.rules.regions import Value
 from rulebox.rules.wording import value_text
 
@@ -35,8 +35,8 @@ def subgroups(dossier: Dossier) -> Iterator[Block]:
     ]
     rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
     yield Text(
-        "Where two groups' intervals do not overlap, chance is an unlikely cause of the gap. A gap "
-        "does not by itself show unfair treatment, and no gap does not rule it out."
+        "Under each figure is its 95% interval. Where two groups' intervals do not overlap, chance "
+        "is an unlikely cause of the gap. These figures alone neither show nor rule out unfairness."
     )
     yield from long_table(Table(head, rows), shown=20)
     if len(shown) < len(groups):
@@ -58,7 +58,7 @@ def _results(tally: Tally, commonest: Value, counts: _Counts) -> dict[str, str |
         answers[answer] += count
     rows, rejected = counts.total(), rules.rejected_label
     results = {}
-    if rules.provenance.task != "closed-set":
+    if tally.can_reject:
         results["Accepted"] = rows - answers[rejected], rows
     if len(rules.labels) > 1:
         results[f"Answered {value_text(commonest)}"] = answers[commonest], rows

@@ -8,13 +8,15 @@ from rulebox.report.findings import findings
 from rulebox.report.html.blocks import Block, Cell, Findings, Heading, Text, Tiles
 from rulebox.report.html.rule_cards import introduction
 from rulebox.report.shares import interval_text, percent
-from rulebox.report.text.numbers import quoted
+from rulebox.report.words import always
 from rulebox.rules.wording import counted
 
 
 def summary(dossier: Dossier) -> Iterator[Block]:
     yield Text(introduction(dossier.rules), "lead")
-    yield Text(" ".join([*_training(dossier), *_this_data(dossier)]))
+    for sentences in (_training(dossier), _this_data(dossier)):
+        if paragraph := " ".join(sentences):
+            yield Text(paragraph)
     yield Tiles(list(_headlines(dossier)))
     yield Heading("Findings")
     if found := findings(dossier):
@@ -26,7 +28,7 @@ def summary(dossier: Dossier) -> Iterator[Block]:
 def _training(dossier: Dossier) -> Iterator[str]:
     provenance = dossier.rules.provenance
     if provenance.rows:
-        yield f"The rules were learnt from {counted(provenance.rows, 'row')}."
+        yield f"The rules were learned from {counted(provenance.rows, 'row')}."
     if (coverage := provenance.coverage) and coverage.rows:
         kind = "normal rows" if provenance.task == "one-class" else "rows of a known class"
         yield (
@@ -41,16 +43,17 @@ def _this_data(dossier: Dossier) -> Iterator[str]:
     if tally is None:
         yield "No data was given, so this report describes the rules but not how well they work."
         return
-    yield (
-        f"Of the {counted(tally.rows, 'row')} given for this report they accept "
-        f"{tally.accepted:,} and reject {tally.rejected.seen:,}."
-    )
+    rows, rejected = counted(tally.rows, "row"), tally.rejected.seen
+    if rejected:
+        yield f"Of the {rows} given here, they accept {tally.accepted:,} and reject {rejected:,}."
+    else:
+        yield f"They reject none of the {rows} given here."
     if confusion is None:
         yield "The rows have no labels, so the report cannot say whether those answers are right."
     else:
         yield (
             f"Their answer is right for {percent(confusion.accuracy.value)} of the labelled rows, "
-            f"where always answering {quoted(confusion.majority)} would be right for "
+            f"where {always(dossier.rules, confusion.majority)} would be right for "
             f"{percent(confusion.baseline.value)}."
         )
 
@@ -59,7 +62,7 @@ def _headlines(dossier: Dossier) -> Iterator[Cell]:
     rules, tally, confusion = dossier.rules, dossier.tally, dossier.confusion
     noun = "rule" if len(rules) == 1 else "rules"
     yield Cell(f"{len(rules):,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
-    if tally is not None:
+    if tally is not None and tally.can_reject:
         yield Cell(
             percent(tally.accepted / tally.rows), f"of {counted(tally.rows, 'row')} accepted"
         )
@@ -70,4 +73,4 @@ def _headlines(dossier: Dossier) -> Iterator[Cell]:
         yield Cell(percent(confusion.accuracy.value), f"right {where}")
     result = dossier.verification
     verdict = Cell("Passed") if result.passed else Cell("Failed", style="bad")
-    yield replace(verdict, detail="verification of the SQL and Python")
+    yield replace(verdict, detail="check of the SQL and Python")

@@ -24,7 +24,7 @@ class SphereClassifier(RuleClassifier):
         One radius gives ``coverage`` over all classes together, and can give a wide class less.
         A radius for each class gives it to every class, and rejects fewer unknown rows.
     contamination : float, default=0.0
-        The share of each class to set aside first, as the farthest from their neighbours.
+        The share of training rows to set aside first, as the farthest from others of their class.
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.

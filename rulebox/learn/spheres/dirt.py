@@ -47,16 +47,20 @@ def wild_values(rows: NDArray[np.float64], codes: NDArray[np.intp]) -> NDArray[n
 def suspect_rows(
     rows: NDArray[np.float64], codes: NDArray[np.intp], share: float, random: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """Mark the share of each class that is farthest from its neighbours."""
+    """Mark the share of rows that are farthest from their neighbours in their own class."""
     suspect = np.zeros(len(rows), dtype=bool)
     if not share:
         return suspect
     scales = feature_scales(rows)
+    remoteness, usual = np.empty((2, len(rows)))
     for code in np.unique(codes):
-        members = np.flatnonzero(codes == code)
-        if count := round(share * len(members)):
-            remoteness = _remoteness(rows[members] / scales, share, random)
-            suspect[members[np.argsort(-remoteness, kind="stable")[:count]]] = True
+        members = codes == code
+        remoteness[members] = _remoteness(rows[members] / scales, share, random)
+        usual[members] = np.median(remoteness[members])
+    # A wide class is not suspect for being wide, and every class keeps its closer half.
+    unusual = np.flatnonzero(remoteness > usual)
+    ratios = remoteness[unusual] / (usual[unusual] + np.median(remoteness) + 1e-24)
+    suspect[unusual[np.argsort(-ratios, kind="stable")[: round(share * len(rows))]]] = True
     return suspect
 
 

@@ -24,6 +24,18 @@ class Spheres:
         expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + (pulled * self.centres).sum(1)
         return np.asarray(np.maximum(expanded, 0.0))
 
+    def nearest_own(
+        self, rows: NDArray[np.float64], codes: NDArray[np.intp]
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """For each scaled row, the nearest sphere of its own class and its squared distance."""
+        nearest, distances = np.empty(len(rows), dtype=np.intp), np.empty(len(rows))
+        for code in np.unique(codes):
+            own, members = np.flatnonzero(self.classes == code), codes == code
+            theirs = Spheres(self.centres[own], self.weights[own], self.classes[own])
+            to_own = theirs.squared_distances(rows[members])
+            nearest[members], distances[members] = own[to_own.argmin(axis=1)], to_own.min(axis=1)
+        return nearest, distances
+
     def class_distances(self, rows: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
         """Rows by classes: the squared distance to the class's nearest sphere, at any scale."""
         rows = np.ascontiguousarray(rows)

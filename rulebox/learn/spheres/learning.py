@@ -64,12 +64,16 @@ def learn_spheres(
         _thresholds(held_out, held_codes, settings),
         _thresholds(spheres.class_distances(rows, len(labels)), codes, settings),
     )
-    accepted = (held_out <= thresholds).any(axis=1)
+    # New rows will have gaps as often as these did, and each will be a false alarm.
+    incomplete = np.delete(training.codes, complete.positions)
+    incomplete = incomplete[incomplete < len(labels)]
+    accepted = np.pad((held_out <= thresholds).any(axis=1), (0, len(incomplete)))
+    tried_codes = np.concatenate([held_codes, incomplete])
     by_class = labels if len(labels) > 1 else ()
     learned = Learned(
         regions=_regions(spheres, thresholds, labels),
         overlap="nearest" if by_class else "margin",
-        coverage=estimate_coverage(settings.coverage, accepted, by_class, held_codes),
+        coverage=estimate_coverage(settings.coverage, accepted, by_class, tried_codes),
         notes=(*complete.notes, *wild_notes, *_calibration_notes(held_codes, labels, settings)),
     )
     return learned, complete.positions[normal][suspect]

@@ -6,6 +6,7 @@ an answer is the position of a class, or ``UNKNOWN``.
 
 from dataclasses import dataclass
 from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from sklearn.base import clone
 from sklearn.svm import SVC
 
 from rulebox.learn.evaluation.metrics import UNKNOWN
+from rulebox.rules.errors import InputError
+from rulebox.rules.wording import counted
+
+# The planes grow with the square of the classes.
+MOST_CLASSES = 200
+MOST_COEFFICIENTS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,12 @@ def prepare_overlaps(
     if not _votes_by_pairs(classifier):
         return Refits(classifier, rows, labels)
     classes, columns = np.unique(labels, return_inverse=True)
+    if len(classes) > MOST_CLASSES or comb(len(classes), 2) * rows.shape[1] > MOST_COEFFICIENTS:
+        raise InputError(
+            f"Galaxy keeps a plane for each pair of classes, for up to {MOST_CLASSES} classes and "
+            f"{MOST_COEFFICIENTS:,} coefficients; {len(classes):,} classes on "
+            f"{counted(rows.shape[1], 'feature')} are too many, so use SphereClassifier (--method sphere)"
+        )
     pairs = list(combinations(range(len(classes)), 2))
     if not pairs:
         return PairwiseVotes(pairs, np.empty((0, rows.shape[1])), np.empty(0))

@@ -44,13 +44,13 @@ def fit_spheres(
     faults = np.clip((outliers - origin) / scales, -1e6, 1e6)
     spheres = tune(cell_spheres(scaled, codes, counts, random), scaled, codes, faults, random)
 
-    own = np.where(codes[:, None] == spheres.classes, spheres.squared_distances(scaled), np.inf)
-    served = np.bincount(own.argmin(axis=1), minlength=own.shape[1])
+    nearest, distances = spheres.nearest_own(scaled, codes)
+    served = np.bincount(nearest, minlength=len(spheres.classes))
     kept = [at for at in np.lexsort((-served, spheres.classes)) if served[at]]
 
     weights = round_significant(np.sqrt(spheres.weights[kept]) / scales, WEIGHT_DIGITS)
     # A centre keeps the digits that move a typical row's term of the distance by 1% or more.
-    typical_term = np.sqrt(max(np.median(own.min(axis=1)), LEAST_DISTANCE) / rows.shape[1])
+    typical_term = np.sqrt(max(np.median(distances), LEAST_DISTANCE) / rows.shape[1])
     centres = _round_within(origin + scales * spheres.centres[kept], typical_term / weights / 100)
     return Spheres(np.clip(centres, -MAX_VALUE, MAX_VALUE), weights**2, spheres.classes[kept])
 

@@ -16,9 +16,9 @@ from rulebox.learn.spheres.geometry import Spheres
 STEPS = 100
 BATCH = 256
 PAIRS_PER_ROW = 16
-FIRST_STEP_SIZE = 0.1
+FIRST_STEP_SIZE = 0.07
 # Slope of the pair loss, and sharpness of the minimum over spheres, in log squared distance.
-LOSS_SLOPE = 3.0
+LOSS_SLOPE = 2.5
 SHARPNESS = 5.0
 # Added to squared distances, in units of the typical one: a row on a centre gains no more.
 NEAR_ENOUGH = 0.1
@@ -35,7 +35,7 @@ def tune(
     random: np.random.Generator,
 ) -> Spheres:
     """Take Adam steps on every centre and log weight, keeping the spheres' mean log volume."""
-    typical = float(np.median(start.squared_distances(rows).min(axis=1)))
+    typical = float(np.median(start.nearest_own(rows, codes)[1]))
     if len(rows) <= rows.shape[1] or typical < 1e-14:
         # Too few rows to learn a weight per feature, or most rows already lie on a centre.
         return start

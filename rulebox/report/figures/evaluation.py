@@ -4,10 +4,12 @@ from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rulebox.report.figures.style import MARKERS, MUTED, PALETTE, styled_figure
+from rulebox.report.figures.style import _SETTINGS, MARKERS, MUTED, PALETTE
 
 if TYPE_CHECKING:
     from rulebox.learn.evaluation.results import Evaluation
@@ -19,7 +21,8 @@ _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 def save_evaluation(result: "Evaluation", path: Path, format: str) -> None:
     # With no class left out there is nothing to reject, and so no curve.
     has_curves = bool(result.methods[0].roc)
-    with styled_figure(8.4 if has_curves else 4.6, 3.9) as figure:
+    with matplotlib.style.context(["default", _SETTINGS]):
+        figure = Figure(figsize=(8.4 if has_curves else 4.6, 3.9), layout="constrained")
         if has_curves:
             curves, means = figure.subplots(1, 2)
             _draw_curves(curves, result)

@@ -135,6 +135,11 @@ def test_incomplete_rows_are_counted_and_change_no_sphere():
     assert holed.rules_.provenance.notes[0].startswith("1 incomplete row was left out")
 
 
+def test_too_many_classes_for_pairwise_votes_are_refused():
+    with pytest.raises(InputError, match="201 classes on 1 feature are too many"):
+        GalaxyClassifier().fit(np.arange(603.0)[:, None], np.arange(603) // 3)
+
+
 @pytest.mark.parametrize(
     "setting",
     [

@@ -94,6 +94,26 @@ def test_contamination_sets_aside_a_cluster_of_faults(learner):
     assert accepted(model, rows[101:109]) == 0
 
 
+def test_contamination_finds_the_faults_of_one_class_among_many_small_ones():
+    labels = np.arange(200) // 20
+    rows = normal(200) + 30 * labels[:, None]
+    rows[[41, 42, 43, 44]] += normal(4, seed=1) * 20
+    assert SphereClassifier(contamination=0.02).fit(rows, labels).set_aside_.tolist() == [
+        41,
+        42,
+        43,
+        44,
+    ]
+
+
+@LEARNERS
+def test_the_held_out_estimate_counts_incomplete_rows_as_rejected(learner):
+    rows = normal(500)
+    rows[::5, 0] = np.nan
+    coverage = learner().fit(rows, np.arange(500) % 2).rules_.provenance.coverage
+    assert (coverage.rows, coverage.estimate) == (500, pytest.approx(0.8 * 0.95, abs=0.01))
+
+
 @pytest.mark.parametrize("learner", [SphereDetector, SphereClassifier, GalaxyClassifier])
 class TestUnusableInput:
     def test_category_columns_are_named_with_the_remedy(self, learner):

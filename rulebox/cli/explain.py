@@ -92,13 +92,13 @@ def read_named(
 
     with open_data(data, reading) as table:
         rows = read_rows(table, rules, id=id)
-    return rows.columns, RowNames(id, None if rows.ids is None else rows.ids.tolist())
+    return rows.columns, RowNames(id, rows.ids)
 
 
 def _picked(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
     """The positions of the rows that --row names. A key may name several."""
     keyed: dict[str, list[int]] = {}
-    for position, key in enumerate(names.ids or ()):
+    for position, key in enumerate(() if names.ids is None else names.ids):
         keyed.setdefault((key or "").strip(), []).append(position)
     # Among keys that are numbers, a mistyped one must not quietly become a row's number.
     by_number = not any(map(str.isdecimal, keyed))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from rulebox.audit.reasons import RowReasons
+from rulebox.audit.diff import RuleDiff
+from rulebox.audit.lime_comparison import LimeComparison
 from rulebox.report.text.model_words import by_support, describe_model
 from rulebox.report.text.rows import RowNames
 from rulebox.rules.ruleset import RuleSet
@@ -22,7 +23,7 @@ def model_record(rules: RuleSet) -> dict[str, object]:
     }
 
 
-def row_record(result: RowReasons | msgspec.Struct, position: int, names: RowNames) -> object:
+def row_record(result: msgspec.Struct, position: int, names: RowNames) -> dict[str, object]:
     fields = {k: v for k, v in msgspec.structs.asdict(result).items() if k != "row"}
     return {"row": position + 1, "id": names.key(position), **fields}
 
@@ -37,3 +38,22 @@ def json_lines(record: Mapping[str, object], rows: Iterable[object] | None = Non
     for at, row in enumerate(rows):
         yield ("," if at else "") + "\n    " + msgspec.json.encode(row).decode()
     yield "\n  ]\n}\n"
+
+
+def comparison_json(comparison: LimeComparison, names: RowNames) -> Iterator[str]:
+    record = {name: v for name, v in vars(comparison).items() if name not in ("rows", "_index")}
+    rows = (
+        row_record(row, row.row, names) | {"reasons": row_record(row.reasons, row.row, names)}
+        for row in comparison.rows
+    )
+    return json_lines(record, rows)
+
+
+def diff_json(diff: RuleDiff, names: RowNames) -> Iterator[str]:
+    """With data, ``rows`` are those whose answer flips."""
+    record = {"differs": diff.differs, **msgspec.structs.asdict(diff)}
+    del record["flips"]
+    if diff.flips is None:
+        return json_lines(record)
+    rows = (row_record(flip, flip.row, names) for flip in diff.flips)
+    return json_lines(record | {"compared": diff.flips.compared}, rows)

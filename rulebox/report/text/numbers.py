@@ -45,8 +45,14 @@ def percent(share: float, places: int = 0) -> str:
     return f">{1 - step:.{places}%}" if 1 - step < share < 1 else f"{share:.{places}%}"
 
 
+def cut_short(items: Sequence[str], most: int | None, rest: str = "and {:,} more") -> list[str]:
+    """The first ``most`` items and a count of the rest, unless that would be no shorter."""
+    if most is None or len(items) <= most + 1:
+        return list(items)
+    return [*items[:most], rest.format(len(items) - most)]
+
+
 def joined(parts: Sequence[str], most: int | None = None) -> str:
     """``a, b and c``, or past ``most`` parts ``a, b and 5 more``."""
-    if most is not None and len(parts) > most + 1:
-        parts = [*parts[:most], f"{len(parts) - most:,} more"]
+    parts = cut_short(parts, most, "{:,} more")
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))

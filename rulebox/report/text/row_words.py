@@ -6,7 +6,7 @@ from rulebox.audit.changes import Change, Edit
 from rulebox.audit.checks import Check, Share
 from rulebox.audit.reasons import Candidate, RowReasons
 from rulebox.report.text.model_words import condition_text
-from rulebox.report.text.numbers import joined, percent, quoted, short_number, told_apart
+from rulebox.report.text.numbers import cut_short, joined, percent, quoted, short_number, told_apart
 from rulebox.rules.regions import Interval, Sphere, Value
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.wording import counted
@@ -31,11 +31,11 @@ def describe_row(rules: RuleSet, row: RowReasons, *, everything: bool = False) -
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
     most = None if everything else _MOST
     if row.shares:
-        reasons = _cut([share_text(share) for share in row.shares], most, "feature")
+        reasons = cut_short([share_text(share) for share in row.shares], most)
     elif row.failed:
         reasons = [check_text(check, exact=everything) for check in row.failed]
     else:
-        reasons = _cut([check_text(c, exact=everything) for c in row.met], most, "condition")
+        reasons = cut_short([check_text(c, exact=everything) for c in row.met], most)
     if not row.accepted:
         afterword = [change_text(row.change, most)]
     else:
@@ -43,18 +43,9 @@ def describe_row(rules: RuleSet, row: RowReasons, *, everything: bool = False) -
     return RowWords(_verdict(rules, rule, row), reasons, afterword)
 
 
-def _cut(lines: list[str], most: int | None, noun: str) -> list[str]:
-    if most is None or len(lines) <= most + 1:
-        return lines
-    return [*lines[:most], f"and {counted(len(lines) - most, f'more {noun}')}"]
-
-
 def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
-    named = f"rule {rule.id}"
-    if not row.accepted and len(rules.labels) > 1:
-        named += f" ({quoted(rule.label)})"
-    if not row.accepted and len(rules) > 1:
-        named = f"the nearest rule, {named.removeprefix('rule ')}"
+    asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
+    named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
     opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}."
     if not isinstance(rule.region, Sphere):
         conditions = counted(len(rule.region.conditions), "condition")
@@ -65,8 +56,9 @@ def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
         return f"{opening} Its distance from {named} cannot be measured."
     distance, radius = told_apart(row.distance, rule.region.radius)
     side = "within" if row.accepted else "beyond"
-    named += "," if "," in named else ""
-    return f"{opening} It lies {distance} from the centre of {named} {side} the radius of {radius}."
+    return (
+        f"{opening} It lies {distance} from the centre of {named}, {side} the radius of {radius}."
+    )
 
 
 def check_text(check: Check, *, exact: bool = False) -> str:
@@ -89,6 +81,12 @@ def check_text(check: Check, *, exact: bool = False) -> str:
     )
 
 
+def brief_check_text(check: Check) -> str:
+    """As `check_text`, without what is allowed where the row's fault is plain."""
+    text = check_text(check)
+    return text.partition(" (allowed: ")[0] if check.problem else text
+
+
 def share_text(share: Share) -> str:
     value, centre = told_apart(share.value, share.centre)
     return f"{share.feature} is {value} (centre {centre}): {percent(share.share)} of the distance"
@@ -100,7 +98,7 @@ def change_text(change: Change | None, most: int | None = None) -> str:
     edits = joined([_edit_text(edit) for edit in change.edits], most)
     return (
         f"Smallest change (size {change.size:.3g}): {edits}. "
-        f"It is then inside rule {change.rule} and {quoted(change.label)}."
+        f"It is then inside rule {change.rule}, and accepted as {quoted(change.label)}."
     )
 
 

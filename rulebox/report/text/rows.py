@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rulebox.audit.importance import feature_importance
 from rulebox.audit.reasons import RowReasons
 from rulebox.report.text.document import Block, Bullets, Heading
@@ -24,7 +27,7 @@ class RowNames(NamedTuple):
     """Names rows by their number from 1 and, if the user has one, by their own key."""
 
     column: str | None = None
-    ids: Sequence[str | None] | None = None
+    ids: NDArray[np.object_] | None = None
 
     def key(self, position: int) -> str | None:
         return None if self.ids is None else self.ids[position]

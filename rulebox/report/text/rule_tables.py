@@ -13,17 +13,18 @@ from rulebox.report.text.model_words import (
     support_text,
     telling_features,
 )
-from rulebox.report.text.numbers import APPROXIMATE, quoted, short_number
+from rulebox.report.text.numbers import APPROXIMATE, cut_short, quoted, short_number
 from rulebox.rules.regions import Box, Categories, Condition, Missing, Sphere
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.statistics import term_count
 from rulebox.rules.wording import counted, number_text, value_text
 
 # What a summary may spend on rules.
-_MOST_LINES = 16
+_MOST_LINES = 12
 _MOST_FEATURES = 10
 _MOST_CONDITIONS = 5
 _WANTED_SIDE_BY_SIDE = 3
+_BESIDE_A_CENTRE = 40
 
 _OR_MISSING = " *"
 _OTHERS = "Others"
@@ -123,17 +124,16 @@ def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     for rule in _in_turn(rules):
         if isinstance(rule.region, Box):
             ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
-            lines = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
-            if len(lines) > _MOST_CONDITIONS + 1:
-                lines[_MOST_CONDITIONS:] = [f"and {len(lines) - _MOST_CONDITIONS:,} more"]
+            texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
+            if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
                 left_out = ["the other conditions"]
         else:
-            lines = [feature.text for feature in telling[rule.id]]
-            if cell_width(", ".join(lines)) <= screen_width() - 40:
-                lines = [", ".join(lines)]
+            texts = [feature.text for feature in telling[rule.id]]
+            fits = cell_width(", ".join(texts)) <= screen_width() - _BESIDE_A_CENTRE
+            lines = [", ".join(texts)] if fits else texts[:2]
             left_out = ["the whole centres"]
         cells[rule.id] = lines or ["every row"]
-        if sum(map(len, cells.values())) >= _MOST_LINES - 4 * bool(telling):
+        if sum(map(len, cells.values())) >= _MOST_LINES:
             break
     shown = [rule for rule in by_support(rules) if rule.id in cells]
     columns: dict[str, Sequence[Cell]] = {"Rule": [str(rule.id) for rule in shown]}

@@ -1,0 +1,289 @@
+"""What changed between two rule sets, and which rows it affects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from rulebox.audit.checks import Axes
+from rulebox.audit.diff_pairing import in_order, pair_rules
+from rulebox.convert.converters import to_rules
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import listed
+from rulebox.rules.evaluation import evaluator
+from rulebox.rules.frames import columns_for
+from rulebox.rules.regions import Box, Condition, Frozen, Interval, Sphere, Value
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.wording import requirement_text
+
+if TYPE_CHECKING:
+    import pandas
+
+Part: TypeAlias = Literal[
+    "low", "high", "condition", "low_scale", "high_scale", "centre", "weight", "radius", "metric"
+]
+_Difference: TypeAlias = tuple[str | None, Part, float | str | None, float | str | None]
+
+
+class Move(Frozen, frozen=True):
+    """One part of a rule that differs.
+
+    Attributes
+    ----------
+    feature : str or None
+        None for a sphere's radius or metric.
+    part : str
+        "low", "high", "low_scale", "high_scale", "centre", "weight", "radius", "metric", or
+        "condition" for any other change to a condition, which is then given in words.
+    old, new : float, str or None
+        None for an open side, or for a feature that the rule does not use.
+    shift : float or None
+        How far a bound or centre moved, in standard deviations of the old reference rows.
+    """
+
+    feature: str | None
+    part: Part
+    old: float | str | None
+    new: float | str | None
+    shift: float | None
+
+
+class ChangedRule(Frozen, frozen=True):
+    """A rule of the old model, the rule that stands for it in the new, and how they differ."""
+
+    old: Rule
+    new: Rule
+    moves: tuple[Move, ...]
+
+
+class Flip(Frozen, frozen=True, gc=False):
+    """A row, by position, whose answer differs. ``reason`` is that of the model that rejects it."""
+
+    row: int
+    old: Value
+    new: Value
+    reason: str | None
+
+
+@dataclass(frozen=True, repr=False)
+class Flips:
+    """The `Flip` of each row whose answer differs, out of ``compared`` rows."""
+
+    rows: tuple[Flip, ...]
+    compared: int
+    _index: Any = field(default=None, compare=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Flip]:
+        return iter(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Flips: {len(self)} of {self.compared} rows>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each flip, under the data's own index."""
+        import pandas
+
+        records = [(flip.old, flip.new, flip.reason) for flip in self.rows]
+        index = [flip.row for flip in self.rows] if self._index is None else self._index
+        return pandas.DataFrame(records, columns=["old", "new", "reason"], index=index)
+
+
+class RuleDiff(Frozen, frozen=True):
+    """How two rule sets differ. Support, statistics and provenance do not count.
+
+    Attributes
+    ----------
+    added, removed : tuple of Rule
+    changed : tuple of ChangedRule
+    unchanged : int
+        How many rules are the same in both.
+    settings : tuple of str
+        A sentence for each difference outside the rules, such as in how overlaps are settled.
+    flips : Flips or None
+        None without data.
+    """
+
+    added: tuple[Rule, ...]
+    removed: tuple[Rule, ...]
+    changed: tuple[ChangedRule, ...]
+    unchanged: int
+    settings: tuple[str, ...]
+    flips: Flips | None
+
+    @property
+    def differs(self) -> bool:
+        """False only if the two give the same answer, rule and margin for every possible row."""
+        return bool(self.added or self.removed or self.changed or self.settings)
+
+    def __repr__(self) -> str:
+        return (
+            f"<RuleDiff: added={len(self.added)}, removed={len(self.removed)}, "
+            f"changed={len(self.changed)}, settings={len(self.settings)}, flips={self.flips}>"
+        )
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each rule added or removed, and for each `Move`."""
+        import pandas
+
+        records = [
+            *({"change": "added", "new_rule": rule.id, "label": rule.label} for rule in self.added),
+            *({"change": "removed", "old_rule": r.id, "label": r.label} for r in self.removed),
+            *(
+                {
+                    "change": "moved",
+                    "old_rule": c.old.id,
+                    "new_rule": c.new.id,
+                    "label": c.old.label,
+                }
+                | msgspec.structs.asdict(move)
+                for c in self.changed
+                for move in c.moves
+            ),
+        ]
+        names = ["change", "old_rule", "new_rule", "label", *Move.__struct_fields__]
+        frame = pandas.DataFrame(records, columns=names)
+        return frame.astype({"old_rule": "Int64", "new_rule": "Int64"})
+
+
+def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
+    """Find the rules that were added, removed or moved, and the rows whose answer flips.
+
+    Rules are paired by label and likeness, not by id, which a refit does not keep.
+
+    Parameters
+    ----------
+    old, new : RuleSet
+        Or fitted models that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features), optional
+        Rows to run through both.
+
+    Returns
+    -------
+    RuleDiff
+    """
+    old, new = to_rules(old), to_rules(new)
+    flips = None if X is None else find_flips(old, columns_for(old, X), new, columns_for(new, X))
+    place = {rule.id: at for at, rule in enumerate(old.rules)}
+    pairs = sorted(pair_rules(old, new), key=lambda pair: place[pair[0].id])
+    spreads = {f.name: f.reference.sd for f in old.features if f.reference and f.reference.sd}
+    changed = []
+    for before, after in pairs:
+        moves = tuple(_move(*found, spreads) for found in _differences(old, before, new, after))
+        if moves:
+            changed.append(ChangedRule(before, after, moves))
+    kept, reached = ({pair[side].id for pair in pairs} for side in (0, 1))
+    return RuleDiff(
+        added=tuple(rule for rule in new.rules if rule.id not in reached),
+        removed=tuple(rule for rule in old.rules if rule.id not in kept),
+        changed=tuple(changed),
+        unchanged=len(pairs) - len(changed),
+        settings=tuple(_settings(old, new, pairs)),
+        flips=flips,
+    )
+
+
+def find_flips(old: RuleSet, old_rows: Columns, new: RuleSet, new_rows: Columns) -> Flips:
+    """The same rows, read once for each model. A row that both reject has not flipped."""
+    before, after = old.predict(old_rows).astype(object), new.predict(new_rows).astype(object)
+    was_out, is_out = before == old.rejected_label, after == new.rejected_label
+    flipped = (was_out != is_out) | (~was_out & (before != after))
+    reasons = np.full(len(flipped), None)
+    for rules, rows, rejected in ((old, old_rows, was_out), (new, new_rows, is_out)):
+        if (asked := flipped & rejected).any():
+            reasons[asked] = evaluator(rules).decide(rows.take(asked)).reason
+    fields = np.flatnonzero(flipped), before[flipped], after[flipped], reasons[flipped]
+    found = tuple(map(Flip, *(each.tolist() for each in fields)))
+    return Flips(found, old_rows.rows, None if old_rows.index is None else old_rows.index[flipped])
+
+
+def _move(
+    feature: str | None,
+    part: Part,
+    old: float | str | None,
+    new: float | str | None,
+    spreads: dict[str, float],
+) -> Move:
+    sd = spreads.get(feature or "") if part in ("low", "high", "centre") else None
+    if sd and isinstance(old, float) and isinstance(new, float):
+        return Move(feature, part, old, new, (new - old) / sd)
+    return Move(feature, part, old, new, None)
+
+
+def _differences(old: RuleSet, before: Rule, new: RuleSet, after: Rule) -> Iterator[_Difference]:
+    match before.region, after.region:
+        case Box(first), Box(second):
+            was, now = ({c.feature: in_order(c) for c in each} for each in (first, second))
+            for name in was | now:
+                yield from _condition_differences(name, was.get(name), now.get(name))
+        case Sphere() as first_sphere, Sphere() as second_sphere:
+            yield from _sphere_differences(old, first_sphere, new, second_sphere)
+
+
+def _condition_differences(
+    name: str, was: Condition | None, now: Condition | None
+) -> Iterator[_Difference]:
+    if isinstance(was, Interval) and isinstance(now, Interval):
+        parts: list[Part] = ["low_scale", "high_scale"]
+        flags = ("or_missing", "low_is_limit", "high_is_limit")
+        if all(getattr(was, flag) == getattr(now, flag) for flag in flags):
+            parts[:0] = "low", "high"
+        else:
+            yield name, "condition", requirement_text(was), requirement_text(now)
+        for part in parts:
+            if getattr(was, part) != getattr(now, part):
+                yield name, part, getattr(was, part), getattr(now, part)
+    elif was != now:
+        yield name, "condition", was and requirement_text(was), now and requirement_text(now)
+
+
+def _sphere_differences(
+    old: RuleSet, was: Sphere, new: RuleSet, now: Sphere
+) -> Iterator[_Difference]:
+    if was.metric != now.metric:
+        yield None, "metric", was.metric, now.metric
+    if was.threshold != now.threshold:
+        yield None, "radius", was.radius, now.radius
+    first, second = Axes.of(old, was), Axes.of(new, now)
+    parts: list[tuple[Part, Any, Any]] = [
+        ("centre", first.centre, second.centre),
+        ("weight", first.weights, second.weights),
+    ]
+    for part, before, after in parts:
+        before = dict(zip(first.names, before.tolist(), strict=True))
+        after = dict(zip(second.names, after.tolist(), strict=True))
+        for name in before | after:
+            if before.get(name) != after.get(name):
+                yield name, part, before.get(name), after.get(name)
+
+
+def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) -> Iterator[str]:
+    for name in ("rejected_label", "overlap", "penalty"):
+        was, now = repr(getattr(old, name)), repr(getattr(new, name))
+        if was != now:
+            yield f"The {name.replace('_', ' ')} setting was {was} and is {now}."
+    if old.vote and new.vote and old.vote != new.vote:
+        yield "The linear classifiers that vote on overlaps differ."
+    yield from _feature_changes(old, new)
+    place = {rule.id: at for at, rule in enumerate(new.rules)}
+    order = [place[after.id] for _, after in pairs]
+    if order != sorted(order):
+        yield "The rules are in another order, which settles ties."
+    if any(before.id != after.id for before, after in pairs):
+        yield "Some rules have other ids."
+
+
+def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    was, now = ({f.name: f.category_type or "number" for f in r.features} for r in (old, new))
+    for verb, has, lacks in (("added", now, was), ("removed", was, now)):
+        if names := [name for name in has if name not in lacks]:
+            yield f"Features {verb}: {listed(names)}."
+    common = [name for name in was if name in now]
+    if retyped := [name for name in common if was[name] != now[name]]:
+        yield f"Features of another kind: {listed(retyped)}."
+    if common != [name for name in now if name in was]:
+        yield "The features are in another order."

@@ -1,0 +1,329 @@
+"""LIME's estimates, set against the exact reasons for the same rows."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, combinations
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.audit.lime_runner import LimeExplanation, LimeRunner, SetUp, score_text, settings_text
+from rulebox.audit.reasons import RowReasons, explain_rows
+from rulebox.convert.converters import to_rules
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import columns_for
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.regions import Frozen, Value
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.statistics import row_hashes
+
+if TYPE_CHECKING:
+    import pandas
+
+_SEEDS, _SAMPLES, _TOP = 3, 5_000, 3
+_BACKGROUND_ROWS = 2_000
+# Past this, LIME needs seconds and gigabytes for each row.
+_MOST_FEATURES = 1_000
+_SET_UPS: tuple[SetUp, ...] = ("default", "tuned")
+
+
+class ComparedRow(Frozen, frozen=True):
+    """One row, explained exactly and by LIME in each set-up, with the first seed.
+
+    ``row`` is its position in the data. ``true_features`` are those of a rejected row's failed
+    conditions, of an accepted row's tightest, or of all of a leaf's. For a sphere they are the
+    fewest that make up half the distance.
+    """
+
+    row: int
+    reasons: RowReasons
+    true_features: tuple[str, ...]
+    default: LimeExplanation
+    tuned: LimeExplanation
+
+
+class LimeSummary(Frozen, frozen=True):
+    """How one set-up of LIME did, over all rows and seeds.
+
+    Attributes
+    ----------
+    settings : str
+        The set-up in a sentence.
+    top_is_true : float
+        How often its top feature is one of the true ones.
+    overlap : float
+        The true features among its ``top`` ones, as a share of the most that could be.
+    stability : float or None
+        How far two seeds agree, from 0 to 1: ``1 - sum(|a - b|) / sum(|a| + |b|)`` over their
+        weights. None with one seed.
+    local_fit : float
+        The mean R² of its linear models.
+    conditions, conflicting : int or None
+        The distinct conditions among the rows' ``top`` terms, and those of them that count for one
+        row and against another. None for the tuned set-up, which gives slopes.
+    seconds_per_row : float
+    """
+
+    settings: str
+    top_is_true: float
+    overlap: float
+    stability: float | None
+    local_fit: float
+    conditions: int | None
+    conflicting: int | None
+    seconds_per_row: float
+
+
+@dataclass(frozen=True, repr=False)
+class LimeComparison:
+    """The exact reasons and LIME's, row by row and overall.
+
+    Attributes
+    ----------
+    score : str
+        What LIME was asked to explain, in a sentence.
+    top : int
+        How many of LIME's features are compared.
+    rows : tuple of ComparedRow
+    default, tuned : LimeSummary
+    chance : float
+        How often a feature picked at random would be a true one.
+    conditions : int
+        The distinct conditions, or spheres, in the exact reasons.
+    seconds_per_row : float
+        The time that exact reasons take, over up to 2,000 rows of the data.
+    skipped : int
+        The rows that LIME cannot take, because a number is missing or out of range.
+    """
+
+    score: str
+    top: int
+    rows: tuple[ComparedRow, ...]
+    default: LimeSummary
+    tuned: LimeSummary
+    chance: float
+    conditions: int
+    seconds_per_row: float
+    skipped: int
+    _index: Any = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"<LimeComparison: rows={len(self.rows)}, top feature true: "
+            f"default={self.default.top_is_true:.0%}, tuned={self.tuned.top_is_true:.0%}>"
+        )
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row for each row compared, under the data's own index."""
+        import pandas
+
+        records = [
+            {"label": row.reasons.label, "true_features": row.true_features}
+            | {name: tuple(_leading(getattr(row, name), self.top)) for name in _SET_UPS}
+            | {f"{name}_fit": getattr(row, name).local_fit for name in _SET_UPS}
+            for row in self.rows
+        ]
+        return pandas.DataFrame(records, index=self._index)
+
+
+class Plan(NamedTuple):
+    max_rows: int
+    n_seeds: int = _SEEDS
+    n_samples: int = _SAMPLES
+    top: int = _TOP
+    random_state: int = 0
+
+
+def compare_lime(
+    rules: RuleSet,
+    X: Any,
+    *,
+    max_rows: int = 20,
+    n_seeds: int = _SEEDS,
+    n_samples: int = _SAMPLES,
+    top: int = _TOP,
+    random_state: int = 0,
+) -> LimeComparison:
+    """Explain some rows exactly and with LIME, in its default and a tuned set-up.
+
+    Apart from the timings, the result does not depend on the order of the rows.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features)
+        LIME takes its bins and spreads from these rows, so give it a whole table.
+    max_rows : int, default=20
+        How many distinct rows to explain. Rejected ones are drawn first.
+    n_seeds : int, default=3
+        How often LIME runs on each row.
+    n_samples : int, default=5000
+        The points that LIME draws in each run.
+    top : int, default=3
+        How many of LIME's features to compare.
+    random_state : int, default=0
+
+    Returns
+    -------
+    LimeComparison
+    """
+    plan = Plan(max_rows, n_seeds, n_samples, top, random_state)
+    for name, value, least in zip(plan._fields, plan, (1, 1, 10, 1, 0), strict=True):
+        if not isinstance(value, int | np.integer) or not least <= value < 2**32:
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return run_comparison(to_rules(rules), X, plan, lambda done, total: None)
+
+
+def run_comparison(
+    rules: RuleSet, X: Any, plan: Plan, advance: Callable[[int, int], None]
+) -> LimeComparison:
+    columns = columns_for(rules, X)
+    ordered, hashes = _usable_in_fixed_order(columns)
+    picked = _draw(rules, columns, ordered, hashes, plan)
+    spaced = np.linspace(0, len(ordered) - 1, min(len(ordered), _BACKGROUND_ROWS)).astype(np.intp)
+    background = columns.take(ordered[np.union1d(spaced, picked)])
+    rows = columns.take(ordered[picked])
+    positions = ordered[picked].tolist()
+    exact = [replace(r, row=at) for r, at in zip(explain_rows(rules, rows), positions, strict=True)]
+    truths = [_true_features(rules, reasons) for reasons in exact]
+    top = min(plan.top, len(columns.names))
+
+    started = time.perf_counter()
+    explain_rows(rules, background)
+    seconds = (time.perf_counter() - started) / background.rows
+
+    runs: dict[SetUp, list[list[LimeExplanation]]] = {}
+    summaries = {}
+    runner = LimeRunner(rules, background, plan.n_samples)
+    for set_up in _SET_UPS:
+        runs[set_up] = []
+        started = time.perf_counter()
+        for at, row_hash in enumerate(hashes[picked].tolist()):
+            # A row's own values seed its runs, so they do not depend on which came before.
+            seeds = ([plan.random_state, n, *divmod(row_hash, 2**32)] for n in range(plan.n_seeds))
+            row = rows.take(slice(at, at + 1))
+            runs[set_up].append([runner.explain(set_up, row, exact[at].label, s) for s in seeds])
+            advance(sum(map(len, runs.values())), len(_SET_UPS) * rows.rows)
+        spent = time.perf_counter() - started
+        summaries[set_up] = _summary(rules, set_up, runs[set_up], exact, truths, top, spent)
+
+    compared = tuple(
+        ComparedRow(reasons.row, reasons, true, default[0], tuned[0])
+        for reasons, true, default, tuned in zip(exact, truths, *runs.values(), strict=True)
+    )
+    return LimeComparison(
+        score=score_text(rules),
+        top=top,
+        rows=compared,
+        default=summaries["default"],
+        tuned=summaries["tuned"],
+        chance=fmean(map(len, truths)) / len(columns.names),
+        conditions=len({cited for row in compared for cited in _cited(row)}),
+        seconds_per_row=seconds,
+        skipped=columns.rows - len(ordered),
+        _index=positions if rows.index is None else rows.index,
+    )
+
+
+def _usable_in_fixed_order(columns: Columns) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
+    """The positions and hashes of the rows that LIME can take, sorted by their values' hash."""
+    if not 1 <= len(columns.names) <= _MOST_FEATURES:
+        raise InputError(
+            f"the LIME comparison takes rules on 1 to {_MOST_FEATURES:,} features, and these use "
+            f"{len(columns.names):,}; explain gives their exact reasons"
+        )
+    usable = np.ones(columns.rows, dtype=bool)
+    for column in columns.arrays.values():
+        if column.dtype != object:
+            usable &= np.abs(column) <= MAX_VALUE
+    positions = np.flatnonzero(usable)
+    hashes = row_hashes(columns)[positions]
+    if len(np.unique(hashes)) < 2:
+        raise InputError(
+            "LIME learns its spreads from the data, so it needs at least two different rows "
+            "with no missing number; give it a whole table"
+        )
+    order = np.argsort(hashes, kind="stable")
+    return positions[order], hashes[order]
+
+
+def _draw(
+    rules: RuleSet,
+    columns: Columns,
+    ordered: NDArray[np.intp],
+    hashes: NDArray[np.uint64],
+    plan: Plan,
+) -> NDArray[np.intp]:
+    """Places in ``ordered`` of distinct rows, with the rejected first."""
+    _, firsts = np.unique(hashes, return_index=True)
+    shuffled = np.random.default_rng(plan.random_state).permutation(firsts)
+    accepted = rules.accepts(columns)[ordered[shuffled]]
+    return shuffled[np.argsort(accepted, kind="stable")[: plan.max_rows]]
+
+
+def _true_features(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
+    if reasons.shares:
+        before = accumulate((share.share for share in reasons.shares[:-1]), initial=0.0)
+        return tuple(s.feature for s, sum in zip(reasons.shares, before, strict=True) if sum < 0.5)
+    checks = reasons.failed or reasons.met
+    if reasons.accepted and rules.provenance.task != "closed-set":
+        checks = tuple(check for check in checks if check.excess == checks[0].excess)
+    return tuple(check.feature for check in checks)
+
+
+def _cited(row: ComparedRow) -> list[object]:
+    reasons = row.reasons
+    if reasons.shares:
+        return [reasons.rule]
+    return [c.condition for c in reasons.failed + reasons.met if c.feature in row.true_features]
+
+
+def _leading(explanation: LimeExplanation, top: int) -> list[str]:
+    return [term.feature for term in explanation.terms[:top]]
+
+
+def _weight_shared(first: LimeExplanation, second: LimeExplanation) -> float:
+    """By weight and not by rank, which would hold the order of negligible terms against LIME."""
+    one, other = ({term.feature: term.weight for term in run.terms} for run in (first, second))
+    apart = sum(abs(one.get(name, 0.0) - other.get(name, 0.0)) for name in one | other)
+    return 1 - apart / (sum(map(abs, (*one.values(), *other.values()))) or 1.0)
+
+
+def _summary(
+    rules: RuleSet,
+    set_up: SetUp,
+    runs: Sequence[Sequence[LimeExplanation]],
+    exact: Sequence[RowReasons],
+    truths: Sequence[tuple[str, ...]],
+    top: int,
+    seconds: float,
+) -> LimeSummary:
+    leading = [[_leading(run, top) for run in seeds] for seeds in runs]
+    judged = [(run, true) for seeds, true in zip(leading, truths, strict=True) for run in seeds]
+    shared = [_weight_shared(*pair) for seeds in runs for pair in combinations(seeds, 2)]
+    signs: dict[tuple[str, Value | None], set[bool]] = defaultdict(set)
+    for (first, *_), reasons in zip(runs, exact, strict=True):
+        # A condition may rightly count for one class of a tree and against another.
+        about = reasons.label if rules.provenance.task == "closed-set" else None
+        for term in first.terms[:top]:
+            signs[term.condition, about].add(term.weight > 0)
+    binned = set_up == "default"
+    return LimeSummary(
+        settings=settings_text(rules, set_up),
+        top_is_true=fmean(run[0] in true for run, true in judged),
+        overlap=fmean(
+            len({*run} & {*true}) / (min(len(run), len(true)) or 1) for run, true in judged
+        ),
+        stability=fmean(shared) if shared else None,
+        local_fit=fmean(run.local_fit for seeds in runs for run in seeds),
+        conditions=len({text for text, _ in signs}) if binned else None,
+        conflicting=len({text for (text, _), s in signs.items() if len(s) > 1}) if binned else None,
+        seconds_per_row=seconds / len(judged),
+    )

@@ -1,0 +1,51 @@
+"""``rulebox compare``: the exact reasons against LIME's."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from rulebox.cli.explain import Everything, Format, read_named
+from rulebox.cli.options import Data, Features, Id, Model, Seed, open_model
+from rulebox.cli.table_options import Reading, reads_tables
+from rulebox.cli.terminal import progress, say
+
+
+@reads_tables
+def compare(
+    model: Model,
+    data: Data,
+    *,
+    max_rows: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Compare on N rows, rejected ones first.")
+    ] = 20,
+    id: Id = None,
+    seed: Seed = 0,
+    everything: Everything = False,
+    format: Format = "text",
+    features: Features = None,
+    reading: Reading,
+) -> None:
+    """Compare the exact reasons for some rows with LIME's explanations of the same rules.
+
+    LIME runs with three seeds on each row, in its default and in a tuned set-up. It takes its bins
+    and spreads from DATA, so give it a whole table.
+
+    \b
+    Examples:
+      rulebox compare model.pkl parts.csv
+      rulebox compare model.pkl parts.csv --max-rows 100 --id serial --format json > lime.json
+    """
+    from rulebox.audit.lime_comparison import Plan, run_comparison
+    from rulebox.report.text.comparison import comparison_blocks
+    from rulebox.report.text.document import render
+    from rulebox.report.text.json_output import comparison_json
+
+    rules = open_model(model, features)
+    columns, names = read_named(data, reading, rules, id)
+    with progress("Running LIME") as advance:
+        comparison = run_comparison(rules, columns, Plan(max_rows, random_state=seed), advance)
+    if format == "json":
+        sys.stdout.writelines(comparison_json(comparison, names))
+    else:
+        say(render(comparison_blocks(rules, comparison, names, everything=everything), format))

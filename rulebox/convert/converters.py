@@ -59,7 +59,7 @@ def _converted(model: object) -> RuleSet:
             return model
         case Record("rulebox.rules.rulefile.decode_rules", (str(text),)):  # A pickled RuleSet.
             return decode_rules(text)
-        case os.PathLike():
+        case os.PathLike() | str():
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
         case dict() | list() | tuple():
             for place, entry in model.items() if isinstance(model, dict) else enumerate(model):

@@ -14,6 +14,9 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.regions import Value
 
 _IN_NO_COLUMN = -1.0
+_NUMBER_TYPE = re.compile(
+    r"u?int(8|16|32|64)?|float(16|32|64)?|bool_?|long|double|[iu][1248]|f[248]"
+)
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,6 @@ def _output_type(encoder: Part) -> np.dtype[Any]:
     given = encoder.attributes.get("dtype")
     name = given.name if isinstance(given, Record | np.dtype) else getattr(given, "__name__", given)
     name = name.rpartition(".")[2] if isinstance(name, str) else ""
-    if not re.fullmatch(
-        r"u?int(8|16|32|64)?|float(16|32|64)?|bool_?|double|[iu][1248]|f[248]", name
-    ):
+    if not _NUMBER_TYPE.fullmatch(name):
         raise InputError(f"the {encoder.name} has an unusual dtype; leave it at float64")
     return np.dtype(name)

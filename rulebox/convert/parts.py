@@ -1,5 +1,6 @@
 """One view of an estimator's class and attributes, whether it is live or was read as data."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from rulebox.rules.regions import Value
 T = TypeVar("T")
 
 _REQUIRED: Any = object()
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -77,6 +79,15 @@ class Part:
             return float(value)
         raise self.damaged(attribute)
 
+    @property
+    def width(self) -> int:
+        """How many columns the estimator was fitted on."""
+        self.require_fitted("n_features_in_")
+        width = self.get("n_features_in_", int)
+        if not 0 <= width < 2**63:
+            raise self.damaged("n_features_in_")
+        return width
+
     def flag(self, attribute: str) -> bool:
         return bool(self.get(attribute, int, 0))
 
@@ -113,8 +124,8 @@ class Part:
         values: list[Any] = [plain(value) for value in array.tolist()]
         if array.dtype.kind not in "biufUOT" or not all(map(is_plain, values)):
             raise InputError(
-                f"the {self.name}'s {attribute!r} holds values that are not text, numbers or "
-                "booleans; convert them and fit it again"
+                f"the {self.name}'s {attribute!r} holds values that are not valid text, numbers "
+                "or booleans; convert them and fit it again"
             )
         return values
 
@@ -124,4 +135,7 @@ def plain(value: object) -> object:
 
 
 def is_plain(value: object) -> bool:
+    """Whether a rule file can hold the value."""
+    if isinstance(value, str) and _HALF_A_CHARACTER.search(value):
+        return False
     return value is None or type(value) in CATEGORY_TYPES

@@ -162,8 +162,7 @@ def _width(step: Part) -> int:
     """How many columns a supported step takes."""
     if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
         raise unsupported(step, "pipeline step")
-    step.require_fitted("n_features_in_")
-    return int(step.number("n_features_in_"))
+    return step.width
 
 
 def _weighted(column: Column, weight: float) -> Column:

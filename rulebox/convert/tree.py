@@ -40,7 +40,7 @@ _PARAMETERS = (
 def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
     model.require_fitted("tree_")
     classes = _classes(model)
-    inputs = trace(steps, model, int(model.number("n_features_in_")))
+    inputs = trace(steps, model, model.width)
     nodes = read_nodes(model, len(inputs.columns), len(classes))
     axes, splits = _raw_splits(nodes, inputs)
     rules: list[Rule] = []

@@ -41,7 +41,9 @@ def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None =
     try:
         return to_rules(_read_model(Path(path)), features=features)
     except InputError as error:
-        raise InputError(f"cannot use {os.fspath(path)}: {error}") from None
+        is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
+        cause = "it is a table, not a model; give the model first" if is_table else error
+        raise InputError(f"cannot use {os.fspath(path)}: {cause}") from None
 
 
 def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
@@ -61,8 +63,6 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
 
 
 def _read_model(path: Path) -> object:
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        raise InputError("it is a table, not a model; give the model first, then the data")
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as file:

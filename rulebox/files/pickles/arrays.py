@@ -28,10 +28,10 @@ def build_dtype(record: Record) -> np.dtype[Any] | Record:
     kind, size = parsed.groups()
     if kind == "O":
         return np.dtype(object)
-    if flags & _HOLDS_OBJECTS:
-        return record
     if kind in "biufU":
         return np.dtype(order + code)
+    if flags & _HOLDS_OBJECTS or not int(size):
+        return record
     return _structure(fields, int(size)) or np.dtype(f"V{size}")
 
 

@@ -88,14 +88,20 @@ def draw(results_by_name):
             for method, style in STYLES.items():
                 values = [results[o][method].get(measure, np.nan) for o in OPENNESS]
                 ax.plot(OPENNESS, values, label=method, markersize=4, **style)
-            ax.set(title=name, xlabel="Openness", ylabel=MEASURES[measure], ylim=(-0.03, 1.03))
+            ax.set(
+                title=name.capitalize(),
+                xlabel="Openness",
+                ylabel=MEASURES[measure],
+                ylim=(-0.03, 1.03),
+            )
         sweep = [results[0.5][s]["weighted_f"] for s in SOFTENINGS]
         row[2].plot(SOFTENINGS, sweep, color=STYLES[FIXED]["color"])
         for method in ("one-vs-rest SVM", "always unknown"):
             row[2].axhline(results[0.5][method]["weighted_f"], **STYLES[method], markersize=4)
-        row[2].set(title=f"{name}, Galaxy at openness 0.5", xlabel="δ", ylabel="Weighted F")
-        row[2].set_ylim(-0.03, 1.03)
-    figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        row[2].set(title=f"{name.capitalize()}, Galaxy at openness 0.5", ylim=(-0.03, 1.03))
+        row[2].set(xlabel="δ", ylabel="Weighted F")
+    entries = row[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -109,7 +115,7 @@ def main():
         results[name] = {o: mean_measures(table.numbers(), y, o, options) for o in OPENNESS}
         print_results(name, results[name])
     if options.figure:
-        draw(results).savefig(options.figure, dpi=90)
+        draw(results).savefig(options.figure, dpi=110)
 
 
 if __name__ == "__main__":

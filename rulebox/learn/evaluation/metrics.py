@@ -44,7 +44,7 @@ def label_measures(truth: NDArray[np.intp], answers: NDArray[np.intp]) -> dict[s
 def sampled_roc(known: NDArray[np.bool_], scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """Give the share of known rows accepted at each share of ``ROC_GRID``."""
     unknown_accepted, known_accepted, _ = roc_curve(known, scores)
-    return np.interp(ROC_GRID, unknown_accepted, known_accepted)
+    return np.asarray(np.interp(ROC_GRID, unknown_accepted, known_accepted))
 
 
 def _f_score(actual: NDArray[np.bool_], claimed: NDArray[np.bool_]) -> float:

@@ -17,7 +17,7 @@ class SphereClassifier(RuleClassifier):
     Parameters
     ----------
     coverage : float, default=0.95
-        The share of future rows of the known classes to accept.
+        The share of future complete rows of the known classes to accept.
     max_rules_per_class : int, default=8
         The most spheres for a class. Simple or small classes get fewer.
     radii : {"shared", "per-class"}, default="shared"

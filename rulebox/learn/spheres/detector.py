@@ -18,7 +18,7 @@ class SphereDetector(RuleDetector):
     Parameters
     ----------
     coverage : float, default=0.95
-        The share of future normal rows to accept.
+        The share of future complete, normal rows to accept.
     max_rules : int, default=8
         The most spheres. Simple data gets fewer.
     contamination : float, default=0.0

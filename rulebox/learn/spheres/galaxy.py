@@ -82,11 +82,11 @@ class GalaxyClassifier(RuleClassifier):
     def fit(self, X: Any, y: Any) -> Self:
         """Put a sphere round each class of ``y``."""
         for name in ("_refits", "_spheres_only", "_not_exportable"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         super().fit(X, y)
         if hasattr(self, "_refits"):
             # The spheres alone would label overlaps differently, so they must not pass for rules.
-            self._spheres_only: RuleSet = vars(self).pop("rules_")
+            self._spheres_only: RuleSet = self.__dict__.pop("rules_")
             local = type(self.local_classifier).__name__
             self._not_exportable = (
                 f"this GalaxyClassifier's local classifier, {local}, "

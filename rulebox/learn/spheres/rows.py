@@ -31,7 +31,7 @@ def complete_rows(training: Training, n_classes: int) -> CompleteRows:
         )
     rows = columns.numbers()
     present = (rows >= -MAX_VALUE) & (rows <= MAX_VALUE)
-    complete = present.all(axis=1)
+    complete = np.asarray(present.all(axis=1))
     for code, label in enumerate(training.classes[:n_classes]):
         if not complete[members := training.codes == code].any():
             raise InputError(

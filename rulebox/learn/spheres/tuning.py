@@ -129,4 +129,5 @@ def _pair_slopes(
     """Give, as columns, how hard the loss pulls in each real row and pushes out each stand-in."""
     partners = (np.arange(len(near))[:, None] + np.arange(PAIRS_PER_ROW)) % len(far)
     slopes = (1 + np.tanh(LOSS_SLOPE * (near[:, None] - far[partners]) / 2)) / (2 * partners.size)
-    return slopes.sum(axis=1, keepdims=True), np.bincount(partners.ravel(), slopes.ravel())[:, None]
+    pushes = np.bincount(partners.ravel(), slopes.ravel()).astype(np.float64)
+    return slopes.sum(axis=1, keepdims=True), pushes[:, None]

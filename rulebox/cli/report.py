@@ -65,6 +65,10 @@ def report(
         ),
     ] = None,
     table: sql_options.Table = None,
+    column: sql_options.Column = None,
+    reasons: Annotated[
+        bool, typer.Option("--reasons", help="Add each row's rule and main reason to the query.")
+    ] = False,
     db: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Also verify in this database. It is only read."),
@@ -97,14 +101,15 @@ def report(
     from rulebox.report.html.contents import report_html
 
     columns = {"label": label, "group": group, "id": id, "predictions": predictions}
-    for option, column in columns.items():
-        if column is not None and data is None:
+    for option, name in columns.items():
+        if name is not None and data is None:
             raise InputError(f"--{option} names a column of DATA; give that table after MODEL")
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
     inputs = [model, data, about, None if db is None else Path(db)]
     check_target(output, inputs)
     stated = About() if about is None else read_about(about)
+    rules = options.open_model(model, features)
     request = Request(
         about=About(
             title or stated.title,
@@ -112,14 +117,21 @@ def report(
             purpose or stated.purpose,
             tuple(excluded_uses or ()) or stated.excluded_uses,
         ),
-        sql=SqlChoice(dialect or (), form, table, db),
+        sql=SqlChoice(
+            dialects=dialect or (),
+            form=form,
+            table=table,
+            columns=sql_options.column_map(column, rules) or None,
+            reasons=reasons,
+            db=db,
+        ),
         target=target,
         group_name=group,
+        id_name=id,
         private=no_rows,
         lime=not no_lime,
         seed=seed,
     )
-    rules = options.open_model(model, features)
     if data is None:
         with progress("Verifying"):
             dossier = assemble(rules, None, request)

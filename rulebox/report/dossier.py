@@ -42,6 +42,7 @@ class Request:
     sql: SqlChoice
     target: Value | None
     group_name: str | None
+    id_name: str | None
     private: bool
     lime: bool
     seed: int
@@ -91,7 +92,7 @@ class Dossier:
         if tally is None:
             return False
         if rules.provenance.data_hash is not None:
-            parts = [[], [None], [None, rules.rejected_label]]
+            parts: list[list[Value | None]] = [[], [None], [None, rules.rejected_label]]
             if any(tally.fingerprint(without) == rules.provenance.data_hash for without in parts):
                 return True
             if tally.sample.rows.columns.names == tuple(f.name for f in rules.features):

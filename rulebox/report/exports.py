@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rulebox.audit.verify.databases import Targets
 from rulebox.export.dialects import dialect_named
 from rulebox.export.python import to_python
-from rulebox.export.sql import FILTERS, check_form, to_sql
+from rulebox.export.sql import FILTERS, to_sql
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import RuleSet
 
@@ -32,45 +33,49 @@ class Export:
         return hashlib.sha256(self.code.encode()).hexdigest()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SqlChoice:
-    """The SQL that the user means to deploy, as far as they said."""
+    """The SQL that the user means to deploy, as far as they said, and a database to try it in."""
 
     dialects: Sequence[str] = ()
     form: str | None = None
     table: str | None = None
+    columns: Mapping[str, str] | None = None
+    reasons: bool = False
+    # A URL can hold a password.
     db: str | os.PathLike[str] | None = field(default=None, repr=False)
-
-    def targets(self) -> Targets:
-        """Where to verify."""
-        if self.db is None:
-            return Targets()
-        return Targets(
-            db=self.db, table=self.table, engines=[d for d in self.shown if d in _EMBEDDED]
-        )
 
     @property
     def shown(self) -> Sequence[str]:
         return list(dict.fromkeys(self.dialects or _EMBEDDED))
 
+    def targets(self) -> Targets:
+        """Where to verify."""
+        if self.db is None:
+            return Targets(columns=self.columns)
+        engines = [dialect for dialect in self.shown if dialect in _EMBEDDED]
+        return Targets(engines=engines, db=self.db, table=self.table, columns=self.columns)
+
 
 def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
     # A filter is the whole of a detector, but says nothing of a classifier's labels.
-    filters = len(rules.labels) == 1 and choice.table is None
+    filters = len(rules.labels) == 1 and choice.table is None and not choice.reasons
     form = choice.form or ("where" if filters else "select")
-    check_form(form)
     table = None if form in FILTERS else choice.table or _SOME_TABLE
+    options = ["--form", form, *(("--table", table) if table else ())]
+    for feature, column in (choice.columns or {}).items():
+        options += ["--column", f"{feature}={column}"]
+    options += ["--reasons"] * choice.reasons
+    write = partial(to_sql, form=form, table=table, columns=choice.columns, reasons=choice.reasons)
     exports = []
     for dialect in choice.shown:
         title = f"SQL for {dialect_named(dialect).title}"
-        options = f"--to sql --dialect {dialect} --form {form}"
-        options += "" if table is None else f" --table {shlex.quote(table)}"
+        export = Export(title, shlex.join(["--to", "sql", "--dialect", dialect, *options]))
         try:
-            code = to_sql(rules, dialect=dialect, form=form, table=table)
+            exports.append(replace(export, code=write(rules, dialect=dialect)))
         except InputError as error:
-            if choice.dialects or choice.table is not None:
+            # An engine's limit stops the report only if the user asked for some SQL.
+            if choice != SqlChoice():
                 raise
-            exports.append(Export(title, options, refusal=str(error)))
-        else:
-            exports.append(Export(title, options, code))
+            exports.append(replace(export, refusal=str(error)))
     return (*exports, Export("Python module", "--to python", to_python(rules)))

@@ -68,7 +68,7 @@ def _labels(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "No better than the baseline",
-            f"The rules are right for {percent(confusion.accuracy.value)} of the rows. Simply "
+            f"The rules are right for {percent(confusion.accuracy.value)} of the rows, while "
             f"{always(rules, confusion.majority)} is right for "
             f"{percent(confusion.baseline.value)}.",
         )

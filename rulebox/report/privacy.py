@@ -1,19 +1,27 @@
 """How few rows it takes to give one of them away."""
 
 from collections.abc import Collection, Mapping
-
-from rulebox.rules.regions import Value
+from typing import TypeVar
 
 # The usual least cell size in published statistics.
 FEWEST_ROWS = 5
-POOLED = f"(others, under {FEWEST_ROWS} rows each)"
+POOLED = "(the smallest, together)"
+
+Key = TypeVar("Key")
 
 
 def pooled(
-    counts: Mapping[Value, int], private: bool, keep: Collection[Value] = ()
-) -> dict[Value, Value]:
-    """The name to show for each value. In a private report the rare ones share a name."""
-    return {
-        value: POOLED if private and rows < FEWEST_ROWS and value not in keep else value
-        for value, rows in counts.items()
-    }
+    counts: Mapping[Key, int], private: bool, keep: Collection[Key] = ()
+) -> dict[Key, Key | str]:
+    """The name to show for each value. In a private report the rare ones share a name.
+
+    A pool that is itself too small takes in the next smallest value, since leaving it out would
+    not help: it could be worked out from the total.
+    """
+    names: dict[Key, Key | str] = {value: value for value in counts}
+    pool = 0
+    for value in sorted(counts, key=counts.__getitem__) if private else ():
+        if value not in keep and (counts[value] < FEWEST_ROWS or 0 < pool < FEWEST_ROWS):
+            names[value] = POOLED
+            pool += counts[value]
+    return names

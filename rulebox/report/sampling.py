@@ -56,10 +56,10 @@ def _beside(parts: Sequence[Rows], combine: Callable[[list[Any]], Any]) -> dict[
     return {name: combine([getattr(part, name) for part in parts]) for name in present}
 
 
-def row_names(rows: Rows) -> list[str]:
-    """The user's own key for each row, or else its number, counting from 1."""
+def row_names(rows: Rows, id_name: str | None) -> list[str]:
+    """Each row's number, counting from 1, after the user's own key for it if there is one."""
     keys = [None] * len(rows.positions) if rows.ids is None else rows.ids.tolist()
     return [
-        f"Row {position + 1:,}" if key is None else f"Row {key}"
-        for key, position in zip(keys, rows.positions.tolist(), strict=True)
+        f"Row {at + 1}" if key is None else f"{id_name} {key} (row {at + 1})"
+        for key, at in zip(keys, rows.positions.tolist(), strict=True)
     ]

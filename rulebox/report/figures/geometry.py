@@ -25,6 +25,8 @@ _UNBOUNDED = (-math.inf, math.inf)
 _FAR = 1.0
 _PADDING = 0.06
 _FEW_REJECTIONS = 100
+_FEW_VALUES = 5
+_PLANE_CHOICES = 6
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,18 @@ def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
         for score in blamed.scores:
             weight[score.feature] += (score.value or 0) / total
     return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
+
+
+def plane_features(scene: Scene, ranked: Sequence[Feature]) -> list[Feature]:
+    """The number features. One with very few values comes last, as its points would pile up."""
+
+    def is_coarse(feature: Feature) -> bool:
+        stored = feature.reference.quantiles if feature.reference else ()
+        values = np.array(stored) if scene.columns is None else scene.values(feature)
+        return 0 < len(np.unique(values)) < _FEW_VALUES
+
+    leading = [feature for feature in ranked if feature.kind == "number"][:_PLANE_CHOICES]
+    return sorted(leading, key=is_coarse)
 
 
 def leading_rules(rules: RuleSet, most: int) -> list[Rule]:

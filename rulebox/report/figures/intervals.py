@@ -19,6 +19,7 @@ from rulebox.report.figures.geometry import (
 )
 from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.report.text.numbers import percent
 from rulebox.report.words import class_name
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Categories, Condition, Sphere, Value
@@ -112,7 +113,7 @@ def _draw_quantiles(ax: Axes, feature: Feature) -> float:
     """Without rows, a box plot of the training rows stands in for the histogram."""
     if not (feature.reference and feature.reference.quantiles):
         return -0.3
-    _, first, _, lower, median, upper, _, last, _ = feature.reference.quantiles
+    _, _, first, lower, median, upper, last, _, _ = feature.reference.quantiles
     ax.plot([first, last], [0.7, 0.7], color=MUTED, linewidth=1, zorder=0)
     ax.barh(0.7, upper - lower, left=lower, height=1.0, color=ACCEPTED)
     ax.plot([median, median], [0.2, 1.2], color=REJECTED, linewidth=1.2)
@@ -125,7 +126,9 @@ def _categories(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> dict[V
     if scene.columns is None and feature.reference:
         counts.update(dict(feature.reference.counts))
     total = max(counts.total(), 1)
-    shown = [v for v, count in counts.most_common() if count >= FEWEST_ROWS or not scene.private]
+    if scene.private:
+        counts = Counter({value: n for value, n in counts.items() if n >= FEWEST_ROWS})
+    shown = [value for value, _ in counts.most_common()]
     conditions = (condition_on(rule, feature) for rule in drawn)
     named = [v for c in conditions if isinstance(c, Categories) for v in c.values]
     values = list(dict.fromkeys([*shown, *named]))[:_MOST_CATEGORIES]
@@ -145,7 +148,7 @@ def _draw_categories(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[R
     if largest := max(shares.values(), default=0):
         lengths = [share / largest * room for share in shares.values()]
         bars = ax.barh(rows, lengths, left=start, height=0.66, color=ACCEPTED)
-        texts = [f"{share:.0%}" if share > 0.005 else "<1%" for share in shares.values()]
+        texts = [percent(share) if share else "" for share in shares.values()]
         ax.bar_label(bars, texts, padding=3, color=MUTED, fontsize="small")
     ax.set_yticks(rows, [label_text(value, 20) for value in shares])
     ax.set_xticks(range(len(drawn)), [str(rule.id) for rule in drawn], fontsize="small")

@@ -22,6 +22,7 @@ from rulebox.report.figures.geometry import (
     label_colours,
     leading_rules,
     outline,
+    plane_features,
     ranked_features,
     span,
 )
@@ -101,7 +102,7 @@ def _default_features(rules: RuleSet) -> list[Feature]:
     ranked = ranked_features(rules, feature_importance(rules)) or list(rules.features)
     if not ranked:
         raise InputError("these rules have no feature to draw")
-    return [feature for feature in ranked if feature.kind == "number"][:2] or ranked[:1]
+    return plane_features(Scene(rules), ranked)[:2] or ranked[:1]
 
 
 def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
@@ -194,9 +195,9 @@ def _draw_points(
     size, alpha = (3.6, 0.8) if len(x) <= 500 else (2.5, 0.6)
     entries: list[tuple[Artist, Value]] = []
     for label, rows, shade, marker in [*kinds, *(kind for kind in extras if kind[1].any())]:
-        look = {"color": shade, "marker": marker, "mew": 0.7 * (marker == "x"), "linestyle": ""}
-        ax.plot(x[rows], y[rows], markersize=size, alpha=alpha, rasterized=True, **look)
-        entries.append((Line2D([], [], markersize=5, **look), label))
+        look: dict[str, Any] = {"color": shade, "marker": marker, "mew": 0.7 * (marker == "x")}
+        ax.plot(x[rows], y[rows], ls="", markersize=size, alpha=alpha, rasterized=True, **look)
+        entries.append((Line2D([], [], ls="", markersize=5, **look), label))
     return entries
 
 

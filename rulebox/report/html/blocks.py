@@ -50,13 +50,14 @@ class Cell:
 class Table(Block):
     """The first cell of a row is its heading. The first ``words`` columns are not numbers.
 
-    An inline table puts details beside their text, where there is room.
+    An inline table puts details beside their text, where there is room. On a phone, a stacked
+    one gives each cell a line.
     """
 
     head: Sequence[str | Cell]
     rows: Sequence[Sequence[str | Cell]]
     words: int = 1
-    layout: Literal["", "inline", "matrix"] = ""
+    layout: Literal["", "inline", "matrix", "stacked"] = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Facts(Block):
     """Named values. One with no lines shows as unfilled."""
 
     items: Sequence[tuple[str, Sequence[str | Cell]]]
+    across: bool = False
 
 
 @dataclass(frozen=True)

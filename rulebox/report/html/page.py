@@ -1,7 +1,7 @@
 """A rule set as an audit report, and as it shows itself in a notebook."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rulebox.convert.converters import to_rules
@@ -32,6 +32,8 @@ def to_html(
     dialect: str | Sequence[str] | None = None,
     form: str | None = None,
     table: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    reasons: bool = False,
     db: str | os.PathLike[str] | None = None,
     rows: bool = True,
     lime: bool = True,
@@ -62,8 +64,8 @@ def to_html(
         Owner, purpose and excluded uses show as unfilled when absent.
     dialect : str or sequence of str, optional
         The SQL to show. The default is SQLite and DuckDB, the engines that the report runs.
-    form, table : str, optional
-        As in `to_sql`. The default is a filter for one label, and a select for several.
+    form, table, columns, reasons : optional
+        As in `to_sql`. The default form is a filter for one label, and a select for several.
     db : str or path, optional
         As in `verify_exports`: a database in which to run the SQL too, and on ``table`` if given.
     rows : bool
@@ -91,9 +93,17 @@ def to_html(
         raise InputError("target picks a value of y; pass y too")
     request = Request(
         about=About(title, owner, purpose, _several(excluded_uses)),
-        sql=SqlChoice(_several(dialect), form, table, db),
+        sql=SqlChoice(
+            dialects=_several(dialect),
+            form=form,
+            table=table,
+            columns=columns or None,
+            reasons=reasons,
+            db=db,
+        ),
         target=target,
         group_name=None if groups is None else str(getattr(groups, "name", None) or "Group"),
+        id_name="Index",
         private=not rows,
         lime=lime,
         seed=random_state,

@@ -61,8 +61,8 @@ def _answers(tally: Tally) -> Iterator[Block]:
 def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
     rejected = tally.truth.rules.rejected_label
     totals = tally.by("label")
-    del totals[None]
-    name_of = pooled(totals, private, keep=tally.truth.classes)
+    known = [label for label in totals if label is None or tally.truth.expected(label) != rejected]
+    name_of = pooled(totals, private, keep=known)
     rows: Counter[tuple[bool, Value]] = Counter()
     accepted: Counter[tuple[bool, Value]] = Counter()
     for (label, answer), count in tally.by("label", "answer").items():

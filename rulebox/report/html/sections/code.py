@@ -69,8 +69,8 @@ def _remarks(dossier: Dossier) -> Iterator[str]:
         yield "The source model was compared with the rules."
     else:
         yield (
-            "The source model was not compared with the rules. To compare it, make the report "
-            "with a column of its own answers (--predictions)."
+            "The source model was not compared with the rules. That needs a column of its own "
+            "answers, named with --predictions."
         )
     ran = {check.target.split()[0].replace("MariaDB", "MySQL") for check in result.checks}
     for dialect in dossier.request.sql.shown:

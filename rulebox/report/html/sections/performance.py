@@ -125,7 +125,7 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
             [Picture("The share of each true label that gets each answer", source, alt, wide=True)]
         )
         return
-    rows = [
+    rows: list[list[str | Cell]] = [
         [value_text(true), *(_count_cell(confusion, true, given) for given in labels)]
         for true in labels
         if confusion.expected[true]

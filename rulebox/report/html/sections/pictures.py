@@ -5,7 +5,13 @@ from functools import partial
 from itertools import combinations, islice
 
 from rulebox.report.dossier import Dossier
-from rulebox.report.figures.geometry import Scene, has_spheres, leading_rules, ranked_features
+from rulebox.report.figures.geometry import (
+    Scene,
+    has_spheres,
+    leading_rules,
+    plane_features,
+    ranked_features,
+)
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
@@ -22,7 +28,7 @@ _PAIR_HEIGHT = 3.5
 
 def pictures(dossier: Dossier) -> Iterator[Block]:
     rules, tally = dossier.rules, dossier.tally
-    scene = Scene(rules, tally and tally.sample.rows.columns, dossier.request.private)
+    scene = Scene(rules, tally.sample.rows.columns if tally else None, dossier.request.private)
     ranked = ranked_features(rules, dossier.importance)
     if not ranked:
         return
@@ -33,7 +39,7 @@ def pictures(dossier: Dossier) -> Iterator[Block]:
             "aside",
         )
     yield from _single_features(scene, ranked)
-    yield from _pairs(scene, [feature for feature in ranked if feature.kind == "number"])
+    yield from _pairs(scene, plane_features(scene, ranked))
 
 
 def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
@@ -79,7 +85,7 @@ def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
         if scene.private:
             yield f"Counts below {FEWEST_ROWS} are left out."
     elif any(feature.reference for feature in numbers):
-        yield ("The grey box spans the middle half of the training rows, and its line 98% of them.")
+        yield ("The grey box spans the middle half of the training rows, and its line 90% of them.")
     if len(numbers) < len(features):
         yield "A filled dot is a category that the rule allows; grey bars are shares of the rows."
 

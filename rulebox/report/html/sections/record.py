@@ -19,7 +19,8 @@ def record(dossier: Dossier) -> Iterator[Block]:
     yield Facts([(name, [Cell(code, of, style="code")]) for name, code, of in _hashes(dossier)])
     yield Heading("Method and versions")
     yield Facts([(name, [value]) for name, value in _settings(dossier) if value])
-    if dossier.data_file and dossier.data_file.notes:
+    # A note may quote a cell.
+    if dossier.data_file and dossier.data_file.notes and not dossier.request.private:
         yield Heading("Notes from reading the data")
         yield Bullets(dossier.data_file.notes)
 

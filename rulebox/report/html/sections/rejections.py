@@ -9,7 +9,7 @@ from rulebox.files.tables.reader import Rows
 from rulebox.report.dossier import Dossier
 from rulebox.report.html.blocks import Block, Bullets, Card, Cards, Text
 from rulebox.report.sampling import row_names, taken
-from rulebox.report.text.numbers import quoted
+from rulebox.report.text.numbers import cut_short, quoted
 from rulebox.report.text.row_words import describe_row
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.ruleset import RuleSet
@@ -32,11 +32,10 @@ def rejections(dossier: Dossier) -> Iterator[Block]:
             "random, with different main reasons where possible."
         )
     cards = []
-    for name, label, row in zip(row_names(rows), labels, reasons, strict=True):
+    names = row_names(rows, dossier.request.id_name)
+    for name, label, row in zip(names, labels, reasons, strict=True):
         words = describe_row(rules, row)
-        lines = words.reasons
-        if len(lines) > _MOST_REASONS + 1:
-            lines = [*lines[:_MOST_REASONS], f"and {len(lines) - _MOST_REASONS:,} more"]
+        lines = cut_short(words.reasons, _MOST_REASONS)
         blocks = [Text(words.verdict), Bullets(lines), Text(" ".join(words.afterword), "aside")]
         cards.append(Card(name, "" if label is None else f"True label {quoted(label)}", blocks))
     yield Text(f"{which} The main reason comes first. A number marked ≈ is shortened.")

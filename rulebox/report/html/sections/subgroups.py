@@ -7,7 +7,7 @@ from functools import partial
 from rulebox.report.dossier import Dossier
 from rulebox.report.html.blocks import Block, Cell, Table, Text, estimate_cell, long_table
 from rulebox.report.performance import Confusion
-from rulebox.report.privacy import FEWEST_ROWS, pooled
+from rulebox.report.privacy import pooled
 from rulebox.report.shares import share
 from rulebox.report.tally import Tally
 from rulebox.report.words import label_order
@@ -23,31 +23,31 @@ def subgroups(dossier: Dossier) -> Iterator[Block]:
     if tally is None or dossier.request.group_name is None:
         return
     groups = _by_group(tally, dossier.request.private)
-    shown = [g for g in groups if groups[g].total() >= FEWEST_ROWS or not dossier.request.private]
-    shown.sort(key=lambda group: (-groups[group].total(), label_order(group)))
+    shown = sorted(groups, key=lambda group: (-groups[group].total(), label_order(group)))
     whole = tally.by("label", "answer")
     commonest = max(dossier.rules.labels, key=tally.by("answer").__getitem__)
     results = partial(_results, tally, commonest)
     head = [dossier.request.group_name, "Rows", *results(whole)]
-    named = [
+    named: list[tuple[str | Cell, _Counts]] = [
         (Cell("All rows", style="strong"), whole),
         *((value_text(g), groups[g]) for g in shown),
     ]
-    rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
+    rows: list[list[str | Cell]] = [
+        [name, f"{c.total():,}", *results(c).values()] for name, c in named
+    ]
     yield Text(
-        "Under each figure is its 95% interval. Where two groups' intervals do not overlap, chance "
+        "With each figure is its 95% interval. Where two groups' intervals do not overlap, chance "
         "is an unlikely cause of the gap. These figures alone neither show nor rule out unfairness."
     )
-    yield from long_table(Table(head, rows), shown=20)
-    if len(shown) < len(groups):
-        yield Text(f"Groups of fewer than {FEWEST_ROWS} rows are not shown.", "aside")
+    yield from long_table(Table(head, rows, layout="stacked"), shown=20)
 
 
 def _by_group(tally: Tally, private: bool) -> dict[Value, _Counts]:
     name_of = pooled(tally.by("group"), private)
     groups: dict[Value, _Counts] = defaultdict(Counter)
     for (group, label, answer), count in tally.by("group", "label", "answer").items():
-        groups[_NO_GROUP if group is None else name_of[group]][label, answer] += count
+        name = name_of[group]
+        groups[_NO_GROUP if name is None else name][label, answer] += count
     return groups
 
 

@@ -20,6 +20,8 @@ from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.regions import Box, Condition, Interval, Missing, Region, Sphere
 from rulebox.rules.ruleset import RuleSet, Vote
 
+_ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
+
 
 def in_raw_units(rules: RuleSet, model: Part, steps: Sequence[Part]) -> RuleSet:
     for step in steps:
@@ -59,6 +61,8 @@ class _Scaling:
             name: math.prod(scale.factor / scale.divisor for scale in scales)
             for name, scales in self._scales.items()
         }
+        self._shifts = [_total_shift(scales) for scales in self._scales.values()]
+        self._rounding = _ROUNDING_PER_SCALER * len(columns[0].stages)
         self.clips = any(s.clip is not None for scales in self._scales.values() for s in scales)
         for feature in rules.used_features:
             if not 0 < self._slopes[feature.name] < math.inf:
@@ -96,12 +100,19 @@ class _Scaling:
 
     def region(self, region: Region) -> Region | None:
         if isinstance(region, Sphere):
-            return replace(
-                region, centre=self._point(region.centre), weights=self._weights(region.weights)
-            )
+            return self._sphere(region)
         moved = [self._raw.get(condition, condition) for condition in region.conditions]
         kept = tuple(condition for condition in moved if condition is not None)
         return Box(kept) if len(kept) == len(moved) else None
+
+    def _sphere(self, sphere: Sphere) -> Sphere:
+        """Wider by a bound on the rounding, or it would lose the rows that set its radius."""
+        centre, weights = self._point(sphere.centre), self._weights(sphere.weights)
+        parts = zip(centre, weights, self._shifts, strict=True)
+        size = sphere.radius + sum(w * (abs(c) + shift) for c, w, shift in parts if w)
+        radius = sphere.radius + size * self._rounding
+        threshold = radius * radius if sphere.metric == "euclidean" else radius
+        return Sphere(sphere.metric, threshold, centre, weights)
 
     def vote(self, vote: Vote) -> Vote:
         planes = tuple(replace(p, weights=self._weights(p.weights)) for p in vote.planes)
@@ -136,12 +147,21 @@ class _Scaling:
         return tuple(w * slope if w else 0.0 for w, slope in zip(weights, slopes, strict=True))
 
 
+def _total_shift(scales: Sequence[Scale]) -> float:
+    """The size of all that the scalers add and subtract, in raw units."""
+    total = 0.0
+    for scale in reversed(scales):
+        total = (total + abs(scale.offset)) / scale.factor * scale.divisor + abs(scale.centre)
+    return total
+
+
 def _notes(steps: Sequence[Part], has_spheres: bool, contested: bool) -> Iterator[str]:
     start = f"The model was fitted behind {' and '.join(step.name for step in steps)}"
     if has_spheres:
         yield (
             f"{start}. The spheres are in raw units and agree with the pipeline within rounding: "
-            "a row on a surface, or tied between two classes, can get another answer."
+            "they accept every float64 row that it accepts, but a row a hair outside a surface, "
+            "or tied between two classes, can get another answer."
         )
         return
     yield (

@@ -1,0 +1,130 @@
+"""A model that has no exact rules is refused by name, alike when live and when saved."""
+
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import IsolationForest
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
+
+from rulebox import BoxDetector, load_rules, to_rules
+from rulebox.rules import limits
+
+X = np.random.default_rng(0).integers(0, 6, (60, 2)).astype(float)
+Y = (X[:, 0] % 2 + X[:, 1] // 3).astype(int)
+
+
+class TunedTree(DecisionTreeClassifier):
+    pass
+
+
+class TunedBoxes(BoxDetector):
+    pass
+
+
+class TunedScaler(StandardScaler):
+    pass
+
+
+def tree_after(*steps, rows=X, labels=Y):
+    return make_pipeline(*steps, DecisionTreeClassifier(random_state=0)).fit(rows, labels)
+
+
+def nested(depth):
+    model = tree_after()
+    for _ in range(depth):
+        model = Pipeline([("inner", model)])
+    return model
+
+
+def holding_itself():
+    model = tree_after()
+    model.steps.insert(0, ("again", model))
+    return model
+
+
+def with_a_cycle():
+    tree = tree_after()[-1]
+    tree.tree_.children_left[0] = 0
+    return tree
+
+
+def search(**settings):
+    return GridSearchCV(DecisionTreeClassifier(), {"max_depth": [1]}, cv=2, **settings)
+
+
+REFUSALS = {
+    "IsolationForest .*DecisionTreeClassifier.*--label": lambda: IsolationForest(),
+    "DecisionTreeRegressor": lambda: DecisionTreeRegressor().fit(X, Y),
+    "ExtraTreeClassifier": lambda: ExtraTreeClassifier().fit(X, Y),
+    "TunedTree": lambda: TunedTree().fit(X, Y),
+    "TunedBoxes": lambda: TunedBoxes().fit(X),
+    "TunedScaler": lambda: tree_after(TunedScaler()),
+    "PCA": lambda: tree_after(make_column_transformer((PCA(), [0, 1]))),
+    "FunctionTransformer": lambda: tree_after(FunctionTransformer(np.log1p)),
+    "StandardScaler .* not a supported model": lambda: StandardScaler().fit(X),
+    "SimpleImputer .* before a BoxDetector": lambda: make_pipeline(
+        SimpleImputer(), BoxDetector()
+    ).fit(X),
+    "several outputs": lambda: tree_after(labels=np.c_[Y, Y]),
+    "both as a number and as a category": lambda: tree_after(
+        make_column_transformer((OneHotEncoder(), [0, 1]), ("passthrough", [0, 1]))
+    ),
+    "encode the raw column": lambda: tree_after(StandardScaler(), OneHotEncoder()),
+    "before the scaler": lambda: tree_after(StandardScaler(), SimpleImputer(missing_values=0)),
+    "dtype at float64": lambda: tree_after(OrdinalEncoder(dtype=np.float32), StandardScaler()),
+    "tells .* apart in 'c'": lambda: tree_after(
+        OneHotEncoder(), rows=pd.DataFrame({"c": ["", np.nan, "a"]}), labels=[0, 1, 0]
+    ),
+    "not valid text": lambda: tree_after(labels=np.array(["\udce9", "b"] * 30, dtype=object)),
+    "refit=True": lambda: search(refit=False).fit(X, Y),
+    "GridSearchCV is not fitted": search,
+    "StandardScaler is not fitted": lambda: make_pipeline(StandardScaler(), tree_after()),
+    "fit the pipeline as a whole": lambda: make_pipeline(
+        StandardScaler().fit(X[:, :1]), tree_after()
+    ),
+    "nested 32 deep": lambda: nested(limits.MAX_NESTING),
+    "limit of 1,000 steps": holding_itself,
+    "no valid 'nodes'": with_a_cycle,
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_the_refusal_names_the_cause(message, tmp_path):
+    model = REFUSALS[message]()
+    joblib.dump(model, tmp_path / "model")
+    with pytest.raises(ValueError, match=message):
+        to_rules(model)
+    with pytest.raises(ValueError, match=message):
+        load_rules(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "MAX_FEATURES",
+        "MAX_RULES",
+        "MAX_TREE_CONDITIONS",
+        "MAX_ENCODED_CATEGORIES",
+        "MAX_TRANSFORMED_COLUMNS",
+    ],
+)
+def test_a_model_past_a_limit_is_refused(limit, monkeypatch):
+    model = tree_after(OneHotEncoder())
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(ValueError, match=r"(limit of|1 to) 1 |with 1 conditions"):
+        to_rules(model)
+
+
+@pytest.mark.parametrize("path", ["model.pkl", Path("model.pkl")])
+def test_a_path_is_pointed_to_load_rules(path):
+    with pytest.raises(ValueError, match="load_rules"):
+        to_rules(path)

@@ -26,8 +26,8 @@ class Dialect:
 
     exact_text: str = "{0}"
     is_nan: str | None = None
-    # A test that must go with every comparison that NaN has to fail.
-    is_finite: str | None = None
+    # Parquet statistics leave NaN out, so an engine that settles comparisons by them lets NaN pass.
+    trusts_statistics: bool = False
     any_column_holds_text: bool = False
     underflow_raises: bool = False
     least: str = "LEAST"
@@ -47,6 +47,7 @@ DIALECTS = {
         title="SQLite",
         # An unknown name in double quotes would be read as a string.
         quote="`",
+        bad_names=((lambda name: name.lower() in ("true", "false"), "is also a SQL constant"),),
         double=literals.sqlite_double,
         # The cast makes a TEXT column compare as a number.
         typed_bound="CAST({0} AS REAL)",
@@ -62,9 +63,9 @@ DIALECTS = {
     "duckdb": Dialect(
         title="DuckDB",
         quote='"',
-        # Parquet statistics leave NaN out, and DuckDB trusts them to settle comparisons and isnan.
+        # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
-        is_finite="isfinite({0})",
+        trusts_statistics=True,
         sharing="with",
         all_columns_but="EXCLUDE",
         most_planned_conditions=400,

@@ -1,5 +1,6 @@
 """A rule set as SQL that gives the model's answer on every row."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from rulebox.export.dialects import Dialect, dialect_named
@@ -7,11 +8,12 @@ from rulebox.export.source_text import heading
 from rulebox.export.sql_layout import block, chain, comment, finished, verbatim
 from rulebox.export.sql_names import column_names, qualified, quoted, table_parts
 from rulebox.export.sql_printer import Printer
-from rulebox.export.sql_query import ANSWERS, scoring_query
+from rulebox.export.sql_query import scoring_query
 from rulebox.export.steps import walk
 from rulebox.rules import expression as ex
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
+from rulebox.rules.lowered_regions import LoweredBox
 from rulebox.rules.ruleset import RuleSet
 
 FORMS = {
@@ -22,6 +24,8 @@ FORMS = {
 }
 FILTERS = ("where", "outliers")
 VIEW_SUFFIX = "_scored"
+
+_MOST_COMMON_RANGES = 32
 
 
 def to_sql(
@@ -71,8 +75,8 @@ def to_sql(
     engine = dialect_named(dialect)
     _check_options(form, table, where, reasons)
     names = column_names(rules, engine, columns)
-    added = () if form in FILTERS else ANSWERS[: 4 if reasons else 2]
-    _check_columns([*dict.fromkeys(names.values())], added, engine)
+    added = 0 if form in FILTERS else 4 if reasons else 2
+    _check_width(len(set(names.values())) + added, engine)
     references = {feature: verbatim(quoted(name, engine)) for feature, name in names.items()}
     # On a line of its own, a comment at the end of the condition swallows nothing.
     restriction = None if where is None else block("(", verbatim(where.strip()))
@@ -106,17 +110,11 @@ def _check_options(form: str, table: str | None, where: str | None, reasons: boo
         raise InputError("the where condition is empty; give one or leave the option out")
 
 
-def _check_columns(names: list[str], added: tuple[str, ...], dialect: Dialect) -> None:
-    most = dialect.most_columns
-    if most is not None and len(names) + len(added) > most:
+def _check_width(columns: int, dialect: Dialect) -> None:
+    if dialect.most_columns is not None and columns > dialect.most_columns:
         raise InputError(
-            f"the SQL needs {len(names) + len(added):,} columns, and the limit in {dialect.title} "
-            f"is {most:,}; use fewer features, or the dialect duckdb or spark"
-        )
-    if clashes := [name for name in names if name.lower() in added]:
-        raise InputError(
-            f"the query adds a column {listed(clashes)}, which the rules also read; "
-            "map the feature to another name with --column FEATURE=COLUMN (columns= in Python)"
+            f"the SQL needs {columns:,} columns, and the limit in {dialect.title} is "
+            f"{dialect.most_columns:,}; use fewer features, or the dialect duckdb or spark"
         )
 
 
@@ -124,14 +122,31 @@ def _filter(
     rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str, restriction: str | None
 ) -> str:
     accepts = evaluator(rules).program.accepts
-    test = Printer(rules, dialect, columns, [accepts]).value(accepts)
+    printer = Printer(rules, dialect, columns, [accepts])
+    test = printer.value(accepts)
     most = dialect.most_planned_conditions
     if form == "outliers":
         # NOT would lose the rows for which the test is NULL.
         test = f"({test} IS NOT TRUE)"
     elif most is not None and _conditions(accepts) > most:
-        test = f"({test} IS TRUE)"
+        ranges = [*map(printer.value, _common_ranges(rules))]
+        opening = f"( {comment('These ranges hold every rule, and only let the engine skip data.')}"
+        test = chain("AND", [*ranges, f"{test} IS TRUE"], opening if ranges else "(")
     return chain("AND", [restriction, test]) if restriction else test
+
+
+def _common_ranges(rules: RuleSet) -> list[ex.Between]:
+    """For a few features that every box needs, a range that holds all of its intervals."""
+    found: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for region in evaluator(rules).program.regions:
+        for test in region.tests.values() if isinstance(region, LoweredBox) else ():
+            if isinstance(test, ex.Between):
+                found[test.feature].append((test.low, test.high))
+    return [
+        ex.Between(name, min(low for low, _ in pairs), max(high for _, high in pairs))
+        for name, pairs in found.items()
+        if len(pairs) == len(rules)
+    ][:_MOST_COMMON_RANGES]
 
 
 def _conditions(test: ex.Expression) -> int:

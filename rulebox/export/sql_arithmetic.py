@@ -2,11 +2,11 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from rulebox.export.source_text import offset
-from rulebox.export.sql_layout import block, case
+from rulebox.export.source_text import is_short, offset
+from rulebox.export.sql_layout import WIDEST, block, case
 from rulebox.rules import expression as ex
 from rulebox.rules.limits import MAX_VALUE
 
@@ -69,6 +69,19 @@ class Arithmetic:
             return sql
         vanishes = f"{operand} <= {self.double(_last_zero(value))}"
         return f"CASE WHEN {vanishes} THEN {self.double(0.0)} ELSE {sql} END"
+
+
+def all_finite(columns: Sequence[str]) -> list[str]:
+    """Rule out NaN among values that are otherwise in range. A sum is quicker than a test each."""
+    tests = []
+    for start in range(0, len(columns), WIDEST):
+        group = columns[start : start + WIDEST]
+        terms = ["0e0", *group] if len(group) > 1 else group
+        if is_short(terms):
+            tests.append(f"isfinite({' + '.join(terms)})")
+        else:
+            tests.append(block("isfinite(", "\n+ ".join(terms)))
+    return tests
 
 
 def _last_zero(value: Callable[[float], float]) -> float:

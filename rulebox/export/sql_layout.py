@@ -6,7 +6,7 @@ from rulebox.export.source_text import indented, is_short
 from rulebox.rules.errors import InputError
 
 # SQLite allows a function 127 arguments. It and DuckDB stop at an expression 1,000 deep.
-_WIDEST = 100
+WIDEST = 100
 # Stands for a line break inside a name or a string, which indenting must leave alone.
 _KEPT_BREAK = "\0"
 
@@ -67,7 +67,7 @@ def case(branches: Sequence[tuple[str, str]], otherwise: str) -> str:
 
 
 def _narrowed(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> Sequence[str]:
-    while len(parts) > _WIDEST:
-        groups = [parts[at : at + _WIDEST] for at in range(0, len(parts), _WIDEST)]
+    while len(parts) > WIDEST:
+        groups = [parts[at : at + WIDEST] for at in range(0, len(parts), WIDEST)]
         parts = [join(group) if len(group) > 1 else group[0] for group in groups]
     return parts

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from rulebox.export.dialects import Dialect
 from rulebox.export.source_text import rule_comment
-from rulebox.export.sql_arithmetic import Arithmetic
+from rulebox.export.sql_arithmetic import Arithmetic, all_finite
 from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import walk
@@ -103,11 +103,10 @@ class Printer:
 
     def _guarded(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
         """A test's conjuncts. The guard against NaN is written once, as far out as it holds."""
-        guard = self._dialect.is_finite
-        if guard is None or isinstance(self._resolved(node), ex.Inside):
+        if not self._dialect.trusts_statistics or isinstance(self._resolved(node), ex.Inside):
             return self._conjuncts(node, finite)
         needed = [name for name in self._must_be_finite(node) if name not in finite]
-        guards = [guard.format(self._columns[name]) for name in needed]
+        guards = all_finite([self._columns[name] for name in needed])
         return [*self._conjuncts(node, finite.union(needed)), *guards]
 
     def _resolved(self, node: ex.Expression) -> ex.Expression:

@@ -4,7 +4,7 @@ The table's other columns are unknown, so the steps must be kept out of ``*``. E
 own way to do that.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
 from rulebox.export.dialects import Dialect
@@ -13,7 +13,7 @@ from rulebox.export.sql_literals import column_labels
 from rulebox.export.sql_printer import Printer, step_column
 from rulebox.export.steps import has_arithmetic, in_layers, result_type, step_uses
 from rulebox.rules import expression as ex
-from rulebox.rules.errors import InputError
+from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.ruleset import RuleSet
 
@@ -27,7 +27,8 @@ def scoring_query(
 ) -> str:
     program = evaluator(rules).program
     roots = [program.accepts, program.label, *([program.rule, program.reason] if reasons else [])]
-    shared = _steps_to_share(roots, dialect)
+    shared = _steps_to_share(roots, dialect, len(columns))
+    _check_clashes(columns.values(), [*ANSWERS, *map(step_column, shared)])
     if shared and dialect.sharing == "json_each":
         # json_each has columns of its own, such as `id`, `type` and `value`.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
@@ -39,7 +40,7 @@ def scoring_query(
         case "with":
             return query.with_clauses(source, dialect.all_columns_but)
         case "lateral":
-            return query.joined(source, query.lateral_joins())
+            return query.lateral(source, [*dict.fromkeys(columns.values())])
         case "json_table":
             return query.joined(source, query.json_tables())
         case "json_each":
@@ -48,20 +49,33 @@ def scoring_query(
             assert_never(dialect.sharing)
 
 
-def _steps_to_share(roots: Sequence[ex.Expression], dialect: Dialect) -> list[ex.Step]:
+def _steps_to_share(
+    roots: Sequence[ex.Expression], dialect: Dialect, features: int
+) -> list[ex.Step]:
     steps = [step for step, uses in step_uses(roots).items() if uses > 1]
     # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
     if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
         return []
-    most = dialect.most_columns or len(steps)
-    if len(steps) > most:
-        steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
-    if len(steps) > most:
+    most, carried = dialect.most_columns, features if dialect.sharing == "lateral" else 0
+    if most is None or carried + len(steps) <= most:
+        return steps
+    steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
+    if carried + len(steps) > most:
         raise InputError(
-            f"this query needs {len(steps):,} working columns, and the limit in {dialect.title} "
-            f"is {most:,}; leave out the reasons, or use the form where or outliers, or DuckDB"
+            f"this query needs {carried + len(steps):,} working columns, and the limit in "
+            f"{dialect.title} is {most:,}; leave out the reasons, or use the form where or "
+            "outliers, or DuckDB"
         )
     return steps
+
+
+def _check_clashes(quoted_columns: Iterable[str], added: Sequence[str]) -> None:
+    taken = set(added)
+    if clashes := [name[1:-1] for name in quoted_columns if name[1:-1].lower() in taken]:
+        raise InputError(
+            f"the query makes a column {listed(clashes)}, which the rules also read; "
+            "map the feature to another name with --column FEATURE=COLUMN (columns= in Python)"
+        )
 
 
 class _Query:
@@ -83,16 +97,15 @@ class _Query:
         select = listing("SELECT", ["source.*", *_named(self._answers())])
         return "\n".join([select, f"FROM {source}", *joins])
 
-    def lateral_joins(self) -> list[str]:
-        # Without the OFFSET, the planner would copy each step to wherever it is used.
-        return [
-            block(
-                "CROSS JOIN LATERAL (",
-                listing("SELECT", self._definitions(layer)) + "\nOFFSET 0",
-                f") AS rb_layer_{number}",
-            )
-            for number, layer in self._layers.items()
-        ]
+    def lateral(self, source: str, columns: Sequence[str]) -> str:
+        """One subquery for each row. Without an OFFSET, a step is copied to each of its uses."""
+        # The planner takes every mention of an outer column as a key to cache the subquery by, and
+        # thousands of them stall it or crash the server. So each is mentioned once.
+        row = listing("SELECT", [f"source.{column}" for column in columns]) + "\nOFFSET 0"
+        clauses = [block("rb_row AS (", row), *self._clauses("rb_row", "\nOFFSET 0")]
+        subquery = self._with(clauses, _named(self._answers()))
+        join = block("CROSS JOIN LATERAL (", subquery, ") AS answers")
+        return f"SELECT source.*, answers.*\nFROM {source}\n{join}"
 
     def json_tables(self) -> list[str]:
         """JSON_TABLE is the only lateral join that MariaDB has. Doubles pass through it exactly."""
@@ -108,15 +121,13 @@ class _Query:
         return joins
 
     def with_clauses(self, source: str, all_columns_but: str) -> str:
-        clauses = self._with(source, "")
         steps = [step_column(step) for layer in self._layers.values() for step in layer]
         own_columns = call(f"* {all_columns_but} ", steps)
-        select = listing("SELECT", [own_columns, *_named(self._answers())])
-        return f"{clauses}\n{select}\nFROM rb_layer_{len(self._layers)}"
+        return self._with(self._clauses(source, ""), [own_columns, *_named(self._answers())])
 
     def packed(self, source: str, rules: RuleSet) -> str:
         """A subquery for each row gives one JSON value, which holds all of the row's answers."""
-        clauses = self._with(None, "\nLIMIT -1 OFFSET 0")
+        clauses = self._clauses(None, "\nLIMIT -1 OFFSET 0")
         answers = self._answers()
         unpacked = [f"json_extract(answers.value, '$[{at}]')" for at in range(len(answers))]
         labels = column_labels(rules)
@@ -126,20 +137,23 @@ class _Query:
             positions = [*map(str, range(len(labels)))]
             answers[1] = _recoded(answers[1], literals, positions)
             unpacked[1] = _recoded(unpacked[1], positions, literals)
-        row = call("json_array", [call("json_array", answers)])
-        subquery = f"{clauses}\nSELECT {row}\nFROM rb_layer_{len(self._layers)}"
+        subquery = self._with(clauses, [call("json_array", [call("json_array", answers)])])
         select = listing("SELECT", ["source.*", *_named(unpacked)])
         join = block("CROSS JOIN json_each((", subquery, ")) AS answers")
         return f"{select}\nFROM {source}\n{join}"
 
-    def _with(self, source: str | None, fence: str) -> str:
+    def _clauses(self, source: str | None, fence: str) -> list[str]:
         clauses = []
         for number, layer in self._layers.items():
             select = listing("SELECT", [*(["*"] if source else []), *self._definitions(layer)])
             origin = f"\nFROM {source}" if source else ""
             clauses.append(block(f"rb_layer_{number} AS (", select + origin + fence))
             source = f"rb_layer_{number}"
-        return "WITH " + ",\n".join(clauses)
+        return clauses
+
+    def _with(self, clauses: Sequence[str], results: Sequence[str]) -> str:
+        select = listing("SELECT", results)
+        return "WITH " + ",\n".join(clauses) + f"\n{select}\nFROM rb_layer_{len(self._layers)}"
 
 
 def _named(answers: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from rulebox.export.sql_names import column_names
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.ruleset import RuleSet
 
-_EMBEDDED = ("sqlite", "duckdb")
+EMBEDDED = ("sqlite", "duckdb")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +72,7 @@ class Targets:
         if self.engines is not None or self.db is not None:
             return list(dict.fromkeys(self.engines or ()))
         if self.deployed is None:
-            return _EMBEDDED
+            return EMBEDDED
         if (dialect := self.deployed.dialect) is None:
             raise InputError(
                 "the SQL has no header that names its dialect; say where to run it with --engine "

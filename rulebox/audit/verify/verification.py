@@ -124,9 +124,11 @@ def verify(
     data: Iterable[DataBatch] = (),
     live: Any = None,
     advance: Callable[[int, int | None], None] = lambda done, total: None,
+    effort: float = 1.0,
 ) -> Verification:
+    """``effort`` scales how many rows a large rule set is tried on."""
     findings, space = Findings(), Space(rules)
-    most_filtered, most_scored = _row_limits(rules)
+    most_filtered, most_scored = _row_limits(rules, effort)
     with targets.opened() as engines:
         if targets.table is not None:
             check_table(engines[0], rules, targets.table, targets, findings)
@@ -167,14 +169,15 @@ def verify(
     )
 
 
-def _row_limits(rules: RuleSet) -> tuple[int, int]:
+def _row_limits(rules: RuleSet, effort: float) -> tuple[int, int]:
     """How many rows to filter, and to score. A filter leaves a box at its first failed test."""
     width, terms = len(rules.used_features) + 1, term_count(rules)
     boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
     filtering = terms - sum(len(box.conditions) - 1 for box in boxes)
     scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
-    most_filtered = min(_FILTER_WORK // max(filtering, 1), _MOST_CELLS // width)
-    return max(_FEWEST_ROWS, most_filtered), max(_FEWEST_ROWS, _SCORING_WORK // scoring)
+    filtered = effort * min(_FILTER_WORK / max(filtering, 1), _MOST_CELLS / width)
+    scored = effort * _SCORING_WORK / scoring
+    return max(_FEWEST_ROWS, int(filtered)), max(_FEWEST_ROWS, int(scored))
 
 
 def _data_rows(

@@ -33,7 +33,7 @@ _TITLES = {
 
 def demo(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where to write the files.")
+        Path, typer.Argument(metavar="DIR", help="Where to write the files.")
     ] = Path("rulebox-demo"),
 ) -> None:
     """Train, export and report on two small models.

@@ -14,7 +14,7 @@ Model = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A pickle, a joblib file or a rule file.")
 ]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
-OptionalData = Annotated[Path | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)]
+OptionalData = Annotated[Path | None, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 
 Output = Annotated[
     Path | None,

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from rulebox.learn.boxes.encoding import Rows, learn_encoding
-from rulebox.learn.boxes.rounding import written
+from rulebox.learn.boxes.rounding import rounded, written
 from rulebox.learn.boxes.screening import wild_notes, wild_rows, without_identifiers
 from rulebox.learn.calibration import estimate_coverage, shortfall_notes
 from rulebox.learn.density.bandwidths import (
@@ -19,7 +19,7 @@ from rulebox.learn.density.bandwidths import (
 from rulebox.learn.density.combinations import FITTINGS, BoxMaker, Modes
 from rulebox.learn.density.fitness import Fitness
 from rulebox.learn.density.genetic import Evolution
-from rulebox.learn.density.growth import LEAST_GROWTH, HeldOut, grown
+from rulebox.learn.density.growth import LEAST_GROWTH, HeldOut
 from rulebox.learn.density.modes import KERNELS, Density
 from rulebox.learn.estimator import RuleDetector
 from rulebox.learn.parameters import check_choice, check_count, check_coverage
@@ -128,7 +128,7 @@ class DensityBoxDetector(RuleDetector):
         boxes = maker.boxes(modes)
         held_out = HeldOut(maker, modes, self.coverage, for_growth)
         if self.growth is None:
-            self.growth_, accepted = held_out.calibrate()
+            self.growth_, accepted = held_out.calibrate(boxes)
             estimate = estimate_coverage(self.coverage, accepted) if len(accepted) else None
             growth_notes = shortfall_notes(len(accepted), self.coverage)
         else:
@@ -139,7 +139,7 @@ class DensityBoxDetector(RuleDetector):
                 f"accepted {accepted.sum():,} of {counted(len(accepted), 'held-out row')}.",
             )
         # Rounding can make two boxes the same.
-        regions = dict.fromkeys(written(grown(boxes, self.growth_, encoding), encoding))
+        regions = dict.fromkeys(written(rounded(boxes, self.growth_, encoding), encoding))
         return Learned(
             [(NORMAL, box) for box in regions],
             coverage=estimate,

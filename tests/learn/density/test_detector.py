@@ -194,6 +194,12 @@ def test_a_few_rows_give_rules_and_a_warning(rows, fitting):
     assert "at least 19 rows" in model.rules_.provenance.notes[-1]
 
 
+@pytest.mark.parametrize("fitting", [1, 2, 3])
+def test_too_few_rows_to_calibrate_on_are_all_accepted(fitting):
+    table = pd.DataFrame({"size": [1.5] * 5, "colour": ["red"] * 4 + ["blue"]})
+    assert all(accepts(DensityBoxDetector(fitting=fitting).fit(table), table))
+
+
 def test_one_row_repeated_is_accepted():
     model = DensityBoxDetector().fit(np.tile([1.23456, 3], (50, 1)))
     assert accepts(model, [[1.23456, 3], [1.3, 3], [1.23456, 4]]) == [True, False, False]

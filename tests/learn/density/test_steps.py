@@ -6,11 +6,12 @@ from scipy.signal import find_peaks
 from scipy.stats import gaussian_kde
 
 from rulebox.learn.boxes.encoding import learn_encoding
+from rulebox.learn.boxes.rounding import rounded
 from rulebox.learn.density.clusters import MISSING, natural_clusters
 from rulebox.learn.density.combinations import FITTINGS, BoxMaker
 from rulebox.learn.density.fitness import TICKS_PER_SCALE, Contest
 from rulebox.learn.density.folds import held_out_folds
-from rulebox.learn.density.growth import HeldOut, grown
+from rulebox.learn.density.growth import HeldOut
 from rulebox.learn.density.modes import KERNELS, MOST_MODES, Density
 from rulebox.rules.frames import infer_columns
 
@@ -131,13 +132,12 @@ def test_held_out_rows_are_judged_by_rounded_boxes(fitting):
     rows, encoding = encoded(np.c_[X[:, 0], X[:, 1:].round()])
     maker = BoxMaker(rows, encoding, fitting)
     held_out = HeldOut(maker, (2, 6, 3), 0.9, np.random.default_rng(0))
-    folds = held_out_folds(rows, 300, np.random.default_rng(0))
+    folds = [
+        (BoxMaker(rows[train], encoding, fitting).boxes((2, 6, 3)), rows[held])
+        for train, held in held_out_folds(rows, 300, np.random.default_rng(0))
+    ]
     for growth in (0.25, 1.3, 2.6):
-        direct = [
-            grown(BoxMaker(rows[train], encoding, fitting).boxes((2, 6, 3)), growth, encoding)
-            .first_entry(rows[held])
-            for train, held in folds
-        ]  # fmt: skip
+        direct = [rounded(boxes, growth, encoding).first_entry(held) for boxes, held in folds]
         assert held_out.accepted(growth).tolist() == (np.concatenate(direct) <= 0).tolist()
 
 

@@ -13,6 +13,7 @@ from rulebox.audit.importance import (
 )
 from rulebox.audit.verify.results import Verification
 from rulebox.audit.verify.verification import DataBatch, verify
+from rulebox.export.dialects import dialect_named
 from rulebox.files.tables.reader import Rows
 from rulebox.report.about import About
 from rulebox.report.exports import Export, SqlChoice, make_exports
@@ -23,6 +24,9 @@ from rulebox.rules.regions import Value
 from rulebox.rules.rulefile import rules_hash
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wording import counted
+
+# A large rule set is tried on this share of the rows that `rulebox verify` would use.
+_EFFORT = 0.15
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,14 @@ class Dossier:
         return Importance(found.overall, found.by_class, ranking, ())
 
     @cached_property
+    def unverified(self) -> list[str]:
+        """The engines whose SQL is shown, but which were not there to run it."""
+        ran = {check.target.split()[0] for check in self.verification.checks}
+        titles = (dialect_named(dialect).title for dialect in self.request.sql.dialects)
+        # One dialect is titled "MySQL or MariaDB".
+        return [title for title in dict.fromkeys(titles) if ran.isdisjoint(title.split())]
+
+    @cached_property
     def rules_hash(self) -> str:
         return rules_hash(self.rules)
 
@@ -110,7 +122,7 @@ def assemble(
     exports = make_exports(rules, request.sql)
     tally = Tally(Truth(rules, request.target), request.seed)
     data = () if batches is None else _counted(batches, tally)
-    verification = verify(rules, request.sql.targets(), data, source)
+    verification = verify(rules, request.sql.targets(), data, source, effort=_EFFORT)
     return Dossier(rules, request, exports, verification, None if batches is None else tally)
 
 

@@ -7,15 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rulebox.audit.verify.databases import Targets
+from rulebox.audit.verify.databases import EMBEDDED, Targets
 from rulebox.export.dialects import dialect_named
 from rulebox.export.python import to_python
 from rulebox.export.sql import FILTERS, to_sql
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import RuleSet
 
-# These need no server, so every report can run them.
-_EMBEDDED = ("sqlite", "duckdb")
 _SOME_TABLE = "my_table"
 
 
@@ -47,13 +45,13 @@ class SqlChoice:
 
     @property
     def shown(self) -> Sequence[str]:
-        return list(dict.fromkeys(self.dialects or _EMBEDDED))
+        return list(dict.fromkeys(self.dialects or EMBEDDED))
 
     def targets(self) -> Targets:
         """Where to verify."""
         if self.db is None:
             return Targets(columns=self.columns)
-        engines = [dialect for dialect in self.shown if dialect in _EMBEDDED]
+        engines = [dialect for dialect in self.shown if dialect in EMBEDDED]
         return Targets(engines=engines, db=self.db, table=self.table, columns=self.columns)
 
 

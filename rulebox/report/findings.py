@@ -9,7 +9,7 @@ from rulebox.report.drift import Shift, missing_shifts, rejection_shifts, unseen
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.shares import interval_text, percent, share
 from rulebox.report.text.numbers import quoted
-from rulebox.report.words import always, joined_list
+from rulebox.report.words import always, class_name, joined_list
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.wording import counted
 
@@ -38,6 +38,13 @@ def _verification(dossier: Dossier) -> Iterator[Finding]:
             "Verification failed",
             f"Answers differ from those of the rules in: {joined_list(where, most=4)}. Do not "
             "deploy the rules until this is explained.",
+        )
+    if dossier.unverified:
+        yield Finding(
+            "warning",
+            "Some SQL was not verified",
+            f"The SQL for {joined_list(dossier.unverified)} is shown but was not run. Run it with "
+            "rulebox verify, or make the report with --db.",
         )
     for text in verification.warnings:
         yield Finding("warning", "Verification gave a warning", text)
@@ -90,11 +97,11 @@ def _held_out_coverage(dossier: Dossier) -> Iterator[Finding]:
             + ("" if clear else " Chance could explain a gap of this size."),
         )
     if short and len(dossier.rules.labels) > 1:
-        classes = (f"{quoted(each.label)} ({percent(each.estimate)})" for each in short)
+        classes = (f"{class_name(each.label)} ({percent(each.estimate)})" for each in short)
         yield Finding(
             "warning",
             "Coverage of a class is below the request",
-            f"{percent(coverage.requested)} was requested. Clearly fewer held-out rows were "
+            f"{percent(coverage.requested)} was requested. Markedly fewer held-out rows were "
             f"accepted for {joined_list(classes)}.",
         )
 

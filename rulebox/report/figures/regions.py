@@ -47,9 +47,9 @@ from rulebox.rules.ruleset import Rule, RuleSet
 MOST_POINTS = 2_000
 _MOST_BOXES = 24
 _MOST_SPHERES = 10
-_MOST_NUMBERED = 10
+_MOST_NUMBERED = 8
 # As a share of the axes.
-_INSET = 0.024
+_INSET = np.array([0.04, 0.028])
 
 
 def plot_rules(
@@ -145,7 +145,9 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
             corners = outline(rule, spans, limits)
             _draw_outline(ax, corners, colour[rule.label], len(drawn))
             if isinstance(rule.region, Sphere) and np.isfinite(spans).all():
-                ax.plot(*np.mean(spans, axis=1), "o", color=colour[rule.label], mec=INK, zorder=4)
+                ax.plot(
+                    *np.mean(spans, axis=1), "o", color=colour[rule.label], mec=INK, ms=5, zorder=4
+                )
             if 1 < len(drawn) <= _MOST_NUMBERED:
                 _draw_number(ax, rule, corners, limits, numbered)
     ax.set(xlim=limits[0], xlabel=label_text(pair[0].name))
@@ -171,10 +173,12 @@ def _draw_number(
     places = np.clip((corners - low) / (high - low), 0, 1)
     places += _INSET * np.sign(np.round(places.mean(axis=0) - places, 6))
     for place in places[np.lexsort((places[:, 0], -places[:, 1]))]:
-        if all(np.abs(place - other).max() > 2 * _INSET for other in taken):
+        if all((np.abs(place - other) > 2 * _INSET).any() for other in taken):
             taken.append(place)
             x, y = low + place * (high - low)
-            ax.text(x, y, str(rule.id), size="small", weight="bold", ha="center", va="center")
+            ax.text(
+                x, y, f"#{rule.id}", size="small", weight="bold", ha="center", va="center", zorder=5
+            )
             return
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -26,6 +27,7 @@ MUTED = "#5b6673"
 ACCEPTED = "#c3d0de"
 REJECTED = "#3d4650"
 
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 52, 5
 _SETTINGS = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans"],
@@ -69,15 +71,24 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]]) -> None:
         [f" {text}" for text in texts],
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(1, 46 // (max(map(len, texts)) + 6)),
+        ncols=_legend_columns(texts),
         frameon=False,
         fontsize="small",
         borderaxespad=0.2,
         borderpad=0,
         handlelength=1.2,
-        handletextpad=0.1,
+        handletextpad=0.3,
         columnspacing=1.0,
     )
+
+
+def _legend_columns(texts: Sequence[str]) -> int:
+    """The most that fit. matplotlib fills column by column, each as wide as its longest text."""
+    widths = [len(text) + _HANDLE_CHARACTERS for text in texts]
+    for columns in range(len(texts), 1, -1):
+        if sum(part.max() for part in np.array_split(widths, columns)) <= _LEGEND_CHARACTERS:
+            return columns
+    return 1
 
 
 def svg_source(draw: Callable[[Axes], object], height: float, width: float = 3.9) -> str:

@@ -51,13 +51,13 @@ class Table(Block):
     """The first cell of a row is its heading. The first ``words`` columns are not numbers.
 
     An inline table puts details beside their text, where there is room. On a phone, a stacked
-    one gives each cell a line.
+    one gives each cell a line. A turned matrix has its headings on end.
     """
 
     head: Sequence[str | Cell]
     rows: Sequence[Sequence[str | Cell]]
     words: int = 1
-    layout: Literal["", "inline", "matrix", "stacked"] = ""
+    layout: Literal["", "inline", "stacked", "matrix", "matrix turned"] = ""
 
 
 @dataclass(frozen=True)

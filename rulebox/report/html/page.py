@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from rulebox.convert.converters import to_rules
@@ -91,6 +92,8 @@ def to_html(
     rules = to_rules(rules)
     if target is not None and y is None:
         raise InputError("target picks a value of y; pass y too")
+    if not isinstance(random_state, Integral) or not 0 <= random_state < 2**32:
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}")
     request = Request(
         about=About(title, owner, purpose, _several(excluded_uses)),
         sql=SqlChoice(

@@ -47,9 +47,9 @@ def acceptance(dossier: Dossier) -> Iterator[Block]:
 
 def _answers(tally: Tally) -> Iterator[Block]:
     rules, counts = tally.truth.rules, tally.by("answer")
-    names = {label: value_text(label) for label in tally.truth.classes}
-    if tally.can_reject:
-        names[rules.rejected_label] = f"{value_text(rules.rejected_label)} (rejected)"
+    names = {rules.rejected_label: f"{value_text(rules.rejected_label)} (rejected)"}
+    names = names if tally.can_reject else {}
+    names |= {label: value_text(label) for label in tally.truth.classes}
     shares = {answer: counts[answer] / tally.rows for answer in names}
     rows = [
         (names[answer], f"{counts[answer]:,}", Cell(percent(part), bar=round(100 * part)))

@@ -5,7 +5,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rulebox.export.dialects import dialect_named
 from rulebox.report.dossier import Dossier
 from rulebox.report.exports import Export
 from rulebox.report.html.blocks import Block, Bullets, Cell, Heading, Listing, Table, Text
@@ -72,10 +71,8 @@ def _remarks(dossier: Dossier) -> Iterator[str]:
             "The source model was not compared with the rules. That needs a column of its own "
             "answers, named with --predictions."
         )
-    ran = {check.target.split()[0].replace("MariaDB", "MySQL") for check in result.checks}
-    for dialect in dossier.request.sql.shown:
-        if (title := dialect_named(dialect).title).split()[0] not in ran:
-            yield f"The SQL for {title} was not run here. Check it with rulebox verify."
+    for engine in dossier.unverified:
+        yield f"The SQL for {engine} was not run."
 
 
 def _listing(export: Export, room: int) -> Block:

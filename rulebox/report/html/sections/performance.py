@@ -31,6 +31,8 @@ from rulebox.rules.wording import counted, value_text
 
 _MOST_IN_MATRIX = 12
 _MOST_IN_HEAT_MAP = 500
+# The characters of headings that fit across a phone.
+_LEVEL_HEADINGS = 32
 _ROC_HEIGHT = 3.5
 
 
@@ -130,7 +132,9 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
         for true in labels
         if confusion.expected[true]
     ]
-    yield Table(["True label", *map(value_text, labels)], rows, layout="matrix")
+    answers = [Cell(value_text(label)) for label in labels]
+    crowded = sum(len(answer.text) for answer in answers) > _LEVEL_HEADINGS
+    yield Table(["True label", *answers], rows, layout="matrix turned" if crowded else "matrix")
 
 
 def _count_cell(confusion: Confusion, true: Value, given: Value) -> Cell:
@@ -154,9 +158,10 @@ def _classes(confusion: Confusion, curves: Curves, labels: Sequence[Value]) -> I
         yield Heading("By class")
         yield Text(
             "Recall is the share of a class that gets its label. Precision is the share of the "
-            "rows given a label that truly have it. Under each figure is its 95% interval."
+            "rows given a label that truly have it. With each figure is its 95% interval."
         )
-        yield from long_table(Table(("Class", "Rows", "Recall", "Precision", "ROC area"), rows))
+        head = ("Class", "Rows", "Recall", "Precision", "ROC area")
+        yield from long_table(Table(head, rows, layout="stacked"))
 
 
 def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block]:

@@ -1,7 +1,6 @@
 """What the model does, in plain words, and what needs attention."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rulebox.report.dossier import Dossier
 from rulebox.report.findings import findings
@@ -72,5 +71,5 @@ def _headlines(dossier: Dossier) -> Iterator[Cell]:
         where = "on the training rows" if dossier.holds_training_rows else "on this data"
         yield Cell(percent(confusion.accuracy.value), f"right {where}")
     result = dossier.verification
-    verdict = Cell("Passed") if result.passed else Cell("Failed", style="bad")
-    yield replace(verdict, detail="check of the SQL and Python")
+    verdict = "Failed" if not result.passed else "Partial" if dossier.unverified else "Passed"
+    yield Cell(verdict, "verification of the code", style="" if result.passed else "bad")

@@ -1,0 +1,127 @@
+import hashlib
+import os
+import re
+import shlex
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from rulebox import save_rules
+from tests.report.cases import Page, part_rules, without_clock
+
+TABLE = """\
+key,width,colour,grade,site,answer
+A-1,1,red,good,north,1
+A-2,2,blue,good,north,1
+A-3,30,red,bad,south,-1
+A-4,4,red,bad,south,1
+"""
+FULL = "report rules.json parts.csv --label grade --target good --group site --id key --no-lime"
+
+
+@pytest.fixture
+def run(cli):
+    save_rules(part_rules(), "rules.json")
+    Path("parts.csv").write_text(TABLE)
+    return lambda line, *more: cli(*line.split(), *more)
+
+
+def read(name="audit.html"):
+    return Path(name).read_text(encoding="utf-8")
+
+
+def test_the_report_uses_the_named_columns_and_hashes_its_files(run):
+    ran = run(f"{FULL} --predictions answer -o audit.html")
+    assert (ran.code, ran.out) == (0, "") and "Wrote audit.html" in ran.err
+    page = Page(read())
+    assert "right for 75.0%" in page.text["summary"]
+    assert "key A-3 (row 3)" in page.text["example-rejections"]
+    assert ["Source model", "predictions", "4", "0"] in page.rows["sql-and-python"]
+    assert [row[0] for row in page.rows["subgroups"]] == ["site", "All rows", "north", "south"]
+    assert "comparison-with-lime" not in page.text
+    for name in ("rules.json", "parts.csv"):
+        assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page.text["record"]
+
+
+def test_another_process_writes_the_same_report_without_loading_scikit_learn(run):
+    run(f"{FULL} -o audit.html")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "rulebox",
+        *FULL.split(),
+        "-o",
+        "again.html",
+    ]
+    environment = os.environ | {"PYTHONHASHSEED": "1"}
+    imports = subprocess.run(command, env=environment, check=True, capture_output=True).stderr
+    assert without_clock(read("again.html")) == without_clock(read())
+    assert b"matplotlib" in imports and b"sklearn" not in imports
+
+
+def test_a_failed_verification_is_written_and_exits_1(run):
+    Path("parts.csv").write_text(TABLE.replace("south,-1", "south,1"))
+    ran = run("report rules.json parts.csv --predictions answer --no-lime -o audit.html")
+    assert ran.code == 1 and "Warning: Verification failed." in ran.err
+    assert ["Source model", "predictions", "4", "1"] in Page(read()).rows["sql-and-python"]
+
+
+def test_the_stated_command_writes_the_sql_that_was_hashed(run, cli):
+    options = "--dialect postgres --table lab.parts --reasons -o audit.html --column"
+    run(f"report rules.json {options}", "width=width in mm")
+    page = Page(read())
+    stated = re.search(r"rulebox (export MODEL --to sql .*?--reasons)", page.text["sql-and-python"])
+    assert cli(*shlex.split(stated[1].replace("MODEL", "rules.json")), "-o", "out.sql").code == 0
+    assert hashlib.sha256(Path("out.sql").read_bytes()).hexdigest() in page.text["record"]
+
+
+def test_a_database_table_is_verified_too(run):
+    with closing(sqlite3.connect("plant.sqlite")) as database:
+        database.execute("CREATE TABLE parts AS SELECT 1.0 AS width, 'red' AS colour")
+    assert run("report rules.json --db plant.sqlite --table parts -o audit.html").code == 0
+    assert "select on parts" in Page(read()).text["sql-and-python"]
+
+
+def test_options_override_the_toml_file(run):
+    about = 'owner = "Zoë"\r\npurpose = "Old"\r\nexcluded_uses = ["Hiring", "Pricing"]\r\n'
+    Path("about.toml").write_bytes(about.encode("utf-8-sig"))
+    run("report rules.json --about about.toml --purpose New -o audit.html")
+    stated = Page(read()).text["owner-and-purpose"]
+    assert stated.endswith("Owner Zoë Purpose New Excluded uses Hiring Pricing")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'ownr = "Ann"', "`ownr`"),
+        (b"owner = Ann", "line 1"),
+        (b"owner = 5", "owner"),
+        ('owner = "Zoë"'.encode("cp1252"), "save it as UTF-8"),
+    ],
+)
+def test_a_faulty_toml_file_is_named(run, content, message):
+    Path("about.toml").write_bytes(content)
+    ran = run("report rules.json --about about.toml -o audit.html")
+    assert ran.code == 2 and "about.toml" in ran.err and message in ran.err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--label grade -o audit.html", "--label names a column of DATA"),
+        ("parts.csv --target good -o audit.html", "name that with --label"),
+        ("parts.csv --label grade -o audit.html", "name the normal one with --target"),
+        ("parts.csv --group [red] -o audit.html", "[red]"),
+        ("parts.csv -o parts.csv", "also an input"),
+    ],
+)
+def test_bad_input_writes_nothing(run, line, message):
+    ran = run(f"report rules.json {line}")
+    assert ran.code == 2 and message in ran.err
+    assert not Path("audit.html").exists() and read("parts.csv") == TABLE

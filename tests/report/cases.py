@@ -1,0 +1,92 @@
+"""Small rule sets whose results can be counted by hand, and a reader for the report's HTML."""
+
+import base64
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+
+from rulebox.learn.training import Learned, Training, build_rules
+from rulebox.report.about import About
+from rulebox.report.dossier import Request, assemble
+from rulebox.report.exports import SqlChoice
+from rulebox.report.given import given_rows
+from rulebox.rules.frames import infer_columns
+from rulebox.rules.provenance import Provenance
+from rulebox.rules.regions import Box, Categories, Interval
+
+
+def learned(regions, X, y=None, coverage=None):
+    """Rules with the support and statistics that fitting would give them."""
+    columns = infer_columns(X)
+    y = [regions[0][0]] * columns.rows if y is None else y
+    classes, codes = np.unique(y, return_inverse=True)
+    several = len({label for label, _ in regions}) > 1
+    return build_rules(
+        Learned(regions, coverage=coverage),
+        Training(columns, tuple(classes.tolist()), codes),
+        "unknown" if several else "outlier",
+        Provenance("Test", "open-set" if several else "one-class"),
+    )
+
+
+def parts(rows=200, start=0.0):
+    """Widths spread evenly from 0 to 10, all of which `part_rules` accepts."""
+    return {
+        "width": np.linspace(start, 10, rows),
+        "colour": np.resize(np.array(["red", "blue"], dtype=object), rows),
+    }
+
+
+def part_rules(coverage=None):
+    box = Box((Interval("width", 0.0, 10.0), Categories("colour", ("blue", "red"))))
+    return learned([("normal", box)], parts(), coverage=coverage)
+
+
+def dossier_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
+    defaults = {"about": About(), "sql": SqlChoice(), "target": None, "id_name": None, "seed": 0}
+    defaults |= {"group_name": groups and "Group", "private": False, "lime": False}
+    batches = given_rows(rules, X, y, groups, predictions)
+    return assemble(rules, batches, Request(**defaults | asked))
+
+
+def without_clock(html):
+    return re.sub(r'<time>.*?</time>|<span class="timing">.*?</span>', "", html)
+
+
+class Page(HTMLParser):
+    """The text and table rows of each section, and the figures' alt text and SVG."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.text, self.rows, self.figures = {}, {}, []
+        self._section, self._in_row = None, False
+        self.feed(html)
+        self.text = {name: " ".join(text.split()) for name, text in self.text.items()}
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        if tag == "section":
+            self._section = given["id"]
+            self.text[self._section], self.rows[self._section] = "", []
+        elif tag == "img":
+            svg = base64.b64decode(given["src"].partition(",")[2]).decode()
+            self.figures.append((given["alt"], svg))
+        elif tag == "tr":
+            self.rows[self._section].append([])
+        elif tag in ("th", "td"):
+            self.rows[self._section][-1].append("")
+            self._in_row = True
+
+    def handle_endtag(self, tag):
+        if tag in ("th", "td"):
+            row = self.rows[self._section][-1]
+            row[-1], self._in_row = " ".join(row[-1].split()), False
+        elif tag == "section":
+            self._section = None
+
+    def handle_data(self, data):
+        if self._section:
+            self.text[self._section] += data
+        if self._in_row:
+            self.rows[self._section][-1][-1] += data

@@ -97,6 +97,17 @@ def _run(arguments: list[str]) -> None:
             raise ending.__context__ from None
         sys.stdout.flush()
         raise
+    except Exception as error:
+        # DuckDB, among others, reports Ctrl-C as an error of its own.
+        if _interrupted(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _interrupted(error.__cause__ or error.__context__)
+    )
 
 
 def _refuse(message: str) -> NoReturn:

@@ -92,7 +92,7 @@ def test_a_sample_trains_on_that_many_rows_chosen_by_the_seed(cli, iris):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--target setosa", "give its column with --label"),
+        ("--target setosa", "needs --label"),
         ("--label specie", "'species'"),
         ("--label species --target rose", "'setosa'"),
         ("--label sepal_length", "not classes"),

@@ -12,6 +12,7 @@ from rulebox.rules.columns import Columns
 from rulebox.rules.features import QUANTILE_LEVELS, Feature
 from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.lowered_regions import OUT_OF_RANGE_MARGIN
 from rulebox.rules.regions import Box, Categories, Condition, Frozen, Interval, Sphere, Value
 from rulebox.rules.ruleset import Rule, RuleSet
 
@@ -71,19 +72,16 @@ class Changer:
         self._units = {feature.name: _sd(feature) or 1.0 for feature in rules.features}
         self._choices: dict[Categories, list[Value | None]] = {}
 
-    def smallest(self, rows: Columns) -> list[Change | None]:
-        """A change for each rejected row, or None where no rule names a way in."""
+    def smallest(self, rows: Columns, margins: Floats) -> list[Change | None]:
+        """A change for each rejected row, or None where no rule names a way in.
+
+        ``margins`` are those of the rows by each rule.
+        """
         rules = self._rules
-        sizes, chosen = np.full(rows.rows, np.inf), np.full(rows.rows, -1)
-        for position, rule in enumerate(rules.rules):
-            size = self._repair(rule, rows).costs.sum(axis=1)
-            chosen[size < sizes] = position
-            np.fmin(sizes, size, out=sizes)
+        sizes, chosen = self._cheapest(rows, margins)
         changed = {name: column.copy() for name, column in rows.arrays.items()}
         edits: list[tuple[Edit, ...]] = [()] * rows.rows
         for position, group in groups(chosen):
-            if position < 0:
-                continue
             before = rows.take(group)
             repair = self._repair(rules.rules[position], before)
             for name, values in zip(repair.names, repair.values, strict=True):
@@ -94,11 +92,46 @@ class Changer:
         labels = rules.predict(Columns(changed, rows.rows)).tolist()
         ids = [rule.id for rule in rules.rules]
         return [
-            None if label == rules.rejected_label else Change(ids[at], label, size, found)
+            None
+            if label == rules.rejected_label or size == np.inf
+            else Change(ids[at], label, size, found)
             for at, label, size, found in zip(
                 chosen.tolist(), labels, sizes.tolist(), edits, strict=True
             )
         ]
+
+    def _cheapest(self, rows: Columns, margins: Floats) -> tuple[Floats, NDArray[np.intp]]:
+        """Try each row's nearest rule, then only those whose margin leaves room to do better."""
+        rules = self._rules
+        chosen, sizes = margins.argmax(axis=1), np.empty(rows.rows)
+        for position, group in groups(chosen):
+            sizes[group] = self._repair(rules.rules[position], rows.take(group)).costs.sum(axis=1)
+        for position, (rule, margin) in enumerate(zip(rules.rules, margins.T, strict=True)):
+            least = -margin * self._rates[position]
+            # These two margins may stand for a value to replace, which costs only 1.
+            least[(margin == -rules.penalty) | (margin == OUT_OF_RANGE_MARGIN)] = 0.0
+            if len(group := np.flatnonzero((least < sizes) & (chosen != position))):
+                size = self._repair(rule, rows.take(group)).costs.sum(axis=1)
+                better = size < sizes[group]
+                sizes[group[better]], chosen[group[better]] = size[better], position
+        return sizes, chosen
+
+    @cached_property
+    def _rates(self) -> list[float]:
+        """For each rule, the least that it can cost to gain one unit of margin."""
+        rates = []
+        for region in (rule.region for rule in self._rules.rules):
+            if isinstance(region, Box):
+                intervals = (c for c in region.conditions if isinstance(c, Interval))
+                steps = [min(c.low_scale, c.high_scale) / self._units[c.feature] for c in intervals]
+            else:
+                names, _, weights = Axes.of(self._rules, region)
+                steps = ((region.radius or 1.0) / weights / self._units_of(names)).tolist()
+            rates.append(min(steps, default=0.0))
+        return rates
+
+    def _units_of(self, names: list[str]) -> Floats:
+        return np.array([self._units[name] for name in names])
 
     def _repair(self, rule: Rule, rows: Columns) -> _Repair:
         if isinstance(rule.region, Box):
@@ -154,7 +187,7 @@ class Changer:
         given = rows.select(names).numbers()
         usable = np.abs(given) <= MAX_VALUE
         start = np.where(usable, given, centre)
-        units = np.array([self._units[name] for name in names])
+        units = self._units_of(names)
         offsets = np.abs(start - centre) * weights
         keep = _kept_euclidean if sphere.metric == "euclidean" else _kept_manhattan
         kept = keep(offsets, 1 / (weights * units), sphere.threshold * (1 - 1e-9))

@@ -238,7 +238,8 @@ def _condition_differences(
             if getattr(was, part) != getattr(now, part):
                 yield name, part, getattr(was, part), getattr(now, part)
     elif was != now:
-        yield name, "condition", was and requirement_text(was), now and requirement_text(now)
+        old, new = (None if each is None else requirement_text(each) for each in (was, now))
+        yield name, "condition", old, new
 
 
 def _sphere_differences(

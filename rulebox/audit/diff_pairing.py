@@ -99,7 +99,7 @@ def _box_likeness(boxes: Sequence[Box], first_new: int) -> Iterator[Floats]:
 
 
 class _Spans:
-    """Every box's condition on one feature. ``codes`` number the distinct ones, with -1 for none."""
+    """Every box's condition on one feature. ``codes`` number the distinct ones; -1 is none."""
 
     def __init__(self, count: int, conditions: dict[int, Condition]) -> None:
         distinct: dict[Condition, int] = {}

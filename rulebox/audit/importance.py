@@ -161,17 +161,20 @@ def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     for position, rule in enumerate(rules.rules):
         positions.setdefault(rule.label, []).append(position)
     names = [feature.name for feature in rules.features]
+    is_tree = rules.provenance.task == "closed-set"
+    meaning = _MEANINGS[measure].format(reference=source)
+    if is_tree and measure == "width":
+        meaning = meaning.removesuffix(".") + ", and the more rows lie in leaves that test it."
     rankings = []
     for label, members in positions.items():
         chosen = [rules.rules[at] for at in members]
         if measure == "width":
-            strengths, values = _widths(chosen, references or {})
+            strengths, values = _widths(chosen, references or {}, leaves=is_tree)
         elif measure == "usage":
             strengths, values = _usage(chosen, names)
         else:
             means = _supports(chosen) @ terms[members]
             strengths = values = dict(zip(names, means.tolist(), strict=True))
-        meaning = _MEANINGS[measure].format(reference=source)
         rankings.append(Ranking(measure, label, meaning, _scores(rules, strengths, values)))
     return rankings
 
@@ -194,20 +197,27 @@ def _supports(rules: Sequence[Rule]) -> NDArray[np.float64]:
 
 
 def _widths(
-    rules: Sequence[Rule], references: References
+    rules: Sequence[Rule], references: References, *, leaves: bool
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """A strength of 1 / (1 + mean width), times the support of the rules that test the feature."""
+    """A strength of 1 / (1 + mean width) for each feature that some of the rules test.
+
+    A rule with no condition on a feature is as wide as one whose condition admits every row. A
+    tree tests some features in a few tiny ``leaves`` only, so there the tested share counts too.
+    """
     tested: dict[str, float] = defaultdict(float)
     spans: dict[str, float] = defaultdict(float)
     for rule, support in zip(rules, _supports(rules).tolist(), strict=True):
-        for condition in rule.region.conditions if isinstance(rule.region, Box) and support else ():
+        for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
             tested[condition.feature] += support
-            spans[condition.feature] += support * width(condition, references[condition.feature])
-    widths = {name: spans[name] / support for name, support in tested.items()}
-    return {name: tested[name] / (1 + mean) for name, mean in widths.items()}, widths
+            spans[condition.feature] += support * _width(condition, references[condition.feature])
+    widths = {
+        name: spans[name] + max(1 - share, 0.0) * _width(Interval(name), references[name])
+        for name, share in tested.items()
+    }
+    return {n: (tested[n] if leaves else 1) / (1 + mean) for n, mean in widths.items()}, widths
 
 
-def width(condition: Condition, reference: Reference) -> float:
+def _width(condition: Condition, reference: Reference) -> float:
     """How many standard deviations of the reference rows a condition spans.
 
     Categories have no width, so they take that of a normal distribution's middle part which holds

@@ -52,7 +52,9 @@ def _step(rules: RuleSet) -> float:
 def settings_text(rules: RuleSet, set_up: SetUp) -> str:
     if set_up == "default":
         return "LIME as it comes, with numbers in quartile bins and samples from the whole table."
-    return f"LIME with no bins, and samples around the row at {_step(rules):.0%} of the table's spread."
+    return (
+        f"LIME without bins, sampling around the row at {_step(rules):.0%} of the table's spread."
+    )
 
 
 class LimeRunner:

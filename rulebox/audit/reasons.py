@@ -186,7 +186,7 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
 
     changes = np.full(rows.rows, None)
     if not accepted.all():
-        changes[~accepted] = objects(changer.smallest(rows.take(~accepted)))
+        changes[~accepted] = objects(changer.smallest(rows.take(~accepted), by_rule[~accepted]))
     candidates = _candidates(rules, ids, by_rule, results[:, 1 + len(rules) :])
     fields = [accepted, labels, ids, margin, *findings, changes]
     positions = range(start, start + rows.rows)

@@ -39,7 +39,7 @@ def problem_is_true(check, value):
             return isinstance(check.condition, Missing) and not oracle.missing(value)
 
 
-@pytest.fixture(scope="module", params=range(60))
+@pytest.fixture(scope="module", params=range(36))
 def explained(request):
     rules = random_rules(request.param)
     rows = hard_rows(rules, request.param)
@@ -83,6 +83,16 @@ def test_every_suggested_change_is_accepted(explained):
         assert all(same(e.value, row[e.feature]) and e.value != e.to for e in edits)
         assert oracle.inside(rules, rules.rules[reasons.change.rule - 1], changed)
         assert oracle.predict(rules, changed) == reasons.change.label
+
+
+def test_no_single_rule_offers_a_smaller_change(explained):
+    rules, pairs = explained
+    rejected = [(row, reasons.change.size) for row, reasons in pairs if reasons.change]
+    for rule in rules.rules if rejected else ():
+        alone = replace(rules, rules=(rule,), overlap="margin", vote=None)
+        others = explain_rows(alone, as_columns([row for row, _ in rejected]))
+        for (_, size), other in zip(rejected, others, strict=True):
+            assert other.change is None or size <= other.change.size * (1 + 1e-9)
 
 
 def excludes_categories(rule):

@@ -24,7 +24,7 @@ _WIDTHS = 60, 100
 _NARROWEST_COLUMN = 12
 # An underscore inside a word, as in most column names, means nothing to Markdown.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|&~$#]|<(?![ =\d])|(?<![^\W_])_|_(?![^\W_])|^>|^[-+=](?=[-= ]*$| )|:(?=//)"
+    r"[\\`*\[\]|&~$#]|<(?! |= )|(?<![^\W_])_|_(?![^\W_])|^>|^[-+=](?=[-= ]*$| )|:(?=//)"
 )
 _NUMBERED = re.compile(r"^(\d+)([.)](?: |$))")
 

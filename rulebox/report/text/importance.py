@@ -1,5 +1,6 @@
 """Feature importance as a section of a document."""
 
+import math
 from collections.abc import Iterator
 
 from rulebox.audit.importance import Importance, Ranking, Score
@@ -22,9 +23,10 @@ def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[B
     yield Heading("Feature importance" + f": {len(scores)} of {len(overall.scores):,}" * cut)
 
     top = overall.scores[0].share or 1.0
+    places = max(0, math.ceil(math.log10(0.05 / top)))
     columns = {
         "Feature": [score.feature for score in scores],
-        "Importance": [percent(score.share, int(top < 0.05)) for score in scores],
+        "Importance": [percent(score.share, places) for score in scores],
         "": ["█" * round(_BAR * score.share / top) for score in scores],
     }
     if overall.measure == "width":

@@ -53,7 +53,7 @@ def _how_it_answers(rules: RuleSet) -> Iterator[str]:
         which = "the rule" if len(rules) == 1 else "any rule"
         yield f"A row inside {which} is {labels}; every other row is {rejected}."
     else:
-        yield f"It knows {len(rules.labels):,} classes, {labels}; a row in no rule is {rejected}."
+        yield f"It knows {len(rules.labels):,} classes ({labels}); a row in no rule is {rejected}."
         yield f"Where rules of several classes accept a row, {_OVERLAPS[rules.overlap]}."
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from rulebox.learn.boxes.encoding import Encoding, Floats, Positions, Rows
 
-ROWS_PER_CELL = 10
 _FEWEST_IN_CELL = 3
 _LLOYD_STEPS = 8
 _POWER_STEPS = 6

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rulebox.learn.boxes.learning import Settings, learn_boxes
+from rulebox.learn.boxes.learning import learn_boxes
+from rulebox.learn.boxes.settings import Settings
 from rulebox.learn.estimator import RuleClassifier
-from rulebox.learn.parameters import check_contamination, check_count, check_coverage
+from rulebox.learn.parameters import check_count
 from rulebox.learn.training import Learned, Training
 
 
@@ -23,7 +24,7 @@ class BoxClassifier(RuleClassifier):
     max_rules_per_class : int, default=4
         The most boxes for a class. Simple or small classes get fewer.
     contamination : float, default=0.0
-        The share of each class to set aside first, as the farthest from their neighbours.
+        The share of rows to set aside first, as the farthest from the rest of their class.
     limits : mapping from column name to (low, high), optional
         Specification limits that no rule may exceed. None leaves a side without a limit.
     unknown_label : label or "auto", default="auto"
@@ -67,9 +68,7 @@ class BoxClassifier(RuleClassifier):
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:
-        check_coverage(self.coverage)
         check_count("max_rules_per_class", self.max_rules_per_class)
-        check_contamination(self.contamination)
         settings = Settings(
             self.coverage,
             int(self.max_rules_per_class),

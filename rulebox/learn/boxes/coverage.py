@@ -1,20 +1,22 @@
 """The growth that gives a coverage once bounds are rounded, and what held-out rows say of it."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Rows
+from rulebox.learn.boxes.encoding import Encoding, Mask, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rounding import rounded
 from rulebox.learn.calibration import conformal_threshold
 
-# Rounding moves a row's entry by less than this, apart from whole numbers, which keep theirs.
-_REACH = 0.5
-_HALVINGS = 7
-# Rows that all lie at the base still get a box with an inside.
-_LEAST_GROWTH = 0.5
+# The growths to try, about the one that would do for unrounded bounds.
+_NUDGES = np.linspace(-1.5, 0.5, 255)
+# Where no held-out row could enter at all, as when there is one training row.
+_BLIND_GROWTH = 3.0
+_LEAST_GROWTH = -3.0
 
 
 @dataclass(frozen=True)
@@ -26,28 +28,34 @@ class Fold:
 
 
 def calibrate(folds: Sequence[Fold], coverage: float, encoding: Encoding) -> tuple[float, Mask]:
-    """The least growth whose rounded boxes reach the coverage, and the held-out rows accepted."""
-    entries = [fold.boxes.first_entry(fold.held_out) for fold in folds]
-    start = _threshold(np.concatenate(entries), coverage)
-    growths = start + np.linspace(-_REACH, _REACH, 2**_HALVINGS)
+    """The least growth whose rounded boxes reach the coverage.
 
+    If limits or unseen categories put that out of reach, the growth takes in nearly all the other
+    rows: stretching to the very last one would gain little.
+
+    Also gives the held-out rows that are accepted when the growth is set by the other rows alone.
+    """
+    entries = np.concatenate([fold.boxes.first_entry(fold.held_out) for fold in folds])
+    reachable = np.sort(entries[entries < np.inf])
+    if not reachable.size:
+        return _BLIND_GROWTH, np.zeros(len(entries), dtype=bool)
+
+    @cache
     def accepted(growth: float) -> Mask:
         return np.concatenate(
             [rounded(f.boxes, growth, encoding).first_entry(f.held_out) <= 0 for f in folds]
         )
 
-    reachable = np.isfinite(np.concatenate(entries))
-    low, high = 0, len(growths) - 1
-    while low < high:
-        middle = (low + high) // 2
-        missed = np.where(reachable, ~accepted(growths[middle]), np.inf)
-        low, high = (middle + 1, high) if _threshold(missed, coverage, 0.0) else (low, middle)
-    growth = max(growths[high], _LEAST_GROWTH)
-    return growth, accepted(growth)
+    def growth_set_by(rows: int) -> float:
+        rank = _rank(rows, coverage)
+        if rank > len(reachable):
+            rank = _rank(len(reachable), (1 + coverage) / 2)
+        growths = max(reachable[rank - 1], _LEAST_GROWTH) + _NUDGES
+        first = bisect_left(growths, rank, hi=len(growths) - 1, key=lambda g: accepted(g).sum())
+        return float(growths[first])
+
+    return growth_set_by(len(entries)), accepted(growth_set_by(max(1, len(entries) - 1)))
 
 
-def _threshold(scores: Floats, coverage: float, otherwise: float = 3.0) -> float:
-    finite = scores[np.isfinite(scores)]
-    if not finite.size:
-        return otherwise
-    return min(conformal_threshold(scores, coverage), float(finite.max()))
+def _rank(rows: int, coverage: float) -> int:
+    return int(conformal_threshold(np.arange(1.0, rows + 1), coverage))

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rulebox.learn.boxes.learning import Settings, learn_boxes
+from rulebox.learn.boxes.learning import learn_boxes
+from rulebox.learn.boxes.settings import Settings
 from rulebox.learn.estimator import RuleDetector
-from rulebox.learn.parameters import check_contamination, check_count, check_coverage
+from rulebox.learn.parameters import check_count
 from rulebox.learn.training import Learned, Training
 
 
@@ -61,9 +62,7 @@ class BoxDetector(RuleDetector):
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:
-        check_coverage(self.coverage)
         check_count("max_rules", self.max_rules)
-        check_contamination(self.contamination)
         settings = Settings(
             self.coverage, int(self.max_rules), self.contamination, self.limits, self.random_state
         )

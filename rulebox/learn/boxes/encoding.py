@@ -5,7 +5,7 @@ both "at most". A level is a category, or whether a number is present.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -46,7 +46,7 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         return Rows(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+            *(np.concatenate([getattr(r, f.name) for r in (self, other)]) for f in fields(self))
         )
 
     @cached_property
@@ -112,7 +112,7 @@ def number_names(columns: Columns) -> tuple[str, ...]:
 
 
 def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) -> Encoding:
-    """Describe the columns by their usable rows."""
+    """Describe the numbers by the usable rows, and list the levels of all the rows."""
     if not usable.any():
         raise InputError(
             "every training row holds an infinite value or breaks a limit; "
@@ -127,7 +127,7 @@ def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) 
     nominal = np.where(whole, 0.1, 0.01 * np.abs(values.mean(axis=0).filled(0)))
     varies = extreme[len(numbers) :] > -extreme[: len(numbers)]
     spread = np.where(varies, values.std(axis=0).filled(0), nominal)
-    levels = {name: _levels(columns[name], usable) for name in columns.names}
+    levels = {name: _levels(columns[name]) for name in columns.names}
     return Encoding(
         names=columns.names,
         numbers=numbers,
@@ -139,7 +139,7 @@ def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) 
     )
 
 
-def _levels(column: NDArray[Any], usable: Mask) -> tuple[Value | None, ...]:
+def _levels(column: NDArray[Any]) -> tuple[Value | None, ...]:
     if column.dtype != object:
         return (PRESENT, None) if is_missing(column).any() else ()
-    return (*sorted(set(column[usable].tolist()) - {None}), None)
+    return (*sorted(set(column.tolist()) - {None}), None)

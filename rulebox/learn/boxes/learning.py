@@ -1,67 +1,88 @@
 """From training rows to calibrated boxes, for one class or several."""
 
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from rulebox.learn.boxes import screening
-from rulebox.learn.boxes.cells import ROWS_PER_CELL, coordinates, partitions
 from rulebox.learn.boxes.coverage import Fold, calibrate
-from rulebox.learn.boxes.encoding import Positions, Rows, learn_encoding
-from rulebox.learn.boxes.growing import GrowingBoxes, joined
-from rulebox.learn.boxes.rounding import rounded, written
-from rulebox.learn.boxes.shaping import cell_boxes
-from rulebox.learn.calibration import estimate_coverage, shortfall_notes
+from rulebox.learn.boxes.encoding import Positions, Rows
+from rulebox.learn.boxes.fitting import Plan, make_plan
+from rulebox.learn.boxes.growing import GrowingBoxes
+from rulebox.learn.boxes.pruning import FEWEST_OUTLIERS
+from rulebox.learn.boxes.rounding import kept_from_negatives, rounded, written
+from rulebox.learn.boxes.sampling import draw_sample, place_in_class
+from rulebox.learn.boxes.settings import Settings
+from rulebox.learn.calibration import estimate_coverage, rows_needed, shortfall_notes
 from rulebox.learn.training import Learned, Training
+from rulebox.rules.errors import listed
+from rulebox.rules.regions import Box
 
-
-@dataclass(frozen=True)
-class Settings:
-    coverage: float
-    most_boxes: int
-    contamination: float
-    limits: Any
-    random_state: Any
+_FOLDS = 5
+# Boxes are fitted to this many rows of a class at most. Further rows only calibrate them.
+_MOST_TO_FIT = 10_000
 
 
 def learn_boxes(training: Training, n_boxed: int, settings: Settings) -> tuple[Learned, Positions]:
-    random = check_random_state(settings.random_state)
-    known = training.codes < n_boxed
-    limits = screening.side_limits(settings.limits, training.columns)
-    columns, notes = screening.without_identifiers(training.columns, settings.coverage)
-    limit = screening.limit_of_sides(limits, columns)
-    usable = ~screening.wild_rows(columns, training.codes) & ~screening.beyond_limits(
-        columns, limit
-    )
-    encoding = learn_encoding(columns, usable & known, limit)
-    rows = encoding.encode(columns, training.codes, usable)[known]
+    """Learn boxes for the first ``n_boxed`` classes. The rows of any other are known outliers.
 
-    def fit(rows: Rows) -> GrowingBoxes:
-        parts = []
-        for code in np.unique(rows.classes[rows.usable]):
-            own = rows[rows.usable & (rows.classes == code)]
-            count = max(1, min(settings.most_boxes, 3, len(own) // (3 * ROWS_PER_CELL)))
-            *_, cells = islice(partitions(coordinates(own, encoding)), count)
-            parts.append(cell_boxes(own, cells, encoding))
-        return joined(parts)
+    Also gives the positions of the rows that ``contamination`` set aside.
+    """
+    seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
+    sample = draw_sample(training, n_boxed, settings, np.random.default_rng(seed))
+    rows, encoding, coverage = sample.rows, sample.encoding, settings.coverage
+    to_fit = rows.usable.copy()
+    to_fit[rows.usable] = place_in_class(rows.classes[rows.usable]) < _MOST_TO_FIT
+    fitted = rows[to_fit]
 
-    fold = random.permutation(len(rows)) % 5
-    boxes = fit(rows)
-    folds = [
-        Fold(fit(rows[fold != at]) if rows.usable[fold != at].any() else boxes, rows[fold == at])
-        for at in np.unique(fold)
-    ]
-    growth, accepted = calibrate(folds, settings.coverage, encoding)
-    codes = np.concatenate([fold.held_out.classes for fold in folds])
-    labels = [training.classes[code] for code in boxes.classes]
+    plan = make_plan(fitted, sample.outliers, encoding, settings.most_boxes, seed)
+    boxes = plan.fit(fitted)
+    folds = [*_refits(plan, fitted), Fold(boxes, rows[~to_fit])]
+    growth, accepted = calibrate(folds, coverage, encoding)
+    boxes = _by_support(rounded(boxes, growth, encoding), fitted)
+    if len(rows) >= rows_needed(coverage):
+        boxes = kept_from_negatives(boxes, encoding)
+
+    regions = written(boxes, encoding)
+    held_out = np.concatenate([fold.held_out.classes for fold in folds])
+    classes = training.classes if n_boxed > 1 else ()
     learned = Learned(
-        list(zip(labels, written(rounded(boxes, growth, encoding), encoding), strict=True)),
-        coverage=estimate_coverage(
-            settings.coverage, accepted, training.classes if n_boxed > 1 else (), codes
+        [(training.classes[code], box) for code, box in zip(boxes.classes, regions, strict=True)],
+        coverage=estimate_coverage(coverage, accepted, classes, held_out)
+        if accepted.size
+        else None,
+        notes=(
+            *sample.notes,
+            *_pruning_notes(plan, regions),
+            *shortfall_notes(len(accepted), coverage),
         ),
-        notes=(*notes, *shortfall_notes(len(rows), settings.coverage)),
     )
-    return learned, np.empty(0, dtype=np.intp)
+    return learned, sample.set_aside
+
+
+def _refits(plan: Plan, rows: Rows) -> list[Fold]:
+    """Hold out every row once, except a class's only row."""
+    alone = np.bincount(rows.classes)[rows.classes] == 1
+    fold = np.where(alone, -1, (place_in_class(rows.classes) + rows.classes) % _FOLDS)
+    return [Fold(plan.fit(rows[fold != at]), rows[fold == at]) for at in np.unique(fold[~alone])]
+
+
+def _by_support(boxes: GrowingBoxes, rows: Rows) -> GrowingBoxes:
+    """Each class's boxes, largest first, less any that adds no row to those before it."""
+    inside = (boxes.entries(rows) <= 0) & (boxes.classes[:, None] == rows.classes)
+    order = np.lexsort((-inside.sum(axis=1), boxes.classes))
+    held = np.logical_or.accumulate(inside[order]).sum(axis=1)
+    leads = np.diff(boxes.classes[order], prepend=-1) > 0
+    return boxes[order[leads | (np.diff(held, prepend=0) > 0)]]
+
+
+def _pruning_notes(plan: Plan, regions: Sequence[Box]) -> tuple[str, ...]:
+    if len(plan.outliers) and not plan.prunes:
+        return (f"No condition was dropped: that needs {FEWEST_OUTLIERS} known outliers.",)
+    used = {condition.feature for box in regions for condition in box.conditions}
+    if unused := [name for name in plan.encoding.names if name not in used]:
+        return (
+            f"No rule checks {listed(unused)}, which did not help to reject the known outliers. "
+            "A fault that shows only there will pass.",
+        )
+    return ()

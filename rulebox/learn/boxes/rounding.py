@@ -12,24 +12,54 @@ from rulebox.rules.regions import Box, Categories, Condition, Interval, Missing,
 # A bound is rounded to the largest power of ten within this share of its side's scale.
 _ROUNDING = 0.5
 _SCALE_DIGITS = 3
+_MOST_MARGIN_LOST = 0.75
 
 
 def rounded(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> GrowingBoxes:
     """The boxes as they will be written. They accept the rows whose entry is at most zero."""
     exact = _uncrossed(boxes.base + growth * boxes.scale)
     exponent = np.floor(np.log10(_ROUNDING * boxes.scale))
-    whole = np.tile(encoding.whole, 2)
+    stepwise = np.tile(encoding.whole, 2) & (exponent <= 0) & np.isfinite(exact)
     # Rounding inward to a whole number changes the answer for no whole number.
-    bounds = np.where(whole & (exponent <= 0), np.floor(exact + 1e-9), _nearest(exact, exponent))
-    bounds = _uncrossed(_off_the_extremes(bounds, encoding, len(np.unique(boxes.classes))))
+    bounds = _uncrossed(np.where(stepwise, np.floor(exact + 1e-9), _nearest(exact, exponent)))
+    # But rows on a bound have a margin of zero, whatever their other values, unless the interval
+    # is one point. So a bound that lands on rows that were well inside goes a step further.
+    lost = np.subtract(exact, bounds, out=np.zeros_like(exact), where=stepwise) / boxes.scale
+    bounds += (lost > _MOST_MARGIN_LOST) & (bounds != -_opposite(bounds))
     bounds = np.where(np.isinf(bounds), bounds, np.clip(bounds, -MAX_VALUE, MAX_VALUE))
     bounds = np.clip(bounds, -_opposite(encoding.limit), encoding.limit)
     return replace(
         boxes,
         base=bounds,
-        scale=_scales(boxes, bounds, growth),
+        scale=_short(_scales(boxes, bounds, growth)),
         level_entry=np.where(boxes.level_entry <= growth, -np.inf, np.inf),
     )
+
+
+def kept_from_negatives(boxes: GrowingBoxes, encoding: Encoding) -> GrowingBoxes:
+    """Raise a `rounded` bound that lies below zero on a column with no negative value.
+
+    It goes to zero, or just under if zero occurs. The least training value keeps its margin.
+    """
+    least = -encoding.extreme
+    is_low = np.arange(len(least)) < len(encoding.numbers)
+    step = np.where(np.tile(encoding.whole, 2), 1, _power_below(boxes.scale / 10))
+    floor = np.where(least > 0, 0.0, step)
+    moved = is_low & (least >= 0) & np.isfinite(least + boxes.base) & (boxes.base > floor)
+    shrink = np.divide(least + floor, least + boxes.base, out=np.ones_like(floor), where=moved)
+    return replace(
+        boxes, base=np.where(moved, floor, boxes.base), scale=_short(shrink * boxes.scale)
+    )
+
+
+def _power_below(values: Floats) -> Floats:
+    exponent = np.floor(np.log10(values))
+    return _nearest(10.0**exponent, exponent)
+
+
+def _short(scale: Floats) -> Floats:
+    scale = np.clip(scale, *SCALE_RANGE)
+    return np.clip(_nearest(scale, np.floor(np.log10(scale)) + 1 - _SCALE_DIGITS), *SCALE_RANGE)
 
 
 def _opposite(sides: Floats) -> Floats:
@@ -48,25 +78,12 @@ def _nearest(values: Floats, exponent: Floats) -> Floats:
     return np.asarray(np.rint(values * down / up) * up / down)
 
 
-def _off_the_extremes(bounds: Floats, encoding: Encoding, n_classes: int) -> Floats:
-    """Move a whole-number bound one step out if it lies on the furthest training value.
-
-    Counts pile up there, and every row on a bound has a margin of zero, whatever its other
-    values. A constant keeps its exact bounds unless margins must decide between classes.
-    """
-    varies = encoding.extreme > -_opposite(encoding.extreme)
-    movable = np.tile(encoding.whole, 2) & (varies | (n_classes > 1))
-    return np.asarray(bounds + (movable & (bounds == encoding.extreme)))
-
-
 def _scales(boxes: GrowingBoxes, bounds: Floats, growth: float) -> Floats:
     """Scales under which a row at the base keeps the margin that it had before rounding."""
-    scale = boxes.scale
-    if growth > 0:
-        reach = np.subtract(bounds, boxes.base, out=growth * scale, where=np.isfinite(boxes.base))
-        scale = np.clip(reach / growth, scale / 4, None)
-    short = _nearest(scale, np.floor(np.log10(scale)) + 1 - _SCALE_DIGITS)
-    return np.clip(short, *SCALE_RANGE)
+    if growth <= 0:
+        return boxes.scale
+    reach = np.subtract(bounds, boxes.base, out=growth * boxes.scale, where=np.isfinite(boxes.base))
+    return np.maximum(reach / growth, boxes.scale / 4)
 
 
 def written(boxes: GrowingBoxes, encoding: Encoding) -> list[Box]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Floats, Mask, Positions, as_sides, number_names
+from rulebox.learn.boxes.encoding import Floats, Mask, Positions, number_names
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.limits import MAX_VALUE
@@ -23,30 +23,47 @@ _FEWEST_TO_JUDGE = 10
 
 def wild_rows(columns: Columns, classes: Positions) -> Mask:
     """The rows that hold an infinite value, or one far apart from the rest of their class."""
-    values = columns.select(number_names(columns)).numbers()
-    wild = np.zeros(columns.rows, dtype=bool)
-    for code in np.unique(classes):
-        members = values[classes == code]
-        apart = np.zeros(len(members), dtype=bool)
-        for column in members.T:
-            low, high = _tame_range(column)
-            apart |= (column < low) | (column > high)
+    groups = [np.flatnonzero(classes == code) for code in np.flatnonzero(np.bincount(classes))]
+    apart, infinite = np.zeros((2, columns.rows), dtype=bool)
+    for name in number_names(columns):
+        column = np.ascontiguousarray(columns[name])
+        infinite |= np.abs(column) > MAX_VALUE
+        # A class can be narrow by chance, so a gap must also be wide for the whole table.
+        least_width = _middle_width(column) if len(groups) > 1 else 0.0
+        for rows in groups if len(groups) > 1 else [np.s_[:]]:
+            low, high = _tame_range(column[rows], least_width)
+            apart[rows] |= (column[rows] < low) | (column[rows] > high)
+    for rows in groups:
         # What most rows do is not wild.
-        wild[classes == code] = apart & (apart.mean() < 0.5)
-    return np.asarray(wild | (np.abs(values) > MAX_VALUE).any(axis=1))
+        apart[rows] &= apart[rows].mean() < 0.5
+    return np.asarray(apart | infinite)
 
 
-def _tame_range(column: Floats) -> tuple[float, float]:
-    ordered = np.sort(column[np.abs(column) <= MAX_VALUE])
+def _ordered(column: Floats) -> Floats:
+    ordered = np.sort(column)
+    return ordered[ordered.searchsorted(-MAX_VALUE) : ordered.searchsorted(MAX_VALUE, "right")]
+
+
+def _middle_width(column: Floats) -> float:
+    ordered = _ordered(column)
+    quarter = len(ordered) // 4
+    return float(ordered[-quarter - 1] - ordered[quarter]) if len(ordered) else 0.0
+
+
+def _tame_range(column: Floats, least_width: float) -> tuple[float, float]:
+    ordered = _ordered(column)
     if len(ordered) < _FEWEST_TO_JUDGE:
         return -np.inf, np.inf
     tail = max(math.ceil(_WILD_SHARE * len(ordered)), min(3, len(ordered) // 8))
     low, high = ordered[tail], ordered[-tail - 1]
-    # In a column that is nearly constant, the first step away has nothing to be measured against.
-    least = 0.0 if high > low else max(abs(low), 5.0)
+    if low == high:
+        # A nearly constant column has no width, but its other values show what a usual step is.
+        steps = np.abs(np.unique(ordered[ordered != low]) - low)
+        usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) > 2 else max(abs(low), 5.0)
+        least_width = max(least_width, float(usual))
     return (
-        -_last_before_gap(-ordered[tail::-1], -high, least),
-        _last_before_gap(ordered[-tail - 1 :], low, least),
+        -_last_before_gap(-ordered[tail::-1], -high, least_width),
+        _last_before_gap(ordered[-tail - 1 :], low, least_width),
     )
 
 
@@ -128,5 +145,17 @@ def limit_of_sides(limits: Mapping[str, tuple[float, float]], columns: Columns) 
 
 
 def beyond_limits(columns: Columns, limit: Floats) -> Mask:
-    sides = as_sides(columns.select(number_names(columns)).numbers())
-    return np.asarray((sides > limit).any(axis=1))
+    beyond = np.zeros(columns.rows, dtype=bool)
+    for name, (low, high) in zip(number_names(columns), limit.reshape(2, -1).T, strict=True):
+        if min(low, high) < np.inf:
+            beyond |= (columns[name] < -low) | (columns[name] > high)
+    return beyond
+
+
+def limit_notes(beyond: Mask, coverage: float) -> tuple[str, ...]:
+    if not beyond.any():
+        return ()
+    rows = f"{counted(int(beyond.sum()), 'training row')} ({beyond.mean():.1%})"
+    if beyond.mean() < 1 - coverage:
+        return (f"The limits reject {rows}, which the coverage allows for.",)
+    return (f"The limits reject {rows}, so no rules can reach a coverage of {100 * coverage:g}%.",)

@@ -1,35 +1,57 @@
 """A growing box for each cell of one class."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from rulebox.learn.boxes.cells import column_means
 from rulebox.learn.boxes.encoding import Encoding, Floats, Positions, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes, level_entries
 
+# A side follows its rows from this normal score outward: about the last third of them.
+_TAIL_START = 0.5
 # This share of a side's scale comes from its column's spread, not from its own few rows.
-_POOLED = 0.25
-# A cell that holds 1/e as many rows as the largest starts to grow this much later.
-_DELAY = 0.3
+_POOLED = 0.18
+# Sparse cells start to grow later: by this much for each e-fold fewer rows, or more volume.
+_SIZE_DELAY = 0.4
+_VOLUME_DELAY = 0.2
 
 
 def cell_boxes(rows: Rows, cells: Positions, encoding: Encoding) -> GrowingBoxes:
-    """Boxes that start at each cell's mean, and grow on each side as its rows spread there."""
+    """Boxes whose every side, at a growth g, cuts off about the normal tail beyond g."""
     sizes = np.bincount(cells)
     class_mean = column_means(rows.numbers, 0.0)
-    shapes = [_sides(rows.numbers[cells == cell], class_mean) for cell in range(len(sizes))]
-    centre, spread = np.stack(shapes, axis=1)
-    scale = (1 - _POOLED) * spread + _POOLED * np.tile(encoding.spread, 2)
-    delay = _DELAY * np.log(sizes.max() / sizes)[:, None]
+    lines = [_tail_lines(rows.numbers[cells == cell], class_mean) for cell in range(len(sizes))]
+    base, slope = np.stack(lines, axis=1)
+    scale = (1 - _POOLED) * slope + _POOLED * np.tile(encoding.spread, 2)
+    log_volume = np.log(np.add(*np.hsplit(scale, 2))).sum(axis=1)
+    bulk = (log_volume - log_volume.min()) / np.sqrt(max(1, len(encoding.numbers)))
+    delay = _SIZE_DELAY * np.log(sizes.max() / sizes) + _VOLUME_DELAY * bulk
     return GrowingBoxes(
-        base=centre - delay * scale,
+        base=base - (delay - delay.min())[:, None] * scale,
         scale=scale,
         level_entry=level_entries(encoding, rows, cells),
         classes=np.full(len(sizes), rows.classes[0]),
     )
 
 
-def _sides(numbers: Floats, class_mean: Floats) -> Floats:
-    mean = column_means(numbers, class_mean)
-    beyond = np.hstack([mean - numbers, numbers - mean])
-    squares = column_means(np.where(beyond > 0, beyond**2, np.nan), 0.0)
-    return np.array([np.concatenate([-mean, mean]), np.sqrt(squares)])
+def _tail_lines(numbers: Floats, class_mean: Floats) -> Floats:
+    """The intercept and slope of each side's tail on a normal quantile plot.
+
+    Unlike a mean and a standard deviation, these follow skewed, flat and piled-up columns.
+    """
+    ordered = np.sort(numbers, axis=0)
+    present = len(numbers) - np.isnan(numbers).sum(axis=0)
+    lines = np.zeros((2, 2, len(class_mean)))
+    lines[0] = -class_mean, class_mean
+    for count in np.unique(present[present > 0]):
+        values = ordered[:count, present == count]
+        scores = ndtri((np.arange(count) + 0.5) / count)
+        scores = scores[-max(2, np.count_nonzero(scores > _TAIL_START)) :]
+        tails = np.array([-values[: len(scores)][::-1], values[-len(scores) :]])
+        centred = scores - scores.mean()
+        # From the first row of the tail, so that equal values give exactly no slope.
+        rise = tails - tails[:, :1]
+        slope = centred @ rise / (centred @ centred or 1.0)
+        intercept = tails[:, 0] + rise.mean(axis=1) - slope * scores.mean()
+        lines[:, :, present == count] = intercept, slope
+    return lines.reshape(2, -1)

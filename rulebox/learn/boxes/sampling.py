@@ -1,0 +1,111 @@
+"""Which training rows the boxes are fitted, tuned and calibrated on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulebox.learn.boxes import screening
+from rulebox.learn.boxes.cells import coordinates
+from rulebox.learn.boxes.encoding import (
+    Encoding,
+    Mask,
+    Positions,
+    Rows,
+    learn_encoding,
+    number_names,
+)
+from rulebox.learn.boxes.settings import Settings
+from rulebox.learn.calibration import rows_needed
+from rulebox.learn.spheres.dirt import suspect_rows
+from rulebox.learn.training import Training
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError, listed
+
+# A large table gives this many rows, or enough for 200 of them to fall outside the rules.
+_ROWS = 50_000
+_MISSES = 200
+_FEWEST_OF_A_CLASS = 500
+_MOST_OUTLIERS = 10_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """``rows`` belong to the classes that get boxes, and come in random order.
+
+    ``set_aside`` holds positions among all the training rows.
+    """
+
+    rows: Rows
+    outliers: Rows
+    encoding: Encoding
+    set_aside: Positions
+    notes: tuple[str, ...]
+
+
+def draw_sample(
+    training: Training, n_boxed: int, settings: Settings, random: np.random.Generator
+) -> Sample:
+    codes, coverage = training.codes, settings.coverage
+    boxed = codes < n_boxed
+    limits = screening.side_limits(settings.limits, training.columns)
+    columns, notes = screening.without_identifiers(training.columns, coverage)
+    limit = screening.limit_of_sides(limits, columns)
+    beyond = screening.beyond_limits(columns, limit)
+    wild = screening.wild_rows(columns, codes) & boxed & ~beyond
+    usable = ~(wild | beyond)
+    suspect = _suspects(columns, codes, boxed, usable, settings.contamination, random)
+    kept = boxed & ~suspect
+    _require_every_class(training, n_boxed, kept & usable)
+
+    # A long tail can look wild, so wild rows count as misses, for up to half of those allowed.
+    excused = wild & ((wild & kept).cumsum() > (1 - coverage) / 2 * kept.sum())
+    own = _thinned(random.permutation(np.flatnonzero(kept & ~excused)), codes, coverage)
+    outliers = random.permutation(np.flatnonzero(~boxed & usable))[:_MOST_OUTLIERS]
+    drawn = np.concatenate([own, outliers])
+    table = columns.take(drawn)
+    encoding = learn_encoding(table, (usable & boxed)[drawn], limit)
+    rows = encoding.encode(table, codes[drawn], usable[drawn])
+    notes += screening.wild_notes(wild & kept) + screening.limit_notes(beyond[kept], coverage)
+    return Sample(rows[: len(own)], rows[len(own) :], encoding, np.flatnonzero(suspect), notes)
+
+
+def _suspects(
+    columns: Columns,
+    codes: Positions,
+    boxed: Mask,
+    usable: Mask,
+    share: float,
+    random: np.random.Generator,
+) -> Mask:
+    """Judge by the numbers if there are any: a rare mix of categories would outweigh them."""
+    suspect = np.zeros(columns.rows, dtype=bool)
+    if share:
+        table = columns.select(number_names(columns) or columns.names).take(boxed)
+        encoding = learn_encoding(table, usable[boxed])
+        points = coordinates(encoding.encode(table, codes[boxed], usable[boxed]), encoding)
+        points = points[:, : len(encoding.numbers) or None]
+        suspect[boxed] = suspect_rows(points, codes[boxed], share, random)
+    return suspect
+
+
+def _require_every_class(training: Training, n_boxed: int, usable: Mask) -> None:
+    counts = np.bincount(training.codes[usable], minlength=n_boxed)
+    if empty := [training.classes[code] for code in np.flatnonzero(counts == 0)]:
+        raise InputError(
+            f"every training row of {listed(empty)} holds an infinite value or breaks a limit; "
+            "correct those values or the limits"
+        )
+
+
+def _thinned(order: Positions, codes: Positions, coverage: float) -> Positions:
+    size = max(_ROWS, _MISSES * rows_needed(coverage))
+    early = np.arange(len(order)) < size
+    return order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]
+
+
+def place_in_class(classes: Positions) -> Positions:
+    """How many earlier rows share each row's class."""
+    order = np.argsort(classes, kind="stable")
+    place = np.empty(len(classes), dtype=np.intp)
+    place[order] = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+    return place

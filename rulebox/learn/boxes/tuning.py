@@ -1,0 +1,105 @@
+"""Moving bounds by gradient steps, so that a box's own rows enter it before its rivals do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.boxes.growing import GrowingBoxes
+from rulebox.learn.boxes.rivals import FAR, Batch, Contest, confusion
+
+_STEPS = 40
+_RATE = 0.1
+_BATCH_ROWS = 128
+# A step compares at most this many sides with rows. Boxes too large for that stay as fitted.
+_MOST_WORK = 2**22
+_LEAST_BATCH_ROWS = 16
+# The pull toward the fitted boxes, with twenty rivals. It weakens as the root of their number.
+_PULL = 0.006
+_SHARED_PULL = 0.006
+# A side stretches about its bound at this growth, so that stretching and shifting differ.
+_PIVOT = 1.5
+_STRETCH = 0.5
+# Sides that a row enters this close to its last one share the gradient.
+_SOFTNESS = 0.15
+_OWN_CLASS_FIRST = 1.0
+_OWN_CLASS_WIDTH = 0.25
+_EPS = 2.5e-4
+
+# For each box: the shift and the stretch of its sides, the shift of its levels, and of all at once.
+# The second entry holds a shift and a stretch for each side that all the boxes share.
+Moves = list[Floats]
+
+
+def tuned(boxes: GrowingBoxes, contest: Contest, random: np.random.Generator) -> GrowingBoxes:
+    """Adam on a smooth share of the pairs of an own row and a rival that are in the wrong order."""
+    size = min(_BATCH_ROWS, _MOST_WORK // max(1, boxes.base.size))
+    if size < _LEAST_BATCH_ROWS:
+        return boxes
+    count, sides = boxes.base.shape
+    shapes = [(2, count, sides), (2, 1, sides), boxes.level_entry.shape, (count, 1)]
+    moves, means, squares = ([np.zeros(shape) for shape in shapes] for _ in range(3))
+    evidence = np.sqrt((len(contest.outliers) or len(contest.own)) / 20)
+    pulls = np.array([_PULL, _SHARED_PULL, _PULL, _SHARED_PULL]) / evidence
+    for step in range(1, _STEPS + 1):
+        gradients = _gradients(boxes, _moved(boxes, moves), contest.draw(size, random))
+        rate = _RATE * min(1.0, 2 - 2 * step / (_STEPS + 1))
+        for move, mean, square, gradient, pull in zip(
+            moves, means, squares, gradients, pulls, strict=True
+        ):
+            pulled = gradient + pull * move
+            mean += 0.2 * (pulled - mean)
+            square += 0.05 * (pulled**2 - square)
+            move -= rate * mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + _EPS)
+    return _moved(boxes, moves)
+
+
+def _moved(boxes: GrowingBoxes, moves: Moves) -> GrowingBoxes:
+    own, shared, levels, whole = moves
+    shift, stretch = own + shared
+    scale = boxes.scale * np.exp(_STRETCH * stretch)
+    return replace(
+        boxes,
+        base=boxes.base + ((_PIVOT + shift + whole) * boxes.scale - _PIVOT * scale),
+        scale=scale,
+        level_entry=boxes.level_entry - levels - whole,
+    )
+
+
+def _gradients(start: GrowingBoxes, boxes: GrowingBoxes, batch: Batch) -> Moves:
+    """Each row pulls on the first box of its own class, and pushes on the first of any other."""
+    rows, owned = batch.rows, batch.owned
+    entries = np.clip(boxes.entries(rows), -FAR, FAR)
+    is_own = boxes.classes[:, None] == rows.classes
+    rivals = np.flatnonzero(batch.weights)
+    row = np.concatenate([np.arange(owned), rivals])
+    own_box = np.where(is_own, entries, np.inf)[:, :owned].argmin(axis=0)
+    box = np.concatenate([own_box, np.where(is_own, np.inf, entries)[:, rivals].argmin(axis=0)])
+    entry = entries[box, row]
+    force = _forces(entry[:owned], entry[owned:], batch.weights[rivals], batch.weights[0] > 0)
+
+    excess = np.clip((rows.sides[row] - boxes.base[box]) / boxes.scale[box], -FAR, FAR)
+    levels = (box[:, None], rows.levels[row])
+    shares = np.hstack([excess, np.clip(boxes.level_entry[levels], -FAR, FAR)])
+    shares = np.exp((shares - entry[:, None]) / _SOFTNESS)
+    shares *= (force / shares.sum(axis=1))[:, None]
+    side_shares, level_shares = np.hsplit(shares, [excess.shape[1]])
+
+    by_box = (box == np.arange(len(boxes))[:, None]).astype(np.float64)
+    shift = -(by_box @ side_shares) * start.scale / boxes.scale
+    stretch = -_STRETCH * by_box @ (side_shares * np.clip(excess - _PIVOT, -3, 3))
+    level_shift = np.zeros(boxes.level_entry.shape)
+    np.add.at(level_shift, levels, -level_shares)
+    sides = np.array([shift, stretch])
+    whole = (shift.sum(axis=1) + level_shift.sum(axis=1))[:, None]
+    return [sides, sides.sum(axis=1, keepdims=True), level_shift, whole]
+
+
+def _forces(own: Floats, rivals: Floats, weights: Floats, own_are_rivals: bool) -> Floats:
+    """The slope of the loss in each entry. Among classes, a row should also enter its own first."""
+    slopes = confusion(own[:, None], rivals)[1] * weights / len(own)
+    forces = np.concatenate([slopes.sum(axis=1), -slopes.sum(axis=0)])
+    if own_are_rivals:
+        slope = confusion(own, rivals[: len(own)], _OWN_CLASS_WIDTH)[1]
+        forces[: 2 * len(own)] += _OWN_CLASS_FIRST * np.concatenate([slope, -slope]) / len(own)
+    return forces

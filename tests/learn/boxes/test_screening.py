@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from rulebox.learn.boxes.screening import wild_rows
+from rulebox.rules.frames import infer_columns
+
+RANDOM = np.random.default_rng(0)
+
+
+def wild(values, classes=None):
+    classes = np.zeros(len(values), dtype=int) if classes is None else classes
+    return np.flatnonzero(wild_rows(infer_columns({"x": values}), classes)).tolist()
+
+
+@pytest.mark.parametrize("usual", [RANDOM.random(200), np.zeros(200), RANDOM.integers(2, size=200)])
+def test_placeholders_are_wild(usual):
+    assert wild(np.r_[-999, -999, 9999, np.nan, usual]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RANDOM.lognormal(size=2000),
+        np.r_[np.zeros(970), RANDOM.uniform(500, 9000, 30)],
+        np.r_[np.zeros(990), np.ones(10)],
+        np.r_[RANDOM.random(800), 100 + RANDOM.random(200)],
+    ],
+    ids=["long tail", "rare amounts", "rare flag", "second mode"],
+)
+def test_ordinary_shapes_are_not_wild(values):
+    assert wild(values) == []
+
+
+def test_a_value_usual_for_the_table_is_not_wild_in_a_narrow_class():
+    values = np.r_[8, RANDOM.random(99), 16 * RANDOM.random(200)]
+    assert wild(values[:100]) == [0]
+    assert wild(values, np.arange(300) // 100) == []

@@ -16,8 +16,11 @@ def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:
     declared = declared.lower()
     if dialect not in _STRICT or feature.category_type == "text":
         return None
-    if _TEXT.search(declared) or re.match("date|time|interval|uuid|json", declared):
-        wanted = "booleans" if feature.category_type == "boolean" else "numbers"
+    if feature.category_type == "boolean":
+        wanted, wrong = "booleans", dialect == "postgres" and _NUMBER.match(declared)
+    else:
+        wanted, wrong = "numbers", declared == "boolean"
+    if wrong or _TEXT.search(declared) or re.match("date|time|interval|uuid|json", declared):
         return f"the rules need {wanted}; cast it in a view, and export for that view"
     return None
 

@@ -1,7 +1,7 @@
 """Which databases to run in, and what to run in each."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from rulebox.audit.verify.engines.engine import Engine, EngineError
 from rulebox.audit.verify.sql_check import check_on_trial, check_statement
 from rulebox.audit.verify.statements import Deployed, Statement, exported
 from rulebox.audit.verify.stored_table import StoredTable
-from rulebox.audit.verify.trial import Findings, Trial
+from rulebox.audit.verify.trial import Findings, Trials
 from rulebox.export.dialects import DIALECTS
 from rulebox.export.sql import FORMS
 from rulebox.export.sql_names import column_names
@@ -85,39 +85,19 @@ class Targets:
         return [dialect]
 
 
-def check_engine(
-    engine: Engine, targets: Targets, filtered: Trial, scored: Trial, findings: Findings
-) -> None:
-    """Run filters on one set of rows, and the costlier queries on another."""
-    rules, deployed = scored.rules, targets.deployed
-    if deployed:
-        subject = f"deployed {deployed.statement.form}"
-        statements = {subject: deployed.on_trial_rows(targets.where)}
-    elif not (statements := _exports(engine, rules, targets, findings)):
-        return
-    names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
-    try:
-        for is_filter, trial in ((True, filtered), (False, scored)):
-            chosen = {k: v for k, v in statements.items() if v.is_filter == is_filter}
-            check_on_trial(engine, chosen, trial, names, findings)
-    except EngineError as error:
-        if not deployed:
-            raise
-        raise InputError(
-            f"the SQL does not run on the model's columns. {error}. If it was exported with "
-            "--column or --where, give the same options here"
-        ) from None
-
-
-def _exports(
+def statements_for(
     engine: Engine, rules: RuleSet, targets: Targets, findings: Findings
 ) -> dict[str, Statement]:
+    """What to run on the trial rows, by subject."""
+    if deployed := targets.deployed:
+        column_names(rules, DIALECTS[engine.dialect], targets.columns)
+        return {deployed.subject: deployed.on_trial_rows(targets.where)}
     statements, refused = {}, dict[str, list[str]]()
     for form in FORMS:
         try:
             statements[form] = exported(rules, engine.dialect, form, targets.columns)
         except InputError as error:
-            if targets.chosen and form == "where":
+            if form == "where" and (targets.chosen or targets.columns):
                 raise
             refused.setdefault(str(error), []).append(form)
     for reason, forms in refused.items():
@@ -125,20 +105,46 @@ def _exports(
     return statements
 
 
-def check_table(
-    engine: Engine, rules: RuleSet, name: str, targets: Targets, findings: Findings
+def check_engine(
+    engine: Engine,
+    statements: Mapping[str, Statement],
+    targets: Targets,
+    trials: Trials,
+    findings: Findings,
 ) -> None:
+    try:
+        for is_filter, trial in ((True, trials.filtered), (False, trials.scored)):
+            if chosen := {k: v for k, v in statements.items() if v.is_filter == is_filter}:
+                names = column_names(trial.rules, DIALECTS[engine.dialect], targets.columns)
+                check_on_trial(engine, chosen, trial, names, findings)
+    except EngineError as error:
+        if not targets.deployed:
+            raise
+        raise InputError(
+            f"the SQL does not run on the model's columns. {str(error).rstrip('.')}. If it was "
+            "exported with --column or --where, give the same options here"
+        ) from None
+
+
+def check_table(
+    engine: Engine, rules: RuleSet, forms: Collection[str], targets: Targets, findings: Findings
+) -> None:
+    """``forms`` are those that the engine can hold."""
+    if (name := targets.table) is None:
+        return
     names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
     table = StoredTable(engine, rules, name, names, targets.where)
     findings.warnings += table.warnings
     if not table.count:
         findings.warnings.append(f"The table {name} gave no rows to check.")
     if targets.deployed:
-        statements = {f"deployed {targets.deployed.statement.form}": targets.deployed.statement}
+        statements = {targets.deployed.subject: targets.deployed.statement}
     else:
         statements = {
             form: exported(rules, engine.dialect, form, targets.columns, name, targets.where)
-            for form in ("where", "outliers", "select")
+            for form in forms
+            # The select does all that the view does, so one more pass would show nothing.
+            if form != "view" or "select" not in forms
         }
     for subject, statement in statements.items():
         tally = findings.tally(engine.title, f"{subject} on {name}")

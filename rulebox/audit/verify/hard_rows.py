@@ -12,7 +12,7 @@ from rulebox.audit.verify import boundaries
 from rulebox.audit.verify.space import Points, Space
 from rulebox.audit.verify.trial import Trial
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Sphere
+from rulebox.rules.regions import Region, Sphere
 
 _EXTREMES = (
     *(sign * size for sign in (1, -1) for size in (math.inf, 1e200, MAX_VALUE, 5e-324)),
@@ -105,7 +105,7 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
     yield _ties(space, middles, [rule.region for rule in rules])
 
 
-def _ties(space: Space, middles: Points, regions: list[object]) -> _Group:
+def _ties(space: Space, middles: Points, regions: list[Region]) -> _Group:
     """Rows that several features, or several rules, have an equal claim to."""
     numbers = np.array([name not in space.pools for name in space.names], dtype=bool)
     halfway = np.where(numbers, (middles + np.roll(middles, 1, axis=0)) / 2, middles)

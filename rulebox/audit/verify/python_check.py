@@ -4,19 +4,19 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
-from rulebox.audit.verify.trial import Findings, Trial
+from rulebox.audit.verify.trial import Findings, Trial, Trials
 from rulebox.export.python import to_python
 
 _ROWS_AT_ONCE = 500
 
 
-def check_python(filtered: Trial, scored: Trial, findings: Findings) -> None:
+def check_python(trials: Trials, findings: Findings) -> None:
     module: dict[str, Any] = {"__name__": "exported_rules"}
-    exec(compile(to_python(scored.rules), "<exported rules>", "exec"), module)
+    exec(compile(to_python(trials.scored.rules), "<exported rules>", "exec"), module)
     target = f"Python {platform.python_version()}"
     for trial, functions in (
-        (filtered, {"accepted": "accepts"}),
-        (scored, {"label": "predict", "reason": "reason"}),
+        (trials.filtered, {"accepted": "accepts"}),
+        (trials.scored, {"label": "predict", "reason": "reason"}),
     ):
         found = {answer: _answers(module[name], trial) for answer, name in functions.items()}
         findings.tally(target, ", ".join(functions.values())).add(trial, found)

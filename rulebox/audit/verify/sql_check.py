@@ -59,7 +59,7 @@ def check_on_trial(
     findings: Findings,
 ) -> None:
     step = max(1, _CELLS_PER_QUERY // (len(names) + 1)) if engine.is_server else len(trial)
-    for start in range(0, len(trial), step) if statements else ():
+    for start in range(0, len(trial), step):
         part = trial.take(slice(start, start + step))
         with engine.holding(part, names) as prefix:
             for subject, statement in statements.items():

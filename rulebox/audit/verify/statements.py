@@ -89,6 +89,10 @@ class Deployed:
         titles = {dialect.title: name for name, dialect in DIALECTS.items()}
         return cls(statement, titles.get(header[1]) if header else None, digest and digest[1])
 
+    @property
+    def subject(self) -> str:
+        return f"deployed {self.statement.form}"
+
     def on_trial_rows(self, where: str | None) -> Statement:
         """The statement, made to read the trial rows, which lack the columns that restrict it."""
         form, sql = self.statement.form, self.statement.sql

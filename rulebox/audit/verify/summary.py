@@ -18,7 +18,7 @@ def summary(result: Verification) -> str:
     remarks += [f"Note: {text}" for text in result.notes]
     if not result.source_compared:
         remarks.append(
-            "Note: The source model was not compared, because a pickle is never run. "
+            "Note: The source model was not compared, because a model file is read and never run. "
             "To compare its saved answers, add DATA --predictions COL."
         )
     failed = sum(check.mismatches > 0 for check in result.checks)

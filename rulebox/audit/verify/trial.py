@@ -1,9 +1,9 @@
 """Rows to try, with the rules' own answers, and the tally of a target's answers against them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,10 +70,18 @@ class Trial:
         return {answer: getattr(decisions, answer).tolist() for answer in answers}
 
 
+class Trials(NamedTuple):
+    """Rows for filters, and rows for labels and reasons, which cost more and can be fewer."""
+
+    filtered: Trial
+    scored: Trial
+
+
 @dataclass
 class Tally:
     target: str
     subject: str
+    on_progress: Callable[[], None]
     rows: int = 0
     mismatches: int = 0
     differences: list[Difference] = field(default_factory=list)
@@ -92,6 +100,7 @@ class Tally:
                     wrong.setdefault(at, answer)
         self.rows += len(trial)
         self.mismatches += len(wrong)
+        self.on_progress()
         self.differences += [
             Difference(
                 row=trial.take(slice(at, at + 1)).records()[0],
@@ -115,9 +124,13 @@ class Tally:
 
 @dataclass
 class Findings:
+    advance: Callable[[int, int | None], None]
     tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def tally(self, target: str, subject: str) -> Tally:
-        return self.tallies.setdefault((target, subject), Tally(target, subject))
+        return self.tallies.setdefault((target, subject), Tally(target, subject, self._report))
+
+    def _report(self) -> None:
+        self.advance(sum(tally.rows for tally in self.tallies.values()), None)

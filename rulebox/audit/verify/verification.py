@@ -3,19 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.databases import Targets, check_engine, check_table
-from rulebox.audit.verify.hard_rows import hard_rows
+from rulebox.audit.verify.databases import Targets, check_engine, check_table, statements_for
+from rulebox.audit.verify.hard_rows import HardRows, hard_rows
 from rulebox.audit.verify.python_check import check_python
 from rulebox.audit.verify.results import Verification
 from rulebox.audit.verify.source_model import SOURCE, check_live_model, compare_answers
 from rulebox.audit.verify.space import Space, storable
 from rulebox.audit.verify.statements import Deployed
-from rulebox.audit.verify.trial import Findings, Trial
+from rulebox.audit.verify.trial import Findings, Trial, Trials
 from rulebox.convert.converters import to_rules
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
@@ -127,34 +128,22 @@ def verify(
     effort: float = 1.0,
 ) -> Verification:
     """``effort`` scales how many rows a large rule set is tried on."""
-    findings, space = Findings(), Space(rules)
+    findings, space = Findings(advance), Space(rules)
     most_filtered, most_scored = _row_limits(rules, effort)
     with targets.opened() as engines:
-        if targets.table is not None:
-            check_table(engines[0], rules, targets.table, targets, findings)
+        # Whatever can be refused is refused before the long work.
+        plans = [statements_for(engine, rules, targets, findings) for engine in engines]
         own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
+        if engines:
+            check_table(engines[0], rules, plans[0], targets, findings)
         hard = hard_rows(space, most_filtered)
-        filtered, scored = hard.trial, hard.trial.take(slice(most_scored))
-        if len(scored) < len(filtered) and not targets.deployed:
-            findings.notes.append(
-                f"The rule set is large, so labels and reasons were checked on {len(scored):,} of "
-                "the hard rows."
-            )
-        if targets.deployed:
-            scored = filtered
-        for rows in own:
-            filtered, scored = filtered.followed_by(rows), scored.followed_by(rows)
+        trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
         if live is not None:
             check_live_model(live, space, hard, findings)
         if not targets.deployed:
-            check_python(filtered, scored, findings)
-        for done, engine in enumerate(engines, start=1):
-            advance(done, len(engines) + 1)
-            check_engine(engine, targets, filtered, scored, findings)
-    if hard.untried_bounds:
-        findings.notes.append(
-            f"The rule set is large, so {counted(hard.untried_bounds, 'bound')} got no rows."
-        )
+            check_python(trials, findings)
+        for engine, statements in zip(engines, plans, strict=True):
+            check_engine(engine, statements, targets, trials, findings)
     if targets.deployed and targets.deployed.rules_hash not in (None, rules_hash(rules)):
         findings.warnings.append("The SQL's header has the hash of another rule set.")
     checks = tuple(tally.check() for tally in findings.tallies.values())
@@ -167,6 +156,21 @@ def verify(
         warnings=tuple(findings.warnings),
         notes=tuple(findings.notes),
     )
+
+
+def _trials(
+    hard: HardRows, most_scored: int | None, own: Sequence[Trial], findings: Findings
+) -> Trials:
+    scored = hard.trial.take(slice(most_scored))
+    if hard.untried_bounds:
+        untried = counted(hard.untried_bounds, "bound")
+        findings.notes.append(f"The rule set is large, so {untried} got no rows.")
+    if len(scored) < len(hard.trial):
+        findings.notes.append(
+            f"The rule set is large, so labels and reasons were checked on {len(scored):,} of the "
+            "hard rows."
+        )
+    return Trials(*(reduce(Trial.followed_by, own, rows) for rows in (hard.trial, scored)))
 
 
 def _row_limits(rules: RuleSet, effort: float) -> tuple[int, int]:

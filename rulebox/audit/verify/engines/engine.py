@@ -32,7 +32,7 @@ class Engine(ABC):
     is_server: ClassVar[bool] = False
 
     title: str
-    failure: type[Exception]
+    failure: type[Exception] | tuple[type[Exception], ...]
 
     @abstractmethod
     def holding(self, trial: Trial, names: Mapping[str, str]) -> AbstractContextManager[str]:
@@ -85,7 +85,12 @@ class EngineError(InputError):
 
 def first_line(error: Exception) -> str:
     """An engine goes on to quote the statement, which can be megabytes long."""
-    return str(error.args[-1] if error.args else error).strip().split("\n")[0][:_LONGEST_MESSAGE]
+    match error.args:
+        case int(), str(text):  # PyMySQL puts a code first.
+            pass
+        case _:
+            text = str(error)
+    return text.strip().split("\n")[0][:_LONGEST_MESSAGE]
 
 
 def numbered(trial: Trial) -> Iterator[tuple[Any, ...]]:

@@ -34,7 +34,8 @@ class MySQL(Engine):
 
     def __init__(self, url: str) -> None:
         pymysql = driver("pymysql", "mysql")
-        self.failure = pymysql.Error
+        # A way of logging in that needs another package is a RuntimeError.
+        self.failure = (pymysql.Error, RuntimeError)
         with self.reporting():
             self._connection = pymysql.connect(
                 **_settings(url), charset="utf8mb4", cursorclass=pymysql.cursors.SSCursor

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
-from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, driver, numbered
+from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Engine, driver, numbered
 from rulebox.audit.verify.trial import Trial
 from rulebox.export.sql_literals import postgres_text
+from rulebox.rules.errors import InputError
 
 
 class Postgres(Engine):
@@ -24,8 +25,14 @@ class Postgres(Engine):
     def __init__(self, url: str) -> None:
         psycopg = driver("psycopg", "postgres")
         self.failure = psycopg.Error
-        with self.reporting():
+        try:
             settings = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(url)
+        except psycopg.Error:
+            # The driver's own message would quote the URL.
+            raise InputError(
+                "the URL is not one that PostgreSQL reads; check what follows its ?"
+            ) from None
+        with self.reporting():
             self._connection = psycopg.connect(**settings | {"client_encoding": "utf8"})
             self._connection.read_only = True
             self._connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
@@ -39,7 +46,7 @@ class Postgres(Engine):
     def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
         rows = postgres_text(json.dumps([[*map(_cell, row)] for row in numbered(trial)]))
         features = trial.rules.used_features
-        values = ["(cells ->> 0)::bigint AS rulebox_row"] + [
+        values = [f"(cells ->> 0)::bigint AS {ROW_COLUMN}"] + [
             f"(cells ->> {at})::{self.type_of(feature)} AS {self.column(names[feature.name])}"
             for at, feature in enumerate(features, start=1)
         ]

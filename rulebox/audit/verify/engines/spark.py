@@ -28,7 +28,10 @@ class Spark(Engine):
 
     def __init__(self) -> None:
         sessions = driver("pyspark.sql", "spark").SparkSession
-        self.failure = driver("pyspark.errors", "spark").PySparkException
+        self.failure = (
+            driver("pyspark.errors", "spark").PySparkException,
+            driver("py4j.protocol", "spark").Py4JError,
+        )
         self._borrowed = sessions.getActiveSession()
         try:
             self._session = self._borrowed or sessions.builder.config(map=_LOCAL).getOrCreate()

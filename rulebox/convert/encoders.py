@@ -1,7 +1,7 @@
 """scikit-learn's OneHotEncoder and OrdinalEncoder, as stages."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,7 +87,7 @@ def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Colum
         yield column, _Grouping(categories, padded, max(groups, default=None))
 
 
-def _encode(encoder: Part, codes: dict[Value | None, float], unseen: float) -> Encode:
+def _encode(encoder: Part, codes: Mapping[Value | None, float], unseen: float) -> Encode:
     return Encode(codes, unseen, narrow=_output_type(encoder) in (np.float32, np.float16))
 
 

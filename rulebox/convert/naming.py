@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -53,7 +54,7 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
     )
 
 
-def revised(original: RuleSet, **changes: object) -> RuleSet:
+def revised(original: RuleSet, **changes: Any) -> RuleSet:
     """A changed copy, checked like any new rule set."""
     fields = {name: getattr(original, name) for name in original.__struct_fields__}
     return RuleSet(**(fields | changes))

@@ -136,10 +136,13 @@ def _passes_through(thing: object) -> bool:
 
 
 def _pipeline_steps(pipeline: Part) -> Iterator[object]:
-    match pipeline.attributes.get("steps"):
-        case [*pairs] if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            return (step for _, step in pairs)
-    raise pipeline.damaged("steps")
+    pairs = pipeline.attributes.get("steps")
+    for pair in pairs if isinstance(pairs, list | tuple) else [None]:
+        match pair:
+            case (_, step):
+                yield step
+            case _:
+                raise pipeline.damaged("steps")
 
 
 def _named_transformers(step: Part) -> Iterator[tuple[str, object]]:

@@ -50,7 +50,8 @@ def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
         support = _support(classes, nodes.values[leaf], nodes.rows[leaf])
         for at, box in enumerate(boxes):
             rules.append(Rule(len(rules) + 1, label, box, () if at else support))
-    notes = (*_agreement_notes(inputs, axes), *_leaf_notes(nodes, len(leaves), rules))
+    tested = [axes[at] for at in sorted({source for source, _ in splits.values()})]
+    notes = (*_agreement_notes(inputs, tested), *_leaf_notes(nodes, len(leaves), rules))
     return RuleSet(
         provenance=Provenance(
             model.name, "closed-set", _parameters(model), nodes.rows[0], notes=notes
@@ -85,7 +86,7 @@ def _raw_splits(nodes: Nodes, inputs: Inputs) -> tuple[list[Axis], dict[int, tup
         if position in by_column:
             tested[column.source].append(column)
     axes = [axis_for(name, given[at], tested[at]) for at, name in enumerate(inputs.names)]
-    splits = {}
+    splits: dict[int, tuple[int, Sides]] = {}
     for position, group in by_column.items():
         column = inputs.columns[position]
         missing_left = None if nodes.missing_left is None else nodes.missing_left[group]
@@ -176,7 +177,10 @@ def _agreement_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
         "float32, so each bound is the exact value at which a row changes side."
     )
     if any(isinstance(stage, Scale) for column in inputs.columns for stage in column.stages):
-        yield "The pipeline's scaling is folded in as it runs on float64 input, not on float32."
+        yield (
+            "The bounds are in raw units, for float64 input. scikit-learn scales float32 input "
+            "less precisely, which can move a row that lies on a bound."
+        )
     encoded = [axis for axis in axes if isinstance(axis, CategoryAxis)]
     if strict := [axis.feature.name for axis in encoded if axis.refuses_unseen]:
         yield (
@@ -185,7 +189,7 @@ def _agreement_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
         )
     spelt: dict[str, list[str]] = defaultdict(list)
     for axis in encoded:
-        spelt[listed(axis.spellings)].append(axis.feature.name)
+        spelt[listed(axis.spellings).replace("nan", "NaN")].append(axis.feature.name)
     for spelling, names in spelt.items():
         yield (
             "scikit-learn tells NaN, None and the empty string apart. In "

@@ -90,10 +90,11 @@ class _Scaling:
                 yield Missing(interval.feature) if interval.or_missing else None
                 continue
             slope = self._slopes[interval.feature]
+            # Adding zero turns -0.0 into 0.0.
             yield replace(
                 interval,
-                low=None if math.isinf(below) else math.nextafter(below, math.inf),
-                high=None if math.isinf(high) else high,
+                low=None if math.isinf(below) else math.nextafter(below, math.inf) + 0.0,
+                high=None if math.isinf(high) else high + 0.0,
                 low_scale=interval.low_scale / slope,
                 high_scale=interval.high_scale / slope,
             )

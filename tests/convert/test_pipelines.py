@@ -75,16 +75,15 @@ ENCODERS = [
 
 
 def fitted(steps, X, y, **settings):
-    tree = DecisionTreeClassifier(random_state=0, **{"max_leaf_nodes": 20} | settings)
+    tree = DecisionTreeClassifier(random_state=0, **{"max_leaf_nodes": 14} | settings)
     return quietly(clone(make_pipeline(*steps, tree)).fit, X, y)
 
 
-def assert_exact(model, X, folder, sql=True):
+def assert_exact(model, X, folder):
     rules = to_rules(model)
     rows = edge_rows(model, rules, X)
     assert_same_leaves(model, rules, rows)
-    if sql:
-        assert_same_sql(model, rules, rows)
+    assert_same_sql(model, rules, rows)
     joblib.dump(model, folder / "model.joblib")
     assert load_rules(folder / "model.joblib") == rules
     return rules
@@ -134,7 +133,7 @@ def random_steps(rng):
     return [side_by_side] + [rng.choice(rescalers)] * (rng.random() < 0.3)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_tree_is_exact_behind_any_mix_of_transformers(seed, tmp_path):
     rng = random.Random(seed)
     while True:

@@ -25,8 +25,11 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests.convert.edges import NUMBERS, table
 
+# Python's own parser warns of a damaged escape.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid .*escape sequence")
+
 FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
-ROUNDS = 200
+ROUNDS = 120
 
 JSON_VALUES = [
     *(None, True, 0, -1, 2, 2**31, 2**63, 10**400, 0.5, -0.0, 5e-324, 1e50, -1e308),

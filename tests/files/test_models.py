@@ -27,7 +27,7 @@ from tests.convert.edges import CATEGORIES, table
 def model():
     X, y = table(missing=0.1)
     tree = DecisionTreeClassifier(max_depth=3, random_state=np.random.RandomState(0))
-    pipeline = make_pipeline(OneHotEncoder(), tree).fit(X[CATEGORIES], y)
+    pipeline = make_pipeline(OneHotEncoder(dtype=int), tree).fit(X[CATEGORIES], y)
     pipeline.attached = [
         X.assign(when=datetime(2020, 1, 1), kind=pd.Categorical(y)),
         OrderedDict({(1, 2): {3}, None: frozenset("a"), 2**70: bytearray(b"x"), b"": 1j}),

@@ -25,9 +25,6 @@ from rulebox.rules.rulefile import rules_hash
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wording import counted
 
-# A large rule set is tried on this share of the rows that `rulebox verify` would use.
-_EFFORT = 0.15
-
 
 @dataclass(frozen=True)
 class SourceFile:
@@ -122,7 +119,7 @@ def assemble(
     exports = make_exports(rules, request.sql)
     tally = Tally(Truth(rules, request.target), request.seed)
     data = () if batches is None else _counted(batches, tally)
-    verification = verify(rules, request.sql.targets(), data, source, effort=_EFFORT)
+    verification = verify(rules, request.sql.targets(), data, source)
     return Dossier(rules, request, exports, verification, None if batches is None else tally)
 
 

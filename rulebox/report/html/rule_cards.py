@@ -13,7 +13,7 @@ from rulebox.rules.wording import counted, number_text, requirement_text
 
 # A sphere with more features than this shows its table on request.
 _OPEN_SPHERE_LINES = 12
-_NARROW_LINE = 60
+_NARROW_LINE = 48
 
 
 def introduction(rules: RuleSet) -> str:

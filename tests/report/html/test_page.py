@@ -55,7 +55,7 @@ def test_the_tables_hold_the_counts(page):
     assert ["width", "0 to 10"] in page.rows["the-rules"]
     assert ["normal", "27", "3"] in page.rows["performance"]
     assert ["outlier", "2", "8"] in page.rows["performance"]
-    assert ["1 (normal)", "200", "29", "6.9% 1.9% to 22.0%"] in page.rows["acceptance"]
+    assert ["1 normal", "200", "29", "6.9% 1.9% to 22.0%"] in page.rows["acceptance"]
     assert ["width", "90.9%"] in page.rows["importance"]
     head, _, north, *_ = page.rows["subgroups"]
     assert head[:3] == ["site", "Rows", "Accepted"]

@@ -95,7 +95,7 @@ def _rules(tally: Tally) -> Iterator[Block]:
     ordered = sorted(rules.rules, key=lambda rule: -decided[rule.id])
     overlap = any(tally.inside[rule.id] != decided[rule.id] for rule in ordered)
     columns: dict[str | Cell, list[str | Cell]] = {
-        "Rule": [f"{rule.id} ({class_name(rule.label)})" for rule in ordered],
+        "Rule": [Cell(str(rule.id), class_name(rule.label)) for rule in ordered],
         "Training rows": [count_text(rule.rows) if rule.support else "–" for rule in ordered],
     }
     if overlap:

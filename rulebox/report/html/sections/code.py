@@ -38,7 +38,7 @@ def _verification(dossier: Dossier) -> Iterator[Block]:
         )
     yield Text(
         f"The code was run as this report was made, on {counted(result.hard_rows, 'row')} built to "
-        "be hard: on each boundary and just either side of it, or with missing and extreme values."
+        "be hard: on boundaries and just either side of them, or with missing and extreme values."
         + " It also ran on rows of this data."
         * (dossier.tally is not None)
     )

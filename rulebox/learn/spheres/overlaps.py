@@ -76,7 +76,8 @@ def prepare_overlaps(
         raise InputError(
             f"Galaxy keeps a plane for each pair of classes, for up to {MOST_CLASSES} classes and "
             f"{MOST_COEFFICIENTS:,} coefficients; {len(classes):,} classes on "
-            f"{counted(rows.shape[1], 'feature')} are too many, so use SphereClassifier (--method sphere)"
+            f"{counted(rows.shape[1], 'feature')} are too many, so use "
+            "SphereClassifier (--method sphere)"
         )
     pairs = list(combinations(range(len(classes)), 2))
     if not pairs:

@@ -68,12 +68,18 @@ def side_scores(interval, value):
     return [gap if abs(gap) < 1e-100 else gap / scale for gap, scale in gaps]
 
 
+def is_point(interval):
+    closed = None not in (interval.low, interval.high)
+    scales = (interval.low_scale, interval.high_scale)
+    return closed and all(interval.high - interval.low <= 1e-9 * scale for scale in scales)
+
+
 def box_margin(rules, box, row):
     scores = []
     for condition in box.conditions:
         value = row[condition.feature]
         if isinstance(condition, Interval) and not missing(value):
-            if not condition.low == value == condition.high:
+            if not (is_point(condition) and holds(condition, value)):
                 scores += side_scores(condition, value) if ordinary(value) else [-1e250]
         elif not holds(condition, value):
             scores.append(-rules.penalty)

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from rulebox.convert.parts import Part
 from rulebox.convert.unscaling import in_raw_units
 from rulebox.rules.errors import InputError
-from rulebox.rules.rulefile import decode_rules
+from rulebox.rules.rulefile import MODEL_FORMAT, MODEL_VERSION, decode_rules, refuse_newer
 from rulebox.rules.ruleset import RuleSet
-
-_FORMAT = "rulebox-model"
-_VERSION = 1
 
 
 def own_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
@@ -32,13 +29,9 @@ def _held_rules(model: Part) -> RuleSet:
 
 
 def _check_header(model: Part) -> None:
-    if model.get("format", str) != _FORMAT:
+    if model.get("format", str) != MODEL_FORMAT:
         raise model.damaged("format")
     version = model.get("version", int)
     if not 1 <= version < 2**31:
         raise model.damaged("version")
-    if version > _VERSION:
-        raise InputError(
-            f"the model has format version {version}, and this rulebox reads up to "
-            f"version {_VERSION}; upgrade rulebox"
-        )
+    refuse_newer("model", version, MODEL_VERSION)

@@ -20,11 +20,14 @@ from rulebox.rules.frames import infer_columns
 from rulebox.rules.limits import MAX_FEATURES
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Value
-from rulebox.rules.rulefile import decode_rules, encode_rules
+from rulebox.rules.rulefile import (
+    MODEL_FORMAT,
+    MODEL_VERSION,
+    decode_rules,
+    encode_rules,
+    refuse_newer,
+)
 from rulebox.rules.ruleset import RuleSet
-
-_FORMAT = "rulebox-model"
-_VERSION = 1
 
 
 class RuleEstimator(BaseEstimator):
@@ -47,19 +50,15 @@ class RuleEstimator(BaseEstimator):
         parameters = self.get_params(deep=False)
         rules = vars(self).get("rules_")
         return {
-            "format": _FORMAT,
-            "version": _VERSION,
+            "format": MODEL_FORMAT,
+            "version": MODEL_VERSION,
             "parameters": parameters,
             "rules": None if rules is None else encode_rules(rules),
             "fitted": {k: v for k, v in vars(self).items() if k not in {*parameters, "rules_"}},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _VERSION:
-            raise InputError(
-                f"the model has format version {state['version']}, and this rulebox reads up to "
-                f"version {_VERSION}; upgrade rulebox"
-            )
+        refuse_newer("model", state["version"], MODEL_VERSION)
         # Through __init__, so that a parameter added since the model was saved gets its default.
         type(self).__init__(self, **state["parameters"])
         self.__dict__.update(state["fitted"])

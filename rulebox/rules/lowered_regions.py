@@ -129,7 +129,10 @@ def condition_test(condition: Condition, feature: Feature) -> ex.Expression:
 
 
 def _is_point(interval: Interval) -> bool:
-    return interval.low is not None and interval.low == interval.high
+    if interval.low is None or interval.high is None:
+        return False
+    # Not only zero width: behind a scaler, several neighbouring floats map to one point.
+    return interval.high - interval.low <= 1e-9 * min(interval.low_scale, interval.high_scale)
 
 
 def _slacks(interval: Interval) -> list[ex.Slack]:

@@ -7,9 +7,11 @@ import msgspec
 
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.validation import TOO_DEEP
 
-FORMAT = "rulebox-rules"
-VERSION = 1
+FORMAT, VERSION = "rulebox-rules", 1
+# An estimator's pickled state, which holds a rule file.
+MODEL_FORMAT, MODEL_VERSION = "rulebox-model", 1
 
 # Indenting millions of coefficients would double a file that nobody reads line by line.
 _INDENT_UP_TO_BYTES = 8 * 2**20
@@ -24,11 +26,14 @@ def encode_rules(rules: RuleSet) -> str:
 
 
 def decode_rules(text: str | bytes) -> RuleSet:
+    """A pickled RuleSet names this function, so its path must not change."""
     try:
         document = msgspec.json.decode(text, type=dict[str, Any])
         _check_header(document.pop("format", None), document.pop("version", None))
         return msgspec.convert(document, RuleSet)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except (msgspec.MsgspecError, UnicodeError) as error:
         raise InputError(f"not a valid rule file: {error}") from None
 
 
@@ -37,10 +42,14 @@ def _check_header(name: object, version: object) -> None:
         raise InputError(f'not a rule file: its "format" is not "{FORMAT}"')
     if type(version) is not int or version < 1:
         raise InputError('not a valid rule file: it has no "version" number')
-    if version > VERSION:
+    refuse_newer("rule file", version, VERSION)
+
+
+def refuse_newer(what: str, version: int, newest: int) -> None:
+    if version > newest:
         raise InputError(
-            f"the rule file has format version {version}, and this rulebox reads up to "
-            f"version {VERSION}; upgrade rulebox"
+            f"the {what} has format version {version}, and this rulebox reads up to "
+            f"version {newest}; upgrade rulebox"
         )
 
 

@@ -14,6 +14,8 @@ from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature
 from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere, Value
 from rulebox.rules.ruleset import RuleSet, Vote
 
+TOO_DEEP = f"a rule file may nest its parameters {limits.MAX_NESTING} deep, and no deeper"
+
 
 def check_rule_set(rules: RuleSet) -> None:
     for what, count, most in (
@@ -24,10 +26,12 @@ def check_rule_set(rules: RuleSet) -> None:
     _distinct("feature names", (feature.name for feature in rules.features))
     _distinct("rule ids", (rule.id for rule in rules.rules))
     _require(_within(rules.penalty, limits.SCALE_RANGE), "the penalty must be positive and finite")
+    _check_nesting(rules.provenance.parameters)
     _check_labels(rules)
     for feature in rules.features:
         _check_feature(feature)
     features = {feature.name: feature for feature in rules.features}
+    categories = [at for at, feature in enumerate(rules.features) if feature.kind == "category"]
     checked: set[Interval] = set()
     for rule in rules.rules:
         try:
@@ -37,7 +41,7 @@ def check_rule_set(rules: RuleSet) -> None:
             if isinstance(rule.region, Box):
                 _check_box(rule.region, features, checked)
             else:
-                _check_sphere(rule.region, rules.features)
+                _check_sphere(rule.region, len(features), categories)
         except InputError as error:
             raise InputError(f"rule {rule.id}: {error}") from None
     _check_overlap(rules)
@@ -56,6 +60,13 @@ def _distinct(what: str, values: Iterable[Value]) -> None:
     repeated = [value for value, count in Counter(values).items() if count > 1]
     if repeated:
         raise InputError(f"{what} must be distinct, but these repeat: {listed(repeated)}")
+
+
+def _check_nesting(value: object, depth: int = 1) -> None:
+    if isinstance(value, dict | list):
+        _require(depth <= limits.MAX_NESTING, TOO_DEEP)
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_nesting(inner, depth + 1)
 
 
 def _check_labels(rules: RuleSet) -> None:
@@ -141,14 +152,16 @@ def _check_categories(condition: Categories, feature: Feature) -> None:
             _require(abs(value) <= most, f"{where} include {value}, too large to compare exactly")
 
 
-def _check_sphere(sphere: Sphere, features: Sequence[Feature]) -> None:
-    _check_vector("the centre", sphere.centre, len(features), limits.MAX_VALUE)
-    _check_vector("the weights", sphere.weights, len(features), math.inf)
-    used = [(f, weight) for f, weight in zip(features, sphere.weights, strict=True) if weight]
+def _check_sphere(sphere: Sphere, width: int, categories: Sequence[int]) -> None:
+    _check_vector("the centre", sphere.centre, width, limits.MAX_VALUE)
+    _check_vector("the weights", sphere.weights, width, math.inf)
+    used = list(filter(None, sphere.weights))
     _require(used, "a sphere must use at least one feature")
-    _require(all(f.kind == "number" for f, _ in used), "a sphere cannot use a category feature")
     _require(
-        all(_within(weight, limits.WEIGHT_RANGE) for _, weight in used),
+        not any(sphere.weights[at] for at in categories), "a sphere cannot use a category feature"
+    )
+    _require(
+        _within(min(used), limits.WEIGHT_RANGE) and _within(max(used), limits.WEIGHT_RANGE),
         "a weight must be zero or from 1e-75 to 1e75",
     )
     threshold = sphere.threshold

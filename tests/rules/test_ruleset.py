@@ -97,3 +97,14 @@ def test_to_pandas_has_a_row_for_each_condition():
     assert frame.feature.tolist() == ["a", "c"]
     assert frame.high[0] == 1.5
     assert frame["values"][1] == ("x",)
+
+
+@pytest.mark.parametrize("depth", [33, 5_000])
+def test_deeply_nested_parameters_are_refused_by_the_limit(depth):
+    text = """{"format": "rulebox-rules", "version": 1, "rejected_label": 0,
+        "provenance": {"method": "m", "task": "one-class", "parameters": {"p": NESTED}},
+        "features": [{"name": "x", "kind": "number"}],
+        "rules": [{"id": 1, "label": 1, "region": {"type": "box", "conditions": []}}]}"""
+    assert len(decode_rules(text.replace("NESTED", "[[]]"))) == 1
+    with pytest.raises(ValueError, match="32 deep"):
+        decode_rules(text.replace("NESTED", "[" * depth + "]" * depth))

@@ -76,6 +76,13 @@ def test_boxes_behind_scalers_are_exact_in_raw_units(estimator, scalers, tmp_pat
     assert rules.margin(X) == pytest.approx(scaled_margins, abs=1e-9)
 
 
+def test_a_two_valued_column_leaves_overlaps_to_the_same_class():
+    y = np.repeat([0, 1, 2], 100)
+    rows = np.c_[np.random.default_rng(0).normal(y, 1, (2, 300)).T, (y > 1) * 5.0]
+    model = make_pipeline(MinMaxScaler(), rulebox.BoxClassifier()).fit(rows, y)
+    assert to_rules(model).predict(rows).tolist() == model.predict(rows).tolist()
+
+
 def test_a_clipping_scaler_opens_the_sides_that_lie_past_its_range():
     model = behind([MinMaxScaler(clip=True)], rulebox.BoxDetector(coverage=0.99))
     rules = to_rules(model)

@@ -109,9 +109,10 @@ def pipelines():
         (make_pipeline(SimpleImputer(strategy="constant"), OrdinalEncoder()), ["shop"]),
         remainder="passthrough",
     ).set_params(transformer_weights={"onehotencoder": 2.0})
+    small = DecisionTreeClassifier(max_leaf_nodes=10, random_state=0)
     complete = table(rows=60)[0][NUMBERS]
     return {
-        "tree": make_pipeline(prepared, DecisionTreeClassifier(random_state=0)).fit(X, y),
+        "tree": make_pipeline(prepared, small).fit(X, y),
         "boxes": make_pipeline(RobustScaler(), BoxClassifier()).fit(complete, y),
         "spheres": make_pipeline(MinMaxScaler(), GalaxyClassifier()).fit(complete, y),
     }

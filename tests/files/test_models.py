@@ -105,6 +105,7 @@ FAULTS = {
     "text": (lambda m: b"version https://git-lfs.github.com/spec/v1\n", "not a pickle"),
     "utf-16": (lambda m: encode_rules(to_rules(m)).encode("utf-16"), "UTF-8"),
     "other json": (lambda m: b'{"cells": []}', "not a rule file"),
+    "endless nesting": (lambda m: b'{"format": ' + b"[" * 100_000, "32 deep"),
     "a list": (lambda m: pickle.dumps([1, 2]), "list is not a supported model"),
     "a frame": (lambda m: pickle.dumps(table()[0]), "DataFrame (from pandas"),
     "a bundle": (

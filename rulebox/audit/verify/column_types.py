@@ -17,7 +17,7 @@ def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:
     if dialect not in _STRICT or feature.category_type == "text":
         return None
     if feature.category_type == "boolean":
-        wanted, wrong = "booleans", dialect == "postgres" and _NUMBER.match(declared)
+        wanted, wrong = "booleans", dialect == "postgres" and bool(_NUMBER.match(declared))
     else:
         wanted, wrong = "numbers", declared == "boolean"
     if wrong or _TEXT.search(declared) or re.match("date|time|interval|uuid|json", declared):

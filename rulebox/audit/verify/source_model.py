@@ -79,7 +79,7 @@ def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[in
             odd = is_missing(column) | np.array([v in space.unseen[name] for v in column], bool)
         else:
             odd = ~(np.abs(column) <= HUGE)
-        for at in np.flatnonzero(odd):
+        for at in np.flatnonzero(odd).tolist():
             oddities[at].append((name, str(column[at])))
     groups = defaultdict(list)
     for at, found in enumerate(oddities):

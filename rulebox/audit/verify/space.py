@@ -56,7 +56,7 @@ class Space:
         return np.flatnonzero(np.array(region.weights)[self._used]).tolist()
 
     def centre(self, sphere: Sphere) -> Points:
-        return np.array(sphere.centre)[self._used]
+        return np.compress(self._used, sphere.centre)
 
     def reach(self, sphere: Sphere) -> Points:
         """How far the sphere extends along each axis, or would at a radius of 1 if it has none."""
@@ -104,7 +104,7 @@ class Space:
         values, pool = set(condition.values), self.pools[condition.feature]
         places = [at for at, value in enumerate(pool) if (value in values) != condition.excluded]
         seen = [at for at in places if at < len(pool) - len(self.unseen[condition.feature])]
-        return [*(seen or places[:1] or [math.nan])]
+        return [*map(float, seen or places[:1])] or [math.nan]
 
     def _span(self) -> tuple[Points, Points]:
         """For each number feature, a range somewhat wider than all that the rules say of it."""

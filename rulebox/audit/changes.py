@@ -57,7 +57,7 @@ def measure_text(rules: RuleSet) -> str:
         unit += " (in its own units if it never varied)"
     return (
         f"The size of a change adds up each number's move {unit}, "
-        "and 1 for each category changed or missing value filled in."
+        "and 1 for any other edit, such as changing a category or filling in a missing value."
     )
 
 

@@ -20,12 +20,12 @@ def summary_table(comparison: LimeComparison) -> Table:
     """The last row holds the timings, which differ from run to run."""
     top = comparison.top
     measures: list[tuple[str, str, Callable[[LimeSummary], str]]] = [
-        ("Top feature is a true reason", "always", lambda s: percent(s.top_is_true)),
-        (f"True reasons among the top {top}", "all", lambda s: percent(s.overlap)),
+        ("Top feature is a true reason", "by definition", lambda s: percent(s.top_is_true)),
+        (f"True reasons among the top {top}", "by definition", lambda s: percent(s.overlap)),
         ("Weight that two seeds agree on", "no seed", lambda s: _or_dash(s.stability, percent)),
         ("Local fit (R²)", "no fit", lambda s: f"{s.local_fit:.2f}"),
         ("Distinct conditions", str(comparison.conditions), lambda s: _or_dash(s.conditions, str)),
-        ("Used both for and against", "0", lambda s: _or_dash(s.conflicting, str)),
+        ("Used both for and against", "–", lambda s: _or_dash(s.conflicting, str)),
         ("Time per row", _time(comparison.seconds_per_row), lambda s: _time(s.seconds_per_row)),
     ]
     rows = [

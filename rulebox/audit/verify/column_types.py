@@ -6,6 +6,7 @@ from rulebox.rules.features import Feature
 
 _TEXT = re.compile(r"char|text|clob|string|enum")
 _NUMBER = re.compile(r"u?(tiny|small|medium|big|huge)?int(?!erval)|real|float|double|dec|numeric")
+_WIDE_INTEGER = re.compile(r"u?(big|huge)int|integer")
 _DECIMAL = re.compile(r"(?:decimal|numeric)(?:\((\d+))?")
 _FLOAT32 = {"duckdb": "float", "postgres": "real", "mysql": "float"}
 _EXACT_DIGITS = 15
@@ -25,7 +26,9 @@ def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:
     return None
 
 
-def type_warning(dialect: str, feature: Feature, declared: str) -> str | None:
+def type_warning(
+    dialect: str, feature: Feature, declared: str, reaches_huge_integers: bool
+) -> str | None:
     declared = declared.lower()
     if feature.category_type == "text":
         if _NUMBER.match(declared):
@@ -43,6 +46,8 @@ def type_warning(dialect: str, feature: Feature, declared: str) -> str | None:
             "A 32-bit float holds 5.1 as 5.0999999, which is below a bound of 5.1, so a row on a "
             "bound can get another answer than it does in a file. Store doubles."
         )
+    if _WIDE_INTEGER.match(declared) and reaches_huge_integers:
+        return "An integer beyond 2^53 is not a double, and can fall either side of a bound."
     decimal = _DECIMAL.match(declared)
     if decimal and dialect != "sqlite" and int(decimal[1] or 99) > _EXACT_DIGITS:
         return (

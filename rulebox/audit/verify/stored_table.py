@@ -6,12 +6,14 @@ from typing import Any
 
 from rulebox.audit.verify.column_types import type_problem, type_warning
 from rulebox.audit.verify.engines.engine import Batch, Engine
+from rulebox.audit.verify.space import HUGE, intervals
 from rulebox.audit.verify.trial import Trial
 from rulebox.export.sql_names import table_parts
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import Feature
 from rulebox.rules.frames import columns_for
+from rulebox.rules.limits import MAX_WHOLE_CATEGORY
 from rulebox.rules.ruleset import RuleSet
 
 
@@ -61,18 +63,31 @@ def _checked_columns(
             f"the table {table} has no column {listed(absent)}; it has {listed(declared)}. "
             "Map a feature to its column with --column FEATURE=COLUMN (columns= in Python)"
         )
+    huge = _with_huge_bounds(rules)
     warned: dict[tuple[str, str], list[str]] = {}
     for feature in rules.used_features:
         name = names[feature.name]
         kind = types[fold(name)]
         if problem := type_problem(engine.dialect, feature, kind):
             raise InputError(f"the column {name!r} of {table} is {kind}, but {problem}")
-        if warning := type_warning(engine.dialect, feature, kind):
+        if warning := type_warning(engine.dialect, feature, kind, feature.name in huge):
             warned.setdefault((kind, warning), []).append(name)
     return [
         f"{listed(columns)} {'is' if len(columns) == 1 else 'are'} {kind}. {warning}"
         for (kind, warning), columns in warned.items()
     ]
+
+
+def _with_huge_bounds(rules: RuleSet) -> set[str]:
+    """Only beside such a bound does it matter that an engine compares integers unrounded."""
+    return {
+        interval.feature
+        for rule in rules.rules
+        for interval in intervals(rule.region)
+        if any(
+            MAX_WHOLE_CATEGORY <= abs(bound or 0) < HUGE for bound in (interval.low, interval.high)
+        )
+    }
 
 
 def _widened(engine: Engine, feature: Feature, name: str) -> str:

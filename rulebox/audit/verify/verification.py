@@ -27,7 +27,7 @@ from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.statistics import term_count
 from rulebox.rules.wording import counted
 
-# Rows times the work on each. These keep the largest rule sets to a minute or so.
+# Rows times the work on each. These keep a large rule set to a minute or two.
 _FILTER_WORK = 40_000_000
 _SCORING_WORK = 2_000_000
 _MOST_CELLS = 20_000_000
@@ -129,7 +129,7 @@ def verify(
 ) -> Verification:
     """``effort`` scales how many rows a large rule set is tried on."""
     findings, space = Findings(advance), Space(rules)
-    most_filtered, most_scored = _row_limits(rules, effort)
+    most_filtered, most_scored = _row_limits(rules, effort, alone=targets.deployed is not None)
     with targets.opened() as engines:
         # Whatever can be refused is refused before the long work.
         plans = [statements_for(engine, rules, targets, findings) for engine in engines]
@@ -173,13 +173,15 @@ def _trials(
     return Trials(*(reduce(Trial.followed_by, own, rows) for rows in (hard.trial, scored)))
 
 
-def _row_limits(rules: RuleSet, effort: float) -> tuple[int, int]:
-    """How many rows to filter, and to score. A filter leaves a box at its first failed test."""
+def _row_limits(rules: RuleSet, effort: float, alone: bool) -> tuple[int, int]:
+    """How many rows to filter, and to score. A filter leaves most boxes after a few tests."""
     width, terms = len(rules.used_features) + 1, term_count(rules)
     boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-    filtering = terms - sum(len(box.conditions) - 1 for box in boxes)
+    filtering = terms - sum(max(0, len(box.conditions) - 3) for box in boxes)
     scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
-    filtered = effort * min(_FILTER_WORK / max(filtering, 1), _MOST_CELLS / width)
+    # One deployed statement can have the time that Python and all four forms would share.
+    work = _FILTER_WORK * (5 if alone else 1)
+    filtered = effort * min(work / max(filtering, 1), _MOST_CELLS / width)
     scored = effort * _SCORING_WORK / scoring
     return max(_FEWEST_ROWS, int(filtered)), max(_FEWEST_ROWS, int(scored))
 

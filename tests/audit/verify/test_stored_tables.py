@@ -98,6 +98,14 @@ def test_column_types_that_change_categories_are_warned_of(db, kind, warning):
 
 
 @on("postgres")
+def test_integers_beyond_doubles_are_warned_of_where_a_bound_lies_among_them(db):
+    table = db.table({"width": "BIGINT"}, [[2**53 + 1]])
+    assert not verify_exports(RULES, table=table, **db.target).warnings
+    result = verify_exports(box(("width", 0.0, 2.0**53)), table=table, **db.target)
+    assert not result.passed and "beyond 2^53" in result.warnings[0]
+
+
+@on("postgres")
 @pytest.mark.parametrize("kind", ["text", "boolean"])
 def test_a_column_that_the_sql_cannot_run_on_is_named(db, kind):
     with pytest.raises(InputError, match=f"'width' of t.* is {kind}, but the rules need numbers"):

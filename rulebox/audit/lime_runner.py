@@ -95,7 +95,9 @@ class LimeRunner:
         """``row`` is one of the background's rows, and ``label`` the rules' answer for it."""
         self._random.seed(seed)
         point = self._encoded(row)[0]
-        arguments = point, lambda matrix: self._score(self._decoded(matrix), label)
+        # LIME moves a column that never varies by whole units, which can drown out all the rest.
+        free = self._varies | (set_up == "default")
+        arguments = point, lambda m: self._score(self._decoded(np.where(free, m, point)), label)
         if set_up == "default":
             found = self._default.explain_instance(*arguments, num_samples=self._samples)
             steps = np.ones(len(point))

@@ -83,6 +83,14 @@ def test_rows_with_a_missing_number_are_counted_but_a_missing_category_is_compar
     assert {row.row: row.tuned.terms[0].condition for row in found.rows}[20] == "line=missing"
 
 
+def test_a_constant_column_does_not_drown_out_the_tuned_set_up(parts):
+    box = Box((Interval("a", -2.0, 2.0), Interval("volts", 4.99, 5.01, 0.01, 0.01)))
+    found = compare_lime(
+        rule_set([("ok", box)], ["a", "volts"]), parts.assign(volts=5.0), max_rows=1
+    )
+    assert (found.tuned.top_is_true, round(found.tuned.local_fit, 2)) == (1, 1)
+
+
 def test_a_tree_is_explained_by_the_class_shares_of_its_leaves(parts):
     tree = DecisionTreeClassifier(max_depth=2, random_state=0)
     tree.fit(parts[NUMBERS], (parts["b"] > 0) & (parts["c"] > 0))

@@ -22,7 +22,7 @@ from rulebox.rules.wording import counted, number_text, requirement_text, value_
 
 _MOST_NAMED = 6
 _OVERLAPS = {
-    "margin": "the one that it lies deepest inside wins",
+    "margin": "the one with the most room to spare wins",
     "nearest": "the nearest centre wins",
     "vote": "linear classifiers vote between them",
 }

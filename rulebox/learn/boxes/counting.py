@@ -21,7 +21,7 @@ _COVERAGES = (0.5, 0.75, 0.9)
 _PROBES = 48
 
 
-def count_boxes(rows: Rows, encoding: Encoding, most: int, seed: int) -> int:
+def count_boxes(rows: Rows, encoding: Encoding, most: int, seed: int, *, priced: bool) -> int:
     """Choose by cross-validation among one class's rows, which come in random order."""
     counts = _candidates(min(most, len(rows) // _ROWS_PER_BOX))
     if len(counts) == 1:
@@ -35,7 +35,7 @@ def count_boxes(rows: Rows, encoding: Encoding, most: int, seed: int) -> int:
         entries = np.concatenate([b.first_entry(r) for b, r in zip(boxes, held_out, strict=True)])
         growths = np.quantile(np.clip(entries, -10, 10), _COVERAGES)
         volumes.append(np.mean([_log_volume(b, g, encoding, seed) for b in boxes for g in growths]))
-    price = _PRICE + _DOUBT / np.sqrt(len(rows))
+    price = _PRICE + _DOUBT / np.sqrt(len(rows)) if priced else 0.0
     costs = np.array(volumes) / np.sqrt(len(encoding.names)) + price * np.log2(counts)
     return counts[int(costs.argmin())]
 

@@ -46,8 +46,10 @@ class Plan:
 
 
 def make_plan(rows: Rows, outliers: Rows, encoding: Encoding, most_boxes: int, seed: int) -> Plan:
+    # Pruning puts its own price on a box, in outliers rejected, which is the better measure.
+    priced = len(outliers) < pruning.FEWEST_OUTLIERS
     counts = {
-        code: counting.count_boxes(members, class_encoding, most_boxes, seed)
+        code: counting.count_boxes(members, class_encoding, most_boxes, seed, priced=priced)
         for code, members, class_encoding in _by_class(rows, encoding)
     }
     return Plan(counts, outliers, encoding, seed)

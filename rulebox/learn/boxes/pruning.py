@@ -11,8 +11,7 @@ from rulebox.learn.boxes.rivals import FAR, Batch, Contest, confusion
 # Fewer known outliers say too little about which conditions matter.
 FEWEST_OUTLIERS = 10
 # A condition must add about this much to the area under the ROC curve.
-_PRICE = 0.0002
-_SW = 0.0
+_PRICE = 0.0001
 _BATCH_ROWS = 400
 _GRID = np.linspace(-4, 10, 57)
 
@@ -36,7 +35,7 @@ def pruned(boxes: GrowingBoxes, contest: Contest, random: np.random.Generator) -
         without = np.delete(entries, box, axis=0).min(axis=0)
         if (loss(without) - loss(entries.min(axis=0))).sum() < _PRICE * kept[box].sum():
             kept[box], entries[box] = False, FAR
-    return _opened(boxes, kept, encoding)[kept.any(axis=1)]
+    return _opened(boxes, kept, encoding)[np.flatnonzero(kept.any(axis=1))]
 
 
 class _Loss:
@@ -44,7 +43,7 @@ class _Loss:
 
     def __init__(self, batch: Batch, entries: Floats) -> None:
         self._owned = batch.owned
-        self._weights = (batch.weights * np.where(batch.rows.classes < 0, _SW, 1))[batch.owned :]
+        self._weights = batch.weights[batch.owned :]
         own, rivals = np.split(entries, [batch.owned])
         self._of_own = confusion(_GRID[:, None], rivals)[0] @ self._weights / len(own)
         self._of_rival = confusion(own, _GRID[:, None])[0].mean(axis=1)
@@ -62,7 +61,7 @@ def _column_entries(box: GrowingBoxes, rows: Rows, encoding: Encoding) -> Floats
     entries[:, np.isin(encoding.names, encoding.numbers)] = np.maximum(*np.hsplit(excess, 2))
     levelled = np.isin(encoding.names, list(encoding.levels))
     entries[:, levelled] = np.maximum(entries[:, levelled], box.level_entry[0, rows.levels])
-    return np.clip(entries, -FAR, FAR)
+    return np.asarray(np.clip(entries, -FAR, FAR))
 
 
 def _working_columns(by_column: Floats, others: Floats, loss: _Loss, is_number: Mask) -> Mask:

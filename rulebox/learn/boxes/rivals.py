@@ -8,14 +8,14 @@ from scipy.special import expit
 from rulebox.learn.boxes.encoding import Encoding, Floats, Positions, Rows, as_sides
 
 # The class of made-up rows, which no box owns.
-STRAY = -1
+_STRAY = -1
 # Entries beyond this are as far out, or as far in, as matters.
 FAR = 30.0
 # A rival that enters this long after an own row is mostly told apart from it.
 _WIDTH = 0.5
 # Twenty outliers are blurred by this share of each column's spread, and more of them by less.
 _BLUR = 0.3
-_STRAY_WEIGHT = 0.1
+_STRAY_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,20 @@ class Contest:
     encoding: Encoding
 
     def draw(self, size: int, random: np.random.Generator) -> Batch:
-        """Real rivals would be learnt by heart, so they are blurred, and joined by strays.
+        """Known outliers are blurred, or a few would be learnt by heart.
 
-        Strays are own rows with noise added. They stand for whatever no rival resembles.
+        Without them, each row is a rival of the other classes. Strays, which are own rows with
+        noise added, then stand for the unknown classes that none of these resembles.
         """
         own = self.own[_positions(len(self.own), size, random)]
-        strays = self._blurred(own[_positions(len(own), size // 2, random)], 1.0, random)
-        strays = replace(strays, classes=np.full(len(strays), STRAY))
-        stray_weights = np.full(len(strays), _STRAY_WEIGHT / len(strays))
-        real_weights = np.full(size, (1 - _STRAY_WEIGHT) / size)
-        if not len(self.outliers):
-            return Batch(own + strays, size, np.concatenate([real_weights, stray_weights]))
-        outliers = self.outliers[_positions(len(self.outliers), size, random)]
-        outliers = self._blurred(outliers, _BLUR * (20 / len(self.outliers)) ** 0.25, random)
-        weights = np.concatenate([np.zeros(size), real_weights, stray_weights])
-        return Batch(own + outliers + strays, size, weights)
+        if len(self.outliers):
+            outliers = self.outliers[_positions(len(self.outliers), size, random)]
+            outliers = self._blurred(outliers, _BLUR * (20 / len(self.outliers)) ** 0.25, random)
+            return Batch(own + outliers, size, np.repeat([0, 1 / size], size))
+        count = size // 2
+        strays = replace(self._blurred(own[:count], 1.0, random), classes=np.full(count, _STRAY))
+        weights = np.repeat([(1 - _STRAY_WEIGHT) / size, _STRAY_WEIGHT / count], [size, count])
+        return Batch(own + strays, size, weights)
 
     def _blurred(self, rows: Rows, share: float, random: np.random.Generator) -> Rows:
         noise = share * self.encoding.spread * random.standard_normal(rows.numbers.shape)

@@ -46,7 +46,7 @@ def _tail_lines(numbers: Floats, class_mean: Floats) -> Floats:
     for count in np.unique(present[present > 0]):
         values = ordered[:count, present == count]
         scores = ndtri((np.arange(count) + 0.5) / count)
-        scores = scores[-max(2, np.count_nonzero(scores > _TAIL_START)) :]
+        scores = scores[-max(2, int(np.sum(scores > _TAIL_START))) :]
         tails = np.array([-values[: len(scores)][::-1], values[-len(scores) :]])
         centred = scores - scores.mean()
         # From the first row of the tail, so that equal values give exactly no slope.

@@ -14,20 +14,21 @@ _BATCH_ROWS = 128
 # A step compares at most this many sides with rows. Boxes too large for that stay as fitted.
 _MOST_WORK = 2**22
 _LEAST_BATCH_ROWS = 16
-# The pull toward the fitted boxes, with twenty rivals. It weakens as the root of their number.
-_PULL = 0.006
-_SHARED_PULL = 0.006
+# The pull of each kind of move toward the fitted boxes, with twenty rivals. It weakens as the root
+# of their number. Known outliers are like those to come; other classes are less like the unknown.
+_OUTLIER_PULLS = np.array([0.006, 0.006, 0.006, 0.006])
+_CLASS_PULLS = np.array([0.06, 0.2, 0.06, 0.2])
 # A side stretches about its bound at this growth, so that stretching and shifting differ.
 _PIVOT = 1.5
 _STRETCH = 0.5
 # Sides that a row enters this close to its last one share the gradient.
 _SOFTNESS = 0.15
-_OWN_CLASS_FIRST = 1.0
 _OWN_CLASS_WIDTH = 0.25
-_EPS = 2.5e-4
+# Gradients well below this move nothing, so bounds that already do their job stay put.
+_LEAST_GRADIENT = 2.5e-4
 
-# For each box: the shift and the stretch of its sides, the shift of its levels, and of all at once.
-# The second entry holds a shift and a stretch for each side that all the boxes share.
+# Four kinds of move: a shift and a stretch of each side of each box; the same, shared by all the
+# boxes; a shift of each level of each box; and a shift of each whole box.
 Moves = list[Floats]
 
 
@@ -40,7 +41,7 @@ def tuned(boxes: GrowingBoxes, contest: Contest, random: np.random.Generator) ->
     shapes = [(2, count, sides), (2, 1, sides), boxes.level_entry.shape, (count, 1)]
     moves, means, squares = ([np.zeros(shape) for shape in shapes] for _ in range(3))
     evidence = np.sqrt((len(contest.outliers) or len(contest.own)) / 20)
-    pulls = np.array([_PULL, _SHARED_PULL, _PULL, _SHARED_PULL]) / evidence
+    pulls = (_OUTLIER_PULLS if len(contest.outliers) else _CLASS_PULLS) / evidence
     for step in range(1, _STEPS + 1):
         gradients = _gradients(boxes, _moved(boxes, moves), contest.draw(size, random))
         rate = _RATE * min(1.0, 2 - 2 * step / (_STEPS + 1))
@@ -50,7 +51,8 @@ def tuned(boxes: GrowingBoxes, contest: Contest, random: np.random.Generator) ->
             pulled = gradient + pull * move
             mean += 0.2 * (pulled - mean)
             square += 0.05 * (pulled**2 - square)
-            move -= rate * mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + _EPS)
+            usual = np.sqrt(square / (1 - 0.95**step)) + _LEAST_GRADIENT
+            move -= rate * mean / (1 - 0.8**step) / usual
     return _moved(boxes, moves)
 
 
@@ -101,5 +103,5 @@ def _forces(own: Floats, rivals: Floats, weights: Floats, own_are_rivals: bool) 
     forces = np.concatenate([slopes.sum(axis=1), -slopes.sum(axis=0)])
     if own_are_rivals:
         slope = confusion(own, rivals[: len(own)], _OWN_CLASS_WIDTH)[1]
-        forces[: 2 * len(own)] += _OWN_CLASS_FIRST * np.concatenate([slope, -slope]) / len(own)
+        forces[: 2 * len(own)] += np.concatenate([slope, -slope]) / len(own)
     return forces

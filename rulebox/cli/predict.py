@@ -44,8 +44,7 @@ def predict(
             raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
     rules = open_model(model, features)
     with open_data(data, reading) as table:
-        with progress("Deciding") as advance:
-            predictions = Predictions(table, rules, advance)
+        predictions = Predictions(table, rules)
         if output is None:
             _print(predictions)
         else:
@@ -63,14 +62,14 @@ def _print(predictions: "Predictions") -> None:
     if sys.stdout.isatty():
         predictions.write_csv(sys.stdout.buffer, ",", lambda done, total: None)
         return
-    with progress("Writing") as advance:
+    with progress("Predicting") as advance:
         predictions.write_csv(sys.stdout.buffer, ",", advance)
 
 
 def _write(predictions: "Predictions", path: Path, name: str) -> None:
-    with progress("Writing") as advance:
+    with progress("Predicting") as advance:
         if name.endswith(_PARQUET):
-            predictions.write_parquet(path)
+            predictions.write_parquet(path, advance)
             return
         delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
         with path.open("wb") as file:

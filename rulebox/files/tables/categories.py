@@ -38,18 +38,20 @@ def read_categories(
 ) -> NDArray[np.object_]:
     """Text categories. A cell that is a ``known`` one but for spaces round it is that one."""
     missing = {text.strip() for text in table.reading.missing or ()}
-    spelt = {text.strip(): text for text in known or ()}
+    spelt = {_composed(text): text for text in known or ()}
     alike = {_likeness(text): text for text in known or ()}
 
     def category(cell: str) -> str | None:
         text = cell.strip()
-        value = cell if cell in (known or ()) else spelt.get(text, text) or None
+        value = cell if cell in (known or ()) else spelt.setdefault(_composed(text), text) or None
         value = None if text in missing else value
         if value != (cell or None):
+            # Two encodings of one accent look the same unless they are spelt out.
+            show = repr if (value or text).strip() == text else ascii
             table.note(
                 ("spelling", value is None),
-                f"cells such as {cell!r} in column {column.name!r} were read as "
-                f"{'missing' if value is None else repr(value)}. Exported SQL compares text "
+                f"cells such as {show(cell)} in column {column.name!r} were read as "
+                f"{'missing' if value is None else show(value)}. Exported SQL compares text "
                 "exactly, so tidy them in the database too.",
             )
         if value is not None and value not in (known or ()):
@@ -60,6 +62,10 @@ def read_categories(
         return value
 
     return converted(table.texts(part, [column])[0], category)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _note_doubts(table: Table, column: Column, value: str, twin: str) -> None:
@@ -80,7 +86,7 @@ def _note_doubts(table: Table, column: Column, value: str, twin: str) -> None:
 def _likeness(text: str) -> object:
     """Equal for two spellings that a spreadsheet or a typist turns into one another."""
     number = Notation().number(text)
-    plain = unicodedata.normalize("NFKC", text).casefold()
+    plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
     return "".join(plain.split()) if number is None or number != number else number
 
 

@@ -17,22 +17,28 @@ from rulebox.rules.wording import counted
 _HEAD_ROWS = 100
 _LONGEST_LINE = 2_000_000
 _SEPARATORS = re.compile("[,;\t|]")
+_QUOTED = re.compile('"[^"]*"')
+# DuckDB drops everything after a quote that is never closed. A last row of our own shows that.
+_END = "\N{END OF TEXT}\N{END OF TRANSMISSION}"
 # Left to guess, DuckDB drops rows that start with '#' and takes apostrophes for quotes.
 _DIALECT = """header = false, quote = '"', escape = '"', comment = '', compression = 'none'"""
 _QUOTES = 'close the quote, and write a quote inside a cell as two ("")'
 
 
 def load_delimited(store: Store, path: Path, reading: Reading) -> Loaded:
-    """Load UTF-8 text whose lines end in LF."""
+    """Load a scratch copy of the text, in UTF-8 and with lines that end in LF."""
     with path.open(encoding="utf-8") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), 10 * _HEAD_ROWS))
     if any("\0" in line for line in lines):
         raise InputError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le")
     if not any(line.strip() for line in lines):
         raise InputError("it is empty")
+    lines = [_QUOTED.sub("_", line) for line in lines]
     try:
         delimiter = _given_delimiter(reading) or _sniff(store, path, lines)
         width = max(line.count(delimiter) for line in lines) + 1
+        with path.open("a", encoding="utf-8", newline="") as file:
+            file.write(f"\n{_END}\n")
         return _load(store, path, delimiter, width, reading)
     except duckdb.InvalidInputException as error:
         raise InputError(_fault(error)) from None
@@ -51,6 +57,7 @@ def _sniff(store: Store, path: Path, lines: list[str]) -> str:
     counts = [len(_SEPARATORS.findall(line)) for line in lines]
     usual = statistics.median_high(n for n, line in zip(counts, lines, strict=True) if line.strip())
     title = next(at for at, count in enumerate(counts) if 3 * count >= usual)
+    store.make_room(usual + 1)
     options = f"{_DIALECT}, all_varchar = true, ignore_errors = true, skip = {title}"
     return str(
         store.rows(f"SELECT Delimiter FROM sniff_csv({file_literal(path)}, {options})")[0][0]
@@ -61,6 +68,10 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
     store.make_room(width)
     wanted = _HEAD_ROWS + (reading.header or 0)
     head = store.rows(f"{_filled_rows(path, delimiter, width)} LIMIT {wanted}")
+    if head and head[-1][1] == _END:
+        head.pop()
+    elif len(head) < wanted:
+        raise _open_quote(len(head))
     if len(head) < (reading.header or 1):
         raise InputError(f"it has {counted(len(head), 'row')} with anything in, so no header")
     width = max(sum(cell is not None for cell in row[1:]) for row in head)
@@ -69,6 +80,9 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
         _check_split(rows, delimiter)
     skipped = find_header(rows) + 1 if reading.header is None else reading.header
     store.rows(f"CREATE TABLE cells AS {_filled_rows(path, delimiter, width)} OFFSET {skipped}")
+    last = store.rows("SELECT count(*) FROM cells")[0][0] - 1
+    if store.rows(f"DELETE FROM cells WHERE rowid = {last} AND c0 = {literal(_END)}") != [(1,)]:
+        raise _open_quote(last + 1 + skipped)
     header = rows[skipped - 1] if skipped else default_names(width)
     notes = []
     if skipped > 1 and reading.header is None:
@@ -81,6 +95,10 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
     if empty := store.rows(f"SELECT max(line) - count(*) - {above} FROM cells")[0][0]:
         notes.append(f"{counted(empty, 'empty row')} skipped.")
     return Loaded(_checked_headers(store, header), "text", delimiter, tuple(notes))
+
+
+def _open_quote(rows: int) -> InputError:
+    return InputError(f"a quote near line {rows + 1:,} is never closed; {_QUOTES}")
 
 
 def _filled_rows(path: Path, delimiter: str, width: int) -> str:
@@ -106,7 +124,7 @@ def _check_split(rows: list[Row], delimiter: str) -> None:
         if other != delimiter and in_names and holding > 0.8 * len(rows):
             option = "tab" if other == "\t" else repr(other)
             raise InputError(
-                f"its rows do not split evenly, or split in two ways; if {other!r} separates its "
+                f"its rows split in two ways, or a quote is left open; if {other!r} separates its "
                 f"cells, pass --delimiter {option}"
             )
 

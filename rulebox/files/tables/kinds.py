@@ -16,7 +16,7 @@ from rulebox.rules.limits import MAX_WHOLE_CATEGORY
 
 MAX_CATEGORIES = 100
 # Fewer distinct values than this say little about what a column is for.
-_FEW = 20
+FEW = 20
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|key|serial|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
@@ -42,13 +42,20 @@ Asked = Literal["number", "category", "feature"]
 class Kinds:
     """Turns the columns of some training rows into features."""
 
-    def __init__(self, table: Table, part: Part, reader: NumberReader) -> None:
-        self._table, self._part, self._reader = table, part, reader
+    def __init__(self, table: Table, part: Part, columns: dict[Column, Asked | None]) -> None:
+        self._table, self._part, self._asked = table, part, columns
+        self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
+        self._numbers = dict(zip(columns, self._reader.read(part, list(columns)), strict=True))
+        whole = [c for c in columns if c.holds == "text" and _are_whole(self._numbers[c].values)]
+        padded = r"coalesce(min(CASE WHEN regexp_full_match({0}, ' *0\d+ *') THEN {0} END), '')"
+        found = table.select(part, [padded.format(f"{c.sql}::VARCHAR") for c in whole])
+        self._zero_padded = {c: cell for c, (cell,) in zip(whole, found, strict=True) if cell}
 
-    def feature(
-        self, column: Column, numbers: Numbers, asked: Asked | None
-    ) -> NDArray[Any] | LeftOut:
-        """The column's values. One that was ``asked`` for is left out only if it is empty."""
+    def feature(self, column: Column) -> NDArray[Any] | LeftOut:
+        """The column's values. One that an option asked for is left out only if it is empty."""
+        asked, numbers = self._asked[column], self._numbers[column]
+        if asked == "category" and column.holds == "text":
+            return read_categories(self._table, self._part, column)
         if asked is None and (reason := _unfit_by_header(column)):
             return LeftOut(reason)
         present = numbers.values[~np.isnan(numbers.values)]
@@ -92,33 +99,34 @@ class Kinds:
         counts = Counter(odd)
         miswritten = {text: n for text, n in counts.items() if looks_like_number(text)}
         words = {text: n for text, n in counts.items() if text not in miswritten}
-        whole = not miswritten and bool((present == np.floor(present)).all())
-        if whole and len(present) and (self._is_zero_padded(column) or _are_codes(words)):
+        whole = not miswritten and _are_whole(present)
+        if whole and (self._is_zero_padded(column) or _are_codes(words)):
             return False
         most_cells = len(present) + sum(miswritten.values()) >= sum(words.values())
         distinct = len(np.unique(present)) + len(miswritten)
         return most_cells or distinct > 2 * len(words) or _are_quantities(words)
 
     def _is_zero_padded(self, column: Column) -> bool:
-        padded = rf"regexp_full_match({column.sql}::VARCHAR, '\s*0\d+\s*')"
-        found = self._table.store.rows(
-            f"SELECT {column.sql} FROM {self._part.sql} WHERE {padded} LIMIT 1"
-        )
-        for (cell,) in found:
+        if cell := self._zero_padded.get(column):
             self._table.note(
                 ("zeros", column),
                 f"column {column.name!r} was not read as numbers, because {quoted(cell)} starts "
                 f"with a zero as a code does; --number {column.name!r} reads it as numbers.",
             )
-        return bool(found)
+        return bool(cell)
 
 
 def _unfit_by_header(column: Column) -> str | None:
     if not column.name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", column.name):
         return "no name"
-    if column.name.startswith("rulebox_"):
+    if column.added_by_predict:
         return "written by rulebox"
     return {"dates": "dates or times", "other": "neither numbers nor text"}.get(column.holds)
+
+
+def _are_whole(values: NDArray[np.float64]) -> bool:
+    """Whether there are numbers, and none has a fraction."""
+    return bool((values == np.floor(values)).any() and not (values > np.floor(values)).any())
 
 
 def _are_booleans(texts: list[str]) -> bool:
@@ -128,7 +136,7 @@ def _are_booleans(texts: list[str]) -> bool:
 def _are_codes(words: dict[str, int]) -> bool:
     """Whether cells among whole numbers are like 'PC 17599', and too varied to be slips."""
     lettered = [text for text in words if re.match(r"\s*[^\W\d].*\d", text)]
-    return len(lettered) > _FEW
+    return len(lettered) > FEW
 
 
 def _are_quantities(words: dict[str, int]) -> bool:
@@ -138,25 +146,24 @@ def _are_quantities(words: dict[str, int]) -> bool:
     units = {match[1] + match[3] for match in matches}
     is_amount = any(re.search("[$€£¥%]", unit) for unit in units)
     has_fraction = any(re.search("[.,]", match[2]) for match in matches)
-    varied = len(matches) > (_FEW // 2 if not (is_amount or has_fraction) else 3)
+    varied = len(matches) > (FEW // 2 if not (is_amount or has_fraction) else 3)
     return varied and len(units) <= 3 and len(matches) >= 0.8 * len(words)
 
 
 def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
-    present = values[~np.isnan(values)]
-    whole = ((present == np.floor(present)) & (np.abs(present) < MAX_WHOLE_CATEGORY)).all()
+    whole = _are_whole(values) and np.nanmax(np.abs(values)) < MAX_WHOLE_CATEGORY
     return converted(np.where(np.isnan(values), np.array(None), values), int if whole else float)
 
 
 def _counts_up(values: NDArray[np.float64], positions: NDArray[np.int64]) -> bool:
-    return len(values) >= _FEW and bool((values - positions == values[0] - positions[0]).all())
+    return len(values) >= FEW and bool((values - positions == values[0] - positions[0]).all())
 
 
 def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
-    if not _ID_NAME.fullmatch(column.name) or (present != np.floor(present)).any():
+    if not _ID_NAME.fullmatch(column.name) or not _are_whole(present):
         return False
     distinct = len(np.unique(present))
-    return distinct > _FEW or distinct == len(present)
+    return distinct > FEW or distinct == len(present)
 
 
 def _unfit_text(column: Column, counts: Counter[str]) -> str | None:
@@ -164,8 +171,8 @@ def _unfit_text(column: Column, counts: Counter[str]) -> str | None:
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in values[:1000]) > len(values[:1000]):
         return "dates or times"
     cells = counts.total()
-    never_repeats = len(counts) == cells and (cells >= _FEW // 2 or _ID_NAME.fullmatch(column.name))
-    if never_repeats or (len(counts) > _FEW and 2 * len(counts) > cells):
+    never_repeats = len(counts) == cells and (cells >= FEW // 2 or _ID_NAME.fullmatch(column.name))
+    if never_repeats or (len(counts) > FEW and 2 * len(counts) > cells):
         words = sum(len(text.split()) for text in counts) / len(counts)
         return "free text" if words > 2 else "identifier"
     if len(counts) > MAX_CATEGORIES:

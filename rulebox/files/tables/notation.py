@@ -29,9 +29,10 @@ _TO_PYTHON = {
 
 @dataclass(frozen=True)
 class Notation:
-    """``mark`` is the decimal mark. If ``grouped``, the other mark may separate thousands.
+    """``mark`` is the decimal mark.
 
-    If not ``sure``, a cell such as 1.234 is too doubtful to read.
+    In a cell that reads both ways, such as 1.234 or 1,234, ``mark`` is believed only if ``sure``,
+    and the other mark is believed to separate thousands only if ``grouped``.
     """
 
     mark: str = "."
@@ -43,10 +44,10 @@ class Notation:
         text = text.strip()
         if not text or text.lower() in MISSING_MARKS:
             return math.nan
-        readable = _PATTERNS[self.mark].fullmatch(text)
-        if not readable or (_OTHER[self.mark] in text and not self.grouped):
+        if not _PATTERNS[self.mark].fullmatch(text):
             return None
-        return value_under(self.mark, text) if self.sure or not is_ambiguous(text) else None
+        trusted = self.grouped if _OTHER[self.mark] in text else self.sure
+        return value_under(self.mark, text) if trusted or not is_ambiguous(text) else None
 
     def sql(self, cell: str) -> str:
         """SQL that gives what `number` gives for a plainly written cell, and else NULL."""
@@ -79,7 +80,7 @@ def is_ambiguous(text: str) -> bool:
     return ("." in text or "," in text) and len(possible_marks(text)) == 2
 
 
-def shown_notation(columns: Iterable[Iterable[str]], *, sure_of_points: bool) -> Notation:
+def shown_notation(columns: Iterable[Iterable[str]]) -> Notation | None:
     """The notation that cells such as 1,5 or 1,234.5 prove, in columns that hold numbers."""
     proofs: dict[str, list[str]] = {".": [], ",": []}
     for cells in columns:
@@ -90,4 +91,4 @@ def shown_notation(columns: Iterable[Iterable[str]], *, sure_of_points: bool) ->
                     proofs[possible[0]].append(cell)
     mark = max(proofs, key=lambda mark: len(proofs[mark]))
     grouped = any(_OTHER[mark] in cell for cell in proofs[mark])
-    return Notation(mark, grouped, sure=sure_of_points or bool(proofs[mark]))
+    return Notation(mark, grouped) if proofs[mark] else None

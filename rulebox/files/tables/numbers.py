@@ -28,7 +28,7 @@ class Numbers:
     """A column's values, with NaN where a cell is missing or ``unread``.
 
     ``unread`` holds the indices of the cells that are not numbers and ``texts`` what they say.
-    ``tidied`` is a cell that a database would not take as it stands, if there was one.
+    ``tidied`` gives examples of cells that a database would not take, by how they were read.
     """
 
     values: NDArray[np.float64]
@@ -43,7 +43,7 @@ class NumberReader:
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self._table = table
         self._missing = {text.strip() for text in table.reading.missing or ()}
-        self.notation = _notation(table, [column for column in columns if column.holds == "text"])
+        self.notation = _notation(table, columns)
 
     def read(self, part: Part, columns: Sequence[Column]) -> list[Numbers]:
         arrays = self._table.select(part, [self._sql(column) for column in columns])
@@ -91,16 +91,34 @@ class NumberReader:
         """The values of a column that must hold numbers. True and false alone count as 1 and 0."""
         values = numbers.values
         truths = [BOOLEANS.get(text.strip().lower()) for text in numbers.texts]
-        if None in truths or (truths and not np.isin(values[~np.isnan(values)], (0, 1)).all()):
-            first = truths.index(None) if None in truths else 0
+        if truths and not np.isin(values[~np.isnan(values)], (0, 1)).all():
+            truths[0] = None
+        if None in truths:
+            first = truths.index(None)
             row = int(part.positions[numbers.unread[first]]) + 1
             raise InputError(
                 f"{self._table.name}, row {row:,}, column {column.name!r}: "
-                + _fault(numbers.texts[first], self.notation, remedy)
+                + self._fault(numbers.texts[first])
+                + remedy
             )
         values[numbers.unread] = truths
         self._note_tidying(column, numbers)
         return values
+
+    def _fault(self, text: str) -> str:
+        cell, marks = quoted(text), possible_marks(text)
+        if not marks:
+            return (
+                f"{cell} is not a number; mend the cell, or pass --missing {cell} if it means none"
+            )
+        unsettled = self._table.reading.decimal is None
+        if unsettled and is_ambiguous(text):
+            point, comma = (number_text(value_under(mark, text)) for mark in ".,")
+            return f"{cell} is ambiguous; pass --decimal . for {point}, or --decimal , for {comma}"
+        return (
+            f"{cell} does not fit the decimal mark {self.notation.mark!r}; write every number one "
+            "way" + (f", or pass --decimal {marks[0]} if that is the mark" if unsettled else "")
+        )
 
     def _note_tidying(self, column: Column, numbers: Numbers) -> None:
         table = self._table
@@ -122,10 +140,10 @@ class NumberReader:
 
 def _notation(table: Table, columns: Sequence[Column]) -> Notation:
     if table.reading.decimal is None:
-        head = table.between(0, max(20, _SURVEYED_CELLS // max(len(columns), 1)))
-        cells = (column.tolist() for column in table.texts(head, columns))
+        own = [column for column in table.columns if not column.added_by_predict]
         # Those who separate cells by semicolons often write 1234 as 1.234.
-        notation = shown_notation(cells, sure_of_points=table.delimiter != ";")
+        usual = Notation(sure=table.delimiter != ";")
+        notation = _shown(table, columns) or _shown(table, own) or usual
     else:
         notation = Notation(table.reading.decimal, grouped=True)
     # Outside a text file, 1.234 may be a true number that stands among text cells.
@@ -133,21 +151,10 @@ def _notation(table: Table, columns: Sequence[Column]) -> Notation:
     return replace(notation, grouped=False) if points_are_decimal else notation
 
 
-def _fault(text: str, notation: Notation, remedy: str) -> str:
-    cell, marks = quoted(text), possible_marks(text)
-    if is_ambiguous(text):
-        point, comma = (number_text(value_under(mark, text)) for mark in ".,")
-        return (
-            f"{cell} is ambiguous; pass --decimal . if it means {point}, or --decimal , if {comma}"
-        )
-    if marks:
-        return (
-            f"{cell} is not written like the table's other numbers, whose decimal mark is taken to "
-            f"be {notation.mark!r}; write them all one way, or pass --decimal {marks[0]}{remedy}"
-        )
-    return (
-        f"{cell} is not a number; mend the cell, or pass --missing {cell} if it means none{remedy}"
-    )
+def _shown(table: Table, columns: Sequence[Column]) -> Notation | None:
+    texts = [column for column in columns if column.holds == "text"]
+    head = table.between(0, max(20, _SURVEYED_CELLS // max(len(texts), 1)))
+    return shown_notation(cells.tolist() for cells in table.texts(head, texts))
 
 
 def quoted(text: str) -> str:

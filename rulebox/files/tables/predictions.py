@@ -4,102 +4,90 @@ import csv
 import io
 import shutil
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import converted
 from rulebox.files.tables.reader import RowReader
 from rulebox.files.tables.spreadsheets import defused
 from rulebox.files.tables.store import identifier, literal
-from rulebox.files.tables.table import Part, Table
+from rulebox.files.tables.table import ADDED_COLUMNS, Part, Table
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wording import value_text
 
-_ADDED = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_margin")
 _LABEL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE"}
 _CELLS_PER_ROW_GROUP = 1_000_000
 
+Binary = BinaryIO | io.BufferedIOBase
 Progress = Callable[[int, int], None]
 
 
 class Predictions:
-    """Every row is decided before any is written, so a bad cell never leaves half an answer."""
+    """Decides a batch of rows at a time, as they are written. ``accepted`` counts them so far."""
 
-    def __init__(self, table: Table, rules: RuleSet, progress: Progress) -> None:
-        if taken := [name for name in table.names if name.lower() in _ADDED]:
+    def __init__(self, table: Table, rules: RuleSet) -> None:
+        if taken := [column.name for column in table.columns if column.added_by_predict]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
                 "rename or remove those columns"
             )
-        self._table = table
-        self.accepted = 0
-        types = set(map(type, (*rules.labels, rules.rejected_label)))
-        self._label_type = (
-            _LABEL_TYPES.get(types.pop(), "VARCHAR") if len(types) == 1 else "VARCHAR"
-        )
-        table.store.rows(
-            "CREATE OR REPLACE TABLE answers "
-            "(accepted INTEGER, label INTEGER, rule BIGINT, reason INTEGER, margin DOUBLE)"
-        )
-        # Labels and reasons repeat, so each row holds only their positions in this list.
+        self._table, self._rules = table, rules
+        self._reader = RowReader(table, rules)
+        # Labels and reasons repeat, so each row holds only their positions among these.
         self._texts: dict[str, int] = {}
-        reader = RowReader(table, rules)
-        for part in table.batches():
-            self._decide(rules, reader, part)
-            progress(int(part.positions[-1]) + 1, table.rows)
+        self.accepted = 0
 
-    def _decide(self, rules: RuleSet, reader: RowReader, part: Part) -> None:
+    def _decided_batches(self, progress: Progress) -> Iterator[Part]:
+        """Each batch, with its answers in the relation ``decided``. An empty table has one."""
+
         def position(value: Value) -> int:
             return self._texts.setdefault(value_text(value), len(self._texts) + 1)
 
-        decisions = evaluator(rules).decide(reader.read(part).columns)
-        self.accepted += int(decisions.accepted.sum())
-        self._table.store.register(
-            "decided",
-            {
+        table, done = self._table, 0
+        for part in table.batches() if table.rows else [table.between(0, 0)]:
+            decisions = evaluator(self._rules).decide(self._reader.read(part).columns)
+            self.accepted += int(decisions.accepted.sum())
+            answers: dict[str, NDArray[Any]] = {
                 "accepted": decisions.accepted.astype(np.int32),
                 "label": converted(decisions.label, position).astype(np.int32),
                 "rule": decisions.rule,
                 "reason": converted(decisions.reason, position).astype(np.int32),
                 "margin": np.ascontiguousarray(decisions.margin),
-            },
-        )
-        self._table.store.rows("INSERT INTO answers FROM decided")
+            }
+            table.store.register("decided", answers)
+            yield part
+            progress(done := done + len(part.positions), table.rows)
 
     def _added(self, spell: Callable[[str], str]) -> list[str]:
         texts = f"[{', '.join(literal(spell(text)) for text in self._texts)}]::VARCHAR[]"
         return ["accepted", f"({texts})[label]", "rule", f"({texts})[reason]", "margin"]
 
-    def write_csv(
-        self, target: BinaryIO | io.BufferedIOBase, delimiter: str, progress: Progress
-    ) -> None:
+    def write_csv(self, target: Binary, delimiter: str, progress: Progress) -> None:
         table = self._table
-        header = io.StringIO()
-        names = [*(column.header for column in table.columns), *_ADDED]
-        csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(names)
-        target.write(header.getvalue().encode())
-        accepted, label, rule, reason, margin = self._added(defused)
+        # The header waits for the first batch, so that a refused table leaves no output.
+        header = _csv_line([*(c.header for c in table.columns), *ADDED_COLUMNS], delimiter)
         own = [f"nullif({c.sql}, '')" if c.type == "VARCHAR" else c.sql for c in table.columns]
-        selected = ", ".join([*own, accepted, label, rule, f"nullif({reason}, '')", margin])
         piece = table.store.folder / "piece.csv"
-        for part in table.batches():
-            first, last = part.positions[[0, -1]]
-            answers = f"(FROM answers WHERE rowid BETWEEN {first} AND {last})"
+        for part in self._decided_batches(progress):
+            accepted, label, rule, reason, margin = self._added(defused)
+            selected = ", ".join([*own, accepted, label, rule, f"nullif({reason}, '')", margin])
             table.store.rows(
-                f"COPY (SELECT {selected} FROM {part.sql} POSITIONAL JOIN {answers}) "
+                f"COPY (SELECT {selected} FROM {part.sql} POSITIONAL JOIN decided) "
                 f"TO {literal(str(piece))} (HEADER false, DELIMITER {literal(delimiter)})"
             )
+            target.write(header)
+            header = b""
             with piece.open("rb") as file:
                 shutil.copyfileobj(file, target)
-            progress(int(last) + 1, table.rows)
 
-    def write_parquet(self, target: Path) -> None:
+    def write_parquet(self, target: Path, progress: Progress) -> None:
         table = self._table
         names = [c.header or f"column {at}" for at, c in enumerate(table.columns, 1)]
         if repeated := [name for name, n in Counter(map(str.lower, names)).items() if n > 1]:
@@ -107,15 +95,33 @@ class Predictions:
                 f"{table.name} has several columns named {listed(repeated)}, in some letter case, "
                 "and Parquet cannot keep them apart; write CSV, or rename them"
             )
+        # Parquet cannot be appended to, so the answers are gathered first.
+        table.store.rows(
+            "CREATE OR REPLACE TABLE answers "
+            "(accepted INTEGER, label INTEGER, rule BIGINT, reason INTEGER, margin DOUBLE)"
+        )
+        for _ in self._decided_batches(progress):
+            table.store.rows("INSERT INTO answers FROM decided")
         own = [c.sql if table.form == "typed" else f"nullif({c.sql}, '')" for c in table.columns]
         accepted, label, *others = self._added(str)
-        values = [*own, accepted, f"{label}::{self._label_type}", *others]
+        values = [*own, accepted, f"{label}::{_label_type(self._rules)}", *others]
         selected = ", ".join(
             f"{value} AS {identifier(name)}"
-            for value, name in zip(values, [*names, *_ADDED], strict=True)
+            for value, name in zip(values, [*names, *ADDED_COLUMNS], strict=True)
         )
         table.store.rows(
             f"COPY (SELECT {selected} FROM cells POSITIONAL JOIN answers) "
             f"TO {literal(str(target.absolute()))} (FORMAT parquet, USE_TMP_FILE false, "
             f"ROW_GROUP_SIZE {max(2048, _CELLS_PER_ROW_GROUP // len(values))})"
         )
+
+
+def _csv_line(cells: list[str], delimiter: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(cells)
+    return line.getvalue().encode()
+
+
+def _label_type(rules: RuleSet) -> str:
+    first, *others = set(map(type, (*rules.labels, rules.rejected_label)))
+    return "VARCHAR" if others else _LABEL_TYPES.get(first, "VARCHAR")

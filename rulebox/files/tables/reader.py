@@ -118,8 +118,7 @@ class RowReader:
             for option, name in options.items()
         ]
         self._numeric = {f.name: c for f, c in self._features.items() if f.name not in self._known}
-        texts = {self._features[f] for f in self._features if f.name in self._known}
-        self._numbers = NumberReader(table, [c for c in table.columns if c not in texts])
+        self._numbers = NumberReader(table, list(self._numeric.values()))
 
     def read(self, part: Part) -> Rows:
         table, rules = self._table, self._rules

@@ -43,7 +43,11 @@ def load(store: Store, path: Path, reading: Reading) -> Loaded:
             return load_delimited(store, text, reading)
         finally:
             text.unlink(missing_ok=True)
-    except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.IOException) as error:
+    except duckdb.OutOfMemoryException:
+        raise InputError("its rows are too large to load; save fewer columns") from None
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
         cause = first_line(error).replace(str(store.folder / "text"), path.name)
         raise InputError(f"{cause}; mend the file or export it again") from None
 

@@ -1,4 +1,4 @@
-"""The DuckDB database that holds a table's cells, in memory while they fit and then on disk."""
+"""The DuckDB database that holds a table's cells, in a scratch folder and in bounded memory."""
 
 import glob
 import tempfile
@@ -70,12 +70,21 @@ def open_store() -> Iterator[Store]:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "checkpoint_threshold": "1TB",
+            "force_compression": "uncompressed",
+            "fsync_mode": "none",
             "memory_limit": f"{_MEMORY_MB}MB",
             "temp_directory": str(Path(folder, "spill")),
             "threads": _THREADS,
         }
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            connection.execute("PRAGMA disable_checkpoint_on_shutdown")
+            # A file is written once, where spilled memory would be written again at every pass.
+            connection.execute(
+                f"ATTACH {literal(str(Path(folder, 'cells')))} AS scratch "
+                "(TYPE duckdb, RECOVERY_MODE no_wal_writes); USE scratch"
+            )
             yield Store(connection, Path(folder))
 
 

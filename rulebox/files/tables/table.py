@@ -20,6 +20,10 @@ from rulebox.files.tables.store import Loaded, Store, first_line, open_store
 from rulebox.files.tables.typed import parquet_files
 from rulebox.rules.errors import InputError
 
+ADDED_COLUMNS = tuple(
+    f"rulebox_{name}" for name in ("accepted", "label", "rule", "reason", "margin")
+)
+
 _CELLS_PER_BATCH = 2_000_000
 # DuckDB scans whole vectors, in groups of sixty.
 _VECTOR_ROWS = 2048
@@ -42,6 +46,10 @@ class Column:
     header: str
     sql: str
     type: str
+
+    @property
+    def added_by_predict(self) -> bool:
+        return self.name.lower() in ADDED_COLUMNS
 
     @property
     def holds(self) -> Holds:

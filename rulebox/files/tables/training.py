@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import converted, read_categories, read_texts, typed_like
-from rulebox.files.tables.kinds import Asked, Kinds
+from rulebox.files.tables.kinds import FEW, Asked, Kinds
 from rulebox.files.tables.names import column_named
-from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS
-from rulebox.files.tables.numbers import NumberReader
+from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
 from rulebox.files.tables.store import literal
 from rulebox.files.tables.table import Column, Part, Table
 from rulebox.rules.columns import Columns, is_missing
@@ -134,12 +133,8 @@ def _features(
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
-    reader = NumberReader(table, [c for c in candidates if roles.get(c) != "--category"])
-    kinds = Kinds(table, part, reader)
-    found = {
-        column: kinds.feature(column, numbers, asked.get(roles.get(column, "")))
-        for column, numbers in zip(candidates, reader.read(part, candidates), strict=True)
-    }
+    kinds = Kinds(table, part, {c: asked.get(roles.get(c, "")) for c in candidates})
+    found = {column: kinds.feature(column) for column in candidates}
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):
         result = found.get(column)
@@ -177,11 +172,7 @@ def _labels(table: Table, part: Part, column: Column) -> NDArray[np.object_]:
 def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | None:
     classes: list[Value] = [label for label, _ in Counter(labels.tolist()).most_common()]
     if asked is None:
-        if len(classes) > max(_NAMES_SHOWN, len(labels) / 2):
-            raise InputError(
-                f"--label {column.name!r} has {len(classes):,} different values in {len(labels):,} "
-                "rows, so it does not hold classes; name another column, or pass it as --id"
-            )
+        _refuse_measurements(classes, len(labels), column)
         return None
     target = typed_like(classes[0], asked.strip())
     if target not in classes:
@@ -189,6 +180,17 @@ def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | 
             f"--target names {asked!r}, but column {column.name!r} holds {listed(classes)}"
         )
     return target
+
+
+def _refuse_measurements(classes: list[Value], rows: int, column: Column) -> None:
+    fractions = [c for c in classes if isinstance(c, str) and re.search("[.,]", c)]
+    measured = 2 * sum(map(looks_like_number, fractions)) > len(classes)
+    if len(classes) > FEW and (measured or 2 * len(classes) > rows):
+        raise InputError(
+            f"--label {column.name!r} has {len(classes):,} different values in {rows:,} rows, so "
+            f"it holds {'measurements' if measured else 'identifiers or measurements'}, not "
+            "classes; name the column with each row's class"
+        )
 
 
 def _summary(columns: Columns, left_out: dict[str, str]) -> tuple[str, ...]:

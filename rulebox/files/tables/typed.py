@@ -32,12 +32,19 @@ def _in_counting_order(name: str) -> str:
 
 def load_parquet(store: Store, path: Path) -> Loaded:
     files = parquet_files(path) if path.is_dir() else [path]
+    first = file_literal(files[0])
     partitioned = path.is_dir() and "=" in str(files[0].parent.relative_to(path))
     source = (
         f"read_parquet([{', '.join(map(file_literal, files))}], union_by_name = true, "
         f"hive_partitioning = {partitioned}, hive_types_autocast = false)"
     )
-    return _load(store, source, list(store.types(source)))
+    names = list(store.types(source))
+    # DuckDB renames T to T_1 where there is also a t. The file's own schema still says T.
+    stored = [name for (name,) in store.rows(f"SELECT name FROM parquet_schema({first})")]
+    for at, name in enumerate(names):
+        if name not in stored and (stem := re.sub(r"_\d+$", "", name)) in stored:
+            names[at] = name if stem in names else stem
+    return _load(store, source, names)
 
 
 def load_json(store: Store, path: Path) -> Loaded:

@@ -23,6 +23,7 @@ def load_workbook(store: Store, path: Path, reading: Reading) -> Loaded:
             text.open("w", encoding="utf-8", newline="") as copy,
         ):
             sheet = book.get_sheet_by_name(_sheet_name(book, reading.sheet))
+            had_choice = reading.sheet is None and len(book.sheet_names) > 1
             rows = (map(_cell_text, row) for row in sheet.to_python())
             csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
     except CalamineError as error:
@@ -30,7 +31,9 @@ def load_workbook(store: Store, path: Path, reading: Reading) -> Loaded:
             f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
             "or save it again without a password"
         ) from None
-    return replace(load_delimited(store, text, replace(reading, delimiter=",")), form="workbook")
+    loaded = load_delimited(store, text, replace(reading, delimiter=","))
+    chosen = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
+    return replace(loaded, form="workbook", notes=(*chosen, *loaded.notes))
 
 
 def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:
@@ -39,16 +42,19 @@ def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:
             if name.strip().casefold() == asked.strip().casefold():
                 return name
         raise InputError(f"it has no sheet {asked!r}; its sheets are {listed(book.sheet_names)}")
-    filled = [
-        sheet.name
+    sizes = {
+        sheet.name: min(cells.height, cells.width)
         for sheet in book.sheets_metadata
-        if sheet.visible == SheetVisibleEnum.Visible and book.get_sheet_by_name(sheet.name).height
-    ]
-    if len(filled) > 1:
-        raise InputError(f"it has the sheets {listed(filled)}; choose one with --sheet")
-    if not filled:
+        if sheet.visible == SheetVisibleEnum.Visible
+        and (cells := book.get_sheet_by_name(sheet.name)).height
+    }
+    # A sheet of one row or one column, beside a table, is a cover or a note.
+    tables = [name for name, size in sizes.items() if size > 1] or list(sizes)
+    if len(tables) > 1:
+        raise InputError(f"it has the sheets {listed(sizes)}; choose one with --sheet")
+    if not tables:
         raise InputError("its visible sheets are empty")
-    return filled[0]
+    return tables[0]
 
 
 def _cell_text(cell: object) -> str:

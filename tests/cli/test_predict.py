@@ -1,0 +1,188 @@
+import csv
+import io
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulebox
+from tests.files.tables.samples import FORMS, FRAME, HEADER, rules_over, saved, text
+
+ADDED = ["rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_margin"]
+RULES = rules_over(
+    {"width": (4, 8), "mass": (900, 2000), "site": ["Zürich", "NA"], "code": ["007"]}
+)
+ONE_RANGE = rules_over({"a": (0, 10)})
+
+
+@pytest.fixture
+def predict(cli, tmp_path):
+    def run(rules, content, *options, name="table.csv"):
+        rulebox.save_rules(rules, "rules.json")
+        return cli("predict", "rules.json", saved(tmp_path, content, name), *options)
+
+    return run
+
+
+def cells(output):
+    return list(csv.reader(io.StringIO(output)))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gets_the_answers_of_the_clean_rows(predict, name):
+    header, *rows = cells(predict(RULES, FORMS[name], name=name).out)
+    assert header[-5:] == ADDED
+    assert [row[-5] == "1" for row in rows] == RULES.accepts(FRAME).tolist()
+    assert [row[-4] for row in rows] == RULES.predict(FRAME).tolist()
+    assert [float(row[-1]) for row in rows] == RULES.margin(FRAME).tolist()
+
+
+def test_a_file_saved_another_way_trains_the_same_rules(cli, tmp_path):
+    learned = []
+    for name in ("clean.csv", "title-and-decimal-commas.csv", "spaces.csv", "title-and-cover.xlsx"):
+        cli("fit", saved(tmp_path, FORMS[name], name), "--label", "label", "-o", f"{name}.json")
+        learned.append(Path(f"{name}.json").read_text())
+    assert len(set(learned)) == 1
+
+
+def test_every_cell_is_kept_as_typed(predict):
+    typed = [
+        [" a", "note", "note", ""],
+        ["1.50", 'say "hi",\nthen go', "007", "x"],
+        [" NA ", "=SUM(A1)", "", ""],
+        ["1e3", "#3", " ", "2024-1-1"],
+    ]
+    out = io.StringIO()
+    csv.writer(out).writerows(typed)
+    ran = predict(ONE_RANGE, out.getvalue())
+    rows = cells(ran.out)
+    assert [row[:4] for row in rows] == typed
+    assert [row[4:8] for row in rows[1:]] == [
+        ["1", "good", "1", ""],
+        ["0", "outlier", "1", "a is missing"],
+        ["0", "outlier", "1", "a is above 10"],
+    ]
+    assert "3 rows: 1 accepted, 2 rejected." in ran.err
+
+
+def test_added_text_never_starts_a_formula(predict):
+    rules = rules_over({"@a": (0, 1)}, label="=1+1", rejected="-x")
+    _, accepted, rejected = cells(predict(rules, "@a\n1\n2\n").out)
+    assert (accepted[2], rejected[2]) == ("'=1+1", "'-x")
+    assert rejected[4].endswith("@a is above 1") and not rejected[4].startswith("@")
+    assert cells(predict(rules_over({"a": (0, 1)}, 1, -1), "a\n2\n").out)[1][2] == "-1"
+
+
+def test_parquet_keeps_its_types_and_gets_typed_answers(predict):
+    frame = pd.DataFrame(
+        {
+            "a": np.float32([0.5, np.nan]),
+            "day": pd.to_datetime(["2024-01-01", None]),
+            'q"': ["", None],
+        }
+    )
+    predict(rules_over({"a": (0, 1)}, 1, -1), frame.to_parquet(), "-o", "out.parquet")
+    written = pd.read_parquet("out.parquet")
+    pd.testing.assert_frame_equal(written[list(frame)], frame)
+    assert written["rulebox_label"].tolist() == [1, -1]
+    assert written["rulebox_reason"].tolist() == ["", "a is missing"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
+def test_many_batches_are_written_in_order_in_the_format_of_the_name(predict, name):
+    values = np.arange(130_000) % 17
+    assert not predict(ONE_RANGE, pd.DataFrame({"a": values}).to_parquet(), "-o", name).out
+    if name.endswith("parquet"):
+        written = pd.read_parquet(name)
+    else:
+        written = pd.read_csv(name, sep="\t" if "tsv" in name else ",")
+    assert (written["a"] == values).all()
+    assert (written["rulebox_accepted"] == (values <= 10)).all()
+    assert (written["rulebox_label"] == np.where(values <= 10, "good", "outlier")).all()
+
+
+def test_a_table_without_rows_gives_a_header(predict):
+    assert cells(predict(ONE_RANGE, "a,b\n").out) == [["a", "b", *ADDED]]
+    predict(ONE_RANGE, "a,b\n", "-o", "out.parquet")
+    assert list(pd.read_parquet("out.parquet")) == ["a", "b", *ADDED]
+
+
+def test_features_names_the_columns_of_a_model_fitted_on_an_array(predict):
+    rules = rules_over({"x0": (0, 1), "x1": (5, 6)})
+    assert "--features" in predict(rules, "b,a\n5,1\n").err
+    assert cells(predict(rules, "b,a\n5,1\n", "--features", "a,b").out)[1][2] == "1"
+
+
+@pytest.mark.parametrize(
+    ("content", "output", "message"),
+    [
+        ("a\n" + "1\n" * 130_000 + "oops\n", "out.csv", "row 130,001, column 'a': 'oops'"),
+        ("a,rulebox_label\n1,x\n", "out.csv", "already has 'rulebox_label'"),
+        ("a,b,B\n1,2,3\n", "out.parquet", "Parquet cannot keep them apart"),
+        ("a\n1\n", "out.xlsx", "writes CSV or Parquet"),
+        ("a\n1\n", "table.csv", "also an input"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_refusal_leaves_the_earlier_file_intact(predict, tmp_path, content, output, message):
+    Path(output).write_text(content)
+    ran = predict(ONE_RANGE, content, "-o", output)
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
+    assert Path(output).read_text() == content
+    assert {path.name for path in tmp_path.iterdir()} == {output, "rules.json", "table.csv"}
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start predict as its own process, and check that it leaves no scratch files."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+
+    def started(rules, data, before="", **pipes):
+        rulebox.save_rules(rules, tmp_path / "rules.json")
+        program = f"import sys; {before}\nfrom rulebox.cli.app import main; main()"
+        return subprocess.Popen(
+            [sys.executable, "-c", program, "predict", tmp_path / "rules.json", data],
+            env=os.environ | {"TMPDIR": str(scratch), "TERM": "xterm"},
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | pipes,
+        )
+
+    yield started
+    assert not list(scratch.iterdir())
+
+
+def test_standard_input_is_read_without_undeclared_packages_or_scikit_learn(start):
+    absent = "sys.modules.update(dict.fromkeys(['pandas', 'pyarrow', 'polars', 'sklearn']))"
+    out, err = start(RULES, "-", absent).communicate(text().encode())
+    assert [row[:5] for row in cells(out.decode())] == cells(text()), err
+    assert cells(out.decode())[0] == HEADER + ADDED
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("stop", "code"),
+    [(lambda p: p.stdout.close(), 141), (lambda p: p.send_signal(signal.SIGINT), 130)],
+    ids=["closed pipe", "Ctrl-C"],
+)
+def test_it_stops_without_a_word(start, tmp_path, stop, code):
+    default = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with start(ONE_RANGE, saved(tmp_path, "a\n" + "1\n" * 100_000), default) as process:
+        process.stdout.readline()
+        stop(process)
+        assert (process.communicate()[1], process.returncode) == (b"", code)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_progress_apart_from_the_rows(start, tmp_path):
+    screen, terminal = os.openpty()
+    out, _ = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), stderr=terminal).communicate()
+    shown = os.read(screen, 2**16)
+    os.close(screen), os.close(terminal)
+    assert b"Predicting" in shown
+    assert len(cells(out.decode())) == 2

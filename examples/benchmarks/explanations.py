@@ -12,7 +12,7 @@ READINGS = [
     ("breast", "malignant", ["cell_shape_uniformity", "bare_nuclei"], ["marginal_adhesion"]),
 ]
 LIME_TASKS = [
-    ("iris", rulebox.BoxDetector, "setosa"),
+    ("iris", rulebox.DensityBoxDetector, "setosa"),
     ("breast", rulebox.BoxDetector, "malignant"),
     ("german_credit", rulebox.BoxDetector, "good"),
     ("banknote", rulebox.SphereDetector, "class_0"),
@@ -65,7 +65,6 @@ def lime(options):
             ),
             " / ".join(f"{summary.local_fit:.2f}" for summary in both),
             f"{found.conditions} / {found.default.conditions} ({found.default.conflicting})",
-            f"{found.seconds_per_row * 1e6:.0f} µs / {found.default.seconds_per_row * 1e3:.0f} ms",
         )
 
 
@@ -73,5 +72,4 @@ if __name__ == "__main__":
     options = argument_parser(__doc__).parse_args()
     print_table(["Task", "Learner", "All rows", "Random halves"], readings(options))
     measures = ["Top is true", "True in top 3", "Seeds agree", "R²"]
-    exact = ["Conditions: exact / LIME (conflicting)", "Time: exact / LIME"]
-    print_table(["Model", "Chance", *measures, *exact], lime(options))
+    print_table(["Model", "Chance", *measures, "Conditions"], lime(options))

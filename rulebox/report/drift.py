@@ -11,7 +11,8 @@ from rulebox.rules.regions import Box, Categories, Value
 from rulebox.rules.ruleset import RuleSet
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
-LEAST_SHIFT = 0.01
+_LEAST_SHIFT = 0.01
+_LEAST_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def _shifts(tally: Tally, rates: Mapping[str, float | None], counts: Counter[str
     for name, rate in rates.items():
         if rate is not None:
             then, now = share(rate * trained_on, trained_on), share(counts[name], tally.rows)
-            if now.differs_from(then) and abs(now.value - rate) >= LEAST_SHIFT:
+            least = max(_LEAST_SHIFT, _LEAST_ROWS / tally.rows)
+            if now.differs_from(then) and abs(now.value - rate) >= least:
                 moved.append(Shift(name, rate, now.value))
     return sorted(moved, key=lambda shift: -abs(shift.now - shift.then))
 

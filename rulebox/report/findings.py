@@ -1,6 +1,7 @@
 """What a reviewer should look at first. A new check is one function and one entry in `_CHECKS`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,10 +11,11 @@ from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.shares import interval_text, percent, share
 from rulebox.report.text.numbers import quoted
 from rulebox.report.words import always, class_name, joined_list
+from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted
+from rulebox.rules.wording import counted, value_text
 
-THIN_SUPPORT = 10
+_THIN_SUPPORT = 10
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,44 @@ def _labels(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+def _strange_labels(dossier: Dossier) -> Iterator[Finding]:
+    """A misspelt label would pass for a new class, or for an outlier, and lower the results."""
+    if (tally := dossier.tally) is None:
+        return
+    truth, rejected = tally.truth, dossier.rules.rejected_label
+    known = {
+        _letters(label) for label in (truth.classes if truth.target is None else [truth.target])
+    }
+    strange = {
+        label: rows
+        for label, rows in tally.by("label").most_common()
+        if label not in (None, rejected) and truth.expected(label) == rejected
+    }
+    if alike := {label: rows for label, rows in strange.items() if _letters(label) in known}:
+        text = (
+            f"Some labels ({_rows_and_values(dossier, alike)}) differ from a known one only in "
+            "case, spaces or type. They count as rows that should be rejected."
+        )
+        yield Finding("warning", "Labels may be misspelt", text)
+    elif strange and dossier.rules.provenance.task != "one-class":
+        text = (
+            f"The rules have no class for some labels ({_rows_and_values(dossier, strange)}). "
+            "Any answer but a rejection counts as wrong for those rows."
+        )
+        yield Finding("note", "Classes not seen in training", text)
+
+
+def _letters(label: Value) -> str:
+    return "".join(value_text(label).casefold().split())
+
+
+def _rows_and_values(dossier: Dossier, counts: Mapping[Value, int]) -> str:
+    least = FEWEST_ROWS if dossier.request.private else 1
+    shown = [quoted(value) for value, rows in Counter(counts).most_common() if rows >= least]
+    rows = counted(sum(counts.values()), "row")
+    return f"{rows}: {joined_list(shown, most=3)}" if shown else rows
+
+
 def _held_out_coverage(dossier: Dossier) -> Iterator[Finding]:
     coverage = dossier.rules.provenance.coverage
     if coverage is None or not coverage.rows:
@@ -136,7 +176,7 @@ def _each_of(rules: Sequence[Rule]) -> str:
 
 
 def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
-    if thin := _rules_under(dossier.rules, THIN_SUPPORT):
+    if thin := _rules_under(dossier.rules, _THIN_SUPPORT):
         reach = ""
         if tally := dossier.tally:
             decided = tally.decided
@@ -145,7 +185,7 @@ def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{counted(len(thin), 'rule has', 'rules have')} thin support",
-            f"Fewer than {THIN_SUPPORT} training rows lie in {_each_of(thin)}. So few rows "
+            f"Fewer than {_THIN_SUPPORT} training rows lie in {_each_of(thin)}. So few rows "
             f"are weak evidence for a rule's bounds and label.{reach}",
         )
 
@@ -161,13 +201,8 @@ def _revealing_rules(dossier: Dossier) -> Iterator[Finding]:
 
 
 def _unseen_categories(dossier: Dossier) -> Iterator[Finding]:
-    parts = []
-    for name, counts in unseen_categories(dossier.tally).items() if dossier.tally else ():
-        shown = [
-            v for v, n in counts.most_common() if n >= FEWEST_ROWS or not dossier.request.private
-        ]
-        values = f": {joined_list(map(quoted, shown), most=3)}" if shown else ""
-        parts.append(f"{name} ({counted(counts.total(), 'row')}{values})")
+    unseen = unseen_categories(dossier.tally) if dossier.tally else {}
+    parts = [f"{name} ({_rows_and_values(dossier, counts)})" for name, counts in unseen.items()]
     if parts:
         yield Finding(
             "warning",
@@ -199,6 +234,7 @@ _CHECKS: tuple[Callable[[Dossier], Iterator[Finding]], ...] = (
     _verification,
     _training_rows,
     _labels,
+    _strange_labels,
     _held_out_coverage,
     _coverage_here,
     _unseen_categories,

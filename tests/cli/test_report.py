@@ -89,11 +89,11 @@ def test_a_database_table_is_verified_too(run):
 
 
 def test_options_override_the_toml_file(run):
-    about = 'owner = "Zoë"\r\npurpose = "Old"\r\nexcluded_uses = ["Hiring", "Pricing"]\r\n'
+    about = 'owner = "Zoë\u200d"\r\npurpose = "Old"\r\nexcluded_uses = ["Hiring", "Pricing"]\r\n'
     Path("about.toml").write_bytes(about.encode("utf-8-sig"))
     run("report rules.json --about about.toml --purpose New -o audit.html")
     stated = Page(read()).text["owner-and-purpose"]
-    assert stated.endswith("Owner Zoë Purpose New Excluded uses Hiring Pricing")
+    assert stated.endswith("Owner Zoë\u200d Purpose New Excluded uses Hiring Pricing")
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_drift_names_the_feature_and_both_rates():
 
 
 def test_one_odd_row_is_not_drift():
-    X = parts(100)
+    X = parts(5)
     X["width"][0] = np.nan
     assert found(part_rules(), X) == {}
 
@@ -99,3 +99,8 @@ def test_a_source_model_that_disagrees_fails_verification():
 def test_sql_that_was_shown_but_not_run_is_flagged():
     result = found(part_rules(), sql=SqlChoice(dialects=["sqlite", "postgres"]))
     assert "The SQL for PostgreSQL is shown" in result["Some SQL was not verified"].text
+
+
+def test_a_label_in_another_case_is_not_silently_an_outlier():
+    result = found(part_rules(), parts(10), ["normal"] * 8 + ["Normal ", "faulty"])
+    assert "(1 row: 'Normal ')" in result["Labels may be misspelt"].text

@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.importance import Importance
 from rulebox.report.figures.style import PALETTE, colours
 from rulebox.report.words import label_order
 from rulebox.rules.columns import Columns
@@ -24,9 +22,6 @@ _UNBOUNDED = (-math.inf, math.inf)
 # A value this many central ranges beyond the rest would squeeze them into a sliver.
 _FAR = 1.0
 _PADDING = 0.06
-_FEW_REJECTIONS = 100
-_FEW_VALUES = 5
-_PLANE_CHOICES = 6
 
 
 @dataclass(frozen=True)
@@ -53,38 +48,6 @@ class Scene:
         if feature.kind == "category":
             return column
         return np.where(np.abs(column) <= MAX_VALUE, column, np.nan)
-
-
-def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
-    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
-    weight = {score.feature: score.share for score in importance.overall.scores}
-    # A handful of rejections says little, so they gain weight as they grow in number.
-    if (blamed := importance.rejections) is not None:
-        total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
-        for score in blamed.scores:
-            weight[score.feature] += (score.value or 0) / total
-    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
-
-
-def plane_features(scene: Scene, ranked: Sequence[Feature]) -> list[Feature]:
-    """The number features. One with very few values comes last, as its points would pile up."""
-
-    def is_coarse(feature: Feature) -> bool:
-        stored = feature.reference.quantiles if feature.reference else ()
-        values = np.array(stored) if scene.columns is None else scene.values(feature)
-        return 0 < len(np.unique(values)) < _FEW_VALUES
-
-    leading = [feature for feature in ranked if feature.kind == "number"][:_PLANE_CHOICES]
-    return sorted(leading, key=is_coarse)
-
-
-def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
-    """The best supported rules, taking each label in turn so that none crowds out the others."""
-    by_label: dict[Value, list[Rule]] = {}
-    for rule in sorted(rules.rules, key=lambda rule: -rule.rows):
-        by_label.setdefault(rule.label, []).append(rule)
-    in_turn = [rule for turn in zip_longest(*by_label.values()) for rule in turn if rule]
-    return sorted(in_turn[:most], key=lambda rule: (label_order(rule.label), rule.id))
 
 
 def label_colours(rules: RuleSet, shown: Iterable[Value]) -> dict[Value, str]:

@@ -14,16 +14,14 @@ from numpy.typing import NDArray
 
 from rulebox.audit.importance import feature_importance
 from rulebox.convert.converters import to_rules
+from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
 from rulebox.report.figures.geometry import (
     Scene,
     Span,
     axis_limits,
     has_spheres,
     label_colours,
-    leading_rules,
     outline,
-    plane_features,
-    ranked_features,
     span,
 )
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
@@ -102,7 +100,8 @@ def _default_features(rules: RuleSet) -> list[Feature]:
     ranked = ranked_features(rules, feature_importance(rules)) or list(rules.features)
     if not ranked:
         raise InputError("these rules have no feature to draw")
-    return plane_features(Scene(rules), ranked)[:2] or ranked[:1]
+    pairs = telling_pairs(Scene(rules), ranked)
+    return list(pairs[0]) if pairs else ranked[:1]
 
 
 def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:

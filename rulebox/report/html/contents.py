@@ -21,7 +21,7 @@ from rulebox.report.html.sections.rules import rule_tables
 from rulebox.report.html.sections.sign_off import sign_off
 from rulebox.report.html.sections.subgroups import subgroups
 from rulebox.report.html.sections.summary import summary
-from rulebox.report.html.templating import render
+from rulebox.report.html.templating import as_written, render
 
 SECTIONS: dict[str, Callable[[Dossier], Iterable[Block]]] = {
     "Summary": summary,
@@ -60,7 +60,7 @@ def report_html(dossier: Dossier, advance: Callable[[int, int], None] | None = N
     subjects = [dossier.rules.provenance.method, *(file.name for file in (model, data) if file)]
     return render(
         "page.html.jinja",
-        title=dossier.request.about.title or "Model audit report",
+        title=as_written(dossier.request.about.title or "Model audit report"),
         subjects=subjects + ["individual records withheld"] * dossier.request.private,
         date=datetime.now(UTC).date().isoformat(),
         short_hash=dossier.rules_hash[:16],

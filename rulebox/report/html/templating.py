@@ -12,6 +12,11 @@ def render(template: str, **view: object) -> str:
     return _environment().get_template(f"report/{template}").render(view)
 
 
+def as_written(text: str) -> Markup:
+    """The owner's own prose, in which no-break spaces and joiners are meant and not spelt out."""
+    return escape(text.encode(errors="replace").decode())
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
 from rulebox import plot_rules
-from rulebox.report.figures.geometry import leading_rules
+from rulebox.report.figures.choosing import leading_rules
 from rulebox.rules.errors import InputError
 from rulebox.rules.regions import Box, Interval, Sphere
 from tests.generated import rule_set
@@ -59,6 +59,17 @@ def test_the_default_features_are_the_narrowest(ax):
     box = Box((Interval("a", 0.0, 10.0), Interval("b", 0.0, 8.0), Interval("c", 0.0, 3.0)))
     plot_rules(learned([("normal", box)], X), ax=ax)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", "b")
+
+
+def test_the_default_features_of_a_classifier_set_its_classes_apart(ax):
+    X = dict.fromkeys("abc", np.linspace(0, 10, 50))
+    shared = Interval("a", 4.0, 5.0), Interval("b", 4.0, 6.0)
+    boxes = [
+        (name, Box((*shared, Interval("c", low, low + 4))))
+        for name, low in (("p", 0.0), ("q", 5.0))
+    ]
+    plot_rules(learned(boxes, X, ["p", "q"] * 25), ax=ax)
+    assert "c" in (ax.get_xlabel(), ax.get_ylabel())
 
 
 def test_a_category_is_drawn_alone(ax):

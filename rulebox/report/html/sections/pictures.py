@@ -2,16 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations, islice
 
 from rulebox.report.dossier import Dossier
-from rulebox.report.figures.geometry import (
-    Scene,
-    has_spheres,
-    leading_rules,
-    plane_features,
-    ranked_features,
-)
+from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
+from rulebox.report.figures.geometry import Scene, has_spheres
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
@@ -39,7 +33,7 @@ def pictures(dossier: Dossier) -> Iterator[Block]:
             "aside",
         )
     yield from _single_features(scene, ranked)
-    yield from _pairs(scene, plane_features(scene, ranked))
+    yield from _pairs(scene, telling_pairs(scene, ranked)[:2])
 
 
 def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
@@ -95,8 +89,7 @@ def _selection(scene: Scene, drawn: Sequence[Rule]) -> Iterator[str]:
         yield f"Only {len(drawn)} well supported rules of the {len(scene.rules):,} are drawn."
 
 
-def _pairs(scene: Scene, numbers: Sequence[Feature]) -> Iterator[Block]:
-    pairs = list(islice(combinations(numbers[:3], 2), 2))
+def _pairs(scene: Scene, pairs: Sequence[tuple[Feature, Feature]]) -> Iterator[Block]:
     if not pairs:
         return
     drawn = outlined_rules(scene.rules)

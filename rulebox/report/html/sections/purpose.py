@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rulebox.report.dossier import Dossier
 from rulebox.report.html.blocks import Block, Facts
+from rulebox.report.html.templating import as_written
 
 
 def purpose(dossier: Dossier) -> Iterator[Block]:
@@ -19,4 +20,4 @@ def purpose(dossier: Dossier) -> Iterator[Block]:
 
 def _lines(text: str | tuple[str, ...] | None) -> list[str]:
     whole = "\n".join(text) if isinstance(text, tuple) else text or ""
-    return [" ".join(line.split()) for line in whole.splitlines() if line.strip()]
+    return [as_written(line.strip()) for line in whole.splitlines() if line.strip()]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rulebox.report.dossier import Dossier
-from rulebox.report.figures.geometry import leading_rules
+from rulebox.report.figures.choosing import leading_rules
 from rulebox.report.html.blocks import Block, Folded, Text
 from rulebox.report.html.rule_cards import rule_cards, within_lines
 from rulebox.rules.regions import Box, Sphere

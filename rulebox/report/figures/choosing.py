@@ -1,0 +1,70 @@
+"""Which features and rules are worth drawing, when there is no room for all."""
+
+from collections.abc import Sequence
+from itertools import combinations, zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.audit.importance import Importance
+from rulebox.report.figures.geometry import Scene, axis_limits, span
+from rulebox.report.words import label_order
+from rulebox.rules.features import Feature
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import Rule, RuleSet
+
+_FEW_REJECTIONS = 100
+_FEW_VALUES = 5
+_FEATURES_TO_PAIR = 6
+_RULES_TO_SEPARATE = 10
+
+
+def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
+    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
+    weight = {score.feature: score.share for score in importance.overall.scores}
+    # A handful of rejections says little, so they gain weight as they grow in number.
+    if (blamed := importance.rejections) is not None:
+        total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
+        for score in blamed.scores:
+            weight[score.feature] += (score.value or 0) / total
+    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
+
+
+def telling_pairs(scene: Scene, ranked: Sequence[Feature]) -> list[tuple[Feature, Feature]]:
+    """Pairs of leading number features, first those in which rules of two labels overlap least.
+
+    A feature with very few values comes last, since its points would pile up.
+    """
+    leading = [feature for feature in ranked if feature.kind == "number"][:_FEATURES_TO_PAIR]
+    drawn = leading_rules(scene.rules, _RULES_TO_SEPARATE)
+    coarse = {feature.name: _is_coarse(scene, feature) for feature in leading}
+    overlaps = {feature.name: _overlaps(scene, feature, drawn) for feature in leading}
+
+    def clutter(pair: tuple[Feature, Feature]) -> tuple[int, float]:
+        across, up = pair[0].name, pair[1].name
+        return coarse[across] + coarse[up], float(overlaps[across] @ overlaps[up])
+
+    return sorted(combinations(leading, 2), key=clutter)
+
+
+def _is_coarse(scene: Scene, feature: Feature) -> bool:
+    stored = feature.reference.quantiles if feature.reference else ()
+    values = np.array(stored) if scene.columns is None else scene.values(feature)
+    return 0 < len(np.unique(values)) < _FEW_VALUES
+
+
+def _overlaps(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> NDArray[np.float64]:
+    """For each two rules of different labels, the share of the axis that lies in both."""
+    low, high = limits = axis_limits(scene, feature, drawn)
+    spans = {r.id: np.clip(span(scene.rules, r, feature) or (low, low), *limits) for r in drawn}
+    rivals = [(spans[a.id], spans[b.id]) for a, b in combinations(drawn, 2) if a.label != b.label]
+    return np.array([max(min(a[1], b[1]) - max(a[0], b[0]), 0) / (high - low) for a, b in rivals])
+
+
+def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
+    """The best supported rules, taking each label in turn so that none crowds out the others."""
+    by_label: dict[Value, list[Rule]] = {}
+    for rule in sorted(rules.rules, key=lambda rule: -rule.rows):
+        by_label.setdefault(rule.label, []).append(rule)
+    in_turn = [rule for turn in zip_longest(*by_label.values()) for rule in turn if rule]
+    return sorted(in_turn[:most], key=lambda rule: (label_order(rule.label), rule.id))

@@ -10,12 +10,13 @@ from rulebox import BoxClassifier, BoxDetector, GalaxyClassifier, LeavePClassesO
 from rulebox.learn.evaluation.protocols import classes_left_out
 from rulebox.learn.evaluation.splitter import one_class_splits
 
+TASKS = {"paper": PAPER_TASKS, "other": OTHER_TASKS}
 OPEN_SETS = ["digits", "vehicle", "satellite", "wine"]
 DIRT = 0.02
 
 
-def one_class(options, tasks, known_outliers):
-    for name, target in tasks:
+def one_class(options, known_outliers):
+    for name, target in TASKS[options.tasks]:
         result = evaluate(
             BoxDetector(),
             *load(options.data, name),
@@ -36,7 +37,7 @@ def one_class(options, tasks, known_outliers):
 def dirty(options):
     """Shares of outliers rejected after clean training, and after training with some unlabelled."""
     models = BoxDetector(), BoxDetector(), BoxDetector(contamination=DIRT)
-    for name, target in PAPER_TASKS:
+    for name, target in TASKS[options.tasks]:
         table, y = load(options.data, name)
         faults = max(1, round(DIRT * np.sum(y == target) / 2))
         splits = one_class_splits(
@@ -78,14 +79,15 @@ def open_trial(X, y, test, truth):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--only", choices=["one-class", "known-outliers", "dirty", "open-set"])
+    parser.add_argument("--tasks", choices=TASKS, default="paper", help="the one-class tasks")
     options = parser.parse_args()
     sizes = ["Coverage", "Rejected", "Boxes", "Conditions"]
     for part, known_outliers, header in (
         ("one-class", 0, ["AUC", "Box", "IsolationForest", "kNN", *sizes]),
         ("known-outliers", 20, ["20 known outliers", "AUC", *sizes]),
     ):
-        for tasks in (PAPER_TASKS, OTHER_TASKS) if options.only in (None, part) else ():
-            print_table(header, with_mean(one_class(options, tasks, known_outliers)))
+        if options.only in (None, part):
+            print_table(header, with_mean(one_class(options, known_outliers)))
     if options.only in (None, "dirty"):
         header = ["Outliers rejected", "Clean", "Dirty", f"Dirty, contamination={DIRT}"]
         print_table(header, with_mean(dirty(options)))

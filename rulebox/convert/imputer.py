@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from rulebox.convert.parts import Part, is_plain, plain
-from rulebox.convert.stages import Column, Impute, Indicate, as_key
+from rulebox.convert.stages import Column, Impute, Indicate, as_key, is_number
 from rulebox.rules.regions import Value
 
 
 def simple_imputer(imputer: Part, columns: Sequence[Column]) -> list[Column]:
     placeholders = _placeholders(imputer)
     statistics = imputer.values("statistics_")
-    if len(statistics) != len(columns):
+    if len(statistics) != len(columns) or not all(map(_can_fill, columns, statistics)):
         raise imputer.damaged("statistics_")
     filled = [
         column.then(Impute(placeholders, _in_fitted_type(imputer, fill)))
@@ -29,11 +29,18 @@ def simple_imputer(imputer: Part, columns: Sequence[Column]) -> list[Column]:
     return filled + [columns[at].then(Indicate(placeholders)) for at in flagged]
 
 
+def _can_fill(column: Column, fill: Value | None) -> bool:
+    """Text fits only a column that no earlier step has made into numbers."""
+    if isinstance(fill, str):
+        return column.reader is None
+    return not isinstance(fill, int) or is_number(fill)
+
+
 def _placeholders(imputer: Part) -> tuple[Value | None, ...]:
     placeholder: Any = plain(imputer.attributes.get("missing_values"))
     if Part.of(placeholder).key in ("pandas.NA", "pandas.NAType"):
         return math.nan, None
-    if not is_plain(placeholder):
+    if not is_plain(placeholder) or (isinstance(placeholder, int) and not is_number(placeholder)):
         raise imputer.damaged("missing_values")
     return (as_key(placeholder),)
 
@@ -41,8 +48,8 @@ def _placeholders(imputer: Part) -> tuple[Value | None, ...]:
 def _in_fitted_type(imputer: Part, fill: Value | None) -> Value | None:
     """Recent releases first cast a fill to the training type, such as float32."""
     dtype = imputer.attributes.get("_fill_dtype")
-    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf" or not is_number(fill):
         return fill
     with np.errstate(all="ignore"):
-        cast: Value = np.array(fill).astype(dtype).item()
+        cast: Value = np.array(fill, dtype=float).astype(dtype).item()
     return cast

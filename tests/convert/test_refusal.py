@@ -57,6 +57,12 @@ def with_a_cycle():
     return tree
 
 
+def filled_with(fill, *before):
+    model = tree_after(*before, SimpleImputer())
+    model[-2].statistics_ = np.array([fill, fill], dtype=object)
+    return model
+
+
 def search(**settings):
     return GridSearchCV(DecisionTreeClassifier(), {"max_depth": [1]}, cv=2, **settings)
 
@@ -93,6 +99,9 @@ REFUSALS = {
     ),
     "nested 32 deep": lambda: nested(limits.MAX_NESTING),
     "limit of 1,000 steps": holding_itself,
+    "with the text 'a'": lambda: filled_with("a"),
+    "no valid 'statistics_'": lambda: filled_with("a", OrdinalEncoder()),
+    "'statistics_': it is damaged": lambda: filled_with(10**400),
     "no valid 'nodes'": with_a_cycle,
 }
 

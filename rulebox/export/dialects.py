@@ -63,6 +63,7 @@ DIALECTS = {
     "duckdb": Dialect(
         title="DuckDB",
         quote='"',
+        exact_text='{0}::VARCHAR COLLATE "binary"',
         # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
         trusts_statistics=True,

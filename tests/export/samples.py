@@ -28,6 +28,8 @@ AWKWARD_NAMES = [
     "{0}",
     "$1",
     "value",
+    "source",
+    "answers",
 ]
 
 

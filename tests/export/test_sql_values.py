@@ -164,6 +164,27 @@ def test_categories_compare_byte_for_byte(db, excluded):
     assert_filters_agree(db, rules, rows, table_of(db, rules, rows))
 
 
+@on("duckdb", "postgres", "mysql")
+def test_an_enum_column_takes_categories_that_it_does_not_list(db):
+    kind = "ENUM ('red', 'blue')"
+    if db.dialect == "postgres":
+        db.run(f"CREATE TYPE paint AS {kind}")
+        kind = "paint"
+    colour = Feature("colour", "category", "text")
+    region = Box((Categories("colour", ("red", "green"), or_missing=True),))
+    rows = [{"colour": value} for value in ("red", "blue", None)]
+    assert_all_forms_agree(db, rule_set([("ok", region)], [colour]), rows, colour=kind)
+
+
+@on("sqlite", "duckdb")
+def test_a_column_that_ignores_case_still_compares_exactly(db):
+    colour = Feature("colour", "category", "text")
+    rules = rule_set([("ok", Box((Categories("colour", ("red",)),)))], [colour])
+    assert selected(db, rules, db.table({"colour": "TEXT COLLATE NOCASE"}, [["RED"], ["red"]])) == [
+        1
+    ]
+
+
 @on("mysql")
 def test_a_latin1_column_and_a_server_without_backslash_escapes_change_no_category(db):
     colour = Feature("colour", "category", "text")

@@ -35,7 +35,7 @@ class Targets:
         return "Targets(...)"  # A traceback can show locals, and `db` can hold a password.
 
     def __post_init__(self) -> None:
-        if self.table is not None and self.db is None:
+        if self.table is not None and self.db is None and self.deployed is None:
             raise InputError("--table is read from a database; name that with --db (db= in Python)")
         if self.where is not None and self.table is None and self.deployed is None:
             raise InputError("--where restricts a table; name that with --db and --table")
@@ -131,6 +131,9 @@ def check_table(
 ) -> None:
     """``forms`` are those that the engine can hold."""
     if (name := targets.table) is None:
+        return
+    if targets.db is None:
+        findings.notes.append(f"The table {name} was not read; to check its rows too, add --db.")
         return
     names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
     table = StoredTable(engine, rules, name, names, targets.where)

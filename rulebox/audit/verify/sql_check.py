@@ -24,8 +24,8 @@ class Source(Protocol):
     def select(self, answers: Sequence[str], query: str) -> str:
         """Pick some answers from a query, and after them what identifies each row."""
 
-    def where(self, predicate: str) -> str:
-        """Pick what identifies each row that meets a predicate."""
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+        """Every row, and whether it passes the predicate in a WHERE, where indexes take part."""
 
     def identified(self, keys: Batch) -> Trial: ...
 
@@ -44,8 +44,11 @@ class _Held:
             f"{self.prefix}SELECT {', '.join(answers)}, {ROW_COLUMN} FROM (\n{query}\n) AS scored"
         )
 
-    def where(self, predicate: str) -> str:
-        return f"{self.prefix}SELECT {ROW_COLUMN} FROM {TRIAL_TABLE} WHERE {predicate}"
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+        query = f"{self.prefix}SELECT {ROW_COLUMN} FROM {TRIAL_TABLE} WHERE (\n{predicate}\n)"
+        passes = np.isin(np.arange(self.count), [row for (row,) in engine.rows(query)])
+        yield self.trial.take(passes), True
+        yield self.trial.take(~passes), False
 
     def identified(self, keys: Batch) -> Trial:
         return self.trial.take(np.array([row for (row,) in keys], dtype=np.intp))
@@ -85,11 +88,8 @@ def _answers(
     engine: Engine, statement: Statement, source: Source
 ) -> Iterator[tuple[Trial, dict[str, Sequence[Any]]]]:
     if statement.is_filter:
-        # In a WHERE, as it is deployed, so that indexes and statistics take part.
-        for test, holds in (("(\n{}\n)", True), ("(\n{}\n) IS NOT TRUE", False)):
-            accepted = holds == (statement.form == "where")
-            for batch in engine.batches(source.where(test.format(statement.sql))):
-                yield source.identified(batch), {"accepted": [accepted] * len(batch)}
+        for trial, passes in source.split(engine, statement.sql):
+            yield trial, {"accepted": [passes == (statement.form == "where")] * len(trial)}
         return
     answers = statement.answers
     columns = [f"rulebox_{answer}" for answer in answers]

@@ -1,7 +1,7 @@
 """A table in the user's database, read back in the values that the engine compares."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rulebox.audit.verify.column_types import type_problem, type_warning
@@ -34,8 +34,11 @@ class StoredTable:
     def select(self, answers: Sequence[str], query: str) -> str:
         return f"SELECT {', '.join(answers)}, {self._values} FROM (\n{query}\n) AS scored"
 
-    def where(self, predicate: str) -> str:
-        return f"SELECT {self._values} FROM {self._source} WHERE {self._restriction}{predicate}"
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+        query = f"SELECT {self._values} FROM {self._source} WHERE {self._restriction}"
+        for ending, passes in (("", True), (" IS NOT TRUE", False)):
+            for batch in engine.batches(f"{query}(\n{predicate}\n){ending}"):
+                yield self.identified(batch), passes
 
     def identified(self, keys: Batch) -> Trial:
         given = {

@@ -125,11 +125,9 @@ def verify(
     data: Iterable[DataBatch] = (),
     live: Any = None,
     advance: Callable[[int, int | None], None] = lambda done, total: None,
-    effort: float = 1.0,
 ) -> Verification:
-    """``effort`` scales how many rows a large rule set is tried on."""
     findings, space = Findings(advance), Space(rules)
-    most_filtered, most_scored = _row_limits(rules, effort, alone=targets.deployed is not None)
+    most_filtered, most_scored = _row_limits(rules, alone=targets.deployed is not None)
     with targets.opened() as engines:
         # Whatever can be refused is refused before the long work.
         plans = [statements_for(engine, rules, targets, findings) for engine in engines]
@@ -173,7 +171,7 @@ def _trials(
     return Trials(*(reduce(Trial.followed_by, own, rows) for rows in (hard.trial, scored)))
 
 
-def _row_limits(rules: RuleSet, effort: float, alone: bool) -> tuple[int, int]:
+def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
     """How many rows to filter, and to score. A filter leaves most boxes after a few tests."""
     width, terms = len(rules.used_features) + 1, term_count(rules)
     boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
@@ -181,8 +179,8 @@ def _row_limits(rules: RuleSet, effort: float, alone: bool) -> tuple[int, int]:
     scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
     # One deployed statement can have the time that Python and all four forms would share.
     work = _FILTER_WORK * (5 if alone else 1)
-    filtered = effort * min(work / max(filtering, 1), _MOST_CELLS / width)
-    scored = effort * _SCORING_WORK / scoring
+    filtered = min(work / max(filtering, 1), _MOST_CELLS / width)
+    scored = _SCORING_WORK / scoring
     return max(_FEWEST_ROWS, int(filtered)), max(_FEWEST_ROWS, int(scored))
 
 

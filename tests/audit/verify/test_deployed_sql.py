@@ -88,7 +88,8 @@ def test_a_query_with_a_wrong_label_or_lost_rows_is_caught():
 def test_sql_with_mapped_columns_and_a_restriction_needs_the_same_options(form):
     options = {"columns": {"x": "width"}, "where": "day = 'mon'"}
     sql = to_sql(BOXES, dialect="sqlite", form=form, table="parts", **options)
-    assert verify_exports(BOXES, sql=sql, **options).passed
+    result = verify_exports(BOXES, sql=sql, table="parts", **options)
+    assert result.passed and "parts was not read" in result.notes[0]
     with pytest.raises(InputError, match=r"no such column.*give the same options"):
         verify_exports(BOXES, sql=sql)
 

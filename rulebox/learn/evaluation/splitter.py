@@ -12,6 +12,7 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 
 from rulebox.learn.parameters import check_count
 from rulebox.rules.errors import InputError
+from rulebox.rules.wording import counted
 
 # Kept out of the one-class test rows even when no model sees them, so that runs with and without
 # known outliers are measured on the same rows.
@@ -71,8 +72,9 @@ class LeavePClassesOut(BaseCrossValidator):
             kept = random.permutation(np.flatnonzero(~np.isin(codes, left_out)))
             if len(kept) < self.n_splits:
                 raise InputError(
-                    f"leaving out {self.p} classes leaves {len(kept)} rows, too few for "
-                    f"{self.n_splits} folds; leave out fewer classes, or drop the smallest ones"
+                    f"leaving out {counted(self.p, 'class', 'classes')} can leave "
+                    f"{counted(len(kept), 'row')}, too few for {self.n_splits} folds; "
+                    "leave out fewer classes, or drop the smallest ones"
                 )
             # Dealing rows out class by class stratifies, however small a class is.
             dealt = kept[np.argsort(codes[kept], kind="stable")]
@@ -132,8 +134,8 @@ def one_class_splits(
     targets, others = np.flatnonzero(is_target), np.flatnonzero(~is_target)
     if len(targets) < 4:
         raise InputError(
-            f"the target class has {len(targets)} rows, too few to both train and test on; "
-            "give at least 4"
+            f"the target class has {counted(len(targets), 'row')}, too few to both train and "
+            "test on; give at least 4"
         )
     if len(others) <= known_outliers:
         raise InputError(

@@ -146,9 +146,9 @@ def _notation(table: Table, columns: Sequence[Column]) -> Notation:
         notation = _shown(table, columns) or _shown(table, own) or usual
     else:
         notation = Notation(table.reading.decimal, grouped=True)
-    # Outside a text file, 1.234 may be a true number that stands among text cells.
-    points_are_decimal = table.form != "text" and notation.mark == ","
-    return replace(notation, grouped=False) if points_are_decimal else notation
+    # 1.234 may be a true number among text cells. A sheet's are written with the mark, if given.
+    all_one_mark = table.form == "text" or (table.form == "workbook" and table.reading.decimal)
+    return notation if all_one_mark or notation.mark == "." else replace(notation, grouped=False)
 
 
 def _shown(table: Table, columns: Sequence[Column]) -> Notation | None:

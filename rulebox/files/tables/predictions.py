@@ -79,7 +79,7 @@ class Predictions:
             accepted, label, rule, reason, margin = self._added(defused)
             selected = ", ".join([*own, accepted, label, rule, f"nullif({reason}, '')", margin])
             table.store.rows(
-                f"COPY (SELECT {selected} FROM {part.sql} POSITIONAL JOIN decided) "
+                f"COPY (SELECT {selected} FROM (FROM {part.sql}) POSITIONAL JOIN decided) "
                 f"TO {literal(str(piece))} (HEADER false, DELIMITER {literal(delimiter)})"
             )
             target.write(header)

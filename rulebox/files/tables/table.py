@@ -28,6 +28,8 @@ _CELLS_PER_BATCH = 2_000_000
 # DuckDB scans whole vectors, in groups of sixty.
 _VECTOR_ROWS = 2048
 _MOST_VECTORS = 60
+# A query's cost grows faster than its length.
+_EXPRESSIONS_PER_QUERY = 256
 
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]
 _HOLDS: dict[Holds, str] = {
@@ -58,7 +60,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Part:
-    """Some rows of a table, in order: a relation for SQL, and their positions from 0."""
+    """Some rows of a table, in order: what follows FROM in SQL, and their positions from 0."""
 
     sql: str
     positions: NDArray[np.int64]
@@ -98,7 +100,7 @@ class Table:
 
     def between(self, start: int, stop: int) -> Part:
         stop = min(stop, self.rows)
-        sql = f"(FROM cells WHERE rowid >= {start} AND rowid < {stop})"
+        sql = f"cells WHERE rowid >= {start} AND rowid < {stop}"
         return Part(sql, np.arange(start, stop))
 
     def batches(self) -> Iterator[Part]:
@@ -119,8 +121,12 @@ class Table:
         return Part("sampled", positions)
 
     def select(self, part: Part, expressions: Sequence[str]) -> list[NDArray[Any]]:
-        named = ", ".join(f"{sql} AS e{at}" for at, sql in enumerate(expressions))
-        return self.store.arrays(f"SELECT {named} FROM {part.sql}") if expressions else []
+        named = [f"{sql} AS e{at}" for at, sql in enumerate(expressions)]
+        arrays = []
+        for at in range(0, len(named), _EXPRESSIONS_PER_QUERY):
+            some = ", ".join(named[at : at + _EXPRESSIONS_PER_QUERY])
+            arrays += self.store.arrays(f"SELECT {some} FROM {part.sql}")
+        return arrays
 
     def texts(self, part: Part, columns: Sequence[Column]) -> list[NDArray[np.object_]]:
         """Cells as they were typed, with '' for an empty one."""

@@ -24,7 +24,8 @@ def load_workbook(store: Store, path: Path, reading: Reading) -> Loaded:
         ):
             sheet = book.get_sheet_by_name(_sheet_name(book, reading.sheet))
             had_choice = reading.sheet is None and len(book.sheet_names) > 1
-            rows = (map(_cell_text, row) for row in sheet.to_python())
+            mark = reading.decimal or "."
+            rows = ([_cell_text(cell, mark) for cell in row] for row in sheet.to_python())
             csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
     except CalamineError as error:
         raise InputError(
@@ -57,7 +58,7 @@ def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:
     return tables[0]
 
 
-def _cell_text(cell: object) -> str:
+def _cell_text(cell: object, mark: str) -> str:
     if isinstance(cell, bool):
         return "TRUE" if cell else "FALSE"
-    return number_text(cell) if isinstance(cell, float) else str(cell)
+    return number_text(cell).replace(".", mark) if isinstance(cell, float) else str(cell)

@@ -67,8 +67,10 @@ def test_a_change_of_notation_far_down_is_not_misread(tmp_path):
 
 
 def test_a_true_number_among_a_sheets_text_cells_is_never_taken_for_thousands(tmp_path):
-    with pytest.raises(InputError, match=r"row 2, column 'a': '1\.234'"):
-        values(tmp_path, workbook(s=[["a"], ["2,5"], [1.234]]), decimal=",")
+    book = workbook(s=[["a"], ["1.002,5"], [1.234], ["1.234"]])
+    with pytest.raises(InputError, match=r"row 2, column 'a': '1\.234' is ambiguous"):
+        values(tmp_path, book)
+    assert values(tmp_path, book, decimal=",") == [1002.5, 1.234, 1234]
 
 
 def test_every_float_is_read_back_exactly(tmp_path):

@@ -138,6 +138,11 @@ def test_options_that_do_not_fit_the_table_are_refused(tmp_path, options, messag
         training(saved(tmp_path, text()), **options)
 
 
+def test_each_column_of_a_wide_table_keeps_its_own_values(tmp_path):
+    columns = {f"p{at}": [at, at + 0.5] for at in range(300)}
+    assert plain(read(tmp_path, columns, ignore=["x"])[0].columns) == columns
+
+
 def test_a_sample_is_seeded_and_keeps_rows_whole_and_in_order(tmp_path):
     path = saved(tmp_path, "name,a\n" + "".join(f"r{at},{at / 2}\n" for at in range(150_000)))
     first, again, other = (training(path, id="name", sample=50, seed=s)[0] for s in (1, 1, 2))

@@ -40,6 +40,8 @@ class Dialect:
     most_planned_conditions: int | None = None
     most_columns: int | None = None
     most_bytes: int | None = None
+    # A line for the header of long SQL.
+    advice: str | None = None
 
 
 DIALECTS = {
@@ -83,6 +85,7 @@ DIALECTS = {
         underflow_raises=True,
         sharing="lateral",
         most_columns=1600,
+        advice="On a large table, SET jit = off first: compiling this can outlast running it.",
     ),
     "mysql": Dialect(
         title="MySQL or MariaDB",

@@ -26,6 +26,7 @@ FILTERS = ("where", "outliers")
 VIEW_SUFFIX = "_scored"
 
 _MOST_COMMON_RANGES = 32
+_LONG_SQL = 20_000
 
 
 def to_sql(
@@ -92,6 +93,8 @@ def to_sql(
             view = verbatim(qualified([*schema, name + VIEW_SUFFIX], engine))
             body = f"CREATE VIEW {view} AS\n{body};"
     header = [*heading(rules), f"For {engine.title}, form {form}: {FORMS[form]}."]
+    if engine.advice and len(body) > _LONG_SQL:
+        header.append(engine.advice)
     return _within_size(finished("\n".join([*map(comment, header), body])), engine)
 
 

@@ -72,6 +72,10 @@ def test_a_view_stands_beside_its_table_and_adds_only_the_answers(db):
         assert rows == [(0, 9.0, "a", 0, "outlier", 1, reason)]
 
 
+def test_long_sql_for_postgres_advises_against_its_compiler():
+    assert "\n-- On a large table, SET jit = off" in to_sql(wide_sphere(16, 20), dialect="postgres")
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_the_same_rules_give_the_same_text(dialect):
     options = {"dialect": dialect, "form": "select", "table": "t", "reasons": True}

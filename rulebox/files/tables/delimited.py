@@ -1,5 +1,6 @@
 """Load CSV and its kin, every cell as the text that was typed."""
 
+import os
 import re
 import statistics
 from itertools import islice
@@ -37,11 +38,16 @@ def load_delimited(store: Store, path: Path, reading: Reading) -> Loaded:
     try:
         delimiter = _given_delimiter(reading) or _sniff(store, path, lines)
         width = max(line.count(delimiter) for line in lines) + 1
-        with path.open("a", encoding="utf-8", newline="") as file:
-            file.write(f"\n{_END}\n")
+        _mark_end(path)
         return _load(store, path, delimiter, width, reading)
     except duckdb.InvalidInputException as error:
         raise InputError(_fault(error)) from None
+
+
+def _mark_end(path: Path) -> None:
+    with path.open("r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        file.write((_END if file.read() == b"\n" else f"\n{_END}").encode())
 
 
 def _given_delimiter(reading: Reading) -> str | None:
@@ -80,7 +86,7 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
         _check_split(rows, delimiter)
     skipped = find_header(rows) + 1 if reading.header is None else reading.header
     store.rows(f"CREATE TABLE cells AS {_filled_rows(path, delimiter, width)} OFFSET {skipped}")
-    last = store.rows("SELECT count(*) FROM cells")[0][0] - 1
+    last, lines = store.rows("SELECT count(*) - 1, max(line) FROM cells")[0]
     if store.rows(f"DELETE FROM cells WHERE rowid = {last} AND c0 = {literal(_END)}") != [(1,)]:
         raise _open_quote(last + 1 + skipped)
     header = rows[skipped - 1] if skipped else default_names(width)
@@ -92,7 +98,7 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
             "--header N names another row as the header."
         )
     above = head[skipped - 1][0] if skipped else 0
-    if empty := store.rows(f"SELECT max(line) - count(*) - {above} FROM cells")[0][0]:
+    if empty := lines - above - last - 1:
         notes.append(f"{counted(empty, 'empty row')} skipped.")
     return Loaded(_checked_headers(store, header), "text", delimiter, tuple(notes))
 

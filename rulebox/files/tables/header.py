@@ -36,7 +36,8 @@ def _check_names(row: Row, position: int) -> None:
     cells, numbers = [cell for cell in row if cell and cell.strip()], _numbers(row)
     values = [Notation().number(cell.replace(",", ".")) or 0.0 for cell in numbers]
     ascending = len(values) > 1 and all(low < high for low, high in pairwise(values))
-    evenly = len({round(high - low, 6) for low, high in pairwise(values)}) == 1
+    steps = {round(high - low, 6) for low, high in pairwise(values)}
+    evenly = len(steps) == 1 if len(values) > 2 else steps == {1} and position == 0
     if 3 * len(numbers) >= len(cells) and not (ascending and (evenly or len(values) > 7)):
         raise InputError(
             f"the row that should name the columns holds {listed(cells, 4)}. If the table has no "

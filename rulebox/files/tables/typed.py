@@ -39,10 +39,9 @@ def load_parquet(store: Store, path: Path) -> Loaded:
         f"hive_partitioning = {partitioned}, hive_types_autocast = false)"
     )
     names = list(store.types(source))
-    # DuckDB renames T to T_1 where there is also a t. The file's own schema still says T.
     stored = [name for (name,) in store.rows(f"SELECT name FROM parquet_schema({first})")]
     for at, name in enumerate(names):
-        if name not in stored and (stem := re.sub(r"_\d+$", "", name)) in stored:
+        if name not in stored and (stem := _stem(name)) in stored:
             names[at] = name if stem in names else stem
     return _load(store, source, names)
 
@@ -60,7 +59,20 @@ def load_json(store: Store, path: Path) -> Loaded:
         f"{literal(name)}: '{kind if kind in _JSON_TYPES_KEPT else 'VARCHAR'}'"
         for name, kind in found.items()
     )
-    return _load(store, source(f"columns = {{{columns}}}"), list(found))
+    loaded = _load(store, source(f"columns = {{{columns}}}"), list(found))
+    lowered = {name.lower() for name in found}
+    for at, name in enumerate(found):
+        renamed = (stem := _stem(name)) not in found and stem.lower() in lowered
+        if renamed and store.rows(f"SELECT count(c{at}) FROM cells") == [(0,)]:
+            raise InputError(
+                f"the key {stem!r} differs from another only in letter case; rename it"
+            )
+    return loaded
+
+
+def _stem(name: str) -> str:
+    """DuckDB renames T to T_1 where there is also a t."""
+    return re.sub(r"_\d+$", "", name)
 
 
 def _load(store: Store, source: str, names: list[str]) -> Loaded:

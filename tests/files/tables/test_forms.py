@@ -93,9 +93,9 @@ def test_the_header_row_can_be_named(tmp_path):
 
 
 def test_skipped_rows_are_noted(tmp_path):
-    _, notes = training(saved(tmp_path, "Parts,\na,b\n1,2\n,\n3,4\n"))
+    _, notes = training(saved(tmp_path, "Parts,\na,b\n1,2\n,\n3,4\n,"))
     assert "1 row above the header ('a', 'b') skipped" in notes
-    assert "1 empty row skipped" in notes
+    assert "2 empty rows skipped" in notes
 
 
 LONG = "a,b,c\n" + "1,2,3\n" * 3000
@@ -115,6 +115,8 @@ LONG = "a,b,c\n" + "1,2,3\n" * 3000
         ("a, mm;b, mm\n1,5;2,5\n3,5;4,5\n", "--delimiter ';'"),
         ("a,a\n1,2\n", "several columns named 'a'"),
         ("part,a\nx,1\ny,2\nTotal,3\n", "row 3: 'Total'"),
+        ("w\n1,5\n2,5\n", "--delimiter"),
+        ('{"t": 1, "T": 2}\n', "'T' differs from another only in letter case"),
         ("", "it is empty"),
         (",,\n,,\n", "no header"),
         ("a,b\n", "a header but no rows"),

@@ -60,8 +60,8 @@ def _difference(difference: Difference) -> str:
     if len(names) > _SHOWN_VALUES:
         values.append(f"and {len(names) - _SHOWN_VALUES:,} more")
     if difference.answer == "accepted":
-        problem = "the rules accept it" if difference.expected else "the rules reject it"
-        problem += ", and this does not"
+        wrong, right = ("rejected", "accept") if difference.expected else ("accepted", "reject")
+        problem = f"{wrong}, but the rules {right} it"
     else:
         problem = f"the {difference.answer} is {difference.found!r}, not {difference.expected!r}"
     return f"  {printable(difference.origin)}: {problem}\n    {', '.join(values)}"

@@ -1,0 +1,79 @@
+"""The README, the docs and the examples say what the product does."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import rulebox
+from rulebox.cli.app import COMMANDS, build_app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [p for p in sorted((ROOT / "examples").glob("*.py")) if not p.name.startswith("spark")]
+
+
+def text_of(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(name), flags=re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_option_is_documented(name):
+    sections = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", text_of("docs/cli.md"), re.S | re.M))
+    described = set(re.findall(r"--[a-z-]+", sections[name] + sections["Shared options"]))
+    command = typer.main.get_command(build_app()).commands[name]
+    flags = {flag for p in command.params for flag in p.opts if flag.startswith("--")}
+    assert flags <= described
+    assert f"rulebox {name}" in command.help
+
+
+def test_every_public_name_is_documented():
+    page = text_of("docs/api.md")
+    assert [name for name in rulebox.__all__ if f"`{name}" not in page] == []
+    assert all(getattr(rulebox, name).__doc__ for name in rulebox.__all__)
+
+
+def test_the_readme_links_to_every_page():
+    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in text_of("README.md")] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", text_of(page))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_shows_real_output(cli, monkeypatch):
+    cli("demo")
+    monkeypatch.chdir("rulebox-demo")
+    steps = re.findall(
+        r"^\$ rulebox (.*)\n((?:[^$].*\n|\n)*)", "".join(blocks("README.md", "console")), re.M
+    )
+    assert steps
+    for command, shown in steps:
+        ran = cli(*shlex.split(command))
+        assert ran.code == 0, ran.err
+        real = (ran.out + ran.err).splitlines()
+        assert [line for line in shown.splitlines() if line not in ("", "...", *real)] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_python_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert isinstance(names["rules"], rulebox.RuleSet)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_examples_run_and_print_a_result(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
+_FOLDER = Path("rulebox-demo")
 _LABEL, _TARGET = "cultivar", "barolo"
 _CULTIVARS = (_TARGET, "grignolino", "barbera")
 _TRAINING, _NEW = "wine.csv", "new-wine.csv"
@@ -32,9 +33,7 @@ _TITLES = {
 
 
 def demo(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="Where to write the files.")
-    ] = Path("rulebox-demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = _FOLDER,
 ) -> None:
     """Train, export and report on two small models.
 

@@ -91,6 +91,11 @@ class Importance(Frozen, frozen=True):
     rejections: Ranking | None
     rejections_by_class: tuple[Ranking, ...]
 
+    def __repr__(self) -> str:
+        leading = [f"{score.feature!r} {score.share:.0%}" for score in self.overall.scores[:5]]
+        more = ["..."] * (len(self.overall.scores) > len(leading))
+        return f"<Importance by {self.overall.measure}: {', '.join(leading + more)}>"
+
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each feature of each ranking. ``label`` is None for all classes together."""
         import pandas

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from rulebox.cli.methods import METHODS, Coverage, MaxRules, Param, make_estimator
+from rulebox.cli.methods import (
+    METHODS,
+    Coverage,
+    Limit,
+    MaxRules,
+    Param,
+    make_estimator,
+    parsed_limits,
+)
 from rulebox.cli.options import Data, Id, Ignore, Output, Seed, Target, Use
 from rulebox.cli.table_options import AsCategory, AsNumber, Reading, Sample, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
@@ -58,6 +66,7 @@ def evaluate(
     contamination: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Set aside this share of suspect rows.")
     ] = None,
+    limit: Limit = None,
     param: Param = None,
     format: Annotated[Literal["text", "json"], typer.Option(help="A table, or JSON.")] = "text",
     plot: Annotated[
@@ -94,6 +103,7 @@ def evaluate(
         coverage=coverage,
         max_rules=max_rules,
         contamination=contamination,
+        limits=parsed_limits(limit),
     )
     estimators = {name: make(name) for name in method} if method else _suitable(make, one_class)
 

@@ -6,7 +6,7 @@ import typer
 
 from rulebox.cli import sql_options
 from rulebox.cli.options import Features, Model, Output, open_model
-from rulebox.cli.terminal import deliver
+from rulebox.cli.terminal import deliver, note
 from rulebox.rules.errors import InputError
 
 
@@ -64,3 +64,6 @@ def export(
         reasons=reasons,
     )
     deliver(sql, output, [model])
+    if form is None and len(rules.labels) > 1:
+        passes = "nearly every row" if rules.provenance.task == "closed-set" else "every class"
+        note(f"Note: this filter passes {passes}. For each row's class, add --form select.")

@@ -1,15 +1,13 @@
 """``rulebox fit``"""
 
-import math
 import pickle
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rulebox.cli.methods import Coverage, MaxRules, Param, make_estimator
+from rulebox.cli.methods import Coverage, Limit, MaxRules, Param, make_estimator, parsed_limits
 from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
 from rulebox.cli.table_options import AsCategory, AsNumber, Reading, Sample, open_data, reads_tables
 from rulebox.cli.terminal import note, progress, say
@@ -41,13 +39,7 @@ def fit(
         float | None,
         typer.Option(metavar="SHARE", help="Set aside this share of suspect rows, and list them."),
     ] = None,
-    limit: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COL=LOW:HIGH",
-            help="A limit that no rule may exceed; a side may be empty. Repeat for each.",
-        ),
-    ] = None,
+    limit: Limit = None,
     param: Param = None,
     sample: Sample = None,
     seed: Seed = 0,
@@ -79,7 +71,7 @@ def fit(
         coverage=coverage,
         max_rules=max_rules,
         contamination=contamination,
-        limits=_limits(limit) if limit else None,
+        limits=parsed_limits(limit),
     )
 
     from rulebox.cli import fit_summary
@@ -141,23 +133,3 @@ def save_model(estimator: Any, path: Path) -> None:
     else:
         with write_whole(path) as partial:
             partial.write_bytes(pickle.dumps(estimator, protocol=5))
-
-
-def _limits(options: Sequence[str]) -> dict[str, tuple[float | None, float | None]]:
-    limits: dict[str, tuple[float | None, float | None]] = {}
-    for option in options:
-        column, _, span = (part.strip() for part in option.rpartition("="))
-        try:
-            low, high = (float(side) if side.strip() else None for side in span.split(":"))
-        except ValueError:
-            low = high = None
-        given = [side for side in (low, high) if side is not None]
-        if not column or not given or any(map(math.isnan, given)):
-            raise InputError(
-                f"--limit {option}: give COL=LOW:HIGH with decimal points, "
-                "such as width=9.5:10.5, or width=:10.5 for one side"
-            )
-        if column in limits:
-            raise InputError(f"--limit names {column!r} twice; give both sides in one LOW:HIGH")
-        limits[column] = (low, high)
-    return limits

@@ -1,6 +1,7 @@
 """From ``--method`` and the options that go with it to an estimator."""
 
 import ast
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -24,6 +25,14 @@ Coverage = Annotated[
 MaxRules = Annotated[
     int | None, typer.Option(help="The most rules, for each class if several.", metavar="N")
 ]
+Limit = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL=LOW:HIGH",
+        help="A limit that no rule may exceed; a side may be empty. Repeat for each.",
+    ),
+]
+Limits = dict[str, tuple[float | None, float | None]]
 Param = Annotated[
     list[str] | None,
     typer.Option(help="Set any estimator parameter. Repeat for each.", metavar="NAME=VALUE"),
@@ -77,3 +86,23 @@ def _parameter_value(text: str) -> object:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return keywords.get(text.lower(), text)
+
+
+def parsed_limits(options: Sequence[str] | None) -> Limits | None:
+    limits: Limits = {}
+    for option in options or ():
+        column, _, span = (part.strip() for part in option.rpartition("="))
+        try:
+            low, high = (float(side) if side.strip() else None for side in span.split(":"))
+        except ValueError:
+            low = high = None
+        given = [side for side in (low, high) if side is not None]
+        if not column or not given or any(map(math.isnan, given)):
+            raise InputError(
+                f"--limit {option}: give COL=LOW:HIGH with decimal points, "
+                "such as width=9.5:10.5, or width=:10.5 for one side"
+            )
+        if column in limits:
+            raise InputError(f"--limit names {column!r} twice; give both sides in one LOW:HIGH")
+        limits[column] = (low, high)
+    return limits or None

@@ -55,6 +55,8 @@ def predict(
         f"{counted(table.rows, 'row')}: {predictions.accepted:,} accepted, {rejected:,} rejected."
         + ("" if output is None else f" Wrote {output}")
     )
+    for reason, rows in predictions.reasons.most_common(1):
+        note(f"Most common reason ({counted(rows, 'row')}): {reason}")
 
 
 def _print(predictions: "Predictions") -> None:

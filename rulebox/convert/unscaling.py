@@ -41,6 +41,11 @@ def in_raw_units(rules: RuleSet, model: Part, steps: Sequence[Part]) -> RuleSet:
         )
     moved = [(rule, scaling.region(rule.region)) for rule in rules.rules]
     notes = (*rules.provenance.notes, *_notes(steps, has_spheres, contested))
+    if rules.provenance.parameters.get("limits"):
+        notes += (
+            "The model's limits applied to the scaled values, and the rules show them in raw "
+            "units. For limits in raw units, fit without a scaler: boxes need none.",
+        )
     return revised(
         rules,
         provenance=replace(rules.provenance, notes=notes),

@@ -3,6 +3,7 @@
 A learner subclasses `RuleDetector` or `RuleClassifier` and writes ``_learn``.
 """
 
+import warnings
 from typing import Any, Literal, Self
 
 import msgspec
@@ -132,9 +133,16 @@ class RuleDetector(OutlierMixin, RuleEstimator):
         ----------
         X : array or data frame of shape (n_rows, n_features)
         y : ignored
+            As for scikit-learn's detectors. A boolean ``y`` without ``is_outlier`` gets a warning.
         is_outlier : array of bool of shape (n_rows,), optional
             True for the rows of ``X`` that are known not to be normal.
         """
+        if is_outlier is None and y is not None and np.asarray(y).dtype == bool:
+            warnings.warn(
+                f"{type(self).__name__} ignores y and learns every row as normal; "
+                "to mark known outliers, call fit(X, is_outlier=mask)",
+                stacklevel=2,
+            )
         columns = self._training_columns(X)
         codes = _outlier_codes(is_outlier, columns.rows)
         self._fit_rules(Training(columns, (NORMAL, OUTLIER), codes), OUTLIER, "one-class")

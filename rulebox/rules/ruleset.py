@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Box, Frozen, Region, Value
+from rulebox.rules.wording import printable
 
 if TYPE_CHECKING:
     import pandas
@@ -88,6 +89,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
             f"<RuleSet from {self.provenance.method}: rules={len(self)}, "
             f"features={len(self.used_features)}, labels={len(self.labels)}>"
         )
+
+    def __str__(self) -> str:
+        from rulebox.report.text.model import model_text
+
+        return "\n".join(map(printable, model_text(self).split("\n")))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from rulebox.rules.rulefile import decode_rules, encode_rules

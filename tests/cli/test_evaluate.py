@@ -112,3 +112,9 @@ def test_bad_input_gets_one_message(cli, iris, options, cause):
     assert (ran.code, ran.out, ran.err.count("Error: ")) == (2, "", 1)
     assert cause in ran.err.partition("Error: ")[2]
     pd.testing.assert_frame_equal(pd.read_csv("iris.csv"), iris)
+
+
+def test_limits_reach_the_method_that_takes_them(cli, iris):
+    limit = ("--limit", "sepal length (cm)=:5", "--format", "json")
+    found = methods(cli("evaluate", "iris.csv", *ONE_CLASS, *limit))
+    assert "sphere" not in found and found["box"]["mean"]["coverage"] < 0.8

@@ -9,6 +9,7 @@ import pytest
 
 from rulebox import load_rules, save_rules, to_sql
 from tests.export.samples import box
+from tests.generated import rule_set
 
 RULES = box(("a", 0.0, 1.0), ("a=b", 1.1, 1.9))
 
@@ -66,3 +67,11 @@ def test_predict_the_query_and_the_module_give_the_same_reasons(cli, export):
 def test_bad_options_give_one_message_and_no_output(export, options, message):
     ran = export(*options.split())
     assert (ran.code, ran.out) == (2, "") and message in ran.err
+
+
+def test_a_filter_over_several_classes_points_to_the_query(cli):
+    regions = [rule.region for rule in (*RULES.rules, *box(("a", 2.0, 3.0)).rules)]
+    save_rules(rule_set(list(zip("pq", regions, strict=True)), ["a", "a=b"]), "model.json")
+    options = ("export", "model.json", "--to", "sql", "--dialect", "sqlite")
+    assert "--form select" in cli(*options).err
+    assert not cli(*options, "--form", "where").err

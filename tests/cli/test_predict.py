@@ -186,3 +186,8 @@ def test_a_terminal_shows_progress_apart_from_the_rows(start, tmp_path):
     os.close(screen), os.close(terminal)
     assert b"Predicting" in shown
     assert len(cells(out.decode())) == 2
+
+
+def test_the_summary_names_the_most_common_reason(predict):
+    ran = predict(ONE_RANGE, "a\n5\n11\n12\n-1\n")
+    assert ran.err.endswith("Most common reason (2 rows): a is above 10\n")

@@ -128,3 +128,8 @@ def test_a_galaxy_without_exact_rules_is_refused_by_its_local_classifier(tmp_pat
         to_rules(model)
     with pytest.raises(ValueError, match="KNeighborsClassifier"):
         load_rules(tmp_path / "model")
+
+
+def test_limits_behind_a_scaler_are_said_to_be_in_its_units():
+    limited = behind([StandardScaler()], rulebox.BoxDetector(limits={"x0": (-1, 1)}))
+    assert "limits applied to the scaled values" in to_rules(limited).provenance.notes[-1]

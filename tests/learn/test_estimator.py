@@ -70,3 +70,8 @@ def test_a_newer_pickled_state_is_refused_by_version():
     state = SphereDetector().fit(X).__getstate__() | {"version": 2}
     with pytest.raises(ValueError, match="format version 2"):
         SphereDetector().__setstate__(state)
+
+
+def test_a_mask_passed_as_y_is_warned_of():
+    with pytest.warns(UserWarning, match=r"ignores y.*is_outlier=mask"):
+        SphereDetector().fit(X, CODES != 0)

@@ -8,6 +8,7 @@ from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.rulefile import decode_rules, encode_rules
+from tests.export.samples import box
 from tests.generated import random_rules, rule_set
 
 FEATURES = ["a", "=b", Feature("c", "category", "text")]
@@ -108,3 +109,8 @@ def test_deeply_nested_parameters_are_refused_by_the_limit(depth):
     assert len(decode_rules(text.replace("NESTED", "[[]]"))) == 1
     with pytest.raises(ValueError, match="32 deep"):
         decode_rules(text.replace("NESTED", "[" * depth + "]" * depth))
+
+
+def test_printing_a_rule_set_shows_its_rules():
+    text = str(box(("width\x1b", 5.1, 6.0)))
+    assert "5.1 to 6" in text and "\x1b" not in text

@@ -22,3 +22,10 @@ def test_the_wilson_interval_matches_a_textbook_case():
     assert [round(end, 4) for end in wilson_interval(81, 263)] == [0.2553, 0.3662]
     assert wilson_interval(0, 5)[0] == 0
     assert wilson_interval(5, 5)[1] == 1
+
+
+def test_a_wild_value_does_not_widen_the_spread():
+    values = np.random.default_rng(0).normal(size=200)
+    columns = infer_columns({"clean": [*values, np.nan], "dirty": [*values, -999]})
+    clean, dirty = (f.reference for f in with_references(columns.features(), columns))
+    assert dirty.sd == clean.sd and dirty.quantiles[0] == -999

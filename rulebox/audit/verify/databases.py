@@ -18,6 +18,7 @@ from rulebox.rules.errors import InputError, listed
 from rulebox.rules.ruleset import RuleSet
 
 EMBEDDED = ("sqlite", "duckdb")
+STORED_ANSWERS = "stored answers"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,9 +121,12 @@ def check_engine(
     except EngineError as error:
         if not targets.deployed:
             raise
+        cause = "If it was exported with --column or --where, give the same options here"
+        if targets.deployed.is_of_another(trials.filtered.rules):
+            cause = "Its header has the hash of another rule set; give that model, or export again"
         raise InputError(
-            f"the SQL does not run on the model's columns. {str(error).rstrip('.')}. If it was "
-            "exported with --column or --where, give the same options here"
+            f"the SQL does not run on the columns that this model uses. {str(error).rstrip('.')}. "
+            + cause
         ) from None
 
 
@@ -140,7 +144,9 @@ def check_table(
     findings.warnings += table.warnings
     if not table.count:
         findings.warnings.append(f"The table {name} gave no rows to check.")
-    if targets.deployed:
+    if table.own_answers:
+        statements = {STORED_ANSWERS: table.own_answers}
+    elif targets.deployed:
         statements = {targets.deployed.subject: targets.deployed.statement}
     else:
         statements = {

@@ -94,6 +94,17 @@ class Verification:
         """Whether every target agreed with the rules on every row."""
         return not self.mismatches
 
+    def __repr__(self) -> str:
+        return (
+            f"<Verification {'passed' if self.passed else 'FAILED'}: checks={len(self.checks)}, "
+            f"mismatches={self.mismatches}, warnings={len(self.warnings)}>"
+        )
+
+    def __str__(self) -> str:
+        from rulebox.audit.verify.summary import summary
+
+        return summary(self)
+
     def __bool__(self) -> bool:
         # Otherwise `assert verify_exports(model)` could never fail.
         return self.passed

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.hard_rows import HardRows
 from rulebox.audit.verify.space import HUGE, Space
 from rulebox.audit.verify.trial import Findings, Tally, Trial
-from rulebox.convert.pipelines import steps_of
+from rulebox.convert.pipelines import steps_of, trace
+from rulebox.convert.stages import Encode, spells_missing
 from rulebox.rules.columns import is_missing
 from rulebox.rules.features import QUANTILE_LEVELS, Feature
 from rulebox.rules.wording import counted, value_text
@@ -29,11 +30,12 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
             "so it was compared a millionth of the way to either side of them."
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
+    fillers = _fillers(model, space.rules.features)
     for oddities, rows in _by_oddities(space, trial).items():
         group = trial.take(np.array(rows))
         try:
             with warnings.catch_warnings(action="ignore"):
-                answers = model.predict(_model_input(model, group))
+                answers = model.predict(_model_input(model, group, fillers))
         except (ValueError, TypeError):
             if not oddities:
                 raise
@@ -87,9 +89,9 @@ def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[in
     return groups
 
 
-def _model_input(model: Any, trial: Trial) -> Any:
+def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any:
     """Every column that the model was fitted on, in the kind of table that it was fitted on."""
-    arrays = {feature.name: _column(trial, feature) for feature in trial.rules.features}
+    arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.features}
     if not hasattr(model, "feature_names_in_"):
         return np.column_stack(list(arrays.values()))
     if type(model).__module__ == "rulebox":
@@ -101,19 +103,29 @@ def _model_input(model: Any, trial: Trial) -> Any:
     return nw.from_dict({k: v.tolist() for k, v in arrays.items()}, backend="polars").to_native()
 
 
-def _column(trial: Trial, feature: Feature) -> NDArray[Any]:
+def _column(trial: Trial, feature: Feature, filler: object) -> NDArray[Any]:
     if feature.name in trial.columns.arrays:
         column = trial.columns[feature.name]
     else:
         kind = float if feature.kind == "number" else object
-        column = np.full(len(trial), _typical(feature), dtype=kind)
+        column = np.full(len(trial), filler, dtype=kind)
     if feature.category_type in ("integer", "float"):
         return column.astype(float)
     return np.where(is_missing(column), np.nan, column)
 
 
+def _fillers(model: Any, features: Sequence[Feature]) -> dict[str, object]:
+    """A value for each column, should no rule read it. An encoder may refuse any but its own."""
+    fillers = {feature.name: _typical(feature) for feature in features}
+    *steps, last = steps_of(model)
+    for column in trace(steps, last, last.width).columns if steps else ():
+        if isinstance(column.reader, Encode):
+            known = (value for value in column.reader.codes if not spells_missing(value))
+            fillers[features[column.source].name] = next(known, np.nan)
+    return fillers
+
+
 def _typical(feature: Feature) -> object:
-    """A value for a column that no rule reads."""
     if feature.reference and feature.reference.quantiles:
         return feature.reference.quantiles[QUANTILE_LEVELS.index(0.5)]
     if feature.reference and feature.reference.counts:

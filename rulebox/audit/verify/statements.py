@@ -9,6 +9,7 @@ from rulebox.export.dialects import DIALECTS
 from rulebox.export.sql import FILTERS, check_form, to_sql
 from rulebox.export.sql_query import ANSWERS
 from rulebox.rules.errors import InputError
+from rulebox.rules.rulefile import rules_hash
 from rulebox.rules.ruleset import RuleSet
 
 _NAME = r'(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`|\w+)'
@@ -92,6 +93,9 @@ class Deployed:
     @property
     def subject(self) -> str:
         return f"deployed {self.statement.form}"
+
+    def is_of_another(self, rules: RuleSet) -> bool:
+        return self.rules_hash not in (None, rules_hash(rules))
 
     def on_trial_rows(self, where: str | None) -> Statement:
         """The statement, made to read the trial rows, which lack the columns that restrict it."""

@@ -1,14 +1,16 @@
 """A table in the user's database, read back in the values that the engine compares."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from rulebox.audit.verify.column_types import type_problem, type_warning
 from rulebox.audit.verify.engines.engine import Batch, Engine
 from rulebox.audit.verify.space import HUGE, intervals
+from rulebox.audit.verify.statements import Statement
 from rulebox.audit.verify.trial import Trial
 from rulebox.export.sql_names import table_parts
+from rulebox.export.sql_query import ANSWERS
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import Feature
@@ -25,11 +27,26 @@ class StoredTable:
         self._name = name
         self._source = engine.table(table_parts(name))
         self._restriction = f"(\n{where}\n) AND " if where else ""
-        self.warnings = _checked_columns(engine, rules, name, names)
+        declared = engine.column_types(table_parts(name))
+        self.warnings = _checked_columns(engine, rules, name, names, declared)
+        self.own_answers = self._answers_query(engine, declared, names)
         values = [_widened(engine, f, names[f.name]) for f in rules.used_features]
         self._values = ", ".join(values) or "1"
         counting = f"SELECT count(*) FROM {self._source} WHERE {self._restriction}1 = 1"
         self.count: int = engine.rows(counting)[0][0]
+
+    def _answers_query(
+        self, engine: Engine, declared: Collection[str], names: Mapping[str, str]
+    ) -> Statement | None:
+        """For an installed view or a table of results, what reads the answers that it holds."""
+        answers = [name for name in ANSWERS if name in map(str.lower, declared)]
+        if not answers:
+            return None
+        # A table loaded from a CSV file has NULL where the reason is empty.
+        picked = [f"coalesce({a}, '') AS {a}" if a == "rulebox_reason" else a for a in answers]
+        picked += map(engine.column, dict.fromkeys(names.values()))
+        source = f"{self._source} WHERE {self._restriction}1 = 1"
+        return Statement("select", f"SELECT {', '.join(picked)} FROM {source}")
 
     def select(self, answers: Sequence[str], query: str) -> str:
         return f"SELECT {', '.join(answers)}, {self._values} FROM (\n{query}\n) AS scored"
@@ -52,10 +69,13 @@ class StoredTable:
 
 
 def _checked_columns(
-    engine: Engine, rules: RuleSet, table: str, names: Mapping[str, str]
+    engine: Engine,
+    rules: RuleSet,
+    table: str,
+    names: Mapping[str, str],
+    declared: Mapping[str, str],
 ) -> list[str]:
     """Refuse a table that the SQL cannot run on, and give the warnings about one that it can."""
-    declared = engine.column_types(table_parts(table))
     if not declared:
         raise InputError(f"{engine.title} has no table {table!r}; check its name and its schema")
     # Only PostgreSQL minds the case of a quoted name.

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.databases import Targets, check_engine, check_table, statements_for
+from rulebox.audit.verify.databases import (
+    STORED_ANSWERS,
+    Targets,
+    check_engine,
+    check_table,
+    statements_for,
+)
 from rulebox.audit.verify.hard_rows import HardRows, hard_rows
 from rulebox.audit.verify.python_check import check_python
 from rulebox.audit.verify.results import Verification
@@ -22,7 +28,6 @@ from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import columns_for
 from rulebox.rules.regions import Box
-from rulebox.rules.rulefile import rules_hash
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.statistics import term_count
 from rulebox.rules.wording import counted
@@ -75,7 +80,8 @@ def verify_exports(
     db : str or path, optional
         A ``postgresql://`` or ``mysql://`` URL, or a SQLite or DuckDB file. It is only read.
     table : str, optional
-        A table of ``db``, every row of which is checked too.
+        A table of ``db``, every row of which is checked too. If it has ``rulebox_accepted`` or
+        another answer column, as an installed view has, those answers are checked.
     columns, where : optional
         As in `to_sql`.
     sql : str, optional
@@ -142,9 +148,16 @@ def verify(
             check_python(trials, findings)
         for engine, statements in zip(engines, plans, strict=True):
             check_engine(engine, statements, targets, trials, findings)
-    if targets.deployed and targets.deployed.rules_hash not in (None, rules_hash(rules)):
-        findings.warnings.append("The SQL's header has the hash of another rule set.")
     checks = tuple(tally.check() for tally in findings.tallies.values())
+    if deployed := targets.deployed:
+        if deployed.is_of_another(rules):
+            findings.warnings.append("The SQL's header has the hash of another rule set.")
+        installed_read = any(check.subject.startswith(STORED_ANSWERS) for check in checks)
+        if deployed.statement.form == "view" and not installed_read:
+            findings.notes.append(
+                "The file's query was run, not the view that is installed. To check that too, "
+                "give its name with --db and --table."
+            )
     return Verification(
         checks=checks,
         hard_rows=len(hard.trial),

@@ -75,6 +75,13 @@ class Kinds:
             counts_up = _counts_up(values, self._part.positions)
             if asked is None and (counts_up or _identifies(column, present)):
                 return LeftOut("counts the rows" if counts_up else "identifier")
+            if asked is None and _only_rises(present):
+                self._table.note(
+                    ("rises", column),
+                    f"column {column.name!r} only rises down the table, as a batch number or a "
+                    f"date does. If it is one, pass --ignore {column.name!r}, or the rules will "
+                    "reject every later row.",
+                )
             return values
         if asked is None:
             texts = read_texts(self._table, self._part, column).tolist()
@@ -157,6 +164,12 @@ def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
 
 def _counts_up(values: NDArray[np.float64], positions: NDArray[np.int64]) -> bool:
     return len(values) >= FEW and bool((values - positions == values[0] - positions[0]).all())
+
+
+def _only_rises(present: NDArray[np.float64]) -> bool:
+    steps = np.diff(present)
+    rises = len(present) >= FEW and steps.min() >= 0 and np.count_nonzero(steps) > 1
+    return bool(rises) and _are_whole(present)
 
 
 def _identifies(column: Column, present: NDArray[np.float64]) -> bool:

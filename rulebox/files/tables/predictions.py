@@ -30,7 +30,7 @@ Progress = Callable[[int, int], None]
 
 
 class Predictions:
-    """Decides a batch of rows at a time, as they are written. ``accepted`` counts them so far."""
+    """Decides a batch of rows at a time, as they are written, and counts the answers so far."""
 
     def __init__(self, table: Table, rules: RuleSet) -> None:
         if taken := [column.name for column in table.columns if column.added_by_predict]:
@@ -43,6 +43,7 @@ class Predictions:
         # Labels and reasons repeat, so each row holds only their positions among these.
         self._texts: dict[str, int] = {}
         self.accepted = 0
+        self.reasons = Counter[str]()
 
     def _decided_batches(self, progress: Progress) -> Iterator[Part]:
         """Each batch, with its answers in the relation ``decided``. An empty table has one."""
@@ -54,6 +55,7 @@ class Predictions:
         for part in table.batches() if table.rows else [table.between(0, 0)]:
             decisions = evaluator(self._rules).decide(self._reader.read(part).columns)
             self.accepted += int(decisions.accepted.sum())
+            self.reasons.update(decisions.reason[~decisions.accepted].tolist())
             answers: dict[str, NDArray[Any]] = {
                 "accepted": decisions.accepted.astype(np.int32),
                 "label": converted(decisions.label, position).astype(np.int32),

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import converted, read_categories, read_texts, typed_like
+from rulebox.files.tables.footer import refuse_footer
 from rulebox.files.tables.kinds import FEW, Asked, Kinds
 from rulebox.files.tables.names import column_named
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
-from rulebox.files.tables.store import literal
 from rulebox.files.tables.table import Column, Part, Table
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError, listed
@@ -23,7 +23,6 @@ from rulebox.rules.wording import counted
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")
-_TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def read_training(
     )
     if not table.rows:
         raise InputError(f"{table.name} has a header but no rows to learn from")
-    _refuse_totals(table)
+    refuse_footer(table)
     part = table.sample(sample, seed)
     arrays, left_out = _features(table, part, roles, only_named=bool(use))
     holder = {role: column for column, role in roles.items()}
@@ -106,21 +105,6 @@ def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]
                 raise InputError(f"{roles[column]} and {option} both name {name!r}; drop one")
             roles[column] = option
     return roles
-
-
-def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's last row is often a sum, which would stretch every rule."""
-    if table.form == "typed":
-        return
-    first = table.columns[0].sql
-    last = table.store.rows(f"SELECT trim({first}) FROM cells WHERE rowid = {table.rows - 1}")[0][0]
-    if _TOTALS.fullmatch(last or ""):
-        times = f"SELECT count(*) FROM cells WHERE trim({first}) = {literal(last)}"
-        if table.store.rows(times)[0][0] == 1:
-            raise InputError(
-                f"{table.name}, row {table.rows:,}: {last!r} starts a row that sums up the others; "
-                "delete that row"
-            )
 
 
 def _features(

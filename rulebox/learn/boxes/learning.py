@@ -1,5 +1,6 @@
 """From training rows to calibrated boxes, for one class or several."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -79,10 +80,16 @@ def _by_support(boxes: GrowingBoxes, rows: Rows) -> GrowingBoxes:
 def _pruning_notes(plan: Plan, regions: Sequence[Box]) -> tuple[str, ...]:
     if len(plan.outliers) and not plan.prunes:
         return (f"No condition was dropped: that needs {FEWEST_OUTLIERS} known outliers.",)
-    used = {condition.feature for box in regions for condition in box.conditions}
-    if unused := [name for name in plan.encoding.names if name not in used]:
-        return (
+    uses = Counter(condition.feature for box in regions for condition in box.conditions)
+    notes = []
+    if unused := [name for name in plan.encoding.names if not uses[name]]:
+        notes.append(
             f"No rule checks {listed(unused)}, which did not help to reject the known outliers. "
-            "A fault that shows only there will pass.",
+            "A fault that shows only there will pass."
         )
-    return ()
+    if partly := [name for name in plan.encoding.names if 0 < uses[name] < len(regions)]:
+        notes.append(
+            f"Only some rules check {listed(partly)}. The others accept any value there, unless "
+            "you give the column a limit."
+        )
+    return tuple(notes)

@@ -12,72 +12,39 @@ from rulebox.learn.boxes.encoding import Floats, Mask, Positions, number_names
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.wild_values import WILD_SHARE, middle_width, tame_range
 from rulebox.rules.wording import counted
-
-# A value is wild when it is among this share at one end of its column, and beyond a gap this many
-# times as wide as all the values before it. A long tail has no such gap.
-_WILD_SHARE = 0.05
-_WILD_GAP = 3.0
-_FEWEST_TO_JUDGE = 10
 
 
 def wild_rows(columns: Columns, classes: Positions) -> Mask:
-    """The rows that hold an infinite value, or one far apart from the rest of their class."""
+    """The rows with a value that is infinite or far from their class, or with hardly any values."""
     groups = [np.flatnonzero(classes == code) for code in np.flatnonzero(np.bincount(classes))]
     apart, infinite = np.zeros((2, columns.rows), dtype=bool)
-    for name in number_names(columns):
+    names, absent = number_names(columns), np.zeros(columns.rows, dtype=np.int32)
+    for name in names:
         column = np.ascontiguousarray(columns[name])
+        absent += np.isnan(column)
         infinite |= np.abs(column) > MAX_VALUE
         # A class can be narrow by chance, so a gap must also be wide for the whole table.
-        least_width = _middle_width(column) if len(groups) > 1 else 0.0
+        least_width = middle_width(column) if len(groups) > 1 else 0.0
         for rows in groups if len(groups) > 1 else [np.s_[:]]:
-            low, high = _tame_range(column[rows], least_width)
+            low, high = tame_range(column[rows], least_width)
             apart[rows] |= (column[rows] < low) | (column[rows] > high)
+    # One such row would otherwise make every column admit a missing value.
+    blank = absent > max(1, len(names) / 2)
     for rows in groups:
         # What most rows do is not wild.
         apart[rows] &= apart[rows].mean() < 0.5
-    return np.asarray(apart | infinite)
-
-
-def _ordered(column: Floats) -> Floats:
-    ordered = np.sort(column)
-    return ordered[ordered.searchsorted(-MAX_VALUE) : ordered.searchsorted(MAX_VALUE, "right")]
-
-
-def _middle_width(column: Floats) -> float:
-    ordered = _ordered(column)
-    quarter = len(ordered) // 4
-    return float(ordered[-quarter - 1] - ordered[quarter]) if len(ordered) else 0.0
-
-
-def _tame_range(column: Floats, least_width: float) -> tuple[float, float]:
-    ordered = _ordered(column)
-    if len(ordered) < _FEWEST_TO_JUDGE:
-        return -np.inf, np.inf
-    tail = max(math.ceil(_WILD_SHARE * len(ordered)), min(3, len(ordered) // 8))
-    low, high = ordered[tail], ordered[-tail - 1]
-    if low == high:
-        # A nearly constant column has no width, but its other values show what a usual step is.
-        steps = np.abs(np.unique(ordered[ordered != low]) - low)
-        usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) > 2 else max(abs(low), 5.0)
-        least_width = max(least_width, float(usual))
-    return (
-        -_last_before_gap(-ordered[tail::-1], -high, least_width),
-        _last_before_gap(ordered[-tail - 1 :], low, least_width),
-    )
-
-
-def _last_before_gap(tail: Floats, start: float, least_width: float) -> float:
-    gaps = np.diff(tail) > _WILD_GAP * np.maximum(tail[:-1] - start, least_width)
-    return float(tail[gaps.argmax()] if gaps.any() else tail[-1])
+        blank[rows] &= blank[rows].sum() <= min(math.ceil(WILD_SHARE * len(rows)), len(rows) / 10)
+    return np.asarray(apart | infinite | blank)
 
 
 def wild_notes(wild: Mask) -> tuple[str, ...]:
     if not wild.any():
         return ()
     return (
-        f"The rules ignore {counted(int(wild.sum()), 'training row')} with a wild value: "
-        "one that is infinite, or far apart from the rest of its column.",
+        f"The rules ignore {counted(int(wild.sum()), 'training row')} with a wild value (one "
+        "that is infinite, or far apart from the rest of its column) or with most numbers missing.",
     )
 
 

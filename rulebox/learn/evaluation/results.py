@@ -76,6 +76,11 @@ class Evaluation:
     n_splits: int
     methods: tuple[MethodScores, ...]
 
+    def __repr__(self) -> str:
+        areas = [f"{m.name} {m.mean['auroc']:.3f}" for m in self.methods if "auroc" in m.mean]
+        shown = f", AUROC: {', '.join(areas)}" if areas else ""
+        return f"<Evaluation: {self.protocol}, splits={self.n_splits}{shown}>"
+
     def __getitem__(self, name: str) -> MethodScores:
         return {method.name: method for method in self.methods}[name]
 

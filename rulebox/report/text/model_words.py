@@ -54,7 +54,11 @@ def _how_it_answers(rules: RuleSet) -> Iterator[str]:
         yield f"A row inside {which} is {labels}; every other row is {rejected}."
     else:
         yield f"It knows {len(rules.labels):,} classes ({labels}); a row in no rule is {rejected}."
-        yield f"Where rules of several classes accept a row, {_OVERLAPS[rules.overlap]}."
+        yield overlap_text(rules)
+
+
+def overlap_text(rules: RuleSet) -> str:
+    return f"Where rules of several classes accept a row, {_OVERLAPS[rules.overlap]}."
 
 
 def _coverage(rules: RuleSet) -> Iterator[str]:

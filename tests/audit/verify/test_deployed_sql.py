@@ -116,3 +116,14 @@ def test_the_export_of_another_model_is_named_as_such():
 def test_sql_that_cannot_be_checked_is_refused(sql, options, message):
     with pytest.raises(InputError, match=message):
         verify_exports(BOXES, sql=sql, **options)
+
+
+def test_sql_of_a_model_with_other_columns_is_refused_as_another_models():
+    with pytest.raises(InputError, match="hash of another rule set"):
+        verify_exports(box(("x", 1.0, 2.0)), sql=to_sql(BOXES, dialect="sqlite"))
+
+
+def test_a_view_file_is_not_taken_for_the_installed_view():
+    result = verify_exports(BOXES, sql=to_sql(BOXES, dialect="sqlite", form="view", table="parts"))
+    assert result.passed and "not the view that is installed" in str(result)
+    assert repr(result) == "<Verification passed: checks=1, mismatches=0, warnings=0>"

@@ -194,3 +194,21 @@ def test_what_is_no_database_is_refused_and_not_created(db, message, tmp_path, m
     with pytest.raises(InputError, match=message) as refusal:
         verify_exports(RULES, db=db)
     assert "s3cr3t" not in str(refusal.value) and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+def test_an_installed_view_is_checked_by_its_own_answers(tmp_path, dialect):
+    view = to_sql(RULES, dialect=dialect, form="view", table="parts", reasons=True)
+    rows = "INSERT INTO parts VALUES (5.1), (5.9), (7), (NULL)"
+    path = database_file(tmp_path, dialect, "CREATE TABLE parts (width DOUBLE)", rows, view)
+    result = verify_exports(RULES, db=path, table="parts_scored", sql=view)
+    assert result.passed and on_table(result) == [(4, 0)] and not result.notes
+    newer = verify_exports(box(("width", 5.1, 5.5)), db=path, table="parts_scored")
+    assert on_table(newer) == [(4, 1)] and newer.checks[0].differences[0].row == {"width": 5.9}
+
+
+@on(*SERVERS)
+def test_stored_answers_on_a_server_are_compared_with_the_rules(db):
+    kinds = {"width": "DOUBLE PRECISION", "rulebox_accepted": "INT", "rulebox_reason": "TEXT"}
+    table = db.table(kinds, [[5.5, 1, None], [None, 0, "width is missing"], [7.0, 1, None]])
+    assert on_table(verify_exports(RULES, table=table, **db.target)) == [(3, 1)]

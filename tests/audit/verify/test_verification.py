@@ -127,3 +127,11 @@ def test_empty_saved_answers_compare_nothing_and_say_so():
 def test_options_that_cannot_be_honoured_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         verify_exports(box(("x", 0.0, 1.0)), **options)
+
+
+def test_a_category_that_the_tree_never_tests_gets_a_value_that_its_encoder_knows():
+    frame = X.assign(site="north")
+    encoder = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeClassifier(max_depth=2)).fit(frame, y)
+    result = verify_exports(model, engines=["sqlite"])
+    assert result.passed and result.source_compared

@@ -150,3 +150,22 @@ def test_a_sample_is_seeded_and_keeps_rows_whole_and_in_order(tmp_path):
     assert first.columns["a"].tolist() == (first.positions / 2).tolist()
     assert first.ids.tolist() == [f"r{at}" for at in first.positions]
     assert len(first.columns) == 50
+
+
+@pytest.mark.parametrize("footer", [["Average", "Std. dev.", "Min", "Max"], ["MIN:", "MAX:"]])
+def test_a_footer_of_several_rows_is_refused(tmp_path, footer):
+    with pytest.raises(InputError, match=r"from row 41: .* sum up the others"):
+        read(tmp_path, {"part": [f"P-{at}" for at in ROWS] + footer})
+
+
+@pytest.mark.parametrize("cells", [["Ann", "Bo"] * 9 + ["Max"], ["min", "mean", "max"] * 9])
+def test_names_and_categories_that_look_like_a_footer_are_data(tmp_path, cells):
+    rows, _ = read(tmp_path, {"who": cells})
+    assert rows.columns["who"].tolist() == cells
+
+
+def test_a_batch_number_is_kept_with_a_note(tmp_path):
+    columns = {"lot": [20260901 + at // 8 for at in ROWS], "holes": [at % 5 for at in ROWS]}
+    rows, notes = read(tmp_path, columns)
+    assert "lot" in rows.columns.names and "--ignore 'lot'" in str(notes)
+    assert "holes" not in str(notes) and not read(tmp_path, columns, numbers=["lot"])[1]

@@ -191,3 +191,12 @@ def test_rows_set_aside_are_counted_among_all_rows_and_are_never_known_outliers(
     rows[[40, 70], 0] = 6, -999
     model = BoxDetector(contamination=0.02).fit(rows, is_outlier=np.arange(120) < 20)
     assert model.set_aside_.tolist() == [40, 70]
+
+
+def test_a_column_that_only_some_boxes_check_is_named():
+    random = np.random.default_rng(0)
+    centres = [(0, 0)] * 200 + [(20, 0)] * 200 + [(0, 6), (6, 0), (14, 0), (26, 0)] * 20
+    rows = random.normal(centres)
+    model = BoxDetector().fit(rows, is_outlier=np.arange(len(rows)) >= 400)
+    assert accepted(model, [[20, 500], [0, 500]]).tolist() == [True, False]
+    assert "Only some rules check 'x1'" in notes(model)

@@ -119,3 +119,18 @@ def test_one_seed_gives_one_rule_file_from_pandas_polars_and_any_memory_order(ki
     assert len({encode_rules(kind().fit(form, Y).rules_) for form in forms}) == 1
     arrays = [np.ascontiguousarray(rows), np.asfortranarray(rows)]
     assert len({encode_rules(kind().fit(array, Y).rules_) for array in arrays}) == 1
+
+
+def test_one_blank_row_does_not_let_blank_rows_in(kind):
+    rows = table(c=np.arange(ROWS) % 7.0)
+    rows.loc[0] = np.nan
+    rows.loc[2, "b"] = np.nan
+    rules = kind().fit(rows, Y).rules_
+    assert rules.accepts(rows.loc[[0, 2]]).tolist() == [False, True]
+    assert "most numbers missing" in rules.provenance.notes[0]
+
+
+def test_rows_that_often_lack_most_numbers_are_normal(kind):
+    rows = table(c=np.arange(ROWS) % 7.0)
+    rows.loc[:39, ["b", "c"]] = np.nan
+    assert kind().fit(rows, Y).rules_.accepts(rows[:40]).mean() > 0.8

@@ -6,6 +6,7 @@ from rulebox.report.dossier import Dossier
 from rulebox.report.figures.choosing import leading_rules
 from rulebox.report.html.blocks import Block, Folded, Text
 from rulebox.report.html.rule_cards import rule_cards, within_lines
+from rulebox.report.text.model_words import overlap_text
 from rulebox.rules.regions import Box, Sphere
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wording import counted
@@ -13,12 +14,6 @@ from rulebox.rules.wording import counted
 _MOST_OPEN = 24
 _OPEN_OF_MANY = 10
 _MOST_LINES = 10_000
-
-_OVERLAPS = {
-    "margin": "the one that holds it with the most room to spare decides",
-    "nearest": "the one with the nearest centre decides",
-    "vote": "their classes are put to a vote of linear boundaries, which the rule file lists",
-}
 
 
 def rule_tables(dossier: Dossier) -> Iterator[Block]:
@@ -61,5 +56,7 @@ def _how_to_read(rules: RuleSet) -> Iterator[str]:
     if "manhattan" in metrics:
         yield "The distance is the sum of those numbers without their signs."
     if len(rules.labels) > 1 and rules.provenance.task != "closed-set":
-        yield f"If a row meets several rules, {_OVERLAPS[rules.overlap]}."
+        yield overlap_text(rules)
+    if rules.vote:
+        yield "The rule file lists those classifiers."
     yield "Every number in the tables is exactly the one that runs."

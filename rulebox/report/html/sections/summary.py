@@ -55,6 +55,13 @@ def _this_data(dossier: Dossier) -> Iterator[str]:
             f"where {always(dossier.rules, confusion.majority)} would be right for "
             f"{percent(confusion.baseline.value)}."
         )
+        rejected_label = dossier.rules.rejected_label
+        if strangers := confusion.expected[rejected_label]:
+            caught = confusion.counts[rejected_label, rejected_label]
+            yield (
+                f"Of the {counted(strangers, 'row')} that should be rejected, they reject "
+                f"{caught:,} ({percent(caught / strangers)})."
+            )
 
 
 def _headlines(dossier: Dossier) -> Iterator[Cell]:

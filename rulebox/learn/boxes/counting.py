@@ -21,11 +21,11 @@ _COVERAGES = (0.5, 0.75, 0.9)
 _PROBES = 48
 
 
-def count_boxes(rows: Rows, encoding: Encoding, most: int, seed: int, *, priced: bool) -> int:
+def count_boxes(rows: Rows, encoding: Encoding, allowed: range, seed: int, *, priced: bool) -> int:
     """Choose by cross-validation among one class's rows, which come in random order."""
-    counts = _candidates(min(most, len(rows) // _ROWS_PER_BOX))
+    counts = _candidates(allowed[0], min(allowed[-1], len(rows) // _ROWS_PER_BOX))
     if len(counts) == 1:
-        return 1
+        return counts[0]
     rows = rows[:_MOST_ROWS]
     fold = np.arange(len(rows)) % _FOLDS
     held_out = [rows[fold == at] for at in range(_FOLDS)]
@@ -40,9 +40,9 @@ def count_boxes(rows: Rows, encoding: Encoding, most: int, seed: int, *, priced:
     return counts[int(costs.argmin())]
 
 
-def _candidates(most: int) -> list[int]:
+def _candidates(least: int, most: int) -> list[int]:
     """Every count up to eight, and then steps of a quarter."""
-    counts = [1]
+    counts = [least]
     while counts[-1] < most:
         counts.append(min(most, max(counts[-1] + 1, counts[-1] * 5 // 4)))
     return counts

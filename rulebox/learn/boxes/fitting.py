@@ -8,11 +8,12 @@ import numpy as np
 
 from rulebox.learn.boxes import counting, pruning
 from rulebox.learn.boxes.cells import column_means, coordinates, partitions
-from rulebox.learn.boxes.encoding import Encoding, Rows
+from rulebox.learn.boxes.encoding import Encoding, Floats, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes, joined
 from rulebox.learn.boxes.rivals import Contest
 from rulebox.learn.boxes.shaping import cell_boxes
 from rulebox.learn.boxes.tuning import tuned
+from rulebox.learn.boxes.valleys import group_spreads
 
 # This share of a class's spread comes from all the classes together, and more for a tiny class.
 _SHARED_SPREAD = 0.3
@@ -21,9 +22,10 @@ _BORROWED_ROWS = 1.0
 
 @dataclass(frozen=True)
 class Plan:
-    """What is settled once for all folds: each class's count of boxes, and the known outliers."""
+    """What is settled once for all folds. ``narrowing`` holds each class's `group_spreads`."""
 
     counts: Mapping[int, int]
+    narrowing: Mapping[int, Floats]
     outliers: Rows
     encoding: Encoding
     seed: int
@@ -34,7 +36,8 @@ class Plan:
 
     def fit(self, rows: Rows) -> GrowingBoxes:
         parts = []
-        for code, members, encoding in _by_class(rows, self.encoding):
+        for code, members, whole in _by_class(rows, self.encoding):
+            encoding = replace(whole, spread=whole.spread * self.narrowing[code])
             *_, cells = islice(partitions(coordinates(members, encoding)), self.counts[code])
             parts.append(cell_boxes(members, cells, encoding))
         boxes = joined(parts)
@@ -48,11 +51,13 @@ class Plan:
 def make_plan(rows: Rows, outliers: Rows, encoding: Encoding, most_boxes: int, seed: int) -> Plan:
     # Pruning puts its own price on a box, in outliers rejected, which is the better measure.
     priced = len(outliers) < pruning.FEWEST_OUTLIERS
-    counts = {
-        code: counting.count_boxes(members, class_encoding, most_boxes, seed, priced=priced)
-        for code, members, class_encoding in _by_class(rows, encoding)
-    }
-    return Plan(counts, outliers, encoding, seed)
+    counts, narrowing = {}, {}
+    for code, members, whole in _by_class(rows, encoding):
+        narrowing[code], groups = group_spreads(members, whole)
+        narrowed = replace(whole, spread=whole.spread * narrowing[code])
+        allowed = range(min(groups, most_boxes), most_boxes + 1)
+        counts[code] = counting.count_boxes(members, narrowed, allowed, seed, priced=priced)
+    return Plan(counts, narrowing, outliers, encoding, seed)
 
 
 def _by_class(rows: Rows, encoding: Encoding) -> list[tuple[int, Rows, Encoding]]:

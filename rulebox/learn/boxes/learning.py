@@ -22,6 +22,8 @@ from rulebox.rules.regions import Box
 _FOLDS = 5
 # Boxes are fitted to this many rows of a class at most. Further rows only calibrate them.
 _MOST_TO_FIT = 10_000
+# Boxes may accept this much less of their own rows than the folds did of held-out ones.
+_MOST_SHORTFALL = 0.05
 
 
 def learn_boxes(training: Training, n_boxed: int, settings: Settings) -> tuple[Learned, Positions]:
@@ -40,6 +42,10 @@ def learn_boxes(training: Training, n_boxed: int, settings: Settings) -> tuple[L
     boxes = plan.fit(fitted)
     folds = [*_refits(plan, fitted), Fold(boxes, rows[~to_fit])]
     growth, accepted = calibrate(folds, coverage, encoding)
+    # Where classes cannot be told apart, tuning drifts, and the folds say little of these boxes.
+    inside = rounded(boxes, growth, encoding).first_entry(fitted) <= 0
+    if accepted.size and inside.mean() < accepted.mean() - _MOST_SHORTFALL:
+        growth, _ = calibrate([Fold(boxes, rows)], coverage, encoding)
     boxes = _by_support(rounded(boxes, growth, encoding), fitted)
     if len(rows) >= rows_needed(coverage):
         boxes = kept_from_negatives(boxes, encoding)

@@ -204,7 +204,8 @@ def test_an_installed_view_is_checked_by_its_own_answers(tmp_path, dialect):
     result = verify_exports(RULES, db=path, table="parts_scored", sql=view)
     assert result.passed and on_table(result) == [(4, 0)] and not result.notes
     newer = verify_exports(box(("width", 5.1, 5.5)), db=path, table="parts_scored")
-    assert on_table(newer) == [(4, 1)] and newer.checks[0].differences[0].row == {"width": 5.9}
+    found = [(d.row["width"], d.answer) for d in newer.checks[0].differences]
+    assert found == [(5.9, "accepted"), (7, "reason")]
 
 
 @on(*SERVERS)

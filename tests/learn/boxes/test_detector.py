@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,11 @@ from sklearn.datasets import load_iris, make_moons
 from sklearn.metrics import roc_auc_score
 
 from rulebox import BoxDetector
+from rulebox.learn.boxes.encoding import learn_encoding
+from rulebox.learn.boxes.valleys import group_spreads
 from rulebox.rules.errors import InputError
 from rulebox.rules.evaluation import evaluator
+from rulebox.rules.frames import infer_columns
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 
@@ -200,3 +205,26 @@ def test_a_column_that_only_some_boxes_check_is_named():
     model = BoxDetector().fit(rows, is_outlier=np.arange(len(rows)) >= 400)
     assert accepted(model, [[20, 500], [0, 500]]).tolist() == [True, False]
     assert "Only some rules check 'x1'" in notes(model)
+
+
+@pytest.mark.parametrize("columns", [2, 6])
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.85, 0.15), (0.4, 0.3, 0.3)])
+def test_each_size_of_a_part_gets_a_box_and_the_sizes_between_are_rejected(shares, columns):
+    random = np.random.default_rng(0)
+    rows, between = random.normal(size=(2, 400, columns))
+    rows[:, 0] += 10 * random.choice(len(shares), len(rows), p=shares)
+    between[:, 0] = 5
+    model = BoxDetector().fit(rows)
+    assert len(model.rules_) == len(shares) and not accepted(model, between).any()
+    assert len(BoxDetector(max_rules=1).fit(rows).rules_) == 1
+
+
+@pytest.mark.parametrize("rows", [30, 300])
+def test_bells_flats_tails_and_flags_have_no_valley(rows):
+    random = np.random.default_rng(0)
+    draws = random.normal, random.uniform, random.lognormal, partial(random.integers, 2)
+    columns = infer_columns(np.hstack([draw(size=(rows, 50)) for draw in draws]))
+    usable = np.ones(rows, dtype=bool)
+    encoding = learn_encoding(columns, usable)
+    shares, groups = group_spreads(encoding.encode(columns, usable * 0, usable), encoding)
+    assert groups == 1 and (shares == 1).all()

@@ -155,7 +155,7 @@ def test_a_constant_feature_must_stay_near_its_value(learner, constant):
 @pytest.mark.parametrize("levels", [1, 2, 3])
 def test_repeated_whole_numbers_are_accepted(learner, levels):
     rows = np.random.default_rng(0).integers(levels, size=(300, 2)) + 0.0
-    model = learner().fit(rows, rows[:, 0] > 0)
+    model = learner().fit(rows, np.sign(rows[:, 0]))
     assert accepted(model, rows) >= 0.95
     assert accepted(model, [[levels + 2, 0], [0, -3]]) == 0
 

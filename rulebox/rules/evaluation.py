@@ -108,8 +108,8 @@ class Evaluator:
         with np.errstate(all="ignore"):
             for rows in _slices(columns.rows, self._block_rows):
                 matrix = self._layout.matrix(columns, rows)
-                distances, unsettled[rows] = self._screen.estimate(matrix)
-                result[rows] = Block(self._layout, matrix, distances).run(output)
+                steps, unsettled[rows] = self._screen.estimate(matrix)
+                result[rows] = Block(self._layout, matrix, steps).run(output)
         if unsettled.any():
             result[unsettled] = self.run(columns.take(unsettled), [output], dtype)[:, 0]
         return result

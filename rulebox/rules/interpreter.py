@@ -27,7 +27,7 @@ class Block:
         self,
         layout: Layout,
         matrix: Array,
-        steps: dict[ex.Step, Array] | None = None,
+        steps: dict[ex.Expression, Array] | None = None,
         within: "tuple[Block, Array] | None" = None,
     ) -> None:
         self._layout = layout

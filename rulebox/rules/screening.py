@@ -7,6 +7,9 @@ fused or not, n features then leave an error of at most ``(n + 6) u * 2 (Q + K)`
 ``u = 2**-53``, both here and in the fixed order. The two differ by at most twice that; the bound
 used is twice as large again, to cover its own rounding. A row that is closer than the bound to a
 surface or to a tie is not settled here.
+
+Where the best margin wins, ``1 - distance / threshold`` stands in for each margin. It has the same
+sign and order, and rows whose two best are so close that a square root could tie them are left too.
 """
 
 import numpy as np
@@ -21,6 +24,7 @@ Floats = NDArray[np.float64]
 
 # Covers products that underflow, at the largest weights and values allowed.
 _UNDERFLOW = 1e-140
+_MARGIN_ROUNDING = 64 * 2.0**-53
 
 
 class Screen:
@@ -40,11 +44,12 @@ class Screen:
         self._constants = (squares * centres * centres).sum(axis=1, keepdims=True)
         self._thresholds = np.array([[lowered.sphere.threshold] for lowered in spheres])
         self._relative_error = 8 * (len(names) + 6) * 2.0**-53
-        self._ranks = rules.overlap == "nearest" and len(rules.labels) > 1
+        self._ranks_by = rules.overlap if len(rules.labels) > 1 else None
+        self._margin_slopes = -1 / np.where(self._thresholds > 0, self._thresholds, 1)
         self._spheres = spheres
 
-    def estimate(self, matrix: Floats) -> tuple[dict[ex.Step, Floats], NDArray[np.bool_]]:
-        """Stand-ins for the distance steps of a features by rows matrix, and the unsettled rows."""
+    def estimate(self, matrix: Floats) -> tuple[dict[ex.Expression, Floats], NDArray[np.bool_]]:
+        """Stand-ins for the costly steps of a features by rows matrix, and the unsettled rows."""
         quadratic = self._squares @ np.square(matrix)
         distances = self._pulls @ matrix
         distances += quadratic[self._shared]
@@ -53,15 +58,24 @@ class Screen:
         gaps = distances - self._thresholds
         # NaN fails both tests, so missing values go the exact way too.
         settled = (quadratic[-1] < MAX_VALUE**2 / 2) & (np.abs(gaps).min(axis=0) > error)
-        if self._ranks:
-            # Spheres that reject the row are moved out of the running.
-            contenders = np.maximum(distances, np.copysign(np.inf, gaps))
-            close = contenders - contenders.min(axis=0) <= 2 * error
-            settled &= close.sum(axis=0, dtype=np.int32) <= 1
-        steps = {
+        steps: dict[ex.Expression, Floats] = {
             lowered.distance: row for lowered, row in zip(self._spheres, distances, strict=True)
         }
+        if self._ranks_by == "nearest":
+            # Spheres that reject the row are moved out of the running.
+            contenders = np.maximum(distances, np.copysign(np.inf, gaps))
+            settled &= _at_most_one(contenders - contenders.min(axis=0) <= 2 * error)
+        elif self._ranks_by == "margin":
+            margins = np.multiply(gaps, self._margin_slopes, out=gaps)
+            best = margins.max(axis=0)
+            doubt = _MARGIN_ROUNDING - 2 * error * self._margin_slopes.min()
+            settled &= (best < 0) | _at_most_one(margins >= best - doubt)
+            steps.update(zip((lowered.margin for lowered in self._spheres), margins, strict=True))
         return steps, ~settled
+
+
+def _at_most_one(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray(flags.sum(axis=0, dtype=np.int32) <= 1)
 
 
 def screen_for(program: Program) -> Screen | None:
@@ -71,6 +85,4 @@ def screen_for(program: Program) -> Screen | None:
         for region in program.regions
         if isinstance(region, LoweredSphere) and region.sphere.metric == "euclidean"
     ]
-    rules = program.rules
-    by_margin = rules.overlap == "margin" and len(rules.labels) > 1
-    return None if by_margin or len(spheres) < len(rules) else Screen(program, spheres)
+    return Screen(program, spheres) if len(spheres) == len(program.rules) else None

@@ -65,8 +65,8 @@ class Block:
                 return self._run(left) == self._run(right)
             case ex.AtMost(left, right):
                 return self._run(left) <= self._run(right)
-            case ex.AllOf(tests):
-                return self._fold(np.logical_and, tests) if tests else np.True_
+            case ex.AllOf():
+                return self._all_of(node)
             case ex.AnyOf(tests):
                 return self._fold(np.logical_or, tests) if tests else np.False_
             case ex.Least(values):
@@ -120,6 +120,15 @@ class Block:
 
     def _fold(self, combine: Callable[[Any, Any], Any], nodes: Sequence[ex.Expression]) -> Any:
         return reduce(combine, map(self._run_once, nodes))
+
+    def _all_of(self, node: ex.AllOf) -> Any:
+        if self._within is None and (bounds := self._layout.bounds(node)):
+            positions, low, high = bounds
+            columns = self._matrix[positions]
+            inside = columns >= low
+            inside &= columns <= high
+            return inside.all(axis=0)
+        return self._fold(np.logical_and, node.tests) if node.tests else np.True_
 
     def _run_once(self, node: ex.Expression) -> Any:
         result = self._kept.get(node)

@@ -15,6 +15,8 @@ from rulebox.rules.ruleset import RuleSet
 _UNSEEN = -1.0
 _MOST_TESTS_KEPT = 2_000
 
+Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
+
 
 class Layout:
     def __init__(self, rules: RuleSet, repeated_tests: Sequence[ex.Expression]) -> None:
@@ -32,6 +34,7 @@ class Layout:
                     for value in condition.values:
                         codes.setdefault(value, float(len(codes)))
         self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
+        self._bounds: dict[ex.AllOf, Bounds | None] = {}
         self.reasons: dict[int, ex.Reason] = {}
 
     def matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
@@ -68,6 +71,20 @@ class Layout:
         if len(centre) > 1:
             self._coefficients[node] = arrays
         return arrays
+
+    def bounds(self, node: ex.AllOf) -> Bounds | None:
+        """For a box of plain ranges on adjoining features, what compares them all in one go."""
+        if node not in self._bounds:
+            ranges = [test for test in node.tests if isinstance(test, ex.Between)]
+            self._bounds[node] = None
+            if len(ranges) == len(node.tests) > 1 and not self.worth_keeping.issuperset(ranges):
+                positions = self.positions(tuple(test.feature for test in ranges))
+                if isinstance(positions, slice):
+                    low, high = np.array([[[test.low], [test.high]] for test in ranges]).swapaxes(
+                        0, 1
+                    )
+                    self._bounds[node] = positions, low, high
+        return self._bounds[node]
 
     def reason_code(self, reason: ex.Reason) -> int:
         # An address is unique without a counter that threads would have to share, and is small

@@ -4,6 +4,7 @@ python examples/benchmarks/speed.py --data DIR [--only NAME]...
 """
 
 import argparse
+import os
 import pickle
 import subprocess
 import sys
@@ -188,15 +189,17 @@ def streaming(data, scratch):
     for kind in ("parquet", "csv"):
         table, answers = scratch / f"rows.{kind}", scratch / f"answers.{kind}"
         command = [*RULEBOX, "predict", model, table, "-o", answers]
-        times = []
+        times, peaks = [], []
+
+        def run(command=command, peaks=peaks):
+            measured = [sys.executable, "-c", PEAK_MEMORY, *command]
+            peaks.append(int(subprocess.run(measured, check=True, capture_output=True).stdout))
+
         for rows in (MILLION, 10 * MILLION):
             duckdb.execute(f"COPY (SELECT {columns} FROM range({rows})) TO '{table}'")
-            start = time.perf_counter()
-            peak = subprocess.run(
-                [sys.executable, "-c", PEAK_MEMORY, *command], check=True, capture_output=True
-            )
-            times.append(time.perf_counter() - start)
-        work = f"`rulebox predict`, 10M × 20 {kind}, peak {int(peak.stdout) / 1024:,.0f} MiB"
+            os.sync()  # Or the disk would still be writing the table while the command runs.
+            times.append(seconds(run, repeats=2))
+        work = f"`rulebox predict`, 10M × 20 {kind}, peak {max(peaks) / 1024:,.0f} MiB"
         yield relative(work, "the same on 1M rows", times[1], times[0])
         table.unlink(), answers.unlink()
 

@@ -6,7 +6,6 @@ from rulebox.rules.regions import Sphere
 from rulebox.rules.screening import screen_for
 from tests.generated import rule_set
 
-
 OVERLAPS = pytest.mark.parametrize("overlap", ["nearest", "margin"])
 
 

@@ -13,6 +13,11 @@ class Ran:
     err: str
 
 
+@pytest.fixture(autouse=True)
+def screen_width(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+
+
 @pytest.fixture
 def cli(capfd, tmp_path, monkeypatch):
     """Run a command in this process, inside an empty folder."""

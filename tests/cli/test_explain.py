@@ -22,8 +22,7 @@ PARTS = "serial,batch,width,[red]\nA-1,30,1.5,a\nA-2,20,2.5,c\nA-3,10,,b\n"
 
 
 @pytest.fixture(autouse=True)
-def files(cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "100")
+def files(cli):
     save_rules(PART, "part.json")
     Path("parts.csv").write_text(PARTS)
 

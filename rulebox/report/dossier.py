@@ -119,7 +119,7 @@ def assemble(
     exports = make_exports(rules, request.sql)
     tally = Tally(Truth(rules, request.target), request.seed)
     data = () if batches is None else _counted(batches, tally)
-    verification = verify(rules, request.sql.targets(), data, source)
+    verification = verify(rules, request.sql.targets(rules), data, source)
     return Dossier(rules, request, exports, verification, None if batches is None else tally)
 
 

@@ -13,8 +13,11 @@ from rulebox.export.python import to_python
 from rulebox.export.sql import FILTERS, to_sql
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.statistics import term_count
 
 _SOME_TABLE = "my_table"
+# Past this, forms that the report does not show would take minutes to verify.
+_MOST_TERMS_IN_EVERY_FORM = 2_000
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,24 @@ class SqlChoice:
     def shown(self) -> Sequence[str]:
         return list(dict.fromkeys(self.dialects or EMBEDDED))
 
-    def targets(self) -> Targets:
-        """Where to verify."""
+    def form_for(self, rules: RuleSet) -> str:
+        # A filter is the whole of a detector, but says nothing of a classifier's labels.
+        filters = len(rules.labels) == 1 and self.table is None and not self.reasons
+        return self.form or ("where" if filters else "select")
+
+    def targets(self, rules: RuleSet) -> Targets:
+        """What to verify, and where."""
+        targets = Targets(columns=self.columns)
+        if term_count(rules) > _MOST_TERMS_IN_EVERY_FORM:
+            targets = replace(targets, forms=["select" if self.reasons else self.form_for(rules)])
         if self.db is None:
-            return Targets(columns=self.columns)
+            return targets
         engines = [dialect for dialect in self.shown if dialect in EMBEDDED]
-        return Targets(engines=engines, db=self.db, table=self.table, columns=self.columns)
+        return replace(targets, engines=engines, db=self.db, table=self.table)
 
 
 def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
-    # A filter is the whole of a detector, but says nothing of a classifier's labels.
-    filters = len(rules.labels) == 1 and choice.table is None and not choice.reasons
-    form = choice.form or ("where" if filters else "select")
+    form = choice.form_for(rules)
     table = None if form in FILTERS else choice.table or _SOME_TABLE
     options = ["--form", form, *(("--table", table) if table else ())]
     for feature, column in (choice.columns or {}).items():

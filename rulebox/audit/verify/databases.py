@@ -31,6 +31,7 @@ class Targets:
     columns: Mapping[str, str] | None = None
     where: str | None = None
     deployed: Deployed | None = None
+    forms: Collection[str] = tuple(FORMS)
 
     def __repr__(self) -> str:
         return "Targets(...)"  # A traceback can show locals, and `db` can hold a password.
@@ -94,7 +95,7 @@ def statements_for(
         column_names(rules, DIALECTS[engine.dialect], targets.columns)
         return {deployed.subject: deployed.on_trial_rows(targets.where)}
     statements, refused = {}, dict[str, list[str]]()
-    for form in FORMS:
+    for form in targets.forms:
         try:
             statements[form] = exported(rules, engine.dialect, form, targets.columns)
         except InputError as error:
@@ -121,7 +122,10 @@ def check_engine(
     except EngineError as error:
         if not targets.deployed:
             raise
-        cause = "If it was exported with --column or --where, give the same options here"
+        cause = (
+            "If it was exported with --column or --where, give the same options here; give any "
+            "condition that was added on other columns with --where too"
+        )
         if targets.deployed.is_of_another(trials.filtered.rules):
             cause = "Its header has the hash of another rule set; give that model, or export again"
         raise InputError(

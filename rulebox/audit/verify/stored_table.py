@@ -121,6 +121,8 @@ def _widened(engine: Engine, feature: Feature, name: str) -> str:
 
 def _number(value: Any) -> float:
     """A SQLite column can hold text such as NA, which a table file would give as missing."""
+    if isinstance(value, bytes) and len(value) == 1:  # MySQL's BIT(1).
+        return value[0]
     try:
         return float(value)
     except (TypeError, ValueError):

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from rulebox.files.tables.notation import Notation, looks_like_number
+from rulebox.files.tables.notation import MISSING_MARKS, Notation, looks_like_number
 from rulebox.rules.errors import InputError, listed
 
 Row = Sequence[str | None]
+
+_MOST_TITLE_ROWS = 5
 
 
 def find_header(rows: Sequence[Row]) -> int:
@@ -23,8 +25,26 @@ def find_header(rows: Sequence[Row]) -> int:
             follows_preamble = not _numbers(rows[at]) and any(map(_numbers, rows[at + 1 :]))
             first = at if follows_preamble else first
             break
+    _check_rival(rows, first)
     _check_names(rows[first], first)
     return first
+
+
+def _check_rival(rows: Sequence[Row], first: int) -> None:
+    """A title as wide as the table cannot be told from names with a row of units under them."""
+    for at in range(first + 1, min(first + _MOST_TITLE_ROWS, len(rows) - 2)):
+        words = [
+            column
+            for column, cell in enumerate(rows[at])
+            if cell and cell.strip().lower() not in {"", *MISSING_MARKS}
+            if all(looks_like_number(row[column] or "") for row in rows[at + 1 : at + 4])
+        ]
+        if len(words) > 1 and not _numbers(rows[at]):
+            raise InputError(
+                f"its row {at + 1}, which holds {listed(filter(None, rows[at]), 4)}, could be the "
+                f"header. If the rows above it are a title, pass --header {at + 1}; if it holds "
+                "units or a remark, delete it"
+            )
 
 
 def _numbers(row: Row) -> list[str]:

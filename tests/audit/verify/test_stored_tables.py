@@ -213,3 +213,11 @@ def test_stored_answers_on_a_server_are_compared_with_the_rules(db):
     kinds = {"width": "DOUBLE PRECISION", "rulebox_accepted": "INT", "rulebox_reason": "TEXT"}
     table = db.table(kinds, [[5.5, 1, None], [None, 0, "width is missing"], [7.0, 1, None]])
     assert on_table(verify_exports(RULES, table=table, **db.target)) == [(3, 1)]
+
+
+@on("mysql")
+def test_a_bit_column_is_read_as_booleans(db):
+    flag = Feature("ok", "category", "boolean")
+    rules = rule_set([("good", Box((Categories("ok", (True,)),)))], [flag])
+    table = db.table({"ok": "BIT(1)"}, [[1], [0], [None]])
+    assert on_table(verify_exports(rules, table=table, **db.target)) == [(3, 0)] * 3

@@ -169,3 +169,11 @@ def test_a_batch_number_is_kept_with_a_note(tmp_path):
     rows, notes = read(tmp_path, columns)
     assert "lot" in rows.columns.names and "--ignore 'lot'" in str(notes)
     assert "holes" not in str(notes) and not read(tmp_path, columns, numbers=["lot"])[1]
+
+
+@pytest.mark.parametrize("title", ["Export,Plant A,Q1", "Report,Line 4,2024", "# by X, v2, today"])
+def test_a_title_as_wide_as_the_table_is_refused_with_the_option_that_skips_it(tmp_path, title):
+    path = saved(tmp_path, f"{title}\nlen,mass,kind\n" + "1.5,2,red\n2.5,3,blue\n" * 5)
+    with pytest.raises(InputError, match="a title, pass --header 2"):
+        training(path)
+    assert training(path, {"header": 2})[0].columns.names == ("len", "mass", "kind")

@@ -11,11 +11,13 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_html, to_python, to_sql
+from rulebox.report.exports import SqlChoice
 from rulebox.report.html import contents
 from rulebox.report.html.blocks import Text
 from rulebox.rules.errors import InputError
 from rulebox.rules.regions import Box, Interval, Sphere
 from rulebox.rules.rulefile import rules_hash
+from tests.export.samples import wide_box
 from tests.generated import as_columns, hard_rows, random_rules, rule_set
 from tests.report.cases import Page, dossier_of, learned, part_rules, parts, without_clock
 
@@ -179,3 +181,9 @@ def test_a_notebook_display_loads_no_heavy_library():
         "sys.exit(' '.join({'matplotlib', 'sklearn', 'duckdb'} & set(sys.modules)) or None)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_large_rule_set_is_verified_in_the_form_that_is_shown():
+    assert list(SqlChoice().targets(wide_box(2_001)).forms) == ["where"]
+    assert list(SqlChoice(form="view", reasons=True).targets(wide_box(2_001)).forms) == ["select"]
+    assert len(SqlChoice().targets(wide_box(20)).forms) == 4

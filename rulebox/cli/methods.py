@@ -61,6 +61,8 @@ def make_estimator(
                 f"--param {param}: give NAME=VALUE, where NAME is a parameter of "
                 f"{type(estimator).__name__}: {listed(known, most=len(known))}"
             )
+        if name in settings and name != "random_state":
+            raise InputError(f"--param {param}: {name} is already set; give it once")
         settings[name] = _parameter_value(text)
     return estimator.set_params(**settings)
 

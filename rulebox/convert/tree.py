@@ -172,14 +172,16 @@ def _parameters(model: Part) -> dict[str, object]:
 
 
 def _agreement_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
+    scaled = any(isinstance(stage, Scale) for column in inputs.columns for stage in column.stages)
     yield (
-        "The rules agree with the tree on every row that scikit-learn accepts. It compares in "
-        "float32, so each bound is the exact value at which a row changes side."
+        f"The rules agree with the tree on every {'float64 ' * scaled}row that scikit-learn "
+        "accepts. It compares in float32, so each bound is the exact value at which a row changes "
+        "side."
     )
-    if any(isinstance(stage, Scale) for column in inputs.columns for stage in column.stages):
+    if scaled:
         yield (
-            "The bounds are in raw units, for float64 input. scikit-learn scales float32 input "
-            "less precisely, which can move a row that lies on a bound."
+            "The bounds are in raw units. scikit-learn scales float32 input less precisely, which "
+            "can move a row that lies on a bound, as rounded measurements often do."
         )
     encoded = [axis for axis in axes if isinstance(axis, CategoryAxis)]
     if strict := [axis.feature.name for axis in encoded if axis.refuses_unseen]:

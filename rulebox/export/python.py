@@ -9,7 +9,7 @@ from rulebox.export.source_text import heading, indented
 from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import expression as ex
 from rulebox.rules.evaluation import evaluator
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.ruleset import RuleSet, require_rule_set
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def to_python(rules: RuleSet) -> str:
     str
         The module's source, to be saved as UTF-8.
     """
+    require_rule_set(rules)
     program = evaluator(rules).program
     uses = step_uses([program.accepts, program.label, program.reason])
     # Boxes read best, and run fastest, side by side in one test.

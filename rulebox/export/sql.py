@@ -14,7 +14,7 @@ from rulebox.rules import expression as ex
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.lowered_regions import LoweredBox
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.ruleset import RuleSet, require_rule_set
 
 FORMS = {
     "where": "true for the rows that the rules accept",
@@ -73,6 +73,7 @@ def to_sql(
     --------
     >>> query = "SELECT * FROM parts WHERE " + to_sql(rules, dialect="postgres")  # doctest: +SKIP
     """
+    require_rule_set(rules)
     engine = dialect_named(dialect)
     _check_options(form, table, where, reasons)
     names = column_names(rules, engine, columns)

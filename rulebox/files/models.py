@@ -12,7 +12,7 @@ from rulebox.files.writing import write_text
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules, encode_rules
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.ruleset import RuleSet, require_rule_set
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
 
@@ -55,6 +55,7 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
     path : str or path
         The JSON file to write or replace.
     """
+    require_rule_set(rules)
     if not isinstance(rules, RuleSet):
         raise InputError(f"save_rules takes a RuleSet, not a {type(rules).__name__}; call to_rules")
     text = encode_rules(rules)

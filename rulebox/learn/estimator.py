@@ -4,6 +4,7 @@ A learner subclasses `RuleDetector` or `RuleClassifier` and writes ``_learn``.
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import msgspec
@@ -14,10 +15,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import rulebox
+from rulebox.learn.copies import originals
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
-from rulebox.rules.frames import infer_columns
+from rulebox.rules.frames import infer_columns, unmasked
 from rulebox.rules.limits import MAX_FEATURES
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Value
@@ -35,6 +37,9 @@ class RuleEstimator(BaseEstimator):
     """Fitted attributes other than ``rules_`` must be plain values or numpy arrays."""
 
     rules_: RuleSet
+    set_aside_: NDArray[np.intp]
+    # Whether it sets its coverage on held-out rows.
+    _calibrates = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -69,11 +74,27 @@ class RuleEstimator(BaseEstimator):
     def _learn(self, training: Training) -> Learned:
         raise NotImplementedError
 
+    def _learn_without_copies(self, training: Training) -> Learned:
+        original = originals(training)
+        kept = np.flatnonzero(original == np.arange(len(original)))
+        if len(kept) == len(original):
+            return self._learn(training)
+        distinct = Training(training.columns.take(kept), training.classes, training.codes[kept])
+        learned = self._learn(distinct)
+        if hasattr(self, "set_aside_"):
+            self.set_aside_ = np.flatnonzero(np.isin(original, kept[self.set_aside_]))
+        note = (
+            f"Exact copies of other training rows were counted once, which leaves {len(kept):,} of "
+            f"the {len(original):,} rows."
+        )
+        return replace(learned, notes=(note, *learned.notes))
+
     def _fit_rules(
         self, training: Training, rejected: Value, task: Literal["one-class", "open-set"]
     ) -> None:
         self.__dict__.pop("rules_", None)
-        learned = self._learn(training)
+        learn = self._learn_without_copies if self._calibrates else self._learn
+        learned = learn(training)
         # Through JSON, so that the rules in memory equal the rules read back from a file.
         encoded = msgspec.json.encode(self.get_params(deep=False), enc_hook=_plain_parameter)
         provenance = Provenance(type(self).__name__, task, msgspec.json.decode(encoded))
@@ -112,6 +133,7 @@ def _checked_array(X: Any) -> Any:
     """Named tables pass as they are; anything else gets scikit-learn's checks of its shape."""
     if _is_keyed(X) or hasattr(X, "columns"):
         return X
+    X = unmasked(X)
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.asarray(X, dtype=object)
     return check_array(X, dtype=None, ensure_all_finite=False)

@@ -63,6 +63,8 @@ def _given(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -
         if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
             raise InputError("a mapping must give each column a list of values, all of one length")
         return Columns(arrays, shape[0])
+    if hasattr(type(X), "collect"):
+        raise InputError("a lazy frame holds no rows yet; pass X.collect()")
     if hasattr(X, "columns"):
         return _from_frame(X, by_position, wanted)
     array = _array(X)
@@ -77,7 +79,16 @@ def _given(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -
     return Columns(dict(zip(names, array.T, strict=True)), len(array))
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array with its masked values missing, and anything else as it is."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    missing = np.array(np.nan if values.dtype.kind in "iuf" else None)
+    return np.where(values.mask, missing, values.data)
+
+
 def _array(values: Any) -> NDArray[Any]:
+    values = unmasked(values)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Box, Frozen, Region, Value
@@ -148,3 +149,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         from rulebox.report.html.page import notebook_html
 
         return notebook_html(self)
+
+
+def require_rule_set(given: object) -> None:
+    if not isinstance(given, RuleSet):
+        raise InputError(f"expected a RuleSet, not a {type(given).__name__}; pass to_rules(model)")

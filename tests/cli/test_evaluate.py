@@ -118,3 +118,8 @@ def test_limits_reach_the_method_that_takes_them(cli, iris):
     limit = ("--limit", "sepal length (cm)=:5", "--format", "json")
     found = methods(cli("evaluate", "iris.csv", *ONE_CLASS, *limit))
     assert "sphere" not in found and found["box"]["mean"]["coverage"] < 0.8
+
+
+def test_a_parameter_set_twice_is_refused(cli, iris):
+    twice = ("--method", "box", "--coverage", 0.9, "--param", "coverage=0.5")
+    assert "already set" in cli("evaluate", "iris.csv", *ONE_CLASS, *twice).err

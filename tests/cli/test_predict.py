@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
 from tests.files.tables.samples import FORMS, FRAME, HEADER, rules_over, saved, text
@@ -191,3 +194,14 @@ def test_a_terminal_shows_progress_apart_from_the_rows(start, tmp_path):
 def test_the_summary_names_the_most_common_reason(predict):
     ran = predict(ONE_RANGE, "a\n5\n11\n12\n-1\n")
     assert ran.err.endswith("Most common reason (2 rows): a is above 10\n")
+
+
+def test_a_cell_that_pandas_read_as_missing_for_a_tree_must_be_settled(predict):
+    content = "risk,x\n" + "None,1\nLow,1\nHigh,1\n" * 3
+    frame = pd.read_csv(io.StringIO(content))[["risk"]]
+    tree = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    rules = rulebox.to_rules(tree.fit(frame, ["a", "b", "b"] * 3))
+    assert "pass --missing 'None'" in predict(rules, content).err
+    for mark, first in (("None", "a"), ("", "b")):
+        _, *rows = cells(predict(rules, content, "--missing", mark).out)
+        assert [row[-4] for row in rows] == [first, "b", "b"] * 3

@@ -29,7 +29,7 @@ def test_an_edited_file_exits_1_and_shows_the_row(cli, verify):
     sql = Path("filter.sql")
     sql.write_text(sql.read_text().replace("1.9e0", "1.9000000000000001e0"))
     ran = verify("--sql", sql)
-    assert ran.code == 1 and "FAILED: 1 mismatch in 1 of 1 check." in ran.out
+    assert ran.code == 1 and "FAILED: 2 mismatches in 1 of 1 check." in ran.out
     assert "rule 1, x at its upper bound: accepted, but the rules reject it" in ran.out
     assert "x=1.9000000000000001" in ran.out and "\x1b" not in ran.out
 

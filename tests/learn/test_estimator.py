@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_iris
 
-from rulebox import SphereClassifier, SphereDetector
+from rulebox import BoxDetector, SphereClassifier, SphereDetector, save_rules, to_python, to_sql
 from rulebox.rules.rulefile import encode_rules
 
 X, CODES = load_iris(return_X_y=True, as_frame=True)
@@ -75,3 +76,38 @@ def test_a_newer_pickled_state_is_refused_by_version():
 def test_a_mask_passed_as_y_is_warned_of():
     with pytest.warns(UserWarning, match=r"ignores y.*is_outlier=mask"):
         SphereDetector().fit(X, CODES != 0)
+
+
+@pytest.mark.parametrize("learner", [BoxDetector, SphereDetector, SphereClassifier])
+def test_copies_of_rows_change_neither_the_rules_nor_what_is_set_aside(learner):
+    rows = np.random.default_rng(0).normal(size=(60, 8))
+    once, thrice = (
+        learner(contamination=0.05).fit(np.tile(rows, (n, 1)), np.arange(60 * n) % 2)
+        for n in (1, 3)
+    )
+    assert [r.region for r in thrice.rules_.rules] == [r.region for r in once.rules_.rules]
+    assert thrice.rules_.provenance.coverage == once.rules_.provenance.coverage
+    assert thrice.set_aside_.tolist() == [at + n for n in (0, 60, 120) for at in once.set_aside_]
+    assert "leaves 60 of the 180 rows" in thrice.rules_.provenance.notes[0]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 4])
+def test_rows_that_repeat_by_chance_all_count(columns):
+    counts = np.random.default_rng(0).poisson(3, size=(400, columns))
+    assert BoxDetector().fit(counts).rules_.provenance.coverage.rows == 400
+
+
+def test_masked_values_are_missing():
+    model = BoxDetector().fit(X.to_numpy())
+    rows = np.ma.array(X.to_numpy()[[70, 70]], mask=[[0, 0, 0, 0], [0, 1, 0, 0]])
+    assert model.predict(rows).tolist() == [1, -1]
+    assert model.rules_.accepts(rows).tolist() == [True, False]
+
+
+def test_a_lazy_frame_and_an_estimator_in_place_of_rules_get_their_remedies():
+    model = BoxDetector().fit(X)
+    with pytest.raises(ValueError, match=r"X\.collect"):
+        model.rules_.accepts(pl.from_dict(X.to_dict("list")).lazy())
+    for write in (to_python, partial(to_sql, dialect="sqlite"), partial(save_rules, path="r.json")):
+        with pytest.raises(ValueError, match=r"to_rules\(model\)"):
+            write(model)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from rulebox.audit.verify.engines.connect import LOCAL_ENGINES, SERVERS, connect
@@ -19,6 +19,7 @@ from rulebox.rules.ruleset import RuleSet
 
 EMBEDDED = ("sqlite", "duckdb")
 STORED_ANSWERS = "stored answers"
+_MOST_ADDED_VALUES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +106,19 @@ def statements_for(
     for reason, forms in refused.items():
         findings.notes.append(f"{engine.title} was not checked for {', '.join(forms)}: {reason}.")
     return statements
+
+
+def added_values(engine: Engine, rules: RuleSet, targets: Targets) -> list[float | str]:
+    """The values in deployed SQL that an export would not hold. An edit changes answers there."""
+    if not targets.deployed:
+        return []
+    statement = targets.deployed.on_trial_rows(targets.where)
+    scoring = "select" if "reason" in statement.answers else "view"
+    usual: Collection[float | str] = ()
+    with suppress(InputError):
+        form = statement.form if statement.is_filter else scoring
+        usual = exported(rules, engine.dialect, form, targets.columns).literals
+    return [value for value in statement.literals if value not in usual][:_MOST_ADDED_VALUES]
 
 
 def check_engine(

@@ -20,6 +20,7 @@ _EXTREMES = (
     1e-170,
     0.0,
 )
+_RULES_PER_SUSPECT = 20
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
     missing = [(at, axis, math.nan) for axis in users for at in users[axis]]
     yield changed(missing, "missing")
     yield changed(missing, "missing", blank=True)
-    extremes, categories = [], []
+    extremes, suspect, categories = [], [], []
+    near = [math.nextafter(v, to) for v in space.suspects for to in (-math.inf, v, math.inf)]
     for axis, using in users.items():
         if pool := space.pools.get(space.names[axis]):
             places = boundaries.drawn(space, len(pool), max(16, most // len(using)))
@@ -100,7 +102,9 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
         else:
             two = [using[at] for at in boundaries.drawn(space, len(using), 2)]
             extremes += [(at, axis, value) for at in two for value in _EXTREMES]
+            suspect += [(at, axis, value) for at in using[:_RULES_PER_SUSPECT] for value in near]
     yield changed(extremes, "extreme")
+    yield changed(suspect, "at a value that the SQL adds")
     yield changed(categories, "of another category")
     yield _ties(space, middles, [rule.region for rule in rules])
 

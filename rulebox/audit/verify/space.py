@@ -21,8 +21,11 @@ HUGE = 1e30
 
 
 class Space:
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: RuleSet, suspects: Sequence[float | str] = ()) -> None:
+        """``suspects`` are values to try in every feature that can hold them, with either sign."""
         self.rules = rules
+        self.suspects = [sign * v for v in suspects if isinstance(v, float) for sign in (1, -1)]
+        categories = [*suspects, *self.suspects, *(int(v) for v in self.suspects if v.is_integer())]
         self.rng = np.random.default_rng(0)
         self.names = [feature.name for feature in rules.used_features]
         self.axis = {name: at for at, name in enumerate(self.names)}
@@ -37,7 +40,7 @@ class Space:
         for feature in rules.used_features:
             if feature.kind == "category":
                 known = list(dict.fromkeys([*named[feature.name], *_counted(feature)]))
-                self.unseen[feature.name] = _unseen(feature, known)
+                self.unseen[feature.name] = _unseen(feature, known, categories)
                 self.pools[feature.name] = known + self.unseen[feature.name]
         self._low, self._high = self._span()
 
@@ -145,7 +148,7 @@ def storable(feature: Feature, value: Any) -> bool:
     return type(value) is float
 
 
-def _unseen(feature: Feature, known: Sequence[Any]) -> list[Value]:
+def _unseen(feature: Feature, known: Sequence[Any], suspects: Sequence[Value]) -> list[Value]:
     """Values that no rule names, above all those that a careless comparison takes for known."""
     values: list[Value]
     match feature.category_type:
@@ -157,4 +160,5 @@ def _unseen(feature: Feature, known: Sequence[Any]) -> list[Value]:
             values = [0.5, *(math.nextafter(k, math.inf) for k in known[:3]), math.inf]
         case _:
             values = [False, True]
+    values += [value for value in suspects if storable(feature, value)]
     return [value for value in dict.fromkeys(values) if value not in known]

@@ -21,6 +21,11 @@ _LEAD_IN = re.compile(
 )
 _LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*+)*+\Z")
 _SOURCE = re.compile(rf"\bFROM\s+({_TABLE})\s+(?:AS\s+source|WHERE)\b", re.IGNORECASE)
+_TOKEN = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|"[^"]*"|`[^`]*`|[^\W\d]\w*"""
+    r"|'((?:[^']|'')*+)'|((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)",
+    re.DOTALL | re.ASCII,
+)
 _IS_QUERY = re.compile(rf"{_COMMENTS}(?:SELECT|WITH)\b", re.IGNORECASE | re.DOTALL)
 
 
@@ -40,6 +45,15 @@ class Statement:
         if self.is_filter:
             return ["accepted"]
         return [name.removeprefix("rulebox_") for name in ANSWERS if name in self.sql]
+
+    @property
+    def literals(self) -> dict[float | str, None]:
+        """Its numbers, without their signs, and its strings."""
+        return dict.fromkeys(
+            float(number) if number else text.replace("''", "'")
+            for text, number in _TOKEN.findall(self.sql)
+            if text or number
+        )
 
 
 def exported(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.databases import (
     STORED_ANSWERS,
     Targets,
+    added_values,
     check_engine,
     check_table,
     statements_for,
@@ -132,7 +133,7 @@ def verify(
     live: Any = None,
     advance: Callable[[int, int | None], None] = lambda done, total: None,
 ) -> Verification:
-    findings, space = Findings(advance), Space(rules)
+    findings = Findings(advance)
     most_filtered, most_scored = _row_limits(rules, alone=targets.deployed is not None)
     with targets.opened() as engines:
         # Whatever can be refused is refused before the long work.
@@ -140,6 +141,7 @@ def verify(
         own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
         if engines:
             check_table(engines[0], rules, plans[0], targets, findings)
+        space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
         hard = hard_rows(space, most_filtered)
         trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
         if live is not None:

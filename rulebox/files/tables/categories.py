@@ -12,9 +12,12 @@ from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation
 from rulebox.files.tables.numbers import quoted
 from rulebox.files.tables.spreadsheets import defused
 from rulebox.files.tables.table import Column, Part, Table
+from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Box, Categories, Value
 from rulebox.rules.ruleset import RuleSet
+
+_MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
 
 def converted(cells: NDArray[np.object_], convert: Callable[[Any], object]) -> NDArray[np.object_]:
@@ -62,6 +65,31 @@ def read_categories(
         return value
 
     return converted(table.texts(part, [column])[0], category)
+
+
+def refuse_doubtful_marks(
+    table: Table,
+    rules: RuleSet,
+    feature: Feature,
+    values: NDArray[Any],
+    known: Collection[str],
+) -> None:
+    """A model that rulebox did not train may have had these cells as missing, or as they are."""
+    if feature.reference is not None or table.form == "typed" or table.reading.missing:
+        return
+    marks = sorted(_MISSING_TO_PANDAS.intersection(values.tolist()).difference(known))
+    if marks and _tells_missing_from_unseen(rules, feature.name):
+        raise InputError(
+            f"{table.name}: column {feature.name!r} holds {listed(marks)}, which pandas reads as "
+            "missing, and the model answers differently for missing values. If it was trained so, "
+            f"pass {' '.join(f'--missing {mark!r}' for mark in marks)}; if not, pass --missing ''"
+        )
+
+
+def _tells_missing_from_unseen(rules: RuleSet, name: str) -> bool:
+    boxes = (rule.region for rule in rules.rules if isinstance(rule.region, Box))
+    conditions = (c for box in boxes for c in box.conditions if c.feature == name)
+    return any(not isinstance(c, Categories) or c.or_missing != c.excluded for c in conditions)
 
 
 def _composed(text: str) -> str:

@@ -28,6 +28,8 @@ _DATE = re.compile(
     r"([T, ].*)?",
     re.IGNORECASE,
 )
+# Three decimals could as well be a group of thousands.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,9}))?")
 _QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]{0,6})""")
 
 
@@ -55,6 +57,8 @@ class Kinds:
         """The column's values. One that an option asked for is left out only if it is empty."""
         asked, numbers = self._asked[column], self._numbers[column]
         if asked == "category" and column.holds == "text":
+            if self._spells_plain_numbers(column, numbers):
+                return _numbered_categories(numbers.values)
             return read_categories(self._table, self._part, column)
         if asked is None and (reason := _unfit_by_header(column)):
             return LeftOut(reason)
@@ -88,6 +92,15 @@ class Kinds:
             if reason := _unfit_text(column, Counter(filter(None, texts))):
                 return LeftOut(reason)
         return read_categories(self._table, self._part, column)
+
+    def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
+        """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
+        if numbers.texts:
+            return False
+        texts = set(read_texts(self._table, self._part, column).tolist()) - {None}
+        spelt = [text for text in texts if text.lower() not in MISSING_MARKS]
+        distinct = len(np.unique(numbers.values[~np.isnan(numbers.values)]))
+        return 0 < len(spelt) == distinct and all(map(_PLAIN_NUMBER.fullmatch, spelt))
 
     def _booleans(self, column: Column, numbers: Numbers) -> NDArray[np.object_]:
         if column.holds == "text" and self._table.form != "workbook":

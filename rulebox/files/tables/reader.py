@@ -24,6 +24,7 @@ from rulebox.files.tables.categories import (
     labels_for,
     read_categories,
     read_texts,
+    refuse_doubtful_marks,
 )
 from rulebox.files.tables.names import column_named, feature_columns
 from rulebox.files.tables.numbers import NumberReader
@@ -130,6 +131,9 @@ class RowReader:
             else read_categories(table, part, column, self._known[feature.name])
             for feature, column in self._features.items()
         }
+        for feature in self._features:
+            if (known := self._known.get(feature.name)) is not None:
+                refuse_doubtful_marks(table, rules, feature, arrays[feature.name], known)
         columns = columns_for(rules, Columns(arrays, len(part.positions)), list(self._features))
         labels, predictions, ids, groups = (
             None if column is None else read_texts(table, part, column) for column in self._extras

@@ -78,6 +78,8 @@ def read_training(
     arrays, left_out = _features(table, part, roles, only_named=bool(use))
     holder = {role: column for column, role in roles.items()}
     labels = None if label is None else _labels(table, part, holder["--label"])
+    if len(part.positions) < table.rows:
+        _note_sample(table, part, holder.get("--label"), target)
     ids = None if id is None else read_texts(table, part, holder["--id"])
     kept = np.ones(len(part.positions), dtype=bool) if labels is None else ~is_missing(labels)
     if not kept.all():
@@ -105,6 +107,19 @@ def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]
                 raise InputError(f"{roles[column]} and {option} both name {name!r}; drop one")
             roles[column] = option
     return roles
+
+
+def _note_sample(table: Table, part: Part, label: Column | None, target: str | None) -> None:
+    sentence = f"a sample of {len(part.positions):,} of the {table.rows:,} rows was used."
+    if label is not None:
+        cells = f"SELECT trim({label.sql}::VARCHAR) FROM"
+        absent = table.store.rows(f"{cells} cells EXCEPT {cells} {part.sql} ORDER BY 1 LIMIT 99")
+        lost = [text for (text,) in absent if text]
+        if target in lost:
+            raise InputError(f"the sample holds no row of {target!r}; raise --sample")
+        if lost:
+            sentence += f" It holds no row of {listed(lost)}; raise --sample to learn every class."
+    table.note("sample", sentence)
 
 
 def _features(

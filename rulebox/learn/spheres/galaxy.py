@@ -64,6 +64,8 @@ class GalaxyClassifier(RuleClassifier):
     array([-1,  1,  2])
     """
 
+    _calibrates = False
+
     def __init__(
         self,
         *,

@@ -7,7 +7,8 @@ import pytest
 from rulebox import to_sql, verify_exports
 from rulebox.export.dialects import DIALECTS
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval, Sphere
+from rulebox.rules.features import Feature
+from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.export.engines import EMBEDDED, SERVERS, on
 from tests.export.samples import box
 from tests.generated import rule_set
@@ -48,8 +49,8 @@ def test_an_export_passes_as_it_stands_and_as_windows_saves_it(db, form):
 def test_a_bound_moved_by_one_ulp_is_caught(db, towards):
     moved = math.nextafter(1.9, towards)
     sql = edited(BOXES, db.dialect, "1.9", f"{moved:.17f}")
-    (difference,) = differences(verify_exports(BOXES, sql=sql, **db.target))
-    assert difference.origin == "rule 1, x at its upper bound"
+    found = differences(verify_exports(BOXES, sql=sql, **db.target))
+    (difference,) = (each for each in found if each.origin == "rule 1, x at its upper bound")
     assert (difference.row["x"], difference.found) == (max(1.9, moved), towards == 9)
 
 
@@ -127,3 +128,16 @@ def test_a_view_file_is_not_taken_for_the_installed_view():
     result = verify_exports(BOXES, sql=to_sql(BOXES, dialect="sqlite", form="view", table="parts"))
     assert result.passed and "not the view that is installed" in str(result)
     assert repr(result) == "<Verification passed: checks=1, mismatches=0, warnings=0>"
+
+
+@on(*EMBEDDED)
+def test_an_edit_far_from_every_bound_is_caught_at_its_own_values(db):
+    sql = to_sql(BOXES, dialect=db.dialect) + " OR y BETWEEN -9000 AND -7e3"
+    found = differences(verify_exports(BOXES, sql=sql, **db.target))
+    assert all(-9000 <= difference.row["y"] <= -7000 for difference in found)
+
+    site = Feature("site", "category", "text")
+    rules = rule_set([("ok", Box((Categories("site", ("a",)),)))], [site])
+    sql = to_sql(rules, dialect=db.dialect) + " OR site = 'O''Hare' -- it's new"
+    (difference,) = differences(verify_exports(rules, sql=sql, **db.target))
+    assert difference.row == {"site": "O'Hare"}

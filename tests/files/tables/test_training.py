@@ -177,3 +177,27 @@ def test_a_title_as_wide_as_the_table_is_refused_with_the_option_that_skips_it(t
     with pytest.raises(InputError, match="a title, pass --header 2"):
         training(path)
     assert training(path, {"header": 2})[0].columns.names == ("len", "mass", "kind")
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "2", "10"], [1, 2, 10]),
+        (["1.0", "2.0", "NA"], [1, 2, None]),
+        (["1.5", "2", "10.0"], [1.5, 2.0, 10.0]),
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
+        (["007", "8", "9"], ["007", "8", "9"]),
+        (["1", "2", "2b"], ["1", "2", "2b"]),
+    ],
+)
+def test_categories_stay_numbers_unless_that_loses_a_spelling(tmp_path, cells, values):
+    rows, _ = read(tmp_path, {"line": cells}, categories=["line"])
+    assert list(map(repr, rows.columns["line"])) == list(map(repr, values))
+
+
+def test_a_sample_says_which_classes_it_lost(tmp_path):
+    columns = {"y": ["ok"] * 999 + ["rare"]}
+    _, notes = read(tmp_path, columns, label="y", sample=10)
+    assert "10 of the 1,000 rows" in str(notes) and "no row of 'rare'" in str(notes)
+    with pytest.raises(InputError, match="raise --sample"):
+        read(tmp_path, columns, label="y", target="rare", sample=10)

@@ -30,6 +30,7 @@ from rulebox.rules.limits import THRESHOLD_RANGE
 from rulebox.rules.regions import Sphere, Value
 
 FOLDS = 5
+_MOST_STRETCH = 5
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ def learn_spheres(
     judged = np.isfinite(held_out[np.arange(len(codes)), codes])
     held_out, held_codes = held_out[judged], codes[judged]
     # Repeated rows share one distance, which can fall just outside a radius from other fits.
-    thresholds = np.maximum(
-        _thresholds(held_out, held_codes, settings),
-        _thresholds(spheres.class_distances(rows, len(labels)), codes, settings),
-    )
+    own = _thresholds(spheres.class_distances(rows, len(labels)), codes, settings)
+    thresholds = np.maximum(_thresholds(held_out, held_codes, settings), own)
+    if len(rows) < FOLDS:
+        # A fit to one or two rows has no scale, so its distances can be of any size.
+        thresholds = np.minimum(thresholds, round_significant(_MOST_STRETCH**2 * own, 4))
     # New rows will have gaps as often as these did, and each will be a false alarm.
     incomplete = np.delete(training.codes, complete.positions)
     incomplete = incomplete[incomplete < len(labels)]

@@ -156,8 +156,12 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
 
 
 def _draw_outline(ax: Axes, corners: NDArray[np.float64], colour: str, among: int) -> None:
-    fill, line = to_rgba(colour, min(0.1, 0.3 / among)), 1.2 if among <= _MOST_NUMBERED else 0.7
-    ax.add_artist(Polygon(corners, facecolor=fill, edgecolor=colour, linewidth=line))
+    look: dict[str, Any] = {"edgecolor": colour, "linewidth": 1.2}
+    if among > _MOST_NUMBERED:
+        # A thin line would be lost under points of its own colour.
+        darker = tuple(0.55 * part for part in to_rgba(colour)[:3])
+        look = {"edgecolor": darker, "linewidth": 0.7, "zorder": 3}
+    ax.add_artist(Polygon(corners, facecolor=to_rgba(colour, min(0.1, 0.3 / among)), **look))
 
 
 def _draw_number(

@@ -195,3 +195,11 @@ def test_the_seed_fixes_the_rule_file(learner):
 def test_a_bad_parameter_is_named(model):
     with pytest.raises(InputError, match=repr(model).split("(")[1].split("=")[0]):
         model.fit(X, Y)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_a_few_rows_do_not_give_a_sphere_that_holds_everything(count):
+    for seed in range(10):
+        rows = np.random.default_rng(seed).normal(size=(count, 3))
+        model = SphereDetector().fit(rows)
+        assert accepted(model, rows) == 1 and accepted(model, rows + 30) == 0

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import rulebox
+from rulebox.learn.column_order import in_fixed_order, in_given_order
 from rulebox.learn.copies import originals
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
 from rulebox.rules.columns import Columns, is_missing
@@ -38,8 +39,8 @@ class RuleEstimator(BaseEstimator):
 
     rules_: RuleSet
     set_aside_: NDArray[np.intp]
-    # Whether it sets its coverage on held-out rows.
-    _calibrates = True
+    # Whether it holds rows out and draws at random, so that copies and column order would matter.
+    _tidies_training = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -79,7 +80,9 @@ class RuleEstimator(BaseEstimator):
         kept = np.flatnonzero(original == np.arange(len(original)))
         if len(kept) == len(original):
             return self._learn(training)
-        distinct = Training(training.columns.take(kept), training.classes, training.codes[kept])
+        distinct = replace(
+            training, columns=training.columns.take(kept), codes=training.codes[kept]
+        )
         learned = self._learn(distinct)
         if hasattr(self, "set_aside_"):
             self.set_aside_ = np.flatnonzero(np.isin(original, kept[self.set_aside_]))
@@ -93,8 +96,12 @@ class RuleEstimator(BaseEstimator):
         self, training: Training, rejected: Value, task: Literal["one-class", "open-set"]
     ) -> None:
         self.__dict__.pop("rules_", None)
-        learn = self._learn_without_copies if self._calibrates else self._learn
-        learned = learn(training)
+        if self._tidies_training:
+            columns = in_fixed_order(training.columns)
+            learned = self._learn_without_copies(replace(training, columns=columns))
+            learned = in_given_order(learned, columns.names, training.given_names)
+        else:
+            learned = self._learn(training)
         # Through JSON, so that the rules in memory equal the rules read back from a file.
         encoded = msgspec.json.encode(self.get_params(deep=False), enc_hook=_plain_parameter)
         provenance = Provenance(type(self).__name__, task, msgspec.json.decode(encoded))
@@ -167,7 +174,9 @@ class RuleDetector(OutlierMixin, RuleEstimator):
             )
         columns = self._training_columns(X)
         codes = _outlier_codes(is_outlier, columns.rows)
-        self._fit_rules(Training(columns, (NORMAL, OUTLIER), codes), OUTLIER, "one-class")
+        self._fit_rules(
+            Training(columns, (NORMAL, OUTLIER), codes, columns.names), OUTLIER, "one-class"
+        )
         self.offset_ = 0.0
         return self
 
@@ -216,7 +225,7 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
         self.classes_, codes = np.unique(_checked_labels(y, columns.rows), return_inverse=True)
         classes = tuple(self.classes_.tolist())
         self.unknown_label_ = _unknown_label(self.unknown_label, classes)
-        return Training(columns, classes, codes)
+        return Training(columns, classes, codes, columns.names)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class, or ``unknown_label_`` where no rule accepts it."""

@@ -28,11 +28,13 @@ class Training:
     """Every row given to ``fit``. ``codes`` holds each row's position in ``classes``.
 
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
+    ``given_names`` are the columns in the user's order, which ``columns`` need not keep.
     """
 
     columns: Columns
     classes: tuple[Value, ...]
     codes: NDArray[np.intp]
+    given_names: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -167,5 +167,5 @@ def test_a_rule_file_that_could_not_be_opened_again_is_not_written(model, path, 
 
 
 def test_saving_a_model_in_place_of_rules_points_to_the_conversion(model, path):
-    with pytest.raises(ValueError, match="call to_rules"):
+    with pytest.raises(ValueError, match="pass to_rules"):
         save_rules(model, path)

@@ -5,9 +5,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 
-from rulebox import BoxDetector, SphereClassifier, SphereDetector, save_rules, to_python, to_sql
+from rulebox import (
+    BoxClassifier,
+    BoxDetector,
+    DensityBoxDetector,
+    SphereClassifier,
+    SphereDetector,
+    save_rules,
+    to_python,
+    to_sql,
+)
 from rulebox.rules.rulefile import encode_rules
 
 X, CODES = load_iris(return_X_y=True, as_frame=True)
@@ -111,3 +121,18 @@ def test_a_lazy_frame_and_an_estimator_in_place_of_rules_get_their_remedies():
     for write in (to_python, partial(to_sql, dialect="sqlite"), partial(save_rules, path="r.json")):
         with pytest.raises(ValueError, match=r"to_rules\(model\)"):
             write(model)
+
+
+@pytest.mark.parametrize(
+    "learner", [BoxDetector, BoxClassifier, DensityBoxDetector, SphereDetector, SphereClassifier]
+)
+def test_the_order_of_the_columns_changes_no_rule(learner):
+    known = {"y": CODES} if is_classifier(learner()) else {"is_outlier": CODES != 1}
+    first, second = (
+        learner().fit(table, **known).rules_.to_pandas()
+        for table in (X, X[X.columns[[2, 0, 3, 1]]])
+    )
+    assert first.feature.tolist() != second.feature.tolist()
+    assert sorted(first.to_csv(index=False).splitlines()) == sorted(
+        second.to_csv(index=False).splitlines()
+    )

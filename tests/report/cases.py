@@ -24,7 +24,7 @@ def learned(regions, X, y=None, coverage=None):
     several = len({label for label, _ in regions}) > 1
     return build_rules(
         Learned(regions, coverage=coverage),
-        Training(columns, tuple(classes.tolist()), codes),
+        Training(columns, tuple(classes.tolist()), codes, columns.names),
         "unknown" if several else "outlier",
         Provenance("Test", "open-set" if several else "one-class"),
     )

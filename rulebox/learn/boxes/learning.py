@@ -88,12 +88,12 @@ def _pruning_notes(plan: Plan, regions: Sequence[Box]) -> tuple[str, ...]:
         return (f"No condition was dropped: that needs {FEWEST_OUTLIERS} known outliers.",)
     uses = Counter(condition.feature for box in regions for condition in box.conditions)
     notes = []
-    if unused := [name for name in plan.encoding.names if not uses[name]]:
+    if unused := sorted(name for name in plan.encoding.names if not uses[name]):
         notes.append(
             f"No rule checks {listed(unused)}, which did not help to reject the known outliers. "
             "A fault that shows only there will pass."
         )
-    if partly := [name for name in plan.encoding.names if 0 < uses[name] < len(regions)]:
+    if partly := sorted(name for name in plan.encoding.names if 0 < uses[name] < len(regions)):
         notes.append(
             f"Only some rules check {listed(partly)}. The others accept any value there, unless "
             "you give the column a limit."

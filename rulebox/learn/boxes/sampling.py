@@ -47,7 +47,7 @@ def draw_sample(
 ) -> Sample:
     codes, coverage = training.codes, settings.coverage
     boxed = codes < n_boxed
-    limits = screening.side_limits(settings.limits, training.columns)
+    limits = screening.side_limits(settings.limits, training.columns.select(training.given_names))
     columns, notes = screening.without_identifiers(training.columns, coverage)
     limit = screening.limit_of_sides(limits, columns)
     beyond = screening.beyond_limits(columns, limit)

@@ -51,7 +51,7 @@ def wild_notes(wild: Mask) -> tuple[str, ...]:
 def without_identifiers(columns: Columns, coverage: float) -> tuple[Columns, tuple[str, ...]]:
     """Leave out category columns in which new rows will too often hold a new category."""
     left_out = []
-    for name, column in columns.arrays.items():
+    for name, column in sorted(columns.arrays.items()):
         if column.dtype == object:
             # The share of rows alone in their category estimates the share of new categories.
             alone = list(Counter(column.tolist()).values()).count(1)

@@ -1,5 +1,6 @@
 """The box paper's method as a scikit-learn outlier detector."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -124,7 +125,7 @@ class DensityBoxDetector(RuleDetector):
         rows = encoding.encode(training.columns, training.codes, np.ones_like(is_normal))
         maker = BoxMaker(rows[np.flatnonzero(is_normal)[~wild]], encoding, self.fitting)
 
-        modes = self._choose_modes(maker, rows[~is_normal], for_search)
+        modes = self._choose_modes(maker, rows[~is_normal], training.given_names, for_search)
         boxes = maker.boxes(modes)
         held_out = HeldOut(maker, modes, self.coverage, for_growth)
         if self.growth is None:
@@ -146,12 +147,18 @@ class DensityBoxDetector(RuleDetector):
             notes=(*unused_notes, *wild_notes(wild), *growth_notes),
         )
 
-    def _choose_modes(self, maker: BoxMaker, outliers: Rows, random: np.random.Generator) -> Modes:
+    def _choose_modes(
+        self, maker: BoxMaker, outliers: Rows, names: Sequence[str], random: np.random.Generator
+    ) -> Modes:
         densities = {
             name: Density(maker.rows.numbers[:, at], maker.encoding.spread[at], self.kernel)
             for at, name in enumerate(maker.encoding.numbers)
         }
-        self.bandwidths_ = fixed_bandwidths(self.bandwidth, densities)
+
+        def as_given(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: by_name[name] for name in names if name in by_name}
+
+        self.bandwidths_ = fixed_bandwidths(self.bandwidth, as_given(densities))
         self.history_: list[dict[str, Any]] = []
         searches = isinstance(self.bandwidth, str) and self.bandwidth == SEARCH
         if searches and densities and len(maker.rows) > 1:
@@ -160,9 +167,11 @@ class DensityBoxDetector(RuleDetector):
             )
             fitness = Fitness(maker, outliers, random)
             self.history_ = search_bandwidths(densities, fitness, evolution, random)
+            for generation in self.history_:
+                generation["bandwidths"] = as_given(generation["bandwidths"])
             self.bandwidths_ = dict(self.history_[-1]["bandwidths"])
         modes = count_modes(densities, self.bandwidths_)
-        self.modes_ = dict(zip(densities, modes, strict=True))
+        self.modes_ = as_given(dict(zip(densities, modes, strict=True)))
         return modes
 
     def _check_parameters(self) -> None:

@@ -64,7 +64,7 @@ class GalaxyClassifier(RuleClassifier):
     array([-1,  1,  2])
     """
 
-    _calibrates = False
+    _tidies_training = False
 
     def __init__(
         self,

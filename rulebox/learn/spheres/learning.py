@@ -90,7 +90,7 @@ def _without_wild(
     tame |= np.bincount(codes, tame)[codes] < np.bincount(codes)[codes] / 2
     if tame.all():
         return rows, codes, ()
-    columns = listed(names[at] for at in np.flatnonzero(wild[~tame].any(axis=0)))
+    columns = listed(sorted(names[at] for at in np.flatnonzero(wild[~tame].any(axis=0))))
     note = (
         f"{count_rows(int((~tame).sum()), 'wild')} left out, for a value in {columns} far from "
         "all the others. The coverage does not count such rows."

@@ -56,8 +56,6 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
         The JSON file to write or replace.
     """
     require_rule_set(rules)
-    if not isinstance(rules, RuleSet):
-        raise InputError(f"save_rules takes a RuleSet, not a {type(rules).__name__}; call to_rules")
     text = encode_rules(rules)
     _check_size(len(text.encode()))
     write_text(Path(path), text)

@@ -23,7 +23,7 @@ class CompleteRows:
 def complete_rows(training: Training, n_classes: int) -> CompleteRows:
     """Refuse category columns, and any of the first ``n_classes`` that has no complete row."""
     columns = training.columns
-    if categories := [f.name for f in columns.features() if f.kind == "category"]:
+    if categories := [name for name in training.given_names if columns[name].dtype == object]:
         raise InputError(
             "spheres measure distances, so they cannot use the categories in "
             f"{listed(categories, most=30)}; leave such columns out (--ignore), turn them into "

@@ -2,6 +2,7 @@
 
 import numpy as np
 from datasets import argument_parser, load, number_columns, print_table
+from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
@@ -11,6 +12,12 @@ READINGS = [
     ("iris", "setosa", ["petal_length", "petal_width"], ["sepal_length", "sepal_width"]),
     ("breast", "malignant", ["cell_shape_uniformity", "bare_nuclei"], ["marginal_adhesion"]),
 ]
+READERS = {
+    "BoxClassifier, for that class": rulebox.BoxClassifier(),
+    "DensityBoxDetector, no search": rulebox.DensityBoxDetector(bandwidth="silverman"),
+    "DensityBoxDetector": rulebox.DensityBoxDetector(),
+    "BoxDetector": rulebox.BoxDetector(),
+}
 LIME_TASKS = [
     ("iris", rulebox.DensityBoxDetector, "setosa"),
     ("breast", rulebox.BoxDetector, "malignant"),
@@ -25,20 +32,27 @@ def half(labels, seed):
     return np.random.default_rng(seed).permutation(len(labels)) < len(labels) // 2
 
 
+def target_shares(learner, X, y, target):
+    if is_classifier(learner):
+        rankings = rulebox.feature_importance(learner.fit(X, y)).by_class
+    else:
+        rankings = [rulebox.feature_importance(learner.fit(X, is_outlier=y != target)).overall]
+    ranking = next(each for each in rankings if each.label in (target, None))
+    return {score.feature: score.share for score in ranking.scores}
+
+
 def readings(options):
-    for name, target, above, below in READINGS:
-        X, y = load(options.data, name)
-        for learner in (rulebox.DensityBoxDetector, rulebox.BoxDetector):
+    for title, learner in READERS.items():
+        cells = []
+        for name, target, above, below in READINGS:
+            X, y = load(options.data, name)
             splits = [half(y, options.seed + draw) for draw in range(options.draws)]
             held = []
             for rows in [np.ones(len(y), dtype=bool), *splits]:
-                model = learner(random_state=0).fit(X.take(rows), is_outlier=y[rows] != target)
-                share = {
-                    s.feature: s.share for s in rulebox.feature_importance(model).overall.scores
-                }
+                share = target_shares(learner, X.take(rows), y[rows], target)
                 held.append(all(share.get(a, 0) > share.get(b, 0) for a in above for b in below))
-            counted = f"{sum(held[1:])} of {len(splits)}"
-            yield f"{name}, {target}", learner.__name__, "holds" if held[0] else "fails", counted
+            cells += ["holds" if held[0] else "fails", f"{sum(held[1:])} of {len(splits)}"]
+        yield title, *cells
 
 
 def fitted_rules(learner, X, y, target):
@@ -70,6 +84,8 @@ def lime(options):
 
 if __name__ == "__main__":
     options = argument_parser(__doc__).parse_args()
-    print_table(["Task", "Learner", "All rows", "Random halves"], readings(options))
+    print_table(
+        ["Learner", "Iris, all rows", "Halves", "Breast, all rows", "Halves"], readings(options)
+    )
     measures = ["Top is true", "True in top 3", "Seeds agree", "R²"]
     print_table(["Model", "Chance", *measures, "Conditions"], lime(options))

@@ -103,7 +103,7 @@ FORMS = {
     "blank-lines.csv": "\n" + _inserted("\n"),
     "empty-rows.csv": _inserted(",,,,\n") + ",,,,\n",
     "rows-of-spaces.csv": _inserted("  \n"),
-    "trailing-delimiters.csv": text(end=",\n"),
+    "trailing-delimiters.csv": text().replace("\n", ",\n"),
     "spaces.csv": text(pad=" {}  ", missing=" "),
     **{f"missing-{at}.csv": text(missing=m) for at, m in enumerate(["NA", "N/A", "null", "?"])},
     "reordered.csv": text(header=HEADER[::-1], rows=[row[::-1] for row in ROWS]),

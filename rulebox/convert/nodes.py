@@ -48,6 +48,12 @@ def read_nodes(model: Part, width: int, classes: int) -> Nodes:
         raise tree.damaged("nodes")
     left, right, column, rows = (nodes[name].astype(np.int64) for name in _WHOLE)
     is_split, threshold = left != _LEAF, nodes["threshold"].astype(np.float64)
+    by_category = "split_kind" in fields and nodes["split_kind"][is_split].any()
+    if by_category or model.attributes.get("is_categorical_") is not None:
+        raise InputError(
+            f"the {model.name} uses categorical_features, which rulebox cannot convert; put a "
+            "OneHotEncoder or an OrdinalEncoder before the tree instead"
+        )
     # With exactly one parent for every node but the root, a walk from the root must end.
     children = np.sort(np.concatenate([[0], left[is_split], right[is_split]]))
     if not (

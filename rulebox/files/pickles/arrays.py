@@ -36,7 +36,7 @@ def build_dtype(record: Record) -> np.dtype[Any] | Record:
 
 
 def _structure(fields: object, size: int) -> np.dtype[Any] | None:
-    """A row of named numbers, such as a tree's node."""
+    """A row of named numbers, such as a tree's node. A field that is an array is left out."""
     if not isinstance(fields, dict) or len(fields) > _MOST_FIELDS:
         return None
     layout: Any = {"names": [], "formats": [], "offsets": [], "itemsize": size}
@@ -46,6 +46,8 @@ def _structure(fields: object, size: int) -> np.dtype[Any] | None:
                 layout["names"].append(name)
                 layout["formats"].append(dtype)
                 layout["offsets"].append(offset)
+            case str(), (np.dtype(kind="V"), int()):
+                continue
             case _:
                 return None
     structure: np.dtype[Any] = np.dtype(layout)

@@ -143,6 +143,6 @@ def test_a_tree_with_categories_of_its_own_is_refused():
     tree = DecisionTreeClassifier()
     if "categorical_features" not in tree.get_params():
         pytest.skip("trees take categories from scikit-learn 1.10 on")
-    tree.set_params(categorical_features=[0]).fit([[0], [1], [2]], [0, 1, 0])
+    tree.set_params(categorical_features=[0]).fit(np.array([[0], [1], [2]]), [0, 1, 0])
     with pytest.raises(ValueError, match="uses categorical_features"):
         to_rules(tree)

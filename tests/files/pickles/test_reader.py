@@ -112,3 +112,8 @@ def test_a_pickle_past_the_limit_on_opcodes_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_PICKLE_OPCODES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 pickle opcodes"):
         read_pickle(pickle.dumps(list(range(1000))))
+
+
+def test_nodes_with_a_field_that_is_an_array_keep_their_numbers():
+    nodes = np.array([(1.5, [1, 2], 7)], dtype=[("cut", "f8"), ("bits", "u4", 2), ("rows", "i8")])
+    assert read_pickle(pickle.dumps(nodes)).tolist() == [(1.5, 7)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulebox.learn.boxes.encoding import Encoding, Mask, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
-from rulebox.learn.boxes.rounding import rounded
+from rulebox.learn.boxes.rounding import accepted_once_rounded
 from rulebox.learn.calibration import conformal_threshold
 
 # The growths to try, about the one that would do for unrounded bounds.
@@ -43,7 +43,7 @@ def calibrate(folds: Sequence[Fold], coverage: float, encoding: Encoding) -> tup
     @cache
     def accepted(growth: float) -> Mask:
         return np.concatenate(
-            [rounded(f.boxes, growth, encoding).first_entry(f.held_out) <= 0 for f in folds]
+            [accepted_once_rounded(f.boxes, growth, encoding, f.held_out) for f in folds]
         )
 
     def growth_set_by(rows: int) -> float:

@@ -11,7 +11,12 @@ from rulebox.learn.boxes.encoding import Positions, Rows
 from rulebox.learn.boxes.fitting import Plan, make_plan
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.pruning import FEWEST_OUTLIERS
-from rulebox.learn.boxes.rounding import kept_from_negatives, rounded, written
+from rulebox.learn.boxes.rounding import (
+    accepted_once_rounded,
+    kept_from_negatives,
+    rounded,
+    written,
+)
 from rulebox.learn.boxes.sampling import draw_sample, place_in_class
 from rulebox.learn.boxes.settings import Settings
 from rulebox.learn.calibration import estimate_coverage, rows_needed, shortfall_notes
@@ -43,7 +48,7 @@ def learn_boxes(training: Training, n_boxed: int, settings: Settings) -> tuple[L
     folds = [*_refits(plan, fitted), Fold(boxes, rows[~to_fit])]
     growth, accepted = calibrate(folds, coverage, encoding)
     # Where classes cannot be told apart, tuning drifts, and the folds say little of these boxes.
-    inside = rounded(boxes, growth, encoding).first_entry(fitted) <= 0
+    inside = accepted_once_rounded(boxes, growth, encoding, fitted)
     if accepted.size and inside.mean() < accepted.mean() - _MOST_SHORTFALL:
         growth, _ = calibrate([Fold(boxes, rows)], coverage, encoding)
     boxes = _by_support(rounded(boxes, growth, encoding), fitted)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Floats
+from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.rules.limits import MAX_VALUE, SCALE_RANGE
 from rulebox.rules.regions import Box, Categories, Condition, Interval, Missing, Value
@@ -17,6 +17,29 @@ _MOST_MARGIN_LOST = 0.75
 
 def rounded(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> GrowingBoxes:
     """The boxes as they will be written. They accept the rows whose entry is at most zero."""
+    bounds = _rounded_bounds(boxes, growth, encoding)
+    return replace(
+        boxes,
+        base=bounds,
+        scale=_short(_scales(boxes, bounds, growth)),
+        level_entry=np.where(boxes.level_entry <= growth, -np.inf, np.inf),
+    )
+
+
+def accepted_once_rounded(
+    boxes: GrowingBoxes, growth: float, encoding: Encoding, rows: Rows
+) -> Mask:
+    """Whether the `rounded` boxes accept each row, which is quicker to find than its entry."""
+    inside = np.tile(rows.usable, (len(boxes), 1))
+    bounds = _rounded_bounds(boxes, growth, encoding)
+    for side, bound in zip(rows.sides.T.copy(), bounds.T, strict=True):
+        inside &= side <= bound[:, None]
+    for levels in rows.levels.T:
+        inside &= (boxes.level_entry <= growth)[:, levels]
+    return np.asarray(inside.any(axis=0))
+
+
+def _rounded_bounds(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> Floats:
     exact = _uncrossed(boxes.base + growth * boxes.scale)
     exponent = np.floor(np.log10(_ROUNDING * boxes.scale))
     stepwise = np.tile(encoding.whole, 2) & (exponent <= 0) & np.isfinite(exact)
@@ -27,13 +50,7 @@ def rounded(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> GrowingBo
     lost = np.subtract(exact, bounds, out=np.zeros_like(exact), where=stepwise) / boxes.scale
     bounds += (lost > _MOST_MARGIN_LOST) & (bounds != -_opposite(bounds))
     bounds = np.where(np.isinf(bounds), bounds, np.clip(bounds, -MAX_VALUE, MAX_VALUE))
-    bounds = np.clip(bounds, -_opposite(encoding.limit), encoding.limit)
-    return replace(
-        boxes,
-        base=bounds,
-        scale=_short(_scales(boxes, bounds, growth)),
-        level_entry=np.where(boxes.level_entry <= growth, -np.inf, np.inf),
-    )
+    return np.asarray(np.clip(bounds, -_opposite(encoding.limit), encoding.limit))
 
 
 def kept_from_negatives(boxes: GrowingBoxes, encoding: Encoding) -> GrowingBoxes:

@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from rulebox.learn.boxes.encoding import Mask
 from rulebox.learn.boxes.growing import GrowingBoxes
-from rulebox.learn.boxes.rounding import rounded
+from rulebox.learn.boxes.rounding import accepted_once_rounded
 from rulebox.learn.calibration import conformal_threshold, rows_needed
 from rulebox.learn.density.combinations import BoxMaker, Modes
 from rulebox.learn.density.folds import held_out_folds
@@ -69,6 +69,6 @@ class HeldOut:
         parts = [np.empty(0, dtype=bool)]
         for (boxes, rows), entries in zip(self._folds, self._entries, strict=True):
             inside = entries < growth - 2 * LEAST_GROWTH
-            inside[~inside] = rounded(boxes, growth, self._encoding).first_entry(rows[~inside]) <= 0
+            inside[~inside] = accepted_once_rounded(boxes, growth, self._encoding, rows[~inside])
             parts.append(inside)
         return np.concatenate(parts)

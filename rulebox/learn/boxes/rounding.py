@@ -30,13 +30,15 @@ def accepted_once_rounded(
     boxes: GrowingBoxes, growth: float, encoding: Encoding, rows: Rows
 ) -> Mask:
     """Whether the `rounded` boxes accept each row, which is quicker to find than its entry."""
-    inside = np.tile(rows.usable, (len(boxes), 1))
+    # numpy is quickest when the longer axis runs along memory.
+    inside = np.ones((len(boxes), len(rows)), bool, order="F" if len(boxes) > len(rows) else "C")
+    met = np.empty_like(inside)
     bounds = _rounded_bounds(boxes, growth, encoding)
-    for side, bound in zip(rows.sides.T.copy(), bounds.T, strict=True):
-        inside &= side <= bound[:, None]
+    for side, bound in zip(rows.sides.T.copy(), bounds.T.copy(), strict=True):
+        inside &= np.less_equal(side, bound[:, None], out=met)
     for levels in rows.levels.T:
         inside &= (boxes.level_entry <= growth)[:, levels]
-    return np.asarray(inside.any(axis=0))
+    return np.asarray(inside.any(axis=0) & rows.usable)
 
 
 def _rounded_bounds(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> Floats:

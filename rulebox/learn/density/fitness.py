@@ -94,6 +94,7 @@ class Contest:
         combinations = self._maker.combinations(modes)
         tables = [self._table(*pair) for pair in enumerate(modes)]
         entries = np.full((len(combinations), self._columns.shape[1]), -_FAR, dtype=np.int16)
+        in_every_box = entries[0].copy()
         if self._maker.fitting == BY_INSTANCES:
             own = np.column_stack([table.own for table in tables])
             lows, highs = (combinations.greatest(side).T[:, :, None] for side in (-own, own))
@@ -103,9 +104,13 @@ class Contest:
                 np.maximum(entries, table.below.take(picks, axis=0) - low, out=entries)
                 np.maximum(entries, table.above.take(picks, axis=0) - high, out=entries)
         else:
-            for table, picks in zip(tables, combinations.clusters, strict=True):
-                np.maximum(entries, table.apart.take(picks, axis=0), out=entries)
-        return np.asarray(entries.min(axis=0))
+            varies = np.ptp(combinations.clusters, axis=1)
+            for table, picks, differs in zip(tables, combinations.clusters, varies, strict=True):
+                if differs:
+                    np.maximum(entries, table.apart.take(picks, axis=0), out=entries)
+                else:
+                    np.maximum(in_every_box, table.apart[picks[0]], out=in_every_box)
+        return np.asarray(np.maximum(entries.min(axis=0), in_every_box))
 
     def _table(self, at: int, count: int) -> _Distances:
         if (at, count) not in self._distances:

@@ -50,9 +50,9 @@ def predict(
         else:
             with write_whole(output, [model, data]) as partial:
                 _write(predictions, partial, output.name.lower())
-    rejected = table.rows - predictions.accepted
+    rejected = predictions.reasons.total()
     note(
-        f"{counted(table.rows, 'row')}: {predictions.accepted:,} accepted, {rejected:,} rejected."
+        f"{counted(table.rows, 'row')}: {table.rows - rejected:,} accepted, {rejected:,} rejected."
         + ("" if output is None else f" Wrote {output}")
     )
     for reason, rows in predictions.reasons.most_common(1):

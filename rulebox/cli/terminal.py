@@ -6,19 +6,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rulebox.files.writing import write_text
-from rulebox.rules.wording import printable
+from rulebox.rules.wording import printable, printable_lines
 
 
 def say(text: str = "") -> None:
     """Print lines for a person to read. Control characters in them are shown, not obeyed."""
-    print("\n".join(map(printable, text.split("\n"))))
+    print(printable_lines(text))
 
 
 def note(text: str) -> None:
     # Keeps the two streams in order. A failure to write is met again by the result itself.
     with suppress(OSError):
         sys.stdout.flush()
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+    print(printable_lines(text), file=sys.stderr)
 
 
 def deliver(text: str, output: Path | None, inputs: Iterable[Path | None] = ()) -> None:

@@ -80,9 +80,8 @@ class Layout:
             if len(ranges) == len(node.tests) > 1 and not self.worth_keeping.issuperset(ranges):
                 positions = self.positions(tuple(test.feature for test in ranges))
                 if isinstance(positions, slice):
-                    low, high = np.array([[[test.low], [test.high]] for test in ranges]).swapaxes(
-                        0, 1
-                    )
+                    low = np.array([[test.low] for test in ranges])
+                    high = np.array([[test.high] for test in ranges])
                     self._bounds[node] = positions, low, high
         return self._bounds[node]
 

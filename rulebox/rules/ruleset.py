@@ -10,7 +10,7 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Box, Frozen, Region, Value
-from rulebox.rules.wording import printable
+from rulebox.rules.wording import printable_lines
 
 if TYPE_CHECKING:
     import pandas
@@ -94,7 +94,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def __str__(self) -> str:
         from rulebox.report.text.model import model_text
 
-        return "\n".join(map(printable, model_text(self).split("\n")))
+        return printable_lines(model_text(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from rulebox.rules.rulefile import decode_rules, encode_rules

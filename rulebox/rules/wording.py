@@ -54,3 +54,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, but line breaks stay."""
+    return "\n".join(map(printable, text.split("\n")))

@@ -25,14 +25,14 @@ class StoredTable:
     ) -> None:
         self._rules = rules
         self._name = name
-        self._source = engine.table(table_parts(name))
-        self._restriction = f"(\n{where}\n) AND " if where else ""
+        restriction = f"(\n{where}\n) AND " if where else ""
+        self._from_where = f"FROM {engine.table(table_parts(name))} WHERE {restriction}"
         declared = engine.column_types(table_parts(name))
         self.warnings = _checked_columns(engine, rules, name, names, declared)
         self.own_answers = self._answers_query(engine, declared, names)
         values = [_widened(engine, f, names[f.name]) for f in rules.used_features]
         self._values = ", ".join(values) or "1"
-        counting = f"SELECT count(*) FROM {self._source} WHERE {self._restriction}1 = 1"
+        counting = f"SELECT count(*) {self._from_where}1 = 1"
         self.count: int = engine.rows(counting)[0][0]
 
     def _answers_query(
@@ -45,14 +45,13 @@ class StoredTable:
         # A table loaded from a CSV file has NULL where the reason is empty.
         picked = [f"coalesce({a}, '') AS {a}" if a == "rulebox_reason" else a for a in answers]
         picked += map(engine.column, dict.fromkeys(names.values()))
-        source = f"{self._source} WHERE {self._restriction}1 = 1"
-        return Statement("select", f"SELECT {', '.join(picked)} FROM {source}")
+        return Statement("select", f"SELECT {', '.join(picked)} {self._from_where}1 = 1")
 
     def select(self, answers: Sequence[str], query: str) -> str:
         return f"SELECT {', '.join(answers)}, {self._values} FROM (\n{query}\n) AS scored"
 
     def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
-        query = f"SELECT {self._values} FROM {self._source} WHERE {self._restriction}"
+        query = f"SELECT {self._values} {self._from_where}"
         for ending, passes in (("", True), (" IS NOT TRUE", False)):
             for batch in engine.batches(f"{query}(\n{predicate}\n){ending}"):
                 yield self.identified(batch), passes

@@ -30,7 +30,7 @@ Progress = Callable[[int, int], None]
 
 
 class Predictions:
-    """Decides a batch of rows at a time, as they are written, and counts the answers so far."""
+    """Decides a batch of rows at a time, as they are written, and counts the rejections so far."""
 
     def __init__(self, table: Table, rules: RuleSet) -> None:
         if taken := [column.name for column in table.columns if column.added_by_predict]:
@@ -42,7 +42,6 @@ class Predictions:
         self._reader = RowReader(table, rules)
         # Labels and reasons repeat, so each row holds only their positions among these.
         self._texts: dict[str, int] = {}
-        self.accepted = 0
         self.reasons = Counter[str]()
 
     def _decided_batches(self, progress: Progress) -> Iterator[Part]:
@@ -54,7 +53,6 @@ class Predictions:
         table, done = self._table, 0
         for part in table.batches() if table.rows else [table.between(0, 0)]:
             decisions = evaluator(self._rules).decide(self._reader.read(part).columns)
-            self.accepted += int(decisions.accepted.sum())
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
             answers: dict[str, NDArray[Any]] = {
                 "accepted": decisions.accepted.astype(np.int32),

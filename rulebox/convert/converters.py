@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Sequence
 
+from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.naming import named_by_user
 from rulebox.convert.own import own_rules
-from rulebox.convert.parts import Part, Record
 from rulebox.convert.pipelines import WRAPPERS, steps_of
 from rulebox.convert.refusal import bundled, unsupported
 from rulebox.convert.tree import tree_rules
@@ -15,7 +15,7 @@ from rulebox.rules.ruleset import RuleSet
 
 # By exact name: a subclass may predict in any way at all. A converter takes the model and the
 # steps before it.
-_CONVERTERS: dict[str, Callable[[Part, Sequence[Part]], RuleSet]] = {
+_CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSet]] = {
     "rulebox.BoxClassifier": own_rules,
     "rulebox.BoxDetector": own_rules,
     "rulebox.DensityBoxDetector": own_rules,
@@ -63,12 +63,12 @@ def _converted(model: object) -> RuleSet:
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
         case dict() | list() | tuple():
             for place, entry in model.items() if isinstance(model, dict) else enumerate(model):
-                part = Part.of(entry)
+                view = EstimatorView.of(entry)
                 if isinstance(place, str | int) and (
-                    part.key in _CONVERTERS or part.key in WRAPPERS
+                    view.key in _CONVERTERS or view.key in WRAPPERS
                 ):
-                    raise bundled(type(model).__name__, place, part)
-    *steps, last = steps_of(model) or [Part.of(model)]
+                    raise bundled(type(model).__name__, place, view)
+    *steps, last = steps_of(model) or [EstimatorView.of(model)]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")
     return _CONVERTERS[last.key](last, steps)

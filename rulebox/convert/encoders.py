@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.parts import Part, Record
+from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.stages import REFUSED, Column, Encode, Pick, Scale, as_key
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
@@ -28,7 +28,7 @@ class _Grouping:
     infrequent: int | None
 
 
-def one_hot(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
+def one_hot(encoder: EstimatorView, columns: Sequence[Column]) -> Iterator[Column]:
     # Older releases spell two attributes differently.
     sparse = encoder.flag("sparse_output" if "sparse_output" in encoder.attributes else "sparse")
     drop = "_drop_idx_after_grouping"
@@ -45,7 +45,7 @@ def one_hot(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
         yield from (encoded.then(Pick(code)) for code in range(count) if code not in skipped)
 
 
-def ordinal(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
+def ordinal(encoder: EstimatorView, columns: Sequence[Column]) -> Iterator[Column]:
     refuses = encoder.get("handle_unknown", str) == "error"
     unseen = REFUSED if refuses else encoder.number("unknown_value")
     missing = encoder.get("_missing_indices", dict)
@@ -64,7 +64,9 @@ def ordinal(encoder: Part, columns: Sequence[Column]) -> Iterator[Column]:
         yield replace(column, sparse=False).then(_encode(encoder, codes, unseen))
 
 
-def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Column, _Grouping]]:
+def _groupings(
+    encoder: EstimatorView, columns: Sequence[Column]
+) -> Iterator[tuple[Column, _Grouping]]:
     mappings = encoder.each("_default_to_infrequent_mappings", len(columns))
     arrays = encoder.each("categories_", len(columns))
     for column, array, mapping in zip(columns, arrays, mappings, strict=True):
@@ -87,11 +89,11 @@ def _groupings(encoder: Part, columns: Sequence[Column]) -> Iterator[tuple[Colum
         yield column, _Grouping(categories, padded, max(groups, default=None))
 
 
-def _encode(encoder: Part, codes: Mapping[Value | None, float], unseen: float) -> Encode:
+def _encode(encoder: EstimatorView, codes: Mapping[Value | None, float], unseen: float) -> Encode:
     return Encode(codes, unseen, narrow=_output_type(encoder) in (np.float32, np.float16))
 
 
-def _output_type(encoder: Part) -> np.dtype[Any]:
+def _output_type(encoder: EstimatorView) -> np.dtype[Any]:
     given = encoder.attributes.get("dtype")
     name = given.name if isinstance(given, Record | np.dtype) else getattr(given, "__name__", given)
     name = name.rpartition(".")[2] if isinstance(name, str) else ""

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.parts import Part, is_plain, plain
+from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
 from rulebox.convert.stages import Column, Impute, Indicate, as_key, is_number
 from rulebox.rules.regions import Value
 
 
-def simple_imputer(imputer: Part, columns: Sequence[Column]) -> list[Column]:
+def simple_imputer(imputer: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     placeholders = _placeholders(imputer)
     statistics = imputer.values("statistics_")
     if len(statistics) != len(columns) or not all(map(_can_fill, columns, statistics)):
@@ -24,7 +24,7 @@ def simple_imputer(imputer: Part, columns: Sequence[Column]) -> list[Column]:
     ]
     if not imputer.flag("add_indicator"):
         return filled
-    indicator = Part.of(imputer.attributes.get("indicator_"))
+    indicator = EstimatorView.of(imputer.attributes.get("indicator_"))
     flagged = imputer.positions("indicator_", indicator.attributes.get("features_"), len(columns))
     return filled + [columns[at].then(Indicate(placeholders)) for at in flagged]
 
@@ -36,16 +36,16 @@ def _can_fill(column: Column, fill: Value | None) -> bool:
     return not isinstance(fill, int) or is_number(fill)
 
 
-def _placeholders(imputer: Part) -> tuple[Value | None, ...]:
+def _placeholders(imputer: EstimatorView) -> tuple[Value | None, ...]:
     placeholder: Any = plain(imputer.attributes.get("missing_values"))
-    if Part.of(placeholder).key in ("pandas.NA", "pandas.NAType"):
+    if EstimatorView.of(placeholder).key in ("pandas.NA", "pandas.NAType"):
         return math.nan, None
     if not is_plain(placeholder) or (isinstance(placeholder, int) and not is_number(placeholder)):
         raise imputer.damaged("missing_values")
     return (as_key(placeholder),)
 
 
-def _in_fitted_type(imputer: Part, fill: Value | None) -> Value | None:
+def _in_fitted_type(imputer: EstimatorView, fill: Value | None) -> Value | None:
     """Recent releases first cast a fill to the training type, such as float32."""
     dtype = imputer.attributes.get("_fill_dtype")
     if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf" or not is_number(fill):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.parts import Part
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 
@@ -28,7 +28,7 @@ class Nodes:
     values: NDArray[np.float64]
 
 
-def read_nodes(model: Part, width: int, classes: int) -> Nodes:
+def read_nodes(model: EstimatorView, width: int, classes: int) -> Nodes:
     tree = _state(model)
     nodes: NDArray[Any] = tree.get("nodes", np.ndarray)
     values: NDArray[Any] = tree.get("values", np.ndarray)
@@ -75,11 +75,11 @@ def read_nodes(model: Part, width: int, classes: int) -> Nodes:
     )
 
 
-def _state(model: Part) -> Part:
+def _state(model: EstimatorView) -> EstimatorView:
     tree = model.attributes["tree_"]
-    part = Part.of(tree)
-    if part.key != "sklearn.Tree":
+    view = EstimatorView.of(tree)
+    if view.key != "sklearn.Tree":
         raise model.damaged("tree_")
     # A live tree is compiled code with no __dict__. It gives the same state as its pickle holds.
-    state = part.attributes or tree.__getstate__()
-    return Part(model.path, state if isinstance(state, dict) else {})
+    state = view.attributes or tree.__getstate__()
+    return EstimatorView(model.path, state if isinstance(state, dict) else {})

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from rulebox.convert.parts import Part
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.unscaling import in_raw_units
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import MODEL_FORMAT, MODEL_VERSION, decode_rules, refuse_newer
 from rulebox.rules.ruleset import RuleSet
 
 
-def own_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
+def own_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     rules = _held_rules(model)
     return in_raw_units(rules, model, steps) if steps else rules
 
 
-def _held_rules(model: Part) -> RuleSet:
+def _held_rules(model: EstimatorView) -> RuleSet:
     if isinstance(rules := model.attributes.get("rules_"), RuleSet):
         return rules
     fitted = model
@@ -22,13 +22,13 @@ def _held_rules(model: Part) -> RuleSet:
         _check_header(model)
         if text := model.get("rules", str, ""):
             return decode_rules(text)
-        fitted = Part(model.path, model.get("fitted", dict))
+        fitted = EstimatorView(model.path, model.get("fitted", dict))
     if refusal := fitted.get("_not_exportable", str, ""):
         raise InputError(refusal)
     raise model.unfitted()
 
 
-def _check_header(model: Part) -> None:
+def _check_header(model: EstimatorView) -> None:
     if model.get("format", str) != MODEL_FORMAT:
         raise model.damaged("format")
     version = model.get("version", int)

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rulebox.convert import encoders, scalers
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.imputer import simple_imputer
-from rulebox.convert.parts import Part
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import default_names
 
-Transform = Callable[[Part, Sequence[Column]], Iterable[Column]]
+Transform = Callable[[EstimatorView, Sequence[Column]], Iterable[Column]]
 
 SCALERS: dict[str, Transform] = {
     "sklearn.StandardScaler": scalers.standard,
@@ -44,12 +44,12 @@ class Inputs:
     columns: list[Column]
 
 
-def steps_of(model: object) -> list[Part]:
+def steps_of(model: object) -> list[EstimatorView]:
     """The estimators that rows pass through in turn, with pipelines and searches opened up."""
     return list(_Walk().steps(model, 0))
 
 
-def trace(steps: Sequence[Part], model: Part, width: int) -> Inputs:
+def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> Inputs:
     """Follow the columns through ``steps`` to a model that was fitted on ``width`` of them."""
     first = steps[0] if steps else model
     count = _width(first) if steps else width
@@ -73,23 +73,25 @@ class _Walk:
         self._steps = 0
         self._columns = 0
 
-    def steps(self, thing: object, depth: int) -> Iterator[Part]:
+    def steps(self, thing: object, depth: int) -> Iterator[EstimatorView]:
         self._steps += 1
         if self._steps > limits.MAX_PIPELINE_STEPS or depth > limits.MAX_NESTING:
             raise InputError(
                 f"the pipeline is past the limit of {limits.MAX_PIPELINE_STEPS:,} steps, nested "
                 f"{limits.MAX_NESTING} deep; simplify it"
             )
-        part = Part.of(thing)
-        if part.key == _PIPELINE:
-            for step in _pipeline_steps(part):
+        view = EstimatorView.of(thing)
+        if view.key == _PIPELINE:
+            for step in _pipeline_steps(view):
                 yield from self.steps(step, depth + 1)
-        elif part.key in _SEARCHES:
-            yield from self.steps(_best_estimator(part), depth + 1)
+        elif view.key in _SEARCHES:
+            yield from self.steps(_best_estimator(view), depth + 1)
         elif not depth or not _passes_through(thing):
-            yield part
+            yield view
 
-    def through(self, steps: Iterable[Part], columns: list[Column], depth: int) -> list[Column]:
+    def through(
+        self, steps: Iterable[EstimatorView], columns: list[Column], depth: int
+    ) -> list[Column]:
         for step in steps:
             if (width := _width(step)) != len(columns):
                 raise _mismatch(step, width, len(columns))
@@ -100,9 +102,11 @@ class _Walk:
                 columns = self._count(_TRANSFORMERS[step.key](step, columns))
         return columns
 
-    def _side_by_side(self, step: Part, columns: list[Column], depth: int) -> Iterator[Column]:
+    def _side_by_side(
+        self, step: EstimatorView, columns: list[Column], depth: int
+    ) -> Iterator[Column]:
         selections = step.get("_transformer_to_input_indices", dict)
-        weights = Part(step.path, step.get("transformer_weights", dict, {}))
+        weights = EstimatorView(step.path, step.get("transformer_weights", dict, {}))
         sparse = step.flag("sparse_output_")
         for name, transformer in _named_transformers(step):
             inner = list(self.steps(transformer, depth + 1))
@@ -131,11 +135,11 @@ def _passes_through(thing: object) -> bool:
     if thing is None or isinstance(thing, str):
         return thing in (None, "passthrough")
     # A fitted ColumnTransformer holds this in place of "passthrough".
-    part = Part.of(thing)
-    return part.key == "sklearn.FunctionTransformer" and part.attributes.get("func", ...) is None
+    view = EstimatorView.of(thing)
+    return view.key == "sklearn.FunctionTransformer" and view.attributes.get("func", ...) is None
 
 
-def _pipeline_steps(pipeline: Part) -> Iterator[object]:
+def _pipeline_steps(pipeline: EstimatorView) -> Iterator[object]:
     pairs = pipeline.attributes.get("steps")
     for pair in pairs if isinstance(pairs, list | tuple) else [None]:
         match pair:
@@ -145,7 +149,7 @@ def _pipeline_steps(pipeline: Part) -> Iterator[object]:
                 raise pipeline.damaged("steps")
 
 
-def _named_transformers(step: Part) -> Iterator[tuple[str, object]]:
+def _named_transformers(step: EstimatorView) -> Iterator[tuple[str, object]]:
     for entry in step.get("transformers_", list):
         match entry:
             case (str(name), transformer, _):
@@ -154,14 +158,14 @@ def _named_transformers(step: Part) -> Iterator[tuple[str, object]]:
                 raise step.damaged("transformers_")
 
 
-def _best_estimator(search: Part) -> object:
+def _best_estimator(search: EstimatorView) -> object:
     search.require_fitted("cv_results_")
     if "best_estimator_" not in search.attributes:
         raise InputError(f"the {search.name} kept no best estimator; fit it with refit=True")
     return search.attributes["best_estimator_"]
 
 
-def _width(step: Part) -> int:
+def _width(step: EstimatorView) -> int:
     """How many columns a supported step takes."""
     if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
         raise unsupported(step, "pipeline step")
@@ -174,8 +178,8 @@ def _weighted(column: Column, weight: float) -> Column:
     return scalers.scaled(column, Scale(factor=weight))
 
 
-def _mismatch(part: Part, expected: int, given: int) -> InputError:
+def _mismatch(view: EstimatorView, expected: int, given: int) -> InputError:
     return InputError(
-        f"the {part.name} was fitted on {expected:,} columns, but the steps before it give "
+        f"the {view.name} was fitted on {expected:,} columns, but the steps before it give "
         f"{given:,}; fit the pipeline as a whole"
     )

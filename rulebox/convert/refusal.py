@@ -1,6 +1,6 @@
 """What to tell the owner of a model that has no exact rules."""
 
-from rulebox.convert.parts import Part
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import printable
 
@@ -16,13 +16,13 @@ _INSTEAD = (
 )
 
 
-def unsupported(part: Part, role: str) -> InputError:
-    name, module = printable(part.name), printable(part.path.rpartition(".")[0])
+def unsupported(view: EstimatorView, role: str) -> InputError:
+    name, module = printable(view.name), printable(view.path.rpartition(".")[0])
     origin = "" if module == "builtins" else f" (from {module})"
     return InputError(f"{name}{origin} is not a supported {role}. {_SUPPORTED}. {_INSTEAD}")
 
 
-def bundled(kind: str, place: object, model: Part) -> InputError:
+def bundled(kind: str, place: object, model: EstimatorView) -> InputError:
     """Its other entries may be steps that rows pass through first, so none is picked out."""
     return InputError(
         f"it is a {kind} with a {model.name} at [{place!r}], not a model; save the model "

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulebox.convert.parts import Part
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.stages import Column, Encode, Scale
 from rulebox.rules.errors import InputError
 
 
-def standard(scaler: Part, columns: Sequence[Column]) -> list[Column]:
+def standard(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     centre = "mean_" if scaler.flag("with_mean") else None
     return _divided(scaler, columns, centre, scaler.flag("with_std"))
 
 
-def robust(scaler: Part, columns: Sequence[Column]) -> list[Column]:
+def robust(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     centre = "center_" if scaler.flag("with_centering") else None
     return _divided(scaler, columns, centre, scaler.flag("with_scaling"))
 
 
-def max_abs(scaler: Part, columns: Sequence[Column]) -> list[Column]:
+def max_abs(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     return _divided(scaler, columns, None, True, (-1.0, 1.0) if scaler.flag("clip") else None)
 
 
-def min_max(scaler: Part, columns: Sequence[Column]) -> list[Column]:
+def min_max(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     clip = _feature_range(scaler) if scaler.flag("clip") else None
     factors = _statistic(scaler, "scale_", len(columns), above=0.0)
     offsets = _statistic(scaler, "min_", len(columns))
@@ -44,7 +44,7 @@ def scaled(column: Column, scale: Scale) -> Column:
 
 
 def _divided(
-    scaler: Part,
+    scaler: EstimatorView,
     columns: Sequence[Column],
     centre: str | None,
     divides: bool,
@@ -62,13 +62,15 @@ def _divided(
     ]
 
 
-def _reciprocal(scaler: Part, divisor: float) -> float:
+def _reciprocal(scaler: EstimatorView, divisor: float) -> float:
     """In the precision that the scaler was fitted in."""
     with np.errstate(all="ignore"):
         return float(1 / scaler.get("scale_", np.ndarray).dtype.type(divisor))
 
 
-def _statistic(scaler: Part, attribute: str, count: int, above: float = -math.inf) -> list[float]:
+def _statistic(
+    scaler: EstimatorView, attribute: str, count: int, above: float = -math.inf
+) -> list[float]:
     # NaN is what a column with no values gets. It turns every value of that column into NaN.
     numbers = scaler.numbers(attribute, count)
     if any(number <= above or number == math.inf for number in numbers):
@@ -76,9 +78,9 @@ def _statistic(scaler: Part, attribute: str, count: int, above: float = -math.in
     return numbers
 
 
-def _feature_range(scaler: Part) -> tuple[float, float]:
+def _feature_range(scaler: EstimatorView) -> tuple[float, float]:
     match scaler.attributes.get("feature_range"):
         case (low, high):
-            ends = Part(scaler.path, {"low": low, "high": high})
+            ends = EstimatorView(scaler.path, {"low": low, "high": high})
             return ends.number("low"), ends.number("high")
     raise scaler.damaged("feature_range")

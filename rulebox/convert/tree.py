@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.axes import EVERYTHING, Admitted, Axis, CategoryAxis, Sides, Splits, axis_for
+from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
 from rulebox.convert.nodes import Nodes, read_nodes
-from rulebox.convert.parts import Part, is_plain, plain
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.stages import Column, Scale
 from rulebox.rules import limits
@@ -37,7 +37,7 @@ _PARAMETERS = (
 )
 
 
-def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
+def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     model.require_fitted("tree_")
     classes = _classes(model)
     inputs = trace(steps, model, model.width)
@@ -62,7 +62,7 @@ def tree_rules(model: Part, steps: Sequence[Part]) -> RuleSet:
     )
 
 
-def _classes(model: Part) -> list[Value]:
+def _classes(model: EstimatorView) -> list[Value]:
     if model.number("n_outputs_") != 1:
         raise InputError(
             f"the {model.name} predicts several outputs, and a rule has one label; "
@@ -161,7 +161,7 @@ def _unused_label(classes: Sequence[Any]) -> Value:
     return float(number) if isinstance(classes[0], float) else number
 
 
-def _parameters(model: Part) -> dict[str, object]:
+def _parameters(model: EstimatorView) -> dict[str, object]:
     """The settings that are plain values, which leaves out a random generator, for one."""
     settings = {name: plain(model.attributes.get(name, ...)) for name in _PARAMETERS}
     return {

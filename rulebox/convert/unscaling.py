@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulebox.convert.bisection import Floats, last_passing
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.naming import renamed, revised
-from rulebox.convert.parts import Part
 from rulebox.convert.pipelines import SCALERS, trace
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
@@ -23,7 +23,7 @@ from rulebox.rules.ruleset import RuleSet, Vote
 _ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
 
 
-def in_raw_units(rules: RuleSet, model: Part, steps: Sequence[Part]) -> RuleSet:
+def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     for step in steps:
         if step.key not in SCALERS:
             raise unsupported(step, f"step before a {model.name}")
@@ -161,7 +161,7 @@ def _total_shift(scales: Sequence[Scale]) -> float:
     return total
 
 
-def _notes(steps: Sequence[Part], has_spheres: bool, contested: bool) -> Iterator[str]:
+def _notes(steps: Sequence[EstimatorView], has_spheres: bool, contested: bool) -> Iterator[str]:
     start = f"The model was fitted behind {' and '.join(step.name for step in steps)}"
     if has_spheres:
         yield (

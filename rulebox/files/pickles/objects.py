@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.parts import Record
+from rulebox.convert.estimator_view import Record
 from rulebox.files.pickles.arrays import build_array, build_dtype, count_of
 from rulebox.files.pickles.faults import LEGACY_JOBLIB
 from rulebox.rules.errors import InputError

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from rulebox.convert.parts import Record, plain
+from rulebox.convert.estimator_view import Record, plain
 from rulebox.files.pickles.faults import DAMAGED, UNREADABLE
 from rulebox.files.pickles.objects import Builder, named
 from rulebox.rules import limits

@@ -31,14 +31,14 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Part:
+class EstimatorView:
     """An estimator, or a part of one. A file can hold anything, so each read checks a type."""
 
     path: str
     attributes: Mapping[str, object] = field(repr=False)
 
     @classmethod
-    def of(cls, thing: object) -> "Part":
+    def of(cls, thing: object) -> "EstimatorView":
         if not isinstance(thing, Record):
             path = f"{type(thing).__module__}.{type(thing).__qualname__}"
             return cls(path, getattr(thing, "__dict__", {}))

@@ -6,6 +6,12 @@ import pytest
 from rulebox.cli.app import main
 
 
+def pytest_configure():
+    # Workers inherit these. There is one for each core, so more threads would only fight.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+
+
 @dataclass
 class Ran:
     code: int

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 
 from rulebox.export.python_printer import Printer
 from rulebox.export.source_text import heading, indented
@@ -10,6 +10,7 @@ from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import expression as ex
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.ruleset import RuleSet, require_rule_set
+from rulebox.template_loader import TEMPLATES
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def to_python(rules: RuleSet) -> str:
     methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
     labels = (*rules.labels, rules.rejected_label)
     environment = Environment(
-        loader=PackageLoader("rulebox"),
+        loader=TEMPLATES,
         undefined=StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

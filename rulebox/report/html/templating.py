@@ -2,10 +2,11 @@
 
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
 from rulebox.rules.wording import printable
+from rulebox.template_loader import TEMPLATES
 
 
 def render(template: str, **view: object) -> str:
@@ -20,7 +21,7 @@ def as_written(text: str) -> Markup:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("rulebox"),
+        loader=TEMPLATES,
         autoescape=True,
         finalize=_visible,
         undefined=StrictUndefined,

@@ -11,10 +11,11 @@ from functools import cache
 from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeAlias
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 from rich.cells import cell_len
 
 from rulebox.rules.wording import printable
+from rulebox.template_loader import TEMPLATES
 
 Style: TypeAlias = Literal["text", "markdown"]
 Cell: TypeAlias = str | list[str]
@@ -63,9 +64,7 @@ def screen_width() -> int:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("rulebox"), undefined=StrictUndefined, trim_blocks=True
-    )
+    environment = Environment(loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {
         "wrapped": _wrapped,
         "ruled": _ruled,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from rulebox.learn.spheres.detector import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
     from rulebox.report.figures.regions import plot_rules as plot_rules
-    from rulebox.report.html.page import to_html as to_html
+    from rulebox.report.page import to_html as to_html
     from rulebox.rules.ruleset import RuleSet as RuleSet
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
@@ -49,7 +49,7 @@ _MODULE_OF = {
     "load_rules": "files.models",
     "plot_rules": "report.figures.regions",
     "save_rules": "files.models",
-    "to_html": "report.html.page",
+    "to_html": "report.page",
     "to_python": "export.python",
     "to_rules": "convert.converters",
     "to_sql": "export.sql",

@@ -37,9 +37,9 @@ def compare(
       rulebox compare model.pkl parts.csv --max-rows 100 --id serial --format json > lime.json
     """
     from rulebox.audit.lime_comparison import Plan, run_comparison
-    from rulebox.report.text.comparison import comparison_blocks
-    from rulebox.report.text.document import render
-    from rulebox.report.text.json_output import comparison_json
+    from rulebox.report.describe.json_output import comparison_json
+    from rulebox.report.describe.lime import MOST_ROWS, comparison_blocks
+    from rulebox.report.layout import render
 
     rules = open_model(model, features)
     columns, names = read_named(data, reading, rules, id)
@@ -48,4 +48,9 @@ def compare(
     if format == "json":
         sys.stdout.writelines(comparison_json(comparison, names))
     else:
-        say(render(comparison_blocks(rules, comparison, names, everything=everything), format))
+        blocks = [*comparison_blocks(rules, comparison, names.title, everything=everything)]
+        if not everything and len(comparison.rows) > MOST_ROWS:
+            blocks.append(
+                f"--all shows all {len(comparison.rows):,} rows, with all of LIME's terms."
+            )
+        say(render(blocks, format))

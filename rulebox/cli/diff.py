@@ -38,10 +38,10 @@ def diff(
 
     from rulebox.audit.diff import diff_rules, find_flips
     from rulebox.files.tables.reader import read_rows
-    from rulebox.report.text.differences import diff_blocks
-    from rulebox.report.text.document import render
-    from rulebox.report.text.json_output import diff_json
-    from rulebox.report.text.rows import RowNames
+    from rulebox.report.describe.differences import diff_blocks
+    from rulebox.report.describe.json_output import diff_json
+    from rulebox.report.describe.rows import RowNames
+    from rulebox.report.layout import render
 
     if data is None and id is not None:
         raise InputError("--id needs a table: rulebox diff OLD NEW DATA --id ...")

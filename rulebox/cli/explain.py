@@ -14,8 +14,8 @@ from rulebox.rules.errors import InputError
 
 if TYPE_CHECKING:
     from rulebox.audit.reasons import RowReasons
-    from rulebox.report.text.document import Block, Style
-    from rulebox.report.text.rows import RowNames
+    from rulebox.report.describe.rows import RowNames
+    from rulebox.report.layout import Style
     from rulebox.rules.columns import Columns
     from rulebox.rules.ruleset import RuleSet
 
@@ -74,12 +74,12 @@ def explain(
             _rows_as_text(rules, columns, names, picked, format, everything)
     elif format == "json":
         from rulebox.audit.importance import feature_importance
-        from rulebox.report.text.json_output import json_lines, model_record
+        from rulebox.report.describe.json_output import json_lines, model_record
 
         record = model_record(rules) | {"importance": feature_importance(rules)}
         sys.stdout.writelines(json_lines(record))
     else:
-        from rulebox.report.text.model import model_text
+        from rulebox.report.describe.model import model_text
 
         say(model_text(rules, style=format, everything=everything))
 
@@ -88,7 +88,7 @@ def read_named(
     data: Path, reading: Reading, rules: "RuleSet", id: str | None
 ) -> tuple["Columns", "RowNames"]:
     from rulebox.files.tables.reader import read_rows
-    from rulebox.report.text.rows import RowNames
+    from rulebox.report.describe.rows import RowNames
 
     with open_data(data, reading) as table:
         rows = read_rows(table, rules, id=id)
@@ -137,7 +137,7 @@ def _rows_as_json(
 ) -> None:
     from rulebox.audit.changes import measure_text
     from rulebox.audit.importance import feature_importance
-    from rulebox.report.text.json_output import json_lines, row_record
+    from rulebox.report.describe.json_output import json_lines, row_record
 
     record = {"importance": feature_importance(rules, columns), "measure": measure_text(rules)}
     batches = _explained(rules, columns, picked or range(columns.rows))
@@ -154,19 +154,18 @@ def _rows_as_text(
     everything: bool,
 ) -> None:
     from rulebox.audit.changes import measure_text
-    from rulebox.report.text.document import render
-    from rulebox.report.text.rows import overview, row_blocks
+    from rulebox.report.blocks import Cards
+    from rulebox.report.describe.rows import overview, row_card
+    from rulebox.report.layout import render
 
     closing: list[str] = []
     if picked is None:
         blocks, picked, closing = overview(rules, columns, everything=everything)
         say(render(blocks, style) + "\n")
     for batch in _explained(rules, columns, picked):
-        told: list[Block] = []
-        for at, reasons in batch:
-            told += row_blocks(rules, names.title(at), reasons, everything=everything)
-            if reasons.change and measure_text(rules) not in closing:
-                closing.insert(0, measure_text(rules))
-        say(render(told, style) + "\n")
+        cards = [row_card(rules, names.title(at), row, everything=everything) for at, row in batch]
+        say(render([Cards(cards)], style) + "\n")
+        if any(row.change for _, row in batch) and measure_text(rules) not in closing:
+            closing.insert(0, measure_text(rules))
     if closing:
         say(render(closing, style))

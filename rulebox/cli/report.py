@@ -94,11 +94,11 @@ def report(
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
     from rulebox.files.tables.reader import stream_rows
-    from rulebox.report.about import About, read_about
-    from rulebox.report.dossier import Request, SourceFile, assemble
-    from rulebox.report.exports import SqlChoice
+    from rulebox.report.evidence.exports import SqlChoice
+    from rulebox.report.evidence.gathering import SourceFile, gather_evidence
     from rulebox.report.findings import findings
-    from rulebox.report.html.contents import report_html
+    from rulebox.report.options import About, ReportOptions, read_about
+    from rulebox.report.page import report_html
 
     columns = {"label": label, "group": group, "id": id, "predictions": predictions}
     for option, name in columns.items():
@@ -110,7 +110,7 @@ def report(
     check_target(output, inputs)
     stated = About() if about is None else read_about(about)
     rules = options.open_model(model, features)
-    request = Request(
+    asked = ReportOptions(
         about=About(
             title or stated.title,
             owner or stated.owner,
@@ -134,23 +134,23 @@ def report(
     )
     if data is None:
         with progress("Verifying"):
-            dossier = assemble(rules, None, request)
+            evidence = gather_evidence(rules, None, asked)
     else:
         with open_data(data, reading) as source, progress("Counting and verifying") as advance:
             batches = stream_rows(source, rules, all_features=True, **columns)
-            dossier = assemble(rules, _watched(batches, source.rows, advance), request)
+            evidence = gather_evidence(rules, _watched(batches, source.rows, advance), asked)
             name = Path(source.name).name
-            dossier = replace(
-                dossier, data_file=SourceFile(name, source.digest(), (*source.notes,))
+            evidence = replace(
+                evidence, data_file=SourceFile(name, source.digest(), (*source.notes,))
             )
     digest = hashlib.sha256(model.read_bytes()).hexdigest()
-    dossier = replace(dossier, model_file=SourceFile(model.name, digest))
+    evidence = replace(evidence, model_file=SourceFile(model.name, digest))
     with progress("Writing the report") as advance:
-        page = report_html(dossier, advance)
+        page = report_html(evidence, advance)
     deliver(page, output, inputs)
-    for finding in findings(dossier):
+    for finding in findings(evidence):
         note(f"{finding.level.capitalize()}: {finding.title}.")
-    if not dossier.verification.passed:
+    if not evidence.verification.passed:
         raise typer.Exit(_DIFFERENT)
 
 

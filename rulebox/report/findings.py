@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from rulebox.report.dossier import Dossier
-from rulebox.report.drift import Shift, missing_shifts, rejection_shifts, unseen_categories
+from rulebox.report.blocks import Finding
+from rulebox.report.describe.model import coverage_text
+from rulebox.report.estimates import share
+from rulebox.report.evidence.drift import Shift, missing_shifts, rejection_shifts, unseen_categories
+from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.report.shares import interval_text, percent, share
-from rulebox.report.text.numbers import quoted
-from rulebox.report.words import always, class_name, joined_list
+from rulebox.report.wording import always, class_name, joined, percent, quoted
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.wording import counted, value_text
@@ -18,59 +17,52 @@ from rulebox.rules.wording import counted, value_text
 _THIN_SUPPORT = 10
 
 
-@dataclass(frozen=True)
-class Finding:
-    level: Literal["warning", "note"]
-    title: str
-    text: str
-
-
-def findings(dossier: Dossier) -> list[Finding]:
-    found = [finding for check in _CHECKS for finding in check(dossier)]
+def findings(evidence: Evidence) -> list[Finding]:
+    found = [finding for check in _CHECKS for finding in check(evidence)]
     return sorted(found, key=lambda finding: finding.level != "warning")
 
 
-def _verification(dossier: Dossier) -> Iterator[Finding]:
-    verification = dossier.verification
+def _verification(evidence: Evidence) -> Iterator[Finding]:
+    verification = evidence.verification
     failed = [check for check in verification.checks if check.mismatches]
     if failed:
         where = (f"{c.target}, {c.subject} ({c.mismatches:,} of {c.rows:,} rows)" for c in failed)
         yield Finding(
             "warning",
             "Verification failed",
-            f"Answers differ from those of the rules in: {joined_list(where, most=4)}. Do not "
+            f"Answers differ from those of the rules in: {joined(where, most=4)}. Do not "
             "deploy the rules until this is explained.",
         )
-    if dossier.unverified:
+    if evidence.unverified:
         yield Finding(
             "warning",
             "Some SQL was not verified",
-            f"The SQL for {joined_list(dossier.unverified)} is shown but was not run. Run it with "
+            f"The SQL for {joined(evidence.unverified)} is shown but was not run. Run it with "
             "rulebox verify, or make the report with --db.",
         )
     for text in verification.warnings:
         yield Finding("warning", "Verification gave a warning", text)
 
 
-def _training_rows(dossier: Dossier) -> Iterator[Finding]:
-    if dossier.holds_training_rows:
+def _training_rows(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.holds_training_rows:
         yield Finding(
-            "warning" if dossier.confusion else "note",
+            "warning" if evidence.confusion else "note",
             "These are the training rows",
             "The rules were learned from this data, so they look better here than they will on new "
             "rows. Judge them on rows that were kept out of training.",
         )
 
 
-def _labels(dossier: Dossier) -> Iterator[Finding]:
-    confusion, rules = dossier.confusion, dossier.rules
+def _labels(evidence: Evidence) -> Iterator[Finding]:
+    confusion, rules = evidence.confusion, evidence.rules
     if confusion is None:
         return
     if set(confusion.expected) == {rules.rejected_label}:
         yield Finding(
             "warning",
             "No row has a label that the rules know",
-            f"The rules know {joined_list(map(quoted, rules.labels))}, so every row counts as one "
+            f"The rules know {joined(map(quoted, rules.labels))}, so every row counts as one "
             "to reject. Check the label column and its spelling.",
         )
     elif len(confusion.expected) > 1 and confusion.accuracy.value <= confusion.baseline.value:
@@ -83,28 +75,26 @@ def _labels(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
-def _strange_labels(dossier: Dossier) -> Iterator[Finding]:
+def _strange_labels(evidence: Evidence) -> Iterator[Finding]:
     """A misspelt label would pass for a new class, or for an outlier, and lower the results."""
-    if (tally := dossier.tally) is None:
+    if (tally := evidence.tally) is None:
         return
-    truth, rejected = tally.truth, dossier.rules.rejected_label
-    known = {
-        _letters(label) for label in (truth.classes if truth.target is None else [truth.target])
-    }
+    key, rejected = tally.key, evidence.rules.rejected_label
+    known = {_letters(label) for label in (key.classes if key.target is None else [key.target])}
     strange = {
         label: rows
         for label, rows in tally.by("label").most_common()
-        if label not in (None, rejected) and truth.expected(label) == rejected
+        if label not in (None, rejected) and key.expected(label) == rejected
     }
     if alike := {label: rows for label, rows in strange.items() if _letters(label) in known}:
         text = (
-            f"Some labels ({_rows_and_values(dossier, alike)}) differ from a known one only in "
+            f"Some labels ({_rows_and_values(evidence, alike)}) differ from a known one only in "
             "case, spaces or type. They count as rows that should be rejected."
         )
         yield Finding("warning", "Labels may be misspelt", text)
-    elif strange and dossier.rules.provenance.task != "one-class":
+    elif strange and evidence.rules.provenance.task != "one-class":
         text = (
-            f"The rules have no class for some labels ({_rows_and_values(dossier, strange)}). "
+            f"The rules have no class for some labels ({_rows_and_values(evidence, strange)}). "
             "Any answer but a rejection counts as wrong for those rows."
         )
         yield Finding("note", "Classes not seen in training", text)
@@ -114,15 +104,15 @@ def _letters(label: Value) -> str:
     return "".join(value_text(label).casefold().split())
 
 
-def _rows_and_values(dossier: Dossier, counts: Mapping[Value, int]) -> str:
-    least = FEWEST_ROWS if dossier.request.private else 1
+def _rows_and_values(evidence: Evidence, counts: Mapping[Value, int]) -> str:
+    least = FEWEST_ROWS if evidence.options.private else 1
     shown = [quoted(value) for value, rows in Counter(counts).most_common() if rows >= least]
     rows = counted(sum(counts.values()), "row")
-    return f"{rows}: {joined_list(shown, most=3)}" if shown else rows
+    return f"{rows}: {joined(shown, most=3)}" if shown else rows
 
 
-def _held_out_coverage(dossier: Dossier) -> Iterator[Finding]:
-    coverage = dossier.rules.provenance.coverage
+def _held_out_coverage(evidence: Evidence) -> Iterator[Finding]:
+    coverage = evidence.rules.provenance.coverage
     if coverage is None or not coverage.rows:
         return
     short = [each for each in coverage.by_class if each.high < coverage.requested]
@@ -131,23 +121,20 @@ def _held_out_coverage(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning" if clear else "note",
             "Coverage is below the request",
-            f"{percent(coverage.requested)} was requested, and {percent(coverage.estimate)} of "
-            f"{counted(coverage.rows, 'held-out row')} were accepted in training (95% interval "
-            f"{interval_text(coverage.low, coverage.high)})."
-            + ("" if clear else " Chance could explain a gap of this size."),
+            coverage_text(coverage) + " Chance could explain a gap of this size." * (not clear),
         )
-    if short and len(dossier.rules.labels) > 1:
+    if short and len(evidence.rules.labels) > 1:
         classes = (f"{class_name(each.label)} ({percent(each.estimate)})" for each in short)
         yield Finding(
             "warning",
             "Coverage of a class is below the request",
             f"{percent(coverage.requested)} was requested. Markedly fewer held-out rows were "
-            f"accepted for {joined_list(classes)}.",
+            f"accepted for {joined(classes)}.",
         )
 
 
-def _coverage_here(dossier: Dossier) -> Iterator[Finding]:
-    tally, confusion, rules = dossier.tally, dossier.confusion, dossier.rules
+def _coverage_here(evidence: Evidence) -> Iterator[Finding]:
+    tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
     if tally is None or rules.provenance.coverage is None:
         return
     rejected, rows = tally.rejected.seen, tally.rows
@@ -159,8 +146,8 @@ def _coverage_here(dossier: Dossier) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "Acceptance in this data is below the request",
-            f"{percent(requested)} was requested, but the rules accept {percent(accepted.value)} "
-            f"of the {rows:,} {which} (95% interval {interval_text(accepted.low, accepted.high)})."
+            f"{percent(requested)} was requested, but the rules accept "
+            f"{accepted.text(f'the {rows:,} {which}')}."
             + ("" if confusion else " Without labels, true outliers may be the cause."),
         )
 
@@ -171,14 +158,14 @@ def _rules_under(rules: RuleSet, rows: int) -> list[Rule]:
 
 
 def _each_of(rules: Sequence[Rule]) -> str:
-    numbers = joined_list(str(rule.id) for rule in rules)
+    numbers = joined(str(rule.id) for rule in rules)
     return f"rule {numbers}" if len(rules) == 1 else f"each of rules {numbers}"
 
 
-def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
-    if thin := _rules_under(dossier.rules, _THIN_SUPPORT):
+def _thin_rules(evidence: Evidence) -> Iterator[Finding]:
+    if thin := _rules_under(evidence.rules, _THIN_SUPPORT):
         reach = ""
-        if tally := dossier.tally:
+        if tally := evidence.tally:
             decided = tally.decided
             part = percent(sum(decided[rule.id] for rule in thin) / tally.rows)
             reach = f" Such rules decide {part} of the rows here."
@@ -190,8 +177,8 @@ def _thin_rules(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
-def _revealing_rules(dossier: Dossier) -> Iterator[Finding]:
-    if dossier.request.private and (tiny := _rules_under(dossier.rules, FEWEST_ROWS)):
+def _revealing_rules(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.options.private and (tiny := _rules_under(evidence.rules, FEWEST_ROWS)):
         yield Finding(
             "warning",
             f"{counted(len(tiny), 'rule')} may reveal an individual record",
@@ -200,37 +187,37 @@ def _revealing_rules(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
-def _unseen_categories(dossier: Dossier) -> Iterator[Finding]:
-    unseen = unseen_categories(dossier.tally) if dossier.tally else {}
-    parts = [f"{name} ({_rows_and_values(dossier, counts)})" for name, counts in unseen.items()]
+def _unseen_categories(evidence: Evidence) -> Iterator[Finding]:
+    unseen = unseen_categories(evidence.tally) if evidence.tally else {}
+    parts = [f"{name} ({_rows_and_values(evidence, counts)})" for name, counts in unseen.items()]
     if parts:
         yield Finding(
             "warning",
             "Categories not seen in training",
-            f"New values appear in {joined_list(parts)}. They fail every rule that lists the "
+            f"New values appear in {joined(parts)}. They fail every rule that lists the "
             "categories it allows.",
         )
 
 
-def _drift(dossier: Dossier) -> Iterator[Finding]:
-    if dossier.tally is None:
+def _drift(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.tally is None:
         return
-    if moved := rejection_shifts(dossier.tally):
+    if moved := rejection_shifts(evidence.tally):
         text = (
             f"The share of rows rejected for a feature has changed: {_shift_list(moved)}. "
             "A small rise is normal, since rules fit their own training rows best."
         )
         yield Finding("warning", "Rejections have moved since training", text)
-    if moved := missing_shifts(dossier.tally):
+    if moved := missing_shifts(evidence.tally):
         text = f"The share of missing values has changed for {_shift_list(moved)}."
         yield Finding("warning", "Missing values have moved since training", text)
 
 
 def _shift_list(shifts: Sequence[Shift]) -> str:
-    return joined_list(f"{s.feature} (from {percent(s.then)} to {percent(s.now)})" for s in shifts)
+    return joined(f"{s.feature} (from {percent(s.then)} to {percent(s.now)})" for s in shifts)
 
 
-_CHECKS: tuple[Callable[[Dossier], Iterator[Finding]], ...] = (
+_CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
     _verification,
     _training_rows,
     _labels,

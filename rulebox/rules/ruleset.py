@@ -92,7 +92,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         )
 
     def __str__(self) -> str:
-        from rulebox.report.text.model import model_text
+        from rulebox.report.describe.model import model_text
 
         return printable_lines(model_text(self))
 
@@ -146,7 +146,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return pandas.DataFrame(rule_records(self))
 
     def _repr_html_(self) -> str:
-        from rulebox.report.html.page import notebook_html
+        from rulebox.report.describe.model import notebook_html
 
         return notebook_html(self)
 

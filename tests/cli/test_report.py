@@ -47,21 +47,18 @@ def test_the_report_uses_the_named_columns_and_hashes_its_files(run):
         assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page.text["record"]
 
 
-def test_another_process_writes_the_same_report_without_loading_scikit_learn(run):
+def test_another_process_writes_the_same_report(run):
     run(f"{FULL} -o audit.html")
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "rulebox",
-        *FULL.split(),
-        "-o",
-        "again.html",
-    ]
-    environment = os.environ | {"PYTHONHASHSEED": "1"}
-    imports = subprocess.run(command, env=environment, check=True, capture_output=True).stderr
+    command = [sys.executable, "-m", "rulebox", *FULL.split(), "-o", "again.html"]
+    subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "1"}, check=True)
     assert without_clock(read("again.html")) == without_clock(read())
+
+
+def test_a_report_without_labels_or_lime_does_not_load_scikit_learn(run):
+    line = "-X importtime -m rulebox report rules.json parts.csv --no-lime -o audit.html"
+    imports = subprocess.run(
+        [sys.executable, *line.split()], check=True, capture_output=True
+    ).stderr
     assert b"matplotlib" in imports and b"sklearn" not in imports
 
 

@@ -7,10 +7,10 @@ from html.parser import HTMLParser
 import numpy as np
 
 from rulebox.learn.training import Learned, Training, build_rules
-from rulebox.report.about import About
-from rulebox.report.dossier import Request, assemble
-from rulebox.report.exports import SqlChoice
-from rulebox.report.given import given_rows
+from rulebox.report.evidence.batches import array_batches
+from rulebox.report.evidence.exports import SqlChoice
+from rulebox.report.evidence.gathering import gather_evidence
+from rulebox.report.options import About, ReportOptions
 from rulebox.rules.frames import infer_columns
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Box, Categories, Interval
@@ -43,11 +43,11 @@ def part_rules(coverage=None):
     return learned([("normal", box)], parts(), coverage=coverage)
 
 
-def dossier_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
+def evidence_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
     defaults = {"about": About(), "sql": SqlChoice(), "target": None, "id_name": None, "seed": 0}
     defaults |= {"group_name": groups and "Group", "private": False, "lime": False}
-    batches = given_rows(rules, X, y, groups, predictions)
-    return assemble(rules, batches, Request(**defaults | asked))
+    batches = array_batches(rules, X, y, groups, predictions)
+    return gather_evidence(rules, batches, ReportOptions(**defaults | asked))
 
 
 def without_clock(html):

@@ -4,17 +4,17 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
-from rulebox.report.exports import SqlChoice
+from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.findings import findings
 from rulebox.rules.provenance import Coverage
 from rulebox.rules.regions import Box, Categories, Interval
-from tests.report.cases import dossier_of, learned, part_rules, parts
+from tests.report.cases import evidence_of, learned, part_rules, parts
 
 TRAINING = "These are the training rows"
 
 
 def found(*arguments, **options):
-    return {each.title: each for each in findings(dossier_of(*arguments, **options))}
+    return {each.title: each for each in findings(evidence_of(*arguments, **options))}
 
 
 def test_sound_rules_on_like_data_raise_nothing():

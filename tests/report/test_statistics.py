@@ -5,20 +5,20 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
-from rulebox.report import given, tally
-from rulebox.report.performance import Confusion, roc_curves
+from rulebox.report.estimates import mean_share, share
+from rulebox.report.evidence import batches, tally
+from rulebox.report.evidence.performance import Confusion, roc_curve, roc_curves
+from rulebox.report.evidence.tally import AnswerKey
 from rulebox.report.privacy import POOLED, pooled
-from rulebox.report.roc import roc_curve
-from rulebox.report.shares import mean_share, percent, share
-from rulebox.report.truth import Truth
+from rulebox.report.wording import percent
 from rulebox.rules.errors import InputError
 from rulebox.rules.regions import Box, Interval
 from tests.report.cases import learned, part_rules, parts
 
 
 def counted(rules, X, y=None, groups=None, target=None):
-    counts = tally.Tally(Truth(rules, target), seed=0)
-    for rows in given.given_rows(rules, X, y, groups, None):
+    counts = tally.Tally(AnswerKey(rules, target), seed=0)
+    for rows in batches.array_batches(rules, X, y, groups, None):
         counts.add(rows)
     counts.check()
     return counts
@@ -61,7 +61,7 @@ def test_a_trees_metrics_and_roc_are_scikit_learns():
     tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(X[::2], y[::2])
     X, y = X[1::2], y[1::2]
     counts = counted(to_rules(tree), X, y)
-    confusion, answers = Confusion.of(counts.truth, counts.by("label", "answer")), tree.predict(X)
+    confusion, answers = Confusion.of(counts.key, counts.by("label", "answer")), tree.predict(X)
     assert confusion.accuracy.value == pytest.approx(metrics.accuracy_score(y, answers))
     assert confusion.balanced_accuracy.value == pytest.approx(
         metrics.balanced_accuracy_score(y, answers)
@@ -79,7 +79,7 @@ def test_a_class_that_was_not_learned_is_right_when_rejected():
     boxes = [("a", Box((Interval("x", 0.0, 1.0),))), ("b", Box((Interval("x", 2.0, 3.0),)))]
     rules = learned(boxes, {"x": [0.5, 2.5]}, ["a", "b"])
     counts = counted(rules, {"x": [0.5, 9, 2.5, 9, 0.5, 9]}, ["a", "a", "b", "c", "d", None])
-    assert Confusion.of(counts.truth, counts.by("label", "answer")).counts == {
+    assert Confusion.of(counts.key, counts.by("label", "answer")).counts == {
         ("a", "a"): 1,
         ("a", "unknown"): 1,
         ("b", "b"): 1,
@@ -93,7 +93,7 @@ def test_every_row_is_counted_and_the_batch_size_changes_nothing(monkeypatch):
     X = parts(3_000, start=-5.0)
     y = ["outlier"] * 3 + ["normal"] * 2_997
     whole = counted(part_rules(), X, y)
-    monkeypatch.setattr(given, "_BATCH_ROWS", 37)
+    monkeypatch.setattr(batches, "_BATCH_ROWS", 37)
     pieces = counted(part_rules(), X, y)
     for counts in (whole, pieces):
         assert (counts.rows, counts.accepted, counts.inside[1]) == (3_000, 2_000, 2_000)

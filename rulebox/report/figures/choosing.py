@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rulebox.audit.importance import Importance
 from rulebox.report.figures.geometry import Scene, axis_limits, span
-from rulebox.report.words import label_order
+from rulebox.report.wording import label_order
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import Rule, RuleSet

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.report.figures.style import PALETTE, colours
-from rulebox.report.words import label_order
+from rulebox.report.wording import label_order
 from rulebox.rules.columns import Columns
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE

@@ -19,8 +19,7 @@ from rulebox.report.figures.geometry import (
 )
 from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.report.text.numbers import percent
-from rulebox.report.words import class_name
+from rulebox.report.wording import class_name, percent
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Categories, Condition, Sphere, Value
 from rulebox.rules.ruleset import Rule
@@ -148,7 +147,7 @@ def _draw_categories(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[R
     if largest := max(shares.values(), default=0):
         lengths = [share / largest * room for share in shares.values()]
         bars = ax.barh(rows, lengths, left=start, height=0.66, color=ACCEPTED)
-        texts = [percent(share) if share else "" for share in shares.values()]
+        texts = [percent(share, 0) if share else "" for share in shares.values()]
         ax.bar_label(bars, texts, padding=3, color=MUTED, fontsize="small")
     ax.set_yticks(rows, [label_text(value, 20) for value in shares])
     ax.set_xticks(range(len(drawn)), [str(rule.id) for rule in drawn], fontsize="small")

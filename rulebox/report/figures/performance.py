@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from rulebox.report.evidence.performance import Curve
 from rulebox.report.figures.style import INK, add_legend, label_text
-from rulebox.report.roc import Curve
 from rulebox.rules.regions import Value
 
 

@@ -1,0 +1,1 @@
+"""Models, rules, rows and differences in plain words, as blocks for any format."""

@@ -1,0 +1,135 @@
+"""The differences between two models as a document."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff
+from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
+from rulebox.report.describe.rows import RowNames
+from rulebox.report.describe.rules import condition_text, telling_features
+from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
+from rulebox.rules.regions import Box, Categories
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.wording import counted, number_text, value_text
+
+_MOST_RULES = 3
+_MOST_LINES = 6
+_SCALING = ("low_scale", "high_scale", "weight")
+_PARTS = {"low": "lower bound", "high": "upper bound"}
+
+
+def diff_blocks(
+    old: RuleSet, new: RuleSet, diff: RuleDiff, names: RowNames, *, everything: bool
+) -> Iterator[Block]:
+    yield _verdict(diff)
+    yield Bullets(diff.settings)
+    most = None if everything else _MOST_RULES
+    changed = sorted(diff.changed, key=lambda change: -change.old.rows)
+    for change in changed[:most]:
+        yield from _changed(change, everything)
+    if len(changed) > len(changed[:most]):
+        yield f"--all adds {counted(len(changed) - _MOST_RULES, 'more changed rule')}."
+    for title, rules, listed in (("Added", new, diff.added), ("Removed", old, diff.removed)):
+        if listed:
+            shown = sorted(listed, key=lambda rule: -rule.rows)[:most]
+            cut = f": {len(shown)} of {len(listed):,}" if len(shown) < len(listed) else ""
+            yield Heading(title + cut)
+            yield _rule_table(rules, shown, everything)
+    if diff.flips:
+        yield from _flips(diff.flips, names, None if everything else _MOST_LINES)
+
+
+def _verdict(diff: RuleDiff) -> str:
+    if not diff.differs:
+        return "The models are the same: they give every row the same answer."
+    counts = {"changed": diff.changed, "added": diff.added, "removed": diff.removed}
+    parts = [(len(rules), verb) for verb, rules in counts.items()] + [(diff.unchanged, "unchanged")]
+    (first, verb), *rest = (part for part in parts if part[0])
+    told = joined([f"{counted(first, 'rule')} {verb}", *(f"{n:,} {verb}" for n, verb in rest)])
+    if diff.flips is None:
+        return f"The models differ: {told}."
+    flipped, rows = len(diff.flips), diff.flips.compared
+    share = f" ({percent(flipped / rows)})" if flipped else ""
+    flips = f"The answer flips for {flipped:,} of {counted(rows, 'row')}{share}."
+    return f"The models differ: {told}. {flips}"
+
+
+def _changed(change: ChangedRule, everything: bool) -> Iterator[Block]:
+    old, new = change.old, change.new
+    yield Heading(
+        f"Rule {old.id} ({quoted(old.label)})" + f", now rule {new.id}" * (old.id != new.id)
+    )
+    moves: Sequence[Move] = change.moves
+    if not everything:
+        located = [move for move in moves if move.part not in _SCALING]
+        # What has no shift, such as a radius or a new condition, comes before the largest shifts.
+        ranked = sorted(located or moves, key=lambda m: (m.shift is not None, -abs(m.shift or 0)))
+        moves = ranked[:_MOST_LINES]
+    header = ["Feature", "Part", "Old", "New", "Shift"][: 4 + any(move.shift for move in moves)]
+    rows = [_move_cells(change, move, everything)[: len(header)] for move in moves]
+    if hidden := len(change.moves) - len(moves):
+        rows.append([f"and {hidden:,} more", *[""] * (len(header) - 1)])
+    yield Table(header, rows, "llllr")
+
+
+def _only_in(first: Categories, second: Categories) -> str:
+    """What one condition admits and the other does not, which two long lists would hide."""
+    has, lacks = (second, first) if first.excluded else (first, second)
+    extra = [quoted(value) for value in sorted({*has.values} - {*lacks.values})]
+    extra += ["missing"] * (first.or_missing > second.or_missing)
+    return f"also {joined(extra, _MOST_LINES)}" if extra else "–"
+
+
+def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
+    boxes = [rule.region for rule in (change.old, change.new) if isinstance(rule.region, Box)]
+    match [c for box in boxes for c in box.conditions if c.feature == move.feature]:
+        case [Categories() as was, Categories() as now] if (
+            was.excluded == now.excluded and not exact
+        ):
+            return [was.feature, "categories", _only_in(was, now), _only_in(now, was), ""]
+    absent = {"low": "open", "high": "open", "condition": "any"}.get(move.part, "unused")
+    number = number_text if exact else short_number
+    old, new = (
+        absent if v is None else v if isinstance(v, str) else number(v)
+        for v in (move.old, move.new)
+    )
+    if isinstance(move.old, float) and isinstance(move.new, float) and not exact:
+        old, new = told_apart(move.old, move.new)
+    part = _PARTS.get(move.part, move.part.replace("_", " "))
+    return [move.feature or "", part, old, new, f"{move.shift:+.2f} sd" if move.shift else ""]
+
+
+def _rule_table(rules: RuleSet, shown: Sequence[Rule], everything: bool) -> Table:
+    telling = telling_features(rules, None)
+    rows: list[list[Content]] = []
+    for rule in shown:
+        if isinstance(region := rule.region, Box):
+            lines = [
+                f"{c.feature}: {condition_text(c, exact=everything)}" for c in region.conditions
+            ]
+        else:
+            number = number_text if everything else short_number
+            lines = [f"a sphere of radius {number(region.radius)}, centred on"]
+            lines += [f"{axis.feature} {number(axis.centre)}" for axis in telling[rule.id]]
+        lines = cut_short(lines, None if everything else _MOST_RULES) or ["every row"]
+        rows.append([str(rule.id), value_text(rule.label), f"{rule.rows:,.0f}", lines])
+    return Table(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
+
+
+def _flips(flips: Flips, names: RowNames, most: int | None) -> Iterator[Block]:
+    yield Heading("Rows whose answer flips")
+    counts = Counter((flip.old, flip.new) for flip in flips).most_common()
+    kinds = [f"{n:,} from {quoted(old)} to {quoted(new)}" for (old, new), n in counts]
+    yield f"{joined(kinds, most)}."
+    shown = flips.rows[:most]
+    columns: dict[str, Sequence[Content]] = {"Row": [str(flip.row + 1) for flip in shown]}
+    if names.column is not None:
+        # The space keeps a key column that is itself called Row or Old apart from ours.
+        columns[f"{names.column} "] = [names.key(flip.row) or "" for flip in shown]
+    columns["Old"] = [value_text(flip.old) for flip in shown]
+    columns["New"] = [value_text(flip.new) for flip in shown]
+    if any(flip.reason for flip in shown):
+        columns["Why one model rejects it"] = [flip.reason or "" for flip in shown]
+    yield Table.of_columns(columns, "rl")
+    if len(shown) < len(flips):
+        yield f"--all adds {counted(len(flips) - len(shown), 'more row')}."

@@ -1,0 +1,75 @@
+"""Feature importance as a section of a document."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rulebox.audit.importance import Importance, Ranking, Score
+from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
+from rulebox.report.wording import percent
+from rulebox.rules.wording import value_text
+
+_MOST_FEATURES = 6
+_MOST_CLASSES = 4
+_FEATURES_PER_CLASS = 3
+
+
+def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[Block]:
+    overall = importance.overall
+    if overall.scores:
+        scores = overall.scores if everything else _leaders(overall, importance.rejections)
+        cut = len(scores) < len(overall.scores)
+        yield Heading("Feature importance" + f": {len(scores)} of {len(overall.scores):,}" * cut)
+        yield from importance_tables(importance, scores, every_class=everything, in_full=everything)
+
+
+def importance_tables(
+    importance: Importance, scores: Sequence[Score], *, every_class: bool, in_full: bool = False
+) -> Iterator[Block]:
+    """The ``scores`` beside each feature's share of the rejections, and then each class."""
+    overall, rejections = importance.overall, importance.rejections
+    top = overall.scores[0].share or 1.0
+    places = max(0, math.ceil(math.log10(0.05 / top)))
+    columns: dict[str, Sequence[Content]] = {
+        "Feature": [score.feature for score in scores],
+        "Importance": [percent(score.share, places) for score in scores],
+        "": [Cell("", bar=score.share / top) for score in scores],
+    }
+    legend = f"Importance: {_lower(overall.meaning)}"
+    if overall.measure == "width":
+        columns["Width"] = [f"{score.value or 0:.2f} sd" if score.share else "" for score in scores]
+    elif overall.measure == "usage":
+        columns["Rules"] = [f"{score.value or 0:,.0f}" for score in scores]
+        legend += " Interval widths need statistics that this model lacks, so give it DATA."
+    if rejections is not None:
+        shares = {score.feature: score.share for score in rejections.scores}
+        columns["Rejections"] = [percent(shares.get(score.feature, 0), 0) for score in scores]
+        legend += f" Rejections: {_lower(rejections.meaning)}"
+    yield Table.of_columns(columns, "lrlr")
+    classes = importance.by_class
+    if len(classes) > 1 and (every_class or len(classes) <= _MOST_CLASSES):
+        yield _class_table(classes, None if in_full else _FEATURES_PER_CLASS)
+    yield Text(legend, "aside")
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def _leaders(overall: Ranking, rejections: Ranking | None) -> list[Score]:
+    """The most important features, and always the two that reject most."""
+    kept = {s.feature for s in (rejections.scores[:2] if rejections else ()) if s.share}
+    if len(overall.scores) <= _MOST_FEATURES + 3:
+        return list(overall.scores)
+    for score in overall.scores:
+        if len(kept) < _MOST_FEATURES:
+            kept.add(score.feature)
+    return [score for score in overall.scores if score.feature in kept]
+
+
+def _class_table(rankings: tuple[Ranking, ...], most: int | None) -> Table:
+    rows = []
+    for ranking in rankings:
+        named = [f"{s.feature} {percent(s.share, 0)}" for s in ranking.scores[:most] if s.share]
+        label = "" if ranking.label is None else value_text(ranking.label)
+        rows.append([label, ", ".join(named) or "none"])
+    return Table(["Class", "Its most important features"], rows, "l")

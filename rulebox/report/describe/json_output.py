@@ -1,0 +1,60 @@
+"""Results as JSON. Nothing is left out or shortened, and rows count from 1 as on a terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from rulebox.audit.diff import RuleDiff
+from rulebox.audit.lime_comparison import LimeComparison
+from rulebox.report.describe.model import describe_model
+from rulebox.report.describe.rows import RowNames
+from rulebox.report.describe.rules import by_support
+from rulebox.rules.ruleset import RuleSet
+
+
+def model_record(rules: RuleSet) -> dict[str, object]:
+    return {
+        "summary": describe_model(rules),
+        "provenance": rules.provenance,
+        "features": [feature.name for feature in rules.features],
+        "labels": rules.labels,
+        "rejected_label": rules.rejected_label,
+        "overlap": rules.overlap,
+        "rules": by_support(rules),
+    }
+
+
+def row_record(result: msgspec.Struct, position: int, names: RowNames) -> dict[str, object]:
+    fields = {k: v for k, v in msgspec.structs.asdict(result).items() if k != "row"}
+    return {"row": position + 1, "id": names.key(position), **fields}
+
+
+def json_lines(record: Mapping[str, object], rows: Iterable[object] | None = None) -> Iterator[str]:
+    """An indented document, ending in ``rows`` with one on each line, so that they can stream."""
+    text = msgspec.json.format(msgspec.json.encode(record)).decode()
+    if rows is None:
+        yield text + "\n"
+        return
+    yield text.removesuffix("\n}") + ',\n  "rows": ['
+    for at, row in enumerate(rows):
+        yield ("," if at else "") + "\n    " + msgspec.json.encode(row).decode()
+    yield "\n  ]\n}\n"
+
+
+def comparison_json(comparison: LimeComparison, names: RowNames) -> Iterator[str]:
+    record = {name: v for name, v in vars(comparison).items() if name not in ("rows", "_index")}
+    rows = (
+        row_record(row, row.row, names) | {"reasons": row_record(row.reasons, row.row, names)}
+        for row in comparison.rows
+    )
+    return json_lines(record, rows)
+
+
+def diff_json(diff: RuleDiff, names: RowNames) -> Iterator[str]:
+    """With data, ``rows`` are those whose answer flips."""
+    record = {"differs": diff.differs, **msgspec.structs.asdict(diff)}
+    del record["flips"]
+    if diff.flips is None:
+        return json_lines(record)
+    rows = (row_record(flip, flip.row, names) for flip in diff.flips)
+    return json_lines(record | {"compared": diff.flips.compared}, rows)

@@ -1,0 +1,132 @@
+"""The exact reasons beside LIME's estimates of them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import zip_longest
+
+from rulebox.audit.lime_comparison import ComparedRow, LimeComparison, LimeSummary
+from rulebox.audit.lime_runner import LimeExplanation
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
+from rulebox.report.describe.rows import brief_check_text
+from rulebox.report.wording import cut_short, percent, quoted
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.wording import counted
+
+MOST_ROWS = 3
+_NEGLIGIBLE = 0.01
+_GOOD, _POOR = 0.8, 0.5
+
+
+def comparison_blocks(
+    rules: RuleSet,
+    comparison: LimeComparison,
+    title: Callable[[int], str] | None,
+    *,
+    everything: bool = False,
+) -> Iterator[Block]:
+    """``title`` names the row at a position. Without it, no single row is shown."""
+    rows = comparison.rows
+    rejected = sum(not row.reasons.accepted for row in rows)
+    yield f"Exact reasons against LIME on {counted(len(rows), 'row')}, {rejected:,} rejected."
+    yield _summary_table(comparison)
+    yield Heading("Findings")
+    yield Bullets(list(_findings(comparison)))
+    if title is not None:
+        shown, terms = (rows, None) if everything else (rows[:MOST_ROWS], comparison.top)
+        yield Cards([_card(row, title(row.row), terms) for row in shown], wide=True)
+    yield Heading("How to read this")
+    key = [
+        comparison.score,
+        f"Default: {comparison.default.settings}",
+        f"Tuned: {comparison.tuned.settings} Its weights are slopes, not conditions.",
+        f"{_true_reason_text(rules)} ✓ marks a term of LIME's on such a feature.",
+    ]
+    yield Bullets(key)
+
+
+def _summary_table(comparison: LimeComparison) -> Table:
+    top, whole = comparison.top, partial(percent, places=0)
+    measures: list[tuple[str, Content, Callable[[LimeSummary], Content]]] = [
+        ("Top feature is a true reason", "by definition", lambda s: percent(s.top_is_true, 0)),
+        (f"True reasons among the top {top}", "by definition", lambda s: percent(s.overlap, 0)),
+        ("Weight that two seeds agree on", "no seed", lambda s: _or_dash(s.stability, whole)),
+        ("Local fit (R²)", "no fit", lambda s: f"{s.local_fit:.2f}"),
+        ("Distinct conditions", str(comparison.conditions), lambda s: _or_dash(s.conditions, str)),
+        ("Used both for and against", "–", lambda s: _or_dash(s.conflicting, str)),
+        ("Time per row", _time(comparison.seconds_per_row), lambda s: _time(s.seconds_per_row)),
+    ]
+    rows = [
+        [name, exact, text(comparison.default), text(comparison.tuned)]
+        for name, exact, text in measures
+    ]
+    return Table(["Measure", "Exact", "LIME default", "LIME tuned"], rows)
+
+
+def _or_dash(value: float | None, text: Callable[[float], str]) -> str:
+    return "–" if value is None else text(value)
+
+
+def _time(seconds: float) -> Cell:
+    text = f"{seconds * 1e3:,.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"
+    return Cell(text, style="timing")
+
+
+def _findings(comparison: LimeComparison) -> Iterator[str]:
+    default, tuned = comparison.default, comparison.tuned
+    name, best = (
+        ("tuned", tuned) if tuned.top_is_true > default.top_is_true else ("default", default)
+    )
+    hits = f"its top feature is a true reason in {percent(best.top_is_true, 0)} of runs"
+    chance = f"a random feature would be in {percent(comparison.chance, 0)}"
+    if best.top_is_true >= _GOOD and best.top_is_true > comparison.chance:
+        yield f"LIME does well in its {name} set-up: {hits}, where {chance}."
+    else:
+        yield f"In LIME's better set-up, the {name} one, {hits}; {chance}."
+    if abs(tuned.top_is_true - default.top_is_true) >= 0.2:
+        worse = min(tuned.top_is_true, default.top_is_true)
+        yield f"The set-up matters: in the other, that falls to {percent(worse, 0)}."
+    if best.stability is not None:
+        steady = "steady" if best.stability >= _GOOD else "unsteady"
+        agreed = percent(best.stability, 0)
+        yield f"The {name} set-up is {steady}: two seeds agree on {agreed} of its weight."
+    if best.local_fit < _POOR:
+        yield f"Its straight lines fit the score loosely, with a mean R² of {best.local_fit:.2f}."
+    if default.conflicting:
+        yield (
+            f"The default set-up uses {counted(default.conflicting, 'condition')} both for one "
+            "row and against another."
+        )
+    if comparison.skipped:
+        rows = counted(comparison.skipped, "row")
+        yield f"LIME cannot take {rows} with a missing or out-of-range number. Exact reasons can."
+
+
+def _true_reason_text(rules: RuleSet) -> str:
+    if rules.provenance.task == "closed-set":
+        return "A true reason is a feature that the row's leaf tests."
+    return (
+        "A true reason is a failed condition of the nearest box, an accepted row's tightest "
+        "condition, or one of the fewest features that make up half the distance from a centre."
+    )
+
+
+def _card(row: ComparedRow, title: str, most: int | None) -> Card:
+    """The true reasons beside LIME's leading terms. A tick marks one on a true feature."""
+    reasons = row.reasons
+    exact = {
+        s.feature: f"{s.feature}: {percent(s.share, 0)} of the distance" for s in reasons.shares
+    }
+    exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
+    true = cut_short([exact[feature] for feature in row.true_features], most)
+
+    def terms(explanation: LimeExplanation) -> list[str]:
+        return [
+            f"{term.weight:+.2g} {term.condition}" + " ✓" * (term.feature in row.true_features)
+            for term in explanation.terms[:most]
+            if most is None or abs(term.weight) >= _NEGLIGIBLE * abs(explanation.terms[0].weight)
+        ]
+
+    rows = zip_longest(true, terms(row.default), terms(row.tuned), fillvalue="")
+    table = Table(["Exact", "LIME default", "LIME tuned"], list(rows), "l")
+    answer = "accepted" if reasons.accepted else "rejected"
+    return Card(f"{title}: {answer} as {quoted(reasons.label)}", "", [table])

@@ -1,0 +1,114 @@
+"""A whole model as a document."""
+
+from collections.abc import Iterator
+
+from rulebox.audit.importance import Importance, feature_importance
+from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
+from rulebox.report.describe.importance import importance_blocks
+from rulebox.report.describe.rule_summary import rule_summary
+from rulebox.report.describe.rules import by_support, describe_shapes, rule_cards, within_lines
+from rulebox.report.estimates import Estimate
+from rulebox.report.layout import Style, render, render_html
+from rulebox.report.wording import joined, quoted
+from rulebox.rules.provenance import Coverage
+from rulebox.rules.regions import Box
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.wording import counted, value_text
+
+_NOTEBOOK_RULES = 12
+_NOTEBOOK_LINES = 800
+_OVERLAPS = {
+    "margin": "the one with the most room to spare wins",
+    "nearest": "the nearest centre wins",
+    "vote": "linear classifiers vote between them",
+}
+
+
+def model_text(
+    rules: RuleSet, *, style: Style = "text", everything: bool = False, importance: bool = True
+) -> str:
+    """What the model is, its rules and its important features: on one screen, or ``everything``."""
+    ranked = feature_importance(rules)
+    blocks: list[Block] = [*describe_model(rules)]
+    if everything:
+        blocks += [*_settings(rules), *describe_shapes(rules), rule_cards(rules, by_support(rules))]
+    else:
+        blocks += rule_summary(rules, _by_interest(ranked))
+    if importance:
+        blocks += importance_blocks(ranked, everything=everything)
+    if rules.provenance.notes:
+        blocks += [Heading("Notes"), Bullets(rules.provenance.notes)]
+    return render(blocks, style)
+
+
+def notebook_html(rules: RuleSet) -> str:
+    """A fragment with the first few rules, whose styles touch nothing else on the page."""
+    shown = within_lines(rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
+    blocks: list[Block] = [" ".join(describe_model(rules)), rule_cards(rules, shown)]
+    if hidden := len(rules) - len(shown):
+        blocks.append(Text(f"{counted(hidden, 'more rule')}: see to_pandas().", "aside"))
+    return render_html("notebook", blocks=blocks)
+
+
+def _by_interest(importance: Importance) -> list[str]:
+    """The features by both measures together, since a wide condition may still reject the most."""
+    shares = {score.feature: score.share for score in importance.overall.scores}
+    for score in importance.rejections.scores if importance.rejections else ():
+        shares[score.feature] += score.share
+    return sorted(shares, key=lambda name: -shares[name])
+
+
+def _settings(rules: RuleSet) -> Iterator[Block]:
+    if parameters := rules.provenance.parameters:
+        yield f"Settings: {', '.join(f'{name}={value!r}' for name, value in parameters.items())}."
+    if table := held_out_table(rules):
+        yield table
+
+
+def held_out_table(rules: RuleSet) -> Table | None:
+    classes = rules.provenance.coverage.by_class if rules.provenance.coverage else ()
+    rows = [(value_text(c.label), f"{c.rows:,}", Estimate.held_out(c).cell) for c in classes]
+    head = "Class", "Held-out rows", Cell("Accepted", "95% interval")
+    return Table(head, rows, layout="inline") if len(rows) > 1 else None
+
+
+def describe_model(rules: RuleSet) -> list[str]:
+    """Sentences on what the model is, how it answers, and how much it accepts."""
+    coverage = [coverage_text(rules.provenance.coverage)] if rules.provenance.coverage else []
+    return [_what_it_is(rules), *_how_it_answers(rules), *coverage]
+
+
+def _what_it_is(rules: RuleSet) -> str:
+    boxes = sum(isinstance(rule.region, Box) for rule in rules.rules)
+    counts = [(boxes, "box", "boxes"), (len(rules) - boxes, "sphere", "spheres")]
+    shapes = joined([counted(*count) for count in counts if count[0]])
+    used, given = len(rules.used_features), counted(len(rules.features), "feature")
+    features = given if used == len(rules.features) else f"{used:,} of {given}"
+    rows = rules.provenance.rows
+    learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
+    return f"{rules.provenance.method}: {shapes} on {features}{learned}."
+
+
+def _how_it_answers(rules: RuleSet) -> Iterator[str]:
+    rejected = quoted(rules.rejected_label)
+    labels = joined([quoted(label) for label in rules.labels])
+    if rules.provenance.task == "closed-set":
+        yield f"A row takes the class of the one rule that it meets. The classes are {labels}."
+    elif len(rules.labels) == 1:
+        which = "the rule" if len(rules) == 1 else "any rule"
+        yield f"A row inside {which} is {labels}; every other row is {rejected}."
+    else:
+        yield f"It knows {len(rules.labels):,} classes ({labels}); a row in no rule is {rejected}."
+        yield overlap_text(rules)
+
+
+def overlap_text(rules: RuleSet) -> str:
+    return f"Where rules of several classes accept a row, {_OVERLAPS[rules.overlap]}."
+
+
+def coverage_text(coverage: Coverage) -> str:
+    asked = f"Asked to cover {coverage.requested * 100:g}%"
+    if not coverage.rows:
+        return f"{asked}, it had no rows to hold out for a check."
+    rows = counted(coverage.rows, "held-out row")
+    return f"{asked}, it accepted {Estimate.held_out(coverage).text(rows)}."

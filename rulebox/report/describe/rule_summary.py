@@ -1,0 +1,149 @@
+"""As many of a rule set's rules as suit one screen."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rulebox.report.blocks import Block, Content, Heading, Table
+from rulebox.report.describe.rules import (
+    by_support,
+    condition_text,
+    describe_shapes,
+    telling_features,
+)
+from rulebox.report.layout import GAP, cell_width, screen_width
+from rulebox.report.wording import APPROXIMATE, cut_short, short_number
+from rulebox.rules.regions import Box, Categories, Condition, Missing, Sphere
+from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.statistics import term_count
+from rulebox.rules.wording import counted, value_text
+
+# What a summary may spend on rules.
+_MOST_LINES = 12
+_MOST_FEATURES = 10
+_MOST_CONDITIONS = 5
+_WANTED_SIDE_BY_SIDE = 3
+_BESIDE_A_CENTRE = 40
+
+_OR_MISSING = " *"
+_OTHERS = "Others"
+_KEY = {
+    _OR_MISSING: "* or missing.",
+    APPROXIMATE: f"{APPROXIMATE} marks a shortened number.",
+}
+
+
+class _Summary(NamedTuple):
+    table: Table
+    shown: Sequence[Rule]
+    left_out: list[str]
+
+
+def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
+    """``ranked`` names the features in use, with those to show first."""
+    boxes = all(isinstance(rule.region, Box) for rule in rules.rules)
+    dense = 2 * term_count(rules) > len(rules) * len(ranked)
+    side_by_side = boxes and dense and rules.provenance.task != "closed-set"
+    table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, ranked)
+    if hidden := len(rules) - len(shown):
+        left_out.insert(0, counted(hidden, "more rule"))
+    cells = str(table.rows)
+    remarks = [meaning for mark, meaning in _KEY.items() if mark in cells]
+    if _OTHERS in table.head:
+        remarks.insert(0, f"{_OTHERS}: training rows of other classes.")
+    if left_out:
+        remarks.append(f"--all adds {' and '.join(left_out)}.")
+    yield Heading(f"Rules by support: {len(shown)} of {len(rules):,}" if hidden else "Rules")
+    yield from describe_shapes(rules)
+    yield table
+    if remarks:
+        yield " ".join(remarks)
+
+
+def _in_turn(rules: RuleSet) -> list[Rule]:
+    """Each class's largest rule and then the rest, so that a summary hides as few as it can."""
+    ordered = by_support(rules)
+    firsts = {rule.label: rule.id for rule in reversed(ordered)}
+    return sorted(ordered, key=lambda rule: firsts[rule.label] != rule.id)
+
+
+def _facts(rules: RuleSet, shown: Sequence[Rule], rows: str, others: str) -> dict[str, list[str]]:
+    """The class and support of some rules, leaving out what is the same for all or unknown."""
+    strays = [sum(n for label, n in rule.support if label != rule.label) for rule in shown]
+    facts = {}
+    if len(rules.labels) > 1:
+        facts["Class"] = [value_text(rule.label) for rule in shown]
+    if any(rule.support for rule in shown):
+        facts[rows] = [f"{rule.rows:,.0f}" for rule in shown]
+    if any(strays):
+        facts[others] = [f"{count:,.0f}" for count in strays]
+    return facts
+
+
+def _brief(condition: Condition, room: int) -> str:
+    if isinstance(condition, Missing):
+        return condition_text(condition)
+    text = condition_text(replace(condition, or_missing=False))
+    if isinstance(condition, Categories) and len(condition.values) > 1 and len(text) > room:
+        text = f"{'none' if condition.excluded else 'one'} of {len(condition.values):,} categories"
+    return text + _OR_MISSING * condition.or_missing
+
+
+def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
+    """A row for each feature, and a column for as many boxes as the screen is wide enough for."""
+    wanted = min(len(rules), max(_WANTED_SIDE_BY_SIDE, len(rules.labels)))
+    names = ranked if len(ranked) <= _MOST_FEATURES + 3 else ranked[:_MOST_FEATURES]
+    titles = "Training rows", "  of other classes"
+    room = screen_width() - GAP - cell_width([*titles, *names])
+    share = room // wanted - GAP - len(_OR_MISSING)
+    cells: dict[int, list[str]] = {}
+    for rule in _in_turn(rules):
+        conditions = rule.region.conditions if isinstance(rule.region, Box) else ()
+        texts = {condition.feature: _brief(condition, share) for condition in conditions}
+        column = [texts.get(name, "any") for name in names]
+        heads = [f"Rule {rule.id}", *(fact[0] for fact in _facts(rules, [rule], *titles).values())]
+        room -= cell_width(heads + column) + GAP
+        if room < 0 and cells:
+            break
+        cells[rule.id] = column
+    shown = [rule for rule in by_support(rules) if rule.id in cells]
+    rows = [[title, *fact] for title, fact in _facts(rules, shown, *titles).items()]
+    rows += [[name, *(cells[rule.id][at] for rule in shown)] for at, name in enumerate(names)]
+    table = Table(["", *(f"Rule {rule.id}" for rule in shown)], rows, "l")
+    hidden = len(ranked) - len(names)
+    return _Summary(table, shown, [f"the conditions on {hidden:,} more features"] * bool(hidden))
+
+
+def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
+    """A row for each rule, with a box's conditions or a sphere's radius and centre."""
+    place = {name: at for at, name in enumerate(ranked)}
+    telling = telling_features(rules)
+    cells: dict[int, list[str]] = {}
+    left_out = []
+    for rule in _in_turn(rules):
+        if isinstance(rule.region, Box):
+            ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
+            texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
+            if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
+                left_out = ["the other conditions"]
+        else:
+            texts = [feature.text for feature in telling[rule.id]]
+            fits = cell_width(", ".join(texts)) <= screen_width() - _BESIDE_A_CENTRE
+            lines = [", ".join(texts)] if fits else texts[:2]
+            left_out = ["the whole centres"]
+        cells[rule.id] = lines or ["every row"]
+        if sum(map(len, cells.values())) >= _MOST_LINES:
+            break
+    shown = [rule for rule in by_support(rules) if rule.id in cells]
+    columns: dict[str, Sequence[Content]] = {"Rule": [str(rule.id) for rule in shown]}
+    columns |= _facts(rules, shown, "Rows", _OTHERS)
+    title = "Conditions"
+    if telling:
+        radii = (rule.region.radius if isinstance(rule.region, Sphere) else None for rule in shown)
+        columns["Radius"] = ["" if radius is None else short_number(radius) for radius in radii]
+        title = "Centre" if len(telling) == len(rules) else "Conditions, or centre"
+        title += " on its most telling features"
+    align = "".join("l" if name == "Class" else "r" for name in columns) + "l"
+    columns[title] = [cells[rule.id] for rule in shown]
+    return _Summary(Table.of_columns(columns, align), shown, left_out)

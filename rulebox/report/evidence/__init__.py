@@ -1,0 +1,1 @@
+"""What is measured for a report, in one pass over the data."""

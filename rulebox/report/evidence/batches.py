@@ -1,0 +1,110 @@
+"""Batches of rows: from a caller's arrays, and as a random sample."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.reader import Rows
+from rulebox.rules.columns import Columns
+from rulebox.rules.errors import InputError
+from rulebox.rules.frames import columns_for
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+
+_BATCH_ROWS = 100_000
+_BESIDE_COLUMNS = [each.name for each in fields(Rows) if each.name != "columns"]
+
+
+def array_batches(
+    rules: RuleSet, X: Any, y: Any, groups: Any, predictions: Any
+) -> Iterator[Rows] | None:
+    if X is None:
+        if any(each is not None for each in (y, groups, predictions)):
+            raise InputError("y, groups and predictions describe the rows of X; pass X too")
+        return None
+    columns = _features(rules, X)
+    rows = Rows(
+        columns,
+        np.arange(columns.rows),
+        labels=_per_row("y", y, columns.rows),
+        predictions=_per_row("predictions", predictions, columns.rows),
+        ids=None if columns.index is None else columns.index.to_numpy(),
+        groups=_per_row("groups", groups, columns.rows),
+    )
+    starts = range(0, columns.rows, _BATCH_ROWS)
+    return (taken(rows, slice(start, start + _BATCH_ROWS)) for start in starts)
+
+
+def _features(rules: RuleSet, X: Any) -> Columns:
+    """With the unused features too where possible, since the training hash covers them."""
+    try:
+        return columns_for(rules, X, rules.features)
+    except InputError:
+        return columns_for(rules, X)
+
+
+def _per_row(name: str, values: Any, rows: int) -> NDArray[np.object_] | None:
+    """Plain Python values, with None for those that are missing."""
+    if values is None:
+        return None
+    array = np.asarray(values, dtype=object)
+    if array.shape != (rows,):
+        raise InputError(
+            f"{name} must hold one value for each of the {rows:,} rows of X, "
+            f"but its shape is {array.shape}"
+        )
+    return np.array([_plain(value) for value in array.tolist()], dtype=object)
+
+
+def _plain(value: Any) -> Value | None:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value).__name__ == "NAType" or value != value or value == "":
+        return None
+    # A date or an interval, say, which can still name a group.
+    return value if isinstance(value, Value) else str(value)
+
+
+class Reservoir:
+    """Keeps the ``most`` rows with the smallest random keys, so any first few are a sample too."""
+
+    def __init__(self, most: int) -> None:
+        self.seen = 0
+        self._most = most
+        self._keys = np.empty(0)
+        self._kept: list[Rows] = []
+
+    @property
+    def rows(self) -> Rows:
+        return self._kept[0]
+
+    def offer(self, rows: Rows, keys: NDArray[np.float64], among: NDArray[np.intp]) -> None:
+        """Consider the rows at the positions ``among``. ``keys`` has one entry for every row."""
+        self.seen += len(among)
+        if len(self._keys) == self._most:
+            among = among[keys[among] < self._keys[-1]]
+        if len(among):
+            among = among[np.argsort(keys[among])[: self._most]]
+            together = np.concatenate([self._keys, keys[among]])
+            order = np.argsort(together)[: self._most]
+            self._keys = together[order]
+            self._kept = [taken(concatenated([*self._kept, taken(rows, among)]), order)]
+
+
+def taken(rows: Rows, at: NDArray[Any] | slice) -> Rows:
+    return Rows(rows.columns.take(at), **_beside([rows], lambda arrays: arrays[0][at]))
+
+
+def concatenated(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    tables = [part.columns for part in parts]
+    arrays = {name: np.concatenate([table[name] for table in tables]) for name in tables[0].names}
+    return Rows(Columns(arrays, sum(map(len, tables))), **_beside(parts, np.concatenate))
+
+
+def _beside(parts: Sequence[Rows], combine: Callable[[list[Any]], Any]) -> dict[str, Any]:
+    present = [name for name in _BESIDE_COLUMNS if getattr(parts[0], name) is not None]
+    return {name: combine([getattr(part, name) for part in parts]) for name in present}

@@ -1,0 +1,115 @@
+"""Everything that a report is written from."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rulebox.audit.importance import (
+    Importance,
+    Ranking,
+    Score,
+    feature_importance,
+    stored_references,
+)
+from rulebox.audit.verify.results import Verification
+from rulebox.audit.verify.verification import DataBatch, verify
+from rulebox.export.dialects import dialect_named
+from rulebox.files.tables.reader import Rows
+from rulebox.report.evidence.exports import Export, make_exports
+from rulebox.report.evidence.performance import Confusion
+from rulebox.report.evidence.tally import AnswerKey, Tally
+from rulebox.report.options import ReportOptions
+from rulebox.rules.regions import Value
+from rulebox.rules.rulefile import rules_hash
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.wording import counted
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file's name and SHA-256, and what its reader had to say about it."""
+
+    name: str
+    digest: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rules: RuleSet
+    options: ReportOptions
+    exports: tuple[Export, ...]
+    verification: Verification
+    tally: Tally | None
+    model_file: SourceFile | None = None
+    data_file: SourceFile | None = None
+
+    @cached_property
+    def importance(self) -> Importance:
+        """With data, the rejections are counted over all its rows."""
+        rules, tally = self.rules, self.tally
+        # Only a model without statistics of its own needs rows for its widths.
+        sample = tally.sample.rows.columns if tally and not stored_references(rules) else None
+        found = feature_importance(rules, sample)
+        if tally is None:
+            return found
+        rejected = tally.rejected.seen
+        scores = tuple(Score(name, n / rejected, n) for name, n in tally.blamed.most_common())
+        meaning = (
+            f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
+        )
+        ranking = Ranking("rejections", None, meaning, scores) if rejected else None
+        return Importance(found.overall, found.by_class, ranking, ())
+
+    @cached_property
+    def unverified(self) -> list[str]:
+        """The engines whose SQL is shown, but which were not there to run it."""
+        ran = {check.target.split()[0] for check in self.verification.checks}
+        titles = (dialect_named(dialect).title for dialect in self.options.sql.dialects)
+        # One dialect is titled "MySQL or MariaDB".
+        return [title for title in dict.fromkeys(titles) if ran.isdisjoint(title.split())]
+
+    @cached_property
+    def rules_hash(self) -> str:
+        return rules_hash(self.rules)
+
+    @cached_property
+    def confusion(self) -> Confusion | None:
+        if self.tally is None or not self.tally.labelled:
+            return None
+        return Confusion.of(self.tally.key, self.tally.by("label", "answer"))
+
+    @cached_property
+    def holds_training_rows(self) -> bool:
+        """Whether the data, or its rows of known classes, are known to be the training table."""
+        rules, tally = self.rules, self.tally
+        if tally is None:
+            return False
+        if rules.provenance.data_hash is not None:
+            parts: list[list[Value | None]] = [[], [None], [None, rules.rejected_label]]
+            if any(tally.fingerprint(without) == rules.provenance.data_hash for without in parts):
+                return True
+            if tally.sample.rows.columns.names == tuple(f.name for f in rules.features):
+                return False
+        # With no fingerprint to compare, the same count of rows in every rule gives them away.
+        return tally.rows == rules.provenance.rows and all(
+            abs(tally.inside[rule.id] - rule.rows) < 0.5 for rule in rules.rules
+        )
+
+
+def gather_evidence(
+    rules: RuleSet, batches: Iterable[Rows] | None, options: ReportOptions, source: object = None
+) -> Evidence:
+    """Export, count and verify, in one pass over the rows. ``source`` is the live model, if any."""
+    exports = make_exports(rules, options.sql)
+    tally = Tally(AnswerKey(rules, options.target), options.seed)
+    data = () if batches is None else _counted(batches, tally)
+    verification = verify(rules, options.sql.targets(rules), data, source)
+    return Evidence(rules, options, exports, verification, None if batches is None else tally)
+
+
+def _counted(batches: Iterable[Rows], tally: Tally) -> Iterator[DataBatch]:
+    for rows in batches:
+        tally.add(rows)
+        yield DataBatch(rows.columns, rows.positions, rows.predictions)
+    tally.check()

@@ -1,0 +1,200 @@
+"""One pass over the data: counts of every row, and samples to draw and to explain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.files.tables.reader import Rows
+from rulebox.report.evidence.batches import Reservoir
+from rulebox.report.wording import label_order
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.evaluation import Decisions, evaluator
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.statistics import data_hash, row_hashes, support_counts
+from rulebox.rules.wording import value_text
+
+_SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 4_000_000
+_FEWEST_OF_A_CLASS = 50
+_REJECTED_ROWS = 200
+_MOST_DISTINCT = 10_000
+
+
+@dataclass(frozen=True)
+class AnswerKey:
+    """Which answer is right for a row of each true label.
+
+    ``target`` is the label of the normal rows, where the data and the rules name it apart.
+    """
+
+    rules: RuleSet
+    target: Value | None = None
+
+    def __post_init__(self) -> None:
+        if self.target is not None and self.rules.provenance.task != "one-class":
+            raise InputError(
+                "a target names the normal class, and these rules have several classes"
+            )
+
+    @cached_property
+    def classes(self) -> tuple[Value, ...]:
+        """Those seen in training. A tree may give no leaf to a rare one."""
+        labels = set(self.rules.labels)
+        if self.rules.provenance.task == "closed-set":
+            labels.update(label for rule in self.rules.rules for label, _ in rule.support)
+        return tuple(sorted(labels, key=label_order))
+
+    def expected(self, label: Value) -> Value:
+        """A row of a class that was not learned should be rejected."""
+        if self.target is not None:
+            # A target from the command line is text, whatever the labels are.
+            normal = label == self.target or value_text(label) == self.target
+            return self.classes[0] if normal else self.rules.rejected_label
+        return label if label in self.classes else self.rules.rejected_label
+
+    def check(self, labels: Collection[Value]) -> None:
+        """Refuse labels among which the normal rows cannot be found."""
+        rules, found = self.rules, listed(sorted(labels, key=label_order))
+        if not labels:
+            raise InputError("every label is missing; name another column or give no labels")
+        if any(self.expected(label) != rules.rejected_label for label in labels):
+            return
+        if self.target is not None:
+            raise InputError(f"no row has the label {self.target!r}; the labels are {found}")
+        if rules.labels == ("normal",) and rules.rejected_label not in labels:
+            raise InputError(
+                f"the rules accept 'normal' rows, but the labels are {found}; name the normal one "
+                "with --target (target= in Python)"
+            )
+
+
+class Outcome(NamedTuple):
+    """``rule`` decided the row, or was the nearest. A label or a group may be absent."""
+
+    label: Value | None
+    group: Value | None
+    answer: Value
+    rule: int
+
+
+class Tally:
+    """What the rules made of the rows so far. The result does not depend on the batch size."""
+
+    def __init__(self, key: AnswerKey, seed: int) -> None:
+        rules = key.rules
+        self.key, self.rules = key, rules
+        self.rows = 0
+        self.outcomes: Counter[Outcome] = Counter()
+        self.inside: Counter[int] = Counter()
+        self.blamed: Counter[str] = Counter()
+        self.missing: Counter[str] = Counter()
+        self.categories: dict[str, Counter[Value]] = defaultdict(Counter)
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(rules.features), 1))
+        self.sample, self.rejected = Reservoir(size), Reservoir(_REJECTED_ROWS)
+        # Sampled apart, so that a rare class still gets its ROC curve.
+        each = max(size // (len(key.classes) + 1), _FEWEST_OF_A_CLASS)
+        self.by_expected: dict[Value, Reservoir] = defaultdict(lambda: Reservoir(each))
+        self._random = np.random.default_rng(seed)
+        self._hashes: dict[Value | None, list[NDArray[np.uint64]]] = defaultdict(list)
+
+    def add(self, rows: Rows) -> None:
+        rules, columns = self.rules, rows.columns
+        decisions = evaluator(rules).decide(columns)
+        self.rows += columns.rows
+        self._count_outcomes(rows, decisions)
+        self._count_columns(columns)
+        self.blamed.update(decisions.feature[~decisions.accepted].tolist())
+        inside = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
+        for rule, counts in zip(rules.rules, inside, strict=True):
+            self.inside[rule.id] += sum(count for _, count in counts)
+        self._keep_samples(rows, decisions)
+
+    def check(self) -> None:
+        """Refuse data that nothing can be said about."""
+        if not self.rows:
+            raise InputError("the data has no rows; give some, or make the report without data")
+        if self.sample.rows.labels is not None:
+            self.key.check(self.by("label").keys() - {None})
+
+    def _count_outcomes(self, rows: Rows, decisions: Decisions) -> None:
+        labels, groups = (
+            repeat(None) if column is None else column.tolist()
+            for column in (rows.labels, rows.groups)
+        )
+        found = zip(labels, groups, decisions.label.tolist(), decisions.rule.tolist(), strict=False)
+        self.outcomes.update({Outcome(*key): count for key, count in Counter(found).items()})
+        for kind in ("label", "group"):
+            if len({getattr(outcome, kind) for outcome in self.outcomes}) > _MOST_DISTINCT:
+                raise InputError(
+                    f"the {kind} column has over {_MOST_DISTINCT:,} different values; "
+                    "name a column of classes, not of keys or measurements"
+                )
+
+    def _count_columns(self, columns: Columns) -> None:
+        for feature in self.rules.used_features:
+            column = columns[feature.name]
+            missing = is_missing(column)
+            self.missing[feature.name] += int(np.count_nonzero(missing))
+            if feature.kind == "category":
+                self.categories[feature.name].update(column[~missing].tolist())
+
+    def _keep_samples(self, rows: Rows, decisions: Decisions) -> None:
+        keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
+        self.sample.offer(rows, keys, np.arange(len(keys)))
+        self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
+        if rows.labels is None:
+            self._hashes[None].append(hashes)
+            return
+        for expected, among in self._positions_by_expected(rows.labels.tolist()).items():
+            self._hashes[expected].append(hashes[among])
+            if expected is not None:
+                self.by_expected[expected].offer(rows, keys, among)
+
+    def _positions_by_expected(self, labels: list[Any]) -> dict[Value | None, NDArray[np.intp]]:
+        expected = {k: None if k is None else self.key.expected(k) for k in set(labels)}
+        code_of = {answer: code for code, answer in enumerate(set(expected.values()))}
+        by_label = {label: code_of[answer] for label, answer in expected.items()}
+        codes = np.fromiter(map(by_label.__getitem__, labels), np.intp, len(labels))
+        return {answer: np.flatnonzero(codes == code) for answer, code in code_of.items()}
+
+    def fingerprint(self, without: Iterable[Value | None] = ()) -> str:
+        """The `data_hash` of the rows, leaving out those that expect certain answers."""
+        left_out = set(without)
+        parts = [part for k, parts in self._hashes.items() if k not in left_out for part in parts]
+        return data_hash(np.concatenate([np.empty(0, dtype=np.uint64), *parts]))
+
+    def by(self, *names: str) -> Counter[Any]:
+        """Rows counted by one field of `Outcome`, or by a tuple of several."""
+        counts: Counter[Any] = Counter()
+        for outcome, count in self.outcomes.items():
+            key = tuple(getattr(outcome, name) for name in names)
+            counts[key if len(key) > 1 else key[0]] += count
+        return counts
+
+    @property
+    def accepted(self) -> int:
+        return self.rows - self.rejected.seen
+
+    @property
+    def labelled(self) -> int:
+        return sum(reservoir.seen for reservoir in self.by_expected.values())
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether rejections are worth a mention. A tree rejects only what it cannot read."""
+        return bool(self.rejected.seen) or self.rules.provenance.task != "closed-set"
+
+    @property
+    def decided(self) -> Counter[int]:
+        """The accepted rows, by the rule that gave their answer."""
+        rejected = self.rules.rejected_label
+        counts = self.by("rule", "answer").items()
+        return Counter({rule: count for (rule, answer), count in counts if answer != rejected})

@@ -1,1 +1,0 @@
-"""The audit report: one self-contained HTML page."""

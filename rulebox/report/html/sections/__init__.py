@@ -1,1 +1,0 @@
-"""Each section is a function from a `Dossier` to blocks. One that gives none is left out."""

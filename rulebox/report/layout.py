@@ -1,0 +1,138 @@
+"""Blocks as text, Markdown or HTML, in each of which whatever users wrote stays text."""
+
+import io
+import re
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Literal, TypeAlias
+
+import rich.console
+import rich.table
+import rich.text
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup, escape
+from rich.cells import cell_len
+
+from rulebox.report.blocks import Block, Cards, Cell, Content, Folded, Heading, Table, Text
+from rulebox.rules.wording import printable
+from rulebox.template_loader import TEMPLATES
+
+Style: TypeAlias = Literal["text", "markdown"]
+
+GAP = 2
+_WIDTHS = 60, 100
+_BAR = 16
+# An underscore inside a word, as in most column names, means nothing to Markdown.
+_MARKUP = re.compile(
+    r"[\\`*\[\]|&~$#]|<(?! |= )|(?<![^\W_])_|_(?![^\W_])|^>|^[-+=](?=[-= ]*$| )|:(?=//)"
+)
+_NUMBERED = re.compile(r"^(\d+)([.)](?: |$))")
+
+
+def render(blocks: Iterable[Block], style: Style = "text") -> str:
+    template = _environment().get_template(f"text/{style}.jinja")
+    return template.render(blocks=_flattened(blocks)).strip("\n")
+
+
+def render_html(template: str, **view: object) -> str:
+    return _environment().get_template(f"report/{template}.html.jinja").render(view)
+
+
+def as_written(text: str) -> Markup:
+    """The owner's own prose, in which no-break spaces and joiners are meant and not spelt out."""
+    return escape(text.encode(errors="replace").decode())
+
+
+def screen_width() -> int:
+    least, most = _WIDTHS
+    return max(least, min(most, shutil.get_terminal_size((most, 0)).columns))
+
+
+def cell_width(content: Content) -> int:
+    return max(map(cell_len, _lines(content)), default=0)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=TEMPLATES,
+        autoescape=lambda name: str(name).startswith("report/"),
+        finalize=_visible,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    for each in (_kind, _verbatim, _markdown, _wrapped, _ruled, _aligned):
+        environment.filters[each.__name__.lstrip("_")] = each
+    return environment
+
+
+def _kind(value: object) -> str:
+    return "str" if isinstance(value, str) else type(value).__name__
+
+
+def _visible(value: object) -> object:
+    """Spell out control characters, with which a name could hide or reorder the text around it."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _verbatim(code: str) -> Markup:
+    # A browser would turn a bare carriage return into a line feed, and so change the copied code.
+    return escape(code).replace("\r", Markup("&#13;"))
+
+
+def _flattened(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Only paragraphs, headings, lists and tables."""
+    for block in blocks:
+        if isinstance(block, Cards):
+            for card in block.items:
+                yield Heading(", ".join(filter(None, (card.title, card.subtitle))))
+                yield from _flattened(card.blocks)
+        elif isinstance(block, Folded):
+            yield from _flattened(block.blocks)
+        else:
+            yield block.text if isinstance(block, Text) else block
+
+
+def _lines(content: Content) -> list[str]:
+    if isinstance(content, Cell):
+        detail = f" ({content.detail})" if content.detail else ""
+        content = "█" * round(_BAR * (content.bar or 0)) + content.text + detail
+    return [printable(line) for line in ([content] if isinstance(content, str) else content)]
+
+
+def _markdown(content: Content) -> str:
+    escaped = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in _lines(content))
+    return "<br>".join(_NUMBERED.sub(r"\1\\\2", line) for line in escaped)
+
+
+def _wrapped(text: str, marker: str = "") -> list[str]:
+    """Break at spaces only: half a number or half a name would mislead."""
+    return textwrap.wrap(
+        printable(text),
+        screen_width(),
+        initial_indent=marker,
+        subsequent_indent=" " * len(marker),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _ruled(text: str) -> str:
+    title = f"── {printable(text)} "
+    return title + "─" * max(screen_width() - cell_len(title), 2)
+
+
+def _aligned(table: Table) -> list[str]:
+    rows = [["\n".join(_lines(cell)) for cell in row] for row in (table.head, *table.rows)]
+    grid = rich.table.Table(box=None, show_header=False, padding=(0, 0, 0, GAP))
+    for cells, right in zip(zip(*rows, strict=True), table.to_the_right, strict=True):
+        longest_word = cell_width(" ".join(cells).split())
+        grid.add_column(justify="right" if right else "left", min_width=longest_word)
+    for row in rows:
+        grid.add_row(*map(rich.text.Text, row))
+    console = rich.console.Console(file=io.StringIO(), width=screen_width(), force_jupyter=False)
+    return [line.rstrip() for line in "".join(s.text for s in console.render(grid)).splitlines()]

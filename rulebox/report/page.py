@@ -1,0 +1,160 @@
+"""The audit report: its table of sections, and the page made from it."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from numbers import Integral
+from typing import Any
+
+import rulebox
+from rulebox.convert.converters import to_rules
+from rulebox.report.blocks import Block
+from rulebox.report.evidence.batches import array_batches
+from rulebox.report.evidence.exports import SqlChoice
+from rulebox.report.evidence.gathering import Evidence, gather_evidence
+from rulebox.report.layout import as_written, render_html
+from rulebox.report.options import About, ReportOptions
+from rulebox.report.sections.acceptance import acceptance
+from rulebox.report.sections.code import code
+from rulebox.report.sections.performance import performance
+from rulebox.report.sections.pictures import pictures
+from rulebox.report.sections.record import record, sign_off
+from rulebox.report.sections.rows import lime, rejections
+from rulebox.report.sections.rules import importance, limits, the_rules
+from rulebox.report.sections.subgroups import subgroups
+from rulebox.report.sections.summary import purpose, summary
+from rulebox.rules.errors import InputError
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+
+SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
+    "Summary": summary,
+    "Owner and purpose": purpose,
+    "The rules": the_rules,
+    "The rules in pictures": pictures,
+    "Importance": importance,
+    "Acceptance": acceptance,
+    "Performance": performance,
+    "Subgroups": subgroups,
+    "Example rejections": rejections,
+    "Comparison with LIME": lime,
+    "SQL and Python": code,
+    "Limits": limits,
+    "Record": record,
+    "Sign-off": sign_off,
+}
+
+
+def report_html(evidence: Evidence, advance: Callable[[int, int], None] | None = None) -> str:
+    """``advance`` is told how many sections are done, and of how many."""
+    sections = []
+    for done, (title, write) in enumerate(SECTIONS.items()):
+        if advance:
+            advance(done, len(SECTIONS))
+        if blocks := list(write(evidence)):
+            sections.append((title.lower().replace(" ", "-"), title, blocks))
+    model, data = evidence.model_file, evidence.data_file
+    subjects = [evidence.rules.provenance.method, *(file.name for file in (model, data) if file)]
+    return render_html(
+        "page",
+        title=as_written(evidence.options.about.title or "Model audit report"),
+        subjects=subjects + ["individual records withheld"] * evidence.options.private,
+        date=datetime.now(UTC).date().isoformat(),
+        short_hash=evidence.rules_hash[:16],
+        version=rulebox.__version__,
+        sections=sections,
+    )
+
+
+def to_html(
+    rules: RuleSet,
+    X: Any = None,
+    y: Any = None,
+    *,
+    target: Value | None = None,
+    groups: Any = None,
+    predictions: Any = None,
+    title: str | None = None,
+    owner: str | None = None,
+    purpose: str | None = None,
+    excluded_uses: str | Sequence[str] | None = None,
+    dialect: str | Sequence[str] | None = None,
+    form: str | None = None,
+    table: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    reasons: bool = False,
+    db: str | os.PathLike[str] | None = None,
+    rows: bool = True,
+    lime: bool = True,
+    random_state: int = 0,
+) -> str:
+    """Write the audit report: one HTML page that needs no other file and no network.
+
+    Sections that need data or labels are left out without them. The exports are verified as the
+    report is made, and a failure is reported in it, not raised.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes, which is then also compared with its rules.
+    X : array or data frame, optional
+        Rows to judge the rules on. All are counted, and a sample is drawn. A pandas index names
+        the example rows.
+    y : array of shape (n_rows,), optional
+        The true labels. A row whose label the rules do not know should be rejected.
+    target : bool, int, float or str, optional
+        For a detector, the value in ``y`` that marks normal rows, if not the rules' own label.
+    groups : array of shape (n_rows,), optional
+        Each row's subgroup.
+    predictions : array of shape (n_rows,), optional
+        The source model's own answers, to compare with those of the rules.
+    title, owner, purpose : str, optional
+    excluded_uses : str or sequence of str, optional
+        Owner, purpose and excluded uses show as unfilled when absent.
+    dialect : str or sequence of str, optional
+        The SQL to show. The default is SQLite and DuckDB, the engines that the report runs.
+    form, table, columns, reasons : optional
+        As in `to_sql`. The default form is a filter for one label, and a select for several.
+    db : str or path, optional
+        As in `verify_exports`: a database in which to run the SQL too, and on ``table`` if given.
+    rows : bool
+        False keeps individual records out, and warns of rules small enough to reveal one.
+    lime : bool
+        False skips the comparison with LIME, which is the slowest part.
+    random_state : int
+        Seeds the samples.
+
+    Returns
+    -------
+    str
+        The page, to be saved as UTF-8.
+    """
+    source = None if isinstance(rules, RuleSet) else rules
+    rules = to_rules(rules)
+    if target is not None and y is None:
+        raise InputError("target picks a value of y; pass y too")
+    if not isinstance(random_state, Integral) or not 0 <= random_state < 2**32:
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}")
+    options = ReportOptions(
+        about=About(title, owner, purpose, _several(excluded_uses)),
+        sql=SqlChoice(
+            dialects=_several(dialect),
+            form=form,
+            table=table,
+            columns=columns or None,
+            reasons=reasons,
+            db=db,
+        ),
+        target=target,
+        group_name=None if groups is None else str(getattr(groups, "name", None) or "Group"),
+        id_name="Index",
+        private=not rows,
+        lime=lime,
+        seed=random_state,
+    )
+    batches = array_batches(rules, X, y, groups, predictions)
+    return report_html(gather_evidence(rules, batches, options, source))
+
+
+def _several(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())

@@ -1,0 +1,124 @@
+"""The rules drawn over the data, one feature at a time and in pairs."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rulebox.report.blocks import Block, Heading, Picture, Pictures, Text
+from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
+from rulebox.report.figures.geometry import Scene, has_spheres
+from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
+from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
+from rulebox.report.figures.style import svg_source
+from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.rules.features import Feature
+from rulebox.rules.ruleset import Rule
+from rulebox.rules.wording import counted
+
+_MOST_FEATURES = 8
+_MOST_SPHERE_FEATURES = 4
+_PAIR_HEIGHT = 3.5
+
+
+def pictures(evidence: Evidence) -> Iterator[Block]:
+    rules, tally = evidence.rules, evidence.tally
+    scene = Scene(rules, tally.sample.rows.columns if tally else None, evidence.options.private)
+    ranked = ranked_features(rules, evidence.importance)
+    if not ranked:
+        return
+    if tally and scene.columns and scene.columns.rows < tally.rows:
+        yield Text(
+            f"The figures draw a random sample of {scene.columns.rows:,} of the {tally.rows:,} "
+            "rows. The tables count every row.",
+            "aside",
+        )
+    yield from _single_features(scene, ranked)
+    yield from _pairs(scene, telling_pairs(scene, ranked)[:2])
+
+
+def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
+    drawn = leading_rules(scene.rules, MOST_BARS)
+    most = _MOST_SPHERE_FEATURES if has_spheres(scene.rules) else _MOST_FEATURES
+    features = sorted(ranked[:most], key=lambda feature: feature.kind == "category")
+    key = [*_bar_key(scene, features), *_selection(scene, drawn)]
+    if len(ranked) > most:
+        key.append(f"These are the {most} most telling of {len(ranked):,} features.")
+    yield Heading("One feature at a time")
+    yield " ".join(key)
+    yield Pictures(
+        [
+            Picture(
+                feature.name,
+                svg_source(
+                    partial(draw_feature, scene=scene, feature=feature, drawn=drawn),
+                    height(scene, feature, drawn),
+                ),
+                f"The values of {feature.name} allowed by {counted(len(drawn), 'rule')}"
+                + (", beside how the rows are spread." if scene.columns else "."),
+            )
+            for feature in features
+        ]
+    )
+
+
+def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
+    numbers = [feature for feature in features if feature.kind == "number"]
+    if numbers and has_spheres(scene.rules):
+        yield (
+            "A dot is a rule's centre. Its bar is the range that the rule allows if every other "
+            "feature is exactly at the centre. Real rows have less room."
+        )
+    elif numbers:
+        yield (
+            "Each bar is the range that a rule allows. An arrow marks an open end, and a dotted "
+            "line a rule that ignores the feature."
+        )
+    if numbers and scene.columns:
+        dark = "" if scene.accepted.all() else ", with the rejected ones darker"
+        yield f"The grey histogram shows the rows{dark}."
+        if scene.private:
+            yield f"Counts below {FEWEST_ROWS} are left out."
+    elif any(feature.reference for feature in numbers):
+        yield ("The grey box spans the middle half of the training rows, and its line 90% of them.")
+    if len(numbers) < len(features):
+        yield "A filled dot is a category that the rule allows; grey bars are shares of the rows."
+
+
+def _selection(scene: Scene, drawn: Sequence[Rule]) -> Iterator[str]:
+    if len(drawn) < len(scene.rules):
+        yield f"Only {len(drawn)} well supported rules of the {len(scene.rules):,} are drawn."
+
+
+def _pairs(scene: Scene, pairs: Sequence[tuple[Feature, Feature]]) -> Iterator[Block]:
+    if not pairs:
+        return
+    drawn = outlined_rules(scene.rules)
+    yield Heading("Two features at a time")
+    yield " ".join([*_pair_key(scene), *_selection(scene, drawn)])
+    yield Pictures(
+        [
+            Picture(
+                f"{across.name} and {up.name}",
+                svg_source(partial(draw_pair, scene=scene, pair=(across, up)), _PAIR_HEIGHT),
+                f"The outline of {counted(len(drawn), 'rule')} with {across.name} across and "
+                f"{up.name} upwards" + (", over the rows." if scene.columns else "."),
+            )
+            for across, up in pairs
+        ]
+    )
+
+
+def _pair_key(scene: Scene) -> Iterator[str]:
+    if has_spheres(scene.rules):
+        yield "Each outline is a rule's sphere, cut through its own centre (the large dot)."
+    else:
+        yield "Each outline is a rule's bounds on two of the most telling features."
+    if scene.columns and scene.private:
+        yield f"Darker cells hold more rows; cells of fewer than {FEWEST_ROWS} are left blank."
+    elif scene.columns:
+        which = (
+            f"{MOST_POINTS:,} rows drawn at random" if len(scene.columns) > MOST_POINTS else "rows"
+        )
+        yield f"The points are {which}, marked by the rules' answer."
+    if len(scene.rules.used_features) > 2:
+        yield "A row inside an outline can still fail that rule on a feature that is not drawn."

@@ -1,1 +1,0 @@
-"""Rules, reasons and comparisons in plain words, as text or Markdown."""

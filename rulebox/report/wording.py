@@ -1,0 +1,88 @@
+"""Numbers, shares and lists kept short enough to read. A shortened number carries a mark."""
+
+from collections.abc import Iterable, Sequence
+
+from rulebox.rules.regions import Value
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.wording import number_text, value_text
+
+APPROXIMATE = "≈"
+_MOST_DIGITS = 7
+_SHORT_DIGITS = 4
+
+
+def short_number(number: float, digits: int = _SHORT_DIGITS) -> str:
+    """The exact number if it is short, such as ``2.45``, and otherwise ``≈2.45``."""
+    if float(f"{number:.{max(digits, _MOST_DIGITS)}g}") == number:
+        return number_text(number)
+    rounded = float(f"{number:.{digits}g}")
+    if 10**digits <= abs(number) < 1e15:
+        rounded = round(number)
+    return ("" if rounded == number else APPROXIMATE) + number_text(rounded)
+
+
+def told_apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with as many digits as it takes to see which is the greater."""
+    for digits in range(_SHORT_DIGITS, 17):
+        texts = short_number(first, digits), short_number(second, digits)
+        left, right = (float(text.lstrip(APPROXIMATE)) for text in texts)
+        if (left < right, left > right) == (first < second, first > second):
+            return texts
+    return number_text(first), number_text(second)
+
+
+def quoted(value: Value | None) -> str:
+    """A value exactly, with text in quotes so that it stands out from the sentence."""
+    if value is None:
+        return "missing"
+    return repr(value) if isinstance(value, str) else value_text(value)
+
+
+def percent(share: float, places: int = 1) -> str:
+    """A percentage that reads 0% or 100% only if it is."""
+    step = 10.0 ** -(places + 2)
+    if 0 < share < step:
+        return f"<{step:.{places}%}"
+    if 1 - step < share < 1:
+        return f">{1 - step:.{places}%}"
+    return f"{share:.{0 if share in (0, 1) else places}%}"
+
+
+def cut_short(items: Sequence[str], most: int | None, rest: str = "and {:,} more") -> list[str]:
+    """The first ``most`` items and a count of the rest, unless that would be no shorter."""
+    if most is None or len(items) <= most + 1:
+        return list(items)
+    return [*items[:most], rest.format(len(items) - most)]
+
+
+def joined(items: Iterable[str], most: int | None = 6) -> str:
+    """``a, b and c``, or past ``most`` items ``a, b and 5 more``."""
+    parts = cut_short(list(items), most, "{:,} more")
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+
+
+def count_text(count: float) -> str:
+    """A tree that weighs its rows has fractional counts."""
+    return f"{count:,.1f}".removesuffix(".0")
+
+
+def class_name(label: Value) -> str:
+    """A label that would not read as a name, such as 3, is written ``class 3``."""
+    text = value_text(label)
+    return text if text[:1].isalpha() else f"class {text}"
+
+
+def always(rules: RuleSet, answer: Value) -> str:
+    if answer == rules.rejected_label:
+        return "rejecting every row"
+    return f"always answering {quoted(answer)}"
+
+
+def label_order(label: Value) -> tuple[bool, Value]:
+    """A sort key that puts numbers before text."""
+    return isinstance(label, str), label
+
+
+def row_title(position: int, column: str | None, key: object) -> str:
+    """A row's number, counting from 1, after the user's own key for it if there is one."""
+    return f"Row {position + 1}" if key is None else f"{column} {key} (row {position + 1})"

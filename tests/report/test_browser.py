@@ -1,0 +1,97 @@
+"""The report in a real browser."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from rulebox import to_html, to_python, to_sql
+from rulebox.report.sections import code
+from rulebox.rules.regions import Box, Categories, Interval
+from tests.report.cases import learned
+
+NAME = "<script>window.ran = 1</script>"
+LABEL = '"><img src=x onerror="window.ran = 2">'
+CATEGORY = "</code></pre><script>window.ran = 3</script>\r"
+LONG = "a_very_long_name_" * 8
+QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
+
+X = {
+    NAME: np.linspace(0, 10, 60),
+    LONG: np.linspace(0, 10, 60) ** 0.5,
+    "cost in $^$": np.resize(np.array([CATEGORY, "plain"], dtype=object), 60),
+}
+Y = [LABEL] * 30 + ["$_$"] * 30
+SHARED = (Interval(LONG, 0.0, 4.0), Categories("cost in $^$", (CATEGORY, "plain")))
+BOXES = [Box((Interval(NAME, low, low + 4.5), *SHARED)) for low in (0.0, 5.0)]
+RULES = learned([*zip((LABEL, "$_$"), BOXES, strict=True)], X, Y)
+
+
+@pytest.fixture(scope="module")
+def opened(unavailable, tmp_path_factory):
+    """The page, and everything that it asked for or complained of as it loaded."""
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        unavailable("playwright is not installed")
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        unavailable("Chromium is not on the PATH")
+    path = tmp_path_factory.mktemp("report") / "audit.html"
+    with pytest.MonkeyPatch.context() as patch:
+        # So that the Python is packed, and the SQL is not.
+        patch.setattr(code, "_MOST_SHOWN_CHARACTERS", len(to_python(RULES)) - 1)
+        options = {"title": NAME, "owner": LABEL, "dialect": "duckdb", "form": "where"}
+        path.write_bytes(to_html(RULES, X, Y, groups=X["cost in $^$"], **options).encode())
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
+        page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
+        events = []
+        page.on("request", lambda request: events.append(request.url))
+        page.on("console", lambda message: events.append(message.text))
+        page.on("pageerror", events.append)
+        page.goto(path.as_uri())
+        yield page, events
+        browser.close()
+
+
+def test_the_page_makes_no_request_and_logs_no_error(opened):
+    page, events = opened
+    assert [event for event in events if not str(event).startswith("data:")] == [page.url]
+
+
+def test_markup_in_names_and_labels_stays_text(opened):
+    page, _ = opened
+    assert page.evaluate("window.ran") is None
+    assert page.locator("script").count() == 1 and page.locator("img:not(figure img)").count() == 0
+    assert page.title() == NAME
+    rules = page.inner_text("#the-rules")
+    assert NAME in rules and LABEL in rules and "cost in $^$" in rules
+
+
+def test_every_figure_loads(opened):
+    page, _ = opened
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) == 5 and all(widths)
+
+
+def test_the_copy_buttons_give_exactly_the_exports(opened):
+    page, _ = opened
+    assert page.locator("[data-packed]").count() == 1
+    exports = [to_sql(RULES, dialect="duckdb"), to_python(RULES)]
+    for listing, expected in zip(page.locator(".listing").all(), exports, strict=True):
+        listing.get_by_role("button").click()
+        listing.get_by_text("Copied", exact=True).wait_for()
+        assert page.evaluate("navigator.clipboard.readText()") == expected
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 1280), ("screen", 375), ("print", 672)])
+def test_nothing_runs_off_a_desktop_a_phone_or_a4(opened, media, width):
+    page, _ = opened
+    page.emulate_media(media=media)
+    page.set_viewport_size({"width": width, "height": 800})
+    too_wide = """[document.documentElement, ...document.querySelectorAll(".scroll")]
+        .filter(each => each.scrollWidth > each.clientWidth + 1)
+        .map(each => each.innerText.slice(0, 40))"""
+    found = page.evaluate(too_wide)
+    page.emulate_media(media="screen")
+    assert found == []

@@ -7,7 +7,7 @@ import typer
 
 from rulebox.cli.explain import Everything, Format, read_named
 from rulebox.cli.options import Data, Features, Id, Model, Seed, open_model
-from rulebox.cli.table_options import Reading, reads_tables
+from rulebox.cli.table_options import ReadOptions, reads_tables
 from rulebox.cli.terminal import progress, say
 
 
@@ -24,7 +24,7 @@ def compare(
     everything: Everything = False,
     format: Format = "text",
     features: Features = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Compare the exact reasons for some rows with LIME's explanations of the same rules.
 

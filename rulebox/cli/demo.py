@@ -13,7 +13,7 @@ import typer
 import rulebox
 from rulebox.cli.fit import save_model, train
 from rulebox.cli.terminal import progress, say
-from rulebox.files.writing import write_text
+from rulebox.files import write_text
 from rulebox.rules.errors import InputError
 
 if TYPE_CHECKING:

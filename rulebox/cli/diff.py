@@ -8,7 +8,7 @@ import typer
 
 from rulebox.cli.explain import Everything, Format
 from rulebox.cli.options import Features, Id, OptionalData, open_model
-from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.rules.errors import InputError
 
@@ -23,7 +23,7 @@ def diff(
     everything: Everything = False,
     format: Format = "text",
     features: Features = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Show the rules added, removed and moved and, with DATA, the rows whose answer flips.
 
@@ -37,7 +37,7 @@ def diff(
     from msgspec.structs import replace
 
     from rulebox.audit.diff import diff_rules, find_flips
-    from rulebox.files.tables.reader import read_rows
+    from rulebox.files.tables import read_rows
     from rulebox.report.describe.differences import diff_blocks
     from rulebox.report.describe.json_output import diff_json
     from rulebox.report.describe.rows import RowNames

@@ -17,9 +17,16 @@ from rulebox.cli.methods import (
     parsed_limits,
 )
 from rulebox.cli.options import Data, Id, Ignore, Output, Seed, Target, Use
-from rulebox.cli.table_options import AsCategory, AsNumber, Reading, Sample, open_data, reads_tables
+from rulebox.cli.table_options import (
+    AsCategory,
+    AsNumber,
+    ReadOptions,
+    Sample,
+    open_data,
+    reads_tables,
+)
 from rulebox.cli.terminal import deliver, note, progress
-from rulebox.files.writing import check_target, write_whole
+from rulebox.files import check_target, write_whole
 from rulebox.rules.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,7 +82,7 @@ def evaluate(
     output: Output = None,
     sample: Sample = None,
     seed: Seed = 0,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Compare methods on your table, beside standard baselines.
 
@@ -108,7 +115,7 @@ def evaluate(
     estimators = {name: make(name) for name in method} if method else _suitable(make, one_class)
 
     from rulebox.cli.evaluation_summary import evaluation_json, evaluation_text
-    from rulebox.files.tables.reader import read_training
+    from rulebox.files.tables import read_training
     from rulebox.learn.evaluation import protocols
 
     with open_data(data, reading) as table, progress("Reading"):

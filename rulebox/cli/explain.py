@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 import typer
 
 from rulebox.cli.options import Features, Id, Model, OptionalData, open_model
-from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.rules.errors import InputError
 
@@ -47,7 +47,7 @@ def explain(
     everything: Everything = False,
     format: Format = "text",
     features: Features = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Show a model's rules and important features or, with DATA, the reasons for its answers.
 
@@ -85,9 +85,9 @@ def explain(
 
 
 def read_named(
-    data: Path, reading: Reading, rules: "RuleSet", id: str | None
+    data: Path, reading: ReadOptions, rules: "RuleSet", id: str | None
 ) -> tuple["Columns", "RowNames"]:
-    from rulebox.files.tables.reader import read_rows
+    from rulebox.files.tables import read_rows
     from rulebox.report.describe.rows import RowNames
 
     with open_data(data, reading) as table:

@@ -9,9 +9,16 @@ import typer
 
 from rulebox.cli.methods import Coverage, Limit, MaxRules, Param, make_estimator, parsed_limits
 from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
-from rulebox.cli.table_options import AsCategory, AsNumber, Reading, Sample, open_data, reads_tables
+from rulebox.cli.table_options import (
+    AsCategory,
+    AsNumber,
+    ReadOptions,
+    Sample,
+    open_data,
+    reads_tables,
+)
 from rulebox.cli.terminal import note, progress, say
-from rulebox.files.writing import check_target, write_whole
+from rulebox.files import check_target, write_whole
 from rulebox.rules.errors import InputError
 
 _NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
@@ -43,7 +50,7 @@ def fit(
     param: Param = None,
     sample: Sample = None,
     seed: Seed = 0,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Learn rules from a table.
 
@@ -76,7 +83,7 @@ def fit(
 
     from rulebox.cli import fit_summary
     from rulebox.convert.converters import to_rules
-    from rulebox.files.tables.reader import read_training
+    from rulebox.files.tables import read_training
     from rulebox.learn.left_out import left_out_rejections
 
     with open_data(data, reading) as table, progress("Reading"):

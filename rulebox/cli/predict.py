@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rulebox.cli.options import Data, Features, Model, Output, open_model
-from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
-from rulebox.files.writing import check_target, write_whole
+from rulebox.files import check_target, write_whole
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import counted
 
 if TYPE_CHECKING:
-    from rulebox.files.tables.predictions import Predictions
+    from rulebox.files.tables import Predictions
 
 _PARQUET = (".parquet", ".pq")
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip")
@@ -21,7 +21,12 @@ _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".
 
 @reads_tables
 def predict(
-    model: Model, data: Data, output: Output = None, features: Features = None, *, reading: Reading
+    model: Model,
+    data: Data,
+    output: Output = None,
+    features: Features = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Label every row of a table, and say why each rejected row was rejected.
 
@@ -35,7 +40,7 @@ def predict(
       rulebox predict model.pkl sensors/ -o scored.parquet
       rulebox predict tree.pkl parts.xlsx --sheet March --features width,height
     """
-    from rulebox.files.tables.predictions import Predictions
+    from rulebox.files.tables import Predictions
 
     output = None if output == Path("-") else output
     if output is not None:

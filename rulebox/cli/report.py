@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulebox.cli import options, sql_options
-from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
-from rulebox.files.writing import check_target
+from rulebox.files import check_target
 from rulebox.rules.errors import InputError
 
 if TYPE_CHECKING:
-    from rulebox.files.tables.reader import Rows
+    from rulebox.files.tables import Rows
 
 _DIFFERENT = 1
 
@@ -79,7 +79,7 @@ def report(
     no_lime: Annotated[bool, typer.Option("--no-lime", help="Skip the LIME comparison.")] = False,
     seed: options.Seed = 0,
     features: options.Features = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Write an audit report for a reviewer, as one HTML file.
 
@@ -93,7 +93,7 @@ def report(
       rulebox report model.pkl loans.csv --label risk --group region --no-rows -o audit.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
-    from rulebox.files.tables.reader import stream_rows
+    from rulebox.files.tables import stream_rows
     from rulebox.report.evidence.exports import SqlChoice
     from rulebox.report.evidence.gathering import SourceFile, gather_evidence
     from rulebox.report.findings import findings

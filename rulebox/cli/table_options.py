@@ -3,7 +3,7 @@
 A command takes them as one parameter::
 
     @reads_tables
-    def compare(model: Model, data: Data, *, reading: Reading) -> None:
+    def compare(model: Model, data: Data, *, reading: ReadOptions) -> None:
         with open_data(data, reading) as table:
             rows = read_rows(table, rules)
 """
@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rulebox.cli.terminal import note, progress
-from rulebox.files.tables.reading import Reading
+from rulebox.files import ReadOptions
 
 if TYPE_CHECKING:
-    from rulebox.files.tables.table import Table
+    from rulebox.files.tables import Table
 
-__all__ = ["AsCategory", "AsNumber", "Reading", "Sample", "open_data", "reads_tables"]
+__all__ = ["AsCategory", "AsNumber", "ReadOptions", "Sample", "open_data", "reads_tables"]
 
 Sample = Annotated[
     int | None,
@@ -49,11 +49,11 @@ _OPTIONS = {
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's ``reading`` parameter with one option for each field of `Reading`."""
+    """Replace a command's ``reading`` parameter with one option for each field of `ReadOptions`."""
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        reading = Reading(**{name: arguments.pop(name) for name in _OPTIONS})
+        reading = ReadOptions(**{name: arguments.pop(name) for name in _OPTIONS})
         command(**arguments, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters
@@ -66,16 +66,16 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def _option(name: str) -> inspect.Parameter:
     metavar, help_text = _OPTIONS[name]
     option = typer.Option(f"--{name}", metavar=metavar, help=help_text)
-    annotation: Any = Annotated[Reading.__annotations__[name], option]
+    annotation: Any = Annotated[ReadOptions.__annotations__[name], option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
 @contextmanager
-def open_data(path: Path, reading: Reading) -> Iterator["Table"]:
+def open_data(path: Path, reading: ReadOptions) -> Iterator["Table"]:
     """Open DATA, and print the reader's notes when the block ends."""
-    from rulebox.files.tables.table import open_table
+    from rulebox.files.tables import open_table
 
     with ExitStack() as stack:
         with progress(f"Reading {path}"):

@@ -8,7 +8,7 @@ import typer
 
 from rulebox.cli import sql_options
 from rulebox.cli.options import Features, Model, OptionalData, Predictions, open_model
-from rulebox.cli.table_options import Reading, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import progress, say
 from rulebox.rules.errors import InputError
 
@@ -46,7 +46,7 @@ def verify(
     ] = None,
     form: sql_options.Form = None,
     features: Features = None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Prove that the SQL and the Python file give the model's answers. Exits 1 if not.
 
@@ -64,7 +64,7 @@ def verify(
     from rulebox.audit.verify.databases import Targets
     from rulebox.audit.verify.statements import Deployed
     from rulebox.audit.verify.summary import summary
-    from rulebox.files.tables.reader import stream_rows
+    from rulebox.files.tables import stream_rows
 
     if predictions is not None and data is None:
         raise InputError("--predictions names a column of DATA; give that table after MODEL")

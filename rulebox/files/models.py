@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rulebox.convert.converters import to_rules
-from rulebox.files.pickles.compression import decompressed
-from rulebox.files.pickles.reader import read_pickle
+from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.writing import write_text
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError

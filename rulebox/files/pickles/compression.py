@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rulebox.files.pickles.faults import LEGACY_JOBLIB, UNREADABLE
+from rulebox.files.pickles.messages import LEGACY_JOBLIB, UNREADABLE
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulebox.convert.estimator_view import Record
 from rulebox.files.pickles.arrays import build_array, build_dtype, count_of
-from rulebox.files.pickles.faults import LEGACY_JOBLIB
+from rulebox.files.pickles.messages import LEGACY_JOBLIB
 from rulebox.rules.errors import InputError
 
 _LONGEST_NAME = 200

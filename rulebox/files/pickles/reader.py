@@ -10,7 +10,7 @@ from io import BytesIO
 from typing import Any
 
 from rulebox.convert.estimator_view import Record, plain
-from rulebox.files.pickles.faults import DAMAGED, UNREADABLE
+from rulebox.files.pickles.messages import DAMAGED, UNREADABLE
 from rulebox.files.pickles.objects import Builder, named
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError

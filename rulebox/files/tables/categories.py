@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation
+from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation, escape_formula
 from rulebox.files.tables.numbers import quoted
-from rulebox.files.tables.spreadsheets import defused
-from rulebox.files.tables.table import Column, Part, Table
+from rulebox.files.tables.table import Column, RowSelection, Table
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import Feature
 from rulebox.rules.regions import Box, Categories, Value
@@ -20,27 +19,29 @@ from rulebox.rules.ruleset import RuleSet
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
 
-def converted(cells: NDArray[np.object_], convert: Callable[[Any], object]) -> NDArray[np.object_]:
+def map_distinct(
+    cells: NDArray[np.object_], convert: Callable[[Any], object]
+) -> NDArray[np.object_]:
     """Convert each distinct cell once, in order of first appearance. None stays None."""
     values = cells.tolist()
     results = {cell: None if cell is None else convert(cell) for cell in dict.fromkeys(values)}
     return np.fromiter(map(results.__getitem__, values), dtype=object, count=len(values))
 
 
-def read_texts(table: Table, part: Part, column: Column) -> NDArray[np.object_]:
+def read_texts(table: Table, selection: RowSelection, column: Column) -> NDArray[np.object_]:
     """Cells without spaces round them, and None for the empty and for those named as missing."""
-    missing = {"", *(text.strip() for text in table.reading.missing or ())}
-    return converted(
-        table.texts(part, [column])[0],
+    missing = {"", *(text.strip() for text in table.options.missing or ())}
+    return map_distinct(
+        table.texts(selection, [column])[0],
         lambda cell: None if cell.strip() in missing else cell.strip(),
     )
 
 
 def read_categories(
-    table: Table, part: Part, column: Column, known: Collection[str] | None = None
+    table: Table, selection: RowSelection, column: Column, known: Collection[str] | None = None
 ) -> NDArray[np.object_]:
     """Text categories. A cell that is a ``known`` one but for spaces round it is that one."""
-    missing = {text.strip() for text in table.reading.missing or ()}
+    missing = {text.strip() for text in table.options.missing or ()}
     spelt = {_composed(text): text for text in known or ()}
     alike = {_likeness(text): text for text in known or ()}
 
@@ -64,7 +65,7 @@ def read_categories(
                 alike[_likeness(value)] = twin
         return value
 
-    return converted(table.texts(part, [column])[0], category)
+    return map_distinct(table.texts(selection, [column])[0], category)
 
 
 def refuse_doubtful_marks(
@@ -75,7 +76,7 @@ def refuse_doubtful_marks(
     known: Collection[str],
 ) -> None:
     """A model that rulebox did not train may have had these cells as missing, or as they are."""
-    if feature.reference is not None or table.form == "typed" or table.reading.missing:
+    if feature.reference is not None or table.form == "typed" or table.options.missing:
         return
     marks = sorted(_MISSING_TO_PANDAS.intersection(values.tolist()).difference(known))
     if marks and _tells_missing_from_unseen(rules, feature.name):
@@ -153,6 +154,6 @@ def typed_like(example: Value, text: str) -> Value | None:
 def labels_for(rules: RuleSet, texts: NDArray[np.object_]) -> NDArray[np.object_]:
     """Labels as the rules spell and type them, wherever they can be."""
     own = [*rules.labels, rules.rejected_label]
-    spelt = {defused(label).strip(): label for label in own if isinstance(label, str)}
+    spelt = {escape_formula(label).strip(): label for label in own if isinstance(label, str)}
     spelt |= {label.strip(): label for label in own if isinstance(label, str)}
-    return converted(texts, lambda text: spelt.get(text) or typed_like(own[0], text))
+    return map_distinct(texts, lambda text: spelt.get(text) or typed_like(own[0], text))

@@ -8,9 +8,15 @@ from pathlib import Path
 
 import duckdb
 
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.header import Row, find_header
-from rulebox.files.tables.reading import Reading
-from rulebox.files.tables.store import Loaded, Store, file_literal, first_line, literal
+from rulebox.files.tables.scratch import (
+    LoadedFile,
+    ScratchDatabase,
+    file_literal,
+    first_line,
+    literal,
+)
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.frames import default_names
 from rulebox.rules.wording import counted
@@ -26,7 +32,7 @@ _DIALECT = """header = false, quote = '"', escape = '"', comment = '', compressi
 _QUOTES = 'close the quote, and write a quote inside a cell as two ("")'
 
 
-def load_delimited(store: Store, path: Path, reading: Reading) -> Loaded:
+def load_delimited(scratch: ScratchDatabase, path: Path, options: ReadOptions) -> LoadedFile:
     """Load a scratch copy of the text, in UTF-8 and with lines that end in LF."""
     with path.open(encoding="utf-8") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), 10 * _HEAD_ROWS))
@@ -36,10 +42,10 @@ def load_delimited(store: Store, path: Path, reading: Reading) -> Loaded:
         raise InputError("it is empty")
     lines = [_QUOTED.sub("_", line) for line in lines]
     try:
-        delimiter = _given_delimiter(reading) or _sniff(store, path, lines)
+        delimiter = _given_delimiter(options) or _sniff(scratch, path, lines)
         width = max(line.count(delimiter) for line in lines) + 1
         _mark_end(path)
-        return _load(store, path, delimiter, width, reading)
+        return _load(scratch, path, delimiter, width, options)
     except duckdb.InvalidInputException as error:
         raise InputError(_fault(error)) from None
 
@@ -50,48 +56,50 @@ def _mark_end(path: Path) -> None:
         file.write((_END if file.read() == b"\n" else f"\n{_END}").encode())
 
 
-def _given_delimiter(reading: Reading) -> str | None:
-    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(reading.delimiter or "")
-    delimiter = delimiter or reading.delimiter
+def _given_delimiter(options: ReadOptions) -> str | None:
+    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(options.delimiter or "")
+    delimiter = delimiter or options.delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise InputError(f"--delimiter takes one character, tab or space, not {delimiter!r}")
     return delimiter
 
 
-def _sniff(store: Store, path: Path, lines: list[str]) -> str:
+def _sniff(scratch: ScratchDatabase, path: Path, lines: list[str]) -> str:
     """DuckDB's choice. It goes by the first line that it sees, so it must not see a title."""
     counts = [len(_SEPARATORS.findall(line)) for line in lines]
     usual = statistics.median_high(n for n, line in zip(counts, lines, strict=True) if line.strip())
     title = next(at for at, count in enumerate(counts) if 3 * count >= usual)
-    store.make_room(usual + 1)
+    scratch.make_room(usual + 1)
     options = f"{_DIALECT}, all_varchar = true, ignore_errors = true, skip = {title}"
     return str(
-        store.rows(f"SELECT Delimiter FROM sniff_csv({file_literal(path)}, {options})")[0][0]
+        scratch.rows(f"SELECT Delimiter FROM sniff_csv({file_literal(path)}, {options})")[0][0]
     )
 
 
-def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading) -> Loaded:
-    store.make_room(width)
-    wanted = _HEAD_ROWS + (reading.header or 0)
-    head = store.rows(f"{_filled_rows(path, delimiter, width)} LIMIT {wanted}")
+def _load(
+    scratch: ScratchDatabase, path: Path, delimiter: str, width: int, options: ReadOptions
+) -> LoadedFile:
+    scratch.make_room(width)
+    wanted = _HEAD_ROWS + (options.header or 0)
+    head = scratch.rows(f"{_filled_rows(path, delimiter, width)} LIMIT {wanted}")
     if head and head[-1][1] == _END:
         head.pop()
     elif len(head) < wanted:
         raise _open_quote(len(head))
-    if len(head) < (reading.header or 1):
+    if len(head) < (options.header or 1):
         raise InputError(f"it has {counted(len(head), 'row')} with anything in, so no header")
     width = max(sum(cell is not None for cell in row[1:]) for row in head)
     rows: list[Row] = [row[1 : width + 1] for row in head]
-    if reading.delimiter is None:
+    if options.delimiter is None:
         _check_split(rows, delimiter)
-    skipped = find_header(rows) + 1 if reading.header is None else reading.header
-    store.rows(f"CREATE TABLE cells AS {_filled_rows(path, delimiter, width)} OFFSET {skipped}")
-    last, lines = store.rows("SELECT count(*) - 1, max(line) FROM cells")[0]
-    if store.rows(f"DELETE FROM cells WHERE rowid = {last} AND c0 = {literal(_END)}") != [(1,)]:
+    skipped = find_header(rows) + 1 if options.header is None else options.header
+    scratch.rows(f"CREATE TABLE cells AS {_filled_rows(path, delimiter, width)} OFFSET {skipped}")
+    last, lines = scratch.rows("SELECT count(*) - 1, max(line) FROM cells")[0]
+    if scratch.rows(f"DELETE FROM cells WHERE rowid = {last} AND c0 = {literal(_END)}") != [(1,)]:
         raise _open_quote(last + 1 + skipped)
     header = rows[skipped - 1] if skipped else default_names(width)
     notes = []
-    if skipped > 1 and reading.header is None:
+    if skipped > 1 and options.header is None:
         names = listed([name.strip() for name in header if name and name.strip()], 3)
         notes.append(
             f"{counted(skipped - 1, 'row')} above the header ({names}) skipped; "
@@ -100,7 +108,7 @@ def _load(store: Store, path: Path, delimiter: str, width: int, reading: Reading
     above = head[skipped - 1][0] if skipped else 0
     if empty := lines - above - last - 1:
         notes.append(f"{counted(empty, 'empty row')} skipped.")
-    return Loaded(_checked_headers(store, header), "text", delimiter, tuple(notes))
+    return LoadedFile(_checked_headers(scratch, header), "text", delimiter, tuple(notes))
 
 
 def _open_quote(rows: int) -> InputError:
@@ -135,12 +143,12 @@ def _check_split(rows: list[Row], delimiter: str) -> None:
             )
 
 
-def _checked_headers(store: Store, header: Row) -> dict[int, str]:
+def _checked_headers(scratch: ScratchDatabase, header: Row) -> dict[int, str]:
     """The columns that have a name or a value, once every row is known to fit the header."""
     named = [at for at, name in enumerate(header) if name and name.strip()]
     beyond = [f"trim(c{at}) <> ''" for at, name in enumerate(header) if name is None]
     misfit = " OR ".join([f"c{named[-1]} IS NULL", *beyond])
-    for position, _, *row in store.rows(
+    for position, _, *row in scratch.rows(
         f"SELECT rowid, * FROM cells WHERE {misfit} ORDER BY rowid LIMIT 1"
     ):
         cells = [cell for cell in row if cell is not None]
@@ -153,7 +161,7 @@ def _checked_headers(store: Store, header: Row) -> dict[int, str]:
         at: name
         for at, name in enumerate(header)
         if name is not None
-        and (name.strip() or store.rows(f"SELECT 1 FROM cells WHERE trim(c{at}) <> '' LIMIT 1"))
+        and (name.strip() or scratch.rows(f"SELECT 1 FROM cells WHERE trim(c{at}) <> '' LIMIT 1"))
     }
 
 

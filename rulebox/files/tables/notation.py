@@ -92,3 +92,9 @@ def shown_notation(columns: Iterable[Iterable[str]]) -> Notation | None:
     mark = max(proofs, key=lambda mark: len(proofs[mark]))
     grouped = any(_OTHER[mark] in cell for cell in proofs[mark])
     return Notation(mark, grouped) if proofs[mark] else None
+
+
+def escape_formula(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would take it for a formula."""
+    starts_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(tuple("=+-@"))
+    return f"'{text}" if starts_formula and not looks_like_number(text) else text

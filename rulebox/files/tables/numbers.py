@@ -15,7 +15,7 @@ from rulebox.files.tables.notation import (
     shown_notation,
     value_under,
 )
-from rulebox.files.tables.table import Column, Part, Table
+from rulebox.files.tables.table import Column, RowSelection, Table
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import number_text
 
@@ -42,13 +42,13 @@ class NumberReader:
 
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self._table = table
-        self._missing = {text.strip() for text in table.reading.missing or ()}
+        self._missing = {text.strip() for text in table.options.missing or ()}
         self.notation = _notation(table, columns)
 
-    def read(self, part: Part, columns: Sequence[Column]) -> list[Numbers]:
-        arrays = self._table.select(part, [self._sql(column) for column in columns])
+    def read(self, selection: RowSelection, columns: Sequence[Column]) -> list[Numbers]:
+        arrays = self._table.select(selection, [self._sql(column) for column in columns])
         odd = [c for c, array in zip(columns, arrays, strict=True) if np.ma.is_masked(array)]
-        texts = dict(zip(odd, self._table.texts(part, odd), strict=True))
+        texts = dict(zip(odd, self._table.texts(selection, odd), strict=True))
         return [
             self._finish(array, texts.get(column))
             for column, array in zip(columns, arrays, strict=True)
@@ -86,7 +86,7 @@ class NumberReader:
         return Numbers(values, unread, [text for text in texts if read[text] is None], tidied)
 
     def checked(
-        self, part: Part, column: Column, numbers: Numbers, remedy: str = ""
+        self, selection: RowSelection, column: Column, numbers: Numbers, remedy: str = ""
     ) -> NDArray[np.float64]:
         """The values of a column that must hold numbers. True and false alone count as 1 and 0."""
         values = numbers.values
@@ -95,7 +95,7 @@ class NumberReader:
             truths[0] = None
         if None in truths:
             first = truths.index(None)
-            row = int(part.positions[numbers.unread[first]]) + 1
+            row = int(selection.positions[numbers.unread[first]]) + 1
             raise InputError(
                 f"{self._table.name}, row {row:,}, column {column.name!r}: "
                 + self._fault(numbers.texts[first])
@@ -111,7 +111,7 @@ class NumberReader:
             return (
                 f"{cell} is not a number; mend the cell, or pass --missing {cell} if it means none"
             )
-        unsettled = self._table.reading.decimal is None
+        unsettled = self._table.options.decimal is None
         if unsettled and is_ambiguous(text):
             point, comma = (number_text(value_under(mark, text)) for mark in ".,")
             return f"{cell} is ambiguous; pass --decimal . for {point}, or --decimal , for {comma}"
@@ -139,15 +139,15 @@ class NumberReader:
 
 
 def _notation(table: Table, columns: Sequence[Column]) -> Notation:
-    if table.reading.decimal is None:
+    if table.options.decimal is None:
         own = [column for column in table.columns if not column.added_by_predict]
         # Those who separate cells by semicolons often write 1234 as 1.234.
         usual = Notation(sure=table.delimiter != ";")
         notation = _shown(table, columns) or _shown(table, own) or usual
     else:
-        notation = Notation(table.reading.decimal, grouped=True)
+        notation = Notation(table.options.decimal, grouped=True)
     # 1.234 may be a true number among text cells. A sheet's are written with the mark, if given.
-    all_one_mark = table.form == "text" or (table.form == "workbook" and table.reading.decimal)
+    all_one_mark = table.form == "text" or (table.form == "workbook" and table.options.decimal)
     return notation if all_one_mark or notation.mark == "." else replace(notation, grouped=False)
 
 

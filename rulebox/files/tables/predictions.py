@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.categories import converted
-from rulebox.files.tables.reader import RowReader
-from rulebox.files.tables.spreadsheets import defused
-from rulebox.files.tables.store import identifier, literal
-from rulebox.files.tables.table import ADDED_COLUMNS, Part, Table
+from rulebox.files.tables.categories import map_distinct
+from rulebox.files.tables.notation import escape_formula
+from rulebox.files.tables.rows import RowReader
+from rulebox.files.tables.scratch import identifier, literal
+from rulebox.files.tables.table import ADDED_COLUMNS, RowSelection, Table
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.regions import Value
@@ -44,26 +44,26 @@ class Predictions:
         self._texts: dict[str, int] = {}
         self.reasons = Counter[str]()
 
-    def _decided_batches(self, progress: Progress) -> Iterator[Part]:
+    def _decided_batches(self, progress: Progress) -> Iterator[RowSelection]:
         """Each batch, with its answers in the relation ``decided``. An empty table has one."""
 
         def position(value: Value) -> int:
             return self._texts.setdefault(value_text(value), len(self._texts) + 1)
 
         table, done = self._table, 0
-        for part in table.batches() if table.rows else [table.between(0, 0)]:
-            decisions = evaluator(self._rules).decide(self._reader.read(part).columns)
+        for selection in table.batches() if table.rows else [table.between(0, 0)]:
+            decisions = evaluator(self._rules).decide(self._reader.read(selection).columns)
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
             answers: dict[str, NDArray[Any]] = {
                 "accepted": decisions.accepted.astype(np.int32),
-                "label": converted(decisions.label, position).astype(np.int32),
+                "label": map_distinct(decisions.label, position).astype(np.int32),
                 "rule": decisions.rule,
-                "reason": converted(decisions.reason, position).astype(np.int32),
+                "reason": map_distinct(decisions.reason, position).astype(np.int32),
                 "margin": np.ascontiguousarray(decisions.margin),
             }
-            table.store.register("decided", answers)
-            yield part
-            progress(done := done + len(part.positions), table.rows)
+            table.scratch.register("decided", answers)
+            yield selection
+            progress(done := done + len(selection.positions), table.rows)
 
     def _added(self, spell: Callable[[str], str]) -> list[str]:
         texts = f"[{', '.join(literal(spell(text)) for text in self._texts)}]::VARCHAR[]"
@@ -74,12 +74,12 @@ class Predictions:
         # The header waits for the first batch, so that a refused table leaves no output.
         header = _csv_line([*(c.header for c in table.columns), *ADDED_COLUMNS], delimiter)
         own = [f"nullif({c.sql}, '')" if c.type == "VARCHAR" else c.sql for c in table.columns]
-        piece = table.store.folder / "piece.csv"
-        for part in self._decided_batches(progress):
-            accepted, label, rule, reason, margin = self._added(defused)
+        piece = table.scratch.folder / "piece.csv"
+        for selection in self._decided_batches(progress):
+            accepted, label, rule, reason, margin = self._added(escape_formula)
             selected = ", ".join([*own, accepted, label, rule, f"nullif({reason}, '')", margin])
-            table.store.rows(
-                f"COPY (SELECT {selected} FROM (FROM {part.sql}) POSITIONAL JOIN decided) "
+            table.scratch.rows(
+                f"COPY (SELECT {selected} FROM (FROM {selection.sql}) POSITIONAL JOIN decided) "
                 f"TO {literal(str(piece))} (HEADER false, DELIMITER {literal(delimiter)})"
             )
             target.write(header)
@@ -96,12 +96,12 @@ class Predictions:
                 "and Parquet cannot keep them apart; write CSV, or rename them"
             )
         # Parquet cannot be appended to, so the answers are gathered first.
-        table.store.rows(
+        table.scratch.rows(
             "CREATE OR REPLACE TABLE answers "
             "(accepted INTEGER, label INTEGER, rule BIGINT, reason INTEGER, margin DOUBLE)"
         )
         for _ in self._decided_batches(progress):
-            table.store.rows("INSERT INTO answers FROM decided")
+            table.scratch.rows("INSERT INTO answers FROM decided")
         own = [c.sql if table.form == "typed" else f"nullif({c.sql}, '')" for c in table.columns]
         accepted, label, *others = self._added(str)
         values = [*own, accepted, f"{label}::{_label_type(self._rules)}", *others]
@@ -109,7 +109,7 @@ class Predictions:
             f"{value} AS {identifier(name)}"
             for value, name in zip(values, [*names, *ADDED_COLUMNS], strict=True)
         )
-        table.store.rows(
+        table.scratch.rows(
             f"COPY (SELECT {selected} FROM cells POSITIONAL JOIN answers) "
             f"TO {literal(str(target.absolute()))} (FORMAT parquet, USE_TMP_FILE false, "
             f"ROW_GROUP_SIZE {max(2048, _CELLS_PER_ROW_GROUP // len(values))})"

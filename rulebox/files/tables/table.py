@@ -14,9 +14,9 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.reading import Reading
-from rulebox.files.tables.sources import load
-from rulebox.files.tables.store import Loaded, Store, first_line, open_store
+from rulebox.files.read_options import ReadOptions
+from rulebox.files.tables.formats import load
+from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, first_line, open_scratch
 from rulebox.files.tables.typed import parquet_files
 from rulebox.rules.errors import InputError
 
@@ -59,7 +59,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Part:
+class RowSelection:
     """Some rows of a table, in order: what follows FROM in SQL, and their positions from 0."""
 
     sql: str
@@ -67,18 +67,25 @@ class Part:
 
 
 class Table:
-    def __init__(self, name: str, path: Path, store: Store, loaded: Loaded, reading: Reading):
-        types = store.types("cells")
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        scratch: ScratchDatabase,
+        loaded: LoadedFile,
+        options: ReadOptions,
+    ):
+        types = scratch.types("cells")
         self.name = name
         self.columns = tuple(
             Column(header.strip(), header, f"c{at}", types[f"c{at}"])
             for at, header in loaded.headers.items()
         )
         self.names = tuple(column.name for column in self.columns)
-        self.rows: int = store.rows("SELECT count(*) FROM cells")[0][0]
+        self.rows: int = scratch.rows("SELECT count(*) FROM cells")[0][0]
         self.notes = list(loaded.notes)
-        self.store = store
-        self.reading = reading
+        self.scratch = scratch
+        self.options = options
         self.form = loaded.form
         self.delimiter = loaded.delimiter
         self._path = path
@@ -98,59 +105,61 @@ class Table:
             self._noted.add(topic)
             self.notes.append(sentence)
 
-    def between(self, start: int, stop: int) -> Part:
+    def between(self, start: int, stop: int) -> RowSelection:
         stop = min(stop, self.rows)
         sql = f"cells WHERE rowid >= {start} AND rowid < {stop}"
-        return Part(sql, np.arange(start, stop))
+        return RowSelection(sql, np.arange(start, stop))
 
-    def batches(self) -> Iterator[Part]:
+    def batches(self) -> Iterator[RowSelection]:
         vectors = _CELLS_PER_BATCH // (len(self.columns) * _VECTOR_ROWS)
         step = _VECTOR_ROWS * min(max(vectors, 1), _MOST_VECTORS)
         return (self.between(start, start + step) for start in range(0, self.rows, step))
 
-    def sample(self, rows: int | None, seed: int) -> Part:
+    def sample(self, rows: int | None, seed: int) -> RowSelection:
         """Every row, or a seeded sample, which stands until the next one is drawn."""
         if rows is None or rows >= self.rows:
             return self.between(0, self.rows)
         positions = np.sort(np.random.default_rng(seed).choice(self.rows, rows, replace=False))
-        self.store.register("drawn", {"position": positions})
-        self.store.rows(
+        self.scratch.register("drawn", {"position": positions})
+        self.scratch.rows(
             "CREATE OR REPLACE TABLE sampled AS "
             "FROM cells WHERE rowid IN (SELECT position FROM drawn) ORDER BY rowid"
         )
-        return Part("sampled", positions)
+        return RowSelection("sampled", positions)
 
-    def select(self, part: Part, expressions: Sequence[str]) -> list[NDArray[Any]]:
+    def select(self, selection: RowSelection, expressions: Sequence[str]) -> list[NDArray[Any]]:
         named = [f"{sql} AS e{at}" for at, sql in enumerate(expressions)]
         arrays = []
         for at in range(0, len(named), _EXPRESSIONS_PER_QUERY):
             some = ", ".join(named[at : at + _EXPRESSIONS_PER_QUERY])
-            arrays += self.store.arrays(f"SELECT {some} FROM {part.sql}")
+            arrays += self.scratch.arrays(f"SELECT {some} FROM {selection.sql}")
         return arrays
 
-    def texts(self, part: Part, columns: Sequence[Column]) -> list[NDArray[np.object_]]:
+    def texts(
+        self, selection: RowSelection, columns: Sequence[Column]
+    ) -> list[NDArray[np.object_]]:
         """Cells as they were typed, with '' for an empty one."""
-        return self.select(part, [f"coalesce({c.sql}::VARCHAR, '')" for c in columns])
+        return self.select(selection, [f"coalesce({c.sql}::VARCHAR, '')" for c in columns])
 
 
 @contextmanager
-def open_table(path: Path, reading: Reading | None = None) -> Iterator[Table]:
+def open_table(path: Path, options: ReadOptions | None = None) -> Iterator[Table]:
     """Open a file, a folder of Parquet files, or standard input as ``-``."""
-    reading = reading or Reading()
+    options = options or ReadOptions()
     name = "standard input" if str(path) == "-" else str(path)
-    with open_store() as store:
+    with open_scratch() as scratch:
         try:
-            source = _rereadable(path, store)
-            loaded = load(store, source, reading)
+            source = _rereadable(path, scratch)
+            loaded = load(scratch, source, options)
         except InputError as error:
             raise InputError(f"cannot read {name}: {error}") from None
         try:
-            yield Table(name, source, store, loaded, reading)
+            yield Table(name, source, scratch, loaded, options)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise InputError(f"cannot work through {name}: {first_line(error)}") from None
 
 
-def _rereadable(path: Path, store: Store) -> Path:
+def _rereadable(path: Path, scratch: ScratchDatabase) -> Path:
     """The path itself, or a copy of what comes through a pipe."""
     if str(path) != "-" and (path.is_file() or path.is_dir()):
         return path
@@ -158,7 +167,7 @@ def _rereadable(path: Path, store: Store) -> Path:
         raise InputError("no such file or folder; check the path")
     if str(path) == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in; pipe a table, or name a file")
-    copy = store.folder / "input"
+    copy = scratch.folder / "input"
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
     return copy

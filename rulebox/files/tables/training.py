@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.categories import converted, read_categories, read_texts, typed_like
-from rulebox.files.tables.footer import refuse_footer
-from rulebox.files.tables.kinds import FEW, Asked, Kinds
+from rulebox.files.tables.categories import map_distinct, read_categories, read_texts, typed_like
+from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
 from rulebox.files.tables.names import column_named
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
-from rulebox.files.tables.table import Column, Part, Table
+from rulebox.files.tables.scratch import literal
+from rulebox.files.tables.table import Column, RowSelection, Table
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import label_array
@@ -23,6 +23,10 @@ from rulebox.rules.wording import counted
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")
+_TOTALS = r"(grand )?(totals?|sum|average|avg|mean|median|st(an)?d?(ard)?[. ]*dev(iation)?|std)"
+# Alone in the last row, one of these could be a name or a category.
+_OTHER_SUMMARIES = r"min(imum)?|max(imum)?|count|range|sd|n"
+_FOOTER_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -73,22 +77,22 @@ def read_training(
     )
     if not table.rows:
         raise InputError(f"{table.name} has a header but no rows to learn from")
-    refuse_footer(table)
-    part = table.sample(sample, seed)
-    arrays, left_out = _features(table, part, roles, only_named=bool(use))
+    _refuse_footer(table)
+    selection = table.sample(sample, seed)
+    arrays, left_out = _features(table, selection, roles, only_named=bool(use))
     holder = {role: column for column, role in roles.items()}
-    labels = None if label is None else _labels(table, part, holder["--label"])
-    if len(part.positions) < table.rows:
-        _note_sample(table, part, holder.get("--label"), target)
-    ids = None if id is None else read_texts(table, part, holder["--id"])
-    kept = np.ones(len(part.positions), dtype=bool) if labels is None else ~is_missing(labels)
+    labels = None if label is None else _labels(table, selection, holder["--label"])
+    if len(selection.positions) < table.rows:
+        _note_sample(table, selection, holder.get("--label"), target)
+    ids = None if id is None else read_texts(table, selection, holder["--id"])
+    kept = np.ones(len(selection.positions), dtype=bool) if labels is None else ~is_missing(labels)
     if not kept.all():
         table.note("unlabelled", f"{counted(int((~kept).sum()), 'row')} without a label left out.")
     classes = None if labels is None else label_array(labels[kept].tolist())
     columns = Columns(arrays, len(kept))
     return TrainingRows(
         columns=columns if kept.all() else columns.take(kept),
-        positions=part.positions[kept],
+        positions=selection.positions[kept],
         labels=classes,
         target=None if classes is None else _target(classes, target, holder["--label"]),
         ids=None if ids is None else ids[kept],
@@ -109,11 +113,48 @@ def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]
     return roles
 
 
-def _note_sample(table: Table, part: Part, label: Column | None, target: str | None) -> None:
-    sentence = f"a sample of {len(part.positions):,} of the {table.rows:,} rows was used."
+def _refuse_footer(table: Table) -> None:
+    """Rows of totals at the foot of a sheet would stretch every rule."""
+    if table.form == "typed":
+        return
+    first = f"coalesce(trim({table.columns[0].sql}), '')"
+    last_cells = table.scratch.rows(
+        f"SELECT {first} FROM cells WHERE rowid >= {table.rows - _FOOTER_ROWS} ORDER BY rowid DESC"
+    )
+    footer: list[str] = []
+    for (cell,) in last_cells:
+        times = f"SELECT count(*) FROM cells WHERE {first} = {literal(cell)}"
+        if (
+            not _is_summary(f"{_TOTALS}|{_OTHER_SUMMARIES}", cell)
+            or table.scratch.rows(times)[0][0] > 1
+        ):
+            break
+        footer.insert(0, cell)
+    if len(footer) > 1:
+        raise InputError(
+            f"{table.name}, from row {table.rows - len(footer) + 1:,}: {listed(footer)} start "
+            "rows that sum up the others; delete those rows"
+        )
+    if footer and _is_summary(_TOTALS, footer[0]):
+        raise InputError(
+            f"{table.name}, row {table.rows:,}: {footer[0]!r} starts a row that sums up the "
+            "others; delete that row"
+        )
+
+
+def _is_summary(summaries: str, cell: str) -> bool:
+    return bool(re.fullmatch(f"({summaries})[.:]*", cell, re.IGNORECASE))
+
+
+def _note_sample(
+    table: Table, selection: RowSelection, label: Column | None, target: str | None
+) -> None:
+    sentence = f"a sample of {len(selection.positions):,} of the {table.rows:,} rows was used."
     if label is not None:
         cells = f"SELECT trim({label.sql}::VARCHAR) FROM"
-        absent = table.store.rows(f"{cells} cells EXCEPT {cells} {part.sql} ORDER BY 1 LIMIT 99")
+        absent = table.scratch.rows(
+            f"{cells} cells EXCEPT {cells} {selection.sql} ORDER BY 1 LIMIT 99"
+        )
         lost = [text for (text,) in absent if text]
         if target in lost:
             raise InputError(f"the sample holds no row of {target!r}; raise --sample")
@@ -123,7 +164,7 @@ def _note_sample(table: Table, part: Part, label: Column | None, target: str | N
 
 
 def _features(
-    table: Table, part: Part, roles: dict[Column, str], only_named: bool
+    table: Table, selection: RowSelection, roles: dict[Column, str], only_named: bool
 ) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
     asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
     candidates = [
@@ -132,8 +173,8 @@ def _features(
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
-    kinds = Kinds(table, part, {c: asked.get(roles.get(c, "")) for c in candidates})
-    found = {column: kinds.feature(column) for column in candidates}
+    typer = ColumnTyper(table, selection, {c: asked.get(roles.get(c, "")) for c in candidates})
+    found = {column: typer.feature(column) for column in candidates}
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):
         result = found.get(column)
@@ -154,18 +195,18 @@ def _features(
     return arrays, left_out
 
 
-def _labels(table: Table, part: Part, column: Column) -> NDArray[np.object_]:
+def _labels(table: Table, selection: RowSelection, column: Column) -> NDArray[np.object_]:
     """Whole numbers or booleans if every label is one, and else text. None where there is none."""
-    texts = read_texts(table, part, column)
+    texts = read_texts(table, selection, column)
     distinct = {text for text in texts.tolist() if text and text.lower() not in MISSING_MARKS}
     if not distinct:
         raise InputError(f"the --label column {column.name!r} is empty; name another")
     if column.holds != "text" or table.form != "typed":
         if all(text.lower() in BOOLEANS for text in distinct):
-            return converted(texts, lambda text: typed_like(True, text))
+            return map_distinct(texts, lambda text: typed_like(True, text))
         if all(map(_WHOLE.fullmatch, distinct)):
-            return converted(texts, lambda text: typed_like(0, text))
-    return read_categories(table, part, column)
+            return map_distinct(texts, lambda text: typed_like(0, text))
+    return read_categories(table, selection, column)
 
 
 def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | None:

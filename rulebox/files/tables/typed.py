@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rulebox.files.tables.store import Loaded, Store, file_literal, literal
+from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, file_literal, literal
 from rulebox.rules.errors import InputError
 
 _JSON_TYPES_KEPT = ("BIGINT", "UBIGINT", "DOUBLE", "BOOLEAN")
@@ -30,7 +30,7 @@ def _in_counting_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def load_parquet(store: Store, path: Path) -> Loaded:
+def load_parquet(scratch: ScratchDatabase, path: Path) -> LoadedFile:
     files = parquet_files(path) if path.is_dir() else [path]
     first = file_literal(files[0])
     partitioned = path.is_dir() and "=" in str(files[0].parent.relative_to(path))
@@ -38,20 +38,20 @@ def load_parquet(store: Store, path: Path) -> Loaded:
         f"read_parquet([{', '.join(map(file_literal, files))}], union_by_name = true, "
         f"hive_partitioning = {partitioned}, hive_types_autocast = false)"
     )
-    names = list(store.types(source))
-    stored = [name for (name,) in store.rows(f"SELECT name FROM parquet_schema({first})")]
+    names = list(scratch.types(source))
+    stored = [name for (name,) in scratch.rows(f"SELECT name FROM parquet_schema({first})")]
     for at, name in enumerate(names):
         if name not in stored and (stem := _stem(name)) in stored:
             names[at] = name if stem in names else stem
-    return _load(store, source, names)
+    return _load(scratch, source, names)
 
 
-def load_json(store: Store, path: Path) -> Loaded:
+def load_json(scratch: ScratchDatabase, path: Path) -> LoadedFile:
     def source(options: str) -> str:
         fixed = "records = true, compression = 'uncompressed', hive_partitioning = false"
         return f"read_json({file_literal(path)}, {fixed}, {options})"
 
-    found = store.types(
+    found = scratch.types(
         source("sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1")
     )
     # Everything else stays text, so that dates and identifiers keep their spelling.
@@ -59,11 +59,11 @@ def load_json(store: Store, path: Path) -> Loaded:
         f"{literal(name)}: '{kind if kind in _JSON_TYPES_KEPT else 'VARCHAR'}'"
         for name, kind in found.items()
     )
-    loaded = _load(store, source(f"columns = {{{columns}}}"), list(found))
+    loaded = _load(scratch, source(f"columns = {{{columns}}}"), list(found))
     lowered = {name.lower() for name in found}
     for at, name in enumerate(found):
         renamed = (stem := _stem(name)) not in found and stem.lower() in lowered
-        if renamed and store.rows(f"SELECT count(c{at}) FROM cells") == [(0,)]:
+        if renamed and scratch.rows(f"SELECT count(c{at}) FROM cells") == [(0,)]:
             raise InputError(
                 f"the key {stem!r} differs from another only in letter case; rename it"
             )
@@ -75,8 +75,8 @@ def _stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
-def _load(store: Store, source: str, names: list[str]) -> Loaded:
-    store.make_room(len(names))
+def _load(scratch: ScratchDatabase, source: str, names: list[str]) -> LoadedFile:
+    scratch.make_room(len(names))
     columns = ", ".join(f"c{at}" for at in range(len(names)))
-    store.rows(f"CREATE TABLE cells AS FROM {source} AS source({columns})")
-    return Loaded(dict(enumerate(names)), "typed")
+    scratch.rows(f"CREATE TABLE cells AS FROM {source} AS source({columns})")
+    return LoadedFile(dict(enumerate(names)), "typed")

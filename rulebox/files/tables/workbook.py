@@ -6,25 +6,25 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import load_delimited
-from rulebox.files.tables.reading import Reading
-from rulebox.files.tables.store import Loaded, Store
+from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.wording import number_text
 
 
-def load_workbook(store: Store, path: Path, reading: Reading) -> Loaded:
+def load_workbook(scratch: ScratchDatabase, path: Path, options: ReadOptions) -> LoadedFile:
     """A sheet has titles and empty rows as a text file does, so it is loaded as one."""
-    text = store.folder / "sheet.csv"
+    text = scratch.folder / "sheet.csv"
     try:
         with (
             path.open("rb") as file,
             CalamineWorkbook.from_filelike(file) as book,
             text.open("w", encoding="utf-8", newline="") as copy,
         ):
-            sheet = book.get_sheet_by_name(_sheet_name(book, reading.sheet))
-            had_choice = reading.sheet is None and len(book.sheet_names) > 1
-            mark = reading.decimal or "."
+            sheet = book.get_sheet_by_name(_sheet_name(book, options.sheet))
+            had_choice = options.sheet is None and len(book.sheet_names) > 1
+            mark = options.decimal or "."
             rows = ([_cell_text(cell, mark) for cell in row] for row in sheet.to_python())
             csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
     except CalamineError as error:
@@ -32,7 +32,7 @@ def load_workbook(store: Store, path: Path, reading: Reading) -> Loaded:
             f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
             "or save it again without a password"
         ) from None
-    loaded = load_delimited(store, text, replace(reading, delimiter=","))
+    loaded = load_delimited(scratch, text, replace(options, delimiter=","))
     chosen = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
     return replace(loaded, form="workbook", notes=(*chosen, *loaded.notes))
 

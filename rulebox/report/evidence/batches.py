@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.reader import Rows
+from rulebox.files.tables import Rows
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import columns_for

@@ -14,7 +14,7 @@ from rulebox.audit.importance import (
 from rulebox.audit.verify.results import Verification
 from rulebox.audit.verify.verification import DataBatch, verify
 from rulebox.export.dialects import dialect_named
-from rulebox.files.tables.reader import Rows
+from rulebox.files.tables import Rows
 from rulebox.report.evidence.exports import Export, make_exports
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import AnswerKey, Tally

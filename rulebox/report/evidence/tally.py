@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.reader import Rows
+from rulebox.files.tables import Rows
 from rulebox.report.evidence.batches import Reservoir
 from rulebox.report.wording import label_order
 from rulebox.rules.columns import Columns, is_missing

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulebox import compare_lime
 from rulebox.audit.reasons import explain_rows
-from rulebox.files.tables.reader import Rows
+from rulebox.files.tables import Rows
 from rulebox.report.blocks import Block, Cards, Text
 from rulebox.report.describe.lime import comparison_blocks
 from rulebox.report.describe.rows import row_card

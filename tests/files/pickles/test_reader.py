@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import load_rules
 from rulebox.convert.estimator_view import Record
-from rulebox.files.pickles.reader import read_pickle
+from rulebox.files.pickles import read_pickle
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError
 

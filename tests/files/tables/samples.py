@@ -9,8 +9,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from rulebox.files.tables.reader import open_table, read_rows, read_training
-from rulebox.files.tables.reading import Reading
+from rulebox.files import ReadOptions
+from rulebox.files.tables import open_table, read_rows, read_training
 from rulebox.rules.features import CATEGORY_TYPES, Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Box, Categories, Interval
@@ -133,12 +133,12 @@ def plain(columns):
 
 
 def training(path, reading=None, **options):
-    with open_table(path, Reading(**reading or {})) as table:
+    with open_table(path, ReadOptions(**reading or {})) as table:
         return read_training(table, **options), " ".join(table.notes)
 
 
 def rows_for(path, rules, reading=None, **options):
-    with open_table(path, Reading(**reading or {})) as table:
+    with open_table(path, ReadOptions(**reading or {})) as table:
         return read_rows(table, rules, **options), " ".join(table.notes)
 
 

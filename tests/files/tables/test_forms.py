@@ -3,7 +3,7 @@ import hashlib
 import pandas as pd
 import pytest
 
-from rulebox.files.tables.reader import open_table
+from rulebox.files.tables import open_table
 from rulebox.rules.errors import InputError
 from tests.files.tables.samples import (
     FORMS,
@@ -145,4 +145,4 @@ def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, reading):
 def test_the_digest_is_that_of_the_bytes_and_scratch_files_are_removed(tmp_path):
     with open_table(saved(tmp_path, FORMS["zipped.csv.gz"])) as table:
         assert table.digest() == hashlib.sha256(FORMS["zipped.csv.gz"]).hexdigest()
-    assert not table.store.folder.exists()
+    assert not table.scratch.folder.exists()

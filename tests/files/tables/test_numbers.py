@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rulebox.files.tables.notation import Notation
-from rulebox.files.tables.store import literal, open_store
+from rulebox.files.tables.scratch import literal, open_scratch
 from rulebox.rules.errors import InputError
 from tests.files.tables.samples import plain, rows_for, rules_over, saved, training, workbook
 
@@ -93,7 +93,7 @@ def test_stored_numbers_are_widened_to_float64(tmp_path):
 def test_whatever_sql_reads_is_what_the_notation_means(notation):
     rng = np.random.default_rng(0)
     cells = ["".join(rng.choice(list("0011223.,,+-_ eEx"), rng.integers(7))) for _ in range(4000)]
-    with open_store() as store:
+    with open_scratch() as store:
         listed = ", ".join(map(literal, set(cells)))
         read = store.rows(f"SELECT cell, {notation.sql('cell')} FROM unnest([{listed}]) t(cell)")
     read = {cell: value for cell, value in read if cell and value is not None}

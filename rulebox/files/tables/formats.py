@@ -9,9 +9,9 @@ from pathlib import Path
 
 import duckdb
 
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import load_delimited
-from rulebox.files.tables.reading import Reading
-from rulebox.files.tables.store import Loaded, Store, first_line
+from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, first_line
 from rulebox.files.tables.typed import load_json, load_parquet
 from rulebox.files.tables.workbook import load_workbook
 from rulebox.rules.errors import InputError
@@ -23,24 +23,24 @@ _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def load(store: Store, path: Path, reading: Reading) -> Loaded:
+def load(scratch: ScratchDatabase, path: Path, options: ReadOptions) -> LoadedFile:
     """The first bytes say what a file is, since standard input has no name to go by."""
     start = b"" if path.is_dir() else _start(path)
     try:
         if start.startswith(_WORKBOOKS):
-            _refuse_options(reading, "a workbook", "encoding", "delimiter")
-            return load_workbook(store, path, reading)
+            _refuse_options(options, "a workbook", "encoding", "delimiter")
+            return load_workbook(scratch, path, options)
         if path.is_dir() or _PARQUET.match(start):
-            _refuse_options(reading, "Parquet", "sheet", "encoding", "delimiter", "header")
-            return load_parquet(store, path)
-        text = store.folder / "text"
+            _refuse_options(options, "Parquet", "sheet", "encoding", "delimiter", "header")
+            return load_parquet(scratch, path)
+        text = scratch.folder / "text"
         try:
-            _decode(path, text, start.startswith(_GZIP), reading.encoding or "utf-8")
+            _decode(path, text, start.startswith(_GZIP), options.encoding or "utf-8")
             if _JSON.match(_start(text)):
-                _refuse_options(reading, "JSON Lines", "sheet", "delimiter", "header")
-                return load_json(store, text)
-            _refuse_options(reading, "a text file", "sheet")
-            return load_delimited(store, text, reading)
+                _refuse_options(options, "JSON Lines", "sheet", "delimiter", "header")
+                return load_json(scratch, text)
+            _refuse_options(options, "a text file", "sheet")
+            return load_delimited(scratch, text, options)
         finally:
             text.unlink(missing_ok=True)
     except duckdb.OutOfMemoryException:
@@ -48,7 +48,7 @@ def load(store: Store, path: Path, reading: Reading) -> Loaded:
     except duckdb.InterruptException:
         raise
     except duckdb.Error as error:
-        cause = first_line(error).replace(str(store.folder / "text"), path.name)
+        cause = first_line(error).replace(str(scratch.folder / "text"), path.name)
         raise InputError(f"{cause}; mend the file or export it again") from None
 
 
@@ -57,9 +57,9 @@ def _start(path: Path) -> bytes:
         return file.read(256)
 
 
-def _refuse_options(reading: Reading, form: str, *options: str) -> None:
-    for option in options:
-        if getattr(reading, option) is not None:
+def _refuse_options(options: ReadOptions, form: str, *unfit: str) -> None:
+    for option in unfit:
+        if getattr(options, option) is not None:
             raise InputError(f"it is {form}, to which --{option} does not apply; leave it out")
 
 

@@ -1,17 +1,4 @@
-"""The one reader that every command shares.
-
-Open a table once, then read it as often as needed::
-
-    with open_table(path) as table:
-        training = read_training(table, label="species")
-        rows = read_rows(table, rules, label="species")
-        for batch in stream_rows(table, rules):
-            ...
-
-``table.rows`` counts its rows, ``table.names`` are its columns, ``table.digest()`` is the SHA-256
-of its bytes, and ``table.notes`` gathers sentences that the user should see. Messages count rows
-from 1, below the header.
-"""
+"""Read the columns that a rule set uses, whole or a batch at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,26 +15,15 @@ from rulebox.files.tables.categories import (
 )
 from rulebox.files.tables.names import column_named, feature_columns
 from rulebox.files.tables.numbers import NumberReader
-from rulebox.files.tables.table import Part, Table, open_table
-from rulebox.files.tables.training import TrainingRows, read_training
+from rulebox.files.tables.table import RowSelection, Table
 from rulebox.rules.columns import Columns
 from rulebox.rules.frames import columns_for
 from rulebox.rules.ruleset import RuleSet
 
-__all__ = [
-    "Rows",
-    "Table",
-    "TrainingRows",
-    "open_table",
-    "read_rows",
-    "read_training",
-    "stream_rows",
-]
-
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows for a rule set, with ``columns`` under the rules' own names and in their kinds.
+    """Rows for a rule set, with ``columns`` under the rules' own names and in their typer.
 
     ``positions`` count from 0 in the table. The other arrays hold Python values, with None for an
     empty cell. ``labels`` and ``predictions`` take the type of the rules' labels wherever they can,
@@ -98,7 +74,7 @@ def stream_rows(
 
 
 class RowReader:
-    """Finds the columns once, and then reads any part of the table."""
+    """Finds the columns once, and then reads any selection of rows of the table."""
 
     def __init__(
         self,
@@ -121,26 +97,29 @@ class RowReader:
         self._numeric = {f.name: c for f, c in self._features.items() if f.name not in self._known}
         self._numbers = NumberReader(table, list(self._numeric.values()))
 
-    def read(self, part: Part) -> Rows:
+    def read(self, selection: RowSelection) -> Rows:
         table, rules = self._table, self._rules
-        read = self._numbers.read(part, list(self._numeric.values()))
+        read = self._numbers.read(selection, list(self._numeric.values()))
         numbers = dict(zip(self._numeric, read, strict=True))
         arrays = {
-            feature.name: self._numbers.checked(part, column, numbers[feature.name])
+            feature.name: self._numbers.checked(selection, column, numbers[feature.name])
             if feature.name in numbers
-            else read_categories(table, part, column, self._known[feature.name])
+            else read_categories(table, selection, column, self._known[feature.name])
             for feature, column in self._features.items()
         }
         for feature in self._features:
             if (known := self._known.get(feature.name)) is not None:
                 refuse_doubtful_marks(table, rules, feature, arrays[feature.name], known)
-        columns = columns_for(rules, Columns(arrays, len(part.positions)), list(self._features))
+        columns = columns_for(
+            rules, Columns(arrays, len(selection.positions)), list(self._features)
+        )
         labels, predictions, ids, groups = (
-            None if column is None else read_texts(table, part, column) for column in self._extras
+            None if column is None else read_texts(table, selection, column)
+            for column in self._extras
         )
         return Rows(
             columns,
-            part.positions,
+            selection.positions,
             labels=None if labels is None else labels_for(rules, labels),
             predictions=None if predictions is None else labels_for(rules, predictions),
             ids=ids,

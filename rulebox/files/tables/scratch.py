@@ -24,7 +24,7 @@ _THREADS = 2
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedFile:
     """A file's rows, which are now the table ``cells``, with columns c0, c1 and so on.
 
     ``headers`` are the column names as typed, by position in ``cells``.
@@ -36,7 +36,7 @@ class Loaded:
     notes: tuple[str, ...] = ()
 
 
-class Store:
+class ScratchDatabase:
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self._connection = connection
         self.folder = folder
@@ -65,7 +65,7 @@ class Store:
 
 
 @contextmanager
-def open_store() -> Iterator[Store]:
+def open_scratch() -> Iterator[ScratchDatabase]:
     with tempfile.TemporaryDirectory(prefix="rulebox-") as folder:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -85,7 +85,7 @@ def open_store() -> Iterator[Store]:
                 f"ATTACH {literal(str(Path(folder, 'cells')))} AS scratch "
                 "(TYPE duckdb, RECOVERY_MODE no_wal_writes); USE scratch"
             )
-            yield Store(connection, Path(folder))
+            yield ScratchDatabase(connection, Path(folder))
 
 
 def literal(text: str) -> str:

@@ -6,7 +6,7 @@ from rulebox.rules.errors import InputError
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Each field is the command-line option of that name. None leaves it to the reader."""
 
     sheet: str | None = None

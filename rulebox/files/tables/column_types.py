@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.categories import converted, read_categories, read_texts
+from rulebox.files.tables.categories import map_distinct, read_categories, read_texts
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
-from rulebox.files.tables.table import Column, Part, Table
+from rulebox.files.tables.table import Column, RowSelection, Table
 from rulebox.rules.limits import MAX_WHOLE_CATEGORY
 
 MAX_CATEGORIES = 100
@@ -41,16 +41,18 @@ class LeftOut:
 Asked = Literal["number", "category", "feature"]
 
 
-class Kinds:
+class ColumnTyper:
     """Turns the columns of some training rows into features."""
 
-    def __init__(self, table: Table, part: Part, columns: dict[Column, Asked | None]) -> None:
-        self._table, self._part, self._asked = table, part, columns
+    def __init__(
+        self, table: Table, selection: RowSelection, columns: dict[Column, Asked | None]
+    ) -> None:
+        self._table, self._selection, self._asked = table, selection, columns
         self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
-        self._numbers = dict(zip(columns, self._reader.read(part, list(columns)), strict=True))
+        self._numbers = dict(zip(columns, self._reader.read(selection, list(columns)), strict=True))
         whole = [c for c in columns if c.holds == "text" and _are_whole(self._numbers[c].values)]
         padded = r"coalesce(min(CASE WHEN regexp_full_match({0}, ' *0\d+ *') THEN {0} END), '')"
-        found = table.select(part, [padded.format(f"{c.sql}::VARCHAR") for c in whole])
+        found = table.select(selection, [padded.format(f"{c.sql}::VARCHAR") for c in whole])
         self._zero_padded = {c: cell for c, (cell,) in zip(whole, found, strict=True) if cell}
 
     def feature(self, column: Column) -> NDArray[Any] | LeftOut:
@@ -59,14 +61,14 @@ class Kinds:
         if asked == "category" and column.holds == "text":
             if self._spells_plain_numbers(column, numbers):
                 return _numbered_categories(numbers.values)
-            return read_categories(self._table, self._part, column)
+            return read_categories(self._table, self._selection, column)
         if asked is None and (reason := _unfit_by_header(column)):
             return LeftOut(reason)
         present = numbers.values[~np.isnan(numbers.values)]
         if not len(present) and not numbers.texts:
             return LeftOut("empty")
         if asked == "number":
-            return self._reader.checked(self._part, column, numbers)
+            return self._reader.checked(self._selection, column, numbers)
         if column.holds == "booleans" or (not len(present) and _are_booleans(numbers.texts)):
             return self._booleans(column, numbers)
         if asked == "category" and column.holds == "numbers":
@@ -75,8 +77,8 @@ class Kinds:
             remedy = (
                 f". If the column is no measurement, pass --category or --ignore {column.name!r}"
             )
-            values = self._reader.checked(self._part, column, numbers, remedy)
-            counts_up = _counts_up(values, self._part.positions)
+            values = self._reader.checked(self._selection, column, numbers, remedy)
+            counts_up = _counts_up(values, self._selection.positions)
             if asked is None and (counts_up or _identifies(column, present)):
                 return LeftOut("counts the rows" if counts_up else "identifier")
             if asked is None and _only_rises(present):
@@ -88,16 +90,16 @@ class Kinds:
                 )
             return values
         if asked is None:
-            texts = read_texts(self._table, self._part, column).tolist()
+            texts = read_texts(self._table, self._selection, column).tolist()
             if reason := _unfit_text(column, Counter(filter(None, texts))):
                 return LeftOut(reason)
-        return read_categories(self._table, self._part, column)
+        return read_categories(self._table, self._selection, column)
 
     def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
         """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
         if numbers.texts:
             return False
-        texts = set(read_texts(self._table, self._part, column).tolist()) - {None}
+        texts = set(read_texts(self._table, self._selection, column).tolist()) - {None}
         spelt = [text for text in texts if text.lower() not in MISSING_MARKS]
         distinct = len(np.unique(numbers.values[~np.isnan(numbers.values)]))
         return 0 < len(spelt) == distinct and all(map(_PLAIN_NUMBER.fullmatch, spelt))
@@ -109,8 +111,8 @@ class Kinds:
                 f"cells such as {quoted(numbers.texts[0])} in column {column.name!r} were read as "
                 "booleans. Exported SQL needs them stored as booleans, not as text.",
             )
-        values = self._reader.checked(self._part, column, numbers)
-        return converted(np.where(np.isnan(values), np.array(None), values), bool)
+        values = self._reader.checked(self._selection, column, numbers)
+        return map_distinct(np.where(np.isnan(values), np.array(None), values), bool)
 
     def _holds_numbers(self, column: Column, present: NDArray[np.float64], odd: list[str]) -> bool:
         """Whether the column is meant as numbers, even if some cells cannot be read as such."""
@@ -172,7 +174,7 @@ def _are_quantities(words: dict[str, int]) -> bool:
 
 def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
     whole = _are_whole(values) and np.nanmax(np.abs(values)) < MAX_WHOLE_CATEGORY
-    return converted(np.where(np.isnan(values), np.array(None), values), int if whole else float)
+    return map_distinct(np.where(np.isnan(values), np.array(None), values), int if whole else float)
 
 
 def _counts_up(values: NDArray[np.float64], positions: NDArray[np.int64]) -> bool:

@@ -7,18 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.checks import Axes, Floats, by_row, holds, limits_of, objects, plain_values
+from rulebox.audit.checks import by_row, objects, plain_values
 from rulebox.rules.columns import Columns
+from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import QUANTILE_LEVELS, Feature
-from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.lowered_regions import OUT_OF_RANGE_MARGIN
-from rulebox.rules.regions import Box, Categories, Condition, Frozen, Interval, Sphere, Value
-from rulebox.rules.ruleset import Rule, RuleSet
-
-# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
-# sphere's reach. They can then be printed, and typed back in, exactly.
-_DIGITS = 4
+from rulebox.rules.regions import Categories, Condition, Frozen, Interval, Value
+from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Floats
 
 
 class Edit(Frozen, frozen=True, gc=False):
@@ -70,6 +67,7 @@ class Changer:
         self._rules = rules
         self._features = {feature.name: feature for feature in rules.features}
         self._units = {feature.name: _sd(feature) or 1.0 for feature in rules.features}
+        self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
         self._choices: dict[Categories, list[Value | None]] = {}
 
     def smallest(self, rows: Columns, margins: Floats) -> list[Change | None]:
@@ -83,7 +81,7 @@ class Changer:
         edits: list[tuple[Edit, ...]] = [()] * rows.rows
         for position, group in groups(chosen):
             before = rows.take(group)
-            repair = self._repair(rules.rules[position], before)
+            repair = self._repair(position, before)
             for name, values in zip(repair.names, repair.values, strict=True):
                 changed[name][group] = values
             for row, found in zip(group.tolist(), _edits(before, repair), strict=True):
@@ -105,13 +103,13 @@ class Changer:
         rules = self._rules
         chosen, sizes = margins.argmax(axis=1), np.empty(rows.rows)
         for position, group in groups(chosen):
-            sizes[group] = self._repair(rules.rules[position], rows.take(group)).costs.sum(axis=1)
-        for position, (rule, margin) in enumerate(zip(rules.rules, margins.T, strict=True)):
+            sizes[group] = self._repair(position, rows.take(group)).costs.sum(axis=1)
+        for position, margin in enumerate(margins.T):
             least = -margin * self._rates[position]
             # These two margins may stand for a value to replace, which costs only 1.
             least[(margin == -rules.penalty) | (margin == OUT_OF_RANGE_MARGIN)] = 0.0
             if len(group := np.flatnonzero((least < sizes) & (chosen != position))):
-                size = self._repair(rule, rows.take(group)).costs.sum(axis=1)
+                size = self._repair(position, rows.take(group)).costs.sum(axis=1)
                 better = size < sizes[group]
                 sizes[group[better]], chosen[group[better]] = size[better], position
         return sizes, chosen
@@ -121,34 +119,39 @@ class Changer:
         """For each rule, the least that it can cost to gain one unit of margin."""
         rates = []
         for region in (rule.region for rule in self._rules.rules):
-            if isinstance(region, Box):
-                intervals = (c for c in region.conditions if isinstance(c, Interval))
-                steps = [min(c.low_scale, c.high_scale) / self._units[c.feature] for c in intervals]
-            else:
-                names, _, weights = Axes.of(self._rules, region)
-                steps = ((region.radius or 1.0) / weights / self._units_of(names)).tolist()
+            intervals = (c for c in region.conditions if isinstance(c, Interval))
+            steps = [min(c.low_scale, c.high_scale) / self._units[c.feature] for c in intervals]
+            names, _, weights, radius = region.axes(self._rules.names)
+            steps += ((radius or 1.0) / weights / self._units_of(names)).tolist()
             rates.append(min(steps, default=0.0))
         return rates
 
     def _units_of(self, names: list[str]) -> Floats:
         return np.array([self._units[name] for name in names])
 
-    def _repair(self, rule: Rule, rows: Columns) -> _Repair:
-        if isinstance(rule.region, Box):
-            return self._into_box(rule.region, rows)
-        return self._into_sphere(rule.region, rows)
-
-    def _into_box(self, box: Box, rows: Columns) -> _Repair:
-        edited = np.empty((len(box.conditions), rows.rows), dtype=bool)
+    def _repair(self, position: int, rows: Columns) -> _Repair:
+        """Meet each condition on its own, and then the joint test."""
+        region, lowered = self._rules.rules[position].region, self._lowered[position]
+        edited = ~self._run(rows, [lowered.tests[c] for c in region.conditions], bool)
         costs = np.empty(edited.shape)
-        values = []
-        for at, condition in enumerate(box.conditions):
+        values = {}
+        for at, condition in enumerate(region.conditions):
             column = rows[condition.feature]
-            edited[at] = ~holds(condition, column)
             targets, cost = self._into_condition(condition, column)
-            values.append(np.where(edited[at], targets, column))
-            costs[at] = np.where(edited[at], cost, 0.0)
-        return _Repair([c.feature for c in box.conditions], values, edited.T, costs.T)
+            values[condition.feature] = np.where(edited[:, at], targets, column)
+            costs[:, at] = np.where(edited[:, at], cost, 0.0)
+        if (axes := region.axes(self._rules.names)).names:
+            given, units = rows.select(axes.names).numbers(), self._units_of(axes.names)
+            usable = np.abs(given) <= MAX_VALUE
+            start = np.where(usable, given, axes.centre)
+            moved = region.nearest_inside(axes, start, units)
+            values |= zip(axes.names, moved.T, strict=True)
+            # Floats may be too sparse for a tiny region, which then holds only its centre.
+            tried = Columns({**rows.arrays, **values}, rows.rows)
+            moved[~self._run(tried, [lowered.inside], bool)[:, 0]] = axes.centre
+            edited = np.hstack([edited, moved != given])
+            costs = np.hstack([costs, np.where(usable, np.abs(moved - start) / units, 1.0)])
+        return _Repair(list(values), list(values.values()), edited, costs)
 
     def _into_condition(self, condition: Condition, column: NDArray[Any]) -> tuple[Any, Any]:
         """What each value would become if it failed the condition, and at what cost."""
@@ -157,13 +160,14 @@ class Changer:
             usable = np.abs(column) <= MAX_VALUE
             quantiles = feature.reference.quantiles if feature.reference else ()
             typical = quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 0.0
-            targets = np.clip(np.where(usable, column, typical), *limits_of(condition))
+            targets = np.clip(np.where(usable, column, typical), *condition.span)
             moves = np.abs(targets - column) / self._units[feature.name]
             return targets, np.where(usable, moves, 1.0)
         if isinstance(condition, Categories):
             if condition not in self._choices:
-                known = objects([*self._known[feature.name], None])
-                self._choices[condition] = known[holds(condition, known)][:1].tolist()
+                named = set(condition.values)
+                known = (v for v in self._known[feature.name] if (v in named) != condition.excluded)
+                self._choices[condition] = [*known, *[None] * condition.or_missing][:1]
             choice = self._choices[condition]
             return objects(choice or [None]), 1.0 if choice else np.inf
         return np.nan if feature.kind == "number" else None, 1.0
@@ -176,66 +180,10 @@ class Changer:
             known[feature.name] = dict(feature.reference.counts if feature.reference else ())
             if feature.category_type == "boolean":
                 known[feature.name] |= dict.fromkeys((False, True))
-        for rule in self._rules.rules:
-            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
-                if isinstance(condition, Categories):
-                    known[condition.feature] |= dict.fromkeys(condition.values)
+        for condition in self._rules.conditions:
+            if isinstance(condition, Categories):
+                known[condition.feature] |= dict.fromkeys(condition.values)
         return known
-
-    def _into_sphere(self, sphere: Sphere, rows: Columns) -> _Repair:
-        names, centre, weights = Axes.of(self._rules, sphere)
-        given = rows.select(names).numbers()
-        usable = np.abs(given) <= MAX_VALUE
-        start = np.where(usable, given, centre)
-        units = self._units_of(names)
-        offsets = np.abs(start - centre) * weights
-        keep = _kept_euclidean if sphere.metric == "euclidean" else _kept_manhattan
-        kept = keep(offsets, 1 / (weights * units), sphere.threshold * (1 - 1e-9))
-        surface = centre + np.sign(start - centre) * kept / weights
-        inwards = _rounded_towards(surface, centre, sphere.radius / weights)
-        targets = np.where(kept < offsets, inwards, start)
-        # Floats may be too sparse for a tiny sphere, which then holds only its centre.
-        terms = np.abs((targets - centre) * weights).T
-        distance = sum_pairwise(np.square(terms) if sphere.metric == "euclidean" else terms)
-        targets[~(distance <= sphere.threshold)] = centre
-        costs = np.where(usable, np.abs(targets - start) / units, 1.0)
-        return _Repair(names, list(targets.T), targets != given, costs)
-
-
-def _kept_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:
-    """The offsets within the threshold that give up least, at a price for each unit given up.
-
-    At the optimum each is ``min(offset, level * price)`` for one level. The sum of their squares
-    is the least, over k, of the sum with all but k offsets capped, so the level is the greatest
-    that any k allows.
-    """
-    order = np.argsort(offsets / prices, axis=1)
-    squares = np.square(np.take_along_axis(offsets, order, axis=1))
-    capped = np.square(prices)[order][:, ::-1].cumsum(axis=1)[:, ::-1]
-    level = ((threshold - _sums_before(squares)) / capped).max(axis=1, keepdims=True)
-    return np.asarray(np.minimum(offsets, np.sqrt(level) * prices))
-
-
-def _kept_manhattan(offsets: Floats, prices: Floats, threshold: float) -> Floats:
-    """The same for a plain sum: the dearest offsets are kept until the threshold is spent."""
-    order = np.lexsort((offsets, np.broadcast_to(-prices, offsets.shape)))
-    left = threshold - _sums_before(np.take_along_axis(offsets, order, axis=1))
-    return np.clip(np.take_along_axis(left, np.argsort(order), axis=1), 0.0, offsets)
-
-
-def _sums_before(terms: Floats) -> Floats:
-    sums = np.zeros_like(terms)
-    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
-    return sums
-
-
-def _rounded_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
-    places: Floats = _DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
-    # Powers of ten above 1 are exact and those below are not, so only the first kind is used.
-    up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
-    steps = values * up / down
-    below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
-    return np.where(values > centre, np.fmax(below, centre), np.fmin(above, centre))
 
 
 def _edits(before: Columns, repair: _Repair) -> list[tuple[Edit, ...]]:

@@ -1,4 +1,4 @@
-"""What one rule makes of each of some rows, feature by feature."""
+"""What one rule makes of each of some rows, feature by feature, read off its expressions."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -8,22 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.interpreter import sum_pairwise
+from rulebox.rules.evaluation import evaluator
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import (
-    Box,
-    Categories,
-    Condition,
-    Frozen,
-    Interval,
-    Missing,
-    Sphere,
-    Value,
-    admits_missing,
-)
+from rulebox.rules.regions import Condition, Frozen, Interval, Missing, Region, Value
+from rulebox.rules.regions.lowered import Lowered, slacks
 from rulebox.rules.ruleset import RuleSet
 
-Floats: TypeAlias = NDArray[np.float64]
 Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
 _T = TypeVar("_T")
 
@@ -48,7 +38,7 @@ class Check(Frozen, frozen=True, gc=False):
     excess : float or None
         How far the value is beyond that side, in units of margin. Inside, it is zero or less.
     condition : Interval, Categories, Missing or None
-        None for a sphere, which has no conditions but needs a usable value.
+        None for a feature of a distance, which needs a usable value.
     """
 
     feature: str
@@ -68,6 +58,9 @@ class Share(Frozen, frozen=True, gc=False):
     share: float
 
 
+_Checks: TypeAlias = list[tuple[Check, ...]]
+
+
 class Findings(NamedTuple):
     """One entry for each row, in each list."""
 
@@ -77,97 +70,71 @@ class Findings(NamedTuple):
     shares: Sequence[tuple[Share, ...]]
 
 
-class Axes(NamedTuple):
-    """The features that a sphere uses."""
-
-    names: list[str]
-    centre: Floats
-    weights: Floats
-
-    @classmethod
-    def of(cls, rules: RuleSet, sphere: Sphere) -> "Axes":
-        used = np.flatnonzero(sphere.weights)
-        names = [rules.features[at].name for at in used.tolist()]
-        return cls(names, np.array(sphere.centre)[used], np.array(sphere.weights)[used])
+def findings(rules: RuleSet, position: int, rows: Columns) -> Findings:
+    """Failed checks with the weightiest first, and met ones with the tightest first."""
+    lowered = evaluator(rules).program.regions[position]
+    failed, met = _checks(rules, lowered, rows)
+    if lowered.sum is None:
+        return Findings(failed, met, [None] * rows.rows, [()] * rows.rows)
+    unusable, distance, shares = _shares(rules, rules.rules[position].region, lowered, rows)
+    return Findings([a + b for a, b in zip(failed, unusable, strict=True)], met, distance, shares)
 
 
-def box_findings(rules: RuleSet, box: Box, rows: Columns) -> Findings:
-    """Failed conditions with the weightiest first, and met ones with the tightest first."""
-    nothing = [()] * rows.rows
-    if not box.conditions:
-        return Findings(nothing, nothing, [None] * rows.rows, nothing)
-    by_feature = {condition.feature: condition for condition in box.conditions}
-    conditions = [by_feature[f.name] for f in rules.used_features if f.name in by_feature]
-    judged = [_judge(condition, rows[condition.feature]) for condition in conditions]
-    problems, bounds, excesses = (np.column_stack(part) for part in zip(*judged, strict=True))
+def _checks(rules: RuleSet, lowered: Lowered, rows: Columns) -> tuple[_Checks, _Checks]:
+    conditions = list(lowered.tests)
+    if not conditions:
+        return [()] * rows.rows, [()] * rows.rows
+    sides = [
+        (at, s) for at, c in enumerate(conditions) if isinstance(c, Interval) for s in slacks(c)
+    ]
+    outputs = [*lowered.tests.values(), *(side for _, side in sides)]
+    holds, gaps = np.hsplit(evaluator(rules).run(rows, outputs, np.float64), [len(conditions)])
+    problems = np.column_stack([_fault(c, rows[c.feature]) for c in conditions])
+    bounds, excesses = np.full((2, *problems.shape), np.nan)
+    for (at, side), gap in zip(sides, gaps.T, strict=True):
+        worst = (problems[:, at] >= _BELOW) & ~(-gap <= excesses[:, at])
+        problems[worst, at] = _ABOVE if side.upper else _BELOW
+        bounds[worst, at], excesses[worst, at] = side.bound, 0.0 - gap[worst]
+    problems[holds == 1] = _MET
     values = np.column_stack([plain_values(rows[c.feature]) for c in conditions])
     order = np.lexsort((-excesses, _RANKS[problems]))
     fails = np.take_along_axis(problems, order, axis=1) != _MET
     names = objects(condition.feature for condition in conditions)
 
-    def checks(chosen: NDArray[np.bool_]) -> list[tuple[Check, ...]]:
+    def checks(chosen: NDArray[np.bool_]) -> _Checks:
         at = np.nonzero(chosen)[0], order[chosen]
         fields = values[at], _PROBLEMS[problems[at]], *map(plain_values, (bounds[at], excesses[at]))
         return by_row(Check, [names[at[1]], *fields, objects(conditions)[at[1]]], chosen)
 
-    return Findings(checks(fails), checks(~fails), [None] * rows.rows, nothing)
+    return checks(fails), checks(~fails)
 
 
-def _judge(condition: Condition, column: NDArray[Any]) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """Each value's problem, with its bound and excess, which are NaN where there is none."""
-    bound = excess = np.full(len(column), np.nan)
+def _fault(condition: Condition, column: NDArray[Any]) -> NDArray[np.intp]:
+    """What to call each value if it fails the condition, before its side is known."""
+    fault: Any = _PRESENT if isinstance(condition, Missing) else _CATEGORY
     if isinstance(condition, Interval):
-        low, high = limits_of(condition)
-        usable = np.abs(column) <= MAX_VALUE
-        under, over = (low - column) / condition.low_scale, (column - high) / condition.high_scale
-        # The comparison decides the side, since a tiny gap may round to zero when it is scaled.
-        upper = (column > high) | (over > under)
-        bound = np.where(upper, high, low)
-        sided = usable & np.isfinite(bound)
-        bound, excess = (np.where(sided, v, np.nan) for v in (bound, np.maximum(under, over)))
-        problem = np.where(usable, _BELOW + upper, _OUT_OF_RANGE)
-    else:
-        problem = np.full(len(column), _PRESENT if isinstance(condition, Missing) else _CATEGORY)
-    problem[is_missing(column)] = _MISSING
-    problem[holds(condition, column)] = _MET
-    return problem, bound, excess
+        fault = np.where(np.abs(column) <= MAX_VALUE, _BELOW, _OUT_OF_RANGE)
+    return np.where(is_missing(column), _MISSING, fault)
 
 
-def holds(condition: Condition, column: NDArray[Any]) -> NDArray[np.bool_]:
-    passes = np.zeros(len(column), dtype=bool)
-    if isinstance(condition, Interval):
-        low, high = limits_of(condition)
-        passes = (column >= max(low, -MAX_VALUE)) & (column <= min(high, MAX_VALUE))
-    elif isinstance(condition, Categories):
-        values = column.tolist()
-        usable = {
-            v for v in set(values) if v is not None and (isinstance(v, str) or abs(v) <= MAX_VALUE)
-        }
-        admitted = usable - set(condition.values) if condition.excluded else set(condition.values)
-        passes = np.fromiter(map(admitted.__contains__, values), dtype=bool, count=len(values))
-    return passes | is_missing(column) if admits_missing(condition) else passes
-
-
-def limits_of(interval: Interval) -> tuple[float, float]:
-    low, high = interval.low, interval.high
-    return -np.inf if low is None else low, np.inf if high is None else high
-
-
-def sphere_findings(rules: RuleSet, sphere: Sphere, rows: Columns) -> Findings:
-    """Each feature's share of the distance, largest first, or the values that leave it unknown."""
-    axes = Axes.of(rules, sphere)
+def _shares(
+    rules: RuleSet, region: Region, lowered: Lowered, rows: Columns
+) -> tuple[_Checks, list[float | None], list[tuple[Share, ...]]]:
+    """The values that leave a sum unknown, or else its size and each feature's share of it."""
+    assert lowered.sum is not None
+    axes = region.axes(rules.names)
     names, values = objects(axes.names), rows.select(axes.names).numbers()
     unusable = ~(np.abs(values) <= MAX_VALUE)
     known = np.asarray(~unusable.any(axis=1))
 
-    offsets = np.abs(np.where(unusable, 0.0, values - axes.centre) * axes.weights)
-    terms = np.square(offsets) if sphere.metric == "euclidean" else offsets
-    total = sum_pairwise(terms.T.copy())
-    at = np.nonzero(known)[0][:, None], np.argsort(-terms[known], axis=1, kind="stable")
-    parts = terms[at] / np.where(total, total, 1.0)[at[0]]
+    terms = np.abs(evaluator(rules).terms(rows, lowered.sum))[known]
+    at = np.nonzero(known)[0][:, None], np.argsort(-terms, axis=1, kind="stable")
+    whole = terms.sum(axis=1, keepdims=True)
+    parts = np.take_along_axis(terms, at[1], axis=1) / np.where(whole, whole, 1.0)
     fields = [names[at[1]], values[at], axes.centre[at[1]], parts]
     shares = by_row(Share, fields, np.broadcast_to(known[:, None], values.shape))
-    distance = np.where(known, np.sqrt(total) if sphere.metric == "euclidean" else total, np.nan)
+    total = evaluator(rules).run(rows, [lowered.total], np.float64)[:, 0]
+    distance = np.where(known, np.sqrt(total) if region.norm == "euclidean" else total, np.nan)
 
     row, column = np.nonzero(unusable)
     problems = np.where(np.isnan(values[row, column]), _MISSING, _OUT_OF_RANGE)
@@ -175,7 +142,7 @@ def sphere_findings(rules: RuleSet, sphere: Sphere, rows: Columns) -> Findings:
     blank = np.full(len(row), None)
     found = [names[column], plain_values(values[row, column]), _PROBLEMS[problems]]
     failed = by_row(Check, [*(field[order] for field in found), blank, blank, blank], unusable)
-    return Findings(failed, [()] * rows.rows, plain_values(distance).tolist(), shares)
+    return failed, plain_values(distance).tolist(), shares
 
 
 def by_row(

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import msgspec
 import numpy as np
 
-from rulebox.audit.checks import Axes
 from rulebox.audit.diff_pairing import in_order, pair_rules
 from rulebox.convert.converters import to_rules
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import listed
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Box, Condition, Frozen, Interval, Sphere, Value
+from rulebox.rules.regions import Condition, Frozen, Interval, Value
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.wording import requirement_text
 
@@ -215,13 +214,18 @@ def _move(
 
 
 def _differences(old: RuleSet, before: Rule, new: RuleSet, after: Rule) -> Iterator[_Difference]:
-    match before.region, after.region:
-        case Box(first), Box(second):
-            was, now = ({c.feature: in_order(c) for c in each} for each in (first, second))
-            for name in was | now:
-                yield from _condition_differences(name, was.get(name), now.get(name))
-        case Sphere() as first_sphere, Sphere() as second_sphere:
-            yield from _sphere_differences(old, first_sphere, new, second_sphere)
+    was, now = ({c.feature: in_order(c) for c in r.region.conditions} for r in (before, after))
+    for name in was | now:
+        yield from _condition_differences(name, was.get(name), now.get(name))
+    first, second = (
+        {(each.feature, each.name): each for each in rule.region.parameters(rules.names)}
+        for rules, rule in ((old, before), (new, after))
+    )
+    parts = list(dict.fromkeys(part for _, part in first | second))
+    for key in sorted(first | second, key=lambda key: parts.index(key[1])):
+        if first.get(key) != second.get(key):
+            values = [side[key].value if key in side else None for side in (first, second)]
+            yield key[0], cast(Part, key[1]), values[0], values[1]
 
 
 def _condition_differences(
@@ -240,26 +244,6 @@ def _condition_differences(
     elif was != now:
         old, new = (None if each is None else requirement_text(each) for each in (was, now))
         yield name, "condition", old, new
-
-
-def _sphere_differences(
-    old: RuleSet, was: Sphere, new: RuleSet, now: Sphere
-) -> Iterator[_Difference]:
-    if was.metric != now.metric:
-        yield None, "metric", was.metric, now.metric
-    if was.threshold != now.threshold:
-        yield None, "radius", was.radius, now.radius
-    first, second = Axes.of(old, was), Axes.of(new, now)
-    parts: list[tuple[Part, Any, Any]] = [
-        ("centre", first.centre, second.centre),
-        ("weight", first.weights, second.weights),
-    ]
-    for part, before, after in parts:
-        before = dict(zip(first.names, before.tolist(), strict=True))
-        after = dict(zip(second.names, after.tolist(), strict=True))
-        for name in before | after:
-            if before.get(name) != after.get(name):
-                yield name, part, before.get(name), after.get(name)
 
 
 def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) -> Iterator[str]:

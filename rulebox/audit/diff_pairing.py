@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.audit.checks import Axes, Floats, limits_of
-from rulebox.rules.regions import Box, Categories, Condition, Interval, Sphere
+from rulebox.rules.regions import Categories, Condition, Interval, Region
 from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.values import Floats
 
 # Rules less alike than this, on a scale from 0 to 1, are one removed and another added.
 _ALIKE = 0.5
@@ -25,7 +25,7 @@ def pair_rules(old: RuleSet, new: RuleSet) -> list[tuple[Rule, Rule]]:
     kinds: dict[Hashable, tuple[list[Rule], list[Rule]]] = defaultdict(lambda: ([], []))
     for side, rules in enumerate((old, new)):
         for rule in rules.rules:
-            kinds[repr(rule.label), type(rule.region)][side].append(rule)
+            kinds[repr(rule.label), rule.region.noun][side].append(rule)
     for kind in kinds.values():
         before, after = ([r for r in kind[side] if r.id not in taken[side]] for side in (0, 1))
         if not before or not after:
@@ -45,11 +45,8 @@ def in_order(condition: Condition) -> Condition:
 
 
 def _content(rules: RuleSet, rule: Rule) -> Hashable:
-    if isinstance(region := rule.region, Box):
-        return repr(rule.label), frozenset(map(in_order, region.conditions))
-    names, centre, weights = Axes.of(rules, region)
-    axes = frozenset(zip(names, centre.tolist(), weights.tolist(), strict=True))
-    return repr(rule.label), region.metric, region.threshold, axes
+    conditions = frozenset(map(in_order, rule.region.conditions))
+    return repr(rule.label), conditions, frozenset(rule.region.parameters(rules.names))
 
 
 def _most_alike(
@@ -74,15 +71,16 @@ def _most_alike(
 def _likeness(
     old: RuleSet, before: Sequence[Rule], new: RuleSet, after: Sequence[Rule]
 ) -> Iterator[Floats]:
-    """For each rule before, how like it each rule after is. All are of one shape."""
+    """For each rule before, how like it each rule after is. All are of one kind."""
     regions = [rule.region for rule in (*before, *after)]
-    if boxes := [region for region in regions if isinstance(region, Box)]:
-        return _box_likeness(boxes, len(before))
-    spheres = [region for region in regions if isinstance(region, Sphere)]
-    return _sphere_likeness(old, spheres[: len(before)], new, spheres[len(before) :])
+    by_conditions = _condition_likeness(regions, len(before))
+    if not regions[0].axes(old.names).names:
+        return by_conditions
+    by_centre = _centre_likeness(old, regions[: len(before)], new, regions[len(before) :])
+    return map(np.fmin, by_conditions, by_centre)
 
 
-def _box_likeness(boxes: Sequence[Box], first_new: int) -> Iterator[Floats]:
+def _condition_likeness(boxes: Sequence[Region], first_new: int) -> Iterator[Floats]:
     """The mean, over the features that either box tests, of their overlap over their union."""
     by_feature: dict[str, dict[int, Condition]] = defaultdict(dict)
     for at, box in enumerate(boxes):
@@ -108,7 +106,7 @@ class _Spans:
         for at, condition in conditions.items():
             self.codes[at] = distinct.setdefault(condition, len(distinct))
             if isinstance(condition, Interval):
-                sides[at] = limits_of(condition)
+                sides[at] = condition.span
         # An open side ends as far beyond the outermost bound as the bounds are spread.
         bounds = sides[np.isfinite(sides)] if np.isfinite(sides).any() else np.zeros(1)
         beyond = np.ptp(bounds) or 1.0
@@ -123,15 +121,17 @@ class _Spans:
         return np.where(self.codes == self.codes[at], 1.0, partial * (self.codes >= 0))
 
 
-def _sphere_likeness(
-    old: RuleSet, before: Sequence[Sphere], new: RuleSet, after: Sequence[Sphere]
+def _centre_likeness(
+    old: RuleSet, before: Sequence[Region], new: RuleSet, after: Sequence[Region]
 ) -> Iterator[Floats]:
     """1 for one centre, falling to a half for a new centre on the old surface."""
-    place = {feature.name: at for at, feature in enumerate(new.features)}
-    common = [(at, place[f.name]) for at, f in enumerate(old.features) if f.name in place]
-    in_old, in_new = np.array(common, dtype=np.intp).reshape(-1, 2).T
-    centres = np.array([sphere.centre for sphere in after])[:, in_new]
-    for sphere in before:
-        offsets = (centres - np.take(sphere.centre, in_old)) * np.take(sphere.weights, in_old)
-        distance = np.linalg.norm(offsets, 2 if sphere.metric == "euclidean" else 1, axis=1)
-        yield np.where(distance, 1 / (1 + distance / sphere.radius), bool(common))
+    place = {name: at for at, name in enumerate(dict.fromkeys(old.names + new.names))}
+    centres = np.full((len(after), len(place)), np.nan)
+    for centre, axes in zip(centres, (region.axes(new.names) for region in after), strict=True):
+        centre[[place[name] for name in axes.names]] = axes.centre
+    for region in before:
+        axes = region.axes(old.names)
+        offsets = (centres[:, [place[name] for name in axes.names]] - axes.centre) * axes.weights
+        order = 1 if region.norm == "manhattan" else 2
+        distance = np.linalg.norm(np.nan_to_num(offsets), order, axis=1)
+        yield np.where(distance, 1 / (1 + distance / axes.radius), ~np.isnan(offsets).all(axis=1))

@@ -14,7 +14,7 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import QUANTILE_LEVELS, Reference
 from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Box, Condition, Frozen, Interval, Missing, Sphere, Value
+from rulebox.rules.regions import Condition, Frozen, Interval, Missing, Value
 from rulebox.rules.ruleset import Rule, RuleSet
 from rulebox.rules.statistics import with_references
 from rulebox.rules.wording import counted
@@ -155,17 +155,16 @@ def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
         described = with_references(rules.used_features, columns)
         references = {f.name: f.reference or Reference() for f in described}
         source = f"the {counted(columns.rows, 'row')} given"
-    shapes = {type(rule.region) for rule in rules.rules}
+    shapes = {rule.region.ranked_by for rule in rules.rules}
     measure: Measure = "usage"
-    if shapes == {Box} and references is not None:
+    if shapes == {"width"} and references is not None:
         measure = "width"
-    elif shapes == {Sphere} and (len(rules.labels) > 1 or references is not None):
+    elif shapes == {"centres"} and (len(rules.labels) > 1 or references is not None):
         measure = "centres" if len(rules.labels) > 1 else "distance"
         terms = sphere_terms(rules, references)
     positions: dict[Value | None, list[int]] = {None: list(range(len(rules)))}
     for position, rule in enumerate(rules.rules):
         positions.setdefault(rule.label, []).append(position)
-    names = [feature.name for feature in rules.features]
     is_tree = rules.provenance.task == "closed-set"
     meaning = _MEANINGS[measure].format(reference=source)
     if is_tree and measure == "width":
@@ -176,10 +175,10 @@ def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
         if measure == "width":
             strengths, values = _widths(chosen, references or {}, leaves=is_tree)
         elif measure == "usage":
-            strengths, values = _usage(chosen, names)
+            strengths, values = _usage(chosen, rules.names)
         else:
             means = _supports(chosen) @ terms[members]
-            strengths = values = dict(zip(names, means.tolist(), strict=True))
+            strengths = values = dict(zip(rules.names, means.tolist(), strict=True))
         rankings.append(Ranking(measure, label, meaning, _scores(rules, strengths, values)))
     return rankings
 
@@ -212,7 +211,7 @@ def _widths(
     tested: dict[str, float] = defaultdict(float)
     spans: dict[str, float] = defaultdict(float)
     for rule, support in zip(rules, _supports(rules).tolist(), strict=True):
-        for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
+        for condition in rule.region.conditions:
             tested[condition.feature] += support
             spans[condition.feature] += support * _width(condition, references[condition.feature])
     widths = {
@@ -251,28 +250,24 @@ def _usage(
     strengths: dict[str, float] = defaultdict(float)
     counts: dict[str, float] = defaultdict(int)
     for rule, support in zip(rules, _supports(rules).tolist(), strict=True):
-        if isinstance(rule.region, Box):
-            used = [condition.feature for condition in rule.region.conditions]
-        else:
-            used = [name for name, weight in zip(names, rule.region.weights, strict=True) if weight]
-        for name in used:
+        for name in rule.region.features(names):
             strengths[name] += support
             counts[name] += 1
     return strengths, counts
 
 
 def sphere_terms(rules: RuleSet, references: References | None) -> NDArray[np.float64]:
-    """Rules by features: how much a feature tells each sphere from the rest. Boxes get zeros.
+    """Rules by features: how much each of a region's axes tells it from the other regions.
 
     Among several classes that is the squared, scaled offset of its centre from the mean centre.
     One class has no others to stand apart from, so its reference rows take their place.
     """
-    terms = np.zeros((len(rules), len(rules.features)))
-    spheres = {at: r.region for at, r in enumerate(rules.rules) if isinstance(r.region, Sphere)}
-    if not spheres:
-        return terms
-    centres = np.array([sphere.centre for sphere in spheres.values()])
-    weights = np.array([sphere.weights for sphere in spheres.values()])
+    place = {name: at for at, name in enumerate(rules.names)}
+    centres, weights = np.zeros((2, len(rules), len(place)))
+    for at, rule in enumerate(rules.rules):
+        axes = rule.region.axes(rules.names)
+        used = [place[name] for name in axes.names]
+        centres[at, used], weights[at, used] = axes.centre, axes.weights
     if len(rules.labels) == 1 and references:
         described = [references.get(feature.name, Reference()) for feature in rules.features]
         blank = np.zeros(len(QUANTILE_LEVELS))
@@ -280,10 +275,10 @@ def sphere_terms(rules: RuleSet, references: References | None) -> NDArray[np.fl
         middle = np.trapezoid(quantiles, QUANTILE_LEVELS, axis=1)
         spread = np.array([reference.sd or 0.0 for reference in described])
     else:
-        counts = _supports([rules.rules[at] for at in spheres])[:, None] * (weights > 0)
+        counts = _supports(rules.rules)[:, None] * (weights > 0)
         middle = (counts * centres).sum(axis=0) / np.maximum(counts.sum(axis=0), 1e-300)
         spread = np.zeros(len(rules.features))
-    terms[list(spheres)] = np.square(np.hypot(centres - middle, spread) * weights)
+    terms: NDArray[np.float64] = np.square(np.hypot(centres - middle, spread) * weights)
     return terms
 
 

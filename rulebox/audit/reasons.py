@@ -7,22 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rulebox.audit.changes import Change, Changer, groups, measure_text
-from rulebox.audit.checks import (
-    Check,
-    Floats,
-    Share,
-    box_findings,
-    by_row,
-    objects,
-    sphere_findings,
-)
+from rulebox.audit.checks import Check, Share, by_row, findings, objects
 from rulebox.convert.converters import to_rules
 from rulebox.rules.columns import Columns
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.frames import columns_for
-from rulebox.rules.lowered_regions import LoweredSphere
-from rulebox.rules.regions import Box, Frozen, Value
+from rulebox.rules.regions import Frozen, Value
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Floats
 
 if TYPE_CHECKING:
     import pandas
@@ -165,32 +157,28 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     margins = [region.margin for region in program.regions]
     contest = program.votes if rules.overlap == "vote" else []
     if rules.overlap == "nearest":
-        contest = [r.distance for r in program.regions if isinstance(r, LoweredSphere)]
+        contest = [region.total for region in program.regions]
     results = evaluator(rules).run(rows, [program.rule, *margins, *contest], np.float64)
     ids, by_rule = results[:, 0].astype(np.int64), results[:, 1 : 1 + len(rules)]
     margin = by_rule.max(axis=1)
     accepted = margin >= 0
 
-    by_id = {rule.id: rule for rule in rules.rules}
+    positions = {rule.id: at for at, rule in enumerate(rules.rules)}
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)
-    findings = np.empty((4, rows.rows), dtype=object)
+    found = np.empty((4, rows.rows), dtype=object)
     for rule_id, group in groups(ids):
-        region, members = by_id[rule_id].region, rows.take(group)
-        labels[group[accepted[group]]] = by_id[rule_id].label
-        if isinstance(region, Box):
-            found = box_findings(rules, region, members)
-        else:
-            found = sphere_findings(rules, region, members)
-        for whole, part in zip(findings, found, strict=True):
+        at = positions[rule_id]
+        labels[group[accepted[group]]] = rules.rules[at].label
+        for whole, part in zip(found, findings(rules, at, rows.take(group)), strict=True):
             whole[group] = objects(part)
 
     changes = np.full(rows.rows, None)
     if not accepted.all():
         changes[~accepted] = objects(changer.smallest(rows.take(~accepted), by_rule[~accepted]))
     candidates = _candidates(rules, ids, by_rule, results[:, 1 + len(rules) :])
-    fields = [accepted, labels, ids, margin, *findings, changes]
-    positions = range(start, start + rows.rows)
-    return map(RowReasons, positions, *(each.tolist() for each in fields), candidates)
+    fields = [accepted, labels, ids, margin, *found, changes]
+    numbers = range(start, start + rows.rows)
+    return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates)
 
 
 def _candidates(
@@ -206,8 +194,7 @@ def _candidates(
     rank = -margin
     if rules.overlap == "nearest":
         rank = contest[row, at]
-        squared = getattr(rules.rules[0].region, "metric", None) == "euclidean"
-        distance = np.sqrt(rank) if squared else rank
+        distance = np.sqrt(rank) if rules.rules[0].region.norm == "euclidean" else rank
     elif rules.overlap == "vote":
         places = {label: place for place, label in enumerate(rules.labels)}
         place = np.array([places[rule.label] for rule in rules.rules])[at]

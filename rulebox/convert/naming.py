@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.frames import default_names
-from rulebox.rules.regions import Box
 from rulebox.rules.ruleset import Rule, RuleSet
 
 
@@ -16,7 +15,7 @@ def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
     if isinstance(features, str) or not all(isinstance(name, str) for name in features):
         raise InputError("features must be a list of column names, such as ['width', 'height']")
     names = [str(name) for name in features]
-    current = [feature.name for feature in rules.features]
+    current = list(rules.names)
     if names == current:
         return rules
     if current != default_names(len(current)):
@@ -36,10 +35,8 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
     new = {feature.name: name for feature, name in zip(rules.features, names, strict=True)}
 
     def rename(rule: Rule) -> Rule:
-        if not isinstance(rule.region, Box):
-            return rule
-        conditions = tuple(replace(c, feature=new[c.feature]) for c in rule.region.conditions)
-        return replace(rule, region=Box(conditions))
+        conditions = (replace(c, feature=new[c.feature]) for c in rule.region.conditions)
+        return replace(rule, region=rule.region.with_conditions(conditions))
 
     features = tuple(replace(feature, name=new[feature.name]) for feature in rules.features)
     notes = tuple(

@@ -17,7 +17,7 @@ from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Box, Condition, Interval, Missing, Region, Sphere
+from rulebox.rules.regions import Condition, Interval, Missing, Region, Scaling
 from rulebox.rules.ruleset import RuleSet, Vote
 
 _ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
@@ -32,7 +32,7 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
     inputs = trace(steps, model, len(rules.features))
     rules = renamed(rules, inputs.names)
     scaling = _Scaling(rules, inputs.columns)
-    has_spheres = any(isinstance(rule.region, Sphere) for rule in rules.rules)
+    has_spheres = any(rule.region.axes(rules.names).names for rule in rules.rules)
     contested = len(rules.labels) > 1 and not labels_are_disjoint(rules)
     if scaling.clips and (has_spheres or contested):
         raise InputError(
@@ -57,7 +57,7 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
 
 class _Scaling:
     def __init__(self, rules: RuleSet, columns: Sequence[Column]) -> None:
-        names = [feature.name for feature in rules.features]
+        names = rules.names
         self._scales = {
             name: [stage for stage in column.stages if isinstance(stage, Scale)]
             for name, column in zip(names, columns, strict=True)
@@ -66,8 +66,9 @@ class _Scaling:
             name: math.prod(scale.factor / scale.divisor for scale in scales)
             for name, scales in self._scales.items()
         }
-        self._shifts = [_total_shift(scales) for scales in self._scales.values()]
-        self._rounding = _ROUNDING_PER_SCALER * len(columns[0].stages)
+        shifts = [_total_shift(scales) for scales in self._scales.values()]
+        rounding = _ROUNDING_PER_SCALER * len(columns[0].stages)
+        self._joint = Scaling(self._point, list(self._slopes.values()), shifts, rounding)
         self.clips = any(s.clip is not None for scales in self._scales.values() for s in scales)
         for feature in rules.used_features:
             if not 0 < self._slopes[feature.name] < math.inf:
@@ -75,10 +76,9 @@ class _Scaling:
                     f"the scaler saw no values of {feature.name!r}; leave that column out"
                 )
         intervals: dict[str, list[Interval]] = defaultdict(list)
-        for rule in rules.rules:
-            for c in rule.region.conditions if isinstance(rule.region, Box) else ():
-                if isinstance(c, Interval):
-                    intervals[c.feature].append(c)
+        for condition in rules.conditions:
+            if isinstance(condition, Interval):
+                intervals[condition.feature].append(condition)
         self._raw: dict[Condition, Condition | None] = {}
         for name, column in zip(names, columns, strict=True):
             if found := intervals.get(name):
@@ -105,23 +105,14 @@ class _Scaling:
             )
 
     def region(self, region: Region) -> Region | None:
-        if isinstance(region, Sphere):
-            return self._sphere(region)
         moved = [self._raw.get(condition, condition) for condition in region.conditions]
         kept = tuple(condition for condition in moved if condition is not None)
-        return Box(kept) if len(kept) == len(moved) else None
-
-    def _sphere(self, sphere: Sphere) -> Sphere:
-        """Wider by a bound on the rounding, or it would lose the rows that set its radius."""
-        centre, weights = self._point(sphere.centre), self._weights(sphere.weights)
-        parts = zip(centre, weights, self._shifts, strict=True)
-        size = sphere.radius + sum(w * (abs(c) + shift) for c, w, shift in parts if w)
-        radius = sphere.radius + size * self._rounding
-        threshold = radius * radius if sphere.metric == "euclidean" else radius
-        return Sphere(sphere.metric, threshold, centre, weights)
+        if len(kept) < len(moved):
+            return None
+        return region.in_raw_units(self._joint).with_conditions(kept)
 
     def vote(self, vote: Vote) -> Vote:
-        planes = tuple(replace(p, weights=self._weights(p.weights)) for p in vote.planes)
+        planes = tuple(replace(p, weights=self._joint.weights(p.weights)) for p in vote.planes)
         return Vote(self._point(vote.origin), planes)
 
     def feature(self, feature: Feature) -> Feature:
@@ -147,10 +138,6 @@ class _Scaling:
             float(self._undo(name, np.array(value))) if slope > 0 else 0.0
             for (name, slope), value in zip(self._slopes.items(), point, strict=True)
         )
-
-    def _weights(self, weights: Sequence[float]) -> tuple[float, ...]:
-        slopes = self._slopes.values()
-        return tuple(w * slope if w else 0.0 for w, slope in zip(weights, slopes, strict=True))
 
 
 def _total_shift(scales: Sequence[Scale]) -> float:

@@ -13,7 +13,6 @@ from rulebox.export.steps import walk
 from rulebox.rules import expression as ex
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import evaluator
-from rulebox.rules.lowered_regions import LoweredBox
 from rulebox.rules.ruleset import RuleSet, require_rule_set
 
 FORMS = {
@@ -143,7 +142,7 @@ def _common_ranges(rules: RuleSet) -> list[ex.Between]:
     """For a few features that every box needs, a range that holds all of its intervals."""
     found: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for region in evaluator(rules).program.regions:
-        for test in region.tests.values() if isinstance(region, LoweredBox) else ():
+        for test in region.tests.values():
             if isinstance(test, ex.Between):
                 found[test.feature].append((test.low, test.high))
     return [

@@ -1,18 +1,16 @@
-"""Whether boxes of different labels can ever accept the same row."""
+"""Whether their conditions keep rules of different labels from accepting the same row."""
 
 from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.regions import Box, Categories, Condition, Interval, admits_missing
+from rulebox.rules.regions import Categories, Condition, Interval, admits_missing
 from rulebox.rules.ruleset import RuleSet
 
 
 def labels_are_disjoint(rules: RuleSet) -> bool:
-    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-    if len(boxes) < len(rules):
-        return False
+    boxes = [rule.region for rule in rules.rules]
     conditions: dict[str, dict[int, Condition]] = defaultdict(dict)
     for position, box in enumerate(boxes):
         for condition in box.conditions:
@@ -42,8 +40,7 @@ class _Axis:
             self._outcomes[position] = False
             self._outcomes[position, -1] = admits_missing(condition)
             if isinstance(condition, Interval):
-                self._low[position] = -np.inf if condition.low is None else condition.low
-                self._high[position] = np.inf if condition.high is None else condition.high
+                self._low[position], self._high[position] = condition.span
                 continue
             self._low[position] = np.nan
             if isinstance(condition, Categories):

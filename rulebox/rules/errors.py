@@ -1,5 +1,6 @@
 """The one error that stands for bad input."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 
@@ -12,3 +13,13 @@ def listed(values: Iterable[object], most: int = 8) -> str:
     quoted = [repr(value) for value in values]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise InputError(message)
+
+
+def require_distinct(what: str, values: Iterable[object]) -> None:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise InputError(f"{what} must be distinct, but these repeat: {listed(repeated)}")

@@ -41,7 +41,7 @@ class Evaluator:
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
         self.program = Program(rules)
-        self._layout = Layout(rules, self.program.repeated_tests)
+        self._layout = Layout(rules, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
         planes = len(rules.vote.planes) if rules.vote else 0
         per_row = len(rules.used_features) + 2 * len(rules) + planes
@@ -92,6 +92,12 @@ class Evaluator:
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
         return results.T
+
+    def terms(self, X: Any, node: ex.Distance | ex.Dot) -> NDArray[np.float64]:
+        """Rows by features: the terms of a sum from ``program``, unguarded."""
+        matrix = self._layout.matrix(columns_for(self._rules, X), slice(None))
+        with np.errstate(all="ignore"):
+            return Block(self._layout, matrix).terms(node, slice(None)).T
 
     @cached_property
     def _screen(self) -> Screen | None:

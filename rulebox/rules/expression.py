@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 import msgspec
 
-from rulebox.rules.regions import Metric, Value
+from rulebox.rules.values import Metric, Value
 
 T = TypeVar("T")
 

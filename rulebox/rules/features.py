@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from rulebox.rules.regions import Frozen, Value
+from rulebox.rules.values import Frozen, Value
 
 CategoryType: TypeAlias = Literal["text", "integer", "float", "boolean"]
 CATEGORY_TYPES: dict[type, CategoryType] = {

@@ -177,17 +177,20 @@ class Block:
         outcomes = [*(value for _, value in case.branches), case.otherwise]
         return np.array([self._run(outcomes[term]) for term in terms])[places]
 
-    def _reduce_terms(self, node: ex.Distance | ex.Dot, combine: Callable[[Array], Array]) -> Array:
+    def terms(self, node: ex.Distance | ex.Dot, rows: slice) -> Array:
         centre, weights = self._layout.coefficients(node)
+        terms: Array = self._columns(node.features, rows) - centre
+        terms *= weights
+        if isinstance(node, ex.Distance):
+            (np.square if node.metric == "euclidean" else np.abs)(terms, out=terms)
+        return terms
+
+    def _reduce_terms(self, node: ex.Distance | ex.Dot, combine: Callable[[Array], Array]) -> Array:
         result = np.empty(self.rows)
-        width = max(16, _TERMS_AT_ONCE // len(weights))
+        width = max(16, _TERMS_AT_ONCE // len(node.weights))
         for start in range(0, self.rows, width):
             rows = slice(start, start + width)
-            terms = self._columns(node.features, rows) - centre
-            terms *= weights
-            if isinstance(node, ex.Distance):
-                (np.square if node.metric == "euclidean" else np.abs)(terms, out=terms)
-            result[rows] = combine(terms)
+            result[rows] = combine(self.terms(node, rows))
         return result
 
 

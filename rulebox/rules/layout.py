@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
 from rulebox.rules.columns import Columns
-from rulebox.rules.regions import Box, Categories, Value
+from rulebox.rules.regions import Categories, Value
 from rulebox.rules.ruleset import RuleSet
 
 _UNSEEN = -1.0
@@ -27,12 +27,11 @@ class Layout:
             for feature in rules.used_features
             if feature.category_type == "text"
         }
-        for rule in rules.rules:
-            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
-                if isinstance(condition, Categories) and condition.feature in self._text_codes:
-                    codes = self._text_codes[condition.feature]
-                    for value in condition.values:
-                        codes.setdefault(value, float(len(codes)))
+        for condition in rules.conditions:
+            if isinstance(condition, Categories) and condition.feature in self._text_codes:
+                codes = self._text_codes[condition.feature]
+                for value in condition.values:
+                    codes.setdefault(value, float(len(codes)))
         self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
         self._bounds: dict[ex.AllOf, Bounds | None] = {}
         self.reasons: dict[int, ex.Reason] = {}

@@ -1,5 +1,11 @@
 """How large a rule set and its numbers may be."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulebox.rules.errors import require
+
 # A value beyond this, infinity included, satisfies no condition and lies in no sphere.
 MAX_VALUE = 1e50
 
@@ -24,3 +30,13 @@ MAX_PIPELINE_STEPS = 1_000
 MAX_TRANSFORMED_COLUMNS = 500_000
 MAX_ENCODED_CATEGORIES = 50_000
 MAX_TREE_CONDITIONS = 2_000_000
+
+
+def within(bounds: tuple[float, float], *numbers: float) -> bool:
+    return all(bounds[0] <= number <= bounds[1] for number in numbers)
+
+
+def check_vector(what: str, vector: Sequence[float], length: int, most: float) -> None:
+    require(len(vector) == length, f"{what} must have {length} entries, not {len(vector)}")
+    require(set(map(type, vector)) == {float}, f"{what} must hold plain floats")
+    require((np.abs(vector) <= most).all(), f"{what} must lie within ±{most:g}")

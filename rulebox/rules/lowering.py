@@ -1,26 +1,15 @@
 """The one step from a rule set to expressions.
 
-Ties, missing values and the order of arithmetic are decided here and in the two modules that this
-one calls, and nowhere else.
+Ties, missing values and the order of arithmetic are decided here and in the regions that this
+step asks, and nowhere else.
 """
 
-from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain
 
 from rulebox.rules import expression as ex
 from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.lowered_regions import (
-    LoweredBox,
-    LoweredSphere,
-    SphereGuard,
-    condition_test,
-    first_of,
-    greatest,
-    least,
-)
-from rulebox.rules.regions import Box, Sphere
+from rulebox.rules.regions.lowered import BEYOND, Scope, first_of, greatest, least
 from rulebox.rules.ruleset import Plane, RuleSet, Vote
 
 _NOBODY = ex.Number(-1)
@@ -31,39 +20,11 @@ class Program:
 
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
-        self._features = {feature.name: feature for feature in rules.features}
-        self._order = {name: at for at, name in enumerate(self._features)}
-        self._guards: dict[tuple[str, ...], SphereGuard] = {}
-        # The leaves of a tree, and the boxes of a grid, repeat a few conditions many times.
-        boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-        uses = Counter(chain.from_iterable(box.conditions for box in boxes))
-        self._tests = {c: condition_test(c, self._features[c.feature]) for c in uses}
-        self.repeated_tests = [self._tests[c] for c, count in uses.most_common() if count > 1]
-        self.regions = tuple(self._lower(at) for at in range(len(rules)))
-
-    def _lower(self, position: int) -> LoweredBox | LoweredSphere:
-        rule = self.rules.rules[position]
-        if isinstance(rule.region, Box):
-            conditions = sorted(rule.region.conditions, key=lambda c: self._order[c.feature])
-            tests = {condition: self._tests[condition] for condition in conditions}
-            return LoweredBox(position, rule.id, tests, self.rules.penalty)
-        return self._lower_sphere(position, rule.id, rule.region)
-
-    def _lower_sphere(self, position: int, rule_id: int, sphere: Sphere) -> LoweredSphere:
-        distance = ex.Distance(*self._weighted(sphere.centre, sphere.weights), sphere.metric)
-        if distance.features not in self._guards:
-            self._guards[distance.features] = SphereGuard(len(self._guards) + 1, distance.features)
-        guard = self._guards[distance.features]
-        return LoweredSphere(position, rule_id, sphere, distance, guard, self.rules.penalty)
-
-    def _weighted(
-        self, centre: Sequence[float], weights: Sequence[float]
-    ) -> tuple[tuple[str, ...], tuple[float, ...], tuple[float, ...]]:
-        """Drop the features of zero weight: they take no place in the order of a sum."""
-        return (
-            tuple(compress(self._features, weights)),
-            tuple(compress(centre, weights)),
-            tuple(compress(weights, weights)),
+        conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
+        self.scope = Scope(rules.features, conditions, rules.penalty)
+        self.regions = tuple(
+            rule.region.lower(self.scope, position, rule.id)
+            for position, rule in enumerate(rules.rules)
         )
 
     @cached_property
@@ -117,11 +78,11 @@ class Program:
         return [ex.Equal(self.rule, ex.Number(rule.id)) for rule in self.rules.rules]
 
     def _worst_term(self) -> ex.Expression:
-        """The largest term of the chosen sphere's distance: one step serves all spheres."""
+        """The largest term of the chosen rule's sum: one step serves all rules."""
         branches = [
-            (ex.AllOf((chosen, region.guard.in_range)), greatest(region.terms))
+            (ex.AllOf((chosen, region.guard.in_range)), term)
             for chosen, region in zip(self._chosen, self.regions, strict=True)
-            if isinstance(region, LoweredSphere)
+            if region.guard and (term := region.largest_term)
         ]
         return ex.Step("worst_term", first_of(branches, ex.Number(0.0)))
 
@@ -147,9 +108,9 @@ class Program:
         ]
 
     def _nearest_wins(self) -> list[ex.Expression]:
-        spheres = [region for region in self.regions if isinstance(region, LoweredSphere)]
-        nearest = ex.Step("nearest", least([sphere.distance_if_inside for sphere in spheres]))
-        return [ex.AllOf((s.inside, ex.Equal(s.distance, nearest))) for s in spheres]
+        distances = [first_of([(r.inside, r.total)], BEYOND) for r in self.regions]
+        nearest = ex.Step("nearest", least(distances))
+        return [ex.AllOf((r.inside, ex.Equal(r.total, nearest))) for r in self.regions]
 
     @cached_property
     def candidates(self) -> list[ex.Expression]:
@@ -181,7 +142,7 @@ class Program:
 
     def _duel(self, vote: Vote, plane: Plane, first: int, second: int) -> ex.Expression:
         """The position of the label that a plane votes for. It abstains without its features."""
-        dot = ex.Dot(*self._weighted(vote.origin, plane.weights))
+        dot = ex.Dot(*self.scope.weighted(vote.origin, plane.weights))
         contested = [self.candidates[first], self.candidates[second]]
         if dot.features and not self._checked_by_every_rule(dot.features):
             contested.append(ex.InRange(dot.features))
@@ -192,8 +153,8 @@ class Program:
         return ex.Step(f"duel_{first + 1}_{second + 1}", duel)
 
     def _checked_by_every_rule(self, features: tuple[str, ...]) -> bool:
-        spheres_only = all(isinstance(region, LoweredSphere) for region in self.regions)
-        return spheres_only and all(set(features).issubset(guard) for guard in self._guards)
+        guards = {region.guard for region in self.regions}
+        return all(guard and set(features).issubset(guard.features) for guard in guards)
 
     @cached_property
     def _voted(self) -> ex.Expression:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from rulebox.rules.regions import Frozen, Value
+from rulebox.rules.values import Frozen, Value
 
 
 class Acceptance(Frozen, frozen=True):

@@ -1,8 +1,10 @@
 """A rule set as flat records, for data frames."""
 
+from collections import defaultdict
+
 import msgspec
 
-from rulebox.rules.regions import Box, admits_missing
+from rulebox.rules.conditions import admits_missing
 from rulebox.rules.ruleset import Rule, RuleSet
 
 _CONDITION_FIELDS = ("feature", "low", "high", "values", "excluded")
@@ -17,18 +19,13 @@ def rule_records(rules: RuleSet) -> list[dict[str, object]]:
 
 
 def _parts(rules: RuleSet, rule: Rule) -> list[dict[str, object]]:
-    region = rule.region
-    if isinstance(region, Box):
-        return [
-            {k: v for k, v in msgspec.structs.asdict(c).items() if k in _CONDITION_FIELDS}
-            | {"admits_missing": admits_missing(c)}
-            for c in region.conditions
-        ]
-    shape = {"metric": region.metric, "radius": region.radius}
-    return [
-        {"feature": feature.name, "centre": centre, "weight": weight, **shape}
-        for feature, centre, weight in zip(
-            rules.features, region.centre, region.weights, strict=True
-        )
-        if weight
+    conditions = [
+        {k: v for k, v in msgspec.structs.asdict(c).items() if k in _CONDITION_FIELDS}
+        | {"admits_missing": admits_missing(c)}
+        for c in rule.region.conditions
     ]
+    by_feature: dict[str | None, dict[str, object]] = defaultdict(dict)
+    for feature, name, value, _ in rule.region.parameters(rules.names):
+        by_feature[feature][name] = value
+    common = by_feature.pop(None, {})
+    return conditions + [{"feature": name, **own, **common} for name, own in by_feature.items()]

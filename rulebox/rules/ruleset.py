@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.rules.conditions import Condition
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Frozen, Region, Value
+from rulebox.rules.regions import Region
+from rulebox.rules.values import Frozen, Value
 from rulebox.rules.wording import printable_lines
 
 if TYPE_CHECKING:
@@ -107,17 +109,20 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return tuple(dict.fromkeys(rule.label for rule in self.rules))
 
     @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names of the features, in order."""
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """The distinct conditions of all rules, in order of first use."""
+        return tuple(dict.fromkeys(c for rule in self.rules for c in rule.region.conditions))
+
+    @cached_property
     def used_features(self) -> tuple[Feature, ...]:
         """The features that can change an answer. No other column needs to exist."""
-        regions = [rule.region for rule in self.rules]
-        names = {c.feature for box in regions if isinstance(box, Box) for c in box.conditions}
-        weights = [region.weights for region in regions if not isinstance(region, Box)]
-        weighted: Any = np.reshape(weights, (-1, len(self.features))).any(axis=0).tolist()
-        return tuple(
-            feature
-            for feature, in_sphere in zip(self.features, weighted, strict=True)
-            if in_sphere or feature.name in names
-        )
+        used = {name for rule in self.rules for name in rule.region.features(self.names)}
+        return tuple(feature for feature in self.features if feature.name in used)
 
     @cached_property
     def _evaluator(self) -> "Evaluator":

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.lowered_regions import LoweredSphere
 from rulebox.rules.lowering import Program
+from rulebox.rules.regions.sphere import LoweredSphere
 
 Floats = NDArray[np.float64]
 
@@ -59,7 +59,7 @@ class Screen:
         # NaN fails both tests, so missing values go the exact way too.
         settled = (quadratic[-1] < MAX_VALUE**2 / 2) & (np.abs(gaps).min(axis=0) > error)
         steps: dict[ex.Expression, Floats] = {
-            lowered.distance: row for lowered, row in zip(self._spheres, distances, strict=True)
+            lowered.total: row for lowered, row in zip(self._spheres, distances, strict=True)
         }
         if self._ranks_by == "nearest":
             # Spheres that reject the row are moved out of the running.

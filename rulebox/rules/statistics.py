@@ -15,7 +15,7 @@ from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Box, Value
+from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.wild_values import tame_range
 
@@ -107,11 +107,8 @@ def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...
 
 
 def term_count(rules: RuleSet) -> int:
-    """The conditions of all boxes plus the features of all spheres."""
-    return sum(
-        len(region.conditions) if isinstance(region, Box) else int(np.count_nonzero(region.weights))
-        for region in (rule.region for rule in rules.rules)
-    )
+    """The conditions and the axes of all rules."""
+    return sum(len(rule.region.features(rules.names)) for rule in rules.rules)
 
 
 def support_counts(

@@ -2,7 +2,8 @@
 
 from typing import assert_never
 
-from rulebox.rules.regions import Categories, Condition, Interval, Missing, Value
+from rulebox.rules.conditions import Categories, Condition, Interval, Missing
+from rulebox.rules.values import Value
 
 
 def number_text(number: float) -> str:

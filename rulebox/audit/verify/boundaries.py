@@ -1,4 +1,4 @@
-"""Pairs of points on either side of a bound, a sphere's surface or a border between labels."""
+"""Pairs of points on either side of a bound, a curved surface or a border between labels."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.space import Points, Space, intervals
 from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Sphere
 
 _TRIES_TO_FLIP = 8
-_RAYS_PER_SPHERE = 12
+_RAYS_PER_SURFACE = 12
 _MOST_BORDERS = 200
 _HALVINGS = 100
 
@@ -79,25 +78,30 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
     )
 
 
-def sphere_surfaces(space: Space, most: int) -> Iterator[Boundaries]:
-    rules = space.rules.rules
-    spheres = [(at, r.region) for at, r in enumerate(rules) if isinstance(r.region, Sphere)]
-    for position, sphere in (spheres[at] for at in drawn(space, len(spheres), most)):
-        yield _surface(space, position, sphere, min(_RAYS_PER_SPHERE, max(1, most // len(spheres))))
+def surfaces(space: Space, most: int) -> Iterator[Boundaries]:
+    """Where rays from its centre leave each region that has a joint test."""
+    rules = space.rules
+    joint = [at for at, rule in enumerate(rules.rules) if rule.region.axes(rules.names).names]
+    for at in drawn(space, len(joint), most):
+        yield _surface(space, joint[at], min(_RAYS_PER_SURFACE, max(1, most // len(joint))))
 
 
-def _surface(space: Space, position: int, sphere: Sphere, rays: int) -> Boundaries:
+def _surface(space: Space, position: int, rays: int) -> Boundaries:
+    rule = space.rules.rules[position]
     run, test = evaluator(space.rules).run, evaluator(space.rules).program.regions[position].inside
 
     def is_inside(points: Points) -> NDArray[Any]:
         return run(space.columns(points), [test], bool)[:, 0]
 
-    centre, reach, axes = space.middle(sphere), space.reach(sphere), space.axes(sphere)
-    # The axis along which floats lie closest together, for the sphere's size.
+    centre, (_, reach) = space.middle(rule.region), space.extent(rule.region)
+    axes = np.flatnonzero(reach)
+    # The axis along which floats lie closest together, for the region's size.
     fine = axes[np.argmin(np.abs(centre[axes]) / reach[axes])]
     directions = space.rng.normal(size=(4 * rays, len(centre))) * (reach > 0)
     directions[:, fine] *= len(axes) == 1
-    directions /= np.linalg.norm(directions, 2 if sphere.metric == "euclidean" else 1, 1)[:, None]
+    directions /= np.linalg.norm(directions, 1 if rule.region.norm == "manhattan" else 2, 1)[
+        :, None
+    ]
     hidden = space.rules.accepts(space.columns(centre + 1.001 * directions * reach))
     steps = directions[np.argsort(hidden, kind="stable")[:rays]] * reach
     inner, outer = bisected(is_inside, np.tile(centre, (rays, 1)), centre + 2 * steps)
@@ -108,9 +112,7 @@ def _surface(space: Space, position: int, sphere: Sphere, rays: int) -> Boundari
         outer[:, fine] += 2 * reach[fine]
         inner, outer = bisected(is_inside, inner, outer)
     beside = (centre + (1 - 1e-6) * steps, centre + (1 + 1e-6) * steps)
-    return Boundaries(
-        inner, outer, beside, [f"rule {space.rules.rules[position].id}, surface"] * rays
-    )
+    return Boundaries(inner, outer, beside, [f"rule {rule.id}, surface"] * rays)
 
 
 def label_borders(space: Space, most: int) -> Iterator[Boundaries]:

@@ -12,7 +12,7 @@ from rulebox.audit.verify import boundaries
 from rulebox.audit.verify.space import Points, Space
 from rulebox.audit.verify.trial import Trial
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Region, Sphere
+from rulebox.rules.regions import Region
 
 _EXTREMES = (
     *(sign * size for sign in (1, -1) for size in (math.inf, 1e200, MAX_VALUE, 5e-324)),
@@ -46,7 +46,7 @@ def hard_rows(space: Space, most: int) -> HardRows:
     """Roughly ``most`` rows at most. The bounds of boxes have first claim on them."""
     bounds = list(boundaries.box_bounds(space, most // 4))
     curved = [
-        *boundaries.sphere_surfaces(space, most // 8),
+        *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
     ]
     groups = list(_unusual(space, most // 16))
@@ -113,11 +113,8 @@ def _ties(space: Space, middles: Points, regions: list[Region]) -> _Group:
     """Rows that several features, or several rules, have an equal claim to."""
     numbers = np.array([name not in space.pools for name in space.names], dtype=bool)
     halfway = np.where(numbers, (middles + np.roll(middles, 1, axis=0)) / 2, middles)
-    diagonals = [
-        middle + 2 * space.reach(region)
-        for middle, region in zip(middles, regions, strict=True)
-        if isinstance(region, Sphere)
-    ]
+    reaches = np.array([space.extent(region)[1] for region in regions])
+    diagonals = (middles + 2 * reaches)[reaches.any(axis=1)]
     alike = [np.where(numbers, value, middles[0]) for value in (math.inf, MAX_VALUE, 0.0)]
     points = np.array([*halfway, *diagonals, *alike, np.full(len(numbers), np.nan)])
     return _Group(points, ["a tie"] * len(points), delicate=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rulebox.rules.columns import Columns
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE, MAX_WHOLE_CATEGORY
-from rulebox.rules.regions import Box, Categories, Interval, Region, Sphere, Value
+from rulebox.rules.regions import Categories, Interval, Region, Value
 from rulebox.rules.ruleset import RuleSet
 
 Points = NDArray[np.float64]
@@ -29,12 +29,10 @@ class Space:
         self.rng = np.random.default_rng(0)
         self.names = [feature.name for feature in rules.used_features]
         self.axis = {name: at for at, name in enumerate(self.names)}
-        self._used = np.array([feature.name in self.axis for feature in rules.features])
         named: dict[str, dict[Value, None]] = defaultdict(dict)
-        for rule in rules.rules:
-            for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
-                if isinstance(condition, Categories):
-                    named[condition.feature].update(dict.fromkeys(condition.values))
+        for condition in rules.conditions:
+            if isinstance(condition, Categories):
+                named[condition.feature].update(dict.fromkeys(condition.values))
         self.pools: dict[str, list[Value]] = {}
         self.unseen: dict[str, list[Value]] = {}
         for feature in rules.used_features:
@@ -54,18 +52,18 @@ class Space:
         return Columns(arrays, len(points))
 
     def axes(self, region: Region) -> list[int]:
-        if isinstance(region, Box):
-            return [self.axis[condition.feature] for condition in region.conditions]
-        return np.flatnonzero(np.array(region.weights)[self._used]).tolist()
+        return [self.axis[name] for name in region.features(self.rules.names)]
 
-    def centre(self, sphere: Sphere) -> Points:
-        return np.compress(self._used, sphere.centre)
+    def extent(self, region: Region) -> tuple[Points, Points]:
+        """The centre of a joint test, and its reach along each axis, which is 0 if unused.
 
-    def reach(self, sphere: Sphere) -> Points:
-        """How far the sphere extends along each axis, or would at a radius of 1 if it has none."""
-        weights = np.array(sphere.weights)[self._used]
-        reach = (sphere.radius or 1.0) / np.where(weights > 0, weights, np.inf)
-        return np.asarray(np.minimum(reach, MAX_VALUE))
+        A region of no radius is given the reach that it would have at a radius of 1.
+        """
+        axes = region.axes(self.rules.names)
+        centre, reach = np.zeros((2, len(self.names)))
+        used = [self.axis[name] for name in axes.names]
+        centre[used], reach[used] = axes.centre, (axes.radius or 1.0) / axes.weights
+        return centre, np.minimum(reach, MAX_VALUE)
 
     def clipped(self, points: Points, region: Region) -> Points:
         """The nearest points that meet a box's intervals."""
@@ -89,11 +87,10 @@ class Space:
         for name, pool in self.pools.items():
             seen = len(pool) - len(self.unseen[name])
             points[:, self.axis[name]] = np.floor(shares[:, self.axis[name]] * seen)
-        if isinstance(region, Sphere):
-            axes = self.axes(region)
-            offsets = (2 * shares - 1) * self.reach(region) * (region.threshold > 0) / len(axes)
-            points[:, axes] = (self.centre(region) + offsets)[:, axes]
-            return points
+        if (axes := region.axes(self.rules.names)).names:
+            centre, reach = self.extent(region)
+            offsets = (2 * shares - 1) * reach * (axes.radius > 0) / len(axes.names)
+            points = np.where(reach > 0, centre + offsets, points)
         for condition in region.conditions:
             axis = self.axis[condition.feature]
             if isinstance(condition, Categories):
@@ -113,10 +110,8 @@ class Space:
         """For each number feature, a range somewhat wider than all that the rules say of it."""
         low, high = np.full(len(self.names), np.nan), np.full(len(self.names), np.nan)
         for region in (rule.region for rule in self.rules.rules):
-            marks = np.full((2, len(self.names)), np.nan)
-            if isinstance(region, Sphere):
-                reach = self.reach(region)
-                marks = np.where(reach > 0, self.centre(region) + np.array([-reach, reach]), np.nan)
+            centre, reach = self.extent(region)
+            marks = np.where(reach > 0, centre + np.array([-reach, reach]), np.nan)
             for interval in intervals(region):
                 marks[:, self.axis[interval.feature]] = interval.low, interval.high
             marks[np.abs(marks) > HUGE] = np.nan
@@ -127,8 +122,7 @@ class Space:
 
 
 def intervals(region: Region) -> list[Interval]:
-    conditions = region.conditions if isinstance(region, Box) else ()
-    return [condition for condition in conditions if isinstance(condition, Interval)]
+    return [condition for condition in region.conditions if isinstance(condition, Interval)]
 
 
 def _counted(feature: Feature) -> list[Value]:

@@ -28,7 +28,6 @@ from rulebox.convert.converters import to_rules
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Box
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.statistics import term_count
 from rulebox.rules.wording import counted
@@ -189,8 +188,7 @@ def _trials(
 def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
     """How many rows to filter, and to score. A filter leaves most boxes after a few tests."""
     width, terms = len(rules.used_features) + 1, term_count(rules)
-    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-    filtering = terms - sum(max(0, len(box.conditions) - 3) for box in boxes)
+    filtering = terms - sum(max(0, len(rule.region.conditions) - 3) for rule in rules.rules)
     scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
     # One deployed statement can have the time that Python and all four forms would share.
     work = _FILTER_WORK * (5 if alone else 1)

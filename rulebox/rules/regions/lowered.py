@@ -1,23 +1,25 @@
-"""The test, margin and main reason of one box or one sphere."""
+"""The expressions of one region: its test, its margin, its named checks and its main reason."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import assert_never
 
 from rulebox.rules import expression as ex
+from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Categories, Condition, Interval, Missing, Sphere, admits_missing
 from rulebox.rules.wording import number_text
 
 # The margin of a value out of range: below any that a value in range can have.
 OUT_OF_RANGE_MARGIN = -1e250
-_OUT_OF_RANGE = ex.Number(OUT_OF_RANGE_MARGIN)
+OUT_OF_RANGE = ex.Number(OUT_OF_RANGE_MARGIN)
 # Above any real slack or distance, so it never wins a `Least`.
-_BEYOND = ex.Number(1e300)
+BEYOND = ex.Number(1e300)
 # Dividing a smaller gap could round to zero and lose its sign. Only beside a bound near zero are
 # floats dense enough to have such gaps.
-_TINY = 1e-100
+TINY = 1e-100
 _NEAR_ZERO = 1e-80
 
 Branch = tuple[ex.Expression, ex.Expression]
@@ -35,14 +37,14 @@ def greatest(values: Sequence[ex.Expression]) -> ex.Expression:
     return ex.Greatest(tuple(values)) if len(values) > 1 else values[0]
 
 
-def _blame(feature: str, problem: str) -> ex.Reason:
+def blame(feature: str, problem: str) -> ex.Reason:
     # A reason ends up in spreadsheets, where a name such as =A1 would start a formula.
     name = feature if feature[0].isalnum() else f"column {feature}"
     return ex.Reason(f"{name} {problem}", feature)
 
 
 def _is_missing(feature: str) -> Branch:
-    return ex.IsMissing(feature), _blame(feature, "is missing")
+    return ex.IsMissing(feature), blame(feature, "is missing")
 
 
 def _unless(tests: Sequence[ex.Expression], reason: ex.Reason) -> Branch:
@@ -52,48 +54,99 @@ def _unless(tests: Sequence[ex.Expression], reason: ex.Reason) -> Branch:
 
 def _is_out_of_range(feature: str) -> Branch:
     ordinary = (ex.InRange((feature,)), ex.IsMissing(feature))
-    return _unless(ordinary, _blame(feature, "is out of range (infinite or beyond 1e50)"))
+    return _unless(ordinary, blame(feature, "is out of range (infinite or beyond 1e50)"))
 
 
-class LoweredBox:
+class Scope:
+    """What the regions of one rule set share, so that it is computed once."""
+
     def __init__(
-        self, position: int, rule_id: int, tests: Mapping[Condition, ex.Expression], penalty: float
+        self, features: Sequence[Feature], conditions: Iterable[Condition], penalty: float
+    ) -> None:
+        self.features = {feature.name: feature for feature in features}
+        self.order = {name: at for at, name in enumerate(self.features)}
+        self.penalty = penalty
+        # The leaves of a tree, and the boxes of a grid, repeat a few conditions many times.
+        uses = Counter(conditions)
+        self.tests = {c: _test(c, self.features[c.feature]) for c in uses}
+        self.repeated_tests = [self.tests[c] for c, count in uses.most_common() if count > 1]
+        self._guards: dict[tuple[str, ...], Guard] = {}
+
+    def guard(self, features: tuple[str, ...]) -> "Guard":
+        if features not in self._guards:
+            self._guards[features] = Guard(len(self._guards) + 1, features)
+        return self._guards[features]
+
+    def weighted(
+        self, centre: Sequence[float], weights: Sequence[float]
+    ) -> tuple[tuple[str, ...], tuple[float, ...], tuple[float, ...]]:
+        """Drop the features of zero weight: they take no place in the order of a sum."""
+        return (
+            tuple(compress(self.features, weights)),
+            tuple(compress(centre, weights)),
+            tuple(compress(weights, weights)),
+        )
+
+
+class Lowered:
+    """A region of conditions alone. A kind with a joint test extends it, and sets these.
+
+    ``sum`` is the arithmetic of that test, whose terms explain a row. It is safe where ``guard``
+    holds, and ``total`` is its value there.
+    """
+
+    sum: ex.Distance | ex.Dot | None = None
+    guard: "Guard | None" = None
+    total: ex.Expression = BEYOND
+
+    def __init__(
+        self, scope: Scope, position: int, rule_id: int, conditions: Iterable[Condition]
     ) -> None:
         self._id = rule_id
-        self._penalty = penalty
-        self.tests = tests
-        self._intervals = [c for c in tests if isinstance(c, Interval)]
+        self._penalty = scope.penalty
+        ordered = sorted(conditions, key=lambda condition: scope.order[condition.feature])
+        self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
+        self._intervals = [c for c in ordered if isinstance(c, Interval)]
         inside = ex.Inside(position, ex.AllOf(tuple(self.tests.values())))
         self.inside: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
+
+    @property
+    def largest_term(self) -> ex.Expression | None:
+        """The term of ``sum`` that a rejection is blamed on."""
+        return None
 
     @cached_property
     def margin(self) -> ex.Expression:
         """The worst side. A box that no side constrains scores the penalty, above zero."""
         scores = [self._score(condition) for condition in self.tests]
-        bounded = [each for each in self._intervals if _slacks(each) and not _is_point(each)]
+        bounded = [each for each in self._intervals if slacks(each) and not _is_point(each)]
         if all(interval.or_missing for interval in bounded):
             unconstrained = ex.AllOf(tuple(ex.IsMissing(interval.feature) for interval in bounded))
             ceiling = ex.Number(self._penalty)
-            scores.append(first_of([(unconstrained, ceiling)], _BEYOND) if bounded else ceiling)
+            scores.append(first_of([(unconstrained, ceiling)], BEYOND) if bounded else ceiling)
         return ex.Step(f"margin_{self._id}", least(scores))
 
     def _score(self, condition: Condition) -> ex.Expression:
         failed = ex.Number(-self._penalty)
         if not isinstance(condition, Interval):
-            return first_of([(self.tests[condition], _BEYOND)], failed)
+            return first_of([(self.tests[condition], BEYOND)], failed)
         name = condition.feature
         # Like a category, a point that is met does not constrain: it would hold every margin at 0.
-        met = [(self.tests[condition], _BEYOND)] if _is_point(condition) else []
+        met = [(self.tests[condition], BEYOND)] if _is_point(condition) else []
         return first_of(
             [
                 *met,
-                (ex.InRange((name,)), least(_slacks(condition) or [_BEYOND])),
-                (ex.IsMissing(name), _BEYOND if condition.or_missing else failed),
+                (ex.InRange((name,)), least(slacks(condition) or [BEYOND])),
+                (ex.IsMissing(name), BEYOND if condition.or_missing else failed),
             ],
-            _OUT_OF_RANGE,
+            OUT_OF_RANGE,
         )
 
     def reason(self, worst_term: ex.Expression) -> ex.Expression:
+        """Why the region rejects a row. ``worst_term`` is the nearest rule's `largest_term`."""
+        return self._failed_condition(self.margin)
+
+    def _failed_condition(self, margin: ex.Expression) -> ex.Expression:
         """Missing, then out of range, then category, then the side that sets the margin."""
         branches = [_is_missing(c.feature) for c in self.tests if not admits_missing(c)]
         branches += [_is_out_of_range(interval.feature) for interval in self._intervals]
@@ -101,17 +154,17 @@ class LoweredBox:
             if not isinstance(condition, Interval):
                 missing = isinstance(condition, Missing)
                 problem = "is not missing" if missing else "is not an accepted category"
-                branches.append(_unless([test], _blame(condition.feature, problem)))
+                branches.append(_unless([test], blame(condition.feature, problem)))
         for interval in self._intervals:
-            for slack in _slacks(interval):
-                present = first_of([(ex.InRange((slack.feature,)), slack)], _BEYOND)
+            for slack in slacks(interval):
+                present = first_of([(ex.InRange((slack.feature,)), slack)], BEYOND)
                 score = present if interval.or_missing else slack
-                branches.append((ex.Equal(score, self.margin), _beyond_side(interval, slack)))
+                branches.append((ex.Equal(score, margin), _beyond_side(interval, slack)))
         # Only a rejected row gets here, so if no other branch holds, the last one does.
         return first_of(branches[:-1], branches[-1][1]) if branches else ex.Reason("", "")
 
 
-def condition_test(condition: Condition, feature: Feature) -> ex.Expression:
+def _test(condition: Condition, feature: Feature) -> ex.Expression:
     present: ex.Expression
     match condition:
         case Missing():
@@ -135,10 +188,10 @@ def _is_point(interval: Interval) -> bool:
     return interval.high - interval.low <= 1e-9 * min(interval.low_scale, interval.high_scale)
 
 
-def _slacks(interval: Interval) -> list[ex.Slack]:
+def slacks(interval: Interval) -> list[ex.Slack]:
     sides = ((interval.low, interval.low_scale, False), (interval.high, interval.high_scale, True))
     return [
-        ex.Slack(interval.feature, bound, scale, upper, _TINY if abs(bound) < _NEAR_ZERO else 0.0)
+        ex.Slack(interval.feature, bound, scale, upper, TINY if abs(bound) < _NEAR_ZERO else 0.0)
         for bound, scale, upper in sides
         if bound is not None
     ]
@@ -147,83 +200,30 @@ def _slacks(interval: Interval) -> list[ex.Slack]:
 def _beyond_side(interval: Interval, slack: ex.Slack) -> ex.Reason:
     is_limit = interval.high_is_limit if slack.upper else interval.low_is_limit
     bound = ("the specification limit " if is_limit else "") + number_text(slack.bound)
-    return _blame(slack.feature, f"is {'above' if slack.upper else 'below'} {bound}")
+    return blame(slack.feature, f"is {'above' if slack.upper else 'below'} {bound}")
 
 
-class SphereGuard:
-    """What spheres over the same features share: the checks that come before any arithmetic."""
+class Guard:
+    """What sums over the same features share: the checks that come before any arithmetic."""
 
     def __init__(self, number: int, features: tuple[str, ...]) -> None:
         self._number = number
-        self._features = features
+        self.features = features
         self.in_range = ex.Step(f"in_range_{number}", ex.InRange(features))
 
     @cached_property
     def incomplete(self) -> ex.Expression:
-        tests = tuple(ex.IsMissing(name) for name in self._features)
+        tests = tuple(ex.IsMissing(name) for name in self.features)
         return ex.Step(f"incomplete_{self._number}", ex.AnyOf(tests))
 
     @cached_property
     def reason(self) -> ex.Expression:
         """Why a row is not in range, for rows that are not."""
-        branches = [*map(_is_missing, self._features), *map(_is_out_of_range, self._features)]
+        branches = [*map(_is_missing, self.features), *map(_is_out_of_range, self.features)]
         unusable = first_of(branches[:-1], branches[-1][1])
         reason = first_of([(self.in_range, ex.Reason("", ""))], unusable)
         return ex.Step(f"unusable_{self._number}", reason)
 
     @cached_property
     def far_reasons(self) -> list[ex.Reason]:
-        return [
-            _blame(name, "adds most to the distance from the centre") for name in self._features
-        ]
-
-
-class LoweredSphere:
-    def __init__(
-        self,
-        position: int,
-        rule_id: int,
-        sphere: Sphere,
-        distance: ex.Distance,
-        guard: SphereGuard,
-        penalty: float,
-    ) -> None:
-        self._id = rule_id
-        self._penalty = penalty
-        self.sphere = sphere
-        self.sum = distance
-        self.guard = guard
-        guarded = first_of([(guard.in_range, distance)], _BEYOND)
-        self.distance = ex.Step(f"distance_{rule_id}", guarded)
-        test = ex.AtMost(self.distance, ex.Number(sphere.threshold))
-        self.inside: ex.Expression = ex.Inside(position, test)
-        self.distance_if_inside = first_of([(self.inside, self.distance)], _BEYOND)
-
-    @cached_property
-    def margin(self) -> ex.Expression:
-        score = ex.Score(self.distance, self.sphere.radius, self.sphere.metric == "euclidean")
-        # A root can round a distance just past the threshold back onto the surface.
-        outside = least([score, ex.Number(-_TINY)])
-        branches = [
-            (self.inside, score),
-            (self.guard.in_range, outside),
-            (self.guard.incomplete, ex.Number(-self._penalty)),
-        ]
-        return ex.Step(f"margin_{self._id}", first_of(branches, _OUT_OF_RANGE))
-
-    @cached_property
-    def terms(self) -> list[ex.Expression]:
-        whole = self.sum
-        return [
-            ex.Distance((feature,), (centre,), (weight,), whole.metric)
-            for feature, centre, weight in zip(
-                whole.features, whole.centre, whole.weights, strict=True
-            )
-        ]
-
-    def reason(self, worst_term: ex.Expression) -> ex.Expression:
-        reasons = self.guard.far_reasons
-        largest = [ex.Equal(term, worst_term) for term in self.terms]
-        branches = tuple(zip(largest, reasons, strict=True))[:-1]
-        far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
-        return first_of([(self.guard.in_range, far)], self.guard.reason)
+        return [blame(name, "adds most to the distance from the centre") for name in self.features]

@@ -19,31 +19,31 @@ if TYPE_CHECKING:
     from rulebox.export.sql import to_sql as to_sql
     from rulebox.files.models import load_rules as load_rules
     from rulebox.files.models import save_rules as save_rules
-    from rulebox.learn.boxes.classifier import BoxClassifier as BoxClassifier
-    from rulebox.learn.boxes.detector import BoxDetector as BoxDetector
-    from rulebox.learn.density.detector import DensityBoxDetector as DensityBoxDetector
-    from rulebox.learn.evaluation.protocols import evaluate as evaluate
-    from rulebox.learn.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
-    from rulebox.learn.spheres.classifier import SphereClassifier as SphereClassifier
-    from rulebox.learn.spheres.detector import SphereDetector as SphereDetector
-    from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
+    from rulebox.learn import BoxClassifier as BoxClassifier
+    from rulebox.learn import BoxDetector as BoxDetector
+    from rulebox.learn import DensityBoxDetector as DensityBoxDetector
+    from rulebox.learn import GalaxyClassifier as GalaxyClassifier
+    from rulebox.learn import LeavePClassesOut as LeavePClassesOut
+    from rulebox.learn import SphereClassifier as SphereClassifier
+    from rulebox.learn import SphereDetector as SphereDetector
+    from rulebox.learn import evaluate as evaluate
     from rulebox.report.figures.regions import plot_rules as plot_rules
     from rulebox.report.page import to_html as to_html
     from rulebox.rules.ruleset import RuleSet as RuleSet
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
 _MODULE_OF = {
-    "BoxClassifier": "learn.boxes.classifier",
-    "BoxDetector": "learn.boxes.detector",
-    "DensityBoxDetector": "learn.density.detector",
-    "GalaxyClassifier": "learn.spheres.galaxy",
-    "LeavePClassesOut": "learn.evaluation.splitter",
+    "BoxClassifier": "learn",
+    "BoxDetector": "learn",
+    "DensityBoxDetector": "learn",
+    "GalaxyClassifier": "learn",
+    "LeavePClassesOut": "learn",
     "RuleSet": "rules.ruleset",
-    "SphereClassifier": "learn.spheres.classifier",
-    "SphereDetector": "learn.spheres.detector",
+    "SphereClassifier": "learn",
+    "SphereDetector": "learn",
     "compare_lime": "audit.lime_comparison",
     "diff_rules": "audit.diff",
-    "evaluate": "learn.evaluation.protocols",
+    "evaluate": "learn",
     "explain_rows": "audit.reasons",
     "feature_importance": "audit.importance",
     "load_rules": "files.models",

@@ -30,7 +30,7 @@ from rulebox.files import check_target, write_whole
 from rulebox.rules.errors import InputError
 
 if TYPE_CHECKING:
-    from rulebox.learn.evaluation.results import Evaluation
+    from rulebox.learn import Evaluation
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -114,9 +114,9 @@ def evaluate(
     )
     estimators = {name: make(name) for name in method} if method else _suitable(make, one_class)
 
+    from rulebox import learn
     from rulebox.cli.evaluation_summary import evaluation_json, evaluation_text
     from rulebox.files.tables import read_training
-    from rulebox.learn.evaluation import protocols
 
     with open_data(data, reading) as table, progress("Reading"):
         rows = read_training(
@@ -133,7 +133,7 @@ def evaluate(
         )
     note("\n".join(rows.summary))
     run = partial(
-        protocols.evaluate,
+        learn.evaluate,
         X=rows.columns,
         y=rows.labels,
         target=rows.target,
@@ -179,7 +179,7 @@ def _run_what_can(
     run: Callable[..., "Evaluation"], estimators: dict[str, Any], asked: Sequence[str]
 ) -> "Evaluation":
     """Start again without any method that refuses the table, unless it was asked for by name."""
-    from rulebox.learn.evaluation.protocols import MethodError
+    from rulebox.learn import MethodError
 
     while True:
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from rulebox.learn.evaluation.results import Evaluation, MethodScores
+from rulebox.learn import Evaluation, MethodScores
 from rulebox.rules.wording import counted
 
 _WIDTH = 80

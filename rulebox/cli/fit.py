@@ -84,7 +84,7 @@ def fit(
     from rulebox.cli import fit_summary
     from rulebox.convert.converters import to_rules
     from rulebox.files.tables import read_training
-    from rulebox.learn.left_out import left_out_rejections
+    from rulebox.learn import left_out_rejections
 
     with open_data(data, reading) as table, progress("Reading"):
         rows = read_training(
@@ -123,7 +123,7 @@ def fit(
 
 def train(estimator: Any, X: Any, labels: Any = None, target: Any = None) -> None:
     """Fit as the options say: on all rows, on every class, or on the target class."""
-    from rulebox.learn.training import rename_normal
+    from rulebox.learn import rename_normal
 
     if target is None:
         estimator.fit(X, labels)

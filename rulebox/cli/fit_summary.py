@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.learn.calibration import rows_needed
-from rulebox.learn.left_out import LeftOut
+from rulebox.learn import LeftOut, rows_needed
 from rulebox.rules.provenance import Acceptance, Coverage
 from rulebox.rules.regions import Box, Value
 from rulebox.rules.ruleset import RuleSet

@@ -1,24 +1,51 @@
-"""From held-out scores to the threshold that gives a coverage, and the estimate to report."""
+"""Holding rows out, the threshold that gives a coverage on them, and the estimate to report."""
 
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
 from rulebox.rules.provenance import Acceptance, Coverage
 from rulebox.rules.regions import Value
 from rulebox.rules.statistics import wilson_interval
 
+FOLDS = 5
 
-def conformal_threshold(scores: NDArray[np.float64], coverage: float) -> float:
+
+class Fold(NamedTuple):
+    """The positions of the rows to fit to, and of the rows that are held out from that fit."""
+
+    train: Positions
+    held: Positions
+
+
+def deal_folds(classes: Positions) -> list[Fold]:
+    """Hold out every row once, except a class's only row. The rows come in random order."""
+    alone = np.bincount(classes)[classes] == 1
+    return numbered_folds(np.where(alone, -1, (place_in_class(classes) + classes) % FOLDS))
+
+
+def numbered_folds(numbers: Positions) -> list[Fold]:
+    """The folds, from the number of each row's. A row numbered -1 is never held out."""
+    held = (numbers == number for number in np.unique(numbers[numbers >= 0]))
+    return [Fold(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
+
+
+def conformal_threshold(scores: Floats, coverage: float) -> float:
     """The held-out score that a new row stays at or below with probability ``coverage``.
 
     With too few rows for that, this is the largest score: see `rows_needed`.
     """
-    rank = min(math.ceil((len(scores) + 1) * _exact(coverage)), len(scores))
+    rank = conformal_rank(len(scores), coverage)
     return float(np.partition(scores, rank - 1)[rank - 1])
+
+
+def conformal_rank(rows: int, coverage: float) -> int:
+    """How many of the held-out rows to accept."""
+    return min(math.ceil((rows + 1) * _exact(coverage)), rows)
 
 
 def rows_needed(coverage: float) -> int:
@@ -42,20 +69,20 @@ def shortfall_notes(rows: int, coverage: float) -> tuple[str, ...]:
 
 def estimate_coverage(
     requested: float,
-    accepted: NDArray[np.bool_],
+    accepted: Mask,
     classes: Sequence[Value] = (),
-    codes: NDArray[np.intp] | None = None,
+    codes: Positions | None = None,
 ) -> Coverage:
     """Summarise which held-out rows were accepted; ``codes`` gives their places in classes."""
     by_class = tuple(
         Acceptance(label, *_share(accepted[codes == code]))
         for code, label in enumerate(classes)
-        if np.any(codes == code)
+        if len(classes) > 1 and np.any(codes == code)
     )
     return Coverage(float(requested), *_share(accepted), by_class)
 
 
-def _share(accepted: NDArray[np.bool_]) -> tuple[int, float, float, float]:
+def _share(accepted: Mask) -> tuple[int, float, float, float]:
     hits, rows = int(accepted.sum()), len(accepted)
     low, high = wilson_interval(hits, rows)
     return rows, round(hits / max(rows, 1), 6), round(low, 6), round(high, 6)

@@ -5,13 +5,14 @@ table of counts or categories rows repeat by chance, future rows will too, and a
 Such a table also has many rows that differ in just one column, which is how it is told apart.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
-from numpy.typing import NDArray
 
-from rulebox.learn.training import Training
+from rulebox.learn.arrays import Mask, Positions
+from rulebox.learn.training import Learned, Training
 from rulebox.rules.statistics import row_hashes
-
-Positions = NDArray[np.intp]
 
 # A row that occurs more often is a usual state of the process, and keeps its weight.
 _MOST_COPIES = 20
@@ -20,7 +21,22 @@ _LEAST_SHARE = 0.02
 _MOST_DISTINCT = 50_000
 
 
-def originals(training: Training) -> Positions:
+def learn_without_copies(learn: Callable[[Training], Learned], training: Training) -> Learned:
+    original = _originals(training)
+    kept = np.flatnonzero(original == np.arange(len(original)))
+    if len(kept) == len(original):
+        return learn(training)
+    learned = learn(training.take(kept))
+    if (set_aside := learned.set_aside) is not None:
+        set_aside = np.flatnonzero(np.isin(original, kept[set_aside]))
+    note = (
+        f"Exact copies of other training rows were counted once, which leaves {len(kept):,} of "
+        f"the {len(original):,} rows."
+    )
+    return replace(learned, notes=(note, *learned.notes), set_aside=set_aside)
+
+
+def _originals(training: Training) -> Positions:
     """For each row, the position of the row that it copies, or else its own."""
     columns, own = training.columns, np.arange(len(training.codes))
     if len(np.unique(row_hashes(columns.take(slice(2 * _MOST_DISTINCT))))) > _MOST_DISTINCT:
@@ -37,7 +53,7 @@ def originals(training: Training) -> Positions:
     return np.where(copied[group], first[group], own)
 
 
-def _has_neighbour(training: Training, rows: Positions) -> NDArray[np.bool_]:
+def _has_neighbour(training: Training, rows: Positions) -> Mask:
     """Whether another of the rows has the same class, and differs in only one column."""
     table = training.columns.take(rows)
     factors = np.random.default_rng(0).integers(2**62, size=len(table.names), dtype=np.uint64)

@@ -15,9 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import rulebox
-from rulebox.learn.column_order import in_fixed_order, in_given_order
-from rulebox.learn.copies import originals
-from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
+from rulebox.learn.copies import learn_without_copies
+from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import infer_columns, unmasked
@@ -75,33 +74,16 @@ class RuleEstimator(BaseEstimator):
     def _learn(self, training: Training) -> Learned:
         raise NotImplementedError
 
-    def _learn_without_copies(self, training: Training) -> Learned:
-        original = originals(training)
-        kept = np.flatnonzero(original == np.arange(len(original)))
-        if len(kept) == len(original):
-            return self._learn(training)
-        distinct = replace(
-            training, columns=training.columns.take(kept), codes=training.codes[kept]
-        )
-        learned = self._learn(distinct)
-        if hasattr(self, "set_aside_"):
-            self.set_aside_ = np.flatnonzero(np.isin(original, kept[self.set_aside_]))
-        note = (
-            f"Exact copies of other training rows were counted once, which leaves {len(kept):,} of "
-            f"the {len(original):,} rows."
-        )
-        return replace(learned, notes=(note, *learned.notes))
-
-    def _fit_rules(
-        self, training: Training, rejected: Value, task: Literal["one-class", "open-set"]
-    ) -> None:
+    def _fit_rules(self, training: Training, rejected: Value) -> None:
         self.__dict__.pop("rules_", None)
         if self._tidies_training:
-            columns = in_fixed_order(training.columns)
-            learned = self._learn_without_copies(replace(training, columns=columns))
-            learned = in_given_order(learned, columns.names, training.given_names)
+            ordered = replace(training, columns=in_fixed_order(training.columns))
+            learned = learn_without_copies(self._learn, ordered)
         else:
             learned = self._learn(training)
+        if learned.set_aside is not None:
+            self.set_aside_ = learned.set_aside
+        task: Literal["one-class", "open-set"] = "one-class" if training.one_class else "open-set"
         # Through JSON, so that the rules in memory equal the rules read back from a file.
         encoded = msgspec.json.encode(self.get_params(deep=False), enc_hook=_plain_parameter)
         provenance = Provenance(type(self).__name__, task, msgspec.json.decode(encoded))
@@ -174,9 +156,8 @@ class RuleDetector(OutlierMixin, RuleEstimator):
             )
         columns = self._training_columns(X)
         codes = _outlier_codes(is_outlier, columns.rows)
-        self._fit_rules(
-            Training(columns, (NORMAL, OUTLIER), codes, columns.names), OUTLIER, "one-class"
-        )
+        training = Training(columns, (NORMAL, OUTLIER), codes, columns.names, one_class=True)
+        self._fit_rules(training, OUTLIER)
         self.offset_ = 0.0
         return self
 
@@ -213,7 +194,7 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn rules for each class of ``y``."""
-        self._fit_rules(self._training(X, y), self.unknown_label_, "open-set")
+        self._fit_rules(self._training(X, y), self.unknown_label_)
         return self
 
     def _training(self, X: Any, y: Any) -> Training:

@@ -1,13 +1,15 @@
 """What a learner is given, what it gives back, and the rule set made from the two."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Positions
 from rulebox.rules.columns import Columns
 from rulebox.rules.provenance import Coverage, Provenance
 from rulebox.rules.regions import Region, Value
@@ -21,6 +23,7 @@ from rulebox.rules.statistics import (
 )
 
 NORMAL, OUTLIER = "normal", "outlier"
+_PATTERN_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,25 @@ class Training:
 
     columns: Columns
     classes: tuple[Value, ...]
-    codes: NDArray[np.intp]
+    codes: Positions
     given_names: tuple[str, ...]
+    one_class: bool = False
+
+    @property
+    def labels(self) -> tuple[Value, ...]:
+        """The leading classes, which get rules. Rows of any other are known outliers."""
+        return self.classes[:1] if self.one_class else self.classes
+
+    def take(self, rows: Positions) -> "Training":
+        return dataclasses.replace(self, columns=self.columns.take(rows), codes=self.codes[rows])
 
 
 @dataclass(frozen=True)
 class Learned:
-    """Labelled regions in the user's units. Earlier ones win ties."""
+    """Labelled regions in the user's units and order of columns. Earlier ones win ties.
+
+    ``set_aside`` holds the positions of the rows that ``contamination`` set aside.
+    """
 
     regions: Sequence[tuple[Value, Region]]
     overlap: Literal["margin", "nearest", "vote"] = "margin"
@@ -47,6 +62,24 @@ class Learned:
     penalty: float = 1.0
     coverage: Coverage | None = None
     notes: tuple[str, ...] = ()
+    set_aside: Positions | None = None
+
+
+def in_fixed_order(columns: Columns) -> Columns:
+    """Sorted by the pattern of their values, which new names or units do not change.
+
+    Learners draw random numbers column by column, and break ties by position. In this order, a
+    file with its columns moved gives the same rules.
+    """
+    return columns.select(sorted(columns.names, key=lambda name: (_pattern(columns[name]), name)))
+
+
+def _pattern(column: NDArray[Any]) -> list[int]:
+    values = column[:_PATTERN_ROWS]
+    if column.dtype != object:
+        return list(np.unique(values, return_inverse=True)[1].tolist())
+    codes: dict[object, int] = {}
+    return [codes.setdefault(value, len(codes)) for value in values.tolist()]
 
 
 def build_rules(

@@ -17,7 +17,7 @@ from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wild_values import tame_range
+from rulebox.rules.wild_values import ordinary_range
 
 # Quantiles and shares of rejections are taken from this many evenly spaced rows at most.
 _SAMPLE_ROWS = 50_000
@@ -70,14 +70,14 @@ def _spreads(matrix: NDArray[np.float64]) -> list[Reference]:
     by_column = np.ascontiguousarray(matrix.T)
     quantiles = np.quantile(by_column, QUANTILE_LEVELS, axis=1, method="inverted_cdf").T
     return [
-        Reference(sd=_tame_sd(column), quantiles=tuple(row))
+        Reference(sd=_sd_without_wild(column), quantiles=tuple(row))
         for column, row in zip(by_column, quantiles.tolist(), strict=True)
     ]
 
 
-def _tame_sd(column: NDArray[np.float64]) -> float:
+def _sd_without_wild(column: NDArray[np.float64]) -> float:
     """One -999 would make every interval of its column look narrow, and every change small."""
-    low, high = tame_range(column)
+    low, high = ordinary_range(column)
     sd = column[(low <= column) & (column <= high)].std() or column.std()
     return float(f"{sd:.6g}")
 

@@ -28,7 +28,7 @@ def middle_width(column: Floats) -> float:
     return float(ordered[-quarter - 1] - ordered[quarter]) if len(ordered) else 0.0
 
 
-def tame_range(column: Floats, least_width: float = 0.0) -> tuple[float, float]:
+def ordinary_range(column: Floats, least_width: float = 0.0) -> tuple[float, float]:
     """The values outside this range are wild. No width counts as less than ``least_width``."""
     ordered = _ordered(column)
     if len(ordered) < _FEWEST_TO_JUDGE:

@@ -5,10 +5,10 @@ from itertools import islice
 import numpy as np
 from scipy.special import logsumexp
 
-from rulebox.learn.boxes.cells import coordinates, partitions
-from rulebox.learn.boxes.encoding import Encoding, Rows
+from rulebox.learn.boxes.encoding import Encoding, Rows, coordinates
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.shaping import cell_boxes
+from rulebox.learn.kmeans import partitions
 
 # Doubling the boxes must cut the log volume by this much, times the root of the column count.
 _PRICE = 0.04

@@ -7,10 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Mask, Rows
+from rulebox.learn.arrays import Mask
+from rulebox.learn.boxes.encoding import Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rounding import accepted_once_rounded
-from rulebox.learn.calibration import conformal_threshold
+from rulebox.learn.calibration import conformal_rank
 
 # The growths to try, about the one that would do for unrounded bounds.
 _NUDGES = np.linspace(-1.5, 0.5, 255)
@@ -20,14 +21,14 @@ _LEAST_GROWTH = -3.0
 
 
 @dataclass(frozen=True)
-class Fold:
+class Refit:
     """Boxes, and rows that they were not fitted to."""
 
     boxes: GrowingBoxes
     held_out: Rows
 
 
-def calibrate(folds: Sequence[Fold], coverage: float, encoding: Encoding) -> tuple[float, Mask]:
+def calibrate(folds: Sequence[Refit], coverage: float, encoding: Encoding) -> tuple[float, Mask]:
     """The least growth whose rounded boxes reach the coverage.
 
     If limits or unseen categories put that out of reach, the growth takes in nearly all the other
@@ -47,15 +48,11 @@ def calibrate(folds: Sequence[Fold], coverage: float, encoding: Encoding) -> tup
         )
 
     def growth_set_by(rows: int) -> float:
-        rank = _rank(rows, coverage)
+        rank = conformal_rank(rows, coverage)
         if rank > len(reachable):
-            rank = _rank(len(reachable), (1 + coverage) / 2)
+            rank = conformal_rank(len(reachable), (1 + coverage) / 2)
         growths = max(reachable[rank - 1], _LEAST_GROWTH) + _NUDGES
         first = bisect_left(growths, rank, hi=len(growths) - 1, key=lambda g: accepted(g).sum())
         return float(growths[first])
 
     return growth_set_by(len(entries)), accepted(growth_set_by(max(1, len(entries) - 1)))
-
-
-def _rank(rows: int, coverage: float) -> int:
-    return int(conformal_threshold(np.arange(1.0, rows + 1), coverage))

@@ -12,18 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Mask, Positions, column_means
+from rulebox.learn.screening import number_names
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.errors import InputError
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.regions import Value
 
-Floats = NDArray[np.float64]
-Positions = NDArray[np.intp]
-Mask = NDArray[np.bool_]
-
 PRESENT = True
 # The least spread: far enough above the smallest valid scale for any fraction we take of it.
 _LEAST_SPREAD = 1e-90
+_MOST_INDICATORS = 100
 
 
 @dataclass(frozen=True)
@@ -107,10 +106,6 @@ def as_sides(values: Floats) -> Floats:
     return sides
 
 
-def number_names(columns: Columns) -> tuple[str, ...]:
-    return tuple(name for name in columns.names if columns[name].dtype != object)
-
-
 def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) -> Encoding:
     """Describe the numbers by the usable rows, and list the levels of all the rows."""
     if not usable.any():
@@ -143,3 +138,12 @@ def _levels(column: NDArray[Any]) -> tuple[Value | None, ...]:
     if column.dtype != object:
         return (PRESENT, None) if is_missing(column).any() else ()
     return (*sorted(set(column.tolist()) - {None}), None)
+
+
+def coordinates(rows: Rows, encoding: Encoding) -> Floats:
+    """Points whose distances compare rows: standardised numbers, and a 0/1 for common levels."""
+    numbers = (rows.numbers - column_means(rows.numbers, 0.0)) / encoding.spread
+    counts = np.bincount(rows.levels.ravel(), minlength=encoding.other_level + 1)
+    common = np.argsort(-counts, kind="stable")[: min(_MOST_INDICATORS, np.count_nonzero(counts))]
+    indicators = [(rows.levels == level).any(axis=1) for level in common]
+    return np.column_stack([np.nan_to_num(numbers), *indicators])

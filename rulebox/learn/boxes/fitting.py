@@ -6,14 +6,15 @@ from itertools import islice
 
 import numpy as np
 
+from rulebox.learn.arrays import Floats, column_means
 from rulebox.learn.boxes import counting, pruning
-from rulebox.learn.boxes.cells import column_means, coordinates, partitions
-from rulebox.learn.boxes.encoding import Encoding, Floats, Rows
+from rulebox.learn.boxes.encoding import Encoding, Rows, coordinates
 from rulebox.learn.boxes.growing import GrowingBoxes, joined
 from rulebox.learn.boxes.rivals import Contest
 from rulebox.learn.boxes.shaping import cell_boxes
 from rulebox.learn.boxes.tuning import tuned
 from rulebox.learn.boxes.valleys import group_spreads
+from rulebox.learn.kmeans import partitions
 
 # This share of a class's spread comes from all the classes together, and more for a tiny class.
 _SHARED_SPREAD = 0.3

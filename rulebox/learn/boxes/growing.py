@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Positions, Rows
+from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.learn.boxes.encoding import Encoding, Rows
 
 # Work on about this many numbers at a time, so that they stay in the processor's cache.
 _BLOCK = 2**16

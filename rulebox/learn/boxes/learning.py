@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from rulebox.learn.boxes.coverage import Fold, calibrate
-from rulebox.learn.boxes.encoding import Positions, Rows
+from rulebox.learn.arrays import place_in_class
+from rulebox.learn.boxes.coverage import Refit, calibrate
+from rulebox.learn.boxes.encoding import Rows
 from rulebox.learn.boxes.fitting import Plan, make_plan
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.pruning import FEWEST_OUTLIERS
@@ -17,66 +17,52 @@ from rulebox.learn.boxes.rounding import (
     rounded,
     written,
 )
-from rulebox.learn.boxes.sampling import draw_sample, place_in_class
-from rulebox.learn.boxes.settings import Settings
-from rulebox.learn.calibration import estimate_coverage, rows_needed, shortfall_notes
+from rulebox.learn.boxes.sampling import draw_sample
+from rulebox.learn.calibration import deal_folds, estimate_coverage, rows_needed, shortfall_notes
+from rulebox.learn.parameters import Settings
 from rulebox.learn.training import Learned, Training
 from rulebox.rules.errors import listed
 from rulebox.rules.regions import Box
 
-_FOLDS = 5
 # Boxes are fitted to this many rows of a class at most. Further rows only calibrate them.
 _MOST_TO_FIT = 10_000
 # Boxes may accept this much less of their own rows than the folds did of held-out ones.
 _MOST_SHORTFALL = 0.05
 
 
-def learn_boxes(training: Training, n_boxed: int, settings: Settings) -> tuple[Learned, Positions]:
-    """Learn boxes for the first ``n_boxed`` classes. The rows of any other are known outliers.
-
-    Also gives the positions of the rows that ``contamination`` set aside.
-    """
-    seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
-    sample = draw_sample(training, n_boxed, settings, np.random.default_rng(seed))
+def learn_boxes(training: Training, settings: Settings) -> Learned:
+    sample = draw_sample(training, settings, np.random.default_rng(settings.seed))
     rows, encoding, coverage = sample.rows, sample.encoding, settings.coverage
     to_fit = rows.usable.copy()
     to_fit[rows.usable] = place_in_class(rows.classes[rows.usable]) < _MOST_TO_FIT
     fitted = rows[to_fit]
 
-    plan = make_plan(fitted, sample.outliers, encoding, settings.most_boxes, seed)
+    plan = make_plan(fitted, sample.outliers, encoding, settings.max_rules, settings.seed)
     boxes = plan.fit(fitted)
-    folds = [*_refits(plan, fitted), Fold(boxes, rows[~to_fit])]
+    folds = [Refit(plan.fit(fitted[f.train]), fitted[f.held]) for f in deal_folds(fitted.classes)]
+    folds.append(Refit(boxes, rows[~to_fit]))
     growth, accepted = calibrate(folds, coverage, encoding)
     # Where classes cannot be told apart, tuning drifts, and the folds say little of these boxes.
     inside = accepted_once_rounded(boxes, growth, encoding, fitted)
     if accepted.size and inside.mean() < accepted.mean() - _MOST_SHORTFALL:
-        growth, _ = calibrate([Fold(boxes, rows)], coverage, encoding)
+        growth, _ = calibrate([Refit(boxes, rows)], coverage, encoding)
     boxes = _by_support(rounded(boxes, growth, encoding), fitted)
     if len(rows) >= rows_needed(coverage):
         boxes = kept_from_negatives(boxes, encoding)
 
-    regions = written(boxes, encoding)
+    regions = written(boxes, encoding, training.given_names)
     held_out = np.concatenate([fold.held_out.classes for fold in folds])
-    classes = training.classes if n_boxed > 1 else ()
-    learned = Learned(
+    estimate = estimate_coverage(coverage, accepted, training.labels, held_out)
+    return Learned(
         [(training.classes[code], box) for code, box in zip(boxes.classes, regions, strict=True)],
-        coverage=estimate_coverage(coverage, accepted, classes, held_out)
-        if accepted.size
-        else None,
+        coverage=estimate if accepted.size else None,
         notes=(
             *sample.notes,
             *_pruning_notes(plan, regions),
             *shortfall_notes(len(accepted), coverage),
         ),
+        set_aside=sample.set_aside,
     )
-    return learned, sample.set_aside
-
-
-def _refits(plan: Plan, rows: Rows) -> list[Fold]:
-    """Hold out every row once, except a class's only row."""
-    alone = np.bincount(rows.classes)[rows.classes] == 1
-    fold = np.where(alone, -1, (place_in_class(rows.classes) + rows.classes) % _FOLDS)
-    return [Fold(plan.fit(rows[fold != at]), rows[fold == at]) for at in np.unique(fold[~alone])]
 
 
 def _by_support(boxes: GrowingBoxes, rows: Rows) -> GrowingBoxes:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Rows
+from rulebox.learn.arrays import Floats, Mask
+from rulebox.learn.boxes.encoding import Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rivals import FAR, Batch, Contest, confusion
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Positions, Rows, as_sides
+from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.boxes.encoding import Encoding, Rows, as_sides
 
 # The class of made-up rows, which no box owns.
 _STRAY = -1

@@ -1,10 +1,12 @@
 """From growing boxes to the boxes of a rule set, whose bounds are short decimals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Mask, Rows
+from rulebox.learn.arrays import Floats, Mask, round_significant, round_to_power
+from rulebox.learn.boxes.encoding import Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.rules.limits import MAX_VALUE, SCALE_RANGE
 from rulebox.rules.regions import Box, Categories, Condition, Interval, Missing, Value
@@ -46,7 +48,7 @@ def _rounded_bounds(boxes: GrowingBoxes, growth: float, encoding: Encoding) -> F
     exponent = np.floor(np.log10(_ROUNDING * boxes.scale))
     stepwise = np.tile(encoding.whole, 2) & (exponent <= 0) & np.isfinite(exact)
     # Rounding inward to a whole number changes the answer for no whole number.
-    bounds = _uncrossed(np.where(stepwise, np.floor(exact + 1e-9), _nearest(exact, exponent)))
+    bounds = _uncrossed(np.where(stepwise, np.floor(exact + 1e-9), round_to_power(exact, exponent)))
     # But rows on a bound have a margin of zero, whatever their other values, unless the interval
     # is one point. So a bound that lands on rows that were well inside goes a step further.
     lost = np.subtract(exact, bounds, out=np.zeros_like(exact), where=stepwise) / boxes.scale
@@ -73,12 +75,11 @@ def kept_from_negatives(boxes: GrowingBoxes, encoding: Encoding) -> GrowingBoxes
 
 def _power_below(values: Floats) -> Floats:
     exponent = np.floor(np.log10(values))
-    return _nearest(10.0**exponent, exponent)
+    return round_to_power(10.0**exponent, exponent)
 
 
 def _short(scale: Floats) -> Floats:
-    scale = np.clip(scale, *SCALE_RANGE)
-    return np.clip(_nearest(scale, np.floor(np.log10(scale)) + 1 - _SCALE_DIGITS), *SCALE_RANGE)
+    return np.clip(round_significant(np.clip(scale, *SCALE_RANGE), _SCALE_DIGITS), *SCALE_RANGE)
 
 
 def _opposite(sides: Floats) -> Floats:
@@ -91,12 +92,6 @@ def _uncrossed(bounds: Floats) -> Floats:
     return np.hstack([np.maximum(low, -high), high])
 
 
-def _nearest(values: Floats, exponent: Floats) -> Floats:
-    # Powers of ten are exact as floats only above 1, so a small one divides by its reciprocal.
-    up, down = 10.0 ** np.maximum(exponent, 0), 10.0 ** np.maximum(-exponent, 0)
-    return np.asarray(np.rint(values * down / up) * up / down)
-
-
 def _scales(boxes: GrowingBoxes, bounds: Floats, growth: float) -> Floats:
     """Scales under which a row at the base keeps the margin that it had before rounding."""
     if growth <= 0:
@@ -105,12 +100,12 @@ def _scales(boxes: GrowingBoxes, bounds: Floats, growth: float) -> Floats:
     return np.maximum(reach / growth, boxes.scale / 4)
 
 
-def written(boxes: GrowingBoxes, encoding: Encoding) -> list[Box]:
-    """The conditions of boxes that are already `rounded`, in the order of the columns."""
-    return [_box(boxes, at, encoding) for at in range(len(boxes))]
+def written(boxes: GrowingBoxes, encoding: Encoding, names: Sequence[str]) -> list[Box]:
+    """The conditions of boxes that are already `rounded`, in the order of ``names``."""
+    return [_box(boxes, at, encoding, names) for at in range(len(boxes))]
 
 
-def _box(boxes: GrowingBoxes, at: int, encoding: Encoding) -> Box:
+def _box(boxes: GrowingBoxes, at: int, encoding: Encoding, names: Sequence[str]) -> Box:
     admitted = boxes.level_entry[at] <= 0
     levels = {
         name: [level for level, ok in zip(encoding.levels[name], admitted[span], strict=True) if ok]
@@ -138,7 +133,7 @@ def _box(boxes: GrowingBoxes, at: int, encoding: Encoding) -> Box:
         # A dropped condition admits every level, missing included.
         if not (admitted[-1] and len(levels[name]) == len(encoding.levels[name])):
             conditions[name] = _categories(name, levels[name])
-    return Box(tuple(conditions[name] for name in encoding.names if name in conditions))
+    return Box(tuple(conditions[name] for name in names if name in conditions))
 
 
 def _categories(name: str, levels: list[Value | None]) -> Condition:

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulebox.learn.boxes import screening
-from rulebox.learn.boxes.cells import coordinates
-from rulebox.learn.boxes.encoding import (
-    Encoding,
-    Mask,
-    Positions,
-    Rows,
-    learn_encoding,
-    number_names,
-)
-from rulebox.learn.boxes.settings import Settings
+from rulebox.learn.arrays import Mask, Positions, place_in_class
+from rulebox.learn.boxes.encoding import Encoding, Rows, coordinates, learn_encoding
+from rulebox.learn.boxes.limits import beyond_limits, limit_notes, limit_of_sides, side_limits
 from rulebox.learn.calibration import rows_needed
-from rulebox.learn.spheres.dirt import suspect_rows
+from rulebox.learn.parameters import Settings
+from rulebox.learn.screening import (
+    number_names,
+    suspect_rows,
+    wild_notes,
+    wild_rows,
+    without_identifiers,
+)
+from rulebox.learn.spheres.scaling import feature_scales
 from rulebox.learn.training import Training
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError, listed
@@ -42,20 +42,18 @@ class Sample:
     notes: tuple[str, ...]
 
 
-def draw_sample(
-    training: Training, n_boxed: int, settings: Settings, random: np.random.Generator
-) -> Sample:
+def draw_sample(training: Training, settings: Settings, random: np.random.Generator) -> Sample:
     codes, coverage = training.codes, settings.coverage
-    boxed = codes < n_boxed
-    limits = screening.side_limits(settings.limits, training.columns.select(training.given_names))
-    columns, notes = screening.without_identifiers(training.columns, coverage)
-    limit = screening.limit_of_sides(limits, columns)
-    beyond = screening.beyond_limits(columns, limit)
-    wild = screening.wild_rows(columns, codes) & boxed & ~beyond
+    boxed = codes < len(training.labels)
+    limits = side_limits(settings.limits, training.columns.select(training.given_names))
+    columns, notes = without_identifiers(training.columns, coverage)
+    limit = limit_of_sides(limits, columns)
+    beyond = beyond_limits(columns, limit)
+    wild = wild_rows(columns, codes) & boxed & ~beyond
     usable = ~(wild | beyond)
     suspect = _suspects(columns, codes, boxed, usable, settings.contamination, random)
     kept = boxed & ~suspect
-    _require_every_class(training, n_boxed, kept & usable)
+    _require_every_class(training, kept & usable)
 
     # A long tail can look wild, so wild rows count as misses, for up to half of those allowed.
     excused = wild & ((wild & kept).cumsum() > (1 - coverage) / 2 * kept.sum())
@@ -65,7 +63,7 @@ def draw_sample(
     table = columns.take(drawn)
     encoding = learn_encoding(table, (usable & boxed)[drawn], limit)
     rows = encoding.encode(table, codes[drawn], usable[drawn])
-    notes += screening.wild_notes(wild & kept) + screening.limit_notes(beyond[kept], coverage)
+    notes += wild_notes(wild & kept) + limit_notes(beyond[kept], coverage)
     return Sample(rows[: len(own)], rows[len(own) :], encoding, np.flatnonzero(suspect), notes)
 
 
@@ -84,12 +82,12 @@ def _suspects(
         encoding = learn_encoding(table, usable[boxed])
         points = coordinates(encoding.encode(table, codes[boxed], usable[boxed]), encoding)
         points = points[:, : len(encoding.numbers) or None]
-        suspect[boxed] = suspect_rows(points, codes[boxed], share, random)
+        suspect[boxed] = suspect_rows(points / feature_scales(points), codes[boxed], share, random)
     return suspect
 
 
-def _require_every_class(training: Training, n_boxed: int, usable: Mask) -> None:
-    counts = np.bincount(training.codes[usable], minlength=n_boxed)
+def _require_every_class(training: Training, usable: Mask) -> None:
+    counts = np.bincount(training.codes[usable], minlength=len(training.labels))
     if empty := [training.classes[code] for code in np.flatnonzero(counts == 0)]:
         raise InputError(
             f"every training row of {listed(empty)} holds an infinite value or breaks a limit; "
@@ -101,11 +99,3 @@ def _thinned(order: Positions, codes: Positions, coverage: float) -> Positions:
     size = max(_ROWS, _MISSES * rows_needed(coverage))
     early = np.arange(len(order)) < size
     return order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]
-
-
-def place_in_class(classes: Positions) -> Positions:
-    """How many earlier rows share each row's class."""
-    order = np.argsort(classes, kind="stable")
-    place = np.empty(len(classes), dtype=np.intp)
-    place[order] = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
-    return place

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from rulebox.learn.boxes.cells import column_means
-from rulebox.learn.boxes.encoding import Encoding, Floats, Positions, Rows
+from rulebox.learn.arrays import Floats, Positions, column_means
+from rulebox.learn.boxes.encoding import Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes, level_entries
 
 # A side follows its rows from this normal score outward: about the last third of them.

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.arrays import Floats
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rivals import FAR, Batch, Contest, confusion
+from rulebox.learn.optimiser import Adam
 
 _STEPS = 40
 _RATE = 0.1
@@ -39,20 +40,15 @@ def tuned(boxes: GrowingBoxes, contest: Contest, random: np.random.Generator) ->
         return boxes
     count, sides = boxes.base.shape
     shapes = [(2, count, sides), (2, 1, sides), boxes.level_entry.shape, (count, 1)]
-    moves, means, squares = ([np.zeros(shape) for shape in shapes] for _ in range(3))
+    moves = [np.zeros(shape) for shape in shapes]
+    optimisers = [Adam(0.2, 0.05, _LEAST_GRADIENT) for _ in moves]
     evidence = np.sqrt((len(contest.outliers) or len(contest.own)) / 20)
     pulls = (_OUTLIER_PULLS if len(contest.outliers) else _CLASS_PULLS) / evidence
     for step in range(1, _STEPS + 1):
         gradients = _gradients(boxes, _moved(boxes, moves), contest.draw(size, random))
         rate = _RATE * min(1.0, 2 - 2 * step / (_STEPS + 1))
-        for move, mean, square, gradient, pull in zip(
-            moves, means, squares, gradients, pulls, strict=True
-        ):
-            pulled = gradient + pull * move
-            mean += 0.2 * (pulled - mean)
-            square += 0.05 * (pulled**2 - square)
-            usual = np.sqrt(square / (1 - 0.95**step)) + _LEAST_GRADIENT
-            move -= rate * mean / (1 - 0.8**step) / usual
+        for move, adam, gradient, pull in zip(moves, optimisers, gradients, pulls, strict=True):
+            move -= rate * adam.direction(gradient + pull * move)
     return _moved(boxes, moves)
 
 

@@ -6,7 +6,8 @@ until they meet. So it is scaled by the spread inside its groups.
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Encoding, Floats, Rows
+from rulebox.learn.arrays import Floats
+from rulebox.learn.boxes.encoding import Encoding, Rows
 
 # A valley holds at most this share of the rows, and each of its sides at least the next.
 _MOST_INSIDE = 0.005

@@ -1,15 +1,15 @@
 """One bandwidth for each number column: given, by Silverman's rule, or searched for."""
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.arrays import Floats
 from rulebox.learn.density.combinations import Modes
 from rulebox.learn.density.genetic import Evolution
 from rulebox.learn.density.modes import Density
+from rulebox.learn.parameters import is_number
 from rulebox.rules.errors import InputError, listed
 
 SEARCH, SILVERMAN = "search", "silverman"
@@ -45,9 +45,7 @@ def fixed_bandwidths(asked: Any, densities: Densities) -> dict[str, float]:
 
 
 def _checked(bandwidth: Any) -> float:
-    if isinstance(bandwidth, bool) or not (
-        isinstance(bandwidth, Real) and 0 < float(bandwidth) < np.inf
-    ):
+    if not (is_number(bandwidth) and 0 < bandwidth < np.inf):
         raise InputError(
             f"bandwidth is {SEARCH!r}, {SILVERMAN!r}, a positive number, or a list or dict of "
             f"positive numbers, not {bandwidth!r}"

@@ -6,7 +6,7 @@ import numpy as np
 from ckmeans import ckmeans
 from numpy.typing import NDArray
 
-from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.arrays import Floats
 
 MISSING = 0
 # A cluster of equal values has no deviation, so it gets this share of its column's.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.learn.boxes.encoding import PRESENT, Encoding, Positions, Rows
+from rulebox.learn.arrays import Positions
+from rulebox.learn.boxes.encoding import PRESENT, Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes, level_entries
 from rulebox.learn.density.clusters import MISSING, Clusters, natural_clusters
 from rulebox.rules.errors import InputError

@@ -1,15 +1,12 @@
 """The box paper's method as a scikit-learn outlier detector."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from rulebox.learn.boxes.encoding import Rows, learn_encoding
 from rulebox.learn.boxes.rounding import rounded, written
-from rulebox.learn.boxes.screening import wild_notes, wild_rows, without_identifiers
 from rulebox.learn.calibration import estimate_coverage, shortfall_notes
 from rulebox.learn.density.bandwidths import (
     SEARCH,
@@ -23,7 +20,13 @@ from rulebox.learn.density.genetic import Evolution
 from rulebox.learn.density.growth import LEAST_GROWTH, HeldOut
 from rulebox.learn.density.modes import KERNELS, Density
 from rulebox.learn.estimator import RuleDetector
-from rulebox.learn.parameters import check_choice, check_count, check_coverage
+from rulebox.learn.parameters import (
+    check_choice,
+    check_count,
+    checked_settings,
+    is_number,
+)
+from rulebox.learn.screening import wild_notes, wild_rows, without_identifiers
 from rulebox.learn.training import NORMAL, Learned, Training
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import counted
@@ -115,8 +118,7 @@ class DensityBoxDetector(RuleDetector):
     def _learn(self, training: Training) -> Learned:
         self._check_parameters()
         # Two streams, so that the folds of the calibration do not depend on the search.
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        for_search, for_growth = np.random.default_rng(seed).spawn(2)
+        for_search, for_growth = np.random.default_rng(checked_settings(self).seed).spawn(2)
 
         is_normal = training.codes == 0
         normal, unused_notes = without_identifiers(training.columns.take(is_normal), self.coverage)
@@ -140,7 +142,8 @@ class DensityBoxDetector(RuleDetector):
                 f"accepted {accepted.sum():,} of {counted(len(accepted), 'held-out row')}.",
             )
         # Rounding can make two boxes the same.
-        regions = dict.fromkeys(written(rounded(boxes, self.growth_, encoding), encoding))
+        boxes = rounded(boxes, self.growth_, encoding)
+        regions = dict.fromkeys(written(boxes, encoding, training.given_names))
         return Learned(
             [(NORMAL, box) for box in regions],
             coverage=estimate,
@@ -175,7 +178,6 @@ class DensityBoxDetector(RuleDetector):
         return modes
 
     def _check_parameters(self) -> None:
-        check_coverage(self.coverage)
         if self.growth is not None:
             _check_range("growth", self.growth, LEAST_GROWTH, _MOST_GROWTH)
         check_choice("fitting", self.fitting, FITTINGS)
@@ -187,5 +189,5 @@ class DensityBoxDetector(RuleDetector):
 
 
 def _check_range(name: str, value: Any, least: float, most: float) -> None:
-    if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= most):
+    if not (is_number(value) and least <= value <= most):
         raise InputError(f"{name} is a number from {least:g} to {most:,.0f}, not {value!r}")

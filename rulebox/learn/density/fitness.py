@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.learn.boxes.encoding import Floats, Rows
+from rulebox.learn.arrays import Floats
+from rulebox.learn.boxes.encoding import Rows
 from rulebox.learn.density.clusters import MISSING
 from rulebox.learn.density.combinations import BY_INSTANCES, BoxMaker, Modes
 from rulebox.learn.density.folds import held_out_folds

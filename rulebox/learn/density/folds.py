@@ -2,27 +2,24 @@
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Positions, Rows
+from rulebox.learn.arrays import Positions
+from rulebox.learn.boxes.encoding import Rows
+from rulebox.learn.calibration import FOLDS, Fold, numbered_folds
 
-_FOLDS = 5
 # A row that makes up more of the table than this is sure to be met again.
 _COMMON_SHARE = 0.05
 
 
-def held_out_folds(
-    rows: Rows, enough: int, random: np.random.Generator
-) -> list[tuple[Positions, Positions]]:
+def held_out_folds(rows: Rows, enough: int, random: np.random.Generator) -> list[Fold]:
     """Training and held-out positions in random order, of as many folds as hold out ``enough``."""
     if len(rows) < 2:
         return []
     order = random.permutation(len(rows))
-    fold_of = _groups(rows[order]) % _FOLDS
     folds = []
-    for fold in np.unique(fold_of):
-        held = order[fold_of == fold][:enough]
-        folds.append((order[fold_of != fold], held))
+    for train, held in numbered_folds(_groups(rows[order]) % FOLDS):
+        folds.append(Fold(order[train], order[held][:enough]))
         enough -= len(held)
-        if not enough:
+        if enough <= 0:
             break
     return folds
 

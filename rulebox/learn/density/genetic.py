@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.arrays import Floats
 
 _BLEND_RANGE = (-0.5, 1.5)
 _MUTATION_POWER = 4

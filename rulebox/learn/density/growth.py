@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from rulebox.learn.boxes.encoding import Mask
+from rulebox.learn.arrays import Mask
 from rulebox.learn.boxes.growing import GrowingBoxes
 from rulebox.learn.boxes.rounding import accepted_once_rounded
-from rulebox.learn.calibration import conformal_threshold, rows_needed
+from rulebox.learn.calibration import conformal_rank, conformal_threshold, rows_needed
 from rulebox.learn.density.combinations import BoxMaker, Modes
 from rulebox.learn.density.folds import held_out_folds
 
@@ -45,8 +45,7 @@ class HeldOut:
             growth = float(max(max(furthest, 0) + LEAST_GROWTH, ndtri((1 + self._coverage) / 2)))
             return growth, self.accepted(growth)
         exact = float(min(conformal_threshold(entries, self._coverage), reachable.max()))
-        ranks = np.arange(1.0, len(entries) + 1)
-        wanted = min(int(conformal_threshold(ranks, self._coverage)), len(reachable))
+        wanted = min(conformal_rank(len(entries), self._coverage), len(reachable))
         return self._bisect(max(exact, LEAST_GROWTH), wanted, _SURPLUS * len(entries))
 
     def _bisect(self, growth: float, wanted: int, surplus: float) -> tuple[float, Mask]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Floats
+from rulebox.learn.arrays import Floats
 
 # With the cluster of missing values, a cluster's number fits in a byte.
 MOST_MODES = 255

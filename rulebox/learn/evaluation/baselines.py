@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.covariance import LedoitWolf
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
@@ -18,13 +17,13 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import OneClassSVM
 
+from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.calibration import FOLDS
 from rulebox.learn.evaluation.metrics import UNKNOWN
 from rulebox.rules.columns import Columns
 from rulebox.rules.limits import MAX_VALUE
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
-Baseline = Callable[[Floats, Codes, Floats], tuple[Floats, Codes]]
+Baseline = Callable[[Floats, Positions, Floats], tuple[Floats, Positions]]
 
 # Several baselines take time in the square of the training rows.
 MOST_TRAINING_ROWS = 10_000
@@ -32,7 +31,6 @@ MOST_CATEGORIES = 100
 NEIGHBOURS = 5
 # A baseline is refitted on further folds until this many held-out rows set its threshold.
 CALIBRATION_ROWS = 40
-FOLDS = 5
 
 
 def encode(table: Columns) -> Floats:
@@ -48,8 +46,8 @@ def encode(table: Columns) -> Floats:
 
 
 def run_baseline(
-    baseline: Baseline, train: Floats, codes: Codes, test: Floats, *, coverage: float = 0.95
-) -> tuple[Floats, Codes]:
+    baseline: Baseline, train: Floats, codes: Positions, test: Floats, *, coverage: float = 0.95
+) -> tuple[Floats, Positions]:
     """Score and label the test rows, on standardised features with medians for missing values.
 
     A row is rejected below the score that ``coverage`` of held-out training rows reach.
@@ -72,19 +70,19 @@ def run_baseline(
     return scores, np.where(scores >= threshold, answers, UNKNOWN)
 
 
-def always_unknown(train: Floats, codes: Codes, test: Floats) -> tuple[Floats, Codes]:
+def always_unknown(train: Floats, codes: Positions, test: Floats) -> tuple[Floats, Positions]:
     """Reject every row: what a measure gives to a model that knows nothing."""
     return np.zeros(len(test)), np.full(len(test), UNKNOWN)
 
 
-def nearest_row(train: Floats, codes: Codes, test: Floats) -> tuple[Floats, Codes]:
+def nearest_row(train: Floats, codes: Positions, test: Floats) -> tuple[Floats, Positions]:
     """Score by the distance to the nearest training row, with features scaled to their range."""
     scaler = MinMaxScaler().fit(train)
     nearest, gaps = pairwise_distances_argmin_min(scaler.transform(test), scaler.transform(train))
     return -gaps, codes[nearest]
 
 
-def logistic_regression(train: Floats, codes: Codes, test: Floats) -> tuple[Floats, Codes]:
+def logistic_regression(train: Floats, codes: Positions, test: Floats) -> tuple[Floats, Positions]:
     """Score by the highest class probability of an ordinary, closed-set classifier."""
     if len(np.unique(codes)) == 1:
         return np.ones(len(test)), np.full(len(test), codes[0])

@@ -5,17 +5,16 @@ training and the answer for a rejected row. A measure that the rows leave undefi
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score, roc_curve
+
+from rulebox.learn.arrays import Floats, Mask, Positions
 
 UNKNOWN = -1
 # Every ROC curve is sampled at the same shares of unknown rows accepted, so that curves average.
 ROC_GRID = np.linspace(0.0, 1.0, 201)
 
 
-def acceptance_measures(
-    known: NDArray[np.bool_], accepted: NDArray[np.bool_], scores: NDArray[np.float64]
-) -> dict[str, float]:
+def acceptance_measures(known: Mask, accepted: Mask, scores: Floats) -> dict[str, float]:
     """Measure how well known rows are told from the others; a higher score means known."""
     measures = {"coverage": float(accepted[known].mean())}
     if not known.all():
@@ -24,7 +23,7 @@ def acceptance_measures(
     return measures
 
 
-def label_measures(truth: NDArray[np.intp], answers: NDArray[np.intp]) -> dict[str, float]:
+def label_measures(truth: Positions, answers: Positions) -> dict[str, float]:
     """Measure the labels given, with every unknown class counted as one more class."""
     codes, support = np.unique(truth, return_counts=True)
     f_scores = np.array([_f_score(truth == code, answers == code) for code in codes])
@@ -41,11 +40,11 @@ def label_measures(truth: NDArray[np.intp], answers: NDArray[np.intp]) -> dict[s
     return measures
 
 
-def sampled_roc(known: NDArray[np.bool_], scores: NDArray[np.float64]) -> NDArray[np.float64]:
+def sampled_roc(known: Mask, scores: Floats) -> Floats:
     """Give the share of known rows accepted at each share of ``ROC_GRID``."""
     unknown_accepted, known_accepted, _ = roc_curve(known, scores)
     return np.asarray(np.interp(ROC_GRID, unknown_accepted, known_accepted))
 
 
-def _f_score(actual: NDArray[np.bool_], claimed: NDArray[np.bool_]) -> float:
+def _f_score(actual: Mask, claimed: Mask) -> float:
     return float(2 * (actual & claimed).sum() / (actual.sum() + claimed.sum()))

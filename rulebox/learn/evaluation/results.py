@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats
 from rulebox.learn.evaluation.metrics import ROC_GRID
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Trial:
     """One method on one split. There is no curve when no test row is unknown."""
 
     measures: Mapping[str, float]
-    roc: NDArray[np.float64] | None
+    roc: Floats | None
 
 
 @dataclass(frozen=True)

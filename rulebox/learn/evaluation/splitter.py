@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 
+from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.parameters import check_count
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import counted
@@ -63,7 +64,7 @@ class LeavePClassesOut(BaseCrossValidator):
 
     def split(
         self, X: Any, y: ArrayLike | None = None, groups: Any = None
-    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    ) -> Iterator[tuple[Positions, Positions]]:
         """Yield the training and test positions of each fold of each draw; ``groups`` is unused."""
         codes = self._class_codes(y)
         check_consistent_length(X, codes)
@@ -90,7 +91,7 @@ class LeavePClassesOut(BaseCrossValidator):
             return self.n_splits * (self.n_draws if self.p else 1)
         return self.n_splits * self._count_draws(int(self._class_codes(y).max()) + 1)
 
-    def _class_codes(self, y: ArrayLike | None) -> NDArray[np.intp]:
+    def _class_codes(self, y: ArrayLike | None) -> Positions:
         if y is None:
             raise InputError("LeavePClassesOut splits by class; pass the labels as y")
         classes, codes = np.unique(column_or_1d(y), return_inverse=True)
@@ -116,13 +117,13 @@ class LeavePClassesOut(BaseCrossValidator):
 class Split:
     """Positions of the training rows, the test rows and the outliers that training may see."""
 
-    train: NDArray[np.intp]
-    test: NDArray[np.intp]
-    outliers: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    train: Positions
+    test: Positions
+    outliers: Positions = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
 
 def one_class_splits(
-    is_target: NDArray[np.bool_],
+    is_target: Mask,
     *,
     n_draws: int = 10,
     known_outliers: int = 0,

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
+from rulebox.learn.arrays import Floats, Positions
 from rulebox.learn.evaluation.baselines import Baseline, encode, run_baseline
 from rulebox.learn.evaluation.metrics import (
     UNKNOWN,
@@ -33,7 +34,7 @@ class Experiment:
 
     X: Any
     classes: NDArray[Any]
-    codes: NDArray[np.intp]
+    codes: Positions
     one_class: bool
 
     def try_estimator(self, estimator: Any, split: Split) -> Trial:
@@ -57,9 +58,7 @@ class Experiment:
         outcome = run_baseline(baseline, train, self.codes[split.train], test, coverage=coverage)
         return self.measure(split, *outcome)
 
-    def measure(
-        self, split: Split, scores: NDArray[np.float64], answers: NDArray[np.intp]
-    ) -> Trial:
+    def measure(self, split: Split, scores: Floats, answers: Positions) -> Trial:
         """Measure the scores and the class codes that a method gave to the test rows."""
         known = np.isin(self.codes[split.test], self.codes[split.train])
         if not known.any():
@@ -70,10 +69,10 @@ class Experiment:
         return Trial(measures, None if known.all() else sampled_roc(known, scores))
 
     @cached_property
-    def _encoded(self) -> NDArray[np.float64]:
+    def _encoded(self) -> Floats:
         return encode(infer_columns(self.X))
 
-    def _rows(self, positions: NDArray[np.intp]) -> Any:
+    def _rows(self, positions: Positions) -> Any:
         if isinstance(self.X, Columns):
             return self.X.take(positions)
         return _safe_indexing(self.X, positions)
@@ -98,7 +97,7 @@ def _innermost(model: Any, X: Any) -> tuple[Any, Any]:
     return model, X
 
 
-def _familiarity(model: Any, X: Any) -> NDArray[np.float64]:
+def _familiarity(model: Any, X: Any) -> Floats:
     """Score rows so that higher means more like the training rows."""
     if hasattr(model, "rules_"):
         return np.asarray(model.rules_.margin(X))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from rulebox.learn.arrays import Floats, Positions
 from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import THRESHOLD_RANGE, WEIGHT_RANGE
 from rulebox.rules.regions import Metric, Sphere
@@ -19,22 +19,22 @@ class BoundingSpheres:
     """
 
     metric: Metric
-    origin: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    classes: NDArray[np.intp]
-    centres: NDArray[np.float64]
-    reaches: NDArray[np.float64]
+    origin: Floats
+    weights: Floats
+    classes: Positions
+    centres: Floats
+    reaches: Floats
 
-    def scaled(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    def scaled(self, rows: Floats) -> Floats:
         scaled = rows - self.origin
         return np.multiply(scaled, self.weights, out=scaled)
 
-    def distances(self, scaled: NDArray[np.float64]) -> NDArray[np.float64]:
+    def distances(self, scaled: Floats) -> Floats:
         """Rows by classes, to within rounding. Only the search for a softening uses these."""
         metric = "sqeuclidean" if self.metric == "euclidean" else "cityblock"
         return np.asarray(cdist(scaled, self.scaled(self.centres), metric))
 
-    def thresholds(self, softening: float) -> NDArray[np.float64]:
+    def thresholds(self, softening: float) -> Floats:
         softened = self.reaches * (1 + softening) ** (2 if self.metric == "euclidean" else 1)
         return np.where(softened > 0, np.clip(softened, *THRESHOLD_RANGE), 0.0)
 
@@ -44,9 +44,7 @@ class BoundingSpheres:
         return [Sphere(self.metric, limit, tuple(centre), weights) for limit, centre in pairs]
 
 
-def bound_classes(
-    rows: NDArray[np.float64], codes: NDArray[np.intp], metric: Metric
-) -> BoundingSpheres:
+def bound_classes(rows: Floats, codes: Positions, metric: Metric) -> BoundingSpheres:
     spans = np.ptp(rows, axis=0)
     weights = 1 / np.where(spans * WEIGHT_RANGE[1] > 2, spans, 1.0)
     classes = np.unique(codes)

@@ -1,13 +1,12 @@
 """Galaxy-X: one bounding sphere for each class, and a local classifier where they overlap."""
 
-from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.learn.estimator import RuleClassifier
-from rulebox.learn.parameters import check_choice
+from rulebox.learn.parameters import check_choice, is_number
 from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
 from rulebox.learn.spheres.overlaps import PairwiseVotes, Refits, prepare_overlaps
 from rulebox.learn.spheres.rows import complete_rows
@@ -126,7 +125,7 @@ class GalaxyClassifier(RuleClassifier):
 
     def _learn(self, training: Training) -> Learned:
         self._check_parameters()
-        complete = complete_rows(training, len(training.classes))
+        complete = complete_rows(training)
         rows, labels = complete.rows, self.classes_[complete.codes]
         self.softening_ = (
             choose_softening(rows, labels, self.metric, self.local_classifier, self.random_state)
@@ -145,8 +144,7 @@ class GalaxyClassifier(RuleClassifier):
 
     def _check_parameters(self) -> None:
         softening: Any = self.softening
-        is_number = isinstance(softening, Real) and not isinstance(softening, bool)
-        if not (-1 < softening <= MOST_SOFTENING if is_number else softening == "auto"):
+        if not (-1 < softening <= MOST_SOFTENING if is_number(softening) else softening == "auto"):
             raise InputError(
                 f'softening is "auto" or a number above -1 and up to {MOST_SOFTENING:,.0f}, '
                 f"such as -0.3, not {softening!r}"

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
+
+from rulebox.learn.arrays import Floats, Positions
 
 
 @dataclass(frozen=True)
@@ -14,19 +15,17 @@ class Spheres:
     A weight here multiplies a squared difference, so it is the square of a rule's weight.
     """
 
-    centres: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    classes: NDArray[np.intp]
+    centres: Floats
+    weights: Floats
+    classes: Positions
 
-    def squared_distances(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    def squared_distances(self, rows: Floats) -> Floats:
         """Rows by spheres, by matrix products: quick, but only for rows scaled to about 1."""
         pulled = self.weights * self.centres
         expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + (pulled * self.centres).sum(1)
         return np.asarray(np.maximum(expanded, 0.0))
 
-    def nearest_own(
-        self, rows: NDArray[np.float64], codes: NDArray[np.intp]
-    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def nearest_own(self, rows: Floats, codes: Positions) -> tuple[Positions, Floats]:
         """For each scaled row, the nearest sphere of its own class and its squared distance."""
         nearest, distances = np.empty(len(rows), dtype=np.intp), np.empty(len(rows))
         for code in np.unique(codes):
@@ -36,7 +35,7 @@ class Spheres:
             nearest[members], distances[members] = own[to_own.argmin(axis=1)], to_own.min(axis=1)
         return nearest, distances
 
-    def class_distances(self, rows: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
+    def class_distances(self, rows: Floats, n_classes: int) -> Floats:
         """Rows by classes: the squared distance to the class's nearest sphere, at any scale."""
         rows = np.ascontiguousarray(rows)
         nearest = np.full((n_classes, len(rows)), np.inf)

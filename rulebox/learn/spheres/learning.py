@@ -1,27 +1,26 @@
 """What SphereDetector and SphereClassifier do: clean the rows, fit spheres, calibrate radii."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.utils import check_random_state
 
+from rulebox.learn.arrays import Floats, Positions, round_significant
 from rulebox.learn.calibration import (
+    FOLDS,
     conformal_threshold,
     estimate_coverage,
+    numbered_folds,
     rows_needed,
     shortfall_notes,
 )
-from rulebox.learn.spheres.dirt import suspect_rows, wild_values
+from rulebox.learn.parameters import Settings
+from rulebox.learn.screening import suspect_rows
 from rulebox.learn.spheres.geometry import Spheres
 from rulebox.learn.spheres.rows import complete_rows, count_rows
+from rulebox.learn.spheres.scaling import feature_scales, wild_values
 from rulebox.learn.spheres.shapes import (
     LEAST_DISTANCE,
     WEIGHT_DIGITS,
     count_spheres,
     fit_spheres,
-    round_significant,
     sample_classes,
 )
 from rulebox.learn.training import Learned, Training
@@ -29,31 +28,15 @@ from rulebox.rules.errors import listed
 from rulebox.rules.limits import THRESHOLD_RANGE
 from rulebox.rules.regions import Sphere, Value
 
-FOLDS = 5
 _MOST_STRETCH = 5
 
 
-@dataclass(frozen=True)
-class Settings:
-    coverage: float
-    most_per_class: int
-    contamination: float
-    random_state: Any
-    per_class_radii: bool = False
-
-
-def learn_spheres(
-    training: Training, labels: tuple[Value, ...], settings: Settings
-) -> tuple[Learned, NDArray[np.intp]]:
-    """Give the rules, and the positions of the rows that ``contamination`` set aside.
-
-    ``labels`` are the leading classes of ``training``. Rows of any other are known outliers.
-    """
-    random = np.random.default_rng(check_random_state(settings.random_state).randint(2**31))
-    complete = complete_rows(training, len(labels))
+def learn_spheres(training: Training, settings: Settings) -> Learned:
+    labels, random = training.labels, np.random.default_rng(settings.seed)
+    complete = complete_rows(training)
     normal = complete.codes < len(labels)
     rows, codes = complete.rows[normal], complete.codes[normal]
-    suspect = suspect_rows(rows, codes, settings.contamination, random)
+    suspect = suspect_rows(rows / feature_scales(rows), codes, settings.contamination, random)
     rows, codes, wild_notes = _without_wild(rows[~suspect], codes[~suspect], training.columns.names)
 
     spheres, held_out = _cross_fit(rows, codes, complete.rows[~normal], settings, random)
@@ -71,63 +54,60 @@ def learn_spheres(
     incomplete = incomplete[incomplete < len(labels)]
     accepted = np.pad((held_out <= thresholds).any(axis=1), (0, len(incomplete)))
     tried_codes = np.concatenate([held_codes, incomplete])
-    by_class = labels if len(labels) > 1 else ()
-    learned = Learned(
-        regions=_regions(spheres, thresholds, labels),
-        overlap="nearest" if by_class else "margin",
-        coverage=estimate_coverage(settings.coverage, accepted, by_class, tried_codes),
+    return Learned(
+        regions=_regions(spheres, thresholds, training),
+        overlap="nearest" if len(labels) > 1 else "margin",
+        coverage=estimate_coverage(settings.coverage, accepted, labels, tried_codes),
         notes=(*complete.notes, *wild_notes, *_calibration_notes(held_codes, labels, settings)),
+        set_aside=complete.positions[normal][suspect],
     )
-    return learned, complete.positions[normal][suspect]
 
 
 def _without_wild(
-    rows: NDArray[np.float64], codes: NDArray[np.intp], names: tuple[str, ...]
-) -> tuple[NDArray[np.float64], NDArray[np.intp], tuple[str, ...]]:
+    rows: Floats, codes: Positions, names: tuple[str, ...]
+) -> tuple[Floats, Positions, tuple[str, ...]]:
     wild = wild_values(rows, codes)
-    tame = ~wild.any(axis=1)
+    kept = ~wild.any(axis=1)
     # In a wide table, every row of a small class can be wild in some column.
-    tame |= np.bincount(codes, tame)[codes] < np.bincount(codes)[codes] / 2
-    if tame.all():
+    kept |= np.bincount(codes, kept)[codes] < np.bincount(codes)[codes] / 2
+    if kept.all():
         return rows, codes, ()
-    columns = listed(sorted(names[at] for at in np.flatnonzero(wild[~tame].any(axis=0))))
+    columns = listed(sorted(names[at] for at in np.flatnonzero(wild[~kept].any(axis=0))))
     note = (
-        f"{count_rows(int((~tame).sum()), 'wild')} left out, for a value in {columns} far from "
+        f"{count_rows(int((~kept).sum()), 'wild')} left out, for a value in {columns} far from "
         "all the others. The coverage does not count such rows."
     )
-    return rows[tame], codes[tame], (note,)
+    return rows[kept], codes[kept], (note,)
 
 
 def _cross_fit(
-    rows: NDArray[np.float64],
-    codes: NDArray[np.intp],
-    outliers: NDArray[np.float64],
+    rows: Floats,
+    codes: Positions,
+    outliers: Floats,
     settings: Settings,
     random: np.random.Generator,
-) -> tuple[Spheres, NDArray[np.float64]]:
+) -> tuple[Spheres, Floats]:
     """Fit to all rows, and give each row's class distances under a fit that did not see it."""
-    sample = sample_classes(codes, np.ones(len(codes), dtype=bool), random)
+    sample = sample_classes(codes, np.arange(len(codes)), random)
     # Counted once: distances to different numbers of spheres would not be on one scale.
-    counts = count_spheres(rows[sample], codes[sample], settings.most_per_class, random)
+    counts = count_spheres(rows[sample], codes[sample], settings.max_rules, random)
     spheres = fit_spheres(rows[sample], codes[sample], outliers, counts, random)
 
     folds = np.empty(len(codes), dtype=np.intp)
     folds[np.lexsort((random.random(len(codes)), codes))] = np.arange(len(codes)) % FOLDS
     held_out = np.full((len(codes), len(counts)), np.inf)
-    for fold in range(min(FOLDS, len(codes))):
-        if len(sample := sample_classes(codes, folds != fold, random)):
+    for train, held in numbered_folds(folds):
+        if len(sample := sample_classes(codes, train, random)):
             others = fit_spheres(rows[sample], codes[sample], outliers, counts, random)
-            held_out[folds == fold] = others.class_distances(rows[folds == fold], len(counts))
+            held_out[held] = others.class_distances(rows[held], len(counts))
     return spheres, held_out
 
 
-def _thresholds(
-    distances: NDArray[np.float64], codes: NDArray[np.intp], settings: Settings
-) -> NDArray[np.float64]:
+def _thresholds(distances: Floats, codes: Positions, settings: Settings) -> Floats:
     """Each class's squared radius, rounded up to a short number."""
     shared = conformal_threshold(distances.min(axis=1), settings.coverage) if len(codes) else 0.0
     thresholds = np.full(distances.shape[1], shared)
-    if settings.per_class_radii:
+    if settings.radii == "per-class":
         for code in np.unique(codes):
             own = distances[codes == code, code]
             # A class too small to calibrate alone gets no less than the shared radius.
@@ -139,10 +119,12 @@ def _thresholds(
 
 
 def _regions(
-    spheres: Spheres, thresholds: NDArray[np.float64], labels: tuple[Value, ...]
+    spheres: Spheres, thresholds: Floats, training: Training
 ) -> list[tuple[Value, Sphere]]:
-    weights = round_significant(np.sqrt(spheres.weights), WEIGHT_DIGITS).tolist()
-    parts = zip(spheres.classes, spheres.centres.tolist(), weights, strict=True)
+    labels, place = training.labels, {name: at for at, name in enumerate(training.columns.names)}
+    order = [place[name] for name in training.given_names]
+    weights = round_significant(np.sqrt(spheres.weights[:, order]), WEIGHT_DIGITS).tolist()
+    parts = zip(spheres.classes, spheres.centres[:, order].tolist(), weights, strict=True)
     return [
         (labels[code], Sphere("euclidean", float(thresholds[code]), tuple(centre), tuple(weight)))
         for code, centre, weight in parts
@@ -150,12 +132,12 @@ def _regions(
 
 
 def _calibration_notes(
-    codes: NDArray[np.intp], labels: tuple[Value, ...], settings: Settings
+    codes: Positions, labels: tuple[Value, ...], settings: Settings
 ) -> tuple[str, ...]:
     needed = rows_needed(settings.coverage)
     sizes = np.bincount(codes, minlength=len(labels))
     small = [label for label, size in zip(labels, sizes, strict=True) if size < needed]
-    if settings.per_class_radii and small and len(codes) >= needed:
+    if settings.radii == "per-class" and small and len(codes) >= needed:
         return (
             f"A class needs {needed:,} rows to calibrate a radius of its own. With fewer, "
             f"{listed(small)} got at least the shared radius, and may be accepted less often.",

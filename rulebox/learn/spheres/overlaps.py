@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.svm import SVC
 
+from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.evaluation.metrics import UNKNOWN
 from rulebox.rules.errors import InputError
 from rulebox.rules.wording import counted
@@ -32,10 +33,10 @@ class PairwiseVotes:
     """
 
     pairs: list[tuple[int, int]]
-    weights: NDArray[np.float64]
-    biases: NDArray[np.float64]
+    weights: Floats
+    biases: Floats
 
-    def decide(self, rows: NDArray[np.float64], candidates: NDArray[np.bool_]) -> NDArray[np.intp]:
+    def decide(self, rows: Floats, candidates: Mask) -> Positions:
         first_wins = self.weights @ rows.T + self.biases[:, None] > 0
         votes = candidates.astype(np.intp)
         for (first, second), wins in zip(self.pairs, first_wins, strict=True):
@@ -50,10 +51,10 @@ class Refits:
     """Any classifier, with the rows to train it on for each set of candidates that turns up."""
 
     classifier: Any
-    rows: NDArray[np.float64]
+    rows: Floats
     labels: NDArray[Any]
 
-    def decide(self, rows: NDArray[np.float64], candidates: NDArray[np.bool_]) -> NDArray[np.intp]:
+    def decide(self, rows: Floats, candidates: Mask) -> Positions:
         classes, columns = np.unique(self.labels, return_inverse=True)
         answers = np.where(candidates.any(axis=-1), candidates.argmax(axis=-1), UNKNOWN)
         for rivals in np.unique(candidates[candidates.sum(axis=-1) > 1], axis=0):
@@ -64,9 +65,7 @@ class Refits:
         return answers
 
 
-def prepare_overlaps(
-    classifier: Any, rows: NDArray[np.float64], labels: NDArray[Any]
-) -> PairwiseVotes | Refits:
+def prepare_overlaps(classifier: Any, rows: Floats, labels: NDArray[Any]) -> PairwiseVotes | Refits:
     """Train ahead of time where that gives the same answers; else keep the rows."""
     classifier = SVC(kernel="linear") if classifier is None else classifier
     if not _votes_by_pairs(classifier):

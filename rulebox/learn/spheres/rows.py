@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.training import Training
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.limits import MAX_VALUE
@@ -14,14 +14,14 @@ from rulebox.rules.limits import MAX_VALUE
 class CompleteRows:
     """Rows with a number in every column, and their positions among those given to ``fit``."""
 
-    rows: NDArray[np.float64]
-    codes: NDArray[np.intp]
-    positions: NDArray[np.intp]
+    rows: Floats
+    codes: Positions
+    positions: Positions
     notes: tuple[str, ...]
 
 
-def complete_rows(training: Training, n_classes: int) -> CompleteRows:
-    """Refuse category columns, and any of the first ``n_classes`` that has no complete row."""
+def complete_rows(training: Training) -> CompleteRows:
+    """Refuse category columns, and a class that has no complete row."""
     columns = training.columns
     if categories := [name for name in training.given_names if columns[name].dtype == object]:
         raise InputError(
@@ -32,7 +32,7 @@ def complete_rows(training: Training, n_classes: int) -> CompleteRows:
     rows = columns.numbers()
     present = (rows >= -MAX_VALUE) & (rows <= MAX_VALUE)
     complete = np.asarray(present.all(axis=1))
-    for code, label in enumerate(training.classes[:n_classes]):
+    for code, label in enumerate(training.labels):
         if not complete[members := training.codes == code].any():
             raise InputError(
                 f"every {label!r} row lacks a number in one of "
@@ -53,7 +53,7 @@ def count_rows(count: int, kind: str) -> str:
     return f"1 {kind} row was" if count == 1 else f"{count:,} {kind} rows were"
 
 
-def _gaps(names: tuple[str, ...], present: NDArray[np.bool_]) -> str:
+def _gaps(names: tuple[str, ...], present: Mask) -> str:
     """Name the columns with gaps, the emptiest first."""
     gaps = (~present).sum(axis=0)
     return listed(names[at] for at in np.argsort(-gaps, kind="stable") if gaps[at])

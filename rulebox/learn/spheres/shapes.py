@@ -1,11 +1,11 @@
 """From rows in the user's units to tuned spheres with short numbers."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Positions, round_significant, round_to_power
 from rulebox.learn.spheres.cells import cell_spheres, count_cells
-from rulebox.learn.spheres.dirt import feature_scales
 from rulebox.learn.spheres.geometry import Spheres
+from rulebox.learn.spheres.scaling import feature_scales
 from rulebox.learn.spheres.tuning import tune
 from rulebox.rules.limits import MAX_VALUE
 
@@ -16,25 +16,23 @@ LEAST_DISTANCE = 1e-18
 WEIGHT_DIGITS = 3
 
 
-def sample_classes(
-    codes: NDArray[np.intp], eligible: NDArray[np.bool_], random: np.random.Generator
-) -> NDArray[np.intp]:
+def sample_classes(codes: Positions, eligible: Positions, random: np.random.Generator) -> Positions:
     """Pick the positions of the rows that shape the spheres."""
-    classes = (np.flatnonzero(eligible & (codes == code)) for code in range(codes.max() + 1))
+    classes = (eligible[codes[eligible] == code] for code in range(codes.max() + 1))
     return np.concatenate([random.permutation(each)[:MOST_ROWS_PER_CLASS] for each in classes])
 
 
 def count_spheres(
-    rows: NDArray[np.float64], codes: NDArray[np.intp], most: int, random: np.random.Generator
+    rows: Floats, codes: Positions, most: int, random: np.random.Generator
 ) -> dict[int, int]:
     scaled = (rows - np.median(rows, axis=0)) / feature_scales(rows)
     return {c: count_cells(scaled[codes == c], most, random) for c in np.unique(codes).tolist()}
 
 
 def fit_spheres(
-    rows: NDArray[np.float64],
-    codes: NDArray[np.intp],
-    outliers: NDArray[np.float64],
+    rows: Floats,
+    codes: Positions,
+    outliers: Floats,
     counts: dict[int, int],
     random: np.random.Generator,
 ) -> Spheres:
@@ -51,18 +49,6 @@ def fit_spheres(
     weights = round_significant(np.sqrt(spheres.weights[kept]) / scales, WEIGHT_DIGITS)
     # A centre keeps the digits that move a typical row's term of the distance by 1% or more.
     typical_term = np.sqrt(max(np.median(distances), LEAST_DISTANCE) / rows.shape[1])
-    centres = _round_within(origin + scales * spheres.centres[kept], typical_term / weights / 100)
+    exponents = np.floor(np.log10(typical_term / weights / 100))
+    centres = round_to_power(origin + scales * spheres.centres[kept], exponents)
     return Spheres(np.clip(centres, -MAX_VALUE, MAX_VALUE), weights**2, spheres.classes[kept])
-
-
-def round_significant(values: NDArray[np.float64], digits: int) -> NDArray[np.float64]:
-    return _round_within(values, values / 10 ** (digits - 1))
-
-
-def _round_within(values: NDArray[np.float64], step: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Round to the power of ten at or below ``step``."""
-    exponent = np.floor(np.log10(step))
-    # Only positive powers of ten are exact, so one of these two is always 1.
-    up, down = 10 ** np.maximum(-exponent, 0), 10 ** np.maximum(exponent, 0)
-    steps = values * up / down
-    return np.where(np.abs(steps) < 1e15, np.round(steps) * down / up, values) + 0.0

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.learn.calibration import FOLDS
 from rulebox.learn.evaluation.metrics import UNKNOWN, label_measures
 from rulebox.learn.evaluation.splitter import LeavePClassesOut
 from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
@@ -12,12 +14,11 @@ from rulebox.learn.spheres.overlaps import prepare_overlaps
 from rulebox.rules.regions import Metric
 
 SOFTENINGS = tuple(tenths / 10 for tenths in range(-5, 6))
-FOLDS = 5
 TRIALS = 10
 
 
 def choose_softening(
-    rows: NDArray[np.float64],
+    rows: Floats,
     labels: NDArray[Any],
     metric: Metric,
     classifier: Any,
@@ -43,13 +44,13 @@ def choose_softening(
 
 
 def softened_answers(
-    rows: NDArray[np.float64],
+    rows: Floats,
     labels: NDArray[Any],
-    train: NDArray[np.intp],
-    test: NDArray[np.intp],
+    train: Positions,
+    test: Positions,
     metric: Metric = "euclidean",
     classifier: Any = None,
-) -> NDArray[np.intp]:
+) -> Positions:
     """Give the test rows' class codes under each softening, training only once."""
     codes = np.unique(labels, return_inverse=True)[1]
     spheres = bound_classes(rows[train], codes[train], metric)
@@ -59,16 +60,14 @@ def softened_answers(
     return np.where(columns == UNKNOWN, UNKNOWN, spheres.classes[columns])
 
 
-def _candidates(spheres: BoundingSpheres, scaled: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _candidates(spheres: BoundingSpheres, scaled: Floats) -> Mask:
     """Softenings by rows by classes."""
     # The slack keeps each class's farthest row inside its unsoftened sphere despite rounding.
     distances = spheres.distances(scaled) * (1 - 1e-9)
     return np.array([distances <= spheres.thresholds(softening) for softening in SOFTENINGS])
 
 
-def _acceptance_errors(
-    rows: NDArray[np.float64], codes: NDArray[np.intp], metric: Metric
-) -> NDArray[np.float64]:
+def _acceptance_errors(rows: Floats, codes: Positions, metric: Metric) -> Floats:
     """The paper's equation 8: rows outside their own sphere, and inside another."""
     spheres = bound_classes(rows, codes, metric)
     wrong = _candidates(spheres, spheres.scaled(rows)) != (codes[:, None] == spheres.classes)

@@ -9,8 +9,9 @@ minus the AUROC.
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.optimiser import Adam
 from rulebox.learn.spheres.geometry import Spheres
 
 STEPS = 100
@@ -29,9 +30,9 @@ PULL = 5.0
 
 def tune(
     start: Spheres,
-    rows: NDArray[np.float64],
-    codes: NDArray[np.intp],
-    outliers: NDArray[np.float64],
+    rows: Floats,
+    codes: Positions,
+    outliers: Floats,
     random: np.random.Generator,
 ) -> Spheres:
     """Take Adam steps on every centre and log weight, keeping the spheres' mean log volume."""
@@ -48,7 +49,7 @@ def tune(
     batches = random.choice(len(rows), (STEPS, BATCH), p=1 / (n_classes * sizes[codes]))
 
     # moves[0] shifts the centres, in widths; moves[1] is added to the log weights.
-    moves, momentum, energy = np.zeros((3, 2, *weights.shape))
+    moves, adam = np.zeros((2, *weights.shape)), Adam(0.1, 0.01, 1e-8)
     for step, batch in enumerate(batches, start=1):
         spheres = Spheres(
             start.centres + widths * moves[0], weights * np.exp(moves[1]), start.classes
@@ -58,10 +59,7 @@ def tune(
             decoys[: BATCH // 2] = outliers[random.integers(len(outliers), size=BATCH // 2)]
         by_centre, by_log_weight = loss_gradient(spheres, rows[batch], codes[batch], decoys)
         gradient = np.stack([by_centre * widths, by_log_weight]) + pull * moves
-        momentum += 0.1 * (gradient - momentum)
-        energy += 0.01 * (gradient**2 - energy)
-        direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
-        moves -= FIRST_STEP_SIZE * (1 - step / (STEPS + 1)) * direction
+        moves -= FIRST_STEP_SIZE * (1 - step / (STEPS + 1)) * adam.direction(gradient)
     return replace(
         start,
         centres=start.centres + widths * moves[0],
@@ -71,10 +69,10 @@ def tune(
 
 def loss_gradient(
     spheres: Spheres,
-    real: NDArray[np.float64],
-    codes: NDArray[np.intp],
-    decoys: NDArray[np.float64],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    real: Floats,
+    codes: Positions,
+    decoys: Floats,
+) -> tuple[Floats, Floats]:
     """Differentiate the pair loss by the centres and by the log weights."""
     points = np.vstack([real, decoys])
     distances = spheres.squared_distances(points) + NEAR_ENOUGH
@@ -100,9 +98,7 @@ def loss_gradient(
     )
 
 
-def _displace(
-    real: NDArray[np.float64], rows: NDArray[np.float64], random: np.random.Generator
-) -> NDArray[np.float64]:
+def _displace(real: Floats, rows: Floats, random: np.random.Generator) -> Floats:
     """Add the difference of two rows, which follows the data's correlations as new classes do.
 
     Every second difference has its signs shuffled, to break those correlations as faults do.
@@ -114,8 +110,8 @@ def _displace(
 
 
 def _soft_nearest(
-    distances: NDArray[np.float64],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    distances: Floats,
+) -> tuple[Floats, Floats]:
     """Give a smooth minimum of each row's log distances, and each sphere's share in it."""
     least = distances.min(axis=1, keepdims=True)
     closeness = (least / distances) ** SHARPNESS
@@ -123,9 +119,7 @@ def _soft_nearest(
     return (np.log(least) - np.log(total) / SHARPNESS).ravel(), closeness / total
 
 
-def _pair_slopes(
-    near: NDArray[np.float64], far: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _pair_slopes(near: Floats, far: Floats) -> tuple[Floats, Floats]:
     """Give, as columns, how hard the loss pulls in each real row and pushes out each stand-in."""
     partners = (np.arange(len(near))[:, None] + np.arange(PAIRS_PER_ROW)) % len(far)
     slopes = (1 + np.tanh(LOSS_SLOPE * (near[:, None] - far[partners]) / 2)) / (2 * partners.size)

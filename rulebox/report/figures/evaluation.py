@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from rulebox.report.figures.style import _SETTINGS, MARKERS, MUTED, PALETTE
 
 if TYPE_CHECKING:
-    from rulebox.learn.evaluation.results import Evaluation
+    from rulebox.learn import Evaluation
 
 # Without these a file holds the time at which it was written.
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}

@@ -5,7 +5,7 @@ from sklearn.datasets import load_iris, make_blobs, make_circles
 from sklearn.metrics import roc_auc_score
 
 from rulebox import GalaxyClassifier, SphereClassifier, SphereDetector
-from rulebox.learn.spheres.dirt import wild_values
+from rulebox.learn.spheres.scaling import wild_values
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import encode_rules
 

@@ -1,10 +1,10 @@
-"""Keeping wild values and suspect rows from shaping the spheres."""
+"""Each feature's scale, and the values that lie too far out to count towards it."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
+
+from rulebox.learn.arrays import Floats, Mask, Positions
 
 # A value is detached when it lies this many times as far from the median as the next one in.
 # Judging by the gap, not the distance, spares a long tail, whose rows are normal.
@@ -13,10 +13,9 @@ MOST_DETACHED = 0.1
 # More detached values than this in one column are taken for a mode, and can have a sphere.
 MOST_WILD = 0.03
 LEAST_ROWS = 5
-REFERENCE_ROWS = 500
 
 
-def feature_scales(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def feature_scales(rows: Floats) -> Floats:
     """Give each feature's range without its detached values."""
     attached = ~_detached(rows, 0.0)
     spans = rows.max(0, where=attached, initial=-np.inf) - rows.min(
@@ -28,7 +27,7 @@ def feature_scales(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.maximum(np.where(spans > 0, spans, constants), 1e-60)
 
 
-def wild_values(rows: NDArray[np.float64], codes: NDArray[np.intp]) -> NDArray[np.bool_]:
+def wild_values(rows: Floats, codes: Positions) -> Mask:
     """Mark the few values that are far from the rest of their class, such as a -999."""
     wild = np.zeros(rows.shape, dtype=bool)
     # A small class can be narrow by chance, so its values must also be far for the whole table.
@@ -44,39 +43,7 @@ def wild_values(rows: NDArray[np.float64], codes: NDArray[np.intp]) -> NDArray[n
     return wild
 
 
-def suspect_rows(
-    rows: NDArray[np.float64], codes: NDArray[np.intp], share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    """Mark the share of rows that are farthest from their neighbours in their own class."""
-    suspect = np.zeros(len(rows), dtype=bool)
-    if not share:
-        return suspect
-    scales = feature_scales(rows)
-    remoteness, usual = np.empty((2, len(rows)))
-    for code in np.unique(codes):
-        members = codes == code
-        remoteness[members] = _remoteness(rows[members] / scales, share, random)
-        usual[members] = np.median(remoteness[members])
-    # A wide class is not suspect for being wide, and every class keeps its closer half.
-    unusual = np.flatnonzero(remoteness > usual)
-    ratios = remoteness[unusual] / (usual[unusual] + np.median(remoteness) + 1e-24)
-    suspect[unusual[np.argsort(-ratios, kind="stable")[: round(share * len(rows))]]] = True
-    return suspect
-
-
-def _remoteness(
-    rows: NDArray[np.float64], share: float, random: np.random.Generator
-) -> NDArray[np.float64]:
-    reference = rows[random.permutation(len(rows))[:REFERENCE_ROWS]]
-    # Look past more neighbours than there are faults, or a cluster of them would vouch for itself.
-    rank = min(math.ceil(min(2 * share, 0.5) * len(reference)) + 1, len(reference) - 1)
-    blocks = np.array_split(rows, math.ceil(len(rows) / 4096))
-    return np.concatenate(
-        [np.partition(cdist(b, reference, "sqeuclidean"), rank, axis=1)[:, rank] for b in blocks]
-    )
-
-
-def _detached(rows: NDArray[np.float64], usual: NDArray[np.float64] | float) -> NDArray[np.bool_]:
+def _detached(rows: Floats, usual: Floats | float) -> Mask:
     if len(rows) < LEAST_ROWS:
         return np.zeros(rows.shape, dtype=bool)
     deviations = _deviations(rows)
@@ -87,11 +54,11 @@ def _detached(rows: NDArray[np.float64], usual: NDArray[np.float64] | float) -> 
     return np.asarray(deviations > fences)
 
 
-def _deviations(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def _deviations(rows: Floats) -> Floats:
     return np.asarray(np.abs(rows - np.median(rows, axis=0)))
 
 
-def _bulk(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+def _bulk(ordered: Floats) -> Floats:
     """The median of each sorted column's deviations, not counting zeros: rare is not wild."""
     last = len(ordered) - 1
     middle = np.minimum(((ordered == 0).sum(axis=0) + last) // 2, last)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rulebox.learn.boxes.screening import wild_rows
+from rulebox.learn.screening import wild_rows
 from rulebox.rules.frames import infer_columns
 
 RANDOM = np.random.default_rng(0)

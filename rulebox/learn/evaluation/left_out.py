@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from rulebox.learn.arrays import Positions
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError
 from rulebox.rules.regions import Value
@@ -53,5 +54,5 @@ def left_out_rejections(
     ]
 
 
-def _thinned(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def _thinned(rows: Positions) -> Positions:
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS_PER_CLASS), dtype=np.intp)]

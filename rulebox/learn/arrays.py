@@ -1,0 +1,37 @@
+"""The array types of the learners, and arithmetic that all of them need."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def column_means(values: Floats, otherwise: Floats | float) -> Floats:
+    """The mean of each column's present values, or ``otherwise`` if it has none."""
+    present = ~np.isnan(values)
+    counts = present.sum(axis=0)
+    means = np.where(present, values, 0).sum(axis=0) / np.maximum(counts, 1)
+    return np.where(counts > 0, means, otherwise)
+
+
+def place_in_class(classes: Positions) -> Positions:
+    """How many earlier rows share each row's class."""
+    order = np.argsort(classes, kind="stable")
+    place = np.empty(len(classes), dtype=np.intp)
+    place[order] = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+    return place
+
+
+def round_to_power(values: Floats, exponent: Floats) -> Floats:
+    """The nearest multiples of ten to the ``exponent``."""
+    # Powers of ten are exact as floats only above 1, so a small one divides by its reciprocal.
+    up, down = 10.0 ** np.maximum(exponent, 0), 10.0 ** np.maximum(-exponent, 0)
+    steps = values * down / up
+    return np.where(np.abs(steps) < 1e15, np.rint(steps) * up / down, values) + 0.0
+
+
+def round_significant(values: Floats, digits: int) -> Floats:
+    exponent = np.floor(np.log10(np.where(values == 0, 1, np.abs(values))))
+    return round_to_power(values, exponent + 1 - digits)

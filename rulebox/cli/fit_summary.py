@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rulebox.learn import LeftOut, rows_needed
 from rulebox.rules.provenance import Acceptance, Coverage
-from rulebox.rules.regions import Box, Value
+from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.statistics import term_count
 from rulebox.rules.wording import counted, printable, value_text
@@ -20,7 +20,7 @@ _ALARM_BASE = 100_000
 
 def model_text(rules: RuleSet) -> str:
     features = counted(len(rules.used_features), "feature")
-    if isinstance(rules.rules[0].region, Box):
+    if rules.rules[0].region.norm is None:
         conditions = counted(term_count(rules), "condition")
         size = f"{counted(len(rules), 'rule')} with {conditions}, on {features}"
     else:

@@ -24,7 +24,6 @@ from rulebox.learn.evaluation.splitter import Split
 from rulebox.rules.columns import Columns
 from rulebox.rules.errors import InputError
 from rulebox.rules.frames import infer_columns
-from rulebox.rules.regions import Box
 from rulebox.rules.ruleset import RuleSet
 
 
@@ -116,6 +115,5 @@ def _familiarity(model: Any, X: Any) -> Floats:
 
 
 def _size(rules: RuleSet) -> dict[str, float]:
-    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-    conditions = {"conditions": float(sum(len(box.conditions) for box in boxes))} if boxes else {}
-    return {"rules": float(len(rules)), **conditions}
+    conditions = sum(len(rule.region.conditions) for rule in rules.rules)
+    return {"rules": float(len(rules))} | ({"conditions": float(conditions)} if conditions else {})

@@ -4,9 +4,9 @@ import itertools
 import math
 import random
 
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
 from tests import oracle
 

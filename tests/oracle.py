@@ -2,7 +2,7 @@
 
 import math
 
-from rulebox.rules.regions import Box, Categories, Interval, Missing
+from rulebox.rules import Box, Categories, Interval, Missing
 
 
 def missing(value):

@@ -21,9 +21,9 @@ from sklearn.metrics.pairwise import euclidean_distances
 from threadpoolctl import threadpool_limits
 
 import rulebox
+from rulebox.rules import Box, Interval, Sphere
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Interval, Sphere
 from rulebox.rules.ruleset import Rule
 
 MILLION = 1_000_000

@@ -1,1 +1,22 @@
 """Reasons, importance, the LIME comparison, verification and diff."""
+
+from rulebox.audit.changes import Change, Edit, measure_text
+from rulebox.audit.checks import Check, Share
+from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff, diff_rules, find_flips
+from rulebox.audit.importance import (
+    Importance,
+    Ranking,
+    Score,
+    feature_importance,
+    sphere_terms,
+    stored_references,
+)
+from rulebox.audit.lime_comparison import (
+    ComparedRow,
+    LimeComparison,
+    LimeSummary,
+    Plan,
+    run_comparison,
+)
+from rulebox.audit.lime_runner import LimeExplanation
+from rulebox.audit.reasons import Candidate, RowReasons, explain_rows

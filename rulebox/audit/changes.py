@@ -8,14 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.checks import by_row, objects, plain_values
-from rulebox.rules.columns import Columns
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.features import QUANTILE_LEVELS, Feature
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Categories, Condition, Frozen, Interval, Value
-from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.values import Floats
+from rulebox.rules import (
+    MAX_VALUE,
+    OUT_OF_RANGE_MARGIN,
+    QUANTILE_LEVELS,
+    Categories,
+    Columns,
+    Condition,
+    Feature,
+    Floats,
+    Frozen,
+    Interval,
+    RuleSet,
+    Value,
+    evaluator,
+)
 
 
 class Edit(Frozen, frozen=True, gc=False):

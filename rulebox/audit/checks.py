@@ -7,12 +7,21 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Condition, Frozen, Interval, Missing, Region, Value
-from rulebox.rules.regions.lowered import Lowered, slacks
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import (
+    MAX_VALUE,
+    Columns,
+    Condition,
+    Frozen,
+    Interval,
+    Lowered,
+    Missing,
+    Region,
+    RuleSet,
+    Value,
+    evaluator,
+    is_missing,
+    slacks,
+)
 
 Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
 _T = TypeVar("_T")

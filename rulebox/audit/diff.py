@@ -8,14 +8,20 @@ import msgspec
 import numpy as np
 
 from rulebox.audit.diff_pairing import in_order, pair_rules
-from rulebox.convert.converters import to_rules
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import listed
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Condition, Frozen, Interval, Value
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import requirement_text
+from rulebox.convert import to_rules
+from rulebox.rules import (
+    Columns,
+    Condition,
+    Frozen,
+    Interval,
+    Rule,
+    RuleSet,
+    Value,
+    columns_for,
+    evaluator,
+    listed,
+    requirement_text,
+)
 
 if TYPE_CHECKING:
     import pandas

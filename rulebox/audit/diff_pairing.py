@@ -6,9 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.rules.regions import Categories, Condition, Interval, Region
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.values import Floats
+from rulebox.rules import Categories, Condition, Floats, Interval, Region, Rule, RuleSet
 
 # Rules less alike than this, on a scale from 0 to 1, are one removed and another added.
 _ALIKE = 0.5

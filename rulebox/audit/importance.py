@@ -8,16 +8,24 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.converters import to_rules
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.features import QUANTILE_LEVELS, Reference
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Condition, Frozen, Interval, Missing, Value
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.statistics import with_references
-from rulebox.rules.wording import counted
+from rulebox.convert import to_rules
+from rulebox.rules import (
+    QUANTILE_LEVELS,
+    Columns,
+    Condition,
+    Frozen,
+    InputError,
+    Interval,
+    Missing,
+    Reference,
+    Rule,
+    RuleSet,
+    Value,
+    columns_for,
+    counted,
+    evaluator,
+    with_references,
+)
 
 if TYPE_CHECKING:
     import pandas

@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 
 from rulebox.audit.lime_runner import LimeExplanation, LimeRunner, SetUp, score_text, settings_text
 from rulebox.audit.reasons import RowReasons, explain_rows
-from rulebox.convert.converters import to_rules
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import columns_for
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Frozen, Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import row_hashes
+from rulebox.convert import to_rules
+from rulebox.rules import (
+    MAX_VALUE,
+    Columns,
+    Frozen,
+    InputError,
+    RuleSet,
+    Value,
+    columns_for,
+    row_hashes,
+)
 
 if TYPE_CHECKING:
     import pandas

@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.checks import objects
-from rulebox.rules.columns import Columns
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Frozen, Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.values import Floats
-from rulebox.rules.wording import value_text
+from rulebox.rules import Columns, Floats, Frozen, RuleSet, Value, evaluator, value_text
 
 SetUp: TypeAlias = Literal["default", "tuned"]
 

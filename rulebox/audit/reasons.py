@@ -8,13 +8,8 @@ import numpy as np
 
 from rulebox.audit.changes import Change, Changer, groups, measure_text
 from rulebox.audit.checks import Check, Share, by_row, findings, objects
-from rulebox.convert.converters import to_rules
-from rulebox.rules.columns import Columns
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Frozen, Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.values import Floats
+from rulebox.convert import to_rules
+from rulebox.rules import Columns, Floats, Frozen, RuleSet, Value, columns_for, evaluator
 
 if TYPE_CHECKING:
     import pandas

@@ -12,7 +12,7 @@ import typer
 
 import rulebox
 from rulebox.cli.terminal import note
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (

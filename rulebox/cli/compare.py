@@ -36,7 +36,7 @@ def compare(
       rulebox compare model.pkl parts.csv
       rulebox compare model.pkl parts.csv --max-rows 100 --id serial --format json > lime.json
     """
-    from rulebox.audit.lime_comparison import Plan, run_comparison
+    from rulebox.audit import Plan, run_comparison
     from rulebox.report.describe.json_output import comparison_json
     from rulebox.report.describe.lime import MOST_ROWS, comparison_blocks
     from rulebox.report.layout import render

@@ -14,10 +14,10 @@ import rulebox
 from rulebox.cli.fit import save_model, train
 from rulebox.cli.terminal import progress, say
 from rulebox.files import write_text
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.rules.ruleset import RuleSet
+    from rulebox.rules import RuleSet
 
 Row = dict[str, Any]
 

@@ -10,7 +10,7 @@ from rulebox.cli.explain import Everything, Format
 from rulebox.cli.options import Features, Id, OptionalData, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 
 @reads_tables
@@ -36,7 +36,7 @@ def diff(
     """
     from msgspec.structs import replace
 
-    from rulebox.audit.diff import diff_rules, find_flips
+    from rulebox.audit import diff_rules, find_flips
     from rulebox.files.tables import read_rows
     from rulebox.report.describe.differences import diff_blocks
     from rulebox.report.describe.json_output import diff_json

@@ -27,7 +27,7 @@ from rulebox.cli.table_options import (
 )
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files import check_target, write_whole
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.learn import Evaluation

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from rulebox.learn import Evaluation, MethodScores
-from rulebox.rules.wording import counted
+from rulebox.rules import counted
 
 _WIDTH = 80
 

@@ -10,14 +10,13 @@ import typer
 from rulebox.cli.options import Features, Id, Model, OptionalData, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.audit.reasons import RowReasons
+    from rulebox.audit import RowReasons
     from rulebox.report.describe.rows import RowNames
     from rulebox.report.layout import Style
-    from rulebox.rules.columns import Columns
-    from rulebox.rules.ruleset import RuleSet
+    from rulebox.rules import Columns, RuleSet
 
 Format: TypeAlias = Annotated[
     Literal["text", "markdown", "json"],
@@ -73,7 +72,7 @@ def explain(
         else:
             _rows_as_text(rules, columns, names, picked, format, everything)
     elif format == "json":
-        from rulebox.audit.importance import feature_importance
+        from rulebox.audit import feature_importance
         from rulebox.report.describe.json_output import json_lines, model_record
 
         record = model_record(rules) | {"importance": feature_importance(rules)}
@@ -124,7 +123,7 @@ def _explained(
     """Reasons a batch at a time: those of a whole table can be far larger than the table."""
     import numpy as np
 
-    from rulebox.audit.reasons import explain_rows
+    from rulebox.audit import explain_rows
 
     step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
     for start in range(0, len(positions), step):
@@ -135,8 +134,7 @@ def _explained(
 def _rows_as_json(
     rules: "RuleSet", columns: "Columns", names: "RowNames", picked: Sequence[int] | None
 ) -> None:
-    from rulebox.audit.changes import measure_text
-    from rulebox.audit.importance import feature_importance
+    from rulebox.audit import feature_importance, measure_text
     from rulebox.report.describe.json_output import json_lines, row_record
 
     record = {"importance": feature_importance(rules, columns), "measure": measure_text(rules)}
@@ -153,7 +151,7 @@ def _rows_as_text(
     style: "Style",
     everything: bool,
 ) -> None:
-    from rulebox.audit.changes import measure_text
+    from rulebox.audit import measure_text
     from rulebox.report.blocks import Cards
     from rulebox.report.describe.rows import overview, row_card
     from rulebox.report.layout import render

@@ -7,7 +7,7 @@ import typer
 from rulebox.cli import sql_options
 from rulebox.cli.options import Features, Model, Output, open_model
 from rulebox.cli.terminal import deliver, note
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 
 def export(
@@ -36,9 +36,8 @@ def export(
       rulebox export model.pkl --to sql --dialect duckdb --form select --table lab.parts --reasons
       rulebox export model.pkl --to python -o rules.py
     """
-    from rulebox.export.python import to_python
-    from rulebox.export.sql import to_sql
-    from rulebox.rules.rulefile import encode_rules
+    from rulebox.export import to_python, to_sql
+    from rulebox.rules import encode_rules
 
     if to != "sql":
         sql_only = {"dialect": dialect, "form": form, "table": table, "column": column}

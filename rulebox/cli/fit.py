@@ -19,7 +19,7 @@ from rulebox.cli.table_options import (
 )
 from rulebox.cli.terminal import note, progress, say
 from rulebox.files import check_target, write_whole
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 _NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
 _MOST_ROWS_ON_A_TERMINAL = 200
@@ -82,7 +82,7 @@ def fit(
     )
 
     from rulebox.cli import fit_summary
-    from rulebox.convert.converters import to_rules
+    from rulebox.convert import to_rules
     from rulebox.files.tables import read_training
     from rulebox.learn import left_out_rejections
 

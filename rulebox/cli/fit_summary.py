@@ -7,11 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.learn import LeftOut, rows_needed
-from rulebox.rules.provenance import Acceptance, Coverage
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import term_count
-from rulebox.rules.wording import counted, printable, value_text
+from rulebox.rules import (
+    Acceptance,
+    Coverage,
+    RuleSet,
+    Value,
+    counted,
+    printable,
+    term_count,
+    value_text,
+)
 
 _WIDTH = 100
 _HIGHER_COVERAGES = (0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import rulebox
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 # The estimator for one class, and the one for several.
 METHODS: dict[str, tuple[str | None, str | None]] = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from rulebox.rules.ruleset import RuleSet
+    from rulebox.rules import RuleSet
 
 _DATA_HELP = "A table: CSV, TSV, Parquet, JSON Lines or Excel, or - for standard input."
 

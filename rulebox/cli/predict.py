@@ -9,8 +9,7 @@ from rulebox.cli.options import Data, Features, Model, Output, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
 from rulebox.files import check_target, write_whole
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import counted
+from rulebox.rules import InputError, counted
 
 if TYPE_CHECKING:
     from rulebox.files.tables import Predictions

@@ -12,7 +12,7 @@ from rulebox.cli import options, sql_options
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files import check_target
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.files.tables import Rows

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 if TYPE_CHECKING:
-    from rulebox.rules.ruleset import RuleSet
+    from rulebox.rules import RuleSet
 
 DIALECTS = "sqlite, duckdb, postgres, mysql (also for MariaDB) or spark"
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rulebox.files import write_text
-from rulebox.rules.wording import printable, printable_lines
+from rulebox.rules import printable, printable_lines
 
 
 def say(text: str = "") -> None:

@@ -10,7 +10,7 @@ from rulebox.cli import sql_options
 from rulebox.cli.options import Features, Model, OptionalData, Predictions, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import progress, say
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 _DIFFERENT = 1
 
@@ -60,10 +60,7 @@ def verify(
       rulebox verify model.pkl --db postgresql://reader@localhost/plant --table lab.parts
       rulebox verify model.pkl --sql deployed.sql
     """
-    from rulebox.audit.verify import verification
-    from rulebox.audit.verify.databases import Targets
-    from rulebox.audit.verify.statements import Deployed
-    from rulebox.audit.verify.summary import summary
+    from rulebox.audit.verify import Deployed, Targets, summary, verification
     from rulebox.files.tables import stream_rows
 
     if predictions is not None and data is None:

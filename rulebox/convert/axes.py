@@ -19,9 +19,17 @@ from rulebox.convert.stages import (
     is_number,
     spells_missing,
 )
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import CATEGORY_TYPES, Feature
-from rulebox.rules.regions import Categories, Condition, Interval, Missing, Value
+from rulebox.rules import (
+    CATEGORY_TYPES,
+    Categories,
+    Condition,
+    Feature,
+    InputError,
+    Interval,
+    Missing,
+    Value,
+    listed,
+)
 
 # The bits of `Admitted.outcomes`. Categories and placeholders take the bits above these.
 _MISSING, _OTHER = 1, 2

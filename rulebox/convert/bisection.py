@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules import MAX_VALUE
 
 Floats = NDArray[np.float64]
 

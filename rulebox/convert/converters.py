@@ -9,9 +9,7 @@ from rulebox.convert.own import own_rules
 from rulebox.convert.pipelines import WRAPPERS, steps_of
 from rulebox.convert.refusal import bundled, unsupported
 from rulebox.convert.tree import tree_rules
-from rulebox.rules.errors import InputError
-from rulebox.rules.rulefile import decode_rules
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import InputError, RuleSet, decode_rules
 
 # By exact name: a subclass may predict in any way at all. A converter takes the model and the
 # steps before it.

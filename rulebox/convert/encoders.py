@@ -9,9 +9,7 @@ import numpy as np
 
 from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.stages import REFUSED, Column, Encode, Pick, Scale, as_key
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Value
+from rulebox.rules import InputError, Value, limits
 
 _IN_NO_COLUMN = -1.0
 _NUMBER_TYPE = re.compile(

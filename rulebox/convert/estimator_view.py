@@ -8,9 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.errors import InputError
-from rulebox.rules.features import CATEGORY_TYPES
-from rulebox.rules.regions import Value
+from rulebox.rules import CATEGORY_TYPES, InputError, Value
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
 from rulebox.convert.stages import Column, Impute, Indicate, as_key, is_number
-from rulebox.rules.regions import Value
+from rulebox.rules import Value
 
 
 def simple_imputer(imputer: EstimatorView, columns: Sequence[Column]) -> list[Column]:

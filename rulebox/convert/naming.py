@@ -6,9 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.frames import default_names
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules import InputError, Rule, RuleSet, default_names, listed
 
 
 def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:

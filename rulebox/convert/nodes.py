@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError, limits
 
 _WHOLE = ("left_child", "right_child", "feature", "n_node_samples")
 _LEAF = -1

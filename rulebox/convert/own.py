@@ -4,9 +4,14 @@ from collections.abc import Sequence
 
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.unscaling import in_raw_units
-from rulebox.rules.errors import InputError
-from rulebox.rules.rulefile import MODEL_FORMAT, MODEL_VERSION, decode_rules, refuse_newer
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import (
+    MODEL_FORMAT,
+    MODEL_VERSION,
+    InputError,
+    RuleSet,
+    decode_rules,
+    refuse_newer,
+)
 
 
 def own_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:

@@ -8,9 +8,7 @@ from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.imputer import simple_imputer
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import default_names
+from rulebox.rules import InputError, default_names, limits
 
 Transform = Callable[[EstimatorView, Sequence[Column]], Iterable[Column]]
 

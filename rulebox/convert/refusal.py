@@ -1,8 +1,7 @@
 """What to tell the owner of a model that has no exact rules."""
 
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import printable
+from rulebox.rules import InputError, printable
 
 _SUPPORTED = (
     "rulebox converts its own estimators and DecisionTreeClassifier, but not their subclasses: "

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.stages import Column, Encode, Scale
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 
 def standard(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:

@@ -12,8 +12,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Value
+from rulebox.rules import MAX_VALUE, Value
 
 Array: TypeAlias = NDArray[Any]
 

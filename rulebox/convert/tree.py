@@ -15,11 +15,18 @@ from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.stages import Column, Scale
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Categories, Condition, Value
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules import (
+    Box,
+    Categories,
+    Condition,
+    InputError,
+    Provenance,
+    Rule,
+    RuleSet,
+    Value,
+    limits,
+    listed,
+)
 
 _PARAMETERS = (
     "criterion",

@@ -13,12 +13,19 @@ from rulebox.convert.naming import renamed, revised
 from rulebox.convert.pipelines import SCALERS, trace
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
-from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.errors import InputError
-from rulebox.rules.features import Feature
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Condition, Interval, Missing, Region, Scaling
-from rulebox.rules.ruleset import RuleSet, Vote
+from rulebox.rules import (
+    MAX_VALUE,
+    Condition,
+    Feature,
+    InputError,
+    Interval,
+    Missing,
+    Region,
+    RuleSet,
+    Scaling,
+    Vote,
+    labels_are_disjoint,
+)
 
 _ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
 

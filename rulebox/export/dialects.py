@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rulebox.export import sql_literals as literals
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,8 @@ from jinja2 import Environment, StrictUndefined
 from rulebox.export.python_printer import Printer
 from rulebox.export.source_text import heading, indented
 from rulebox.export.steps import result_type, step_uses
+from rulebox.rules import RuleSet, evaluator, require_rule_set
 from rulebox.rules import expression as ex
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.ruleset import RuleSet, require_rule_set
 from rulebox.template_loader import TEMPLATES
 
 

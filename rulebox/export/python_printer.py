@@ -4,9 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import assert_never
 
 from rulebox.export.source_text import indented, is_short, offset, rule_comment
+from rulebox.rules import MAX_VALUE, RuleSet
 from rulebox.rules import expression as ex
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.ruleset import RuleSet
 
 
 class Printer:

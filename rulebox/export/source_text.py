@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 import rulebox
-from rulebox.rules.rulefile import rules_hash
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted, number_text, printable
+from rulebox.rules import Rule, RuleSet, counted, number_text, printable, rules_hash
 
 # An expression that is longer than this is broken into lines.
 SHORT = 80

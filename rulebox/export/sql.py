@@ -10,10 +10,8 @@ from rulebox.export.sql_names import column_names, qualified, quoted, table_part
 from rulebox.export.sql_printer import Printer
 from rulebox.export.sql_query import scoring_query
 from rulebox.export.steps import walk
+from rulebox.rules import InputError, RuleSet, evaluator, listed, require_rule_set
 from rulebox.rules import expression as ex
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.ruleset import RuleSet, require_rule_set
 
 FORMS = {
     "where": "true for the rows that the rules accept",

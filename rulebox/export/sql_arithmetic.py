@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from rulebox.export.source_text import is_short, offset
 from rulebox.export.sql_layout import WIDEST, block, case
+from rulebox.rules import MAX_VALUE
 from rulebox.rules import expression as ex
-from rulebox.rules.limits import MAX_VALUE
 
 
 @dataclass(frozen=True)

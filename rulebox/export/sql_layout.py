@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rulebox.export.source_text import indented, is_short
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 # SQLite allows a function 127 arguments. It and DuckDB stop at an expression 1,000 deep.
 WIDEST = 100

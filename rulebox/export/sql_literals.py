@@ -3,11 +3,7 @@
 import math
 from fractions import Fraction
 
-from rulebox.rules.errors import InputError
-from rulebox.rules.limits import THRESHOLD_RANGE
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import number_text, value_text
+from rulebox.rules import THRESHOLD_RANGE, InputError, RuleSet, Value, number_text, value_text
 
 _EXACT_INTEGERS = 2**53
 

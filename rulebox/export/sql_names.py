@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from rulebox.export.dialects import Dialect
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import InputError, RuleSet, listed
 
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^."`][^.]*'
 

@@ -9,10 +9,8 @@ from rulebox.export.sql_arithmetic import Arithmetic, all_finite
 from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import walk
+from rulebox.rules import MAX_VALUE, RuleSet, Value
 from rulebox.rules import expression as ex
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
 
 _BULK_CONSTANTS = 1000
 

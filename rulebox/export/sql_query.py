@@ -12,10 +12,8 @@ from rulebox.export.sql_layout import block, call, listing
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.sql_printer import Printer, step_column
 from rulebox.export.steps import has_arithmetic, in_layers, result_type, step_uses
+from rulebox.rules import InputError, RuleSet, evaluator, listed
 from rulebox.rules import expression as ex
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.ruleset import RuleSet
 
 ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason")
 

@@ -5,13 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rulebox.convert.converters import to_rules
+from rulebox.convert import to_rules
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.writing import write_text
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
-from rulebox.rules.rulefile import decode_rules, encode_rules
-from rulebox.rules.ruleset import RuleSet, require_rule_set
+from rulebox.rules import InputError, RuleSet, decode_rules, encode_rules, limits, require_rule_set
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
 

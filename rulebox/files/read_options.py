@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 
 @dataclass(frozen=True)

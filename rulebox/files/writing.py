@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 
 def check_target(path: Path, inputs: Iterable[Path | None] = ()) -> None:

@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
-from rulebox.rules.provenance import Acceptance, Coverage
-from rulebox.rules.regions import Value
-from rulebox.rules.statistics import wilson_interval
+from rulebox.rules import Acceptance, Coverage, Value, wilson_interval
 
 FOLDS = 5
 

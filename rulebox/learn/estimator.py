@@ -17,20 +17,22 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import rulebox
 from rulebox.learn.copies import learn_without_copies
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import infer_columns, unmasked
-from rulebox.rules.limits import MAX_FEATURES
-from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Value
-from rulebox.rules.rulefile import (
+from rulebox.rules import (
+    MAX_FEATURES,
     MODEL_FORMAT,
     MODEL_VERSION,
+    Columns,
+    InputError,
+    Provenance,
+    RuleSet,
+    Value,
     decode_rules,
     encode_rules,
+    infer_columns,
+    is_missing,
     refuse_newer,
+    unmasked,
 )
-from rulebox.rules.ruleset import RuleSet
 
 
 class RuleEstimator(BaseEstimator):

@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.utils import check_random_state
 
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 
 @dataclass(frozen=True)

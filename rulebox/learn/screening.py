@@ -7,11 +7,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rulebox.learn.arrays import Floats, Mask, Positions
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
-from rulebox.rules.wording import counted
+from rulebox.rules import (
+    MAX_VALUE,
+    WILD_SHARE,
+    Columns,
+    InputError,
+    counted,
+    listed,
+    middle_width,
+    ordinary_range,
+)
 
 _REFERENCE_ROWS = 500
 

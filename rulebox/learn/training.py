@@ -10,11 +10,15 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.learn.arrays import Positions
-from rulebox.rules.columns import Columns
-from rulebox.rules.provenance import Coverage, Provenance
-from rulebox.rules.regions import Region, Value
-from rulebox.rules.ruleset import Rule, RuleSet, Vote
-from rulebox.rules.statistics import (
+from rulebox.rules import (
+    Columns,
+    Coverage,
+    Provenance,
+    Region,
+    Rule,
+    RuleSet,
+    Value,
+    Vote,
     data_hash,
     row_hashes,
     support_counts,

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from rulebox.report.blocks import Cell
 from rulebox.report.wording import percent
-from rulebox.rules.provenance import Acceptance, Coverage
-from rulebox.rules.statistics import wilson_interval
+from rulebox.rules import Acceptance, Coverage, wilson_interval
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,7 @@ from rulebox.report.evidence.drift import Shift, missing_shifts, rejection_shift
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import always, class_name, joined, percent, quoted
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted, value_text
+from rulebox.rules import Rule, RuleSet, Value, counted, value_text
 
 _THIN_SUPPORT = 10
 

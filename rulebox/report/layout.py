@@ -16,7 +16,7 @@ from markupsafe import Markup, escape
 from rich.cells import cell_len
 
 from rulebox.report.blocks import Block, Cards, Cell, Content, Folded, Heading, Table, Text
-from rulebox.rules.wording import printable
+from rulebox.rules import printable
 from rulebox.template_loader import TEMPLATES
 
 Style: TypeAlias = Literal["text", "markdown"]

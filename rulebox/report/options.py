@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from rulebox.report.evidence.exports import SqlChoice
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.regions import Value
+from rulebox.rules import InputError, Value, listed
 
 
 class About(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import rulebox
-from rulebox.convert.converters import to_rules
+from rulebox.convert import to_rules
 from rulebox.report.blocks import Block
 from rulebox.report.evidence.batches import array_batches
 from rulebox.report.evidence.exports import SqlChoice
@@ -23,9 +23,7 @@ from rulebox.report.sections.rows import lime, rejections
 from rulebox.report.sections.rules import importance, limits, the_rules
 from rulebox.report.sections.subgroups import subgroups
 from rulebox.report.sections.summary import purpose, summary
-from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import InputError, RuleSet, Value
 
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Summary": summary,

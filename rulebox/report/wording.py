@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import number_text, value_text
+from rulebox.rules import RuleSet, Value, number_text, value_text
 
 APPROXIMATE = "≈"
 _MOST_DIGITS = 7

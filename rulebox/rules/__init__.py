@@ -1,1 +1,49 @@
 """What a rule means, its evaluation and its JSON form."""
+
+from rulebox.rules.columns import Columns, is_missing
+from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
+from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.evaluation import Decisions, evaluator, label_array
+from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature, Reference
+from rulebox.rules.frames import columns_for, default_names, infer_columns, unmasked
+from rulebox.rules.interpreter import sum_pairwise
+from rulebox.rules.limits import (
+    MAX_FEATURES,
+    MAX_VALUE,
+    MAX_WHOLE_CATEGORY,
+    SCALE_RANGE,
+    THRESHOLD_RANGE,
+    WEIGHT_RANGE,
+)
+from rulebox.rules.provenance import Acceptance, Coverage, Provenance
+from rulebox.rules.regions import Box, Region, Scaling, Sphere
+from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN, Lowered, slacks
+from rulebox.rules.rulefile import (
+    MODEL_FORMAT,
+    MODEL_VERSION,
+    decode_rules,
+    encode_rules,
+    refuse_newer,
+    rules_hash,
+)
+from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
+from rulebox.rules.statistics import (
+    data_hash,
+    row_hashes,
+    support_counts,
+    term_count,
+    wilson_interval,
+    with_references,
+    with_rejection_rates,
+)
+from rulebox.rules.values import Floats, Frozen, Metric, Value
+from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
+from rulebox.rules.wording import (
+    counted,
+    number_text,
+    printable,
+    printable_lines,
+    requirement_text,
+    value_text,
+)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.regions import Categories, Condition, Interval, admits_missing
+from rulebox.rules.conditions import Categories, Condition, Interval, admits_missing
 from rulebox.rules.ruleset import RuleSet
 
 

@@ -13,9 +13,9 @@ from rulebox.rules.frames import columns_for
 from rulebox.rules.interpreter import Block
 from rulebox.rules.layout import Layout
 from rulebox.rules.lowering import Program
-from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.screening import Screen, screen_for
+from rulebox.rules.values import Value
 
 _MOST_ROWS = 2**14
 _VALUES_PER_BLOCK = 2**23

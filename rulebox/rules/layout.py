@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
 from rulebox.rules.columns import Columns
-from rulebox.rules.regions import Categories, Value
+from rulebox.rules.conditions import Categories
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Value
 
 _UNSEEN = -1.0
 _MOST_TESTS_KEPT = 2_000

@@ -15,8 +15,8 @@ from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Value
 from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Value
 from rulebox.rules.wild_values import ordinary_range
 
 # Quantiles and shares of rejections are taken from this many evenly spaced rows at most.

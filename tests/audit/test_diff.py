@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from rulebox import diff_rules
 from rulebox.audit.diff import Move
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature, Reference
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests import oracle
 from tests.generated import as_columns, hard_rows, random_rules, rule_set
 

@@ -7,8 +7,8 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import DensityBoxDetector, feature_importance
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature, Reference
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.generated import as_columns, hard_rows, random_rules, rule_set
 
 

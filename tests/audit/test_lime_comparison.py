@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import compare_lime
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.generated import rule_set
 
 NUMBERS = ["a", "b", "c", "d"]

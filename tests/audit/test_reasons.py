@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from scipy.optimize import minimize
 
 from rulebox import explain_rows
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.features import Feature, Reference
-from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere
 from tests import oracle
 from tests.generated import as_columns, hard_rows, random_rules, rule_set
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rulebox import save_rules
-from rulebox.rules.regions import Box, Interval
+from rulebox.rules import Box, Interval
 from tests.generated import rule_set
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from rulebox import save_rules
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval
 from tests.generated import random_rules, rule_set
 
 

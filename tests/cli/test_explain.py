@@ -10,8 +10,8 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import save_rules, to_rules
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.generated import random_rules, rule_set
 
 PART = rule_set(

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from rulebox import to_sql
 from rulebox.convert.naming import revised
+from rulebox.rules import Interval
 from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Interval
 from tests.generated import neighbours
 
 NUMBERS = ["width", "tiny", "count"]

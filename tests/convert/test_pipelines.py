@@ -28,7 +28,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import load_rules, to_rules
-from rulebox.rules.regions import Categories
+from rulebox.rules import Categories
 from tests.convert.edges import (
     CATEGORIES,
     NUMBERS,

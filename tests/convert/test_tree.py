@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
-from rulebox.rules.regions import Box, Interval, Missing
+from rulebox.rules import Box, Interval, Missing
 from tests.convert.edges import NUMBERS, assert_same_leaves, edge_rows, table
 from tests.generated import neighbours
 

@@ -2,8 +2,8 @@
 
 import random
 
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.generated import rule_set
 
 AWKWARD_NAMES = [

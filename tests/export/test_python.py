@@ -9,9 +9,9 @@ import pandas
 import pytest
 
 from rulebox import to_python
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval
 from tests import oracle
 from tests.export.samples import AWKWARD_NAMES, many_boxes, named, scattered, wide_box, wide_sphere
 from tests.generated import as_columns, hard_rows, random_rules, rule_set

@@ -2,8 +2,8 @@ import pytest
 
 from rulebox import to_sql
 from rulebox.export.dialects import DIALECTS
+from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval
 from rulebox.rules.rulefile import rules_hash
 from tests.export.engines import assert_all_forms_agree, on, selected
 from tests.export.samples import box, wide_sphere

@@ -2,8 +2,8 @@ import pytest
 
 from rulebox import to_sql
 from rulebox.export.dialects import DIALECTS
+from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval
 from tests.export.engines import assert_all_forms_agree, on, selected
 from tests.export.samples import AWKWARD_NAMES, box, named, wide_sphere
 from tests.generated import hard_rows, rule_set

@@ -5,7 +5,7 @@ import pyarrow.parquet
 import pytest
 
 from rulebox import to_sql
-from rulebox.rules.regions import Box, Interval
+from rulebox.rules import Box, Interval
 from tests.export.engines import on, selected, table_of
 from tests.export.samples import box, many_boxes, scattered, wide_sphere
 from tests.generated import rule_set

@@ -1,8 +1,8 @@
 import pytest
 
 from rulebox import to_sql
+from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval
 from tests.export.engines import (
     EMBEDDED,
     assert_all_forms_agree,

@@ -12,8 +12,8 @@ import pytest
 
 from rulebox import to_sql
 from rulebox.export.dialects import DIALECTS
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Missing, Sphere
 from tests.export.engines import (
     assert_all_forms_agree,
     assert_filters_agree,

@@ -11,9 +11,9 @@ from rulebox.report.evidence.batches import array_batches
 from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import gather_evidence
 from rulebox.report.options import About, ReportOptions
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.frames import infer_columns
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Categories, Interval
 
 
 def learned(regions, X, y=None, coverage=None):

@@ -7,7 +7,7 @@ import pytest
 
 from rulebox import to_html, to_python, to_sql
 from rulebox.report.sections import code
-from rulebox.rules.regions import Box, Categories, Interval
+from rulebox.rules import Box, Categories, Interval
 from tests.report.cases import learned
 
 NAME = "<script>window.ran = 1</script>"

@@ -6,8 +6,8 @@ from sklearn.tree import DecisionTreeClassifier
 from rulebox import to_rules
 from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.findings import findings
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.provenance import Coverage
-from rulebox.rules.regions import Box, Categories, Interval
 from tests.report.cases import evidence_of, learned, part_rules, parts
 
 TRAINING = "These are the training rows"

@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier
 from rulebox import to_html, to_python, to_sql
 from rulebox.report import page as contents
 from rulebox.report.evidence.exports import SqlChoice
+from rulebox.rules import Box, Interval, Sphere
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval, Sphere
 from rulebox.rules.rulefile import rules_hash
 from tests.export.samples import wide_box
 from tests.generated import as_columns, hard_rows, random_rules, rule_set

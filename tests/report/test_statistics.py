@@ -11,8 +11,8 @@ from rulebox.report.evidence.performance import Confusion, roc_curve, roc_curves
 from rulebox.report.evidence.tally import AnswerKey
 from rulebox.report.privacy import POOLED, pooled
 from rulebox.report.wording import percent
+from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval
 from tests.report.cases import learned, part_rules, parts
 
 

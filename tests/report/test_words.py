@@ -7,7 +7,7 @@ from rulebox import explain_rows
 from rulebox.report.describe.rows import describe_row
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import percent, short_number, told_apart
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.ruleset import Plane, Vote
 from tests.generated import rule_set
 

@@ -3,9 +3,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.features import Feature
 from rulebox.rules.frames import infer_columns
-from rulebox.rules.regions import Box, Categories, Interval
 from tests.generated import rule_set
 
 RULES = rule_set(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rulebox.rules import Sphere
 from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Sphere
 from rulebox.rules.screening import screen_for
 from tests.generated import rule_set
 

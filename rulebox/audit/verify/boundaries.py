@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.verify.space import Points, Space, intervals
-from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.evaluation import evaluator
+from rulebox.rules import evaluator, labels_are_disjoint
 
 _TRIES_TO_FLIP = 8
 _RAYS_PER_SURFACE = 12

@@ -2,7 +2,7 @@
 
 import re
 
-from rulebox.rules.features import Feature
+from rulebox.rules import Feature
 
 _TEXT = re.compile(r"char|text|clob|string|enum")
 _NUMBER = re.compile(r"u?(tiny|small|medium|big|huge)?int(?!erval)|real|float|double|dec|numeric")

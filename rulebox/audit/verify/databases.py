@@ -11,11 +11,8 @@ from rulebox.audit.verify.sql_check import check_on_trial, check_statement
 from rulebox.audit.verify.statements import Deployed, Statement, exported
 from rulebox.audit.verify.stored_table import StoredTable
 from rulebox.audit.verify.trial import Findings, Trials
-from rulebox.export.dialects import DIALECTS
-from rulebox.export.sql import FORMS
-from rulebox.export.sql_names import column_names
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.ruleset import RuleSet
+from rulebox.export import DIALECTS, FORMS, column_names
+from rulebox.rules import InputError, RuleSet, listed
 
 EMBEDDED = ("sqlite", "duckdb")
 STORED_ANSWERS = "stored answers"

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from rulebox.audit.verify import boundaries
 from rulebox.audit.verify.space import Points, Space
 from rulebox.audit.verify.trial import Trial
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Region
+from rulebox.rules import MAX_VALUE, Region
 
 _EXTREMES = (
     *(sign * size for sign in (1, -1) for size in (math.inf, 1e200, MAX_VALUE, 5e-324)),

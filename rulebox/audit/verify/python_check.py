@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rulebox.audit.verify.trial import Findings, Trial, Trials
-from rulebox.export.python import to_python
+from rulebox.export import to_python
 
 _ROWS_AT_ONCE = 500
 

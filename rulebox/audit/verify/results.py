@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rulebox.rules.regions import Value
+from rulebox.rules import Value
 
 if TYPE_CHECKING:
     import pandas

@@ -12,11 +12,8 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.hard_rows import HardRows
 from rulebox.audit.verify.space import HUGE, Space
 from rulebox.audit.verify.trial import Findings, Tally, Trial
-from rulebox.convert.pipelines import steps_of, trace
-from rulebox.convert.stages import Encode, spells_missing
-from rulebox.rules.columns import is_missing
-from rulebox.rules.features import QUANTILE_LEVELS, Feature
-from rulebox.rules.wording import counted, value_text
+from rulebox.convert import Encode, spells_missing, steps_of, trace
+from rulebox.rules import QUANTILE_LEVELS, Feature, counted, is_missing, value_text
 
 SOURCE = "Source model"
 

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.columns import Columns
-from rulebox.rules.features import Feature
-from rulebox.rules.limits import MAX_VALUE, MAX_WHOLE_CATEGORY
-from rulebox.rules.regions import Categories, Interval, Region, Value
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import (
+    MAX_VALUE,
+    MAX_WHOLE_CATEGORY,
+    Categories,
+    Columns,
+    Feature,
+    Interval,
+    Region,
+    RuleSet,
+    Value,
+)
 
 Points = NDArray[np.float64]
 

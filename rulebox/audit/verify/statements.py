@@ -5,12 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE
-from rulebox.export.dialects import DIALECTS
-from rulebox.export.sql import FILTERS, check_form, to_sql
-from rulebox.export.sql_query import ANSWERS
-from rulebox.rules.errors import InputError
-from rulebox.rules.rulefile import rules_hash
-from rulebox.rules.ruleset import RuleSet
+from rulebox.export import ANSWERS, DIALECTS, FILTERS, check_form, to_sql
+from rulebox.rules import InputError, RuleSet, rules_hash
 
 _NAME = r'(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`|\w+)'
 _TABLE = rf"{_NAME}(?:\.{_NAME})*"

@@ -9,14 +9,16 @@ from rulebox.audit.verify.engines.engine import Batch, Engine
 from rulebox.audit.verify.space import HUGE, intervals
 from rulebox.audit.verify.statements import Statement
 from rulebox.audit.verify.trial import Trial
-from rulebox.export.sql_names import table_parts
-from rulebox.export.sql_query import ANSWERS
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import Feature
-from rulebox.rules.frames import columns_for
-from rulebox.rules.limits import MAX_WHOLE_CATEGORY
-from rulebox.rules.ruleset import RuleSet
+from rulebox.export import ANSWERS, table_parts
+from rulebox.rules import (
+    MAX_WHOLE_CATEGORY,
+    Columns,
+    Feature,
+    InputError,
+    RuleSet,
+    columns_for,
+    listed,
+)
 
 
 class StoredTable:

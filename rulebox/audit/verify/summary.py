@@ -1,7 +1,7 @@
 """A verification as text for a terminal."""
 
 from rulebox.audit.verify.results import Check, Difference, Verification
-from rulebox.rules.wording import counted, printable
+from rulebox.rules import counted, printable
 
 _SHOWN_DIFFERENCES = 5
 _SHOWN_VALUES = 30

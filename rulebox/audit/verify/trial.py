@@ -9,10 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.verify.results import Check, Difference
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.features import Feature
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Columns, Feature, RuleSet, evaluator, is_missing
 
 _MOST_DIFFERENCES = 10
 _BLANKS = {None: math.nan, "float": math.nan, "text": ""}

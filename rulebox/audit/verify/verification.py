@@ -24,13 +24,8 @@ from rulebox.audit.verify.source_model import SOURCE, check_live_model, compare_
 from rulebox.audit.verify.space import Space, storable
 from rulebox.audit.verify.statements import Deployed
 from rulebox.audit.verify.trial import Findings, Trial, Trials
-from rulebox.convert.converters import to_rules
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import columns_for
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import term_count
-from rulebox.rules.wording import counted
+from rulebox.convert import to_rules
+from rulebox.rules import Columns, InputError, RuleSet, columns_for, counted, is_missing, term_count
 
 # Rows times the work on each. These keep a large rule set to a minute or two.
 _FILTER_WORK = 40_000_000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.estimator_view import Record
+from rulebox.convert import Record
 
 _TYPE_CODE = re.compile(r"([biufcmMSUVO])(\d{1,9})")
 _MOST_AXES = 32

@@ -8,8 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from rulebox.files.pickles.messages import LEGACY_JOBLIB, UNREADABLE
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError, limits
 
 
 def _lzma() -> lzma.LZMADecompressor:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.estimator_view import Record
+from rulebox.convert import Record
 from rulebox.files.pickles.arrays import build_array, build_dtype, count_of
 from rulebox.files.pickles.messages import LEGACY_JOBLIB
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 _LONGEST_NAME = 200
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from rulebox.convert.estimator_view import Record, plain
+from rulebox.convert import Record, plain
 from rulebox.files.pickles.messages import DAMAGED, UNREADABLE
 from rulebox.files.pickles.objects import Builder, named
-from rulebox.rules import limits
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError, limits
 
 # Of every protocol since 2.
 _PICKLE_START = b"\x80"

@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation, escape_formula
 from rulebox.files.tables.numbers import quoted
 from rulebox.files.tables.table import Column, RowSelection, Table
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Value
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Box, Categories, Feature, InputError, RuleSet, Value, listed
 
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 

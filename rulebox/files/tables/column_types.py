@@ -12,7 +12,7 @@ from rulebox.files.tables.categories import map_distinct, read_categories, read_
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Column, RowSelection, Table
-from rulebox.rules.limits import MAX_WHOLE_CATEGORY
+from rulebox.rules import MAX_WHOLE_CATEGORY
 
 MAX_CATEGORIES = 100
 # Fewer distinct values than this say little about what a column is for.

@@ -17,9 +17,7 @@ from rulebox.files.tables.scratch import (
     first_line,
     literal,
 )
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.frames import default_names
-from rulebox.rules.wording import counted
+from rulebox.rules import InputError, counted, default_names, listed
 
 _HEAD_ROWS = 100
 _LONGEST_LINE = 2_000_000

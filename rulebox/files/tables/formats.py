@@ -14,7 +14,7 @@ from rulebox.files.tables.delimited import load_delimited
 from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, first_line
 from rulebox.files.tables.typed import load_json, load_parquet
 from rulebox.files.tables.workbook import load_workbook
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 # A header may begin with PAR1 too, but it goes on with text.
 _PARQUET = re.compile(rb"PAR1(?![\w ,;|\t\r\n])")

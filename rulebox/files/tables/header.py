@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from rulebox.files.tables.notation import MISSING_MARKS, Notation, looks_like_number
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 Row = Sequence[str | None]
 

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from rulebox.files.tables.table import Column, Table
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import Feature
-from rulebox.rules.frames import default_names
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Feature, InputError, RuleSet, default_names, listed
 
 
 def column_named(table: Table, name: str, option: str) -> Column:

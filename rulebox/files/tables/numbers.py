@@ -16,8 +16,7 @@ from rulebox.files.tables.notation import (
     value_under,
 )
 from rulebox.files.tables.table import Column, RowSelection, Table
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import number_text
+from rulebox.rules import InputError, number_text
 
 _SURVEYED_CELLS = 50_000
 _LONGEST_QUOTE = 40

@@ -16,11 +16,7 @@ from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
 from rulebox.files.tables.scratch import identifier, literal
 from rulebox.files.tables.table import ADDED_COLUMNS, RowSelection, Table
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import value_text
+from rulebox.rules import InputError, RuleSet, Value, evaluator, listed, value_text
 
 _LABEL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE"}
 _CELLS_PER_ROW_GROUP = 1_000_000

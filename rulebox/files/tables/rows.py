@@ -16,9 +16,7 @@ from rulebox.files.tables.categories import (
 from rulebox.files.tables.names import column_named, feature_columns
 from rulebox.files.tables.numbers import NumberReader
 from rulebox.files.tables.table import RowSelection, Table
-from rulebox.rules.columns import Columns
-from rulebox.rules.frames import columns_for
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Columns, RuleSet, columns_for
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.errors import InputError
-from rulebox.rules.limits import MAX_FEATURES
+from rulebox.rules import MAX_FEATURES, InputError
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
 

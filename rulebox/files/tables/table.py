@@ -18,7 +18,7 @@ from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, first_line, open_scratch
 from rulebox.files.tables.typed import parquet_files
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 ADDED_COLUMNS = tuple(
     f"rulebox_{name}" for name in ("accepted", "label", "rule", "reason", "margin")

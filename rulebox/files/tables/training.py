@@ -15,11 +15,7 @@ from rulebox.files.tables.names import column_named
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
 from rulebox.files.tables.scratch import literal
 from rulebox.files.tables.table import Column, RowSelection, Table
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.evaluation import label_array
-from rulebox.rules.regions import Value
-from rulebox.rules.wording import counted
+from rulebox.rules import Columns, InputError, Value, counted, is_missing, label_array, listed
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")

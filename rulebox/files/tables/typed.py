@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, file_literal, literal
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 _JSON_TYPES_KEPT = ("BIGINT", "UBIGINT", "DOUBLE", "BOOLEAN")
 

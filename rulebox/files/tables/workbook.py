@@ -9,8 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import load_delimited
 from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.wording import number_text
+from rulebox.rules import InputError, listed, number_text
 
 
 def load_workbook(scratch: ScratchDatabase, path: Path, options: ReadOptions) -> LoadedFile:

@@ -14,10 +14,7 @@ from numpy.typing import NDArray
 
 from rulebox.learn.arrays import Floats, Mask, Positions, column_means
 from rulebox.learn.screening import number_names
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.errors import InputError
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Value
+from rulebox.rules import MAX_VALUE, Columns, InputError, Value, is_missing
 
 PRESENT = True
 # The least spread: far enough above the smallest valid scale for any fraction we take of it.

@@ -21,8 +21,7 @@ from rulebox.learn.boxes.sampling import draw_sample
 from rulebox.learn.calibration import deal_folds, estimate_coverage, rows_needed, shortfall_notes
 from rulebox.learn.parameters import Settings
 from rulebox.learn.training import Learned, Training
-from rulebox.rules.errors import listed
-from rulebox.rules.regions import Box
+from rulebox.rules import Box, listed
 
 # Boxes are fitted to this many rows of a class at most. Further rows only calibrate them.
 _MOST_TO_FIT = 10_000

@@ -8,10 +8,7 @@ import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask
 from rulebox.learn.screening import number_names
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.wording import counted
+from rulebox.rules import MAX_VALUE, Columns, InputError, counted, listed
 
 
 def side_limits(limits: Any, columns: Columns) -> dict[str, tuple[float, float]]:

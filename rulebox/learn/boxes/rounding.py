@@ -8,8 +8,16 @@ import numpy as np
 from rulebox.learn.arrays import Floats, Mask, round_significant, round_to_power
 from rulebox.learn.boxes.encoding import Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
-from rulebox.rules.limits import MAX_VALUE, SCALE_RANGE
-from rulebox.rules.regions import Box, Categories, Condition, Interval, Missing, Value
+from rulebox.rules import (
+    MAX_VALUE,
+    SCALE_RANGE,
+    Box,
+    Categories,
+    Condition,
+    Interval,
+    Missing,
+    Value,
+)
 
 # A bound is rounded to the largest power of ten within this share of its side's scale.
 _ROUNDING = 0.5

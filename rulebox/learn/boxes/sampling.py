@@ -18,8 +18,7 @@ from rulebox.learn.screening import (
 )
 from rulebox.learn.spheres.scaling import feature_scales
 from rulebox.learn.training import Training
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import Columns, InputError, listed
 
 # A large table gives this many rows, or enough for 200 of them to fall outside the rules.
 _ROWS = 50_000

@@ -10,7 +10,7 @@ from rulebox.learn.density.combinations import Modes
 from rulebox.learn.density.genetic import Evolution
 from rulebox.learn.density.modes import Density
 from rulebox.learn.parameters import is_number
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 SEARCH, SILVERMAN = "search", "silverman"
 # The bounds of a gene, as multiples of Silverman's bandwidth.

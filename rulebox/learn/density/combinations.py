@@ -11,7 +11,7 @@ from rulebox.learn.arrays import Positions
 from rulebox.learn.boxes.encoding import PRESENT, Encoding, Rows
 from rulebox.learn.boxes.growing import GrowingBoxes, level_entries
 from rulebox.learn.density.clusters import MISSING, Clusters, natural_clusters
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 BY_INSTANCES, UNFITTED, BY_DENSITY = FITTINGS = (1, 2, 3)
 MOST_BOXES = 20_000

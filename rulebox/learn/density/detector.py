@@ -28,8 +28,7 @@ from rulebox.learn.parameters import (
 )
 from rulebox.learn.screening import wild_notes, wild_rows, without_identifiers
 from rulebox.learn.training import NORMAL, Learned, Training
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import counted
+from rulebox.rules import InputError, counted
 
 _MOST_GROWTH = 1e6
 

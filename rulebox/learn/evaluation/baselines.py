@@ -20,8 +20,7 @@ from sklearn.svm import OneClassSVM
 from rulebox.learn.arrays import Floats, Positions
 from rulebox.learn.calibration import FOLDS
 from rulebox.learn.evaluation.metrics import UNKNOWN
-from rulebox.rules.columns import Columns
-from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules import MAX_VALUE, Columns
 
 Baseline = Callable[[Floats, Positions, Floats], tuple[Floats, Positions]]
 

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from rulebox.learn.arrays import Positions
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Value
+from rulebox.rules import Columns, InputError, Value
 
 # These bound the cost: with more classes several leave together, and more rows are thinned.
 _MOST_FITS = 5

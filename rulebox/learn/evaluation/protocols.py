@@ -14,9 +14,7 @@ from rulebox.learn.evaluation.baselines import ONE_CLASS_BASELINES, OPEN_SET_BAS
 from rulebox.learn.evaluation.results import Evaluation, Trial, summarise
 from rulebox.learn.evaluation.splitter import LeavePClassesOut, Split, one_class_splits
 from rulebox.learn.evaluation.trials import Experiment
-from rulebox.rules.columns import is_missing
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.frames import infer_columns
+from rulebox.rules import InputError, infer_columns, is_missing, listed
 
 
 class MethodError(InputError):

@@ -12,8 +12,7 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.parameters import check_count
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import counted
+from rulebox.rules import InputError, counted
 
 # Kept out of the one-class test rows even when no model sees them, so that runs with and without
 # known outliers are measured on the same rows.

@@ -21,10 +21,7 @@ from rulebox.learn.evaluation.metrics import (
 )
 from rulebox.learn.evaluation.results import Trial
 from rulebox.learn.evaluation.splitter import Split
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import infer_columns
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Columns, InputError, RuleSet, infer_columns
 
 
 @dataclass(frozen=True)

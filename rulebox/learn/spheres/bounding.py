@@ -6,9 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rulebox.learn.arrays import Floats, Positions
-from rulebox.rules.interpreter import sum_pairwise
-from rulebox.rules.limits import THRESHOLD_RANGE, WEIGHT_RANGE
-from rulebox.rules.regions import Metric, Sphere
+from rulebox.rules import THRESHOLD_RANGE, WEIGHT_RANGE, Metric, Sphere, sum_pairwise
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,17 @@ from rulebox.learn.spheres.overlaps import PairwiseVotes, Refits, prepare_overla
 from rulebox.learn.spheres.rows import complete_rows
 from rulebox.learn.spheres.softening import choose_softening
 from rulebox.learn.training import Learned, Training
-from rulebox.rules.errors import InputError
-from rulebox.rules.evaluation import evaluator, label_array
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Metric, Value
-from rulebox.rules.ruleset import Plane, RuleSet, Vote
+from rulebox.rules import (
+    InputError,
+    Metric,
+    Plane,
+    RuleSet,
+    Value,
+    Vote,
+    columns_for,
+    evaluator,
+    label_array,
+)
 
 MOST_SOFTENING = 1e6
 

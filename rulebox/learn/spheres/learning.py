@@ -24,9 +24,7 @@ from rulebox.learn.spheres.shapes import (
     sample_classes,
 )
 from rulebox.learn.training import Learned, Training
-from rulebox.rules.errors import listed
-from rulebox.rules.limits import THRESHOLD_RANGE
-from rulebox.rules.regions import Sphere, Value
+from rulebox.rules import THRESHOLD_RANGE, Sphere, Value, listed
 
 _MOST_STRETCH = 5
 

@@ -16,8 +16,7 @@ from sklearn.svm import SVC
 
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.evaluation.metrics import UNKNOWN
-from rulebox.rules.errors import InputError
-from rulebox.rules.wording import counted
+from rulebox.rules import InputError, counted
 
 # The planes grow with the square of the classes.
 MOST_CLASSES = 200

@@ -6,8 +6,7 @@ import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.training import Training
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules import MAX_VALUE, InputError, listed
 
 
 @dataclass(frozen=True)

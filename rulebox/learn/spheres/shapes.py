@@ -7,7 +7,7 @@ from rulebox.learn.spheres.cells import cell_spheres, count_cells
 from rulebox.learn.spheres.geometry import Spheres
 from rulebox.learn.spheres.scaling import feature_scales
 from rulebox.learn.spheres.tuning import tune
-from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules import MAX_VALUE
 
 # More rows than this in a class no longer change its few spheres. They still set the radius.
 MOST_ROWS_PER_CLASS = 2000

@@ -11,7 +11,7 @@ from rulebox.learn.evaluation.metrics import UNKNOWN, label_measures
 from rulebox.learn.evaluation.splitter import LeavePClassesOut
 from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
 from rulebox.learn.spheres.overlaps import prepare_overlaps
-from rulebox.rules.regions import Metric
+from rulebox.rules import Metric
 
 SOFTENINGS = tuple(tenths / 10 for tenths in range(-5, 6))
 TRIALS = 10

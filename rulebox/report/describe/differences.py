@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff
+from rulebox.audit import ChangedRule, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, telling_features
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
-from rulebox.rules.regions import Box, Categories
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted, number_text, value_text
+from rulebox.rules import Box, Categories, Rule, RuleSet, counted, number_text, value_text
 
 _MOST_RULES = 3
 _MOST_LINES = 6

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rulebox.audit.importance import Importance, Ranking, Score
+from rulebox.audit import Importance, Ranking, Score
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
-from rulebox.rules.wording import value_text
+from rulebox.rules import value_text
 
 _MOST_FEATURES = 6
 _MOST_CLASSES = 4

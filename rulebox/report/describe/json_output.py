@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from rulebox.audit.diff import RuleDiff
-from rulebox.audit.lime_comparison import LimeComparison
+from rulebox.audit import LimeComparison, RuleDiff
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import by_support
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import RuleSet
 
 
 def model_record(rules: RuleSet) -> dict[str, object]:

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 
-from rulebox.audit.lime_comparison import ComparedRow, LimeComparison, LimeSummary
-from rulebox.audit.lime_runner import LimeExplanation
+from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSummary
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
 from rulebox.report.describe.rows import brief_check_text
 from rulebox.report.wording import cut_short, percent, quoted
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted
+from rulebox.rules import RuleSet, counted
 
 MOST_ROWS = 3
 _NEGLIGIBLE = 0.01

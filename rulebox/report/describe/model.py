@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rulebox.audit.importance import Importance, feature_importance
+from rulebox.audit import Importance, feature_importance
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.rule_summary import rule_summary
@@ -10,10 +10,7 @@ from rulebox.report.describe.rules import by_support, describe_shapes, rule_card
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
-from rulebox.rules.provenance import Coverage
-from rulebox.rules.regions import Box
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted, value_text
+from rulebox.rules import Box, Coverage, RuleSet, counted, value_text
 
 _NOTEBOOK_RULES = 12
 _NOTEBOOK_LINES = 800

@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.changes import Change, Edit
-from rulebox.audit.checks import Check, Share
-from rulebox.audit.importance import feature_importance
-from rulebox.audit.reasons import Candidate, RowReasons
+from rulebox.audit import Candidate, Change, Check, Edit, RowReasons, Share, feature_importance
 from rulebox.report.blocks import Block, Bullets, Card, Text
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
@@ -24,10 +21,7 @@ from rulebox.report.wording import (
     short_number,
     told_apart,
 )
-from rulebox.rules.columns import Columns
-from rulebox.rules.regions import Interval, Sphere, Value
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted
+from rulebox.rules import Columns, Interval, Rule, RuleSet, Sphere, Value, counted
 
 _MOST_CLASSES = 6
 _MOST_ROWS = 3

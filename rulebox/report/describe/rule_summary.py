@@ -14,10 +14,18 @@ from rulebox.report.describe.rules import (
 )
 from rulebox.report.layout import GAP, cell_width, screen_width
 from rulebox.report.wording import APPROXIMATE, cut_short, short_number
-from rulebox.rules.regions import Box, Categories, Condition, Missing, Sphere
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.statistics import term_count
-from rulebox.rules.wording import counted, value_text
+from rulebox.rules import (
+    Box,
+    Categories,
+    Condition,
+    Missing,
+    Rule,
+    RuleSet,
+    Sphere,
+    counted,
+    term_count,
+    value_text,
+)
 
 # What a summary may spend on rules.
 _MOST_LINES = 12

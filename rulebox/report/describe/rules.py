@@ -7,13 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulebox.audit.importance import sphere_terms, stored_references
+from rulebox.audit import sphere_terms, stored_references
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
 from rulebox.report.wording import APPROXIMATE, class_name, joined, short_number, told_apart
-from rulebox.rules.features import QUANTILE_LEVELS
-from rulebox.rules.regions import Box, Categories, Condition, Interval, Sphere
-from rulebox.rules.ruleset import Rule, RuleSet
-from rulebox.rules.wording import counted, number_text, requirement_text, value_text
+from rulebox.rules import (
+    QUANTILE_LEVELS,
+    Box,
+    Categories,
+    Condition,
+    Interval,
+    Rule,
+    RuleSet,
+    Sphere,
+    counted,
+    number_text,
+    requirement_text,
+    value_text,
+)
 
 _MOST_NAMED = 6
 # A sphere with more features than this shows its table on request.

@@ -8,11 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
-from rulebox.rules.columns import Columns
-from rulebox.rules.errors import InputError
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Columns, InputError, RuleSet, Value, columns_for
 
 _BATCH_ROWS = 100_000
 _BESIDE_COLUMNS = [each.name for each in fields(Rows) if each.name != "columns"]

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from rulebox.report.estimates import share
 from rulebox.report.evidence.tally import Tally
-from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Value
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules import Box, Categories, Feature, RuleSet, Value
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
 _LEAST_SHIFT = 0.01

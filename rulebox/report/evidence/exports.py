@@ -7,13 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rulebox.audit.verify.databases import EMBEDDED, Targets
-from rulebox.export.dialects import dialect_named
-from rulebox.export.python import to_python
-from rulebox.export.sql import FILTERS, to_sql
-from rulebox.rules.errors import InputError
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import term_count
+from rulebox.audit.verify import EMBEDDED, Targets
+from rulebox.export import FILTERS, dialect_named, to_python, to_sql
+from rulebox.rules import InputError, RuleSet, term_count
 
 _SOME_TABLE = "my_table"
 # Past this, forms that the report does not show would take minutes to verify.

@@ -4,25 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rulebox.audit.importance import (
+from rulebox.audit import (
     Importance,
     Ranking,
     Score,
     feature_importance,
     stored_references,
 )
-from rulebox.audit.verify.results import Verification
-from rulebox.audit.verify.verification import DataBatch, verify
-from rulebox.export.dialects import dialect_named
+from rulebox.audit.verify import DataBatch, Verification, verify
+from rulebox.export import dialect_named
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.exports import Export, make_exports
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.options import ReportOptions
-from rulebox.rules.regions import Value
-from rulebox.rules.rulefile import rules_hash
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted
+from rulebox.rules import RuleSet, Value, counted, rules_hash
 
 
 @dataclass(frozen=True)

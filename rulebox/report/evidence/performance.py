@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from rulebox.report.estimates import Estimate, mean_share, share
 from rulebox.report.evidence.batches import concatenated
 from rulebox.report.evidence.tally import AnswerKey, Tally
-from rulebox.rules.columns import Columns
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.regions import Value
+from rulebox.rules import Columns, Value, evaluator
 
 
 @dataclass(frozen=True)

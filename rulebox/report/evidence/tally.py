@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.batches import Reservoir
 from rulebox.report.wording import label_order
-from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.evaluation import Decisions, evaluator
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import data_hash, row_hashes, support_counts
-from rulebox.rules.wording import value_text
+from rulebox.rules import (
+    Columns,
+    Decisions,
+    InputError,
+    RuleSet,
+    Value,
+    data_hash,
+    evaluator,
+    is_missing,
+    listed,
+    row_hashes,
+    support_counts,
+    value_text,
+)
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 4_000_000

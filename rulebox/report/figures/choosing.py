@@ -6,12 +6,10 @@ from itertools import combinations, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.importance import Importance
+from rulebox.audit import Importance
 from rulebox.report.figures.geometry import Scene, axis_limits, span
 from rulebox.report.wording import label_order
-from rulebox.rules.features import Feature
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules import Feature, Rule, RuleSet, Value
 
 _FEW_REJECTIONS = 100
 _FEW_VALUES = 5

@@ -11,11 +11,18 @@ from numpy.typing import NDArray
 
 from rulebox.report.figures.style import PALETTE, colours
 from rulebox.report.wording import label_order
-from rulebox.rules.columns import Columns
-from rulebox.rules.features import Feature
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions import Box, Condition, Interval, Sphere, Value
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules import (
+    MAX_VALUE,
+    Box,
+    Columns,
+    Condition,
+    Feature,
+    Interval,
+    Rule,
+    RuleSet,
+    Sphere,
+    Value,
+)
 
 Span = tuple[float, float]
 _UNBOUNDED = (-math.inf, math.inf)

@@ -20,9 +20,7 @@ from rulebox.report.figures.geometry import (
 from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, percent
-from rulebox.rules.features import Feature
-from rulebox.rules.regions import Categories, Condition, Sphere, Value
-from rulebox.rules.ruleset import Rule
+from rulebox.rules import Categories, Condition, Feature, Rule, Sphere, Value
 
 MOST_BARS = 10
 _MOST_CATEGORIES = 12

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rulebox.report.evidence.performance import Curve
 from rulebox.report.figures.style import INK, add_legend, label_text
-from rulebox.rules.regions import Value
+from rulebox.rules import Value
 
 
 def draw_roc(

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from numpy.typing import NDArray
 
-from rulebox.audit.importance import feature_importance
-from rulebox.convert.converters import to_rules
+from rulebox.audit import feature_importance
+from rulebox.convert import to_rules
 from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
 from rulebox.report.figures.geometry import (
     Scene,
@@ -36,11 +36,7 @@ from rulebox.report.figures.style import (
     label_text,
 )
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import Feature
-from rulebox.rules.frames import columns_for
-from rulebox.rules.regions import Sphere, Value
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules import Feature, InputError, Rule, RuleSet, Sphere, Value, columns_for, listed
 
 MOST_POINTS = 2_000
 _MOST_BOXES = 24

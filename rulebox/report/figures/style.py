@@ -12,8 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rulebox.rules.regions import Value
-from rulebox.rules.wording import printable, value_text
+from rulebox.rules import Value, printable, value_text
 
 # From Petroff (2021), "Accessible Color Sequences for Data Visualization", with the greys last.
 PALETTE = (

@@ -10,8 +10,7 @@ from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.tally import Tally
 from rulebox.report.privacy import pooled
 from rulebox.report.wording import class_name, count_text, label_order, percent
-from rulebox.rules.regions import Value
-from rulebox.rules.wording import value_text
+from rulebox.rules import Value, value_text
 
 
 def acceptance(evidence: Evidence) -> Iterator[Block]:

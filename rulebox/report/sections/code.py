@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Listing, Table, Text
 from rulebox.report.evidence.exports import Export
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.rules.wording import counted
+from rulebox.rules import counted
 
 _DIFFERENCES_PER_CHECK = 3
 _MOST_SHOWN_CHARACTERS = 80_000

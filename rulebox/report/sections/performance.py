@@ -13,9 +13,7 @@ from rulebox.report.figures.geometry import label_colours
 from rulebox.report.figures.performance import draw_confusion, draw_roc
 from rulebox.report.figures.style import PALETTE, svg_source
 from rulebox.report.wording import always, joined, percent, quoted
-from rulebox.rules.regions import Value
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted, value_text
+from rulebox.rules import RuleSet, Value, counted, value_text
 
 _MOST_IN_MATRIX = 12
 _MOST_IN_HEAT_MAP = 500

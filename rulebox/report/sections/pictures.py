@@ -11,9 +11,7 @@ from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.rules.features import Feature
-from rulebox.rules.ruleset import Rule
-from rulebox.rules.wording import counted
+from rulebox.rules import Feature, Rule, counted
 
 _MOST_FEATURES = 8
 _MOST_SPHERE_FEATURES = 4

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import rulebox
 from rulebox.report.blocks import Block, Bullets, Cell, Facts, Heading, SignOff
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.rules.wording import counted
+from rulebox.rules import counted
 
 _LIBRARIES = ("numpy", "duckdb", "matplotlib", "lime", "scikit-learn")
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from rulebox import compare_lime
-from rulebox.audit.reasons import explain_rows
+from rulebox.audit import explain_rows
 from rulebox.files.tables import Rows
 from rulebox.report.blocks import Block, Cards, Text
 from rulebox.report.describe.lime import comparison_blocks
@@ -14,10 +14,7 @@ from rulebox.report.describe.rows import row_card
 from rulebox.report.evidence.batches import taken
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.wording import quoted, row_title
-from rulebox.rules.errors import InputError
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.statistics import term_count
+from rulebox.rules import InputError, RuleSet, evaluator, term_count
 
 _EXAMPLES = 6
 _LIME_ROWS = 10

@@ -9,9 +9,7 @@ from rulebox.report.describe.rules import rule_cards, within_lines
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.figures.choosing import leading_rules
 from rulebox.report.wording import joined, percent, quoted
-from rulebox.rules.regions import Box, Sphere, admits_missing
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.wording import counted
+from rulebox.rules import Box, RuleSet, Sphere, admits_missing, counted
 
 _MOST_OPEN = 24
 _OPEN_OF_MANY = 10

@@ -11,8 +11,7 @@ from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import Tally
 from rulebox.report.privacy import pooled
 from rulebox.report.wording import label_order
-from rulebox.rules.regions import Value
-from rulebox.rules.wording import value_text
+from rulebox.rules import Value, value_text
 
 _Counts = Counter[tuple[Value | None, Value]]
 _NO_GROUP = "(missing)"

@@ -8,7 +8,7 @@ from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.findings import findings
 from rulebox.report.layout import as_written
 from rulebox.report.wording import always, percent
-from rulebox.rules.wording import counted
+from rulebox.rules import counted
 
 
 def summary(evidence: Evidence) -> Iterator[Block]:

@@ -6,9 +6,9 @@ import pytest
 
 from rulebox import to_sql, verify_exports
 from rulebox.export.dialects import DIALECTS
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from tests.export.engines import EMBEDDED, SERVERS, on
 from tests.export.samples import box
 from tests.generated import rule_set

@@ -5,8 +5,8 @@ import pytest
 
 from rulebox.audit.verify.hard_rows import hard_rows
 from rulebox.audit.verify.space import Space
+from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories, Interval, Sphere
 from rulebox.rules.ruleset import Plane, Vote
 from tests import oracle
 from tests.export.samples import box, many_boxes

@@ -12,9 +12,9 @@ import pytest
 from rulebox import to_sql, verify_exports
 from rulebox.audit.verify import sql_check
 from rulebox.audit.verify.engines import engine
+from rulebox.rules import Box, Categories
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
-from rulebox.rules.regions import Box, Categories
 from tests.export.engines import SERVERS, on, table_of
 from tests.export.samples import box
 from tests.generated import hard_rows, random_rules, rule_set

@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 import rulebox
 from rulebox import verify_exports
 from rulebox.audit.verify import python_check
+from rulebox.rules import Box
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box
 from tests.export.engines import case, on
 from tests.export.samples import AWKWARD_NAMES, box, named, wide_box
 from tests.generated import random_rules, rule_set

@@ -11,9 +11,9 @@ import pandas as pd
 
 from rulebox.files import ReadOptions
 from rulebox.files.tables import open_table, read_rows, read_training
+from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.features import CATEGORY_TYPES, Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Box, Categories, Interval
 from rulebox.rules.ruleset import Rule, RuleSet
 
 HEADER = ["width", "mass", "site", "code", "label"]

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rulebox import BoxClassifier, BoxDetector
-from rulebox.rules.regions import Categories, Missing
+from rulebox.rules import Categories, Missing
 from rulebox.rules.rulefile import encode_rules
 
 pytestmark = [

@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulebox import DensityBoxDetector, load_rules
 from rulebox.learn.density.modes import KERNELS
+from rulebox.rules import Missing
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Missing
 from rulebox.rules.rulefile import encode_rules
 
 IRIS, SPECIES = load_iris(return_X_y=True)

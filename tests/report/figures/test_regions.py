@@ -7,8 +7,8 @@ from matplotlib.patches import Polygon
 
 from rulebox import plot_rules
 from rulebox.report.figures.choosing import leading_rules
+from rulebox.rules import Box, Interval, Sphere
 from rulebox.rules.errors import InputError
-from rulebox.rules.regions import Box, Interval, Sphere
 from tests.generated import rule_set
 from tests.report.cases import learned, part_rules, parts
 

@@ -12,7 +12,7 @@ from rulebox.audit.verify.engines.mysql import MySQL
 from rulebox.audit.verify.engines.postgres import Postgres
 from rulebox.audit.verify.engines.spark import Spark
 from rulebox.audit.verify.engines.sqlite import SQLite
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 LOCAL_ENGINES: dict[str, Callable[[], Engine]] = {
     "sqlite": SQLite,

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Engine
 from rulebox.audit.verify.trial import Trial
-from rulebox.export.sql_literals import standard_text
+from rulebox.export import standard_text
 
 
 class DuckDB(Engine):

@@ -7,10 +7,8 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from rulebox.audit.verify.trial import Trial
-from rulebox.export.dialects import DIALECTS
-from rulebox.export.sql_names import qualified, quoted
-from rulebox.rules.errors import InputError
-from rulebox.rules.features import Feature
+from rulebox.export import DIALECTS, qualified, quoted
+from rulebox.rules import Feature, InputError
 
 TRIAL_TABLE = "rulebox_trial"
 ROW_COLUMN = "rulebox_row"

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, driver, numbered
 from rulebox.audit.verify.trial import Trial
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules import InputError, listed
 
 _URL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
 

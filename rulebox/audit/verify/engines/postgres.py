@@ -9,8 +9,8 @@ from typing import Any
 
 from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Engine, driver, numbered
 from rulebox.audit.verify.trial import Trial
-from rulebox.export.sql_literals import postgres_text
-from rulebox.rules.errors import InputError
+from rulebox.export import postgres_text
+from rulebox.rules import InputError
 
 
 class Postgres(Engine):

@@ -37,9 +37,7 @@ def compare(
       rulebox compare model.pkl parts.csv --max-rows 100 --id serial --format json > lime.json
     """
     from rulebox.audit import Plan, run_comparison
-    from rulebox.report.describe.json_output import comparison_json
-    from rulebox.report.describe.lime import MOST_ROWS, comparison_blocks
-    from rulebox.report.layout import render
+    from rulebox.report import MOST_LIME_ROWS, comparison_blocks, comparison_json, render
 
     rules = open_model(model, features)
     columns, names = read_named(data, reading, rules, id)
@@ -48,9 +46,7 @@ def compare(
     if format == "json":
         sys.stdout.writelines(comparison_json(comparison, names))
     else:
-        blocks = [*comparison_blocks(rules, comparison, names.title, everything=everything)]
-        if not everything and len(comparison.rows) > MOST_ROWS:
-            blocks.append(
-                f"--all shows all {len(comparison.rows):,} rows, with all of LIME's terms."
-            )
-        say(render(blocks, format))
+        blocks = comparison_blocks(rules, comparison, names.title, everything=everything)
+        more = f"--all shows all {len(comparison.rows):,} rows, with all of LIME's terms."
+        cut = not everything and len(comparison.rows) > MOST_LIME_ROWS
+        say(render([*blocks, *[more] * cut], format))

@@ -44,7 +44,7 @@ def demo(
     Example:
       rulebox demo
     """
-    from rulebox.report.describe.model import model_text
+    from rulebox.report import model_text
 
     training, new = _wines()
     _check_folder(folder, _csv_text(training))

@@ -38,10 +38,7 @@ def diff(
 
     from rulebox.audit import diff_rules, find_flips
     from rulebox.files.tables import read_rows
-    from rulebox.report.describe.differences import diff_blocks
-    from rulebox.report.describe.json_output import diff_json
-    from rulebox.report.describe.rows import RowNames
-    from rulebox.report.layout import render
+    from rulebox.report import RowNames, diff_blocks, diff_json, render
 
     if data is None and id is not None:
         raise InputError("--id needs a table: rulebox diff OLD NEW DATA --id ...")

@@ -14,8 +14,7 @@ from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.audit import RowReasons
-    from rulebox.report.describe.rows import RowNames
-    from rulebox.report.layout import Style
+    from rulebox.report import RowNames, Style
     from rulebox.rules import Columns, RuleSet
 
 Format: TypeAlias = Annotated[
@@ -73,12 +72,12 @@ def explain(
             _rows_as_text(rules, columns, names, picked, format, everything)
     elif format == "json":
         from rulebox.audit import feature_importance
-        from rulebox.report.describe.json_output import json_lines, model_record
+        from rulebox.report import json_lines, model_record
 
         record = model_record(rules) | {"importance": feature_importance(rules)}
         sys.stdout.writelines(json_lines(record))
     else:
-        from rulebox.report.describe.model import model_text
+        from rulebox.report import model_text
 
         say(model_text(rules, style=format, everything=everything))
 
@@ -87,7 +86,7 @@ def read_named(
     data: Path, reading: ReadOptions, rules: "RuleSet", id: str | None
 ) -> tuple["Columns", "RowNames"]:
     from rulebox.files.tables import read_rows
-    from rulebox.report.describe.rows import RowNames
+    from rulebox.report import RowNames
 
     with open_data(data, reading) as table:
         rows = read_rows(table, rules, id=id)
@@ -135,7 +134,7 @@ def _rows_as_json(
     rules: "RuleSet", columns: "Columns", names: "RowNames", picked: Sequence[int] | None
 ) -> None:
     from rulebox.audit import feature_importance, measure_text
-    from rulebox.report.describe.json_output import json_lines, row_record
+    from rulebox.report import json_lines, row_record
 
     record = {"importance": feature_importance(rules, columns), "measure": measure_text(rules)}
     batches = _explained(rules, columns, picked or range(columns.rows))
@@ -152,9 +151,7 @@ def _rows_as_text(
     everything: bool,
 ) -> None:
     from rulebox.audit import measure_text
-    from rulebox.report.blocks import Cards
-    from rulebox.report.describe.rows import overview, row_card
-    from rulebox.report.layout import render
+    from rulebox.report import Cards, overview, render, row_card
 
     closing: list[str] = []
     if picked is None:

@@ -94,11 +94,16 @@ def report(
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
     from rulebox.files.tables import stream_rows
-    from rulebox.report.evidence.exports import SqlChoice
-    from rulebox.report.evidence.gathering import SourceFile, gather_evidence
-    from rulebox.report.findings import findings
-    from rulebox.report.options import About, ReportOptions, read_about
-    from rulebox.report.page import report_html
+    from rulebox.report.page import (
+        About,
+        ReportOptions,
+        SourceFile,
+        SqlChoice,
+        findings,
+        gather_evidence,
+        read_about,
+        report_html,
+    )
 
     columns = {"label": label, "group": group, "id": id, "predictions": predictions}
     for option, name in columns.items():

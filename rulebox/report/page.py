@@ -11,9 +11,10 @@ from rulebox.convert import to_rules
 from rulebox.report.blocks import Block
 from rulebox.report.evidence.batches import array_batches
 from rulebox.report.evidence.exports import SqlChoice
-from rulebox.report.evidence.gathering import Evidence, gather_evidence
+from rulebox.report.evidence.gathering import Evidence, SourceFile, gather_evidence
+from rulebox.report.findings import findings
 from rulebox.report.layout import as_written, render_html
-from rulebox.report.options import About, ReportOptions
+from rulebox.report.options import About, ReportOptions, read_about
 from rulebox.report.sections.acceptance import acceptance
 from rulebox.report.sections.code import code
 from rulebox.report.sections.performance import performance
@@ -24,6 +25,18 @@ from rulebox.report.sections.rules import importance, limits, the_rules
 from rulebox.report.sections.subgroups import subgroups
 from rulebox.report.sections.summary import purpose, summary
 from rulebox.rules import InputError, RuleSet, Value
+
+__all__ = [
+    "About",
+    "ReportOptions",
+    "SourceFile",
+    "SqlChoice",
+    "findings",
+    "gather_evidence",
+    "read_about",
+    "report_html",
+    "to_html",
+]
 
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Summary": summary,

@@ -1,5 +1,6 @@
 """Numbers, values and conditions as people read them. Nothing here is rounded."""
 
+from collections.abc import Callable
 from typing import assert_never
 
 from rulebox.rules.conditions import Categories, Condition, Interval, Missing
@@ -19,13 +20,13 @@ def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def requirement_text(condition: Condition) -> str:
+def requirement_text(condition: Condition, number: Callable[[float], str] = number_text) -> str:
     """What a condition asks of its feature, such as ``4.1 to 6`` or ``at most 2, or missing``."""
     match condition:
         case Missing():
             return "missing"
         case Interval():
-            text = _interval_text(condition)
+            text = _interval_text(condition, number)
         case Categories(values=values, excluded=excluded):
             names = ", ".join(repr(v) if isinstance(v, str) else value_text(v) for v in values)
             one, several = ("not ", "none of ") if excluded else ("", "one of ")
@@ -35,9 +36,9 @@ def requirement_text(condition: Condition) -> str:
     return f"{text}, or missing" if condition.or_missing else text
 
 
-def _interval_text(interval: Interval) -> str:
+def _interval_text(interval: Interval, number: Callable[[float], str]) -> str:
     low, high = (
-        None if bound is None else number_text(bound) + (" (limit)" if is_limit else "")
+        None if bound is None else number(bound) + (" (limit)" if is_limit else "")
         for bound, is_limit in (
             (interval.low, interval.low_is_limit),
             (interval.high, interval.high_is_limit),

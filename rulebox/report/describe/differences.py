@@ -8,7 +8,7 @@ from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, telling_features
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
-from rulebox.rules import Box, Categories, Rule, RuleSet, counted, number_text, value_text
+from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
 
 _MOST_RULES = 3
 _MOST_LINES = 6
@@ -79,8 +79,8 @@ def _only_in(first: Categories, second: Categories) -> str:
 
 
 def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
-    boxes = [rule.region for rule in (change.old, change.new) if isinstance(rule.region, Box)]
-    match [c for box in boxes for c in box.conditions if c.feature == move.feature]:
+    both = (*change.old.region.conditions, *change.new.region.conditions)
+    match [each for each in both if each.feature == move.feature]:
         case [Categories() as was, Categories() as now] if (
             was.excluded == now.excluded and not exact
         ):
@@ -101,14 +101,11 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], everything: bool) -> Tabl
     telling = telling_features(rules, None)
     rows: list[list[Content]] = []
     for rule in shown:
-        if isinstance(region := rule.region, Box):
-            lines = [
-                f"{c.feature}: {condition_text(c, exact=everything)}" for c in region.conditions
-            ]
-        else:
-            number = number_text if everything else short_number
-            lines = [f"a sphere of radius {number(region.radius)}, centred on"]
-            lines += [f"{axis.feature} {number(axis.centre)}" for axis in telling[rule.id]]
+        region, number = rule.region, number_text if everything else short_number
+        lines = [f"{c.feature}: {condition_text(c, exact=everything)}" for c in region.conditions]
+        if centre := [f"{axis.feature} {number(axis.centre)}" for axis in telling[rule.id]]:
+            radius = number(region.axes(rules.names).radius)
+            lines += [f"a {region.noun} of radius {radius}, centred on", *centre]
         lines = cut_short(lines, None if everything else _MOST_RULES) or ["every row"]
         rows.append([str(rule.id), value_text(rule.label), f"{rule.rows:,.0f}", lines])
     return Table(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")

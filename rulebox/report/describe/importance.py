@@ -6,11 +6,23 @@ from collections.abc import Iterator, Sequence
 from rulebox.audit import Importance, Ranking, Score
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
-from rulebox.rules import value_text
+from rulebox.rules import Feature, RuleSet, value_text
 
+_FEW_REJECTIONS = 100
 _MOST_FEATURES = 6
 _MOST_CLASSES = 4
 _FEATURES_PER_CLASS = 3
+
+
+def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
+    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
+    weight = {score.feature: score.share for score in importance.overall.scores}
+    # A handful of rejections says little, so they gain weight as they grow in number.
+    if (blamed := importance.rejections) is not None:
+        total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
+        for score in blamed.scores:
+            weight[score.feature] += (score.value or 0) / total
+    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
 
 
 def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[Block]:

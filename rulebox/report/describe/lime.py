@@ -10,7 +10,7 @@ from rulebox.report.describe.rows import brief_check_text
 from rulebox.report.wording import cut_short, percent, quoted
 from rulebox.rules import RuleSet, counted
 
-MOST_ROWS = 3
+MOST_LIME_ROWS = 3
 _NEGLIGIBLE = 0.01
 _GOOD, _POOR = 0.8, 0.5
 
@@ -30,7 +30,7 @@ def comparison_blocks(
     yield Heading("Findings")
     yield Bullets(list(_findings(comparison)))
     if title is not None:
-        shown, terms = (rows, None) if everything else (rows[:MOST_ROWS], comparison.top)
+        shown, terms = (rows, None) if everything else (rows[:MOST_LIME_ROWS], comparison.top)
         yield Cards([_card(row, title(row.row), terms) for row in shown], wide=True)
     yield Heading("How to read this")
     key = [

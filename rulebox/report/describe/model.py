@@ -1,16 +1,17 @@
 """A whole model as a document."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from rulebox.audit import Importance, feature_importance
+from rulebox.audit import feature_importance
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
-from rulebox.report.describe.importance import importance_blocks
+from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import rule_summary
 from rulebox.report.describe.rules import by_support, describe_shapes, rule_cards, within_lines
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
-from rulebox.rules import Box, Coverage, RuleSet, counted, value_text
+from rulebox.rules import Coverage, RuleSet, counted, value_text
 
 _NOTEBOOK_RULES = 12
 _NOTEBOOK_LINES = 800
@@ -30,7 +31,7 @@ def model_text(
     if everything:
         blocks += [*_settings(rules), *describe_shapes(rules), rule_cards(rules, by_support(rules))]
     else:
-        blocks += rule_summary(rules, _by_interest(ranked))
+        blocks += rule_summary(rules, [f.name for f in ranked_features(rules, ranked)])
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
     if rules.provenance.notes:
@@ -40,19 +41,11 @@ def model_text(
 
 def notebook_html(rules: RuleSet) -> str:
     """A fragment with the first few rules, whose styles touch nothing else on the page."""
-    shown = within_lines(rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
+    shown = within_lines(rules, rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
     blocks: list[Block] = [" ".join(describe_model(rules)), rule_cards(rules, shown)]
     if hidden := len(rules) - len(shown):
         blocks.append(Text(f"{counted(hidden, 'more rule')}: see to_pandas().", "aside"))
     return render_html("notebook", blocks=blocks)
-
-
-def _by_interest(importance: Importance) -> list[str]:
-    """The features by both measures together, since a wide condition may still reject the most."""
-    shares = {score.feature: score.share for score in importance.overall.scores}
-    for score in importance.rejections.scores if importance.rejections else ():
-        shares[score.feature] += score.share
-    return sorted(shares, key=lambda name: -shares[name])
 
 
 def _settings(rules: RuleSet) -> Iterator[Block]:
@@ -76,9 +69,8 @@ def describe_model(rules: RuleSet) -> list[str]:
 
 
 def _what_it_is(rules: RuleSet) -> str:
-    boxes = sum(isinstance(rule.region, Box) for rule in rules.rules)
-    counts = [(boxes, "box", "boxes"), (len(rules) - boxes, "sphere", "spheres")]
-    shapes = joined([counted(*count) for count in counts if count[0]])
+    kinds = Counter((rule.region.noun, rule.region.plural) for rule in rules.rules)
+    shapes = joined(counted(count, *nouns) for nouns, count in sorted(kinds.items()))
     used, given = len(rules.used_features), counted(len(rules.features), "feature")
     features = given if used == len(rules.features) else f"{used:,} of {given}"
     rows = rules.provenance.rows

@@ -21,7 +21,7 @@ from rulebox.report.wording import (
     short_number,
     told_apart,
 )
-from rulebox.rules import Columns, Interval, Rule, RuleSet, Sphere, Value, counted
+from rulebox.rules import Columns, Interval, Rule, RuleSet, Value, counted
 
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
@@ -117,14 +117,14 @@ def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
     named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
     opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}."
-    if not isinstance(rule.region, Sphere):
+    if rule.region.norm is None:
         conditions = counted(len(rule.region.conditions), "condition")
         if row.accepted:
             return f"{opening} It meets every condition of {named}."
         return f"{opening} It fails {len(row.failed):,} of {conditions} of {named}."
     if row.distance is None:
         return f"{opening} Its distance from {named} cannot be measured."
-    distance, radius = told_apart(row.distance, rule.region.radius)
+    distance, radius = told_apart(row.distance, rule.region.axes(rules.names).radius)
     side = "within" if row.accepted else "beyond"
     return (
         f"{opening} It lies {distance} from the centre of {named}, {side} the radius of {radius}."

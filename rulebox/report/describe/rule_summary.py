@@ -10,18 +10,17 @@ from rulebox.report.describe.rules import (
     by_support,
     condition_text,
     describe_shapes,
+    has_axes,
     telling_features,
 )
 from rulebox.report.layout import GAP, cell_width, screen_width
 from rulebox.report.wording import APPROXIMATE, cut_short, short_number
 from rulebox.rules import (
-    Box,
     Categories,
     Condition,
     Missing,
     Rule,
     RuleSet,
-    Sphere,
     counted,
     term_count,
     value_text,
@@ -50,9 +49,8 @@ class _Summary(NamedTuple):
 
 def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
     """``ranked`` names the features in use, with those to show first."""
-    boxes = all(isinstance(rule.region, Box) for rule in rules.rules)
     dense = 2 * term_count(rules) > len(rules) * len(ranked)
-    side_by_side = boxes and dense and rules.provenance.task != "closed-set"
+    side_by_side = dense and not has_axes(rules) and rules.provenance.task != "closed-set"
     table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, ranked)
     if hidden := len(rules) - len(shown):
         left_out.insert(0, counted(hidden, "more rule"))
@@ -107,8 +105,7 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     share = room // wanted - GAP - len(_OR_MISSING)
     cells: dict[int, list[str]] = {}
     for rule in _in_turn(rules):
-        conditions = rule.region.conditions if isinstance(rule.region, Box) else ()
-        texts = {condition.feature: _brief(condition, share) for condition in conditions}
+        texts = {each.feature: _brief(each, share) for each in rule.region.conditions}
         column = [texts.get(name, "any") for name in names]
         heads = [f"Rule {rule.id}", *(fact[0] for fact in _facts(rules, [rule], *titles).values())]
         room -= cell_width(heads + column) + GAP
@@ -124,21 +121,19 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
 
 
 def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
-    """A row for each rule, with a box's conditions or a sphere's radius and centre."""
+    """A row for each rule, with its conditions and any radius and centre."""
     place = {name: at for at, name in enumerate(ranked)}
     telling = telling_features(rules)
     cells: dict[int, list[str]] = {}
     left_out = []
     for rule in _in_turn(rules):
-        if isinstance(rule.region, Box):
-            ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
-            texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
-            if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
-                left_out = ["the other conditions"]
-        else:
-            texts = [feature.text for feature in telling[rule.id]]
-            fits = cell_width(", ".join(texts)) <= screen_width() - _BESIDE_A_CENTRE
-            lines = [", ".join(texts)] if fits else texts[:2]
+        ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
+        texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
+        if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
+            left_out = ["the other conditions"]
+        if centre := [feature.text for feature in telling[rule.id]]:
+            fits = cell_width(", ".join(centre)) <= screen_width() - _BESIDE_A_CENTRE
+            lines += [", ".join(centre)] if fits else centre[:2]
             left_out = ["the whole centres"]
         cells[rule.id] = lines or ["every row"]
         if sum(map(len, cells.values())) >= _MOST_LINES:
@@ -147,10 +142,10 @@ def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     columns: dict[str, Sequence[Content]] = {"Rule": [str(rule.id) for rule in shown]}
     columns |= _facts(rules, shown, "Rows", _OTHERS)
     title = "Conditions"
-    if telling:
-        radii = (rule.region.radius if isinstance(rule.region, Sphere) else None for rule in shown)
-        columns["Radius"] = ["" if radius is None else short_number(radius) for radius in radii]
-        title = "Centre" if len(telling) == len(rules) else "Conditions, or centre"
+    if has_axes(rules):
+        axes = (rule.region.axes(rules.names) for rule in shown)
+        columns["Radius"] = [short_number(each.radius) if each.names else "" for each in axes]
+        title = "Conditions, or centre" if any(r.region.conditions for r in shown) else "Centre"
         title += " on its most telling features"
     align = "".join("l" if name == "Class" else "r" for name in columns) + "l"
     columns[title] = [cells[rule.id] for rule in shown]

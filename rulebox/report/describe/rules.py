@@ -1,50 +1,41 @@
 """How a rule reads: exactly, or shortened and marked."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
-
-import numpy as np
 
 from rulebox.audit import sphere_terms, stored_references
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
 from rulebox.report.wording import APPROXIMATE, class_name, joined, short_number, told_apart
 from rulebox.rules import (
     QUANTILE_LEVELS,
-    Box,
     Categories,
     Condition,
     Interval,
     Rule,
     RuleSet,
-    Sphere,
+    Value,
     counted,
-    number_text,
     requirement_text,
     value_text,
 )
 
 _MOST_NAMED = 6
-# A sphere with more features than this shows its table on request.
-_OPEN_SPHERE_LINES = 12
+# A region with more axes than this shows their table on request.
+_OPEN_AXES = 12
 _NARROW_LINE = 48
 
 
 def describe_shapes(rules: RuleSet) -> list[str]:
     """A sentence or two on how to read each kind of rule that the model has."""
-    spheres = [rule.region for rule in rules.rules if isinstance(rule.region, Sphere)]
-    sentences = []
-    if len(spheres) < len(rules):
-        sentences.append("A box accepts a row that meets all its conditions, bounds included.")
-    for metric in dict.fromkeys(sphere.metric for sphere in spheres):
-        kind = "straight-line" if metric == "euclidean" else "city-block"
-        sentences.append(
-            f"A sphere accepts a row whose {kind} distance from its centre, after scaling each "
-            "feature, is at most its radius. All its features count together: it has no range "
-            "for any one of them."
-        )
-    return sentences
+    return list(dict.fromkeys(rule.region.reading for rule in rules.rules))
+
+
+def has_axes(rules: RuleSet) -> bool:
+    """Whether any rule tests several features jointly."""
+    return any(rule.region.joint_test for rule in rules.rules)
 
 
 def by_support(rules: RuleSet) -> list[Rule]:
@@ -61,7 +52,7 @@ def support_text(rule: Rule) -> str:
     return f"{rows} ({joined(parts, 2)})"
 
 
-def _class_name(label: bool | float | str) -> str:
+def _class_name(label: Value) -> str:
     named = isinstance(label, str) and label[:1].isalpha()
     return value_text(label) if named else f"of class {value_text(label)}"
 
@@ -75,27 +66,18 @@ def condition_text(condition: Condition, *, exact: bool = False) -> str:
         named = requirement_text(Categories(condition.feature, first, condition.excluded))
         more = f" and {len(condition.values) - _MOST_NAMED:,} more"
         return named + more + (", or missing" if condition.or_missing else "")
-    text = requirement_text(condition)
-    if not isinstance(condition, Interval):
-        return text
-    bounds = [bound for bound in (condition.low, condition.high) if bound is not None]
-    short = told_apart(*bounds) if len(bounds) == 2 else map(short_number, bounds)
-    shown = dict(zip(map(number_text, bounds), short, strict=True))
-    text = " ".join(_replaced(word, shown) for word in text.split(" "))
+    bounds = condition.span if isinstance(condition, Interval) else ()
+    both = bounds and all(map(math.isfinite, bounds))
+    shown = dict(zip(bounds, told_apart(*bounds), strict=True)) if both else {}
+    text = requirement_text(condition, lambda bound: shown.get(bound) or short_number(bound))
     return text.replace(f"exactly {APPROXIMATE}", f"only {APPROXIMATE}")
 
 
-def _replaced(word: str, shown: dict[str, str]) -> str:
-    bare = word.rstrip(",")
-    return shown.get(bare, bare) + word[len(bare) :]
-
-
 class Telling(NamedTuple):
-    """A sphere on one feature. ``unit`` of the feature adds one to the distance."""
+    """A region's centre on one of its axes."""
 
     feature: str
     centre: float
-    unit: float
     standing: str
 
     @property
@@ -106,36 +88,38 @@ class Telling(NamedTuple):
 
 
 def telling_features(rules: RuleSet, most: int | None = 3) -> dict[int, list[Telling]]:
-    """For each sphere, by rule id, the features that set it apart most.
+    """For each rule, by id, the axes that set it apart most.
 
     A centre stands "low" or "high" if it is outside the middle half of the reference rows.
     """
     quartiles = [QUANTILE_LEVELS.index(0.25), QUANTILE_LEVELS.index(0.75)]
+    place = {name: at for at, name in enumerate(rules.names)}
+
+    def telling(name: str, centre: float) -> Telling:
+        reference = rules.features[place[name]].reference
+        if not (reference and reference.quantiles):
+            return Telling(name, centre, "")
+        low, high = (reference.quantiles[level] for level in quartiles)
+        return Telling(name, centre, "low" if centre < low else "high" if centre > high else "")
+
     found = {}
     for rule, terms in zip(rules.rules, sphere_terms(rules, stored_references(rules)), strict=True):
-        if isinstance(sphere := rule.region, Box):
-            continue
-        used = np.flatnonzero(sphere.weights)
-        found[rule.id] = telling = list[Telling]()
-        for at in used[np.argsort(-terms[used], kind="stable")][:most].tolist():
-            feature, centre, standing = rules.features[at], sphere.centre[at], ""
-            if feature.reference and feature.reference.quantiles:
-                low, high = (feature.reference.quantiles[level] for level in quartiles)
-                standing = "low" if centre < low else "high" if centre > high else ""
-            telling.append(Telling(feature.name, centre, 1 / sphere.weights[at], standing))
+        axes = rule.region.axes(rules.names)
+        centres = zip(axes.names, axes.centre.tolist(), strict=True)
+        ranked = sorted(centres, key=lambda axis: -terms[place[axis[0]]])
+        found[rule.id] = [telling(*axis) for axis in ranked[:most]]
     return found
 
 
-def within_lines(chosen: Sequence[Rule], most: int) -> list[Rule]:
+def within_lines(rules: RuleSet, chosen: Sequence[Rule], most: int) -> list[Rule]:
     """The first of the ``chosen`` rules, as far as their tables fit in so many lines."""
-    totals = accumulate(_size(rule) + 3 for rule in chosen)
+    totals = accumulate(
+        len(rule.region.features(rules.names))
+        + sum(len(requirement_text(each)) // 60 for each in rule.region.conditions)
+        + 3
+        for rule in chosen
+    )
     return [rule for rule, total in zip(chosen, totals, strict=True) if total <= most]
-
-
-def _size(rule: Rule) -> int:
-    if isinstance(rule.region, Sphere):
-        return sum(map(bool, rule.region.weights))
-    return sum(1 + len(requirement_text(each)) // 60 for each in rule.region.conditions)
 
 
 def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
@@ -144,34 +128,31 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
         Card(
             f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
-            _box(rule.region)
-            if isinstance(rule.region, Box)
-            else _sphere(rules, rule.region, telling[rule.id]),
+            list(_in_full(rules, rule, telling[rule.id])) or ["Accepts every row."],
         )
         for rule in chosen
     ]
-    boxes = (rule.region for rule in chosen if isinstance(rule.region, Box))
-    lines = (c.feature + requirement_text(c) for box in boxes for c in box.conditions)
+    lines = (c.feature + requirement_text(c) for rule in chosen for c in rule.region.conditions)
     return Cards(cards, wide=any(len(line) > _NARROW_LINE for line in lines))
 
 
-def _box(box: Box) -> list[Block]:
-    rows = [(each.feature, requirement_text(each)) for each in box.conditions]
-    return [Table(("Feature", "Must be"), rows, "l", "rule") if rows else "Accepts every row."]
-
-
-def _sphere(rules: RuleSet, sphere: Sphere, telling: Sequence[Telling]) -> list[Block]:
-    distance = "Squared distance" if sphere.metric == "euclidean" else "Distance"
-    limit = f"{distance} at most {number_text(sphere.threshold)}"
-    terms = [
-        (feature.name, number_text(centre), number_text(weight))
-        for feature, centre, weight in zip(
-            rules.features, sphere.centre, sphere.weights, strict=True
-        )
-        if weight
-    ]
-    table = Table(("Feature", "Centre", "Weight"), terms, layout="rule")
-    if len(terms) <= _OPEN_SPHERE_LINES:
-        return [limit, table]
-    apart = Text(f"Set apart most by {joined(each.text for each in telling)}.", "aside")
-    return [limit, apart, Folded(f"Centre and weights of {len(terms):,} features", [table])]
+def _in_full(rules: RuleSet, rule: Rule, telling: Sequence[Telling]) -> Iterator[Block]:
+    """A rule's conditions, and then its joint test with a column for each kind of parameter."""
+    region = rule.region
+    if rows := [(each.feature, requirement_text(each)) for each in region.conditions]:
+        yield Table(("Feature", "Must be"), rows, "l", "rule")
+    if not region.joint_test:
+        return
+    yield f"It accepts {'such ' * bool(rows)}a row when {region.joint_test}."
+    values: dict[str, dict[str, str]] = {}
+    for feature, name, value, _ in region.parameters(rules.names):
+        if feature is not None:
+            values.setdefault(feature, {})[name.capitalize()] = value_text(value)
+    head = list(dict.fromkeys(name for named in values.values() for name in named))
+    lines = [[name, *(named.get(each, "") for each in head)] for name, named in values.items()]
+    table = Table(["Feature", *head], lines, layout="rule")
+    if len(lines) > _OPEN_AXES:
+        yield Text(f"Set apart most by {joined(each.text for each in telling)}.", "aside")
+        yield Folded(f"{joined(head).capitalize()} of {len(lines):,} features", [table])
+    elif lines:
+        yield table

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rulebox.report.estimates import share
 from rulebox.report.evidence.tally import Tally
-from rulebox.rules import Box, Categories, Feature, RuleSet, Value
+from rulebox.rules import Categories, Feature, RuleSet, Value
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
 _LEAST_SHIFT = 0.01
@@ -65,7 +65,6 @@ def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     conditions = [
         condition
         for rule in rules.rules
-        if isinstance(rule.region, Box)
         for condition in rule.region.conditions
         if isinstance(condition, Categories) and condition.feature == feature.name
     ]

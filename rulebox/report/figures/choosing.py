@@ -6,26 +6,13 @@ from itertools import combinations, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit import Importance
 from rulebox.report.figures.geometry import Scene, axis_limits, span
 from rulebox.report.wording import label_order
 from rulebox.rules import Feature, Rule, RuleSet, Value
 
-_FEW_REJECTIONS = 100
 _FEW_VALUES = 5
 _FEATURES_TO_PAIR = 6
 _RULES_TO_SEPARATE = 10
-
-
-def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
-    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
-    weight = {score.feature: score.share for score in importance.overall.scores}
-    # A handful of rejections says little, so they gain weight as they grow in number.
-    if (blamed := importance.rejections) is not None:
-        total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
-        for score in blamed.scores:
-            weight[score.feature] += (score.value or 0) / total
-    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
 
 
 def telling_pairs(scene: Scene, ranked: Sequence[Feature]) -> list[tuple[Feature, Feature]]:

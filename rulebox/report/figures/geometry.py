@@ -4,28 +4,16 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, assert_never
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.report.figures.style import PALETTE, colours
 from rulebox.report.wording import label_order
-from rulebox.rules import (
-    MAX_VALUE,
-    Box,
-    Columns,
-    Condition,
-    Feature,
-    Interval,
-    Rule,
-    RuleSet,
-    Sphere,
-    Value,
-)
+from rulebox.rules import MAX_VALUE, Columns, Condition, Feature, Rule, RuleSet, Value
 
 Span = tuple[float, float]
-_UNBOUNDED = (-math.inf, math.inf)
 # A value this many central ranges beyond the rest would squeeze them into a sliver.
 _FAR = 1.0
 _PADDING = 0.06
@@ -65,43 +53,25 @@ def label_colours(rules: RuleSet, shown: Iterable[Value]) -> dict[Value, str]:
     return {label: shade for label, shade in colour.items() if label in labels}
 
 
-def has_spheres(rules: RuleSet) -> bool:
-    return any(isinstance(rule.region, Sphere) for rule in rules.rules)
-
-
 def condition_on(rule: Rule, feature: Feature) -> Condition | None:
-    conditions = rule.region.conditions if isinstance(rule.region, Box) else ()
-    return next((each for each in conditions if each.feature == feature.name), None)
+    return next((each for each in rule.region.conditions if each.feature == feature.name), None)
 
 
 def span(rules: RuleSet, rule: Rule, feature: Feature) -> Span | None:
-    """A box's interval, or a sphere's chord through its centre. None if no number passes."""
-    match region := rule.region:
-        case Box():
-            condition = condition_on(rule, feature)
-            if not isinstance(condition, Interval):
-                return _UNBOUNDED if condition is None else None
-            low, high = condition.low, condition.high
-            return -math.inf if low is None else low, math.inf if high is None else high
-        case Sphere():
-            at = rules.features.index(feature)
-            if not region.weights[at]:
-                return _UNBOUNDED
-            reach = region.radius / abs(region.weights[at])
-            return region.centre[at] - reach, region.centre[at] + reach
-        case _:
-            assert_never(region)
+    return rule.region.reach(rules.names, feature.name)
 
 
-def outline(rule: Rule, spans: Sequence[Span], limits: Sequence[Span]) -> NDArray[np.float64]:
-    """The corners of a rule in the plane of two features. A sphere is cut through its centre."""
-    bounds = np.array(spans)
-    if isinstance(rule.region, Sphere) and np.isfinite(bounds).all():
-        corners = 120 if rule.region.metric == "euclidean" else 4
-        angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
-        unit = np.column_stack([np.cos(angles), np.sin(angles)])
-        section: NDArray[np.float64] = bounds.mean(axis=1) + unit * np.ptp(bounds, axis=1) / 2
-        return section
+def is_centred(rules: RuleSet, rule: Rule, features: Sequence[Feature]) -> bool:
+    """Whether the features are all axes of the rule, which then has a centre among them."""
+    return {feature.name for feature in features} <= {*rule.region.axes(rules.names).names}
+
+
+def section(rule: Rule, spans: Sequence[Span]) -> NDArray[np.float64]:
+    """The corners of a cut through a rule's centre, along two of its axes."""
+    return np.asarray(np.mean(spans, axis=1) + rule.region.section() * np.ptp(spans, axis=1) / 2)
+
+
+def rectangle(spans: Sequence[Span], limits: Sequence[Span]) -> NDArray[np.float64]:
     # An open side runs past the edge of the axes, so that no line is drawn for it.
     (left, right), (bottom, top) = (
         np.clip(pair, 2 * low - high, 2 * high - low)

@@ -14,13 +14,14 @@ from rulebox.report.figures.geometry import (
     Span,
     axis_limits,
     condition_on,
+    is_centred,
     label_colours,
     span,
 )
 from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, percent
-from rulebox.rules import Categories, Condition, Feature, Rule, Sphere, Value
+from rulebox.rules import Categories, Condition, Feature, Rule, Value
 
 MOST_BARS = 10
 _MOST_CATEGORIES = 12
@@ -55,7 +56,7 @@ def _draw_intervals(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Ru
     for row, rule in zip(rows, drawn, strict=True):
         bounds = span(scene.rules, rule, feature)
         _draw_bar(ax, row, bounds, limits, colour[rule.label])
-        if isinstance(rule.region, Sphere) and bounds and math.isfinite(bounds[0]):
+        if bounds and is_centred(scene.rules, rule, [feature]):
             ax.plot(sum(bounds) / 2, row, "o", color="white", mec=INK, markersize=5, mew=0.8)
     several = len(scene.rules.labels) > 1
     names = [

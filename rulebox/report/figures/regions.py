@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 
 from rulebox.audit import feature_importance
 from rulebox.convert import to_rules
-from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
+from rulebox.report.describe.importance import ranked_features
+from rulebox.report.describe.rules import has_axes
+from rulebox.report.figures.choosing import leading_rules, telling_pairs
 from rulebox.report.figures.geometry import (
     Scene,
     Span,
     axis_limits,
-    has_spheres,
+    is_centred,
     label_colours,
-    outline,
+    rectangle,
+    section,
     span,
 )
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
@@ -36,7 +39,7 @@ from rulebox.report.figures.style import (
     label_text,
 )
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.rules import Feature, InputError, Rule, RuleSet, Sphere, Value, columns_for, listed
+from rulebox.rules import Feature, InputError, Rule, RuleSet, Value, columns_for, listed
 
 MOST_POINTS = 2_000
 _MOST_BOXES = 24
@@ -86,8 +89,8 @@ def plot_rules(
     else:
         draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
         ax.set_title(label_text(chosen[0].name), loc="left")
-    if has_spheres(rules):
-        remark = "Each sphere is cut through its own centre."
+    if has_axes(rules):
+        remark = "Each region is cut through its own centre."
         ax.annotate(remark, (0, 0), xycoords=(ax, ax.xaxis.label), va="top", color=MUTED, size=8)
     return ax
 
@@ -118,7 +121,7 @@ def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
 
 def outlined_rules(rules: RuleSet) -> list[Rule]:
     """As many rules as one picture can tell apart, from as many labels as it has colours."""
-    drawn = leading_rules(rules, _MOST_SPHERES if has_spheres(rules) else _MOST_BOXES)
+    drawn = leading_rules(rules, _MOST_SPHERES if has_axes(rules) else _MOST_BOXES)
     labels = list(dict.fromkeys(rule.label for rule in drawn))[: len(PALETTE)]
     return [rule for rule in drawn if rule.label in labels]
 
@@ -137,9 +140,10 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
     for rule in drawn:
         spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
         if len(spans) == 2:
-            corners = outline(rule, spans, limits)
+            centred = is_centred(scene.rules, rule, pair)
+            corners = section(rule, spans) if centred else rectangle(spans, limits)
             _draw_outline(ax, corners, colour[rule.label], len(drawn))
-            if isinstance(rule.region, Sphere) and np.isfinite(spans).all():
+            if centred:
                 ax.plot(
                     *np.mean(spans, axis=1), "o", color=colour[rule.label], mec=INK, ms=5, zorder=4
                 )

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rulebox.report.blocks import Block, Heading, Picture, Pictures, Text
+from rulebox.report.describe.importance import ranked_features
+from rulebox.report.describe.rules import has_axes
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.figures.choosing import leading_rules, ranked_features, telling_pairs
-from rulebox.report.figures.geometry import Scene, has_spheres
+from rulebox.report.figures.choosing import leading_rules, telling_pairs
+from rulebox.report.figures.geometry import Scene
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
@@ -36,7 +38,7 @@ def pictures(evidence: Evidence) -> Iterator[Block]:
 
 def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
     drawn = leading_rules(scene.rules, MOST_BARS)
-    most = _MOST_SPHERE_FEATURES if has_spheres(scene.rules) else _MOST_FEATURES
+    most = _MOST_SPHERE_FEATURES if has_axes(scene.rules) else _MOST_FEATURES
     features = sorted(ranked[:most], key=lambda feature: feature.kind == "category")
     key = [*_bar_key(scene, features), *_selection(scene, drawn)]
     if len(ranked) > most:
@@ -61,7 +63,7 @@ def _single_features(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]
 
 def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
     numbers = [feature for feature in features if feature.kind == "number"]
-    if numbers and has_spheres(scene.rules):
+    if numbers and has_axes(scene.rules):
         yield (
             "A dot is a rule's centre. Its bar is the range that the rule allows if every other "
             "feature is exactly at the centre. Real rows have less room."
@@ -107,8 +109,8 @@ def _pairs(scene: Scene, pairs: Sequence[tuple[Feature, Feature]]) -> Iterator[B
 
 
 def _pair_key(scene: Scene) -> Iterator[str]:
-    if has_spheres(scene.rules):
-        yield "Each outline is a rule's sphere, cut through its own centre (the large dot)."
+    if has_axes(scene.rules):
+        yield "Each outline is a rule, cut through its own centre (the large dot)."
     else:
         yield "Each outline is a rule's bounds on two of the most telling features."
     if scene.columns and scene.private:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rulebox.report.blocks import Block, Bullets, Folded, Heading, Table, Text
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
-from rulebox.report.describe.rules import rule_cards, within_lines
+from rulebox.report.describe.rules import describe_shapes, rule_cards, within_lines
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.figures.choosing import leading_rules
 from rulebox.report.wording import joined, percent, quoted
-from rulebox.rules import Box, RuleSet, Sphere, admits_missing, counted
+from rulebox.rules import RuleSet, admits_missing, counted
 
 _MOST_OPEN = 24
 _OPEN_OF_MANY = 10
@@ -22,7 +22,7 @@ def the_rules(evidence: Evidence) -> Iterator[Block]:
     first = list(rules.rules) if len(rules) <= _MOST_OPEN else leading_rules(rules, _OPEN_OF_MANY)
     leading = {rule.id for rule in first}
     rest = [rule for rule in rules.rules if rule.id not in leading]
-    listed = within_lines([*first, *rest], _MOST_LINES)
+    listed = within_lines(rules, [*first, *rest], _MOST_LINES)
     shown, folded = listed[: len(first)], listed[len(first) :]
     if shown and rest:
         yield Text(
@@ -42,19 +42,7 @@ def the_rules(evidence: Evidence) -> Iterator[Block]:
 
 
 def _how_to_read(rules: RuleSet) -> Iterator[str]:
-    regions = [rule.region for rule in rules.rules]
-    metrics = {region.metric for region in regions if isinstance(region, Sphere)}
-    if any(isinstance(region, Box) for region in regions):
-        yield "A row meets a rule if it passes every line of its table. A range includes its ends."
-    if metrics:
-        yield (
-            "A row meets a sphere rule if it lies close enough to the centre. For each feature, "
-            "subtract the centre from the value and multiply by the weight."
-        )
-    if "euclidean" in metrics:
-        yield "The squared distance is the sum of the squares of those numbers."
-    if "manhattan" in metrics:
-        yield "The distance is the sum of those numbers without their signs."
+    yield from describe_shapes(rules)
     if len(rules.labels) > 1 and rules.provenance.task != "closed-set":
         yield overlap_text(rules)
     if rules.vote:
@@ -80,8 +68,7 @@ def limits(evidence: Evidence) -> Iterator[Block]:
 
 
 def _unusual_values(rules: RuleSet) -> Iterator[str]:
-    boxes = [rule.region for rule in rules.rules if isinstance(rule.region, Box)]
-    admitted = {c.feature for box in boxes for c in box.conditions if admits_missing(c)}
+    admitted = {c.feature for r in rules.rules for c in r.region.conditions if admits_missing(c)}
     names = [feature.name for feature in rules.used_features if feature.name in admitted]
     yield "An empty cell, NULL and NaN all count as missing. No row is dropped from the results."
     if names:
@@ -131,16 +118,7 @@ def _method_limits(rules: RuleSet) -> Iterator[str]:
         yield "A rejected row is unusual, not necessarily wrong. An accepted one may be faulty."
     if rules.provenance.coverage is not None:
         yield "Coverage is an average over rows like those in training. Drift can undo it."
-    if any(isinstance(rule.region, Box) for rule in rules.rules):
-        yield (
-            "A box checks each feature on its own, so it passes an odd combination of values that "
-            "are each in range."
-        )
-    if any(isinstance(rule.region, Sphere) for rule in rules.rules):
-        yield (
-            "A sphere adds up all its features, so one odd value can pass if the others are "
-            "typical, and many small oddities can fail together."
-        )
+    yield from dict.fromkeys(rule.region.blind_spot for rule in rules.rules)
     used = {feature.name for feature in rules.used_features}
     if unused := [feature.name for feature in rules.features if feature.name not in used]:
         yield f"No rule looks at {joined(unused)}. Any value there goes unnoticed."

@@ -22,9 +22,7 @@ def export(
     table: sql_options.Table = None,
     column: sql_options.Column = None,
     where: sql_options.Where = None,
-    reasons: Annotated[
-        bool, typer.Option("--reasons", help="Add each row's rule and main reason to the query.")
-    ] = False,
+    reasons: sql_options.Reasons = False,
     features: Features = None,
     output: Output = None,
 ) -> None:

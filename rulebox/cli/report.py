@@ -66,9 +66,7 @@ def report(
     ] = None,
     table: sql_options.Table = None,
     column: sql_options.Column = None,
-    reasons: Annotated[
-        bool, typer.Option("--reasons", help="Add each row's rule and main reason to the query.")
-    ] = False,
+    reasons: sql_options.Reasons = False,
     db: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Also verify in this database. It is only read."),

@@ -38,6 +38,9 @@ Where = Annotated[
     str | None,
     typer.Option("--where", metavar="SQL", help="A condition that picks the rows to be scored."),
 ]
+Reasons = Annotated[
+    bool, typer.Option("--reasons", help="Add each row's rule and main reason to the query.")
+]
 
 
 def column_map(pairs: Sequence[str] | None, rules: "RuleSet") -> dict[str, str]:

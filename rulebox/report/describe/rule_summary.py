@@ -11,6 +11,7 @@ from rulebox.report.describe.rules import (
     condition_text,
     describe_shapes,
     has_axes,
+    in_turn,
     telling_features,
 )
 from rulebox.report.layout import GAP, cell_width, screen_width
@@ -67,13 +68,6 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
         yield " ".join(remarks)
 
 
-def _in_turn(rules: RuleSet) -> list[Rule]:
-    """Each class's largest rule and then the rest, so that a summary hides as few as it can."""
-    ordered = by_support(rules)
-    firsts = {rule.label: rule.id for rule in reversed(ordered)}
-    return sorted(ordered, key=lambda rule: firsts[rule.label] != rule.id)
-
-
 def _facts(rules: RuleSet, shown: Sequence[Rule], rows: str, others: str) -> dict[str, list[str]]:
     """The class and support of some rules, leaving out what is the same for all or unknown."""
     strays = [sum(n for label, n in rule.support if label != rule.label) for rule in shown]
@@ -104,7 +98,7 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     room = screen_width() - GAP - cell_width([*titles, *names])
     share = room // wanted - GAP - len(_OR_MISSING)
     cells: dict[int, list[str]] = {}
-    for rule in _in_turn(rules):
+    for rule in in_turn(rules):
         texts = {each.feature: _brief(each, share) for each in rule.region.conditions}
         column = [texts.get(name, "any") for name in names]
         heads = [f"Rule {rule.id}", *(fact[0] for fact in _facts(rules, [rule], *titles).values())]
@@ -126,7 +120,7 @@ def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     telling = telling_features(rules)
     cells: dict[int, list[str]] = {}
     left_out = []
-    for rule in _in_turn(rules):
+    for rule in in_turn(rules):
         ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
         texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
         if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:

@@ -3,12 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from rulebox.audit import sphere_terms, stored_references
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
-from rulebox.report.wording import APPROXIMATE, class_name, joined, short_number, told_apart
+from rulebox.report.wording import (
+    APPROXIMATE,
+    class_name,
+    joined,
+    label_order,
+    short_number,
+    told_apart,
+)
 from rulebox.rules import (
     QUANTILE_LEVELS,
     Categories,
@@ -42,13 +49,23 @@ def by_support(rules: RuleSet) -> list[Rule]:
     return sorted(rules.rules, key=lambda rule: -rule.rows)
 
 
+def in_turn(rules: RuleSet) -> list[Rule]:
+    """The best supported rules, taking each label in turn so that none crowds out the others."""
+    turns = {label: count() for label in rules.labels}
+    return sorted(by_support(rules), key=lambda rule: next(turns[rule.label]))
+
+
+def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
+    return sorted(in_turn(rules)[:most], key=lambda rule: (label_order(rule.label), rule.id))
+
+
 def support_text(rule: Rule) -> str:
     """Such as ``48 training rows`` or ``52 training rows (48 setosa, 4 outlier)``."""
     rows = counted(round(rule.rows), "training row")
-    classes = Counter({label: round(count) for label, count in rule.support}).most_common()
+    classes = Counter({label: round(n) for label, n in rule.support}).most_common()
     if all(label == rule.label for label, _ in classes):
         return rows
-    parts = [f"{count:,} {_class_name(label)}" for label, count in classes]
+    parts = [f"{n:,} {_class_name(label)}" for label, n in classes]
     return f"{rows} ({joined(parts, 2)})"
 
 

@@ -157,20 +157,15 @@ class Tally:
         keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
         self.sample.offer(rows, keys, np.arange(len(keys)))
         self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
-        if rows.labels is None:
-            self._hashes[None].append(hashes)
-            return
-        for expected, among in self._positions_by_expected(rows.labels.tolist()).items():
-            self._hashes[expected].append(hashes[among])
-            if expected is not None:
-                self.by_expected[expected].offer(rows, keys, among)
-
-    def _positions_by_expected(self, labels: list[Any]) -> dict[Value | None, NDArray[np.intp]]:
+        labels = [None] * len(keys) if rows.labels is None else rows.labels.tolist()
         expected = {k: None if k is None else self.key.expected(k) for k in set(labels)}
-        code_of = {answer: code for code, answer in enumerate(set(expected.values()))}
-        by_label = {label: code_of[answer] for label, answer in expected.items()}
-        codes = np.fromiter(map(by_label.__getitem__, labels), np.intp, len(labels))
-        return {answer: np.flatnonzero(codes == code) for answer, code in code_of.items()}
+        answers = list(set(expected.values()))
+        code_of = {label: answers.index(answer) for label, answer in expected.items()}
+        codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
+        for code, answer in enumerate(answers):
+            self._hashes[answer].append(hashes[codes == code])
+            if answer is not None:
+                self.by_expected[answer].offer(rows, keys, np.flatnonzero(codes == code))
 
     def fingerprint(self, without: Iterable[Value | None] = ()) -> str:
         """The `data_hash` of the rows, leaving out those that expect certain answers."""

@@ -1,14 +1,14 @@
 """Which features and rules are worth drawing, when there is no room for all."""
 
 from collections.abc import Sequence
-from itertools import combinations, zip_longest
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.report.describe.rules import leading_rules
 from rulebox.report.figures.geometry import Scene, axis_limits, span
-from rulebox.report.wording import label_order
-from rulebox.rules import Feature, Rule, RuleSet, Value
+from rulebox.rules import Feature, Rule
 
 _FEW_VALUES = 5
 _FEATURES_TO_PAIR = 6
@@ -44,12 +44,3 @@ def _overlaps(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> NDArray[
     spans = {r.id: np.clip(span(scene.rules, r, feature) or (low, low), *limits) for r in drawn}
     rivals = [(spans[a.id], spans[b.id]) for a, b in combinations(drawn, 2) if a.label != b.label]
     return np.array([max(min(a[1], b[1]) - max(a[0], b[0]), 0) / (high - low) for a, b in rivals])
-
-
-def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
-    """The best supported rules, taking each label in turn so that none crowds out the others."""
-    by_label: dict[Value, list[Rule]] = {}
-    for rule in sorted(rules.rules, key=lambda rule: -rule.rows):
-        by_label.setdefault(rule.label, []).append(rule)
-    in_turn = [rule for turn in zip_longest(*by_label.values()) for rule in turn if rule]
-    return sorted(in_turn[:most], key=lambda rule: (label_order(rule.label), rule.id))

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.report.figures.style import PALETTE, colours
+from rulebox.report.figures.style import PALETTE
 from rulebox.report.wording import label_order
 from rulebox.rules import MAX_VALUE, Columns, Condition, Feature, Rule, RuleSet, Value
 
@@ -49,8 +50,8 @@ def label_colours(rules: RuleSet, shown: Iterable[Value]) -> dict[Value, str]:
     """A label has the same colour in every figure, if there are enough to go round."""
     labels = set(shown)
     among = labels | set(rules.labels) if len(rules.labels) <= len(PALETTE) else labels
-    colour = colours(sorted(among, key=label_order))
-    return {label: shade for label, shade in colour.items() if label in labels}
+    colour = zip(sorted(among, key=label_order), cycle(PALETTE))
+    return {label: shade for label, shade in colour if label in labels}
 
 
 def condition_on(rule: Rule, feature: Feature) -> Condition | None:

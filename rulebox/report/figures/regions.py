@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from rulebox.audit import feature_importance
 from rulebox.convert import to_rules
 from rulebox.report.describe.importance import ranked_features
-from rulebox.report.describe.rules import has_axes
-from rulebox.report.figures.choosing import leading_rules, telling_pairs
+from rulebox.report.describe.rules import has_axes, leading_rules
+from rulebox.report.figures.choosing import telling_pairs
 from rulebox.report.figures.geometry import (
     Scene,
     Span,

@@ -3,8 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle
+from collections.abc import Callable, Sequence
 
 import matplotlib.style
 import numpy as np
@@ -55,10 +54,6 @@ def label_text(value: Value, most: int = 36) -> str:
         # Names that differ often do so only at the end.
         text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
     return text.replace("$", r"\$")
-
-
-def colours(labels: Iterable[Value]) -> dict[Value, str]:
-    return dict(zip(labels, cycle(PALETTE)))
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]]) -> None:

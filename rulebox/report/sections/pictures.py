@@ -5,9 +5,9 @@ from functools import partial
 
 from rulebox.report.blocks import Block, Heading, Picture, Pictures, Text
 from rulebox.report.describe.importance import ranked_features
-from rulebox.report.describe.rules import has_axes
+from rulebox.report.describe.rules import has_axes, leading_rules
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.figures.choosing import leading_rules, telling_pairs
+from rulebox.report.figures.choosing import telling_pairs
 from rulebox.report.figures.geometry import Scene
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from rulebox.report.blocks import Block, Bullets, Folded, Heading, Table, Text
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
-from rulebox.report.describe.rules import describe_shapes, rule_cards, within_lines
+from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.figures.choosing import leading_rules
 from rulebox.report.wording import joined, percent, quoted
 from rulebox.rules import RuleSet, admits_missing, counted
 

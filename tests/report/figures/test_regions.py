@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
 from rulebox import plot_rules
-from rulebox.report.figures.choosing import leading_rules
+from rulebox.report.describe.rules import leading_rules
 from rulebox.rules import Box, Interval, Sphere
 from rulebox.rules.errors import InputError
 from tests.generated import rule_set

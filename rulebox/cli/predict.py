@@ -73,14 +73,12 @@ def _print(predictions: "Predictions") -> None:
 
 
 def _write(predictions: "Predictions", path: Path, name: str) -> None:
-    with progress("Predicting") as advance:
+    delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with progress("Predicting") as advance, path.open("wb") as file:
         if name.endswith(_PARQUET):
-            predictions.write_parquet(path, advance)
-            return
-        delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-        with path.open("wb") as file:
-            if name.endswith(".gz"):
-                with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
-                    predictions.write_csv(zipped, delimiter, advance)
-            else:
-                predictions.write_csv(file, delimiter, advance)
+            predictions.write_parquet(file, advance)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+                predictions.write_csv(zipped, delimiter, advance)
+        else:
+            predictions.write_csv(file, delimiter, advance)

@@ -1,7 +1,7 @@
 """Tables, pickles and rule files.
 
 Every command imports this package as it starts, so it offers only what loads quickly. The rest is
-imported where it is needed: `rulebox.files.tables` reads tables with DuckDB, and
+imported where it is needed: `rulebox.files.tables` reads tables with Arrow, and
 `rulebox.files.models` opens and saves models.
 """
 

@@ -149,7 +149,7 @@ def start(tmp_path):
 
     def started(rules, data, before="", **pipes):
         rulebox.save_rules(rules, tmp_path / "rules.json")
-        program = f"import sys; {before}\nfrom rulebox.cli.app import main; main()"
+        program = f"import sys\n{before}\nfrom rulebox.cli.app import main; main()"
         return subprocess.Popen(
             [sys.executable, "-c", program, "predict", tmp_path / "rules.json", data],
             env=os.environ | {"TMPDIR": str(scratch), "TERM": "xterm"},
@@ -161,7 +161,11 @@ def start(tmp_path):
 
 
 def test_standard_input_is_read_without_undeclared_packages_or_scikit_learn(start):
-    absent = "sys.modules.update(dict.fromkeys(['pandas', 'pyarrow', 'polars', 'sklearn']))"
+    absent = """class Absent:
+    def find_spec(name, *_):
+        if name in ("pandas", "polars", "sklearn"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)"""
     out, err = start(RULES, "-", absent).communicate(text().encode())
     assert [row[:5] for row in cells(out.decode())] == cells(text()), err
     assert cells(out.decode())[0] == HEADER + ADDED

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation, escape_formula
 from rulebox.files.tables.numbers import quoted
-from rulebox.files.tables.table import Column, RowSelection, Table
+from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.rules import Box, Categories, Feature, InputError, RuleSet, Value, listed
 
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
@@ -25,17 +25,14 @@ def map_distinct(
     return np.fromiter(map(results.__getitem__, values), dtype=object, count=len(values))
 
 
-def read_texts(table: Table, selection: RowSelection, column: Column) -> NDArray[np.object_]:
+def read_texts(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
     """Cells without spaces round them, and None for the empty and for those named as missing."""
     missing = {"", *(text.strip() for text in table.options.missing or ())}
-    return map_distinct(
-        table.texts(selection, [column])[0],
-        lambda cell: None if cell.strip() in missing else cell.strip(),
-    )
+    return cells.mapped(column, lambda cell: None if cell.strip() in missing else cell.strip())
 
 
 def read_categories(
-    table: Table, selection: RowSelection, column: Column, known: Collection[str] | None = None
+    table: Table, cells: Cells, column: Column, known: Collection[str] | None = None
 ) -> NDArray[np.object_]:
     """Text categories. A cell that is a ``known`` one but for spaces round it is that one."""
     missing = {text.strip() for text in table.options.missing or ()}
@@ -62,7 +59,7 @@ def read_categories(
                 alike[_likeness(value)] = twin
         return value
 
-    return map_distinct(table.texts(selection, [column])[0], category)
+    return cells.mapped(column, category)
 
 
 def refuse_doubtful_marks(

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import map_distinct, read_categories, read_texts
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
-from rulebox.files.tables.table import Column, RowSelection, Table
+from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.rules import MAX_WHOLE_CATEGORY
 
 MAX_CATEGORIES = 100
@@ -44,31 +45,24 @@ Asked = Literal["number", "category", "feature"]
 class ColumnTyper:
     """Turns the columns of some training rows into features."""
 
-    def __init__(
-        self, table: Table, selection: RowSelection, columns: dict[Column, Asked | None]
-    ) -> None:
-        self._table, self._selection, self._asked = table, selection, columns
+    def __init__(self, table: Table, cells: Cells, columns: dict[Column, Asked | None]) -> None:
+        self._table, self._cells, self._asked = table, cells, columns
         self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
-        self._numbers = dict(zip(columns, self._reader.read(selection, list(columns)), strict=True))
-        whole = [c for c in columns if c.holds == "text" and _are_whole(self._numbers[c].values)]
-        padded = r"coalesce(min(CASE WHEN regexp_full_match({0}, ' *0\d+ *') THEN {0} END), '')"
-        found = table.select(selection, [padded.format(f"{c.sql}::VARCHAR") for c in whole])
-        self._zero_padded = {c: cell for c, (cell,) in zip(whole, found, strict=True) if cell}
 
     def feature(self, column: Column) -> NDArray[Any] | LeftOut:
         """The column's values. One that an option asked for is left out only if it is empty."""
-        asked, numbers = self._asked[column], self._numbers[column]
+        asked, numbers = self._asked[column], self._reader.read(self._cells, column)
         if asked == "category" and column.holds == "text":
             if self._spells_plain_numbers(column, numbers):
                 return _numbered_categories(numbers.values)
-            return read_categories(self._table, self._selection, column)
+            return read_categories(self._table, self._cells, column)
         if asked is None and (reason := _unfit_by_header(column)):
             return LeftOut(reason)
         present = numbers.values[~np.isnan(numbers.values)]
         if not len(present) and not numbers.texts:
             return LeftOut("empty")
         if asked == "number":
-            return self._reader.checked(self._selection, column, numbers)
+            return self._reader.checked(self._cells, column, numbers)
         if column.holds == "booleans" or (not len(present) and _are_booleans(numbers.texts)):
             return self._booleans(column, numbers)
         if asked == "category" and column.holds == "numbers":
@@ -77,8 +71,8 @@ class ColumnTyper:
             remedy = (
                 f". If the column is no measurement, pass --category or --ignore {column.name!r}"
             )
-            values = self._reader.checked(self._selection, column, numbers, remedy)
-            counts_up = _counts_up(values, self._selection.positions)
+            values = self._reader.checked(self._cells, column, numbers, remedy)
+            counts_up = _counts_up(values, self._cells.positions)
             if asked is None and (counts_up or _identifies(column, present)):
                 return LeftOut("counts the rows" if counts_up else "identifier")
             if asked is None and _only_rises(present):
@@ -90,16 +84,16 @@ class ColumnTyper:
                 )
             return values
         if asked is None:
-            texts = read_texts(self._table, self._selection, column).tolist()
+            texts = read_texts(self._table, self._cells, column).tolist()
             if reason := _unfit_text(column, Counter(filter(None, texts))):
                 return LeftOut(reason)
-        return read_categories(self._table, self._selection, column)
+        return read_categories(self._table, self._cells, column)
 
     def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
         """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
         if numbers.texts:
             return False
-        texts = set(read_texts(self._table, self._selection, column).tolist()) - {None}
+        texts = set(read_texts(self._table, self._cells, column).tolist()) - {None}
         spelt = [text for text in texts if text.lower() not in MISSING_MARKS]
         distinct = len(np.unique(numbers.values[~np.isnan(numbers.values)]))
         return 0 < len(spelt) == distinct and all(map(_PLAIN_NUMBER.fullmatch, spelt))
@@ -111,7 +105,7 @@ class ColumnTyper:
                 f"cells such as {quoted(numbers.texts[0])} in column {column.name!r} were read as "
                 "booleans. Exported SQL needs them stored as booleans, not as text.",
             )
-        values = self._reader.checked(self._selection, column, numbers)
+        values = self._reader.checked(self._cells, column, numbers)
         return map_distinct(np.where(np.isnan(values), np.array(None), values), bool)
 
     def _holds_numbers(self, column: Column, present: NDArray[np.float64], odd: list[str]) -> bool:
@@ -129,7 +123,8 @@ class ColumnTyper:
         return most_cells or distinct > 2 * len(words) or _are_quantities(words)
 
     def _is_zero_padded(self, column: Column) -> bool:
-        if cell := self._zero_padded.get(column):
+        text = self._cells.text(column)
+        if cell := pc.min(text.filter(pc.match_substring_regex(text, r"^ *0\d+ *$"))).as_py():
             self._table.note(
                 ("zeros", column),
                 f"column {column.name!r} was not read as numbers, because {quoted(cell)} starts "

@@ -3,7 +3,11 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # Not "-", which accountants write for zero.
 MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
@@ -49,17 +53,15 @@ class Notation:
         trusted = self.grouped if _OTHER[self.mark] in text else self.sure
         return value_under(self.mark, text) if trusted or not is_ambiguous(text) else None
 
-    def sql(self, cell: str) -> str:
-        """SQL that gives what `number` gives for a plainly written cell, and else NULL."""
-        # DuckDB would read 2024_01 and +-1 as numbers.
-        doubts = [f"contains({cell}, '_')", f"contains({cell}, '+-')"]
-        if self.mark == "," or not self.sure:
-            doubts.append(f"contains({cell}, '.')")
-        text = cell if self.mark == "." else f"replace({cell}, ',', '.')"
-        return (
-            f"CASE WHEN coalesce({cell}, '') = '' THEN 'nan'::DOUBLE "
-            f"WHEN NOT ({' OR '.join(doubts)}) THEN try_cast({text} AS DOUBLE) END"
-        )
+    def plain_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """What `number` gives for each plainly written cell, and else null."""
+        if self.mark == "." and self.sure:
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(pa.float64())
+        cells = pc.ascii_trim_whitespace(cells)
+        fraction = rf"[{self.mark}]\d+" if self.sure else r"\.(\d\d?|\d{4,})"
+        plain = pc.match_substring_regex(cells, rf"^-?\d+({fraction})?([eE][-+]?\d+)?$")
+        return pc.replace_substring(pc.if_else(plain, cells, None), ",", ".").cast(pa.float64())
 
 
 def value_under(mark: str, text: str) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulebox.files.tables.notation import (
@@ -15,7 +16,8 @@ from rulebox.files.tables.notation import (
     shown_notation,
     value_under,
 )
-from rulebox.files.tables.table import Column, RowSelection, Table
+from rulebox.files.tables.source import as_text
+from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.rules import InputError, number_text
 
 _SURVEYED_CELLS = 50_000
@@ -44,29 +46,22 @@ class NumberReader:
         self._missing = {text.strip() for text in table.options.missing or ()}
         self.notation = _notation(table, columns)
 
-    def read(self, selection: RowSelection, columns: Sequence[Column]) -> list[Numbers]:
-        arrays = self._table.select(selection, [self._sql(column) for column in columns])
-        odd = [c for c, array in zip(columns, arrays, strict=True) if np.ma.is_masked(array)]
-        texts = dict(zip(odd, self._table.texts(selection, odd), strict=True))
-        return [
-            self._finish(array, texts.get(column))
-            for column, array in zip(columns, arrays, strict=True)
-        ]
-
-    def _sql(self, column: Column) -> str:
-        if column.holds == "text":
-            return self.notation.sql(f"{column.sql}::VARCHAR")
-        if column.holds not in ("numbers", "booleans"):
-            return f"CASE WHEN {column.sql} IS NULL THEN 'nan'::DOUBLE END"
-        # Through text, because that cast rounds a long decimal to the nearest float.
-        exact = f"{column.sql}::VARCHAR" if column.type.startswith("DECIMAL") else column.sql
-        return f"coalesce({exact}::DOUBLE, 'nan'::DOUBLE)"
-
-    def _finish(self, array: NDArray[np.float64], cells: NDArray[np.object_] | None) -> Numbers:
-        """Read the cells that SQL left, each distinct text once."""
-        values = np.array(np.ma.filled(array, np.nan))
-        left = np.flatnonzero(np.ma.getmaskarray(array))
-        texts: list[str] = [] if cells is None else cells[left].tolist()
+    def read(self, cells: Cells, column: Column) -> Numbers:
+        """Arrow reads the plain cells, and then each other text is read once."""
+        array = cells.arrays[column]
+        if column.holds == "text" or pa.types.is_decimal(array.type):
+            # A decimal goes through text, because that rounds it to the nearest float.
+            notation = self.notation if column.holds == "text" else Notation()
+            plain = notation.plain_numbers(array := as_text([array])[0])
+        elif column.holds in ("numbers", "booleans"):
+            plain = array.cast(pa.float64(), safe=False)
+        else:
+            plain = pa.chunked_array([pa.nulls(len(array), pa.float64())])
+        values = plain.to_numpy().copy()
+        if plain.null_count == array.null_count:
+            return Numbers(values, np.arange(0), [], self._blank_codes(values))
+        left = np.flatnonzero(np.array(plain.is_null()) & np.array(array.is_valid()))
+        texts: list[str] = as_text([array.take(left)])[0].to_pylist()
         read = {
             text: math.nan if text.strip() in self._missing else self.notation.number(text)
             for text in dict.fromkeys(texts)
@@ -78,14 +73,19 @@ class NumberReader:
             for text, value in list(read.items())[:100]
             if value is not None and text.strip()
         }
+        tidied |= self._blank_codes(values)
+        return Numbers(values, unread, [text for text in texts if read[text] is None], tidied)
+
+    def _blank_codes(self, values: NDArray[np.float64]) -> dict[str, str]:
+        tidied = {}
         for text in self._missing:
             if (code := self.notation.number(text)) is not None and (values == code).any():
                 values[values == code] = np.nan
                 tidied["as missing"] = text
-        return Numbers(values, unread, [text for text in texts if read[text] is None], tidied)
+        return tidied
 
     def checked(
-        self, selection: RowSelection, column: Column, numbers: Numbers, remedy: str = ""
+        self, cells: Cells, column: Column, numbers: Numbers, remedy: str = ""
     ) -> NDArray[np.float64]:
         """The values of a column that must hold numbers. True and false alone count as 1 and 0."""
         values = numbers.values
@@ -94,7 +94,7 @@ class NumberReader:
             truths[0] = None
         if None in truths:
             first = truths.index(None)
-            row = int(selection.positions[numbers.unread[first]]) + 1
+            row = int(cells.positions[numbers.unread[first]]) + 1
             raise InputError(
                 f"{self._table.name}, row {row:,}, column {column.name!r}: "
                 + self._fault(numbers.texts[first])
@@ -141,7 +141,7 @@ def _notation(table: Table, columns: Sequence[Column]) -> Notation:
     if table.options.decimal is None:
         own = [column for column in table.columns if not column.added_by_predict]
         # Those who separate cells by semicolons often write 1234 as 1.234.
-        usual = Notation(sure=table.delimiter != ";")
+        usual = Notation(sure=table.source.delimiter != ";")
         notation = _shown(table, columns) or _shown(table, own) or usual
     else:
         notation = Notation(table.options.decimal, grouped=True)
@@ -152,8 +152,9 @@ def _notation(table: Table, columns: Sequence[Column]) -> Notation:
 
 def _shown(table: Table, columns: Sequence[Column]) -> Notation | None:
     texts = [column for column in columns if column.holds == "text"]
-    head = table.between(0, max(20, _SURVEYED_CELLS // max(len(texts), 1)))
-    return shown_notation(cells.tolist() for cells in table.texts(head, texts))
+    rows = min(max(20, _SURVEYED_CELLS // max(len(texts), 1)), table.rows)
+    head = as_text(list(table.take(texts, np.arange(rows)).arrays.values()))
+    return shown_notation(filter(None, cells.to_pylist()) for cells in head)
 
 
 def quoted(text: str) -> str:

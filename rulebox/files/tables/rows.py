@@ -15,7 +15,7 @@ from rulebox.files.tables.categories import (
 )
 from rulebox.files.tables.names import column_named, feature_columns
 from rulebox.files.tables.numbers import NumberReader
-from rulebox.files.tables.table import RowSelection, Table
+from rulebox.files.tables.table import Cells, Table
 from rulebox.rules import Columns, RuleSet, columns_for
 
 
@@ -53,7 +53,7 @@ def read_rows(
     ``all_features`` adds the rule set's unused features, where the table has them.
     """
     reader = RowReader(table, rules, all_features, label, predictions, id, group)
-    return reader.read(table.sample(sample, seed))
+    return reader.read(table.sample(reader.columns, sample, seed))
 
 
 def stream_rows(
@@ -68,11 +68,11 @@ def stream_rows(
 ) -> Iterator[Rows]:
     """As `read_rows`, in order and in batches of bounded size. An empty table gives none."""
     reader = RowReader(table, rules, all_features, label, predictions, id, group)
-    return map(reader.read, table.batches())
+    return map(reader.read, table.batches(reader.columns))
 
 
 class RowReader:
-    """Finds the columns once, and then reads any selection of rows of the table."""
+    """Finds the columns once, and then reads any cells that include ``columns``."""
 
     def __init__(
         self,
@@ -92,32 +92,28 @@ class RowReader:
             None if name is None else column_named(table, name, option)
             for option, name in options.items()
         ]
-        self._numeric = {f.name: c for f, c in self._features.items() if f.name not in self._known}
-        self._numbers = NumberReader(table, list(self._numeric.values()))
+        self.columns = [*self._features.values(), *filter(None, self._extras)]
+        numeric = [column for f, column in self._features.items() if f.name not in self._known]
+        self._numbers = NumberReader(table, numeric)
 
-    def read(self, selection: RowSelection) -> Rows:
+    def read(self, cells: Cells) -> Rows:
         table, rules = self._table, self._rules
-        read = self._numbers.read(selection, list(self._numeric.values()))
-        numbers = dict(zip(self._numeric, read, strict=True))
         arrays = {
-            feature.name: self._numbers.checked(selection, column, numbers[feature.name])
-            if feature.name in numbers
-            else read_categories(table, selection, column, self._known[feature.name])
+            feature.name: read_categories(table, cells, column, self._known[feature.name])
+            if feature.name in self._known
+            else self._numbers.checked(cells, column, self._numbers.read(cells, column))
             for feature, column in self._features.items()
         }
         for feature in self._features:
             if (known := self._known.get(feature.name)) is not None:
                 refuse_doubtful_marks(table, rules, feature, arrays[feature.name], known)
-        columns = columns_for(
-            rules, Columns(arrays, len(selection.positions)), list(self._features)
-        )
+        columns = columns_for(rules, Columns(arrays, len(cells.positions)), list(self._features))
         labels, predictions, ids, groups = (
-            None if column is None else read_texts(table, selection, column)
-            for column in self._extras
+            None if column is None else read_texts(table, cells, column) for column in self._extras
         )
         return Rows(
             columns,
-            selection.positions,
+            cells.positions,
             labels=None if labels is None else labels_for(rules, labels),
             predictions=None if predictions is None else labels_for(rules, predictions),
             ids=ids,

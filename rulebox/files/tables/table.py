@@ -4,97 +4,94 @@ import hashlib
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
-from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase, first_line, open_scratch
-from rulebox.files.tables.typed import parquet_files
-from rulebox.rules import InputError
+from rulebox.files.tables.source import Source, as_text
+from rulebox.rules import MAX_FEATURES, InputError
 
+MAX_COLUMNS = MAX_FEATURES + 1_000
 ADDED_COLUMNS = tuple(
     f"rulebox_{name}" for name in ("accepted", "label", "rule", "reason", "margin")
 )
 
-_CELLS_PER_BATCH = 2_000_000
-# DuckDB scans whole vectors, in groups of sixty.
-_VECTOR_ROWS = 2048
-_MOST_VECTORS = 60
-# A query's cost grows faster than its length.
-_EXPRESSIONS_PER_QUERY = 256
-
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]
+# By the start of the name of an Arrow type.
 _HOLDS: dict[Holds, str] = {
-    "text": r"VARCHAR|ENUM\(.*\)",
-    "numbers": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d,]+\)",
-    "booleans": "BOOLEAN",
-    "dates": r"DATE|TIME[\w ]*|INTERVAL",
+    "dates": "date|time|duration|.*interval$|extension<pandas.period",
+    "text": "(large_)?string|null",
+    "numbers": "u?int|(half)?float|double|decimal",
+    "booleans": "bool",
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
-    """``header`` is as typed, ``name`` is without spaces round it, and ``sql`` is as stored."""
+    """``header`` is as typed, and ``name`` is without spaces round it."""
 
     name: str
     header: str
-    sql: str
-    type: str
+    position: int
+    holds: Holds
 
     @property
     def added_by_predict(self) -> bool:
         return self.name.lower() in ADDED_COLUMNS
 
-    @property
-    def holds(self) -> Holds:
-        return next((k for k, types in _HOLDS.items() if re.fullmatch(types, self.type)), "other")
-
 
 @dataclass(frozen=True)
-class RowSelection:
-    """Some rows of a table, in order: what follows FROM in SQL, and their positions from 0."""
+class Cells:
+    """Some columns of some rows, and those rows' positions in the table, from 0."""
 
-    sql: str
+    arrays: dict[Column, pa.ChunkedArray]
     positions: NDArray[np.int64]
+
+    def text(self, column: Column) -> pa.ChunkedArray:
+        """The cells as they were typed, with '' for an empty one."""
+        return as_text([self.arrays[column]])[0].fill_null("")
+
+    def mapped(self, column: Column, convert: Callable[[str], object]) -> NDArray[np.object_]:
+        """Convert each distinct text once, in order of first appearance."""
+        distinct = (text := self.text(column)).unique()
+        results = np.fromiter(map(convert, distinct.to_pylist()), object, len(distinct))
+        return results[np.asarray(pc.index_in(text, distinct))]
 
 
 class Table:
-    def __init__(
-        self,
-        name: str,
-        path: Path,
-        scratch: ScratchDatabase,
-        loaded: LoadedFile,
-        options: ReadOptions,
-    ):
-        types = scratch.types("cells")
-        self.name = name
-        self.columns = tuple(
-            Column(header.strip(), header, f"c{at}", types[f"c{at}"])
-            for at, header in loaded.headers.items()
-        )
-        self.names = tuple(column.name for column in self.columns)
-        self.rows: int = scratch.rows("SELECT count(*) FROM cells")[0][0]
-        self.notes = list(loaded.notes)
-        self.scratch = scratch
-        self.options = options
-        self.form = loaded.form
-        self.delimiter = loaded.delimiter
-        self._path = path
+    def __init__(self, name: str, path: Path, source: Source, options: ReadOptions) -> None:
+        if len(source.schema) > MAX_COLUMNS:
+            raise InputError(
+                f"it has {len(source.schema):,} columns, and a table may have {MAX_COLUMNS:,}; "
+                "save only the columns that you need"
+            )
+        self.name, self.source, self.options, self._path = name, source, options, path
+        self.rows, self.form, self.notes = source.rows, source.form, list(source.notes)
         self._noted: set[object] = set()
+        columns = [_column(at, field) for at, field in enumerate(source.schema)]
+        # A delimiter at the end of each line makes a column without a name or a value.
+        blank = {c for c in columns if not c.name and self.form != "typed"}
+        for cells in self.batches(blank):
+            blank -= {c for c in blank if any(map(str.strip, cells.text(c).unique().to_pylist()))}
+            if not blank:
+                break
+        self.columns = tuple(column for column in columns if column not in blank)
+        self.names = tuple(column.name for column in self.columns)
 
     def digest(self) -> str:
         """The SHA-256 of the file, or of a folder's files one after another."""
         digest = hashlib.sha256()
-        for path in parquet_files(self._path) if self._path.is_dir() else [self._path]:
+        for path in self.source.parts or [self._path]:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
@@ -105,41 +102,39 @@ class Table:
             self._noted.add(topic)
             self.notes.append(sentence)
 
-    def between(self, start: int, stop: int) -> RowSelection:
-        stop = min(stop, self.rows)
-        sql = f"cells WHERE rowid >= {start} AND rowid < {stop}"
-        return RowSelection(sql, np.arange(start, stop))
+    def batches(self, columns: Iterable[Column]) -> Iterator[Cells]:
+        """Every row, in order and in batches of bounded size. An empty table gives none."""
+        columns, done = list(dict.fromkeys(columns)), 0
+        for batch in filter(len, self.source.read([c.position for c in columns] or [0])):
+            arrays = dict(zip(columns, batch.columns, strict=False))
+            yield Cells(arrays, np.arange(done, done := done + len(batch)))
 
-    def batches(self) -> Iterator[RowSelection]:
-        vectors = _CELLS_PER_BATCH // (len(self.columns) * _VECTOR_ROWS)
-        step = _VECTOR_ROWS * min(max(vectors, 1), _MOST_VECTORS)
-        return (self.between(start, start + step) for start in range(0, self.rows, step))
+    def take(self, columns: Iterable[Column], positions: NDArray[np.int64]) -> Cells:
+        """The rows at some positions, which ascend."""
+        chunks: dict[Column, list[pa.Array]] = {column: [] for column in columns}
+        for cells in self.batches(chunks) if chunks and len(positions) else ():
+            start, stop = np.searchsorted(positions, cells.positions[[0, -1]] + [0, 1])
+            picks = pa.array(positions[start:stop] - cells.positions[0])
+            for column, array in cells.arrays.items():
+                chunks[column] += (array if len(picks) == len(array) else array.take(picks)).chunks
+            if stop == len(positions):
+                break
+        types = self.source.schema.types
+        return Cells({c: pa.chunked_array(chunks[c], types[c.position]) for c in chunks}, positions)
 
-    def sample(self, rows: int | None, seed: int) -> RowSelection:
-        """Every row, or a seeded sample, which stands until the next one is drawn."""
+    def sample(self, columns: Iterable[Column], rows: int | None, seed: int) -> Cells:
+        """Every row, or a seeded sample."""
         if rows is None or rows >= self.rows:
-            return self.between(0, self.rows)
-        positions = np.sort(np.random.default_rng(seed).choice(self.rows, rows, replace=False))
-        self.scratch.register("drawn", {"position": positions})
-        self.scratch.rows(
-            "CREATE OR REPLACE TABLE sampled AS "
-            "FROM cells WHERE rowid IN (SELECT position FROM drawn) ORDER BY rowid"
+            return self.take(columns, np.arange(self.rows))
+        return self.take(
+            columns, np.sort(np.random.default_rng(seed).choice(self.rows, rows, False))
         )
-        return RowSelection("sampled", positions)
 
-    def select(self, selection: RowSelection, expressions: Sequence[str]) -> list[NDArray[Any]]:
-        named = [f"{sql} AS e{at}" for at, sql in enumerate(expressions)]
-        arrays = []
-        for at in range(0, len(named), _EXPRESSIONS_PER_QUERY):
-            some = ", ".join(named[at : at + _EXPRESSIONS_PER_QUERY])
-            arrays += self.scratch.arrays(f"SELECT {some} FROM {selection.sql}")
-        return arrays
 
-    def texts(
-        self, selection: RowSelection, columns: Sequence[Column]
-    ) -> list[NDArray[np.object_]]:
-        """Cells as they were typed, with '' for an empty one."""
-        return self.select(selection, [f"coalesce({c.sql}::VARCHAR, '')" for c in columns])
+def _column(position: int, field: pa.Field) -> Column:
+    kind = str(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
+    holds = next((holds for holds, start in _HOLDS.items() if re.match(start, kind)), None)
+    return Column(field.name.strip(), field.name, position, holds or "other")
 
 
 @contextmanager
@@ -147,19 +142,16 @@ def open_table(path: Path, options: ReadOptions | None = None) -> Iterator[Table
     """Open a file, a folder of Parquet files, or standard input as ``-``."""
     options = options or ReadOptions()
     name = "standard input" if str(path) == "-" else str(path)
-    with open_scratch() as scratch:
+    with tempfile.TemporaryDirectory(prefix="rulebox-") as folder:
         try:
-            source = _rereadable(path, scratch)
-            loaded = load(scratch, source, options)
+            file = _rereadable(path, Path(folder))
+            table = Table(name, file, load(file, Path(folder), options), options)
         except InputError as error:
             raise InputError(f"cannot read {name}: {error}") from None
-        try:
-            yield Table(name, source, scratch, loaded, options)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise InputError(f"cannot work through {name}: {first_line(error)}") from None
+        yield table
 
 
-def _rereadable(path: Path, scratch: ScratchDatabase) -> Path:
+def _rereadable(path: Path, folder: Path) -> Path:
     """The path itself, or a copy of what comes through a pipe."""
     if str(path) != "-" and (path.is_file() or path.is_dir()):
         return path
@@ -167,7 +159,7 @@ def _rereadable(path: Path, scratch: ScratchDatabase) -> Path:
         raise InputError("no such file or folder; check the path")
     if str(path) == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in; pipe a table, or name a file")
-    copy = scratch.folder / "input"
+    copy = folder / "input"
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
     return copy

@@ -13,8 +13,7 @@ from rulebox.files.tables.categories import map_distinct, read_categories, read_
 from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
 from rulebox.files.tables.names import column_named
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
-from rulebox.files.tables.scratch import literal
-from rulebox.files.tables.table import Column, RowSelection, Table
+from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.rules import Columns, InputError, Value, counted, is_missing, label_array, listed
 
 _NAMES_SHOWN = 40
@@ -74,21 +73,22 @@ def read_training(
     if not table.rows:
         raise InputError(f"{table.name} has a header but no rows to learn from")
     _refuse_footer(table)
-    selection = table.sample(sample, seed)
-    arrays, left_out = _features(table, selection, roles, only_named=bool(use))
+    wanted = [c for c in table.columns if roles.get(c, "--ignore" if use else "") != "--ignore"]
+    cells = table.sample(wanted, sample, seed)
+    arrays, left_out = _features(table, cells, roles)
     holder = {role: column for column, role in roles.items()}
-    labels = None if label is None else _labels(table, selection, holder["--label"])
-    if len(selection.positions) < table.rows:
-        _note_sample(table, selection, holder.get("--label"), target)
-    ids = None if id is None else read_texts(table, selection, holder["--id"])
-    kept = np.ones(len(selection.positions), dtype=bool) if labels is None else ~is_missing(labels)
+    labels = None if label is None else _labels(table, cells, holder["--label"])
+    if len(cells.positions) < table.rows:
+        _note_sample(table, cells, holder.get("--label"), target)
+    ids = None if id is None else read_texts(table, cells, holder["--id"])
+    kept = np.ones(len(cells.positions), dtype=bool) if labels is None else ~is_missing(labels)
     if not kept.all():
         table.note("unlabelled", f"{counted(int((~kept).sum()), 'row')} without a label left out.")
     classes = None if labels is None else label_array(labels[kept].tolist())
     columns = Columns(arrays, len(kept))
     return TrainingRows(
         columns=columns if kept.all() else columns.take(kept),
-        positions=selection.positions[kept],
+        positions=cells.positions[kept],
         labels=classes,
         target=None if classes is None else _target(classes, target, holder["--label"]),
         ids=None if ids is None else ids[kept],
@@ -113,17 +113,11 @@ def _refuse_footer(table: Table) -> None:
     """Rows of totals at the foot of a sheet would stretch every rule."""
     if table.form == "typed":
         return
-    first = f"coalesce(trim({table.columns[0].sql}), '')"
-    last_cells = table.scratch.rows(
-        f"SELECT {first} FROM cells WHERE rowid >= {table.rows - _FOOTER_ROWS} ORDER BY rowid DESC"
-    )
-    footer: list[str] = []
-    for (cell,) in last_cells:
-        times = f"SELECT count(*) FROM cells WHERE {first} = {literal(cell)}"
-        if (
-            not _is_summary(f"{_TOTALS}|{_OTHER_SUMMARIES}", cell)
-            or table.scratch.rows(times)[0][0] > 1
-        ):
+    first, footer = table.columns[0], list[str]()
+    tail = table.take([first], np.arange(max(table.rows - _FOOTER_ROWS, 0), table.rows))
+    for cell in tail.mapped(first, str.strip)[::-1]:
+        times = (np.sum(some.mapped(first, str.strip) == cell) for some in table.batches([first]))
+        if not _is_summary(f"{_TOTALS}|{_OTHER_SUMMARIES}", cell) or sum(times) > 1:
             break
         footer.insert(0, cell)
     if len(footer) > 1:
@@ -142,16 +136,13 @@ def _is_summary(summaries: str, cell: str) -> bool:
     return bool(re.fullmatch(f"({summaries})[.:]*", cell, re.IGNORECASE))
 
 
-def _note_sample(
-    table: Table, selection: RowSelection, label: Column | None, target: str | None
-) -> None:
-    sentence = f"a sample of {len(selection.positions):,} of the {table.rows:,} rows was used."
+def _note_sample(table: Table, cells: Cells, label: Column | None, target: str | None) -> None:
+    sentence = f"a sample of {len(cells.positions):,} of the {table.rows:,} rows was used."
     if label is not None:
-        cells = f"SELECT trim({label.sql}::VARCHAR) FROM"
-        absent = table.scratch.rows(
-            f"{cells} cells EXCEPT {cells} {selection.sql} ORDER BY 1 LIMIT 99"
-        )
-        lost = [text for (text,) in absent if text]
+        present = {
+            text for some in table.batches([label]) for text in read_texts(table, some, label)
+        }
+        lost = sorted(present - {None, *read_texts(table, cells, label)})
         if target in lost:
             raise InputError(f"the sample holds no row of {target!r}; raise --sample")
         if lost:
@@ -160,16 +151,14 @@ def _note_sample(
 
 
 def _features(
-    table: Table, selection: RowSelection, roles: dict[Column, str], only_named: bool
+    table: Table, cells: Cells, roles: dict[Column, str]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
     asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
-    candidates = [
-        c for c in table.columns if roles.get(c) in asked or (c not in roles and not only_named)
-    ]
+    candidates = [c for c in cells.arrays if roles.get(c, "--use") in asked]
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
-    typer = ColumnTyper(table, selection, {c: asked.get(roles.get(c, "")) for c in candidates})
+    typer = ColumnTyper(table, cells, {c: asked.get(roles.get(c, "")) for c in candidates})
     found = {column: typer.feature(column) for column in candidates}
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):
@@ -191,9 +180,9 @@ def _features(
     return arrays, left_out
 
 
-def _labels(table: Table, selection: RowSelection, column: Column) -> NDArray[np.object_]:
+def _labels(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
     """Whole numbers or booleans if every label is one, and else text. None where there is none."""
-    texts = read_texts(table, selection, column)
+    texts = read_texts(table, cells, column)
     distinct = {text for text in texts.tolist() if text and text.lower() not in MISSING_MARKS}
     if not distinct:
         raise InputError(f"the --label column {column.name!r} is empty; name another")
@@ -202,7 +191,7 @@ def _labels(table: Table, selection: RowSelection, column: Column) -> NDArray[np
             return map_distinct(texts, lambda text: typed_like(True, text))
         if all(map(_WHOLE.fullmatch, distinct)):
             return map_distinct(texts, lambda text: typed_like(0, text))
-    return read_categories(table, selection, column)
+    return read_categories(table, cells, column)
 
 
 def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | None:

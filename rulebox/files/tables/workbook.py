@@ -1,37 +1,30 @@
 """Load one sheet of an Excel or OpenDocument workbook."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from rulebox.files.read_options import ReadOptions
-from rulebox.files.tables.delimited import load_delimited
-from rulebox.files.tables.scratch import LoadedFile, ScratchDatabase
+from rulebox.files.tables.delimited import load_rows
+from rulebox.files.tables.source import Source
 from rulebox.rules import InputError, listed, number_text
 
 
-def load_workbook(scratch: ScratchDatabase, path: Path, options: ReadOptions) -> LoadedFile:
+def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     """A sheet has titles and empty rows as a text file does, so it is loaded as one."""
-    text = scratch.folder / "sheet.csv"
     try:
-        with (
-            path.open("rb") as file,
-            CalamineWorkbook.from_filelike(file) as book,
-            text.open("w", encoding="utf-8", newline="") as copy,
-        ):
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet = book.get_sheet_by_name(_sheet_name(book, options.sheet))
             had_choice = options.sheet is None and len(book.sheet_names) > 1
             mark = options.decimal or "."
-            rows = ([_cell_text(cell, mark) for cell in row] for row in sheet.to_python())
-            csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
+            rows = [[_cell_text(cell, mark) for cell in row] for row in sheet.to_python()]
     except CalamineError as error:
         raise InputError(
             f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
             "or save it again without a password"
         ) from None
-    loaded = load_delimited(scratch, text, replace(options, delimiter=","))
+    loaded = load_rows(rows, folder, options)
     chosen = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
     return replace(loaded, form="workbook", notes=(*chosen, *loaded.notes))
 

@@ -108,7 +108,7 @@ LONG = "a,b,c\n" + "1,2,3\n" * 3000
         ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8\n", "row 2 has 4 cells"),
         ("a;b;c\n1,5;2,5;3,5\n4,5;5,5\n", "row 2 has 2 cells"),
         (LONG + "4,5\n", "row 3,001 has 2 cells"),
-        (LONG + "4,5,6,7\n", "line 3,002 has more cells than the header"),
+        (LONG + "4,5,6,7\n", "row 3,001 has 4 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "quote"),
         (LONG + '4,5,"6\n7,8,9\n', "quote"),
         (LONG + '"4,5,6\n7,8,9\n', "quote near line 3,002 is never closed"),
@@ -142,7 +142,10 @@ def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, reading):
         training(saved(tmp_path, text()), reading)
 
 
-def test_the_digest_is_that_of_the_bytes_and_scratch_files_are_removed(tmp_path):
+def test_the_digest_is_that_of_the_bytes_and_scratch_files_are_removed(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     with open_table(saved(tmp_path, FORMS["zipped.csv.gz"])) as table:
         assert table.digest() == hashlib.sha256(FORMS["zipped.csv.gz"]).hexdigest()
-    assert not table.scratch.folder.exists()
+        assert list(scratch.iterdir())
+    assert not list(scratch.iterdir())

@@ -2,10 +2,10 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from rulebox.files.tables.notation import Notation
-from rulebox.files.tables.scratch import literal, open_scratch
 from rulebox.rules.errors import InputError
 from tests.files.tables.samples import plain, rows_for, rules_over, saved, training, workbook
 
@@ -90,12 +90,11 @@ def test_stored_numbers_are_widened_to_float64(tmp_path):
 
 
 @pytest.mark.parametrize("notation", [Notation(), Notation(sure=False), Notation(",", True)])
-def test_whatever_sql_reads_is_what_the_notation_means(notation):
+def test_whatever_arrow_reads_is_what_the_notation_means(notation):
     rng = np.random.default_rng(0)
     cells = ["".join(rng.choice(list("0011223.,,+-_ eEx"), rng.integers(7))) for _ in range(4000)]
-    with open_scratch() as store:
-        listed = ", ".join(map(literal, set(cells)))
-        read = store.rows(f"SELECT cell, {notation.sql('cell')} FROM unnest([{listed}]) t(cell)")
+    cells += ["1e999", "1e-999", "0x10", "1d5", "Infinity", "-inf"]
+    read = [(cell, notation.plain_numbers(pa.chunked_array([[cell]]))[0].as_py()) for cell in cells]
     read = {cell: value for cell, value in read if cell and value is not None}
     assert len(read) > 100
     assert read == {cell: notation.number(cell) for cell in read}

@@ -1,0 +1,62 @@
+"""A file's cells as Arrow columns, which can be read again and again in bounded memory."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Source:
+    """``read`` gives the columns at some positions, a batch at a time. ``parts`` are its files."""
+
+    schema: pa.Schema
+    rows: int
+    read: Callable[[list[int]], Iterator[pa.Table]]
+    form: Literal["text", "workbook", "typed"] = "typed"
+    notes: Sequence[str] = ()
+    delimiter: str | None = None
+    parts: Sequence[Path] = ()
+
+
+def stored(folder: Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> Source:
+    """Keep cells that are slow to parse in a scratch file."""
+    path, rows = folder / "cells", 0
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
+        for batch in batches:
+            writer.write(batch)
+            rows += len(batch)
+
+    def read(positions: list[int]) -> Iterator[pa.Table]:
+        with pa.OSFile(str(path)) as file:
+            yield from (pa.table(batch.select(positions)) for batch in pa.ipc.open_stream(file))
+
+    return Source(schema, rows, read)
+
+
+@cache
+def duckdb_connection() -> Any:
+    import duckdb
+
+    settings: dict[str, Any] = {"autoload_known_extensions": False, "threads": 2}
+    connection = duckdb.connect(config=settings)
+    return connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+
+
+def as_text(arrays: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    """Columns of any type as text. DuckDB spells those that Arrow spells oddly or not at all."""
+    spelt: dict[int, pa.ChunkedArray] = {}
+    for kind in {array.type for array in arrays}:
+        # One cast for all the columns of a type, however wide the table is.
+        alike = [at for at, array in enumerate(arrays) if array.type == kind]
+        cells = pa.chunked_array([chunk for at in alike for chunk in arrays[at].chunks], kind)
+        if not re.match("(large_)?string|u?int|decimal|bool|null", str(kind)):
+            given = pa.table([cells.cast("float32") if kind == pa.float16() else cells], ["cell"])
+            cells = duckdb_connection().from_arrow(given).select("cell::TEXT").to_arrow_table()[0]
+        cells, rows = cells.cast(pa.string()), len(arrays[0])
+        spelt |= {at: cells.slice(order * rows, rows) for order, at in enumerate(alike)}
+    return [spelt[at] for at in range(len(arrays))]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, Notation, escape_formula
 from rulebox.files.tables.numbers import quoted
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import Box, Categories, Feature, InputError, RuleSet, Value, listed
+from rulebox.rules import Categories, Feature, InputError, RuleSet, Value, listed
 
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
@@ -82,8 +82,7 @@ def refuse_doubtful_marks(
 
 
 def _tells_missing_from_unseen(rules: RuleSet, name: str) -> bool:
-    boxes = (rule.region for rule in rules.rules if isinstance(rule.region, Box))
-    conditions = (c for box in boxes for c in box.conditions if c.feature == name)
+    conditions = (c for c in rules.conditions if c.feature == name)
     return any(not isinstance(c, Categories) or c.or_missing != c.excluded for c in conditions)
 
 
@@ -122,10 +121,9 @@ def known_categories(rules: RuleSet, features: Iterable[Feature]) -> dict[str, d
         for feature in features
         if feature.category_type == "text"
     }
-    for rule in rules.rules:
-        for condition in rule.region.conditions if isinstance(rule.region, Box) else ():
-            if isinstance(condition, Categories) and condition.feature in known:
-                known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
+    for condition in rules.conditions:
+        if isinstance(condition, Categories) and condition.feature in known:
+            known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
     return known
 
 

@@ -72,7 +72,7 @@ class _Parser:
 
     def rest(self, width: int) -> Iterator[Piece]:
         while block := self._text.read(min(width * _BLOCK_PER_COLUMN, _LARGEST_BLOCK)):
-            block += self._text.readline(_LONGEST_LINE + 1)
+            block = (block + self._text.readline(_LONGEST_LINE + 1)).removesuffix("\n") + "\n"
             yield self._regular(block.encode(), width) or self.rows(block)
 
     def _regular(self, block: bytes, width: int) -> pa.Table | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile, read_metadata, read_schema
 
 from rulebox.files.tables.source import Source
-from rulebox.rules.errors import InputError
+from rulebox.rules import InputError
 
 _CELLS_PER_BATCH, _FEWEST_ROWS, _MOST_ROWS = 2_500_000, 512, 2**17
 

@@ -65,7 +65,7 @@ class Cells:
         """Convert each distinct text once, in order of first appearance."""
         distinct = (text := self.text(column)).unique()
         results = np.fromiter(map(convert, distinct.to_pylist()), object, len(distinct))
-        return results[np.asarray(pc.index_in(text, distinct))]
+        return np.asarray(results[pc.index_in(text, distinct).to_numpy()])
 
 
 class Table:

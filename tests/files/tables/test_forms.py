@@ -102,6 +102,15 @@ LONG = "a,b,c\n" + "1,2,3\n" * 3000
 
 
 @pytest.mark.parametrize(
+    ("ending", "last"),
+    [(",,", 3), ('4, "5" ,6', 6), ('4,"5\n",6\n', 6), ("4,5,6,\n", 6), ('"4","5","6"', 6)],
+)
+def test_the_last_rows_of_a_long_file_are_read_as_the_first_are(tmp_path, ending, last):
+    rows, _ = training(saved(tmp_path, LONG + ending))
+    assert rows.columns["c"][2999:].tolist() == sorted({3, last})
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", r"row 2 has 2 cells \('4', '5'\), but the header names 3"),

@@ -1,5 +1,6 @@
 """A rule set as SQL that gives the model's answer on every row."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -10,7 +11,7 @@ from rulebox.export.sql_names import column_names, qualified, quoted, table_part
 from rulebox.export.sql_printer import Printer
 from rulebox.export.sql_query import scoring_query
 from rulebox.export.steps import walk
-from rulebox.rules import InputError, RuleSet, evaluator, listed, require_rule_set
+from rulebox.rules import InputError, RuleSet, evaluator, listed, require_rule_set, rules_hash
 from rulebox.rules import expression as ex
 
 FORMS = {
@@ -24,6 +25,7 @@ VIEW_SUFFIX = "_scored"
 
 _MOST_COMMON_RANGES = 32
 _LONG_SQL = 20_000
+_VIEW_MARK = "rulebox rule set "
 
 
 def to_sql(
@@ -89,11 +91,19 @@ def to_sql(
         body = scoring_query(rules, engine, references, source, reasons)
         if form == "view":
             view = verbatim(qualified([*schema, name + VIEW_SUFFIX], engine))
-            body = f"CREATE VIEW {view} AS\n{body};"
+            # A database drops the comments of a view, but keeps this test, which always holds.
+            mark = f"WHERE '{_VIEW_MARK}{rules_hash(rules)}' IS NOT NULL"
+            body = f"CREATE VIEW {view} AS\n{body}\n{mark};"
     header = [*heading(rules), f"For {engine.title}, form {form}: {FORMS[form]}."]
     if engine.advice and len(body) > _LONG_SQL:
         header.append(engine.advice)
     return _within_size(finished("\n".join([*map(comment, header), body])), engine)
+
+
+def hash_in_view(definition: str) -> str | None:
+    """The hash of the rule set that a view was made from, given the SQL that a database keeps."""
+    found: list[str] = re.findall(f"'{_VIEW_MARK}([0-9a-f]{{64}})'", definition)
+    return found[-1] if found else None
 
 
 def check_form(form: str) -> None:

@@ -1,6 +1,7 @@
 """Column types that change answers, or that the exported SQL cannot run on."""
 
 import re
+from typing import Literal
 
 from rulebox.rules import Feature
 
@@ -11,6 +12,16 @@ _DECIMAL = re.compile(r"(?:decimal|numeric)(?:\((\d+))?")
 _FLOAT32 = {"duckdb": "float", "postgres": "real", "mysql": "float"}
 _EXACT_DIGITS = 15
 _STRICT = ("duckdb", "postgres")
+
+
+def stored_kind(declared: str) -> Literal["exact", "fraction", "text"]:
+    """Integers and booleans arrive exactly. Dates, lists and the like can only be read as text."""
+    declared = declared.lower()
+    if "[" in declared or "range" in declared:
+        return "text"
+    if re.match("real|float|double|dec|numeric", declared):
+        return "fraction"
+    return "exact" if _NUMBER.match(declared) or re.match(r"bool|bit\(1\)", declared) else "text"
 
 
 def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rulebox.audit.verify.engines.connect import LOCAL_ENGINES, SERVERS, connect
 from rulebox.audit.verify.engines.engine import Engine, EngineError
+from rulebox.audit.verify.installed_views import check_view, check_view_of
 from rulebox.audit.verify.sql_check import check_on_trial, check_statement
 from rulebox.audit.verify.statements import Deployed, Statement, exported
 from rulebox.audit.verify.stored_table import StoredTable
@@ -159,6 +160,7 @@ def check_table(
     findings.warnings += table.warnings
     if not table.count:
         findings.warnings.append(f"The table {name} gave no rows to check.")
+    (check_view if table.own_answers else check_view_of)(engine, rules, name, findings)
     if table.own_answers:
         statements = {STORED_ANSWERS: table.own_answers}
     elif targets.deployed:

@@ -74,6 +74,8 @@ class Verification:
         What could change answers on other rows, such as a column's type.
     notes : tuple of str
         What was not checked, and why.
+    stale_views : tuple of str
+        The installed view that was read, if it carries the hash of another rule set.
     """
 
     checks: tuple[Check, ...]
@@ -83,6 +85,7 @@ class Verification:
     source_compared: bool
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    stale_views: tuple[str, ...] = ()
 
     @property
     def mismatches(self) -> int:
@@ -91,8 +94,8 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        """Whether every target agreed with the rules on every row."""
-        return not self.mismatches
+        """Whether every target agreed with the rules on every row, and no view is stale."""
+        return not self.mismatches and not self.stale_views
 
     def __repr__(self) -> str:
         return (

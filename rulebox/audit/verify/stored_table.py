@@ -29,7 +29,7 @@ class StoredTable:
         self._name = name
         restriction = f"(\n{where}\n) AND " if where else ""
         self._from_where = f"FROM {engine.table(table_parts(name))} WHERE {restriction}"
-        declared = engine.column_types(table_parts(name))
+        declared = engine.declared_columns(name)
         self.warnings = _checked_columns(engine, rules, name, names, declared)
         self.own_answers = self._answers_query(engine, declared, names)
         values = [_widened(engine, f, names[f.name]) for f in rules.used_features]
@@ -77,8 +77,6 @@ def _checked_columns(
     declared: Mapping[str, str],
 ) -> list[str]:
     """Refuse a table that the SQL cannot run on, and give the warnings about one that it can."""
-    if not declared:
-        raise InputError(f"{engine.title} has no table {table!r}; check its name and its schema")
     # Only PostgreSQL minds the case of a quoted name.
     fold = str if engine.dialect == "postgres" else str.lower
     types = {fold(name): kind for name, kind in declared.items()}

@@ -28,6 +28,9 @@ def summary(result: Verification) -> str:
         if failed
         else "Passed: no row differs."
     )
+    if result.stale_views:
+        stale = f"The view {printable(', '.join(result.stale_views))} is stale"
+        verdict = f"{verdict} {stale}." if failed else f"FAILED: {stale}, though no row differs."
     return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), verdict]))
 
 

@@ -125,6 +125,7 @@ class Findings:
     tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    stale_views: list[str] = field(default_factory=list)
 
     def tally(self, target: str, subject: str) -> Tally:
         return self.tallies.setdefault((target, subject), Tally(target, subject, self._report))

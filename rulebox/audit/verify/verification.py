@@ -162,6 +162,7 @@ def verify(
         source_compared=any(check.target == SOURCE and check.rows for check in checks),
         warnings=tuple(findings.warnings),
         notes=tuple(findings.notes),
+        stale_views=tuple(findings.stale_views),
     )
 
 

@@ -15,6 +15,7 @@ from rulebox.audit.verify.engines import engine
 from rulebox.rules import Box, Categories
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
+from rulebox.rules.rulefile import rules_hash
 from tests.export.engines import SERVERS, on, table_of
 from tests.export.samples import box
 from tests.generated import hard_rows, random_rules, rule_set
@@ -221,3 +222,38 @@ def test_a_bit_column_is_read_as_booleans(db):
     rules = rule_set([("good", Box((Categories("ok", (True,)),)))], [flag])
     table = db.table({"ok": "BIT(1)"}, [[1], [0], [None]])
     assert on_table(verify_exports(rules, table=table, **db.target)) == [(3, 0)] * 3
+
+
+MOVED = box(("width", 5.1, 6.5))
+
+
+def installed(db, tmp_path, rules, edit=lambda sql: sql):
+    """A table whose rows both rule sets answer alike, with a view. Gives its name and the db."""
+    if db.dialect in SERVERS:
+        table = db.table({"width": "float"}, [[5.5], [9.0]])
+        db.run(edit(to_sql(rules, dialect=db.dialect, form="view", table=table)))
+        return table, db.target["db"]
+    view = edit(to_sql(rules, dialect=db.dialect, form="view", table="parts"))
+    rows = "CREATE TABLE parts (width DOUBLE)", "INSERT INTO parts VALUES (5.5), (9)"
+    return "parts", database_file(tmp_path, db.dialect, *rows, view)
+
+
+@on("sqlite", "duckdb", *SERVERS)
+def test_a_view_of_other_rules_is_named_as_stale_though_its_rows_agree(db, tmp_path):
+    table, url = installed(db, tmp_path, RULES)
+    view = f"{table}_scored"
+    current = verify_exports(RULES, db=url, table=view)
+    assert current.passed and not current.warnings and "hash" not in str(current)
+    stale = verify_exports(MOVED, db=url, table=view)
+    assert (stale.passed, stale.mismatches, stale.stale_views) == (False, 0, (view,))
+    assert f"FAILED: The view {view} is stale" in str(stale)
+    assert rules_hash(RULES)[:16] in stale.warnings[0]
+    beside = verify_exports(MOVED, db=url, table=table)
+    assert beside.passed and beside.warnings == stale.warnings
+
+
+@on("sqlite")
+def test_a_view_without_a_hash_is_judged_by_its_rows(db, tmp_path):
+    _, url = installed(db, tmp_path, RULES, lambda sql: sql.rpartition("WHERE")[0])
+    result = verify_exports(MOVED, db=url, table="parts_scored")
+    assert result.passed and "No hash was found in the view parts_scored" in result.notes[0]

@@ -1,6 +1,6 @@
 """DuckDB, in memory or on a file that is opened read-only."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import MappingProxyType
@@ -54,6 +54,13 @@ class DuckDB(Engine):
             self._connection.execute(f"CREATE OR REPLACE TEMP TABLE {TRIAL_TABLE} AS {query}")
             self._connection.unregister("given")
         yield ""
+
+    def _definition_query(self, view: Sequence[str]) -> str:
+        schema = standard_text(view[-2]) if len(view) > 1 else "current_schema()"
+        return (
+            f"SELECT sql FROM duckdb_views() WHERE lower(schema_name) = lower({schema}) "
+            f"AND lower(view_name) = lower({standard_text(view[-1])})"
+        )
 
     def _cursor(self, sql: str) -> nullcontext[Any]:
         if ";" in sql and len(self._connection.extract_statements(sql)) > 1:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from rulebox.audit.verify.trial import Trial
-from rulebox.export import DIALECTS, qualified, quoted
+from rulebox.export import DIALECTS, qualified, quoted, table_parts
 from rulebox.rules import Feature, InputError
 
 TRIAL_TABLE = "rulebox_trial"
@@ -46,6 +46,21 @@ class Engine(ABC):
     def column_types(self, table: Sequence[str]) -> dict[str, str]:
         """The declared type of each column of a table."""
         return {row[0]: row[1] for row in self.rows(f"DESCRIBE {self.table(table)}")}
+
+    def declared_columns(self, table: str) -> dict[str, str]:
+        """As `column_types`, for a name that the user gave and that must exist."""
+        if declared := self.column_types(table_parts(table)):
+            return declared
+        raise InputError(f"{self.title} has no table {table!r}; check its name and its schema")
+
+    def view_definition(self, view: Sequence[str]) -> str | None:
+        """The SQL that the database keeps for a view. None if that name is no view."""
+        query = self._definition_query(view)
+        found = self.rows(query) if query else ()
+        return found[0][0] if found else None
+
+    def _definition_query(self, view: Sequence[str]) -> str | None:
+        return None
 
     def batches(self, sql: str) -> Iterator[Batch]:
         with self.reporting(), self._cursor(sql) as cursor:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
@@ -52,6 +52,13 @@ class MySQL(Engine):
         text = f"CONVERT(x'{rows.encode().hex()}' USING utf8mb4)"
         source = f"JSON_TABLE({text}, '$[*]' COLUMNS ({', '.join(columns)})) AS given"
         yield f"WITH {TRIAL_TABLE} AS (SELECT * FROM {source} LIMIT {len(trial)})\n"
+
+    def _definition_query(self, view: Sequence[str]) -> str:
+        *schema, name = (f"CONVERT(x'{part.encode().hex()}' USING utf8mb4)" for part in view)
+        return (
+            "SELECT view_definition FROM information_schema.views "
+            f"WHERE table_schema = {schema[-1] if schema else 'database()'} AND table_name = {name}"
+        )
 
     @contextmanager
     def _cursor(self, sql: str) -> Iterator[Any]:

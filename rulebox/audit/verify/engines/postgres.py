@@ -60,6 +60,9 @@ class Postgres(Engine):
         )
         return {row[0]: row[1] for row in described}
 
+    def _definition_query(self, view: Sequence[str]) -> str:
+        return f"SELECT pg_get_viewdef(to_regclass({postgres_text(self.table(view))}))"
+
     @contextmanager
     def _cursor(self, sql: str) -> Iterator[Any]:
         # A named cursor streams, and takes only one statement. A savepoint outlives an error.

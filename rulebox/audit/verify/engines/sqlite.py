@@ -9,6 +9,7 @@ from typing import Any
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, numbered
 from rulebox.audit.verify.trial import Trial
+from rulebox.export.sql_literals import standard_text
 
 
 class SQLite(Engine):
@@ -44,6 +45,12 @@ class SQLite(Engine):
         schema = "".join(f"{self.column(part)}." for part in table[:-1])
         described = self.rows(f"PRAGMA {schema}table_xinfo({self.column(table[-1])})")
         return {row[1]: row[2] for row in described}
+
+    def _definition_query(self, view: Sequence[str]) -> str:
+        return (
+            f"SELECT sql FROM {self.table([*view[:-1], 'sqlite_master'])} "
+            f"WHERE type = 'view' AND name = {standard_text(view[-1])} COLLATE NOCASE"
+        )
 
     def _cursor(self, sql: str) -> closing[Any]:
         return closing(self._connection.execute(sql))

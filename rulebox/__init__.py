@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rulebox.audit.importance import feature_importance as feature_importance
     from rulebox.audit.lime_comparison import compare_lime as compare_lime
     from rulebox.audit.reasons import explain_rows as explain_rows
+    from rulebox.audit.recounting import recount as recount
     from rulebox.audit.verify.verification import verify_exports as verify_exports
     from rulebox.convert.converters import to_rules as to_rules
     from rulebox.export.python import to_python as to_python
@@ -48,6 +49,7 @@ _MODULE_OF = {
     "feature_importance": "audit.importance",
     "load_rules": "files.models",
     "plot_rules": "report.figures.regions",
+    "recount": "audit.recounting",
     "save_rules": "files.models",
     "to_html": "report.page",
     "to_python": "export.python",

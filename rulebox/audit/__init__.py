@@ -3,6 +3,7 @@
 from rulebox.audit.changes import Change, Edit, measure_text
 from rulebox.audit.checks import Check, Share
 from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff, diff_rules, find_flips
+from rulebox.audit.edits import edited, feature_named
 from rulebox.audit.importance import (
     Importance,
     Ranking,
@@ -20,3 +21,4 @@ from rulebox.audit.lime_comparison import (
 )
 from rulebox.audit.lime_runner import LimeExplanation
 from rulebox.audit.reasons import Candidate, RowReasons, explain_rows
+from rulebox.audit.recounting import recount

@@ -25,6 +25,7 @@ COMMANDS = (
     "evaluate",
     "compare",
     "report",
+    "edit",
     "diff",
 )
 

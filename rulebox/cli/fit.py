@@ -64,11 +64,7 @@ def fit(
       rulebox fit parts.csv --label status --target ok -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
     """
-    if output.suffix.lower() in _NOT_MODEL_FILES:
-        raise InputError(
-            f"fit writes a model, so end -o in .pkl or .json, not {output.suffix}; "
-            "export, predict and report make the other files from it"
-        )
+    check_model_name(output, "fit")
     check_target(output, [data])
     estimator = make_estimator(
         method,
@@ -132,11 +128,20 @@ def train(estimator: Any, X: Any, labels: Any = None, target: Any = None) -> Non
         estimator.rules_ = rename_normal(estimator.rules_, target)
 
 
-def save_model(estimator: Any, path: Path) -> None:
+def check_model_name(output: Path, command: str) -> None:
+    if output.suffix.lower() in _NOT_MODEL_FILES:
+        raise InputError(
+            f"{command} writes a model, so end -o in .pkl or .json, not {output.suffix}; "
+            "export, predict and report make the other files from it"
+        )
+
+
+def save_model(model: Any, path: Path) -> None:
+    """``model`` is an estimator or a rule set."""
     from rulebox.files.models import save_rules
 
     if path.suffix.lower() == ".json":
-        save_rules(estimator.rules_, path)
+        save_rules(getattr(model, "rules_", model), path)
     else:
         with write_whole(path) as partial:
-            partial.write_bytes(pickle.dumps(estimator, protocol=5))
+            partial.write_bytes(pickle.dumps(model, protocol=5))

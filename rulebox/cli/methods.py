@@ -90,7 +90,7 @@ def _parameter_value(text: str) -> object:
         return keywords.get(text.lower(), text)
 
 
-def parsed_limits(options: Sequence[str] | None) -> Limits | None:
+def parsed_limits(options: Sequence[str] | None, flag: str = "--limit") -> Limits | None:
     limits: Limits = {}
     for option in options or ():
         column, _, span = (part.strip() for part in option.rpartition("="))
@@ -101,7 +101,7 @@ def parsed_limits(options: Sequence[str] | None) -> Limits | None:
         given = [side for side in (low, high) if side is not None]
         if not column or not given or any(map(math.isnan, given)):
             raise InputError(
-                f"--limit {option}: give COL=LOW:HIGH with decimal points, "
+                f"{flag} {option}: give COL=LOW:HIGH with decimal points, "
                 "such as width=9.5:10.5, or width=:10.5 for one side"
             )
         if column in limits:

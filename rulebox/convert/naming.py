@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
-from rulebox.rules import InputError, Rule, RuleSet, default_names, listed
+from rulebox.rules import InputError, Rule, RuleSet, default_names, listed, with_same_evidence
 
 
 def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
@@ -41,15 +40,9 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
         re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
         for note in rules.provenance.notes
     )
-    return revised(
+    return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, notes=notes),
         features=features,
         rules=tuple(map(rename, rules.rules)),
     )
-
-
-def revised(original: RuleSet, **changes: Any) -> RuleSet:
-    """A changed copy, checked like any new rule set."""
-    fields = {name: getattr(original, name) for name in original.__struct_fields__}
-    return RuleSet(**(fields | changes))

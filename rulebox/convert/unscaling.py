@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rulebox.convert.bisection import Floats, last_passing
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.naming import renamed, revised
+from rulebox.convert.naming import renamed
 from rulebox.convert.pipelines import SCALERS, trace
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
@@ -25,6 +25,7 @@ from rulebox.rules import (
     Scaling,
     Vote,
     labels_are_disjoint,
+    with_same_evidence,
 )
 
 _ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
@@ -53,7 +54,7 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
             "The model's limits applied to the scaled values, and the rules show them in raw "
             "units. For limits in raw units, fit without a scaler: boxes need none.",
         )
-    return revised(
+    return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(map(scaling.feature, rules.features)),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import rulebox
-from rulebox.rules import Rule, RuleSet, counted, number_text, printable, rules_hash
+from rulebox.rules import Rule, RuleSet, counted, edit_remarks, number_text, printable, rules_hash
 
 # An expression that is longer than this is broken into lines.
 SHORT = 80
@@ -33,6 +33,7 @@ def heading(rules: RuleSet) -> list[str]:
     return [
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
+        *edit_remarks(rules),
     ]
 
 

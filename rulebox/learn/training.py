@@ -19,11 +19,13 @@ from rulebox.rules import (
     RuleSet,
     Value,
     Vote,
+    as_measured,
     data_hash,
     row_hashes,
     support_counts,
     with_references,
     with_rejection_rates,
+    with_same_evidence,
 )
 
 NORMAL, OUTLIER = "normal", "outlier"
@@ -108,7 +110,7 @@ def build_rules(
         vote=learned.vote,
     )
     supports = support_counts(bare, columns, training.classes, training.codes)
-    return replace(
+    counted = replace(
         bare,
         features=with_rejection_rates(bare, columns),
         rules=tuple(
@@ -116,6 +118,7 @@ def build_rules(
             for rule, support in zip(bare.rules, supports, strict=True)
         ),
     )
+    return as_measured(counted)
 
 
 def rename_normal(rules: RuleSet, name: Value) -> RuleSet:
@@ -126,4 +129,4 @@ def rename_normal(rules: RuleSet, name: Value) -> RuleSet:
         replace(rule, label=name, support=tuple((names[old], n) for old, n in rule.support))
         for rule in rules.rules
     )
-    return replace(rules, rules=renamed, rejected_label=rejected)
+    return with_same_evidence(rules, rules=renamed, rejected_label=rejected)

@@ -126,7 +126,7 @@ def _held_out_coverage(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "Coverage of a class is below the request",
-            f"{percent(coverage.requested)} was requested. Markedly fewer held-out rows were "
+            f"{percent(coverage.requested)} was requested. Markedly fewer {coverage.noun}s were "
             f"accepted for {joined(classes)}.",
         )
 

@@ -5,6 +5,12 @@ from rulebox.rules.conditions import Categories, Condition, Interval, Missing, a
 from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.evaluation import Decisions, evaluator, label_array
+from rulebox.rules.evidence import (
+    as_measured,
+    edit_remarks,
+    fields_without_figures,
+    with_same_evidence,
+)
 from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.frames import columns_for, default_names, infer_columns, unmasked
 from rulebox.rules.interpreter import sum_pairwise
@@ -16,7 +22,7 @@ from rulebox.rules.limits import (
     THRESHOLD_RANGE,
     WEIGHT_RANGE,
 )
-from rulebox.rules.provenance import Acceptance, Coverage, Provenance
+from rulebox.rules.provenance import RECOUNTED, Acceptance, Coverage, Provenance
 from rulebox.rules.regions import Box, Region, Scaling, Sphere
 from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN, Lowered, slacks
 from rulebox.rules.rulefile import (

@@ -6,6 +6,8 @@ from msgspec import field
 
 from rulebox.rules.values import Frozen, Value
 
+RECOUNTED = "every row given to recount"
+
 
 class Acceptance(Frozen, frozen=True):
     """The share of ``rows`` held-out rows of one class that was accepted, with a 95% interval."""
@@ -18,7 +20,10 @@ class Acceptance(Frozen, frozen=True):
 
 
 class Coverage(Frozen, frozen=True):
-    """The share of future normal rows asked for, and the held-out estimate for each class."""
+    """The share of future normal rows asked for, and the held-out estimate for each class.
+
+    ``recounted`` figures come from rows given later, which need not have been held out.
+    """
 
     requested: float
     rows: int
@@ -26,6 +31,11 @@ class Coverage(Frozen, frozen=True):
     low: float
     high: float
     by_class: tuple[Acceptance, ...] = ()
+    recounted: bool = False
+
+    @property
+    def noun(self) -> str:
+        return "recounted row" if self.recounted else "held-out row"
 
 
 class Provenance(Frozen, frozen=True):
@@ -34,6 +44,9 @@ class Provenance(Frozen, frozen=True):
     ``method`` is the estimator's class name. A closed-set model, such as a tree, rejects no
     ordinary row. ``reference`` says which rows the features' statistics describe. ``notes`` are
     sentences that a reader of the rules should see, such as "3 incomplete rows were left out."
+
+    ``measured_on`` is a digest of the rules that support, coverage and rejection rates were
+    measured on. ``edits`` has a sentence for each change made since the rules were learned.
     """
 
     method: str
@@ -44,3 +57,10 @@ class Provenance(Frozen, frozen=True):
     reference: str | None = None
     coverage: Coverage | None = None
     notes: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
+    measured_on: str | None = None
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the rules were edited and not measured since."""
+        return bool(self.edits) and self.measured_on is None

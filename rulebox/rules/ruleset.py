@@ -80,9 +80,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     vote: Vote | None = None
 
     def __post_init__(self) -> None:
+        from rulebox.rules.evidence import withhold_if_stale
         from rulebox.rules.validation import check_rule_set
 
         check_rule_set(self)
+        withhold_if_stale(self)
 
     def __len__(self) -> int:
         return len(self.rules)

@@ -11,7 +11,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rulebox import to_sql
-from rulebox.convert.naming import revised
+from rulebox.rules.evidence import with_same_evidence
 from rulebox.rules import Interval
 from rulebox.rules.evaluation import evaluator
 from tests.generated import neighbours
@@ -98,7 +98,7 @@ def assert_same_leaves(model, rules, rows):
     if hasattr(model, "steps"):
         tree, given = model[-1], quietly(model[:-1].transform, rows)
     numbered = tuple(replace(rule, label=rule.id) for rule in rules.rules)
-    ids = revised(rules, rules=numbered, rejected_label=0).predict(rows)
+    ids = with_same_evidence(rules, rules=numbered, rejected_label=0).predict(rows)
     assert len(set(zip(ids, tree.apply(given), strict=True))) == len(set(ids))
 
 

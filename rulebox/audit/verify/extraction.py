@@ -12,8 +12,8 @@ import numpy as np
 from rulebox.audit.verify.column_types import stored_kind
 from rulebox.audit.verify.engines.connect import connect
 from rulebox.audit.verify.engines.engine import Engine
-from rulebox.export.sql_names import table_parts
-from rulebox.rules.errors import InputError
+from rulebox.export import table_parts
+from rulebox.rules import InputError
 
 
 def copy_table(

@@ -2,10 +2,8 @@
 
 from rulebox.audit.verify.engines.engine import Engine
 from rulebox.audit.verify.trial import Findings
-from rulebox.export.sql import VIEW_SUFFIX, hash_in_view
-from rulebox.export.sql_names import table_parts
-from rulebox.rules.rulefile import rules_hash
-from rulebox.rules.ruleset import RuleSet
+from rulebox.export import VIEW_SUFFIX, hash_in_view, table_parts
+from rulebox.rules import RuleSet, rules_hash
 
 _SHOWN_DIGITS = 16
 

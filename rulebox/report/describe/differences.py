@@ -107,7 +107,14 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], everything: bool) -> Tabl
             radius = number(region.axes(rules.names).radius)
             lines += [f"a {region.noun} of radius {radius}, centred on", *centre]
         lines = cut_short(lines, None if everything else _MOST_RULES) or ["every row"]
-        rows.append([str(rule.id), value_text(rule.label), f"{rule.rows:,.0f}", lines])
+        rows.append(
+            [
+                str(rule.id),
+                value_text(rule.label),
+                f"{rule.rows:,.0f}" if rule.support else "–",
+                lines,
+            ]
+        )
     return Table(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
 
 

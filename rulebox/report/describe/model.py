@@ -11,7 +11,7 @@ from rulebox.report.describe.rules import by_support, describe_shapes, rule_card
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
-from rulebox.rules import Coverage, RuleSet, counted, value_text
+from rulebox.rules import RECOUNTED, Coverage, RuleSet, counted, edit_remarks, value_text
 
 _NOTEBOOK_RULES = 12
 _NOTEBOOK_LINES = 800
@@ -34,6 +34,8 @@ def model_text(
         blocks += rule_summary(rules, [f.name for f in ranked_features(rules, ranked)])
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
+    if rules.provenance.edits:
+        blocks += [Heading("Edits"), Bullets(rules.provenance.edits)]
     if rules.provenance.notes:
         blocks += [Heading("Notes"), Bullets(rules.provenance.notes)]
     return render(blocks, style)
@@ -56,16 +58,22 @@ def _settings(rules: RuleSet) -> Iterator[Block]:
 
 
 def held_out_table(rules: RuleSet) -> Table | None:
-    classes = rules.provenance.coverage.by_class if rules.provenance.coverage else ()
+    if (coverage := rules.provenance.coverage) is None:
+        return None
+    classes = coverage.by_class
     rows = [(value_text(c.label), f"{c.rows:,}", Estimate.held_out(c).cell) for c in classes]
-    head = "Class", "Held-out rows", Cell("Accepted", "95% interval")
+    head = (
+        "Class",
+        f"{coverage.noun.capitalize()}s",
+        Cell("Accepted", "95% interval"),
+    )
     return Table(head, rows, layout="inline") if len(rows) > 1 else None
 
 
 def describe_model(rules: RuleSet) -> list[str]:
     """Sentences on what the model is, how it answers, and how much it accepts."""
     coverage = [coverage_text(rules.provenance.coverage)] if rules.provenance.coverage else []
-    return [_what_it_is(rules), *_how_it_answers(rules), *coverage]
+    return [_what_it_is(rules), *_how_it_answers(rules), *edit_remarks(rules), *coverage]
 
 
 def _what_it_is(rules: RuleSet) -> str:
@@ -73,7 +81,7 @@ def _what_it_is(rules: RuleSet) -> str:
     shapes = joined(counted(count, *nouns) for nouns, count in sorted(kinds.items()))
     used, given = len(rules.used_features), counted(len(rules.features), "feature")
     features = given if used == len(rules.features) else f"{used:,} of {given}"
-    rows = rules.provenance.rows
+    rows = None if rules.provenance.reference == RECOUNTED else rules.provenance.rows
     learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
     return f"{rules.provenance.method}: {shapes} on {features}{learned}."
 
@@ -99,5 +107,5 @@ def coverage_text(coverage: Coverage) -> str:
     asked = f"Asked to cover {coverage.requested * 100:g}%"
     if not coverage.rows:
         return f"{asked}, it had no rows to hold out for a check."
-    rows = counted(coverage.rows, "held-out row")
+    rows = counted(coverage.rows, coverage.noun)
     return f"{asked}, it accepted {Estimate.held_out(coverage).text(rows)}."

@@ -25,7 +25,7 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
         yield from _rules(tally)
     if table := held_out_table(evidence.rules):
         yield Heading("In training")
-        yield "The share of each class that was accepted when its rows were held out."
+        yield "The share of each class that was accepted when the rules were last measured."
         yield table
 
 

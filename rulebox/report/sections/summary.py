@@ -57,7 +57,7 @@ def _headlines(evidence: Evidence) -> Iterator[Cell]:
             percent(tally.accepted / tally.rows), f"of {counted(tally.rows, 'row')} accepted"
         )
     elif (coverage := rules.provenance.coverage) and coverage.rows:
-        yield Cell(percent(coverage.estimate), "of held-out rows accepted")
+        yield Cell(percent(coverage.estimate), f"of {coverage.noun}s accepted")
     if confusion is not None:
         where = "on the training rows" if evidence.holds_training_rows else "on this data"
         yield Cell(percent(confusion.accuracy.value), f"right {where}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, numbered
 from rulebox.audit.verify.trial import Trial
-from rulebox.export.sql_literals import standard_text
+from rulebox.export import standard_text
 
 
 class SQLite(Engine):

@@ -1,0 +1,129 @@
+"""Change a rule set's conditions by hand. The result has no figures until it is recounted."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from rulebox.rules import (
+    Categories,
+    Condition,
+    Feature,
+    InputError,
+    Interval,
+    Rule,
+    RuleSet,
+    Vote,
+    fields_without_figures,
+    listed,
+    requirement_text,
+)
+
+_MOST_RULES_NAMED = 8
+
+
+def edited(
+    rules: RuleSet,
+    wanted: Sequence[Interval | Categories] = (),
+    dropped: Collection[str] = (),
+    rule_id: int | None = None,
+) -> RuleSet:
+    """Set the ``wanted`` bounds and categories, and drop features, in one rule or in all."""
+    ids = [rule.id for rule in rules.rules]
+    if rule_id is not None and rule_id not in ids:
+        raise InputError(f"there is no rule {rule_id}; the rules are {listed(ids)}")
+    named = [*(condition.feature for condition in wanted), *dropped]
+    if repeated := {name for name in named if named.count(name) > 1}:
+        raise InputError(f"{listed(sorted(repeated))} is edited twice; give one change for each")
+    chosen = [rule for rule in rules.rules if rule_id in (None, rule.id)]
+    used = {name for rule in chosen for name in rule.region.features(rules.names)}
+    if idle := [name for name in dropped if name not in used]:
+        which = "no rule uses" if rule_id is None else f"rule {rule_id} does not use"
+        raise InputError(f"{which} {listed(idle)}, so there is nothing to drop")
+    changed = {rule.id: _edited_rule(rules, rule, wanted, dropped) for rule in chosen}
+    changes = list(_changes(rules, chosen, list(changed.values()), named))
+    if not changes:
+        return rules
+    fields = fields_without_figures(rules, *changes)
+    fields["rules"] = tuple(
+        replace(rule, region=changed.get(rule.id, rule).region) for rule in fields["rules"]
+    )
+    try:
+        return replace(rules, **fields, vote=_vote_on_used(rules, fields["rules"]))
+    except InputError as error:
+        raise InputError(f"the edit cannot be made: {error}") from None
+
+
+def feature_named(rules: RuleSet, name: str) -> Feature:
+    if name not in rules.names:
+        raise InputError(f"the rules have no feature {name!r}; they have {listed(rules.names)}")
+    return rules.features[rules.names.index(name)]
+
+
+def _edited_rule(
+    rules: RuleSet, rule: Rule, wanted: Sequence[Interval | Categories], dropped: Collection[str]
+) -> Rule:
+    conditions = {c.feature: c for c in rule.region.conditions if c.feature not in dropped}
+    for new in wanted:
+        feature = feature_named(rules, new.feature)
+        conditions[new.feature] = _reset(conditions.get(new.feature), new, feature)
+    kept = [name for name in rules.names if name not in dropped]
+    region = rule.region.rearranged(rules.names, kept).rearranged(kept, rules.names)
+    region = region.with_conditions(conditions.values())
+    if not region.features(rules.names):
+        raise InputError(f"rule {rule.id} would test nothing and accept every row; drop less")
+    return replace(rule, region=region)
+
+
+def _reset(old: Condition | None, new: Interval | Categories, feature: Feature) -> Condition:
+    """New bounds or values. The units of margin and the answer for a missing value stay."""
+    match old, new:
+        case Interval() as was, Interval(low=low, high=high):
+            return replace(
+                was,
+                low=low,
+                high=high,
+                low_is_limit=was.low_is_limit and low == was.low,
+                high_is_limit=was.high_is_limit and high == was.high,
+            )
+        case Categories() as listing, Categories(values=values):
+            if not listing.excluded and set(values) == set(listing.values):
+                return listing
+            return replace(listing, values=values, excluded=False)
+        case _, Interval():
+            scale = (feature.reference and feature.reference.sd) or 1.0
+            return replace(new, low_scale=scale, high_scale=scale)
+    return new
+
+
+def _changes(
+    rules: RuleSet, before: Sequence[Rule], after: Sequence[Rule], names: Sequence[str]
+) -> Iterator[str]:
+    """A sentence for each change, which rules share if it is the same in each."""
+    for name in names:
+        ids: dict[tuple[str, str], list[int]] = {}
+        for old, new in zip(before, after, strict=True):
+            was, now = (_demand(rules, rule, name) for rule in (old, new))
+            if was != now:
+                ids.setdefault((was, now), []).append(old.id)
+        for (was, now), which in ids.items():
+            noun = "Rule" if len(which) == 1 else "Rules"
+            yield f"{noun} {listed(which, _MOST_RULES_NAMED)}: {name} was {was}, and is now {now}."
+
+
+def _demand(rules: RuleSet, rule: Rule, name: str) -> str:
+    parts = [requirement_text(c) for c in rule.region.conditions if c.feature == name]
+    if name in rule.region.axes(rules.names).names:
+        parts.append("part of the distance")
+    return " and ".join(parts) or "not tested"
+
+
+def _vote_on_used(rules: RuleSet, remaining: Sequence[Rule]) -> Vote | None:
+    """A column that no rule uses need not exist, so no plane may weigh it."""
+    if rules.vote is None:
+        return None
+    used = {name for rule in remaining for name in rule.region.features(rules.names)}
+    planes = []
+    for plane in rules.vote.planes:
+        pairs = zip(rules.names, plane.weights, strict=True)
+        planes.append(replace(plane, weights=tuple(w if n in used else 0.0 for n, w in pairs)))
+    return replace(rules.vote, planes=tuple(planes))

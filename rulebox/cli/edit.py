@@ -1,0 +1,137 @@
+"""``rulebox edit``: change or drop conditions, and measure the rules again."""
+
+import csv
+from typing import Annotated, Any
+
+import typer
+
+from rulebox.cli import options
+from rulebox.cli.fit import check_model_name, save_model
+from rulebox.cli.methods import parsed_limits
+from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.terminal import note, say
+from rulebox.files import check_target
+from rulebox.rules import (
+    Categories,
+    Columns,
+    InputError,
+    Interval,
+    RuleSet,
+    Value,
+    listed,
+    value_text,
+)
+
+_CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, "boolean": True}
+
+
+@reads_tables
+def edit(
+    model: options.Model,
+    data: options.Data,
+    *,
+    output: options.RequiredOutput,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="COL=LOW:HIGH",
+            help="New bounds, where an empty side is open, or COL=A,B for categories. "
+            "Repeat for each.",
+        ),
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Stop testing this column. Repeat for each."),
+    ] = None,
+    rule: Annotated[
+        int | None, typer.Option(metavar="N", help="Change only this rule, and not every rule.")
+    ] = None,
+    label: options.Label = None,
+    target: options.Target = None,
+    features: options.Features = None,
+    reading: ReadOptions,
+) -> None:
+    """Change or drop conditions, and count support and coverage again on DATA.
+
+    Without --set or --drop it only recounts, as a rule file needs after an edit by hand.
+    Without --label, every row of DATA is one that the rules should accept.
+
+    \b
+    Examples:
+      rulebox edit model.pkl recent.csv --set temperature=18:24 -o edited.json
+      rulebox edit model.pkl recent.csv --rule 2 --set colour=red,blue --drop humidity -o new.json
+      rulebox edit changed-by-hand.json recent.csv -o recounted.json
+    """
+    from rulebox.audit import edited, recount
+    from rulebox.files.tables import read_rows
+
+    if rule is not None and not settings and not drop:
+        raise InputError("--rule picks the rule to change; give the change with --set or --drop")
+    if target is not None and label is None:
+        raise InputError("--target is a value of the label column; name that with --label")
+    check_model_name(output, "edit")
+    check_target(output, [model, data])
+    old = options.open_model(model, features)
+    new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
+    with open_data(data, reading) as table:
+        rows = read_rows(table, new, label=label, all_features=True)
+    labels = rows.labels if target is None else _named_as_rules(new, rows.labels, target)
+    new = recount(new, rows.columns, labels)
+    save_model(new, output)
+    say(_summary(old, new, rows.columns))
+    note(f"\nWrote {output}. See what it changes with: rulebox diff {model} {output} DATA")
+
+
+def _condition(rules: RuleSet, option: str) -> Interval | Categories:
+    from rulebox.audit import feature_named
+    from rulebox.files.tables import typed_like
+
+    # A name or a category may itself hold an equals sign.
+    splits = [(option[:at].strip(), option[at + 1 :]) for at, c in enumerate(option) if c == "="]
+    if not splits:
+        raise InputError(f"--set {option}: give COL=LOW:HIGH, or COL=A,B for categories")
+    name, text = next((split for split in splits if split[0] in rules.names), splits[-1])
+    feature = feature_named(rules, name)
+    if feature.category_type is None:
+        ((low, high),) = (parsed_limits([f"{name}={text}"], "--set") or {}).values()
+        return Interval(name, low, high)
+    example = _CATEGORY_EXAMPLES[feature.category_type]
+    cells = next(csv.reader([text], skipinitialspace=True), [])
+    values = (typed_like(example, cell.strip()) for cell in cells if cell.strip())
+    return Categories(name, tuple(dict.fromkeys(v for v in values if v is not None)))
+
+
+def _named_as_rules(rules: RuleSet, labels: Any, target: str) -> list[Value | None]:
+    if rules.provenance.task != "one-class":
+        raise InputError("--target names the normal class, and these rules have several classes")
+    found = dict.fromkeys(labels.tolist()).keys() - {None}
+    normal = {label for label in found if value_text(label) == target.strip()}
+    if not normal:
+        raise InputError(
+            f"no row has the label {target!r}; the labels are {listed(sorted(found, key=str))}"
+        )
+    names = {label: rules.labels[0] if label in normal else rules.rejected_label for label in found}
+    return [names.get(label) for label in labels.tolist()]
+
+
+def _summary(old: RuleSet, new: RuleSet, columns: Columns) -> str:
+    from rulebox.report.blocks import Block, Bullets
+    from rulebox.report.describe.model import coverage_text
+    from rulebox.report.layout import render
+    from rulebox.report.wording import percent
+
+    def accepted(rules: RuleSet) -> str:
+        count = int(rules.accepts(columns).sum())
+        return f"{count:,} ({percent(count / columns.rows)})"
+
+    edits = new.provenance.edits[len(old.provenance.edits) :]
+    blocks: list[Block] = [Bullets(edits) if edits else "No condition was changed."]
+    here = f"Of the {columns.rows:,} rows, the rules accept {accepted(new)}."
+    if edits and all(feature.name in columns.arrays for feature in old.used_features):
+        here += f" Before the edit they accepted {accepted(old)}."
+    blocks.append(here)
+    if new.provenance.coverage:
+        blocks.append(coverage_text(new.provenance.coverage))
+    blocks += [text for text in new.provenance.notes if text not in old.provenance.notes]
+    return render(blocks, "text")

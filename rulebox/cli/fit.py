@@ -8,13 +8,15 @@ from typing import Annotated, Any
 import typer
 
 from rulebox.cli.methods import Coverage, Limit, MaxRules, Param, make_estimator, parsed_limits
-from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
+from rulebox.cli.options import Id, Ignore, Label, OptionalData, RequiredOutput, Seed, Target, Use
 from rulebox.cli.table_options import (
     AsCategory,
     AsNumber,
     ReadOptions,
     Sample,
+    database_file,
     open_data,
+    open_database,
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
@@ -27,9 +29,19 @@ _MOST_ROWS_ON_A_TERMINAL = 200
 
 @reads_tables
 def fit(
-    data: Data,
+    data: OptionalData = None,
     *,
     output: RequiredOutput,
+    db: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Read --table from this database, in place of DATA."),
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --db, the table or schema.table.")
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="With --db, a condition that picks the rows.")
+    ] = None,
     label: Label = None,
     target: Target = None,
     id: Id = None,
@@ -63,9 +75,19 @@ def fit(
       rulebox fit good-parts.csv -o model.pkl --coverage 0.99 --limit width=9.5:10.5
       rulebox fit parts.csv --label status --target ok -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
+      rulebox fit --db postgresql://reader@localhost/plant --table readings -o model.pkl
     """
     check_model_name(output, "fit")
-    check_target(output, [data])
+    if db is not None and table is not None and data is None:
+        opening = open_database(db, table, where, sample, seed, reading)
+    elif data is not None and (db, table, where) == (None, None, None):
+        opening = open_data(data, reading)
+    else:
+        raise InputError(
+            "give either a table file as DATA, or --db URL with --table NAME; "
+            "--where goes with those two"
+        )
+    check_target(output, [data, database_file(db)])
     estimator = make_estimator(
         method,
         one_class=label is None or target is not None,
@@ -82,9 +104,9 @@ def fit(
     from rulebox.files.tables import read_training
     from rulebox.learn import left_out_rejections
 
-    with open_data(data, reading) as table, progress("Reading"):
+    with opening as source, progress("Reading"):
         rows = read_training(
-            table,
+            source,
             label=label,
             target=target,
             id=id,

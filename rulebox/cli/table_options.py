@@ -10,9 +10,11 @@ A command takes them as one parameter::
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -23,7 +25,16 @@ from rulebox.files import ReadOptions
 if TYPE_CHECKING:
     from rulebox.files.tables import Table
 
-__all__ = ["AsCategory", "AsNumber", "ReadOptions", "Sample", "open_data", "reads_tables"]
+__all__ = [
+    "AsCategory",
+    "AsNumber",
+    "ReadOptions",
+    "Sample",
+    "database_file",
+    "open_data",
+    "open_database",
+    "reads_tables",
+]
 
 Sample = Annotated[
     int | None,
@@ -73,13 +84,37 @@ def _option(name: str) -> inspect.Parameter:
 
 
 @contextmanager
-def open_data(path: Path, reading: ReadOptions) -> Iterator["Table"]:
+def open_data(path: Path, reading: ReadOptions, name: str | None = None) -> Iterator["Table"]:
     """Open DATA, and print the reader's notes when the block ends."""
     from rulebox.files.tables import open_table
 
     with ExitStack() as stack:
-        with progress(f"Reading {path}"):
-            table = stack.enter_context(open_table(path, reading))
+        with progress(f"Reading {name or path}"):
+            table = stack.enter_context(open_table(path, reading, name))
         yield table
         for sentence in table.notes:
             note(f"Note: {sentence}")
+
+
+def database_file(db: str | None) -> Path | None:
+    """The file that --db names, if it names one, which no output may replace."""
+    path = (db or "").rpartition(":///")[2]
+    # Path.is_file raises on a very long URL, and its message would quote the password.
+    return Path(path) if os.path.isfile(path) else None  # noqa: PTH113
+
+
+@contextmanager
+def open_database(
+    db: str, name: str, where: str | None, sample: int | None, seed: int, reading: ReadOptions
+) -> Iterator["Table"]:
+    """As `open_data`, on a scratch copy of a table in a database, or of a sample of it."""
+    from rulebox.audit.verify import copy_table
+
+    with TemporaryDirectory(prefix="rulebox-") as folder:
+        path = Path(folder, "table.jsonl")
+        with progress(f"Reading {name}"):
+            rows = copy_table(db, name, path, where=where, sample=sample, seed=seed)
+        with open_data(path, reading, f"the table {name}") as table:
+            if table.rows < rows:
+                table.note("sample", f"a sample of {table.rows:,} of the {rows:,} rows was used.")
+            yield table

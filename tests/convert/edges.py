@@ -11,9 +11,9 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rulebox import to_sql
-from rulebox.rules.evidence import with_same_evidence
 from rulebox.rules import Interval
 from rulebox.rules.evaluation import evaluator
+from rulebox.rules.evidence import with_same_evidence
 from tests.generated import neighbours
 
 NUMBERS = ["width", "tiny", "count"]

@@ -13,6 +13,7 @@ of its bytes, and ``table.notes`` gathers sentences that the user should see. Me
 from 1, below the header.
 """
 
+from rulebox.files.tables.categories import typed_like
 from rulebox.files.tables.predictions import Predictions
 from rulebox.files.tables.rows import Rows, read_rows, stream_rows
 from rulebox.files.tables.table import Table, open_table
@@ -27,4 +28,5 @@ __all__ = [
     "read_rows",
     "read_training",
     "stream_rows",
+    "typed_like",
 ]

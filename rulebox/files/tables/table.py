@@ -138,10 +138,12 @@ def _column(position: int, field: pa.Field) -> Column:
 
 
 @contextmanager
-def open_table(path: Path, options: ReadOptions | None = None) -> Iterator[Table]:
+def open_table(
+    path: Path, options: ReadOptions | None = None, name: str | None = None
+) -> Iterator[Table]:
     """Open a file, a folder of Parquet files, or standard input as ``-``."""
     options = options or ReadOptions()
-    name = "standard input" if str(path) == "-" else str(path)
+    name = name or ("standard input" if str(path) == "-" else str(path))
     with tempfile.TemporaryDirectory(prefix="rulebox-") as folder:
         try:
             file = _rereadable(path, Path(folder))

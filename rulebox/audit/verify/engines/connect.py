@@ -62,7 +62,8 @@ def _splits_cleanly(rest: str) -> bool:
 
 
 def _file(path: Path) -> Engine:
-    if not path.is_file():
+    # Path.is_file raises on a very long name, and its message would quote any password.
+    if not os.path.isfile(path):  # noqa: PTH113
         named = "" if re.search("[@=]", str(path)) else f" {path}"
         raise InputError(f"there is no database file{named}; {_HINT}")
     with path.open("rb") as file:

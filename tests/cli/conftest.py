@@ -1,0 +1,5 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.export.engines")
+
+from tests.export.engines import db  # noqa: E402, F401

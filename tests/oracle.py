@@ -82,7 +82,7 @@ def box_margin(rules, box, row):
             if not (is_point(condition) and holds(condition, value)):
                 scores += side_scores(condition, value) if ordinary(value) else [-1e250]
         elif not holds(condition, value):
-            scores.append(-rules.penalty)
+            scores.append(-1e260 if getattr(condition, "selects", False) else -rules.penalty)
     return min(scores, default=rules.penalty)
 
 

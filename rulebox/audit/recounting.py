@@ -76,7 +76,7 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         fields_without_figures(rules)["provenance"],
         rows=columns.rows,
         reference=RECOUNTED,
-        coverage=_coverage(rules, rules.accepts(columns), labels),
+        coverage=_coverage(rules, columns, labels),
         notes=tuple(notes),
     )
     present = [feature for feature in rules.features if feature.name in columns.arrays]
@@ -145,19 +145,30 @@ def _supports(
 
 
 def _coverage(
-    rules: RuleSet, accepted: NDArray[np.bool_], labels: NDArray[np.object_] | None
+    rules: RuleSet, columns: Columns, labels: NDArray[np.object_] | None
 ) -> Coverage | None:
     was = rules.provenance
     requested = was.coverage.requested if was.coverage else was.parameters.get("coverage")
     if not isinstance(requested, float):
         return None
-    if labels is None:
-        return Coverage(requested, *_share(accepted), recounted=True)
-    of_class = {label: rows for label in rules.labels if (rows := labels == label).any()}
-    by_class = [Acceptance(label, *_share(accepted[rows])) for label, rows in of_class.items()]
-    known = np.any(list(of_class.values()), axis=0)
-    several = tuple(by_class) if len(rules.labels) > 1 else ()
-    return Coverage(requested, *_share(accepted[known]), by_class=several, recounted=True)
+    if labels is not None:
+        known = np.array([label in rules.labels for label in labels.tolist()])
+        columns, labels = columns.take(known), labels[known]
+    accepted = rules.accepts(columns)
+    by_class = () if labels is None or len(rules.labels) == 1 else _shares(accepted, labels)
+    by_group = _shares(accepted, columns[rules.selector]) if rules.selector else ()
+    return Coverage(
+        requested, *_share(accepted), by_class=by_class, by_group=by_group, recounted=True
+    )
+
+
+def _shares(accepted: NDArray[np.bool_], values: NDArray[Any]) -> tuple[Acceptance, ...]:
+    present = ~is_missing(values)
+    distinct, codes = np.unique(values[present], return_inverse=True)
+    return tuple(
+        Acceptance(value, *_share(accepted[present][codes == code]))
+        for code, value in enumerate(distinct.tolist())
+    )
 
 
 def _share(accepted: NDArray[np.bool_]) -> tuple[int, float, float, float]:

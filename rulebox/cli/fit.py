@@ -58,6 +58,10 @@ def fit(
         float | None,
         typer.Option(metavar="SHARE", help="Set aside this share of suspect rows, and list them."),
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Learn rules for each value, such as each machine."),
+    ] = None,
     limit: Limit = None,
     param: Param = None,
     sample: Sample = None,
@@ -97,14 +101,18 @@ def fit(
         max_rules=max_rules,
         contamination=contamination,
         limits=parsed_limits(limit),
+        by=by,
     )
 
     from rulebox.cli import fit_summary
     from rulebox.convert import to_rules
-    from rulebox.files.tables import read_training
+    from rulebox.files.tables import column_named, read_training
     from rulebox.learn import left_out_rejections
 
     with opening as source, progress("Reading"):
+        if by is not None:
+            estimator.set_params(by=column_named(source, by, "--by").name)
+            category = [*(category or ()), by]
         rows = read_training(
             source,
             label=label,

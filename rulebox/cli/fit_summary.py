@@ -21,6 +21,7 @@ from rulebox.rules import (
 _WIDTH = 100
 _HIGHER_COVERAGES = (0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 _ALARM_BASE = 100_000
+_MOST_GROUPS = 20
 
 
 def model_text(rules: RuleSet) -> str:
@@ -48,10 +49,18 @@ def coverage_text(rules: RuleSet) -> str:
     return _paragraph(
         f"Coverage: {100 * coverage.requested:g}% was asked for; {_acceptance(coverage)}.",
         *_by_class([(each.label, _acceptance(each)) for each in coverage.by_class]),
+        *_by_group(rules, coverage),
         f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
         f"per {_ALARM_BASE:,} {kind}.",
         *_higher_coverage(coverage),
     )
+
+
+def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
+    worst = sorted(coverage.by_group, key=lambda each: each.estimate)[:_MOST_GROUPS]
+    shown = [(each.label, _acceptance(each)) for each in coverage.by_group if each in worst]
+    which = f"the {len(shown)} lowest" if len(shown) < len(coverage.by_group) else "each value"
+    return [f"For {which} of {rules.selector}:", *_by_class(shown)] if shown else []
 
 
 def _acceptance(share: Acceptance | Coverage) -> str:

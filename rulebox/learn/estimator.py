@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 import rulebox
 from rulebox.learn.copies import learn_without_copies
+from rulebox.learn.groups import learn_by_group, with_group_column
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
 from rulebox.rules import (
     MAX_FEATURES,
@@ -76,13 +77,19 @@ class RuleEstimator(BaseEstimator):
     def _learn(self, training: Training) -> Learned:
         raise NotImplementedError
 
+    def _learn_tidily(self, training: Training) -> Learned:
+        if not self._tidies_training:
+            return self._learn(training)
+        ordered = replace(training, columns=in_fixed_order(training.columns))
+        return learn_without_copies(self._learn, ordered)
+
     def _fit_rules(self, training: Training, rejected: Value) -> None:
         self.__dict__.pop("rules_", None)
-        if self._tidies_training:
-            ordered = replace(training, columns=in_fixed_order(training.columns))
-            learned = learn_without_copies(self._learn, ordered)
+        if (by := getattr(self, "by", None)) is None:
+            learned = self._learn_tidily(training)
         else:
-            learned = self._learn(training)
+            training = with_group_column(training, by)
+            learned = learn_by_group(self._learn_tidily, training, by)
         if learned.set_aside is not None:
             self.set_aside_ = learned.set_aside
         task: Literal["one-class", "open-set"] = "one-class" if training.one_class else "open-set"

@@ -50,12 +50,17 @@ class Interval(Frozen, frozen=True, tag="interval"):
 
 
 class Categories(Frozen, frozen=True, tag="categories"):
-    """The value is one of ``values`` or, when ``excluded``, is present and none of them."""
+    """The value is one of ``values`` or, when ``excluded``, is present and none of them.
+
+    One that ``selects`` says which rows its rule is for, such as those of one machine. The rule is
+    never the nearest to another row, while that row has a rule of its own.
+    """
 
     feature: str
     values: tuple[Value, ...]
     excluded: bool = False
     or_missing: bool = False
+    selects: bool = False
 
     def check(self, feature: Feature) -> None:
         where = f"the categories of {feature.name!r}"
@@ -86,3 +91,7 @@ Condition: TypeAlias = Interval | Categories | Missing
 
 def admits_missing(condition: Condition) -> bool:
     return isinstance(condition, Missing) or condition.or_missing
+
+
+def selects(condition: Condition) -> bool:
+    return isinstance(condition, Categories) and condition.selects

@@ -22,6 +22,7 @@ class Acceptance(Frozen, frozen=True):
 class Coverage(Frozen, frozen=True):
     """The share of future normal rows asked for, and the held-out estimate for each class.
 
+    ``by_group`` has an entry for each machine or product that has rules of its own.
     ``recounted`` figures come from rows given later, which need not have been held out.
     """
 
@@ -31,6 +32,7 @@ class Coverage(Frozen, frozen=True):
     low: float
     high: float
     by_class: tuple[Acceptance, ...] = ()
+    by_group: tuple[Acceptance, ...] = ()
     recounted: bool = False
 
     @property

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules.conditions import Condition
+from rulebox.rules.conditions import Condition, selects
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
@@ -119,6 +119,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def conditions(self) -> tuple[Condition, ...]:
         """The distinct conditions of all rules, in order of first use."""
         return tuple(dict.fromkeys(c for rule in self.rules for c in rule.region.conditions))
+
+    @cached_property
+    def selector(self) -> str | None:
+        """The feature, such as the machine, whose values each have rules of their own."""
+        return next((c.feature for c in self.conditions if selects(c)), None)
 
     @cached_property
     def used_features(self) -> tuple[Feature, ...]:

@@ -14,6 +14,7 @@ from 1, below the header.
 """
 
 from rulebox.files.tables.categories import typed_like
+from rulebox.files.tables.names import column_named
 from rulebox.files.tables.predictions import Predictions
 from rulebox.files.tables.rows import Rows, read_rows, stream_rows
 from rulebox.files.tables.table import Table, open_table
@@ -24,6 +25,7 @@ __all__ = [
     "Rows",
     "Table",
     "TrainingRows",
+    "column_named",
     "open_table",
     "read_rows",
     "read_training",

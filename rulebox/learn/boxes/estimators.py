@@ -27,6 +27,9 @@ class BoxDetector(RuleDetector):
         The share of training rows to set aside first, as the farthest from their neighbours.
     limits : mapping from column name to (low, high), optional
         Specification limits that no rule may exceed. None leaves a side without a limit.
+    by : str, optional
+        A column of names or whole numbers, such as the machine. Each value gets the rules that
+        its rows would get alone, and a row with any other value is rejected.
     random_state : int, RandomState or None, default=0
         The same seed and rows give the same rules.
 
@@ -52,12 +55,14 @@ class BoxDetector(RuleDetector):
         max_rules: int = 8,
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        by: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.coverage = coverage
         self.max_rules = max_rules
         self.contamination = contamination
         self.limits = limits
+        self.by = by
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:
@@ -84,6 +89,9 @@ class BoxClassifier(RuleClassifier):
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.
+    by : str, optional
+        A column of names or whole numbers, such as the machine. Each value gets the rules that
+        its rows would get alone, and a row with any other value is rejected.
     random_state : int, RandomState or None, default=0
         The same seed and rows give the same rules.
 
@@ -112,6 +120,7 @@ class BoxClassifier(RuleClassifier):
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         unknown_label: Any = "auto",
+        by: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.coverage = coverage
@@ -119,6 +128,7 @@ class BoxClassifier(RuleClassifier):
         self.contamination = contamination
         self.limits = limits
         self.unknown_label = unknown_label
+        self.by = by
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:

@@ -1,7 +1,7 @@
 """A whole model as a document."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rulebox.audit import feature_importance
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
@@ -11,7 +11,15 @@ from rulebox.report.describe.rules import by_support, describe_shapes, rule_card
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
-from rulebox.rules import RECOUNTED, Coverage, RuleSet, counted, edit_remarks, value_text
+from rulebox.rules import (
+    RECOUNTED,
+    Acceptance,
+    Coverage,
+    RuleSet,
+    counted,
+    edit_remarks,
+    value_text,
+)
 
 _NOTEBOOK_RULES = 12
 _NOTEBOOK_LINES = 800
@@ -53,20 +61,23 @@ def notebook_html(rules: RuleSet) -> str:
 def _settings(rules: RuleSet) -> Iterator[Block]:
     if parameters := rules.provenance.parameters:
         yield f"Settings: {', '.join(f'{name}={value!r}' for name, value in parameters.items())}."
-    if table := held_out_table(rules):
-        yield table
+    yield from filter(None, [held_out_table(rules), group_table(rules)])
 
 
 def held_out_table(rules: RuleSet) -> Table | None:
-    if (coverage := rules.provenance.coverage) is None:
-        return None
-    classes = coverage.by_class
-    rows = [(value_text(c.label), f"{c.rows:,}", Estimate.held_out(c).cell) for c in classes]
-    head = (
-        "Class",
-        f"{coverage.noun.capitalize()}s",
-        Cell("Accepted", "95% interval"),
-    )
+    coverage = rules.provenance.coverage
+    return coverage and _acceptance_table("Class", coverage.by_class, coverage)
+
+
+def group_table(rules: RuleSet) -> Table | None:
+    """The coverage of each machine or product that has rules of its own."""
+    coverage = rules.provenance.coverage
+    return coverage and _acceptance_table(rules.selector or "", coverage.by_group, coverage)
+
+
+def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage) -> Table | None:
+    rows = [(value_text(c.label), f"{c.rows:,}", Estimate.held_out(c).cell) for c in shares]
+    head = title, f"{whole.noun.capitalize()}s", Cell("Accepted", "95% interval")
     return Table(head, rows, layout="inline") if len(rows) > 1 else None
 
 
@@ -97,6 +108,8 @@ def _how_it_answers(rules: RuleSet) -> Iterator[str]:
     else:
         yield f"It knows {len(rules.labels):,} classes ({labels}); a row in no rule is {rejected}."
         yield overlap_text(rules)
+    if rules.selector:
+        yield f"Each value of {rules.selector} has its own rules; any other value is rejected."
 
 
 def overlap_text(rules: RuleSet) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Cell, Heading, Table
-from rulebox.report.describe.model import held_out_table
+from rulebox.report.describe.model import group_table, held_out_table
 from rulebox.report.estimates import share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.tally import Tally
@@ -23,10 +23,10 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
             yield from _true_labels(tally, evidence.options.private)
         yield Heading("By rule")
         yield from _rules(tally)
-    if table := held_out_table(evidence.rules):
+    if tables := [*filter(None, [held_out_table(evidence.rules), group_table(evidence.rules)])]:
         yield Heading("In training")
-        yield "The share of each class that was accepted when the rules were last measured."
-        yield table
+        yield "The share of rows that was accepted when the rules were last measured."
+        yield from tables
 
 
 def _answers(tally: Tally) -> Iterator[Block]:

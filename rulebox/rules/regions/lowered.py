@@ -7,7 +7,14 @@ from itertools import compress
 from typing import assert_never
 
 from rulebox.rules import expression as ex
-from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
+from rulebox.rules.conditions import (
+    Categories,
+    Condition,
+    Interval,
+    Missing,
+    admits_missing,
+    selects,
+)
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.wording import number_text
@@ -15,6 +22,8 @@ from rulebox.rules.wording import number_text
 # The margin of a value out of range: below any that a value in range can have.
 OUT_OF_RANGE_MARGIN = -1e250
 OUT_OF_RANGE = ex.Number(OUT_OF_RANGE_MARGIN)
+# The margin under a rule that is for other rows: below even that.
+_NOT_SELECTED = ex.Number(-1e260)
 # Above any real slack or distance, so it never wins a `Least`.
 BEYOND = ex.Number(1e300)
 # Dividing a smaller gap could round to zero and lose its sign. Only beside a bound near zero are
@@ -127,7 +136,7 @@ class Lowered:
         return ex.Step(f"margin_{self._id}", least(scores))
 
     def _score(self, condition: Condition) -> ex.Expression:
-        failed = ex.Number(-self._penalty)
+        failed = _NOT_SELECTED if selects(condition) else ex.Number(-self._penalty)
         if not isinstance(condition, Interval):
             return first_of([(self.tests[condition], BEYOND)], failed)
         name = condition.feature
@@ -147,10 +156,16 @@ class Lowered:
         return self._failed_condition(self.margin)
 
     def _failed_condition(self, margin: ex.Expression) -> ex.Expression:
-        """Missing, then out of range, then category, then the side that sets the margin."""
-        branches = [_is_missing(c.feature) for c in self.tests if not admits_missing(c)]
+        """Selector, missing, out of range, category, and then the side that sets the margin."""
+        judged = {c: test for c, test in self.tests.items() if not selects(c)}
+        branches: list[Branch] = []
+        for selector in filter(selects, self.tests):
+            branches += [_is_missing(selector.feature)] * (not admits_missing(selector))
+            no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
+            branches.append(_unless([self.tests[selector]], no_rules))
+        branches += [_is_missing(c.feature) for c in judged if not admits_missing(c)]
         branches += [_is_out_of_range(interval.feature) for interval in self._intervals]
-        for condition, test in self.tests.items():
+        for condition, test in judged.items():
             if not isinstance(condition, Interval):
                 missing = isinstance(condition, Missing)
                 problem = "is not missing" if missing else "is not an accepted category"

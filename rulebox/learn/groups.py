@@ -1,0 +1,190 @@
+"""Rules for each machine or product: any learner, run once for each value of one column."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rulebox.learn.arrays import Positions
+from rulebox.learn.calibration import rows_needed
+from rulebox.learn.training import Learned, Training
+from rulebox.rules import (
+    MAX_WHOLE_CATEGORY,
+    Acceptance,
+    Categories,
+    Columns,
+    Coverage,
+    InputError,
+    Region,
+    Value,
+    counted,
+    listed,
+)
+
+_MOST_GROUPS = 1_000
+# Below this, bounds rest on a handful of extreme rows, whatever the coverage.
+_THIN_ROWS = 50
+
+
+@dataclass(frozen=True)
+class _Group:
+    """``rows`` are positions in the whole training table."""
+
+    value: Value
+    rows: Positions
+    training: Training
+    learned: Learned
+
+    @property
+    def size(self) -> int:
+        return _rows_to_accept(self.training)
+
+
+def with_group_column(training: Training, by: object) -> Training:
+    """Check the column that names the groups. Whole numbers in it become categories."""
+    columns = training.columns
+    if not isinstance(by, str) or by not in columns.names:
+        raise InputError(f"by names {by!r}, but the columns are {listed(columns.names)}")
+    if len(columns.names) == 1:
+        raise InputError(f"there is no column to learn from beside {by!r}, which names the groups")
+    if (column := columns[by]).dtype == object:
+        return training
+    present = column[~np.isnan(column)]
+    if not np.all((present == np.round(present)) & (np.abs(present) < MAX_WHOLE_CATEGORY)):
+        raise InputError(f"{by!r} holds measurements; by needs a column of names or whole numbers")
+    whole = np.array([None if v != v else int(v) for v in column.tolist()], dtype=object)
+    return replace(training, columns=Columns({**columns.arrays, by: whole}, columns.rows))
+
+
+def learn_by_group(learn: Callable[[Training], Learned], training: Training, by: str) -> Learned:
+    """Each group gets the rules that it would get alone, and only those judge its rows."""
+    positions = _positions(training, by)
+    others = replace(
+        training,
+        columns=training.columns.select(name for name in training.columns.names if name != by),
+        given_names=tuple(name for name in training.given_names if name != by),
+    )
+    groups, refused = [], dict[str, list[Value]]()
+    for value, rows in positions.items():
+        try:
+            own = _with_own_classes(others.take(rows))
+            groups.append(_Group(value, rows, own, learn(own)))
+        except InputError as error:
+            refused.setdefault(str(error), []).append(value)
+    if not groups:
+        raise InputError(f"no value of {by!r} could be learned: {next(iter(refused))}")
+    regions = [pair for group in groups for pair in _regions(group, by, training.given_names)]
+    nearest = any(group.learned.overlap == "nearest" for group in groups)
+    one_metric = len({region.norm for _, region in regions}) == 1
+    set_aside = [g.rows[g.learned.set_aside] for g in groups if g.learned.set_aside is not None]
+    unnamed = training.columns.rows - sum(map(len, positions.values()))
+    return Learned(
+        regions,
+        overlap="nearest" if nearest and one_metric else "margin",
+        coverage=_coverage(groups, training),
+        notes=tuple(_notes(by, groups, refused, unnamed)),
+        set_aside=np.sort(np.concatenate(set_aside)) if set_aside else None,
+    )
+
+
+def _positions(training: Training, by: str) -> dict[Value, Positions]:
+    rows: dict[Value, list[int]] = {}
+    for at, value in enumerate(training.columns[by].tolist()):
+        if value is not None:
+            rows.setdefault(value, []).append(at)
+    if not 1 <= len(rows) <= _MOST_GROUPS:
+        raise InputError(
+            f"{by!r} has {len(rows):,} different values, and by takes 1 to {_MOST_GROUPS:,}; "
+            "name the column with each row's machine or product"
+        )
+    return {value: np.array(rows[value], dtype=np.intp) for value in sorted(rows)}
+
+
+def _with_own_classes(training: Training) -> Training:
+    if training.one_class:
+        if not _rows_to_accept(training):
+            raise InputError("every row is a known outlier")
+        return training
+    present, codes = np.unique(training.codes, return_inverse=True)
+    return replace(training, classes=tuple(training.classes[c] for c in present), codes=codes)
+
+
+def _rows_to_accept(training: Training, label: Value | None = None) -> int:
+    if label is not None:
+        return int(np.count_nonzero(training.codes == training.classes.index(label)))
+    return int(np.count_nonzero(training.codes < len(training.labels)))
+
+
+def _regions(group: _Group, by: str, names: Sequence[str]) -> Iterator[tuple[Value, Region]]:
+    selector = Categories(by, (group.value,), selects=True)
+    for label, region in group.learned.regions:
+        widened = region.rearranged(group.training.given_names, names)
+        yield label, widened.with_conditions((selector, *region.conditions))
+
+
+def _coverage(groups: Sequence[_Group], whole: Training) -> Coverage | None:
+    measured = [(g, c) for g in groups if (c := g.learned.coverage) is not None and c.rows]
+    if not measured:
+        return None
+    by_group = tuple(Acceptance(g.value, c.rows, c.estimate, c.low, c.high) for g, c in measured)
+    by_class = []
+    for label in whole.labels if len(whole.labels) > 1 else ():
+        shares = [
+            (_rows_to_accept(group.training, label), share)
+            for group, coverage in measured
+            for share in _class_shares(group, coverage)
+            if share.label == label
+        ]
+        if shares:
+            by_class.append(Acceptance(label, *_pooled(shares, _rows_to_accept(whole, label))))
+    sized = [(group.size, share) for (group, _), share in zip(measured, by_group, strict=True)]
+    pooled = _pooled(sized, _rows_to_accept(whole))
+    requested = measured[0][1].requested
+    return Coverage(requested, *pooled, by_class=tuple(by_class), by_group=by_group)
+
+
+def _class_shares(group: _Group, coverage: Coverage) -> Sequence[Acceptance]:
+    whole = coverage.rows, coverage.estimate, coverage.low, coverage.high
+    return coverage.by_class or [Acceptance(group.training.labels[0], *whole)]
+
+
+def _pooled(
+    shares: Sequence[tuple[int, Acceptance]], total: int
+) -> tuple[int, float, float, float]:
+    """Shares weighted by their groups' rows, of ``total``: the rest count as rejected.
+
+    The groups are independent, so their intervals add in quadrature (the MOVER method).
+    """
+    mean = sum(rows * share.estimate for rows, share in shares) / total
+    below = math.hypot(*(rows * (share.estimate - share.low) for rows, share in shares)) / total
+    above = math.hypot(*(rows * (share.high - share.estimate) for rows, share in shares)) / total
+    held_out = sum(share.rows for _, share in shares)
+    return held_out, round(mean, 6), round(max(mean - below, 0), 6), round(min(mean + above, 1), 6)
+
+
+def _notes(
+    by: str, groups: Sequence[_Group], refused: dict[str, list[Value]], unnamed: int
+) -> Iterator[str]:
+    if unnamed:
+        yield f"{by} is missing in {counted(unnamed, 'training row')}. Such rows are rejected."
+    for reason, values in refused.items():
+        yield f"{by} {listed(values)} got no rules, so its rows are rejected: {reason}."
+    if thin := [group for group in groups if group.size < _enough_rows(group)]:
+        sizes = ", ".join(f"{g.value!r} ({counted(g.size, 'row')})" for g in thin[:8])
+        more = f" and {len(thin) - 8:,} more" * (len(thin) > 8)
+        yield (
+            f"The evidence is thin for {by} {sizes}{more}. With so few rows, the rules may reject "
+            "more new rows than was asked for."
+        )
+    shared: dict[str, list[Value]] = {}
+    for group in groups:
+        for note in group.learned.notes:
+            shared.setdefault(note, []).append(group.value)
+    for note, values in shared.items():
+        yield note if len(values) == len(groups) else f"For {by} {listed(values)}: {note}"
+
+
+def _enough_rows(group: _Group) -> int:
+    coverage = group.learned.coverage
+    return max(_THIN_ROWS, rows_needed(coverage.requested) if coverage else 0)

@@ -56,7 +56,9 @@ def test_edge_rows_and_missing_values_reach_the_same_leaf(settings, missing):
     rows = edge_rows(tree, rules, X[NUMBERS])
     assert rows.isna().any(axis=None)
     assert_same_leaves(tree, rules, rows)
-    assert len(rules) == tree.get_n_leaves()
+    # With missing values, scikit-learn 1.6 grows leaves that not even a training row reaches.
+    # In later versions the two counts are equal.
+    assert len(set(tree.apply(X[NUMBERS]))) <= len(rules) <= tree.get_n_leaves()
 
 
 def test_a_split_on_missingness_alone_is_a_missing_condition():

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain, compress
 from pathlib import Path
@@ -37,7 +37,8 @@ def copy_table(
             which = "that meet --where" if where else "to learn from"
             raise InputError(f"the table {table} has no rows {which}")
         values = ", ".join(_value(engine, name, kind) for name, kind in declared.items())
-        rows = chain.from_iterable(engine.batches(f"SELECT {values} FROM {source}"))
+        batches = engine.batches(f"SELECT {values} FROM {source}")
+        rows: Iterator[Sequence[object]] = chain.from_iterable(batches)
         if sample is not None and sample < count:
             rows = compress(rows, _drawn(count, sample, seed))
         encode = json.JSONEncoder(default=_from_bytes).encode

@@ -66,13 +66,13 @@ def _settings(rules: RuleSet) -> Iterator[Block]:
 
 def held_out_table(rules: RuleSet) -> Table | None:
     coverage = rules.provenance.coverage
-    return coverage and _acceptance_table("Class", coverage.by_class, coverage)
+    return _acceptance_table("Class", coverage.by_class, coverage) if coverage else None
 
 
 def group_table(rules: RuleSet) -> Table | None:
     """The coverage of each machine or product that has rules of its own."""
-    coverage = rules.provenance.coverage
-    return coverage and _acceptance_table(rules.selector or "", coverage.by_group, coverage)
+    coverage, name = rules.provenance.coverage, rules.selector
+    return _acceptance_table(name, coverage.by_group, coverage) if coverage and name else None
 
 
 def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage) -> Table | None:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,7 +17,7 @@ from rulebox.rules import InputError
 if TYPE_CHECKING:
     from rulebox.files.tables import Rows
 
-_DIFFERENT = 1
+_FAILED = 1
 
 
 @reads_tables
@@ -29,7 +29,25 @@ def report(
     label: options.Label = None,
     target: options.Target = None,
     group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Give results for each value of this column.")
+        list[str] | None,
+        typer.Option(
+            metavar="COL[:CUT,CUT]",
+            help="Compare the values of this column, or its bands between cuts. Repeat for each.",
+        ),
+    ] = None,
+    min_detection: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="The share of the faults, and of each class, that must be found."
+        ),
+    ] = None,
+    fail_on: Annotated[
+        Literal["warning", "failure"] | None,
+        typer.Option(help="Exit 1 if there is a finding of this level or worse."),
+    ] = None,
+    findings_file: Annotated[
+        Path | None,
+        typer.Option("--findings", metavar="FILE", help="Write the verdict and findings as JSON."),
     ] = None,
     id: options.Id = None,
     predictions: options.Predictions = None,
@@ -89,38 +107,36 @@ def report(
       rulebox report model.pkl -o audit.html
       rulebox report model.pkl test.csv --label species -o audit.html
       rulebox report model.pkl loans.csv --label risk --group region --no-rows -o audit.html
+      rulebox report model.pkl test.csv --label ok --group age:30,50 --fail-on warning -o a.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
     from rulebox.files.tables import stream_rows
-    from rulebox.report.page import (
-        About,
-        ReportOptions,
-        SourceFile,
-        SqlChoice,
-        findings,
-        gather_evidence,
-        read_about,
-        report_html,
-    )
+    from rulebox.report import page
 
-    columns = {"label": label, "group": group, "id": id, "predictions": predictions}
-    for option, name in columns.items():
+    columns = {"label": label, "id": id, "predictions": predictions}
+    for option, name in (columns | {"group": group[0] if group else None}).items():
         if name is not None and data is None:
             raise InputError(f"--{option} names a column of DATA; give that table after MODEL")
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
+    if min_detection is not None and label is None:
+        raise InputError("--min-detection is judged on labelled rows; name the column with --label")
     inputs = [model, data, about, None if db is None else Path(db)]
     check_target(output, inputs)
-    stated = About() if about is None else read_about(about)
+    if findings_file is not None:
+        check_target(findings_file, inputs)
+        if findings_file.resolve() == output.resolve():
+            raise InputError("--findings and -o name the same file; give each its own")
+    stated = page.About() if about is None else page.read_about(about)
     rules = options.open_model(model, features)
-    asked = ReportOptions(
-        about=About(
+    asked = page.ReportOptions(
+        about=page.About(
             title or stated.title,
             owner or stated.owner,
             purpose or stated.purpose,
             tuple(excluded_uses or ()) or stated.excluded_uses,
         ),
-        sql=SqlChoice(
+        sql=page.SqlChoice(
             dialects=dialect or (),
             form=form,
             table=table,
@@ -129,7 +145,7 @@ def report(
             db=db,
         ),
         target=target,
-        group_name=group,
+        min_detection=min_detection,
         id_name=id,
         private=no_rows,
         lime=not no_lime,
@@ -137,24 +153,31 @@ def report(
     )
     if data is None:
         with progress("Verifying"):
-            evidence = gather_evidence(rules, None, asked)
+            evidence = page.gather_evidence(rules, None, asked)
     else:
         with open_data(data, reading) as source, progress("Counting and verifying") as advance:
-            batches = stream_rows(source, rules, all_features=True, **columns)
-            evidence = gather_evidence(rules, _watched(batches, source.rows, advance), asked)
+            groups = tuple(page.Grouping.parse(text, source.names) for text in group or ())
+            asked = replace(asked, groups=groups)
+            numeric = {each.column: bool(each.cuts) for each in groups}
+            batches = stream_rows(source, rules, all_features=True, groups=numeric, **columns)
+            evidence = page.gather_evidence(rules, _watched(batches, source.rows, advance), asked)
             name = Path(source.name).name
             evidence = replace(
-                evidence, data_file=SourceFile(name, source.digest(), (*source.notes,))
+                evidence, data_file=page.SourceFile(name, source.digest(), (*source.notes,))
             )
     digest = hashlib.sha256(model.read_bytes()).hexdigest()
-    evidence = replace(evidence, model_file=SourceFile(model.name, digest))
+    evidence = replace(evidence, model_file=page.SourceFile(model.name, digest))
     with progress("Writing the report") as advance:
-        page = report_html(evidence, advance)
-    deliver(page, output, inputs)
-    for finding in findings(evidence):
-        note(f"{finding.level.capitalize()}: {finding.title}.")
-    if not evidence.verification.passed:
-        raise typer.Exit(_DIFFERENT)
+        html = page.report_html(evidence, advance)
+    deliver(html, output, inputs)
+    found = page.findings(evidence)
+    if findings_file is not None:
+        deliver(page.findings_json(found), findings_file, inputs)
+    for finding in found:
+        note(f"{'Note' if finding.level == 'note' else 'Warning'}: {finding.title}.")
+    note(f"{page.HEADLINES[page.verdict_of(found)]}.")
+    if not evidence.verification.passed or (fail_on and page.reaches(found, fail_on)):
+        raise typer.Exit(_FAILED)
 
 
 def _watched(

@@ -11,13 +11,16 @@ from typing import Literal, TypeAlias
 
 @dataclass(frozen=True)
 class Cell:
-    """``detail`` goes under the text. ``bar`` and ``shade`` run from 0 to 1."""
+    """``detail`` goes under the text. ``bar`` and ``shade`` run from 0 to 1.
+
+    A cited cell holds the id of a rule.
+    """
 
     text: str
     detail: str = ""
     bar: float | None = None
     shade: float | None = None
-    style: Literal["", "strong", "bad", "code", "timing"] = ""
+    style: Literal["", "strong", "bad", "code", "timing", "cited"] = ""
 
 
 # A list has a line for each item.
@@ -67,9 +70,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Card:
+    """One with an ``anchor`` of ``rule-3`` is linked from each mention of rule 3."""
+
     title: str
     subtitle: str
     blocks: Sequence["Block"]
+    anchor: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Cards:
 
 @dataclass(frozen=True)
 class Folded:
-    """In HTML it is shown on request, and printed only if it was opened."""
+    """In HTML it is shown on request, and always printed."""
 
     summary: str
     blocks: Sequence["Block"]
@@ -102,7 +108,19 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["warning", "note"]
+    """``id`` names the kind of finding, and is kept stable for programs that act on it."""
+
+    id: str
+    level: Literal["failure", "warning", "note"]
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Banner:
+    """A verdict, whose ``tone`` sets its colour."""
+
+    tone: str
     title: str
     text: str
 
@@ -141,4 +159,4 @@ class SignOff:
 
 
 _Anywhere: TypeAlias = str | Heading | Text | Bullets | Table | Cards | Folded
-Block: TypeAlias = _Anywhere | Facts | Tiles | Finding | Pictures | Listing | SignOff
+Block: TypeAlias = _Anywhere | Facts | Tiles | Banner | Finding | Pictures | Listing | SignOff

@@ -33,9 +33,6 @@ class Estimate:
         """Such as ``95.5% of 44 rows (95% interval 84.9% to 98.7%)``."""
         return f"{percent(self.value)} of {of} (95% interval {self.interval})"
 
-    def differs_from(self, other: "Estimate") -> bool:
-        return self.high < other.low or other.high < self.low
-
 
 def share(hits: float, rows: float) -> Estimate:
     return Estimate(hits / rows if rows else 0.0, *wilson_interval(hits, rows))

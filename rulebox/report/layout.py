@@ -4,7 +4,7 @@ import io
 import re
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -29,6 +29,7 @@ _MARKUP = re.compile(
     r"[\\`*\[\]|&~$#]|<(?! |= )|(?<![^\W_])_|_(?![^\W_])|^>|^[-+=](?=[-= ]*$| )|:(?=//)"
 )
 _NUMBERED = re.compile(r"^(\d+)([.)](?: |$))")
+_CITED = re.compile(r"\b[Rr]ules? \d+(?:(?:, | and )\d+(?! more))*\b(?![.,]\d)")
 
 
 def render(blocks: Iterable[Block], style: Style = "text") -> str:
@@ -37,7 +38,16 @@ def render(blocks: Iterable[Block], style: Style = "text") -> str:
 
 
 def render_html(template: str, **view: object) -> str:
-    return _environment().get_template(f"report/{template}.html.jinja").render(view)
+    page = _environment().get_template(f"report/{template}.html.jinja")
+    return page.render({"anchors": ()} | view)
+
+
+def anchors_in(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Cards):
+            yield from (card.anchor for card in block.items if card.anchor)
+        elif isinstance(block, Folded):
+            yield from anchors_in(block.blocks)
 
 
 def as_written(text: str) -> Markup:
@@ -65,7 +75,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    for each in (_kind, _verbatim, _markdown, _wrapped, _ruled, _aligned):
+    for each in (_kind, _verbatim, _markdown, _wrapped, _ruled, _aligned, _linked):
         environment.filters[each.__name__.lstrip("_")] = each
     return environment
 
@@ -77,6 +87,17 @@ def _kind(value: object) -> str:
 def _visible(value: object) -> object:
     """Spell out control characters, with which a name could hide or reorder the text around it."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _linked(text: str, anchors: Container[str]) -> Markup:
+    """Text in which the id of each cited rule leads to its card, if the page has one."""
+
+    def link(number: re.Match[str]) -> str:
+        anchor = f"rule-{number[0]}"
+        return f'<a href="#{anchor}">{number[0]}</a>' if anchor in anchors else number[0]
+
+    safe = escape(_visible(text))
+    return Markup(_CITED.sub(lambda cited: re.sub(r"\d+", link, cited[0]), safe))
 
 
 def _verbatim(code: str) -> Markup:

@@ -2,12 +2,14 @@
 
 import tomllib
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 
 import msgspec
 
 from rulebox.report.evidence.exports import SqlChoice
-from rulebox.rules import InputError, Value, listed
+from rulebox.report.grouping import Grouping
+from rulebox.rules import InputError, Value, listed, require_distinct
 
 
 class About(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,8 +40,17 @@ class ReportOptions:
     about: About
     sql: SqlChoice
     target: Value | None
-    group_name: str | None
+    groups: tuple[Grouping, ...] = ()
+    min_detection: float | None = None
     id_name: str | None
     private: bool
     lime: bool
     seed: int
+
+    def __post_init__(self) -> None:
+        bar = self.min_detection
+        if bar is not None and not (isinstance(bar, Real) and 0 < bar < 1):
+            raise InputError(
+                f"the least detection must be a share above 0 and below 1, such as 0.8, not {bar!r}"
+            )
+        require_distinct("the group columns", [each.column for each in self.groups])

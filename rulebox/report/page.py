@@ -9,11 +9,12 @@ from typing import Any
 import rulebox
 from rulebox.convert import to_rules
 from rulebox.report.blocks import Block
-from rulebox.report.evidence.batches import array_batches
+from rulebox.report.evidence.batches import array_batches, group_columns
 from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import Evidence, SourceFile, gather_evidence
-from rulebox.report.findings import findings
-from rulebox.report.layout import as_written, render_html
+from rulebox.report.findings import findings, findings_json, reaches, verdict_of
+from rulebox.report.grouping import Grouping
+from rulebox.report.layout import anchors_in, as_written, render_html
 from rulebox.report.options import About, ReportOptions, read_about
 from rulebox.report.sections.acceptance import acceptance
 from rulebox.report.sections.code import code
@@ -24,21 +25,28 @@ from rulebox.report.sections.rows import lime, rejections
 from rulebox.report.sections.rules import importance, limits, the_rules
 from rulebox.report.sections.subgroups import subgroups
 from rulebox.report.sections.summary import purpose, summary
+from rulebox.report.sections.verdict import HEADLINES, verdict
 from rulebox.rules import InputError, RuleSet, Value
 
 __all__ = [
+    "HEADLINES",
     "About",
+    "Grouping",
     "ReportOptions",
     "SourceFile",
     "SqlChoice",
     "findings",
+    "findings_json",
     "gather_evidence",
+    "reaches",
     "read_about",
     "report_html",
     "to_html",
+    "verdict_of",
 ]
 
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
+    "Verdict": verdict,
     "Summary": summary,
     "Owner and purpose": purpose,
     "The rules": the_rules,
@@ -74,6 +82,7 @@ def report_html(evidence: Evidence, advance: Callable[[int, int], None] | None =
         short_hash=evidence.rules_hash[:16],
         version=rulebox.__version__,
         sections=sections,
+        anchors={anchor for *_, blocks in sections for anchor in anchors_in(blocks)},
     )
 
 
@@ -85,6 +94,7 @@ def to_html(
     target: Value | None = None,
     groups: Any = None,
     predictions: Any = None,
+    min_detection: float | None = None,
     title: str | None = None,
     owner: str | None = None,
     purpose: str | None = None,
@@ -115,10 +125,12 @@ def to_html(
         The true labels. A row whose label the rules do not know should be rejected.
     target : bool, int, float or str, optional
         For a detector, the value in ``y`` that marks normal rows, if not the rules' own label.
-    groups : array of shape (n_rows,), optional
-        Each row's subgroup.
+    groups : array of shape (n_rows,), data frame or mapping of arrays, optional
+        Each row's subgroup, in one column or several.
     predictions : array of shape (n_rows,), optional
         The source model's own answers, to compare with those of the rules.
+    min_detection : float, optional
+        The share of the faults, and of each class, that the rules must find. Needs ``y``.
     title, owner, purpose : str, optional
     excluded_uses : str or sequence of str, optional
         Owner, purpose and excluded uses show as unfilled when absent.
@@ -144,6 +156,8 @@ def to_html(
     rules = to_rules(rules)
     if target is not None and y is None:
         raise InputError("target picks a value of y; pass y too")
+    if min_detection is not None and y is None:
+        raise InputError("min_detection is judged on labelled rows; pass y too")
     if not isinstance(random_state, Integral) or not 0 <= random_state < 2**32:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}")
     options = ReportOptions(
@@ -157,7 +171,8 @@ def to_html(
             db=db,
         ),
         target=target,
-        group_name=None if groups is None else str(getattr(groups, "name", None) or "Group"),
+        groups=tuple(map(Grouping, group_columns(groups))),
+        min_detection=min_detection,
         id_name="Index",
         private=not rows,
         lime=lime,

@@ -3,7 +3,7 @@
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
 from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.errors import InputError, listed
+from rulebox.rules.errors import InputError, listed, require_distinct
 from rulebox.rules.evaluation import Decisions, evaluator, label_array
 from rulebox.rules.evidence import (
     as_measured,

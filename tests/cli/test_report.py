@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import re
 import shlex
@@ -69,6 +70,35 @@ def test_a_failed_verification_is_written_and_exits_1(run):
     assert ["Source model", "predictions", "4", "1"] in Page(read()).rows["sql-and-python"]
 
 
+@pytest.mark.parametrize(
+    ("options", "code", "verdict"),
+    [
+        ("", 0, "concerns"),
+        ("--fail-on warning", 1, "concerns"),
+        ("--fail-on failure", 0, "concerns"),
+        ("--fail-on failure --min-detection 0.9", 1, "failed"),
+    ],
+)
+def test_a_pipeline_can_gate_on_the_findings(run, options, code, verdict):
+    Path("parts.csv").write_text("width,colour,grade\n" + "1,red,good\n2,red,bad\n" * 30)
+    line = "report rules.json parts.csv --label grade --target good --no-lime -o audit.html"
+    assert run(f"{line} --findings found.json {options}").code == code
+    written = json.loads(read("found.json"))
+    assert written["verdict"] == verdict
+    assert [each["id"] for each in written["findings"]] == ["weak-detection"]
+    assert written["findings"][0]["text"] in Page(read()).text["verdict"]
+
+
+def test_a_number_is_cut_into_bands_as_the_file_writes_it(run):
+    rows = ["1;red;29,5;x", "2;red;30;x", "3;red;50;y", "4;red;;y", "5;red;30;y"]
+    Path("parts.csv").write_text("\n".join(["width;colour;age;a:b", *rows]))
+    run("report rules.json parts.csv --group age:50,30 --group a:b --no-lime -o audit.html")
+    assert [" ".join(row[:2]) for row in Page(read()).rows["subgroups"]] == [
+        *("age Rows", "All rows 5", "under 30 1", "30 to under 50 2", "50 or more 1"),
+        *("(missing) 1", "a:b Rows", "All rows 5", "y 3", "x 2"),
+    ]
+
+
 def test_the_stated_command_writes_the_sql_that_was_hashed(run, cli):
     options = "--dialect postgres --table lab.parts --reasons -o audit.html --column"
     run(f"report rules.json {options}", "width=width in mm")
@@ -115,6 +145,14 @@ def test_a_faulty_toml_file_is_named(run, content, message):
         ("parts.csv --target good -o audit.html", "name that with --label"),
         ("parts.csv --label grade -o audit.html", "name the normal one with --target"),
         ("parts.csv --group [red] -o audit.html", "[red]"),
+        ("parts.csv --group width:x -o audit.html", "such as age:30,50"),
+        ("parts.csv --group width:nan -o audit.html", "such as age:30,50"),
+        ("parts.csv --group site:3 -o audit.html", "column 'site'"),
+        ("parts.csv --group width:3 --group width -o audit.html", "'width'"),
+        ("parts.csv --min-detection 0.8 -o audit.html", "--label"),
+        ("parts.csv --label grade --min-detection 80 -o audit.html", "such as 0.8"),
+        ("parts.csv --findings parts.csv -o audit.html", "also an input"),
+        ("parts.csv --findings audit.html -o audit.html", "the same file"),
         ("parts.csv -o parts.csv", "also an input"),
     ],
 )

@@ -7,9 +7,10 @@ from html.parser import HTMLParser
 import numpy as np
 
 from rulebox.learn.training import Learned, Training, build_rules
-from rulebox.report.evidence.batches import array_batches
+from rulebox.report.evidence.batches import array_batches, group_columns
 from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import gather_evidence
+from rulebox.report.grouping import Grouping
 from rulebox.report.options import About, ReportOptions
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.frames import infer_columns
@@ -45,7 +46,11 @@ def part_rules(coverage=None):
 
 def evidence_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
     defaults = {"about": About(), "sql": SqlChoice(), "target": None, "id_name": None, "seed": 0}
-    defaults |= {"group_name": groups and "Group", "private": False, "lime": False}
+    defaults |= {
+        "groups": tuple(map(Grouping, group_columns(groups))),
+        "private": False,
+        "lime": False,
+    }
     batches = array_batches(rules, X, y, groups, predictions)
     return gather_evidence(rules, batches, ReportOptions(**defaults | asked))
 

@@ -7,7 +7,8 @@ import pytest
 
 from rulebox import to_html, to_python, to_sql
 from rulebox.report.sections import code
-from rulebox.rules import Box, Categories, Interval
+from rulebox.rules import Box, Categories, Interval, Sphere
+from tests.generated import rule_set
 from tests.report.cases import learned
 
 NAME = "<script>window.ran = 1</script>"
@@ -95,3 +96,33 @@ def test_nothing_runs_off_a_desktop_a_phone_or_a4(opened, media, width):
     found = page.evaluate(too_wide)
     page.emulate_media(media="screen")
     assert found == []
+
+
+def test_a_phone_shows_the_whole_verdict_first_and_a_way_to_the_contents(opened):
+    page, _ = opened
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.evaluate("scrollTo(0, 0)")
+    verdict = page.locator("#verdict dl").bounding_box()
+    assert verdict["y"] + verdict["height"] <= 667
+    page.locator("#sign-off").scroll_into_view_if_needed()
+    page.locator(".to-contents").click()
+    assert abs(page.locator("nav").bounding_box()["y"]) < 1
+
+
+def test_paper_holds_every_rule_and_all_that_was_typed(opened):
+    spheres = [
+        ("ok", Sphere("euclidean", 1.0, (at + 0.125,) * 14, (1.0,) * 14)) for at in range(26)
+    ]
+    page = opened[0].context.new_page()
+    page.set_content(to_html(rule_set(spheres, "abcdefghijklmn")))
+    assert "25.125" not in page.inner_text("#the-rules")
+    page.evaluate("location.hash = '#rule-26'")
+    assert page.locator("#rule-26").is_visible()
+    typed = {"Reviewer": "name " * 60 + "<b>", "Conditions and comments": "a line\n" * 200 + "end"}
+    for label, text in typed.items():
+        page.get_by_label(label).fill(text)
+    page.emulate_media(media="print")
+    printed = page.inner_text("main")
+    assert all(printed.count(f"\t{at}.125") == 14 for at in range(26))
+    assert all(text in printed for text in typed.values())
+    page.close()

@@ -14,7 +14,9 @@ TRAINING = "These are the training rows"
 
 
 def found(*arguments, **options):
-    return {each.title: each for each in findings(evidence_of(*arguments, **options))}
+    """By title, apart from the thin evidence that most of these small cases have."""
+    every = findings(evidence_of(*arguments, **options))
+    return {each.title: each for each in every if each.id != "thin-evidence"}
 
 
 def test_sound_rules_on_like_data_raise_nothing():
@@ -82,8 +84,9 @@ def test_thin_rules_are_named_and_tiny_ones_are_a_privacy_risk():
 
 
 def test_rules_no_better_than_the_majority_are_flagged():
-    result = found(part_rules(), parts(10), ["normal"] * 3 + ["outlier"] * 7)
-    assert "rejecting every row is right for 70.0%" in result["No better than the baseline"].text
+    halves = [(k, Box((Interval("width", low, low + 5),))) for k, low in (("a", 0.0), ("b", 5.0))]
+    result = found(learned(halves, parts()), parts(40), ["a", "a", "a", "b"] * 10)
+    assert "answering 'a' is right for 75.0%" in result["No better than the baseline"].text
 
 
 def test_labels_that_match_no_rule_are_flagged():

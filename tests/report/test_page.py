@@ -10,10 +10,12 @@ import pytest
 from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
-from rulebox import to_html, to_python, to_sql
+from rulebox import explain_rows, to_html, to_python, to_sql
 from rulebox.report import page as contents
+from rulebox.report.describe.rules import support_text
 from rulebox.report.evidence.exports import SqlChoice
-from rulebox.rules import Box, Interval, Sphere
+from rulebox.report.layout import render_html
+from rulebox.rules import Box, Interval, Rule, Sphere
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import rules_hash
 from tests.export.samples import wide_box
@@ -98,7 +100,8 @@ def test_the_same_inputs_give_the_same_report_whatever_the_plot_settings(html):
 
 def test_without_data_the_sections_that_need_it_are_left_out():
     assert [*Page(to_html(part_rules())).text] == [
-        *("summary", "owner-and-purpose", "the-rules", "the-rules-in-pictures", "importance"),
+        *("verdict", "summary", "owner-and-purpose", "the-rules", "the-rules-in-pictures"),
+        "importance",
         *("sql-and-python", "limits", "record", "sign-off"),
     ]
 
@@ -187,3 +190,35 @@ def test_a_large_rule_set_is_verified_in_the_form_that_is_shown():
     assert list(SqlChoice().targets(wide_box(2_001)).forms) == ["where"]
     assert list(SqlChoice(form="view", reasons=True).targets(wide_box(2_001)).forms) == ["select"]
     assert len(SqlChoice().targets(wide_box(20)).forms) == 4
+
+
+def test_a_cited_rule_links_to_its_card_and_a_count_does_not():
+    anchors = {"rule-1", "rule-2", "rule-3"}
+    blocks = ["<b> rules 1, 2 and 3 more; rule 4; rule 3."]
+    html = render_html("notebook", blocks=blocks, anchors=anchors)
+    link = '<a href="#rule-{0}">{0}</a>'.format
+    assert f"&lt;b&gt; rules {link(1)}, {link(2)} and 3 more; rule 4; rule {link(3)}." in html
+
+
+def test_the_worked_example_is_the_rules_own_arithmetic():
+    sphere = Sphere("euclidean", 6.0, (10.0, -2.0), (0.5, 4.0))
+    rules = rule_set([("ok", sphere)], "ab")
+    page = Page(to_html(rules))
+    assert "the radius, √6 (about 2.449)" in page.text["the-rules"]
+    assert page.rows["the-rules"][1:4] == [
+        ["a", "(13.2 − 10) × 0.5 ≈ 1.6", "≈2.56"],
+        ["b", "(-2.28 − (-2)) × 4 ≈ -1.12", "≈1.25"],
+        ["Sum", "", "≈3.81"],
+    ]
+    assert f"≈{explain_rows(rules, [[13.2, -2.28]])[0].distance:.4g}." in page.text["the-rules"]
+
+
+def test_a_rules_counts_add_up():
+    rule = Rule(1, "bus", Box(()), (("bus", 58), ("van", 7), ("opel", 5), ("saab", 4)))
+    assert support_text(rule) == "74 training rows (58 bus, 7 van and 9 of 2 other classes)"
+
+
+def test_the_sign_off_says_when_rules_are_left_out(monkeypatch):
+    monkeypatch.setattr("rulebox.report.sections.rules._MOST_LINES", 10)
+    rules = rule_set([("ok", Box((Interval("x", at, at + 0.5),))) for at in (0.0, 1.0, 2.0)], "x")
+    assert "The report holds 2 of the 3 rules." in Page(to_html(rules)).text["sign-off"]

@@ -9,6 +9,7 @@ from rulebox.report.estimates import mean_share, share
 from rulebox.report.evidence import batches, tally
 from rulebox.report.evidence.performance import Confusion, roc_curve, roc_curves
 from rulebox.report.evidence.tally import AnswerKey
+from rulebox.report.grouping import Grouping
 from rulebox.report.privacy import POOLED, pooled
 from rulebox.report.wording import percent
 from rulebox.rules import Box, Interval
@@ -17,7 +18,7 @@ from tests.report.cases import learned, part_rules, parts
 
 
 def counted(rules, X, y=None, groups=None, target=None):
-    counts = tally.Tally(AnswerKey(rules, target), seed=0)
+    counts = tally.Tally(AnswerKey(rules, target), 0, [Grouping("site")] if groups else [])
     for rows in batches.array_batches(rules, X, y, groups, None):
         counts.add(rows)
     counts.check()
@@ -97,7 +98,7 @@ def test_every_row_is_counted_and_the_batch_size_changes_nothing(monkeypatch):
     pieces = counted(part_rules(), X, y)
     for counts in (whole, pieces):
         assert (counts.rows, counts.accepted, counts.inside[1]) == (3_000, 2_000, 2_000)
-        assert counts.blamed == {"width": 1_000}
+        assert counts.overall.blamed == {"width": 1_000}
         sample = counts.sample.rows
         assert len(sample.columns) == 100 and sample.positions.max() > 2_000
         assert np.array_equal(sample.columns["width"], X["width"][sample.positions])

@@ -66,7 +66,10 @@ def support_text(rule: Rule) -> str:
     if all(label == rule.label for label, _ in classes):
         return rows
     parts = [f"{n:,} {_class_name(label)}" for label, n in classes]
-    return f"{rows} ({joined(parts, 2)})"
+    if len(classes) > 3:
+        rest = sum(n for _, n in classes[2:])
+        parts[2:] = [f"{rest:,} of {len(classes) - 2:,} other classes"]
+    return f"{rows} ({joined(parts)})"
 
 
 def _class_name(label: Value) -> str:
@@ -146,6 +149,7 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
             f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
             list(_in_full(rules, rule, telling[rule.id])) or ["Accepts every row."],
+            anchor=f"rule-{rule.id}",
         )
         for rule in chosen
     ]

@@ -1,6 +1,6 @@
 """Batches of rows: from a caller's arrays, and as a random sample."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -28,10 +28,22 @@ def array_batches(
         labels=_per_row("y", y, columns.rows),
         predictions=_per_row("predictions", predictions, columns.rows),
         ids=None if columns.index is None else columns.index.to_numpy(),
-        groups=_per_row("groups", groups, columns.rows),
+        groups=_groups(groups, columns.rows),
     )
     starts = range(0, columns.rows, _BATCH_ROWS)
     return (taken(rows, slice(start, start + _BATCH_ROWS)) for start in starts)
+
+
+def group_columns(groups: Any) -> dict[str, Any]:
+    """By name, from one column or from a frame or mapping of several."""
+    if isinstance(groups, Mapping) or hasattr(groups, "columns"):
+        return {str(name): groups[name] for name in getattr(groups, "columns", groups)}
+    return {} if groups is None else {str(getattr(groups, "name", None) or "Group"): groups}
+
+
+def _groups(groups: Any, rows: int) -> NDArray[np.object_] | None:
+    columns: list[Any] = [_per_row("groups", c, rows) for c in group_columns(groups).values()]
+    return np.column_stack(columns) if columns else None
 
 
 def _features(rules: RuleSet, X: Any) -> Columns:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rulebox.report.comparisons import share_among
 from rulebox.report.estimates import share
-from rulebox.report.evidence.tally import Tally
+from rulebox.report.evidence.tally import FeatureCounts, Tally
 from rulebox.rules import Categories, Feature, RuleSet, Value
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
@@ -20,36 +21,62 @@ class Shift:
     now: float
 
 
+def _compared(tally: Tally) -> FeatureCounts:
+    """Faults are meant to differ from the training rows, so those with a label are left out."""
+    return tally.normal if tally.labelled else tally.overall
+
+
 def rejection_shifts(tally: Tally) -> list[Shift]:
-    used = tally.rules.used_features
+    used, coverage = tally.rules.used_features, tally.rules.provenance.coverage
     rates = {f.name: f.reference.rejection_rate for f in used if f.reference}
-    return _shifts(tally, rates, tally.blamed)
+    # Rules fit their own training rows best. The held-out rows show by how much.
+    held_out = 1 - coverage.estimate if coverage and coverage.rows else 0.0
+    optimism = max(held_out - sum(rate or 0 for rate in rates.values()), 0.0)
+    blamed = _compared(tally).blamed
+    return _shifts(tally, rates, blamed) if _shifts(tally, rates, blamed, optimism) else []
 
 
 def missing_shifts(tally: Tally) -> list[Shift]:
     used = tally.rules.used_features
     rates = {f.name: f.reference.missing_rate for f in used if f.reference}
-    return _shifts(tally, rates, tally.missing)
+    return _shifts(tally, rates, _compared(tally).missing)
 
 
-def _shifts(tally: Tally, rates: Mapping[str, float | None], counts: Counter[str]) -> list[Shift]:
-    trained_on = tally.rules.provenance.rows or 0
+def _shifts(
+    tally: Tally, rates: Mapping[str, float | None], counts: Counter[str], expected_rise: float = 0
+) -> list[Shift]:
+    trained_on, rows = tally.rules.provenance.rows or 0, _compared(tally).rows
     moved = []
     for name, rate in rates.items():
-        if rate is not None:
-            then, now = share(rate * trained_on, trained_on), share(counts[name], tally.rows)
-            least = max(_LEAST_SHIFT, _LEAST_ROWS / tally.rows)
-            if now.differs_from(then) and abs(now.value - rate) >= least:
+        if rate is not None and rows:
+            then = share_among(rate * trained_on, trained_on, len(rates))
+            now = share_among(counts[name], rows, len(rates))
+            beyond_chance = now.low > then.high + expected_rise or now.high < then.low
+            if beyond_chance and abs(now.value - rate) >= max(_LEAST_SHIFT, _LEAST_ROWS / rows):
                 moved.append(Shift(name, rate, now.value))
     return sorted(moved, key=lambda shift: -abs(shift.now - shift.then))
 
 
 def unseen_categories(tally: Tally) -> dict[str, Counter[Value]]:
     """By feature, the rows in each new category, wherever all the old ones are on record."""
-    rules, found = tally.rules, {}
+    return _unseen(tally.rules, tally.overall)
+
+
+def unseen_is_common(tally: Tally) -> bool:
+    """Whether new categories are more than the odd rare value that any sample lacks."""
+    counts = _compared(tally)
+    unseen = _unseen(tally.rules, counts).values()
+    return any(
+        each.total() >= _LEAST_ROWS and share(each.total(), counts.rows).low > _LEAST_SHIFT
+        for each in unseen
+    )
+
+
+def _unseen(rules: RuleSet, among: FeatureCounts) -> dict[str, Counter[Value]]:
+    found = {}
     for feature in rules.used_features:
         if (known := _training_categories(rules, feature)) is not None:
-            counts = tally.categories[feature.name]
+            counts = among.categories[feature.name]
             found[feature.name] = Counter({v: n for v, n in counts.items() if v not in known})
     return {name: counts for name, counts in found.items() if counts}
 

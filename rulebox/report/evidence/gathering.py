@@ -15,6 +15,7 @@ from rulebox.audit.verify import DataBatch, Verification, verify
 from rulebox.export import dialect_named
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.exports import Export, make_exports
+from rulebox.report.evidence.groups import Subgroups, compare_groups
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.options import ReportOptions
@@ -50,7 +51,9 @@ class Evidence:
         if tally is None:
             return found
         rejected = tally.rejected.seen
-        scores = tuple(Score(name, n / rejected, n) for name, n in tally.blamed.most_common())
+        scores = tuple(
+            Score(name, n / rejected, n) for name, n in tally.overall.blamed.most_common()
+        )
         meaning = (
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
         )
@@ -76,6 +79,10 @@ class Evidence:
         return Confusion.of(self.tally.key, self.tally.by("label", "answer"))
 
     @cached_property
+    def subgroups(self) -> list[Subgroups]:
+        return compare_groups(self.tally, self.options.private) if self.tally else []
+
+    @cached_property
     def holds_training_rows(self) -> bool:
         """Whether the data, or its rows of known classes, are known to be the training table."""
         rules, tally = self.rules, self.tally
@@ -98,7 +105,7 @@ def gather_evidence(
 ) -> Evidence:
     """Export, count and verify, in one pass over the rows. ``source`` is the live model, if any."""
     exports = make_exports(rules, options.sql)
-    tally = Tally(AnswerKey(rules, options.target), options.seed)
+    tally = Tally(AnswerKey(rules, options.target), options.seed, options.groups)
     data = () if batches is None else _counted(batches, tally)
     verification = verify(rules, options.sql.targets(rules), data, source)
     return Evidence(rules, options, exports, verification, None if batches is None else tally)

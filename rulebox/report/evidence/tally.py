@@ -1,10 +1,9 @@
 """One pass over the data: counts of every row, and samples to draw and to explain."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.batches import Reservoir
+from rulebox.report.grouping import Grouping
 from rulebox.report.wording import label_order
 from rulebox.rules import (
     Columns,
@@ -84,26 +84,51 @@ class AnswerKey:
 
 
 class Outcome(NamedTuple):
-    """``rule`` decided the row, or was the nearest. A label or a group may be absent."""
+    """``rule`` decided the row, or was the nearest. The label may be absent."""
 
     label: Value | None
-    group: Value | None
     answer: Value
     rule: int
+
+
+@dataclass
+class FeatureCounts:
+    """Of ``rows`` rows, by feature: those rejected for it, those that lack it, and its values."""
+
+    rows: int = 0
+    blamed: Counter[str] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)
+    categories: dict[str, Counter[Value]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def add(
+        self, rules: RuleSet, columns: Columns, decisions: Decisions, among: NDArray[np.bool_]
+    ) -> None:
+        self.rows += int(among.sum())
+        self.blamed.update(decisions.feature[among & ~decisions.accepted].tolist())
+        for feature in rules.used_features:
+            column = columns[feature.name][among]
+            missing = is_missing(column)
+            self.missing[feature.name] += int(np.count_nonzero(missing))
+            if feature.kind == "category":
+                self.categories[feature.name].update(column[~missing].tolist())
 
 
 class Tally:
     """What the rules made of the rows so far. The result does not depend on the batch size."""
 
-    def __init__(self, key: AnswerKey, seed: int) -> None:
+    def __init__(self, key: AnswerKey, seed: int, groupings: Sequence[Grouping] = ()) -> None:
         rules = key.rules
         self.key, self.rules = key, rules
         self.rows = 0
         self.outcomes: Counter[Outcome] = Counter()
         self.inside: Counter[int] = Counter()
-        self.blamed: Counter[str] = Counter()
-        self.missing: Counter[str] = Counter()
-        self.categories: dict[str, Counter[Value]] = defaultdict(Counter)
+        # Rows by their group, true label and answer.
+        self.groups: dict[Grouping, Counter[tuple[Any, Any, Value]]] = {
+            grouping: Counter() for grouping in groupings
+        }
+        self.overall = FeatureCounts()
+        # The rows whose label says that they should be accepted.
+        self.normal = FeatureCounts()
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(rules.features), 1))
         self.sample, self.rejected = Reservoir(size), Reservoir(_REJECTED_ROWS)
         # Sampled apart, so that a rare class still gets its ROC curve.
@@ -116,13 +141,16 @@ class Tally:
         rules, columns = self.rules, rows.columns
         decisions = evaluator(rules).decide(columns)
         self.rows += columns.rows
-        self._count_outcomes(rows, decisions)
-        self._count_columns(columns)
-        self.blamed.update(decisions.feature[~decisions.accepted].tolist())
+        labels = [None] * columns.rows if rows.labels is None else rows.labels.tolist()
+        self._count_outcomes(rows, labels, decisions)
+        expecting = self._rows_expecting(labels)
+        self.overall.add(rules, columns, decisions, np.ones(columns.rows, dtype=bool))
+        if normal := [among for answer, among in expecting.items() if answer in self.key.classes]:
+            self.normal.add(rules, columns, decisions, np.any(normal, axis=0))
         inside = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
         for rule, counts in zip(rules.rules, inside, strict=True):
             self.inside[rule.id] += sum(count for _, count in counts)
-        self._keep_samples(rows, decisions)
+        self._keep_samples(rows, decisions, expecting)
 
     def check(self) -> None:
         """Refuse data that nothing can be said about."""
@@ -131,41 +159,34 @@ class Tally:
         if self.sample.rows.labels is not None:
             self.key.check(self.by("label").keys() - {None})
 
-    def _count_outcomes(self, rows: Rows, decisions: Decisions) -> None:
-        labels, groups = (
-            repeat(None) if column is None else column.tolist()
-            for column in (rows.labels, rows.groups)
-        )
-        found = zip(labels, groups, decisions.label.tolist(), decisions.rule.tolist(), strict=False)
-        self.outcomes.update({Outcome(*key): count for key, count in Counter(found).items()})
-        for kind in ("label", "group"):
-            if len({getattr(outcome, kind) for outcome in self.outcomes}) > _MOST_DISTINCT:
-                raise InputError(
-                    f"the {kind} column has over {_MOST_DISTINCT:,} different values; "
-                    "name a column of classes, not of keys or measurements"
-                )
+    def _count_outcomes(self, rows: Rows, labels: list[Any], decisions: Decisions) -> None:
+        answers = decisions.label.tolist()
+        found = Counter(zip(labels, answers, decisions.rule.tolist(), strict=True))
+        self.outcomes.update({Outcome(*key): count for key, count in found.items()})
+        _refuse_keys("the label column", self.by("label"), "")
+        given = () if rows.groups is None else rows.groups.T
+        for (grouping, counts), values in zip(self.groups.items(), given, strict=True):
+            counts.update(zip(grouping.groups_of(values), labels, answers, strict=True))
+            remedy = f", or cut it into bands, as in {grouping.column}:30,50"
+            _refuse_keys("the group column", {group for group, _, _ in counts}, remedy)
 
-    def _count_columns(self, columns: Columns) -> None:
-        for feature in self.rules.used_features:
-            column = columns[feature.name]
-            missing = is_missing(column)
-            self.missing[feature.name] += int(np.count_nonzero(missing))
-            if feature.kind == "category":
-                self.categories[feature.name].update(column[~missing].tolist())
-
-    def _keep_samples(self, rows: Rows, decisions: Decisions) -> None:
-        keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
-        self.sample.offer(rows, keys, np.arange(len(keys)))
-        self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
-        labels = [None] * len(keys) if rows.labels is None else rows.labels.tolist()
+    def _rows_expecting(self, labels: list[Any]) -> dict[Value | None, NDArray[np.bool_]]:
         expected = {k: None if k is None else self.key.expected(k) for k in set(labels)}
         answers = list(set(expected.values()))
         code_of = {label: answers.index(answer) for label, answer in expected.items()}
         codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
-        for code, answer in enumerate(answers):
-            self._hashes[answer].append(hashes[codes == code])
+        return {answer: codes == code for code, answer in enumerate(answers)}
+
+    def _keep_samples(
+        self, rows: Rows, decisions: Decisions, expecting: dict[Value | None, NDArray[np.bool_]]
+    ) -> None:
+        keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
+        self.sample.offer(rows, keys, np.arange(len(keys)))
+        self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
+        for answer, among in expecting.items():
+            self._hashes[answer].append(hashes[among])
             if answer is not None:
-                self.by_expected[answer].offer(rows, keys, np.flatnonzero(codes == code))
+                self.by_expected[answer].offer(rows, keys, np.flatnonzero(among))
 
     def fingerprint(self, without: Iterable[Value | None] = ()) -> str:
         """The `data_hash` of the rows, leaving out those that expect certain answers."""
@@ -180,6 +201,16 @@ class Tally:
             key = tuple(getattr(outcome, name) for name in names)
             counts[key if len(key) > 1 else key[0]] += count
         return counts
+
+    def rule_errors(self) -> tuple[Counter[int], Counter[int]]:
+        """By rule: the labelled rows that it accepts and decides, and those that it gets wrong."""
+        labelled: Counter[int] = Counter()
+        wrong: Counter[int] = Counter()
+        for (label, answer, rule), count in self.outcomes.items():
+            if answer != self.rules.rejected_label and label is not None:
+                labelled[rule] += count
+                wrong[rule] += count * (self.key.expected(label) != answer)
+        return labelled, wrong
 
     @property
     def accepted(self) -> int:
@@ -200,3 +231,11 @@ class Tally:
         rejected = self.rules.rejected_label
         counts = self.by("rule", "answer").items()
         return Counter({rule: count for (rule, answer), count in counts if answer != rejected})
+
+
+def _refuse_keys(column: str, values: Collection[object], remedy: str) -> None:
+    if len(values) > _MOST_DISTINCT:
+        raise InputError(
+            f"{column} has over {_MOST_DISTINCT:,} different values; "
+            f"name a column of classes, not of keys or measurements{remedy}"
+        )

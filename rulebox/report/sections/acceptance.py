@@ -70,16 +70,11 @@ def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
 def _rules(tally: Tally) -> Iterator[Block]:
     rules = tally.rules
     decided = tally.decided
-    labelled: Counter[int] = Counter()
-    wrong: Counter[int] = Counter()
-    for (label, answer, rule_id), count in tally.by("label", "answer", "rule").items():
-        if answer != rules.rejected_label and label is not None:
-            labelled[rule_id] += count
-            wrong[rule_id] += count * (tally.key.expected(label) != answer)
+    labelled, wrong = tally.rule_errors()
     ordered = sorted(rules.rules, key=lambda rule: -decided[rule.id])
     overlap = any(tally.inside[rule.id] != decided[rule.id] for rule in ordered)
     columns: dict[str | Cell, list[str | Cell]] = {
-        "Rule": [Cell(str(rule.id), class_name(rule.label)) for rule in ordered],
+        "Rule": [Cell(str(rule.id), class_name(rule.label), style="cited") for rule in ordered],
         "Training rows": [count_text(rule.rows) if rule.support else "–" for rule in ordered],
     }
     if overlap:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Listing, Table, Text
 from rulebox.report.evidence.exports import Export
 from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.wording import joined
 from rulebox.rules import counted
 
 _DIFFERENCES_PER_CHECK = 3
@@ -25,12 +26,20 @@ def code(evidence: Evidence) -> Iterator[Block]:
     for export in evidence.exports:
         block = _listing(export, room)
         room -= len(block.packed) if isinstance(block, Listing) else 0
+        if export.title.removeprefix("SQL for ") in evidence.unverified:
+            yield Text(f"The {export.title} was not run.", "warning")
         yield block
 
 
 def _verification(evidence: Evidence) -> Iterator[Block]:
     result = evidence.verification
-    if result.passed:
+    if result.passed and evidence.unverified:
+        yield Text(
+            f"Partial. The SQL for {joined(evidence.unverified)} was not run. Everything that was "
+            "run gave the rules' answer on every row.",
+            "warning",
+        )
+    elif result.passed:
         yield Text("Passed. Everything that was run gave the rules' answer on every row.", "good")
     else:
         yield Text(
@@ -71,8 +80,6 @@ def _remarks(evidence: Evidence) -> Iterator[str]:
             "The source model was not compared with the rules. That needs a column of its own "
             "answers, named with --predictions."
         )
-    for engine in evidence.unverified:
-        yield f"The SQL for {engine} was not run."
 
 
 def _listing(export: Export, room: int) -> Block:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 import rulebox
-from rulebox.report.blocks import Block, Bullets, Cell, Facts, Heading, SignOff
+from rulebox.report.blocks import Block, Bullets, Cell, Facts, Heading, SignOff, Text
 from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.sections.rules import listed_rules, lists_vote
 from rulebox.rules import counted
 
 _LIBRARIES = ("numpy", "duckdb", "matplotlib", "lime", "scikit-learn")
@@ -46,6 +47,8 @@ def _settings(evidence: Evidence) -> Iterator[tuple[str, str | None]]:
     parameters = sorted(provenance.parameters.items())
     yield "Method", provenance.method
     yield "Parameters", ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in parameters)
+    if evidence.tally:
+        yield "Row numbers", "Rows count from 1, in the data's order. A header is not counted."
     yield "Seed of this report", str(evidence.options.seed)
     ours = [f"rulebox {rulebox.__version__}", f"Python {platform.python_version()}"]
     yield "Report made with", ", ".join([*ours, *(f"{n} {version(n)}" for n in _LIBRARIES)])
@@ -56,4 +59,12 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
         f"This decision applies to the rules whose hash begins {evidence.rules_hash[:16]}. The "
         "report is evidence for a review: it claims compliance with no law, regulation or standard."
     )
+    rules = evidence.rules
+    listed = sum(map(len, listed_rules(rules)))
+    if listed == len(rules) and lists_vote(rules):
+        yield f"The printed report holds {'the rule' if listed == 1 else f'all {listed:,} rules'}."
+    else:
+        held = f"{listed:,} of the {counted(len(rules), 'rule')}"
+        vote = ", and not the vote between them" * (not lists_vote(rules))
+        yield Text(f"The report holds {held}{vote}. Keep the rule file with it.", "warning")
     yield SignOff(("Approved", "Approved with conditions", "Not approved"))

@@ -2,49 +2,82 @@
 
 from collections.abc import Iterator
 
-from rulebox.report.blocks import Block, Bullets, Folded, Heading, Table, Text
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
+from rulebox.report.describe.worked_example import worked_example
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.wording import joined, percent, quoted
-from rulebox.rules import RuleSet, admits_missing, counted
+from rulebox.report.wording import class_name, joined, percent, quoted
+from rulebox.rules import Rule, RuleSet, Vote, admits_missing, counted, number_text
 
 _MOST_OPEN = 24
 _OPEN_OF_MANY = 10
 _MOST_LINES = 10_000
 
 
-def the_rules(evidence: Evidence) -> Iterator[Block]:
-    rules = evidence.rules
-    yield " ".join(_how_to_read(rules))
+def listed_rules(rules: RuleSet) -> tuple[list[Rule], list[Rule]]:
+    """The rules that the page shows at once, and those that it folds away. Paper has both."""
     first = list(rules.rules) if len(rules) <= _MOST_OPEN else leading_rules(rules, _OPEN_OF_MANY)
     leading = {rule.id for rule in first}
     rest = [rule for rule in rules.rules if rule.id not in leading]
     listed = within_lines(rules, [*first, *rest], _MOST_LINES)
-    shown, folded = listed[: len(first)], listed[len(first) :]
-    if shown and rest:
+    return listed[: len(first)], listed[len(first) :]
+
+
+def lists_vote(rules: RuleSet) -> bool:
+    return not rules.vote or len(rules.vote.planes) * len(rules.features) <= _MOST_LINES
+
+
+def the_rules(evidence: Evidence) -> Iterator[Block]:
+    rules = evidence.rules
+    yield " ".join(_how_to_read(rules))
+    shown, folded = listed_rules(rules)
+    if example := list(worked_example(rules, shown)):
+        yield from (*example, Heading("Each rule"))
+    if 0 < len(shown) < len(rules):
         yield Text(
-            f"These {len(shown)} of the {len(rules):,} rules are the best supported by label.",
+            f"The first {len(shown)} of the {len(rules):,} rules are the best supported by label.",
             "aside",
         )
     if shown:
         yield rule_cards(rules, shown)
     if folded:
         yield Folded(counted(len(folded), "more rule"), [rule_cards(rules, folded)])
-    if unlisted := len(rules) - len(listed):
+    if unlisted := len(rules) - len(shown) - len(folded):
         yield Text(
-            f"There is no room here for {counted(unlisted, 'rule')}. The rule file holds every "
-            "rule in full: rulebox export MODEL --to json.",
-            "aside",
+            f"The report holds up to {_MOST_LINES:,} lines of rules, which leaves out "
+            f"{counted(unlisted, 'rule')}. The rule file holds every rule in full: rulebox export "
+            "MODEL --to json.",
+            "warning",
         )
+    if rules.vote and lists_vote(rules):
+        yield from _vote(rules, rules.vote)
+
+
+def _vote(rules: RuleSet, vote: Vote) -> Iterator[Block]:
+    cards = []
+    for plane in vote.planes:
+        terms = zip(rules.names, vote.origin, plane.weights, strict=True)
+        lines = [
+            (name, number_text(at), number_text(weight)) for name, at, weight in terms if weight
+        ]
+        table = Table(("Feature", "Origin", "Weight"), lines, layout="rule")
+        title = f"{class_name(plane.first)} or {class_name(plane.second)}"
+        cards.append(Card(title, f"bias {number_text(plane.bias)}", [table]))
+    yield Heading("The vote")
+    yield (
+        "For each pair of classes, add up (value − origin) × weight over the features, and add the "
+        "bias. The first class gets the vote if the result is above 0, and otherwise the second."
+    )
+    yield Folded(counted(len(cards), "pair of classes", "pairs of classes"), [Cards(cards)])
 
 
 def _how_to_read(rules: RuleSet) -> Iterator[str]:
     yield from describe_shapes(rules)
     if len(rules.labels) > 1 and rules.provenance.task != "closed-set":
         yield overlap_text(rules)
-    if rules.vote:
+    if not lists_vote(rules):
         yield "The rule file lists those classifiers."
     yield "Every number in the tables is exactly the one that runs."
 
@@ -94,7 +127,9 @@ def _missing_rates(evidence: Evidence) -> Iterator[Block]:
     if all(feature.reference for feature in features):
         rates["Missing in training"] = [f.reference.missing_rate for f in features if f.reference]
     if tally is not None:
-        rates["Missing in this data"] = [tally.missing[f.name] / tally.rows for f in features]
+        rates["Missing in this data"] = [
+            tally.overall.missing[f.name] / tally.rows for f in features
+        ]
     rows = [
         (feature.name, *map(percent, shares))
         for feature, *shares in zip(features, *rates.values(), strict=True)

@@ -18,7 +18,7 @@ def summary(evidence: Evidence) -> Iterator[Block]:
     yield Heading("Findings")
     yield from (found := findings(evidence))
     if not found:
-        yield Text("None of the automatic checks found anything that needs attention.", "good")
+        yield "None of the automatic checks found anything that needs attention."
 
 
 def _this_data(evidence: Evidence) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _headlines(evidence: Evidence) -> Iterator[Cell]:
         yield Cell(percent(confusion.accuracy.value), f"right {where}")
     result = evidence.verification
     verdict = "Failed" if not result.passed else "Partial" if evidence.unverified else "Passed"
-    yield Cell(verdict, "verification of the code", style="" if result.passed else "bad")
+    yield Cell(verdict, "verification of the code", style="" if verdict == "Passed" else "bad")
 
 
 def purpose(evidence: Evidence) -> Iterator[Block]:

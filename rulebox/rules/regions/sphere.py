@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
 from itertools import compress
 from typing import ClassVar, Literal, Self
@@ -104,18 +105,25 @@ class Sphere(Shape, frozen=True, tag="sphere"):
 
     @property
     def reading(self) -> str:
-        kind = "straight-line" if self.metric == "euclidean" else "city-block"
+        total = (
+            "square the results, add them up and take the square root"
+            if self.metric == "euclidean"
+            else "add up the results without their signs"
+        )
         return (
-            f"A sphere accepts a row whose {kind} distance from its centre, after scaling each "
-            "feature, is at most its radius. All its features count together: it has no range "
-            "for any one of them."
+            "A sphere accepts a row whose distance from its centre is at most its radius. For the "
+            f"distance, take (value − centre) × weight for each feature, {total}. All its "
+            "features count together: it has no range for any one of them."
         )
 
     @property
     def joint_test(self) -> str:
-        squared = self.metric == "euclidean"
-        term = "((value − centre) × weight)²" if squared else "|value − centre| × weight"
-        return f"the sum of {term} over these features is at most {number_text(self.threshold)}"
+        radius = number_text(self.radius)
+        if self.metric == "euclidean" and Fraction(radius) ** 2 != Fraction(repr(self.threshold)):
+            radius = (
+                f"√{number_text(self.threshold)} (about {number_text(float(f'{self.radius:.4g}'))})"
+            )
+        return f"its distance from the centre is at most the radius, {radius}"
 
     def parameters(self, names: Sequence[str]) -> list[Parameter]:
         return [

@@ -1,0 +1,212 @@
+"""Whether the rules find what they should, and whether there are enough rows to tell.
+
+A share is weak if its whole interval lies below the bar, and sound if all of it lies above.
+Anything between is thin evidence.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from rulebox.report.blocks import Finding
+from rulebox.report.comparisons import share_among
+from rulebox.report.estimates import Estimate, share
+from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.evidence.performance import Confusion
+from rulebox.report.evidence.tally import Tally
+from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.report.wording import always, joined, percent, quoted
+from rulebox.rules import Value, counted
+
+# Without the owner's own bar, the rules must at least find more than they miss.
+_USUAL_BAR = 0.5
+_FEWEST_ROWS = 30
+_FEWEST_FAULTS = 10
+# The normal rows must show that acceptance is no further than this below the request.
+_COVERAGE_DOUBT = 0.2
+_USUAL_COVERAGE = 0.95
+
+
+class _Found(NamedTuple):
+    label: Value
+    hits: int
+    rows: int
+
+    @property
+    def text(self) -> str:
+        return f"{quoted(self.label)} ({self.hits:,} of {self.rows:,})"
+
+
+def weak_detection(evidence: Evidence) -> Iterator[Finding]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if tally is None or confusion is None:
+        return
+    if evidence.rules.provenance.task != "closed-set":
+        yield from _missed_faults(evidence, tally, confusion)
+    if evidence.rules.provenance.task != "one-class":
+        if weak := _below_bar(evidence, _classes(tally, confusion)):
+            text = f"Too few rows get their own label in {joined(each.text for each in weak)}."
+            yield _weak(evidence, "A class is often missed", text)
+        yield from _baseline(evidence, confusion)
+    if len(evidence.rules) > 1 and (unsound := _unsound_rules(tally, confusion)):
+        named = f"Rule{'s' * (len(unsound) > 1)} {joined(map(str, unsound))}"
+        fault = "a larger share of the faults than of the normal rows"
+        if evidence.rules.provenance.task != "one-class":
+            fault = "more rows of other classes than of the right one"
+        text = f"{named} accept{'s' * (len(unsound) == 1)} {fault}."
+        yield Finding("weak-detection", "warning", "A rule lets the wrong rows through", text)
+
+
+def _strangers(evidence: Evidence) -> str:
+    return "faults" if evidence.rules.provenance.task == "one-class" else "unknown classes"
+
+
+def _bar(evidence: Evidence) -> float:
+    return evidence.options.min_detection or _USUAL_BAR
+
+
+def _weak(evidence: Evidence, title: str, text: str) -> Finding:
+    if (bar := evidence.options.min_detection) is None:
+        return Finding("weak-detection", "warning", title, text)
+    text += f" The owner asks that {100 * bar:g}% be found."
+    return Finding("weak-detection", "failure", title, text)
+
+
+def _below_bar(evidence: Evidence, parts: list[_Found]) -> list[_Found]:
+    weak = (p for p in parts if share_among(p.hits, p.rows, len(parts)).high < _bar(evidence))
+    return sorted(weak, key=lambda part: (part.hits / part.rows, repr(part.label)))
+
+
+def _classes(tally: Tally, confusion: Confusion) -> list[_Found]:
+    return [_Found(c, confusion.counts[c, c], confusion.expected[c]) for c in tally.key.classes]
+
+
+def _missed_faults(evidence: Evidence, tally: Tally, confusion: Confusion) -> Iterator[Finding]:
+    rejected = evidence.rules.rejected_label
+    faults, caught = confusion.expected[rejected], confusion.recall(rejected)
+    alarms = share(*confusion.wrongly_rejected(rejected))
+    if caught.high < _bar(evidence):
+        missed = faults - confusion.counts[rejected, rejected]
+        text = (
+            f"The rules accept {missed:,} of the {counted(faults, 'row')} that they should reject."
+        )
+        yield _weak(evidence, f"Too many {_strangers(evidence)} are missed", text)
+    elif kinds := _below_bar(evidence, _kinds_of_fault(tally, evidence.options.private)):
+        text = f"Too few rows are rejected among {joined(each.text for each in kinds)}."
+        yield _weak(evidence, "A kind of fault is often missed", text)
+    elif _is_shown(caught, evidence) and caught.low <= alarms.value and alarms.low > 0:
+        yield Finding(
+            "weak-detection",
+            "warning",
+            "No better than chance",
+            f"The rules reject {percent(caught.value)} of the faults, but also "
+            f"{percent(alarms.value)} of the normal rows.",
+        )
+
+
+def _is_shown(found: Estimate, evidence: Evidence) -> bool:
+    return found.low >= _bar(evidence)
+
+
+def _kinds_of_fault(tally: Tally, private: bool) -> list[_Found]:
+    rejected, answers = tally.rules.rejected_label, tally.by("label", "answer")
+    return [
+        _Found(label, answers[label, rejected], rows)
+        for label, rows in tally.by("label").items()
+        if label is not None and tally.key.expected(label) == rejected
+        if rows >= FEWEST_ROWS or not private
+    ]
+
+
+def _baseline(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
+    """Rules that find a rare class can lose on plain accuracy, and still be of use."""
+    classes = len(confusion.expected)
+    beaten = classes > 1 and confusion.accuracy.value <= confusion.baseline.value
+    if beaten and confusion.balanced_accuracy.low <= 1 / classes:
+        yield Finding(
+            "weak-detection",
+            "warning" if confusion.rows >= _FEWEST_ROWS else "note",
+            "No better than the baseline",
+            f"The rules are right for {percent(confusion.accuracy.value)} of the rows, while "
+            f"{always(evidence.rules, confusion.majority)} is right for "
+            f"{percent(confusion.baseline.value)}.",
+        )
+
+
+def _unsound_rules(tally: Tally, confusion: Confusion) -> list[int]:
+    rules = tally.rules
+    labelled, wrong = tally.rule_errors()
+    faults = confusion.expected[rules.rejected_label]
+
+    def is_unsound(rule: int) -> bool:
+        if rules.provenance.task != "one-class":
+            return share_among(wrong[rule], labelled[rule], len(rules)).low > 0.5
+        # Shares of each side, so that the answer does not depend on how common faults are here.
+        normal = share_among(labelled[rule] - wrong[rule], confusion.rows - faults, len(rules))
+        return share_among(wrong[rule], faults, len(rules)).low > normal.high
+
+    return [rule.id for rule in rules.rules if wrong[rule.id] and is_unsound(rule.id)]
+
+
+def thin_evidence(evidence: Evidence) -> Iterator[Finding]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if tally is None:
+        yield _thin("No data was given", "Nothing here shows how well the rules work.")
+    elif confusion is None:
+        text = "Nothing shows whether the answers are right, or whether faults would be caught."
+        yield _thin("The rows have no labels", text)
+    elif confusion.rows < _FEWEST_ROWS:
+        text = f"Results on {counted(confusion.rows, 'labelled row')} are mostly luck."
+        yield _thin("Too few rows", f"{text} Give at least {_FEWEST_ROWS}, and better hundreds.")
+    elif evidence.rules.provenance.task == "one-class":
+        yield from _few_faults(evidence, confusion)
+        yield from _few_normal_rows(evidence, confusion)
+    else:
+        yield from _few_of_a_class(evidence, _classes(tally, confusion))
+        if evidence.rules.provenance.task == "open-set":
+            # Such rules can be judged as a classifier without any row of an unknown class.
+            yield from (replace(each, level="note") for each in _few_faults(evidence, confusion))
+
+
+def _thin(title: str, text: str) -> Finding:
+    return Finding("thin-evidence", "warning", title, text)
+
+
+def _few_faults(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
+    rejected, bar = evidence.rules.rejected_label, _bar(evidence)
+    faults, caught = confusion.expected[rejected], confusion.recall(rejected)
+    if not faults:
+        text = "No row should be rejected, so nothing shows whether the rules would catch one."
+        yield _thin(f"No {_strangers(evidence)} among the rows", text)
+    elif caught.high >= bar and (caught.low < bar or faults < _FEWEST_FAULTS):
+        yield _thin(
+            "Detection is not shown to be good enough",
+            f"The rules catch {confusion.counts[rejected, rejected]:,} of {faults:,}. That is too "
+            f"few to show that they catch at least {100 * bar:g}% in the long run.",
+        )
+
+
+def _few_normal_rows(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
+    coverage = evidence.rules.provenance.coverage
+    bar = (coverage.requested if coverage else _USUAL_COVERAGE) - _COVERAGE_DOUBT
+    wrong, rows = confusion.wrongly_rejected(evidence.rules.rejected_label)
+    accepted = share(rows - wrong, rows)
+    if accepted.low < bar <= accepted.high:
+        yield _thin(
+            "Too few normal rows to judge",
+            f"With {wrong:,} rejected of {rows:,}, false alarms could be as common as "
+            f"{percent(1 - accepted.low, 0)}.",
+        )
+
+
+def _few_of_a_class(evidence: Evidence, classes: list[_Found]) -> Iterator[Finding]:
+    weak = _below_bar(evidence, classes)
+    unsure = [
+        c for c in classes if c not in weak and not _is_shown(share(c.hits, c.rows), evidence)
+    ]
+    if unsure:
+        yield _thin(
+            "Not every class is shown to be found",
+            f"Too few rows get their own label in {joined(each.text for each in unsure)} to show "
+            f"that at least {100 * _bar(evidence):g}% would in the long run.",
+        )

@@ -1,0 +1,104 @@
+"""The first screen: what the evidence shows, what it does not, and the top concern."""
+
+from collections.abc import Iterator, Sequence
+
+from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Text, Tiles
+from rulebox.report.estimates import share
+from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.evidence.performance import Confusion
+from rulebox.report.findings import findings, verdict_of
+from rulebox.report.wording import joined, percent, quoted
+from rulebox.rules import counted
+
+HEADLINES = {
+    "failed": "These rules failed a check",
+    "concerns": "The evidence raises concerns",
+    "unproven": "Too little evidence to rely on these rules",
+    "supported": "These rules did well on this data",
+}
+
+
+def verdict(evidence: Evidence) -> Iterator[Block]:
+    found = findings(evidence)
+    tone = verdict_of(found)
+    yield Banner(tone, HEADLINES[tone], _top_concern(found))
+    if evidence.confusion:
+        yield Tiles(list(_errors(evidence, evidence.confusion)))
+    shown, unshown = " ".join(_shown(evidence)), joined(_not_shown(evidence), None)
+    yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
+    yield Text("This report claims compliance with no law or standard.", "aside")
+
+
+def _top_concern(found: Sequence[Finding]) -> str:
+    concerns = [finding for finding in found if finding.level != "note"]
+    if not concerns:
+        return "No check raised a concern. Whether the errors below are acceptable is your call."
+    top, *others = concerns
+    more = f" The summary has {counted(len(others), 'more concern')}." * bool(others)
+    return f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}{more}"
+
+
+def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
+    """Each kind of error gets a tile of the same size, even when it could not be measured."""
+    task, rejected = evidence.rules.provenance.task, evidence.rules.rejected_label
+    faults, caught = confusion.expected[rejected], confusion.counts[rejected, rejected]
+    if task == "one-class":
+        yield _tile("False alarms", *confusion.wrongly_rejected(rejected), "normal row", "rejected")
+        yield _tile("Missed faults", faults - caught, faults, "faulty row", "accepted")
+    elif task == "open-set":
+        known, right = confusion.rows - faults, confusion.right - caught
+        yield _tile(
+            "Wrong answers", known - right, known, "known-class row", "mislabelled or rejected"
+        )
+        yield _tile("Missed unknowns", faults - caught, faults, "unknown-class row", "accepted")
+    else:
+        yield _tile(
+            "Wrong answers", confusion.rows - confusion.right, confusion.rows, "row", "mislabelled"
+        )
+        worst = min(confusion.expected, key=lambda c: (confusion.recall(c).value, repr(c)))
+        rows = confusion.expected[worst]
+        wrong = rows - confusion.counts[worst, worst]
+        yield _tile("Weakest class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
+
+
+def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
+    if not rows:
+        return Cell(f"{name}: not measured", f"There is no {noun} here.")
+    rate = share(errors, rows)
+    likely = f"Likely {percent(rate.low, 0)} to {percent(rate.high, 0)} in the long run."
+    text = f"{errors:,} of {counted(rows, noun)} {fate}. {likely}"
+    return Cell(f"{name}: {percent(rate.value)}", text)
+
+
+def _shown(evidence: Evidence) -> Iterator[str]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if confusion and evidence.holds_training_rows:
+        yield "How the rules do on the rows that they were learned from."
+    elif confusion:
+        yield f"How the rules do on {counted(confusion.rows, 'row')} with a known right answer."
+    elif tally:
+        yield f"The rules reject {tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
+    else:
+        yield "What the rules are."
+    if not evidence.verification.passed:
+        yield "Something that should give the rules' answers does not."
+    elif not evidence.unverified:
+        yield "Their SQL and Python give the same answers."
+
+
+def _not_shown(evidence: Evidence) -> Iterator[str]:
+    confusion, rules = evidence.confusion, evidence.rules
+    if confusion is None:
+        yield "whether the answers are right"
+    elif evidence.holds_training_rows:
+        yield "how they do on new rows"
+    else:
+        yield "how they will do if the data changes"
+    if confusion and rules.provenance.task != "closed-set":
+        stranger = "fault" if rules.provenance.task == "one-class" else "unknown class"
+        seen = confusion.expected[rules.rejected_label]
+        yield f"whether they catch {'other kinds of' if seen else 'any'} {stranger}"
+    if evidence.unverified:
+        yield f"whether the SQL for {joined(evidence.unverified)} works"
+    if not evidence.subgroups:
+        yield "whether they treat groups alike"

@@ -1,0 +1,174 @@
+"""Each planted defect gets its finding, and sound models get none."""
+
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from rulebox import recount, to_html
+from rulebox.report.comparisons import ratio_interval, share_among
+from rulebox.report.estimates import share
+from rulebox.report.evidence.exports import SqlChoice
+from rulebox.report.findings import findings, verdict_of
+from rulebox.rules import Box, Coverage, Interval
+from tests.report.cases import Page, evidence_of, learned
+
+NAMES = "abc"
+# Each side of the box that holds 95% of a standard normal distribution.
+BOUND = NormalDist().inv_cdf((1 + 0.95 ** (1 / len(NAMES))) / 2)
+COVERAGE = Coverage(0.95, 1000, 0.95, 0.935, 0.962)
+
+
+def columns(matrix):
+    return dict(zip(NAMES, matrix.T, strict=True))
+
+
+def box(low=-BOUND, high=BOUND):
+    return Box((Interval("a", low, high), *(Interval(name, -BOUND, BOUND) for name in NAMES[1:])))
+
+
+def detector(*boxes, seed=0):
+    training = columns(np.random.default_rng([1, seed]).normal(size=(1000, 3)))
+    return learned([("normal", each) for each in boxes or [box()]], training, coverage=COVERAGE)
+
+
+def sample(normal=600, faults=100, shift=4.0, seed=0):
+    X = np.random.default_rng([2, seed]).normal(size=(normal + faults, 3))
+    X[normal:, 0] += shift
+    return X, np.array(["normal"] * normal + ["fault"] * faults, dtype=object)
+
+
+def judged(X=None, y=None, rules=None, **options):
+    """The verdict, and the text of the warnings and failures by their id."""
+    data = None if X is None else columns(X)
+    found = findings(evidence_of(rules or detector(), data, y, target="normal", **options))
+    return verdict_of(found), {each.id: each.text for each in found if each.level != "note"}
+
+
+def test_sound_rules_are_supported_however_common_the_faults_are():
+    for faults in (12, 100, 3000):
+        assert judged(*sample(faults=faults)) == ("supported", {})
+
+
+def test_blind_rules_are_weak():
+    verdict, found = judged(*sample(shift=1.0))
+    assert (verdict, [*found]) == ("concerns", ["weak-detection"])
+
+
+def test_the_owners_bar_replaces_the_usual_one():
+    assert judged(*sample(shift=3.0), min_detection=0.6) == ("supported", {})
+    assert judged(*sample(shift=3.0), min_detection=0.95)[0] == "failed"
+    assert judged(*sample(shift=2.0), min_detection=0.15) == ("supported", {})
+
+
+def test_a_low_bar_does_not_excuse_guessing():
+    _, found = judged(*sample(faults=1000, shift=0.0), min_detection=0.01)
+    assert "but also" in found["weak-detection"]
+
+
+def test_one_kind_of_fault_that_is_missed_is_named():
+    X, y = sample()
+    X[-20:, 0], y[-20:] = 0.0, "crack"
+    assert "'crack' (" in judged(X, y)[1]["weak-detection"]
+
+
+def test_a_rule_that_lets_faults_through_is_named():
+    rules = detector(box(), box(4.5, 9.0))
+    assert judged(*sample(), rules)[1]["weak-detection"].startswith("Rule 2 accepts")
+
+
+@pytest.mark.parametrize(("normal", "faults"), [(2, 1), (600, 0), (600, 4), (3, 100)])
+def test_too_few_rows_of_either_side_are_thin(normal, faults):
+    verdict, found = judged(*sample(normal, faults))
+    assert (verdict, [*found]) == ("unproven", ["thin-evidence"])
+
+
+def test_no_data_no_labels_and_an_undecided_interval_are_thin():
+    undecided = sample(faults=20, shift=9.0)
+    undecided[0][-11:] = 0.0
+    for verdict, found in (judged(), judged(sample(faults=0)[0]), judged(*undecided)):
+        assert (verdict, [*found]) == ("unproven", ["thin-evidence"])
+
+
+def test_an_edit_is_a_warning_until_the_rules_are_recounted():
+    rules = detector()
+    edited = replace(rules, rules=(replace(rules.rules[0], region=box(high=2.6)),))
+    assert [*judged(*sample(), edited)[1]] == ["edited"]
+    recounted = recount(edited, columns(sample(faults=0, seed=1)[0]))
+    assert judged(*sample(), recounted) == ("supported", {})
+
+
+def test_drift_is_judged_on_the_normal_rows():
+    X, y = sample()
+    assert "drift" in judged(X)[1] and "drift" not in judged(X, y)[1]
+    X[:, 1] += 1.2
+    assert "More normal rows are rejected for b (" in judged(X, y)[1]["drift"]
+
+
+def test_a_group_that_fares_worse_is_named_among_several_columns():
+    X, y = sample()
+    groups = {"line": np.resize([1, 2, 3], 700), "site": np.resize(["north"] * 9 + ["isle"], 700)}
+    assert judged(X, y, groups=groups) == ("supported", {})
+    X[9:600:40, 2] = 5.0
+    found = findings(evidence_of(detector(), columns(X), y, groups, target="normal"))
+    (gap,) = (each for each in found if each.id == "subgroup-gap")
+    assert gap.title == "Results differ by site" and "for 'isle' (60 rows)" in gap.text
+
+
+def test_a_group_that_only_holds_more_faults_is_no_gap():
+    X, y = sample()
+    sites = np.array(["clean"] * 550 + ["dirty"] * 140 + ["clean"] * 10)
+    assert judged(X, y, groups=sites) == ("supported", {})
+    assert "subgroup-gap" in judged(X, groups=sites)[1]
+
+
+def test_a_class_is_judged_alone_and_its_home_is_not_blamed():
+    X = np.zeros((300, 3))
+    X[:, 0] = np.repeat([-1.0, 1.0], 150)
+    y = np.repeat(["left", "right"], 150)
+    rules = learned([("left", box(-2.0, 0.0)), ("right", box(0.5, 2.0))], columns(X * 1.1), y)
+
+    def warnings(groups):
+        found = findings(evidence_of(rules, columns(X), y, groups))
+        return {each.id: each.text for each in found if each.level != "note"}
+
+    X[200:, 0] = -1.0
+    assert "'right' (50 of 150)" in warnings(None)["weak-detection"]
+    assert "subgroup-gap" not in warnings(y)
+    assert "100% for 'isle'" in warnings(np.repeat(["main", "isle"], [200, 100]))["subgroup-gap"]
+
+
+def test_many_like_groups_seldom_show_a_gap(monkeypatch):
+    monkeypatch.setattr("rulebox.report.evidence.gathering.verify", lambda *given: [*given[2]])
+    rules, gaps = detector(), 0
+    for seed in range(100):
+        X, y = sample(seed=seed)
+        random = np.random.default_rng(seed)
+        groups = {"few": random.integers(2, size=700), "many": random.integers(20, size=700)}
+        evidence = evidence_of(rules, columns(X), y, groups, target="normal")
+        gaps += any(column.clear for column in evidence.subgroups)
+    assert gaps <= 5
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.05, 0.05), (0.3, 0.05), (0.8, 0.97)])
+def test_the_interval_of_a_ratio_holds_the_truth(first, second):
+    random = np.random.default_rng(0)
+    draws = zip(random.binomial(60, first, 1000), random.binomial(400, second, 1000), strict=True)
+    limits = [ratio_interval(share(a, 60), share(b, 400)) for a, b in draws]
+    assert 0.93 < np.mean([low <= first / second <= high for low, high in limits]) < 0.98
+
+
+def test_more_comparisons_widen_an_interval():
+    one, many = share_among(10, 50, 1), share_among(10, 50, 20)
+    assert many.low < one.low < one.high < many.high
+
+
+def test_only_positive_evidence_is_green():
+    X, y = sample()
+    good = to_html(detector(), columns(X), y, target="normal", lime=False)
+    assert 'class="banner supported"' in good and "False alarms: " in Page(good).text["verdict"]
+    unrun = to_html(detector(), dialect="postgres")
+    assert 'class="banner unproven"' in unrun and 'class="good"' not in unrun
+    assert "Partial. The SQL for PostgreSQL was not run" in Page(unrun).text["sql-and-python"]
+    assert judged(X, y, sql=SqlChoice(dialects=["postgres"]))[0] == "unproven"

@@ -1,14 +1,20 @@
 """The ``rulebox`` program: its table of commands, and how it ends."""
 
+import errno
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 import rulebox
 from rulebox.cli.terminal import note
@@ -50,6 +56,43 @@ def _program(
     """
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of an option that takes one value, the parser would silently keep the last."""
+        given: Counter[Any] = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, times in given.items():
+            if times > 1 and not (option.multiple or option.is_flag):
+                raise InputError(f"{option.opts[-1]} takes one value; give it once")
+        return super().parse_args(ctx, args)
+
+
+@contextmanager
+def _ending_on_signals() -> Iterator[None]:
+    """Unwind as for Ctrl-C, so that partial and scratch files are removed."""
+    caught: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        caught.append(number)
+        raise KeyboardInterrupt
+
+    # One that is ignored, as under nohup, stays so.
+    ours = [
+        s
+        for s in signal.Signals
+        if s.name in ("SIGTERM", "SIGHUP") and signal.getsignal(s) == signal.SIG_DFL
+    ]
+    ours = ours if threading.current_thread() is threading.main_thread() else []
+    for number in ours:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+        if caught:
+            sys.exit(128 + caught[0])
+
+
 def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         callback=_program,
@@ -60,7 +103,7 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in commands:
-        app.command(name)(getattr(import_module(f"rulebox.cli.{name}"), name))
+        app.command(name, cls=_Command)(getattr(import_module(f"rulebox.cli.{name}"), name))
     return app
 
 
@@ -70,21 +113,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _ending_on_signals():
             warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
             _run(sys.argv[1:] if arguments is None else list(arguments))
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon_output()
         sys.exit(_PIPE_CLOSED)
     except InputError as error:
         _refuse(str(error))
     except MemoryError:
         _refuse("there is not enough memory; use fewer rows (fit takes --sample N)")
     except OSError as error:
+        # Whatever writes a file names it, so only standard output is left.
+        if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _abandon_output()
+            _refuse(f"cannot write to standard output: {error.strerror}")
         _refuse((f"{error.filename}: " if error.filename else "") + f"{error.strerror or error}")
+
+
+def _abandon_output() -> None:
+    """Python flushes once more as it exits, and would complain again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(arguments: list[str]) -> None:

@@ -34,7 +34,7 @@ def export(
       rulebox export model.pkl --to sql --dialect duckdb --form select --table lab.parts --reasons
       rulebox export model.pkl --to python -o rules.py
     """
-    from rulebox.export import to_python, to_sql
+    from rulebox.export import reading_warnings, to_python, to_sql
     from rulebox.rules import encode_rules
 
     if to != "sql":
@@ -43,7 +43,9 @@ def export(
             if value:
                 raise InputError(f"--{name} applies only to --to sql; leave it out")
         write = to_python if to == "python" else encode_rules
-        deliver(write(open_model(model, features)), output, [model])
+        deliver(write(rules := open_model(model, features)), output, [model])
+        for warning in reading_warnings(rules) if to == "python" else ():
+            note(warning)
         return
     if dialect is None:
         raise InputError(
@@ -61,6 +63,8 @@ def export(
         reasons=reasons,
     )
     deliver(sql, output, [model])
+    for warning in reading_warnings(rules):
+        note(warning)
     if form is None and len(rules.labels) > 1:
         passes = "nearly every row" if rules.provenance.task == "closed-set" else "every class"
         note(f"Note: this filter passes {passes}. For each row's class, add --form select.")

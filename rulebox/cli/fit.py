@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from rulebox.cli.methods import Coverage, Limit, MaxRules, Param, make_estimator, parsed_limits
 from rulebox.cli.options import Id, Ignore, Label, OptionalData, RequiredOutput, Seed, Target, Use
@@ -21,7 +22,7 @@ from rulebox.cli.table_options import (
 )
 from rulebox.cli.terminal import note, progress, say
 from rulebox.files import check_target, write_whole
-from rulebox.rules import InputError
+from rulebox.rules import InputError, Reading, RuleSet
 
 _NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
 _MOST_ROWS_ON_A_TERMINAL = 200
@@ -128,6 +129,7 @@ def fit(
     say("\n".join(rows.summary))
     with progress("Learning"):
         train(estimator, rows.columns, rows.labels, rows.target)
+    estimator.rules_ = _remembering(estimator.rules_, rows.reading)
     rules = to_rules(estimator)
     save_model(estimator, output)
 
@@ -156,6 +158,13 @@ def train(estimator: Any, X: Any, labels: Any = None, target: Any = None) -> Non
     else:
         estimator.fit(X, is_outlier=labels != target)
         estimator.rules_ = rename_normal(estimator.rules_, target)
+
+
+def _remembering(rules: RuleSet, reading: Reading | None) -> RuleSet:
+    notes = rules.provenance.notes
+    if str(reading or ""):
+        notes += (f"In table files, {reading}.",)
+    return replace(rules, provenance=replace(rules.provenance, notes=notes, reading=reading))
 
 
 def check_model_name(output: Path, command: str) -> None:

@@ -1,15 +1,16 @@
 """``rulebox predict``"""
 
 import gzip
+import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rulebox.cli.options import Data, Features, Model, Output, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
 from rulebox.files import check_target, write_whole
-from rulebox.rules import InputError, counted
+from rulebox.rules import InputError, counted, printable_lines
 
 if TYPE_CHECKING:
     from rulebox.files.tables import Predictions
@@ -63,10 +64,17 @@ def predict(
         note(f"Most common reason ({counted(rows, 'row')}): {reason}")
 
 
+class _Screen(io.BufferedIOBase):
+    """A terminal would obey the control characters in a cell."""
+
+    def write(self, lines: Any) -> int:
+        return sys.stdout.write(printable_lines(bytes(lines).decode()))
+
+
 def _print(predictions: "Predictions") -> None:
     # A bar would be drawn over rows that go to the same terminal.
     if sys.stdout.isatty():
-        predictions.write_csv(sys.stdout.buffer, ",", lambda done, total: None)
+        predictions.write_csv(_Screen(), ",", lambda done, total: None)
         return
     with progress("Predicting") as advance:
         predictions.write_csv(sys.stdout.buffer, ",", advance)

@@ -21,6 +21,7 @@ import typer
 
 from rulebox.cli.terminal import note, progress
 from rulebox.files import ReadOptions
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.files.tables import Table
@@ -55,7 +56,9 @@ _OPTIONS = {
     "delimiter": ("CHAR", "What separates the cells of a text file, such as ';' or tab."),
     "decimal": ("MARK", "The decimal mark, '.' or ','. The other one then groups thousands."),
     "header": ("N", "The row that names the columns, not counting empty rows; 0 if none does."),
+    "skip_rows": ("N", "Skip N rows under the header, such as a row of units."),
     "missing": ("TEXT", "A cell that means no value, such as - or -999. Repeat for each."),
+    "time_format": ("FORMAT", "How the --time column is written, such as '%d/%m/%Y %H:%M'."),
 }
 
 
@@ -76,7 +79,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def _option(name: str) -> inspect.Parameter:
     metavar, help_text = _OPTIONS[name]
-    option = typer.Option(f"--{name}", metavar=metavar, help=help_text)
+    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help_text)
     annotation: Any = Annotated[ReadOptions.__annotations__[name], option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
@@ -91,9 +94,17 @@ def open_data(path: Path, reading: ReadOptions, name: str | None = None) -> Iter
     with ExitStack() as stack:
         with progress(f"Reading {name or path}"):
             table = stack.enter_context(open_table(path, reading, name))
-        yield table
-        for sentence in table.notes:
-            note(f"Note: {sentence}")
+        try:
+            yield table
+        except InputError:
+            _print_notes(table)  # One of them may be the cause.
+            raise
+        _print_notes(table)
+
+
+def _print_notes(table: "Table") -> None:
+    for sentence in table.notes:
+        note(f"Note: {sentence}")
 
 
 def database_file(db: str | None) -> Path | None:

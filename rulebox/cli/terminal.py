@@ -22,8 +22,13 @@ def note(text: str) -> None:
 
 
 def deliver(text: str, output: Path | None, inputs: Iterable[Path | None] = ()) -> None:
-    """Write a document, exactly as it is, to a file or else to standard output."""
+    """Write a document, exactly as it is, to a file or else to standard output.
+
+    Only a terminal gets control characters spelt out, since it would obey them.
+    """
     if output is None:
+        if sys.stdout.isatty() and text != (text := printable_lines(text)):
+            note("Note: invisible characters are spelt out here; for the exact text, use -o FILE.")
         sys.stdout.write(text if text.endswith("\n") else text + "\n")
     else:
         write_text(output, text, inputs)

@@ -32,6 +32,9 @@ def one_hot(encoder: EstimatorView, columns: Sequence[Column]) -> Iterator[Colum
     drop = "_drop_idx_after_grouping"
     dropped = encoder.each(drop if drop in encoder.attributes else "drop_idx_", len(columns))
     policy = encoder.get("handle_unknown", str)
+    # Before 1.8, whatever its documentation says, "warn" does not join the infrequent categories.
+    if policy == "warn" and encoder.is_older_than(1, 8):
+        policy = "ignore"
     for at, (column, grouping) in enumerate(_groupings(encoder, columns)):
         unseen = REFUSED if policy == "error" else _IN_NO_COLUMN
         if policy in ("infrequent_if_exist", "warn") and grouping.infrequent is not None:
@@ -47,12 +50,15 @@ def ordinal(encoder: EstimatorView, columns: Sequence[Column]) -> Iterator[Colum
     refuses = encoder.get("handle_unknown", str) == "error"
     unseen = REFUSED if refuses else encoder.number("unknown_value")
     missing = encoder.get("_missing_indices", dict)
+    missing_code = (
+        np.nan if encoder.is_older_than(1, 1) else encoder.number("encoded_missing_value")
+    )
     for at, (column, grouping) in enumerate(_groupings(encoder, columns)):
         # The missing category takes no part in grouping: it keeps its own position as its code.
         positions = [missing[at]] if at in missing else []
         kept = encoder.positions("_missing_indices", positions, len(grouping.categories))
         codes: dict[Value | None, float] = {
-            category: encoder.number("encoded_missing_value") if group in kept else group
+            category: missing_code if group in kept else group
             for category, group in zip(grouping.categories, grouping.groups, strict=True)
         }
         # A small dtype wraps or rounds large codes.

@@ -1,6 +1,7 @@
 """One view of an estimator's class and attributes, whether it is live or was read as data."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -50,6 +51,12 @@ class EstimatorView:
     def key(self) -> str:
         """The package and class. The private modules between them move from release to release."""
         return f"{self.path.partition('.')[0]}.{self.name}"
+
+    def is_older_than(self, *release: int) -> bool:
+        """By the scikit-learn that saved the estimator, or else by the one that runs it."""
+        running = getattr(sys.modules.get("sklearn"), "__version__", "")
+        found = re.match(r"(\d{1,4})\.(\d{1,4})", self.get("_sklearn_version", str, running))
+        return found is not None and tuple(map(int, found.groups())) < release
 
     def damaged(self, attribute: str) -> InputError:
         return InputError(

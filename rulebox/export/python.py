@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined
 from rulebox.export.python_printer import Printer
 from rulebox.export.source_text import heading, indented
 from rulebox.export.steps import result_type, step_uses
-from rulebox.rules import RuleSet, evaluator, require_rule_set
+from rulebox.rules import MISSING_MARKS, Reading, RuleSet, evaluator, require_rule_set
 from rulebox.rules import expression as ex
 from rulebox.template_loader import TEMPLATES
 
@@ -48,6 +48,7 @@ def to_python(rules: RuleSet) -> str:
     methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
     methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
     labels = (*rules.labels, rules.rejected_label)
+    reading = rules.provenance.reading or Reading()
     environment = Environment(
         loader=TEMPLATES,
         undefined=StrictUndefined,
@@ -60,6 +61,9 @@ def to_python(rules: RuleSet) -> str:
         numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
         texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
         booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
+        marks=repr(("", *sorted(MISSING_MARKS))),
+        codes=reading.missing and repr(reading.missing),
+        units=reading.units and repr(reading.units),
         methods=methods,
         needs=printer.needs,
     )

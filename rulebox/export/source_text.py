@@ -34,6 +34,17 @@ def heading(rules: RuleSet) -> list[str]:
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
         *edit_remarks(rules),
+        *map(printable, reading_warnings(rules)),
+    ]
+
+
+def reading_warnings(rules: RuleSet) -> list[str]:
+    """An export takes stored values as they are, where `predict` tidies the cells of a file."""
+    if not (told := str(rules.provenance.reading or "")):
+        return []
+    return [
+        f"Warning: in the training table, {told}. This code takes stored values as they are, so "
+        "store plain numbers, and NULL for no value."
     ]
 
 

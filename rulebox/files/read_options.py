@@ -15,9 +15,13 @@ class ReadOptions:
     decimal: str | None = None
     header: int | None = None
     missing: list[str] | None = None
+    skip_rows: int | None = None
+    time_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         if self.header is not None and self.header < 0:
             raise InputError("--header counts rows from 1, and 0 means that there is no header")
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise InputError("--skip-rows counts the rows under the header, so it is 0 or more")

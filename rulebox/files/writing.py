@@ -1,9 +1,10 @@
 """Write a file whole or not at all."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rulebox.rules import InputError
@@ -16,6 +17,8 @@ def check_target(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     for source in inputs:
+        if str(source) == "-" and path.is_file() and _is_standard_input(path):
+            raise InputError(f"{path} is also standard input; write to another file")
         if source is None or not source.exists():
             continue
         if path.exists() and path.samefile(source):
@@ -24,26 +27,33 @@ def check_target(path: Path, inputs: Iterable[Path | None] = ()) -> None:
             raise InputError(f"{path} is inside the input folder {source}; write somewhere else")
 
 
+def _is_standard_input(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(0), path.stat())
+    return False
+
+
 @contextmanager
 def write_whole(path: Path, inputs: Iterable[Path | None] = ()) -> Iterator[Path]:
     """Give a path to write to, which replaces ``path`` only if the block ends without error."""
     check_target(path, inputs)
-    if path.exists() and not path.is_file():
-        yield path  # A pipe or a device must be written to, not replaced.
-        return
     target = path.resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}{target.suffix}")
     try:
+        if path.exists() and not path.is_file():
+            yield path  # A pipe or a device must be written to, not replaced.
+            return
         yield partial
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
     except OSError as error:
-        if error.filename not in (None, str(partial)):
+        if isinstance(error, BrokenPipeError) or str(error.filename or partial) != str(partial):
             raise
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # It may never have been made, as on a read-only disk.
+            partial.unlink()
 
 
 def write_text(path: Path, text: str, inputs: Iterable[Path | None] = ()) -> None:

@@ -220,7 +220,10 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's class, or ``unknown_label_`` where no rule accepts it."""
         rows = self._rows_to_predict(X)
-        return self.rules_.predict(rows)
+        labels = self.rules_.predict(rows)
+        # scikit-learn's metrics refuse an object array of numbers, as booleans and -1 would be.
+        common = np.array([*self.classes_.tolist(), self.unknown_label_]).dtype
+        return labels.astype(common) if labels.dtype == object and common.kind in "if" else labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows labelled rightly: as unknown, if their class was not in training."""

@@ -22,7 +22,14 @@ from rulebox.rules.limits import (
     THRESHOLD_RANGE,
     WEIGHT_RANGE,
 )
-from rulebox.rules.provenance import RECOUNTED, Acceptance, Coverage, Provenance
+from rulebox.rules.provenance import (
+    MISSING_MARKS,
+    RECOUNTED,
+    Acceptance,
+    Coverage,
+    Provenance,
+    Reading,
+)
 from rulebox.rules.regions import Box, Region, Scaling, Sphere
 from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN, Lowered, slacks
 from rulebox.rules.rulefile import (

@@ -1,4 +1,4 @@
-"""Where a rule set came from. Nothing here changes an answer."""
+"""Where a rule set came from. Nothing here changes the answer for given values."""
 
 from typing import Any, Literal
 
@@ -7,6 +7,8 @@ from msgspec import field
 from rulebox.rules.values import Frozen, Value
 
 RECOUNTED = "every row given to recount"
+# What files write for a missing number, in lower case. Not "-", which accountants write for zero.
+MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
 
 
 class Acceptance(Frozen, frozen=True):
@@ -40,6 +42,28 @@ class Coverage(Frozen, frozen=True):
         return "recounted row" if self.recounted else "held-out row"
 
 
+class Reading(Frozen, frozen=True):
+    """What `fit` was told about a table's cells, so that later tables are read alike.
+
+    ``missing`` cells mean no value, ``decimal`` is the decimal mark, and ``units`` gives the unit
+    that is written on the cells of a column.
+    """
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ",") or not all(self.units.values()):
+            raise ValueError("a decimal mark is '.' or ',', and a unit is not empty")
+
+    def __str__(self) -> str:
+        facts = [f"{cell!r} means no value" for cell in self.missing]
+        facts += ["the decimal mark is a comma"] if self.decimal == "," else []
+        facts += [f"{name!r} is written with {unit!r}" for name, unit in self.units.items()]
+        return ", and ".join(facts)
+
+
 class Provenance(Frozen, frozen=True):
     """The method, its settings and the data behind a rule set.
 
@@ -61,6 +85,7 @@ class Provenance(Frozen, frozen=True):
     notes: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
     measured_on: str | None = None
+    reading: Reading | None = None
 
     @property
     def is_stale(self) -> bool:

@@ -1,6 +1,8 @@
 """The rule file: versioned JSON with a stable key order and exact floats."""
 
 import hashlib
+import json
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -30,11 +32,19 @@ def decode_rules(text: str | bytes) -> RuleSet:
     try:
         document = msgspec.json.decode(text, type=dict[str, Any])
         _check_header(document.pop("format", None), document.pop("version", None))
+        json.loads(text, object_pairs_hook=_refuse_repeats, parse_float=len, parse_int=len)
         return msgspec.convert(document, RuleSet)
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise InputError(f"not a valid rule file: {error}") from None
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """A person would read the first of two values, and the decoder would take the last."""
+    if len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"not a valid rule file: an object has the key {key!r} twice; delete one")
 
 
 def _check_header(name: object, version: object) -> None:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -96,6 +98,28 @@ def test_parquet_keeps_its_types_and_gets_typed_answers(predict):
     assert written["rulebox_reason"].tolist() == ["", "a is missing"]
 
 
+def test_every_parquet_type_is_kept(predict, tmp_path):
+    kinds = (pa.duration("ns"), pa.timestamp("ms", "Asia/Tokyo"), pa.decimal256(60, 3), pa.uint8())
+    columns = [pa.array([1, None], kind) for kind in kinds]
+    columns += [pa.array(["x", "y"]).dictionary_encode(), pa.array([[1], []]), pa.array([1, 2])]
+    pq.write_table(pa.table(columns, list("gfedcba")), tmp_path / "typed")
+    content, given = (tmp_path / "typed").read_bytes(), pq.read_table(tmp_path / "typed")
+    predict(ONE_RANGE, content, "-o", "out.parquet")
+    assert pq.read_table("out.parquet").drop_columns(ADDED).equals(given)
+    assert cells(predict(ONE_RANGE, content).out)[1][2:8] == ["1.000", "1", "x", "[1]", "1", "1"]
+
+
+def test_a_row_of_only_separators_among_the_data_is_rejected_in_its_place(predict):
+    _, *rows = cells(predict(ONE_RANGE, "a,b\n1,x\n,\n\n2,y\n,\n").out)
+    assert [(row[0], row[-2]) for row in rows] == [("1", ""), ("", "a is missing"), ("2", "")]
+
+
+def test_a_line_break_in_a_name_leaves_the_header_whole(predict):
+    content = pd.DataFrame({"a": [1], "b\rc": [2]}).to_parquet()
+    predict(ONE_RANGE, content, "-o", "out.csv")
+    assert list(pd.read_csv("out.csv")) == ["a", "b\rc", *ADDED]
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
 def test_many_batches_are_written_in_order_in_the_format_of_the_name(predict, name):
     values = np.arange(130_000) % 17
@@ -147,11 +171,11 @@ def start(tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
 
-    def started(rules, data, before="", **pipes):
+    def started(rules, data, before="", *options, **pipes):
         rulebox.save_rules(rules, tmp_path / "rules.json")
         program = f"import sys\n{before}\nfrom rulebox.cli.app import main; main()"
         return subprocess.Popen(
-            [sys.executable, "-c", program, "predict", tmp_path / "rules.json", data],
+            [sys.executable, "-c", program, "predict", tmp_path / "rules.json", data, *options],
             env=os.environ | {"TMPDIR": str(scratch), "TERM": "xterm"},
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | pipes,
         )
@@ -183,6 +207,57 @@ def test_it_stops_without_a_word(start, tmp_path, stop, code):
         process.stdout.readline()
         stop(process)
         assert (process.communicate()[1], process.returncode) == (b"", code)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_while_writing_leaves_nothing_behind(start, tmp_path, name):
+    (folder := tmp_path / "out").mkdir()
+    in_mid_write = f"""import os, signal, pyarrow.parquet as pq
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+pq.ParquetWriter.write = lambda *_: os.kill(os.getpid(), signal.{name})"""
+    process = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), in_mid_write, "-o", folder / "o.parquet")
+    assert (process.communicate()[1], process.returncode) == (b"", 128 + getattr(signal, name))
+    assert not list(folder.iterdir())
+
+
+def test_standard_input_is_not_replaced(start, tmp_path):
+    with (path := saved(tmp_path, "a\n1\n")).open() as file:
+        assert (
+            b"is also standard input"
+            in start(ONE_RANGE, "-", "", "-o", path, stdin=file).communicate()[1]
+        )
+    assert path.read_text() == "a\n1\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named(start, predict, tmp_path):
+    assert "cannot write /dev/full: No space" in predict(ONE_RANGE, "a\n1\n", "-o", "/dev/full").err
+    path = saved(tmp_path, "a\n" + "1\n" * 9000)
+    with Path("/dev/full").open("w") as full:
+        _, err = start(ONE_RANGE, path, stdout=full).communicate()
+    assert err == b"Error: cannot write to standard output: No space left on device\n"
+    small = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
+    _, err = start(ONE_RANGE, path, small).communicate()
+    assert f"{path} in {tmp_path / 'scratch'}: File too large; set TMPDIR" in err.decode()
+
+
+@pytest.mark.parametrize(
+    "command", [["predict", "t.csv"], ["export", "--to", "sql", "--dialect", "duckdb"]]
+)
+def test_a_terminal_is_sent_no_control_character_from_a_name(cli, tmp_path, monkeypatch, command):
+    rulebox.save_rules(rules_over({"a\x1b[2J": (0, 1)}), "rules.json")
+    saved(tmp_path, "a\x1b[2J\n1\n", "t.csv")
+    assert "a\x1b[2J" in cli(command[0], "rules.json", *command[1:]).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown = cli(command[0], "rules.json", *command[1:]).out
+    assert "\x1b" not in shown and r"a\x1b[2J" in shown
+
+
+def test_an_option_that_takes_one_value_is_refused_twice(predict):
+    ran = predict(ONE_RANGE, "a\n1\n", "-o", "one.csv", "--output=two.csv")
+    assert (ran.code, ran.err) == (2, "Error: --output takes one value; give it once\n")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

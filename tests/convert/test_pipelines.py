@@ -67,6 +67,7 @@ ENCODERS = [
     OneHotEncoder(handle_unknown="ignore", drop="if_binary"),
     OneHotEncoder(handle_unknown="ignore", min_frequency=15),
     OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3, drop="first"),
+    OneHotEncoder(handle_unknown="warn", min_frequency=15),
     OrdinalEncoder(),
     OrdinalEncoder(**LENIENT),
     OrdinalEncoder(**LENIENT, encoded_missing_value=-2, min_frequency=15),

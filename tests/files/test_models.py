@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import OrderedDict
 from datetime import datetime
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import BoxDetector, load_rules, save_rules, to_rules
-from rulebox.rules import limits
+from rulebox.rules import InputError, limits
 from rulebox.rules.rulefile import encode_rules
 from tests.convert.edges import CATEGORIES, table
 
@@ -169,3 +170,11 @@ def test_a_rule_file_that_could_not_be_opened_again_is_not_written(model, path, 
 def test_saving_a_model_in_place_of_rules_points_to_the_conversion(model, path):
     with pytest.raises(ValueError, match="pass to_rules"):
         save_rules(model, path)
+
+
+@pytest.mark.parametrize("key", ["rejected_label", "low"])
+def test_a_rule_file_with_a_key_twice_is_refused(tmp_path, key):
+    text = (Path(__file__).parents[1] / "frozen/v1/BoxDetector.json").read_text()
+    (tmp_path / "m.json").write_text(text.replace(f'"{key}":', f'"{key}": 0, "{key}":', 1))
+    with pytest.raises(InputError, match=f"the key '{key}' twice"):
+        load_rules(tmp_path / "m.json")

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
+from sklearn.model_selection import cross_val_score
 
 from rulebox import (
     BoxClassifier,
@@ -136,3 +137,10 @@ def test_the_order_of_the_columns_changes_no_rule(learner):
     assert sorted(first.to_csv(index=False).splitlines()) == sorted(
         second.to_csv(index=False).splitlines()
     )
+
+
+def test_boolean_classes_work_with_scikit_learns_metrics():
+    X = np.random.default_rng(0).normal(size=(120, 2)) + np.repeat([[0], [9]], 60, axis=0)
+    model, y = BoxClassifier(), np.repeat([False, True], 60)
+    assert cross_val_score(model, X, y, cv=2, scoring="accuracy", error_score="raise").min() > 0.8
+    assert model.fit(X, y).predict([[0, 0], [9, 9], [99, 99]]).tolist() == [False, True, -1]

@@ -10,10 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import map_distinct, read_categories, read_texts
-from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
+from rulebox.files.tables.notation import (
+    BOOLEANS,
+    looks_like_number,
+    unit_of,
+    unix_ticks,
+)
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import MAX_WHOLE_CATEGORY
+from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS
 
 MAX_CATEGORIES = 100
 # Fewer distinct values than this say little about what a column is for.
@@ -22,10 +27,12 @@ FEW = 20
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|key|serial|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
 )
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|unix|(\b|_)(ts|dt|at|day|utc)(\b|_)")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d{4}-(0\d|1[0-2])"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}|\d\d?:\d\d(:[\d.]+)?)"
+    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
+    r"|(\d+ days?,? )?\d\d?:\d\d(:[\d.]+)?)"
     r"([T, ].*)?",
     re.IGNORECASE,
 )
@@ -47,12 +54,24 @@ class ColumnTyper:
 
     def __init__(self, table: Table, cells: Cells, columns: dict[Column, Asked | None]) -> None:
         self._table, self._cells, self._asked = table, cells, columns
+        for column in (c for c in columns if columns[c] == "number" and c.holds == "text"):
+            if unit := unit_of(filter(None, set(read_texts(table, cells, column)))):
+                table.units[column] = unit
         self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
 
     def feature(self, column: Column) -> NDArray[Any] | LeftOut:
         """The column's values. One that an option asked for is left out only if it is empty."""
         asked, numbers = self._asked[column], self._reader.read(self._cells, column)
-        if asked == "category" and column.holds == "text":
+        if asked is None and column.position in self._table.source.categories:
+            asked = "category"
+        # A float would round a long identifier to its neighbour's value.
+        is_long = (
+            column.holds == "numbers"
+            and "float" not in (kind := str(self._cells.arrays[column].type))
+            and kind != "double"
+            and (abs(numbers.values) >= MAX_WHOLE_CATEGORY).any()
+        )
+        if asked == "category" and (column.holds == "text" or is_long):
             if self._spells_plain_numbers(column, numbers):
                 return _numbered_categories(numbers.values)
             return read_categories(self._table, self._cells, column)
@@ -62,32 +81,65 @@ class ColumnTyper:
         if not len(present) and not numbers.texts:
             return LeftOut("empty")
         if asked == "number":
-            return self._reader.checked(self._cells, column, numbers)
+            return self._noting_codes(column, self._reader.checked(self._cells, column, numbers))
         if column.holds == "booleans" or (not len(present) and _are_booleans(numbers.texts)):
             return self._booleans(column, numbers)
         if asked == "category" and column.holds == "numbers":
             return _numbered_categories(numbers.values)
         if asked != "category" and self._holds_numbers(column, present, numbers.texts):
-            remedy = (
-                f". If the column is no measurement, pass --category or --ignore {column.name!r}"
-            )
+            name = repr(column.name)
+            remedy = f". If the column is no measurement, pass --category {name} or --ignore {name}"
+            if not len(present) and (
+                unit := unit_of(set(numbers.texts) - set(self._table.options.missing or ()))
+            ):
+                remedy = f". To read the column without its {unit!r}, pass --number {name}{remedy}"
             values = self._reader.checked(self._cells, column, numbers, remedy)
-            counts_up = _counts_up(values, self._cells.positions)
-            if asked is None and (counts_up or _identifies(column, present)):
-                return LeftOut("counts the rows" if counts_up else "identifier")
-            if asked is None and _only_rises(present):
-                self._table.note(
-                    ("rises", column),
-                    f"column {column.name!r} only rises down the table, as a batch number or a "
-                    f"date does. If it is one, pass --ignore {column.name!r}, or the rules will "
-                    "reject every later row.",
-                )
-            return values
+            if asked is None and (reason := self._unfit_numbers(column, values, present)):
+                return LeftOut(reason)
+            return self._noting_codes(column, values)
         if asked is None:
             texts = read_texts(self._table, self._cells, column).tolist()
             if reason := _unfit_text(column, Counter(filter(None, texts))):
                 return LeftOut(reason)
         return read_categories(self._table, self._cells, column)
+
+    def _unfit_numbers(
+        self, column: Column, values: NDArray[Any], present: NDArray[Any]
+    ) -> str | None:
+        steps, trend = np.diff(values) / np.diff(self._cells.positions), _trend(present)
+        if len(values) >= FEW and ((steps == 1).all() or (steps == -1).all()):
+            return "counts the rows"
+        if _identifies(column, present):
+            return "identifier"
+        named = _TIME_NAME.search(column.name)
+        if ((trend or named) and unix_ticks(present)) or (named and _are_dates(present)):
+            return "dates or times"
+        if trend:
+            self._table.note(
+                ("trend", column),
+                f"column {column.name!r} only {trend} down the table, as a batch number or a time "
+                f"does. If it is one, pass --ignore {column.name!r}, or the rules will reject "
+                "every later row.",
+            )
+        return None
+
+    def _noting_codes(self, column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A value that recurs far beyond all the others is likely to stand for none."""
+        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+        for end, beside in ((0, 1), (-1, -2)) if len(distinct) > FEW // 2 else ():
+            code, gap = distinct[end], abs(distinct[end] - distinct[beside])
+            apart = (
+                gap > np.ptp(np.quantile(distinct[1:-1], [0.1, 0.9]))
+                or code <= -9 < 0 <= distinct[beside]
+            )
+            if apart and counts[end] >= max(3, len(values) / 200) and code.is_integer():
+                self._table.note(
+                    ("code", code),
+                    f"{code:.0f} fills {counts[end] / len(values):.0%} of column {column.name!r}, "
+                    f"far from its other values. If it means no value, pass --missing {code:.0f}, "
+                    "or it is learned as normal.",
+                )
+        return values
 
     def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
         """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
@@ -172,14 +224,18 @@ def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
     return map_distinct(np.where(np.isnan(values), np.array(None), values), int if whole else float)
 
 
-def _counts_up(values: NDArray[np.float64], positions: NDArray[np.int64]) -> bool:
-    return len(values) >= FEW and bool((values - positions == values[0] - positions[0]).all())
+def _trend(present: NDArray[np.float64]) -> str | None:
+    """A clock that is set back now and then still only rises."""
+    up, down = (present[1:] > present[:-1]).sum(), (present[1:] < present[:-1]).sum()
+    steady = len(present) >= FEW and max(up, down) > max(1, 50 * min(up, down))
+    return ("rises" if up > down else "falls") if steady else None
 
 
-def _only_rises(present: NDArray[np.float64]) -> bool:
-    steps = np.diff(present)
-    rises = len(present) >= FEW and steps.min() >= 0 and np.count_nonzero(steps) > 1
-    return bool(rises) and _are_whole(present)
+def _are_dates(present: NDArray[np.float64]) -> bool:
+    """As in 20240131, with or without a time of day."""
+    return all(
+        re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?\.0", str(v)) for v in present[:100]
+    )
 
 
 def _identifies(column: Column, present: NDArray[np.float64]) -> bool:

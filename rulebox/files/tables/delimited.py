@@ -16,29 +16,44 @@ import pyarrow.csv
 
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.header import HEAD_ROWS, Row, find_header, is_filled
+from rulebox.files.tables.notation import looks_like_number
 from rulebox.files.tables.source import Source, stored
 from rulebox.rules import InputError, counted, listed
 
 _LONGEST_LINE = 2_000_000
 _BLOCK_PER_COLUMN, _LARGEST_BLOCK = 2**18, 2**25
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_COMMENT, _MOST_COMMENTS = re.compile(r"#(?!N/A|\d)"), 10_000
+# Stands for any run of spaces, as between aligned columns.
+_SPACES = " +"
 
 Piece: TypeAlias = list[Row] | pa.Table
 
 
 def load_delimited(text: TextIO, folder: Path, options: ReadOptions) -> Source:
-    head: list[str] = []
-    wanted = HEAD_ROWS + (options.header or 0)
+    head, comments = list[str](), 0
+    wanted = HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0)
     while wanted and (line := text.readline(_LONGEST_LINE + 1)):
         head.append(line)
-        wanted -= bool(line.strip(',;| \t\n"'))
-    if "\0" in (start := "".join(head)):
+        if comments == len(head) - 1 < _MOST_COMMENTS and (_COMMENT.match(line) or line.isspace()):
+            comments += 1
+        else:
+            wanted -= bool(line.strip(',;| \t\n"'))
+    if comments in (len(head), _MOST_COMMENTS):  # The rows themselves start with #.
+        comments = 0
+    # A lone quote in a comment opens no cell.
+    preamble = [c.replace('"', "'") if c.count('"') % 2 else c for c in head[:comments]]
+    if "\0" in (start := "".join(head[comments:])):
         raise InputError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le")
     if not start.strip():
         raise InputError("it is empty")
     parser = _Parser(text, _delimiter(start, options.delimiter))
-    source = load_rows(parser.rows(start), folder, options, parser.rest)
-    return replace(source, delimiter=parser.delimiter)
+    above = list(filter(is_filled, parser.rows("".join(preamble), strict=False)))
+    source = load_rows(above + parser.rows(start), folder, options, parser.rest, len(above))
+    notes = list(source.notes)
+    if len(source.schema) == 1 and " " in source.schema.names[0].strip() and not options.delimiter:
+        notes.append("one column was found; pass --delimiter space if spaces separate the cells.")
+    return replace(source, delimiter=parser.delimiter, notes=notes)
 
 
 def _delimiter(start: str, given: str | None) -> str:
@@ -47,17 +62,20 @@ def _delimiter(start: str, given: str | None) -> str:
         given = {"tab": "\t", r"\t": "\t", "space": " "}.get(given, given)
         if len(given) != 1 or given in '"\r\n' or not given.isascii():
             raise InputError(f"--delimiter takes one character, tab or space, not {given!r}")
-        return given
-    lines = re.findall(".+", re.sub(rf"(?<![^,;\t| \n]){_QUOTED}", "_", start))
+        if given != " ":
+            return given
+    lines = re.findall(r".*\S.*", re.sub(rf"(?<![^,;\t| \n]){_QUOTED}", "_", start))
+    last = "" if re.search("[,;|\t]", lines[-1]) or looks_like_number(lines[-1]) else lines[-1]
+    spaced = given or sum(map(looks_like_number, last.split())) > 1
     fitting, columns = {}, {}
-    for mark in "\t;|,":
-        counts = [line.count(mark) for line in lines]
-        for usual, count in Counter(filter(None, counts)).most_common(1):
-            if usual in (counts[0], counts[len(counts) // 2], counts[-1]):
+    for mark in (_SPACES, " ") if spaced else "\t;|,":
+        widths = [len(line.split(None if mark == _SPACES else mark)) for line in lines]
+        for usual, count in Counter(width for width in widths if width > 1).most_common(1):
+            if usual in (widths[0], widths[len(widths) // 2], widths[-1]):
                 fitting[mark], columns[mark] = count, usual
-    chosen = max(fitting, key=fitting.__getitem__, default=",")
+    chosen = max(fitting, key=fitting.__getitem__, default=given or ",")
     rivals = [m for m in fitting if fitting[m] == len(lines) and columns[m] >= columns[chosen]]
-    if len(rivals) > 1:
+    if len(rivals) > 1 and not spaced:
         options = (f"--delimiter {'tab' if mark == chr(9) else repr(mark)}" for mark in rivals)
         raise InputError(f"its rows split in two ways; pass {' or '.join(options)}")
     return chosen
@@ -73,7 +91,8 @@ class _Parser:
     def rest(self, width: int) -> Iterator[Piece]:
         while block := self._text.read(min(width * _BLOCK_PER_COLUMN, _LARGEST_BLOCK)):
             block = (block + self._text.readline(_LONGEST_LINE + 1)).removesuffix("\n") + "\n"
-            yield self._regular(block.encode(), width) or self.rows(block)
+            regular = self.delimiter != _SPACES and self._regular(block.encode(), width)
+            yield regular or self.rows(block)
 
     def _regular(self, block: bytes, width: int) -> pa.Table | None:
         mark, half = rf"\x{ord(self.delimiter):02x}", _LONGEST_LINE // 2
@@ -101,12 +120,15 @@ class _Parser:
         self._lines_read += len(table)
         return table
 
-    def rows(self, block: str) -> list[Row]:
+    def rows(self, block: str, strict: bool = True) -> list[Row]:
         """The rows that start in the block. A quoted cell may run on past its end."""
         lines, rows, above = io.StringIO(block).readlines(), [], self._lines_read
         later = iter(lambda: self._text.readline(_LONGEST_LINE + 1), "")
         reader = csv.reader(
-            map(self._tidied, chain(lines, later)), delimiter=self.delimiter, strict=True
+            map(self._tidied, chain(lines, later)),
+            delimiter=self.delimiter[0],
+            skipinitialspace=self.delimiter == _SPACES,
+            strict=strict,
         )
         try:
             while (start := self._lines_read) < above + len(lines):
@@ -126,6 +148,8 @@ class _Parser:
             raise InputError(
                 f"line {self._lines_read:,} is longer than {_LONGEST_LINE:,} characters; shorten it"
             )
+        if self.delimiter == _SPACES:
+            return line.replace("\t", " ").strip().removeprefix("# ") + "\n"
         if self.delimiter == " " or not (' "' in line or '" ' in line):
             return line
         mark = re.escape(self.delimiter)
@@ -137,38 +161,58 @@ def load_rows(
     folder: Path,
     options: ReadOptions,
     rest: Callable[[int], Iterable[Piece]] = lambda width: (),
+    comments: int = 0,
 ) -> Source:
     """Find the header among the first rows, and check each row below against it."""
     filled = (at for at, row in enumerate(first) if is_filled(row))
-    head = list(islice(filled, HEAD_ROWS + (options.header or 0)))
-    names, above, notes = find_header([first[at] for at in head], options)
-    schema = pa.schema((name, pa.string()) for name in names)
-    named = max(at for at, name in enumerate(names, 1) if name.strip())
-    kept = empty = 0
+    head = list(
+        islice(filled, comments + HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0))
+    )
+    names, above, notes = find_header([first[at] for at in head], comments, options)
+    width, named = len(names), max(at for at, name in enumerate(names, 1) if name.strip())
+    kept, waiting, skipped, empty_rows = 0, 0, Counter[str](), list[int]()
+
+    def checked(rows: list[Row]) -> Iterator[Row]:
+        nonlocal kept, waiting
+        for row in rows:
+            if not is_filled(row):
+                # A line of separators is a row if data follows it. A blank line never is.
+                waiting += (is_row := len(row) > 1 or (width == 1 and row == [""]))
+                skipped["empty row"] += not is_row
+            elif not named <= len(row) <= width and _COMMENT.match(row[0]):
+                skipped["comment line"] += 1
+            elif len(row) < named or is_filled(row[width:]):
+                raise InputError(
+                    f"row {kept + waiting + 1:,} has {counted(len(row), 'cell')} "
+                    f"({listed(row, 3)}), but the header names {named}; mend or delete that row, "
+                    "or pass --delimiter if the cells are split wrongly"
+                    + (
+                        ""
+                        if kept
+                        else f". If it is a remark, pass --skip-rows {(options.skip_rows or 0) + 1}"
+                    )
+                )
+            else:
+                yield from [[""] * width] * waiting
+                yield row + [""] * (width - len(row))
+                empty_rows.extend(range(kept, kept + waiting))
+                kept, waiting = kept + waiting + 1, 0
 
     def batches() -> Iterator[pa.Table]:
-        nonlocal kept, empty
-        for piece in chain([first[head[above - 1] + 1 if above else 0 :]], rest(len(names))):
-            if isinstance(piece, list):
-                rows = list(filter(is_filled, piece))
-                empty += len(piece) - len(rows)
-                piece = _columns(rows, kept, named, len(names))
-            kept += len(piece)
-            yield piece.rename_columns(names)
+        nonlocal kept, waiting
+        for piece in chain([first[head[above - 1] + 1 if above else 0 :]], rest(width)):
+            if not isinstance(piece, list) and not waiting:
+                kept += len(piece)
+                yield piece.rename_columns(names)
+                continue
+            if not isinstance(piece, list):
+                piece = [[cell or "" for cell in row.values()] for row in piece.to_pylist()]
+            if columns := list(zip(*checked(piece), strict=False))[:width]:
+                yield pa.table(
+                    [pa.array([c or None for c in cells], pa.string()) for cells in columns], names
+                )
 
-    source = stored(folder, schema, batches())
-    notes += [f"{counted(empty, 'empty row')} skipped."] if empty else []
-    return replace(source, form="text", notes=notes)
-
-
-def _columns(rows: list[Row], above: int, named: int, width: int) -> pa.Table:
-    for number, row in enumerate(rows, above + 1):
-        if len(row) < named or is_filled(row[width:]):
-            raise InputError(
-                f"row {number:,} has {counted(len(row), 'cell')} ({listed(row, 3)}), but the "
-                f"header names {named}; mend or delete that row, or pass --delimiter if the cells "
-                "are split wrongly"
-            )
-        row += [""] * (width - len(row))
-    columns = [pa.array([row[at] or None for row in rows], pa.string()) for at in range(width)]
-    return pa.table(columns, [""] * width)
+    source = stored(folder, pa.schema((name, pa.string()) for name in names), batches())
+    skipped["empty row"] += waiting
+    notes += [f"{counted(count, noun)} skipped." for noun, count in skipped.items() if count]
+    return replace(source, form="text", notes=notes, empty_rows=empty_rows)

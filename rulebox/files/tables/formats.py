@@ -1,43 +1,46 @@
 """Tell a file's format and load it."""
 
 import codecs
+import csv
 import gzip
 import json
 import re
 import shutil
 import zlib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
 
 from rulebox.files.read_options import ReadOptions
-from rulebox.files.tables.delimited import load_delimited
+from rulebox.files.tables.delimited import load_delimited, load_rows
 from rulebox.files.tables.parquet import load_parquet
-from rulebox.files.tables.source import Source, duckdb_connection, stored
+from rulebox.files.tables.source import Source, duckdb_connection, first_bytes, stored
 from rulebox.files.tables.workbook import load_workbook
 from rulebox.rules import InputError
 
 # A header may begin with PAR1 too, but it goes on with text.
 _PARQUET = re.compile(rb"PAR1(?![\w ,;|\t\r\n])")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_ARFF = re.compile(r"(\s|%.*\n)*+@relation\s", re.IGNORECASE)
+_ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\S)""")
+_OF_TEXT = ("delimiter", "header", "skip_rows")
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_TYPES_KEPT = ("BIGINT", "UBIGINT", "DOUBLE", "BOOLEAN")
+_JSON_TYPES = {"BIGINT": "BIGINT", "UBIGINT": "BIGINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
+_KEY_OF_LONG_ID = r'("(?:[^"\\]|\\.)*")\s*:\s*-?\d{16,}\s*[,}]'
 
 
 def load(path: Path, folder: Path, options: ReadOptions) -> Source:
     """The first bytes say what a file is, since standard input has no name to go by."""
-    start = b"PAR1"
-    if not path.is_dir():
-        with path.open("rb") as file:
-            start = file.read(8)
+    start = b"PAR1" if path.is_dir() else first_bytes(path)
     if start.startswith(_WORKBOOKS):
         _refuse_options(options, "a workbook", "encoding", "delimiter")
         return load_workbook(path, folder, options)
     if _PARQUET.match(start):
-        _refuse_options(options, "Parquet", "sheet", "encoding", "delimiter", "header")
+        _refuse_options(options, "Parquet", "sheet", "encoding", *_OF_TEXT)
         return load_parquet(path)
     encoding = options.encoding or "utf-8"
     try:
@@ -47,11 +50,14 @@ def load(path: Path, folder: Path, options: ReadOptions) -> Source:
         raise InputError(f"--encoding {encoding} is not known; try cp1252 or utf-16") from None
     try:
         with (gzip.open if start.startswith(_GZIP) else open)(path, "rt", encoding=codec) as text:
-            opening = text.read(256)
+            opening = text.read(2**16)
             text.seek(0)
             if _JSON.match(opening):
-                _refuse_options(options, "JSON Lines", "sheet", "delimiter", "header")
+                _refuse_options(options, "JSON Lines", "sheet", *_OF_TEXT)
                 return _load_json(text, folder)
+            if _ARFF.match(opening):
+                _refuse_options(options, "ARFF", "sheet", *_OF_TEXT)
+                return _load_arff(text, folder)
             _refuse_options(options, "a text file", "sheet")
             return load_delimited(text, folder, options)
     except UnicodeError:
@@ -66,11 +72,30 @@ def load(path: Path, folder: Path, options: ReadOptions) -> Source:
 def _refuse_options(options: ReadOptions, form: str, *unfit: str) -> None:
     for option in unfit:
         if getattr(options, option) is not None:
-            raise InputError(f"it is {form}, to which --{option} does not apply; leave it out")
+            raise InputError(
+                f"it is {form}, to which --{option.replace('_', '-')} does not apply; leave it out"
+            )
+
+
+def _load_arff(text: TextIO, folder: Path) -> Source:
+    """Weka's format: attributes, then CSV. scipy's reader refuses strings and accents."""
+    head, *body = re.split(r"(?im)^[ \t]*@data\b.*", text.read(), maxsplit=1)
+    attributes, lines = (
+        _ARFF_ATTRIBUTE.findall(head),
+        re.findall(r"(?m)^[ \t]*([^%\s].*)", "".join(body)),
+    )
+    if any(line.startswith("{") for line in lines[:1]):
+        raise InputError("it is sparse ARFF; save it as dense ARFF or as CSV")
+    quote = next((mark[0] for line in lines if (mark := re.search("['\"]", line))), "'")
+    rows = csv.reader(lines, quotechar=quote, escapechar="\\", skipinitialspace=True)
+    cells = (["" if cell.strip() == "?" else cell for cell in row] for row in rows)
+    names = ["".join(name) for *name, _ in attributes]
+    nominal = [at for at, (*_, kind) in enumerate(attributes) if kind == "{"]
+    return replace(load_rows([names, *cells], folder, ReadOptions(header=1)), categories=nominal)
 
 
 def _load_json(text: TextIO, folder: Path) -> Source:
-    """Only numbers and booleans are converted, so that dates and codes keep their spelling."""
+    """Only numbers and booleans are converted, so that dates and long ids keep their spelling."""
     import duckdb
 
     with (copy := folder / "text").open("w", encoding="utf-8") as target:
@@ -78,8 +103,10 @@ def _load_json(text: TextIO, folder: Path) -> Source:
     file, path = "$1, hive_partitioning = false", re.sub(r"[*?[]", r"[\g<0>]", str(copy))
     try:
         with duckdb_connection().cursor() as cursor:
-            survey = f"SELECT json_group_structure(json) FROM read_json_objects({file})"
-            types = json.loads(cursor.execute(survey, [path]).fetchall()[0][0])
+            survey = "json_group_structure(json), list(DISTINCT regexp_extract_all(json, $2, 1))"
+            rows = f"SELECT {survey} FROM read_json_objects({file})"
+            [(structure, keys)] = cursor.execute(rows, [path, _KEY_OF_LONG_ID]).fetchall()
+            types, long = json.loads(structure), {json.loads(k) for some in keys for k in some}
             if not isinstance(types, dict) or not types:
                 raise InputError("it is JSON, but not rows; write one object for each row")
             spellings = Counter(map(str.lower, types))
@@ -87,7 +114,10 @@ def _load_json(text: TextIO, folder: Path) -> Source:
                 raise InputError(
                     f"the key {twins[-1]!r} differs from another only in letter case; rename it"
                 )
-            types = {n: kind if kind in _JSON_TYPES_KEPT else "TEXT" for n, kind in types.items()}
+            types = {
+                n: "TEXT" if n in long else _JSON_TYPES.get(str(t), "TEXT")
+                for n, t in types.items()
+            }
             rows = f"FROM read_json({file}, records = true, columns = $2)"
             size = max(2048, 500_000 // len(types))
             reader = cursor.sql(rows, params=[path, types]).to_arrow_reader(size)

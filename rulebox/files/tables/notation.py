@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-# Not "-", which accountants write for zero.
-MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
+from rulebox.rules import MISSING_MARKS
+
 BOOLEANS = {"true": True, "false": False}
 
 _SPACERS = (
@@ -26,6 +28,7 @@ _PATTERNS = {
     )
     for mark, other in _OTHER.items()
 }
+_QUANTITY = re.compile(r"[-+−]?(?:([^-+−\d\s.,]+)\s*-?[\d.,'\s]+|[\d.,'\s]*\d\s*([^-\d\s.,].*))")
 _TO_PYTHON = {
     mark: str.maketrans(mark + _MINUS, ".-", other + _SPACERS) for mark, other in _OTHER.items()
 }
@@ -94,6 +97,20 @@ def shown_notation(columns: Iterable[Iterable[str]]) -> Notation | None:
     mark = max(proofs, key=lambda mark: len(proofs[mark]))
     grouped = any(_OTHER[mark] in cell for cell in proofs[mark])
     return Notation(mark, grouped) if proofs[mark] else None
+
+
+def unit_of(texts: Iterable[str]) -> str | None:
+    """The one unit, such as $ or kg, that stands before or after the number in every cell."""
+    cells = (text.strip() for text in texts if text.strip().lower() not in {"", *MISSING_MARKS})
+    found = {cell: _QUANTITY.fullmatch(cell) for cell in cells}
+    units = {m and not looks_like_number(cell) and (m[1] or m[2]) for cell, m in found.items()}
+    return (units.pop() or None) if len(units) == 1 else None
+
+
+def unix_ticks(values: NDArray[np.float64]) -> float | None:
+    """The ticks in a second, if the values are all Unix times from 1989 to 2096."""
+    fitting = (t for t in (1, 1e3, 1e6, 1e9) if ((values > 6e8 * t) & (values < 4e9 * t)).all())
+    return next(fitting, None) if len(values) else None
 
 
 def escape_formula(text: str) -> str:

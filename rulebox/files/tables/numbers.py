@@ -1,13 +1,16 @@
 """Read columns as numbers, and say what is wrong with a cell that is not one."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rulebox.files.tables.header import MOST_UNIT_ROWS
 from rulebox.files.tables.notation import (
     BOOLEANS,
     Notation,
@@ -48,7 +51,7 @@ class NumberReader:
 
     def read(self, cells: Cells, column: Column) -> Numbers:
         """Arrow reads the plain cells, and then each other text is read once."""
-        array = cells.arrays[column]
+        array = _without_unit(self._table, cells, column)
         if column.holds == "text" or pa.types.is_decimal(array.type):
             # A decimal goes through text, because that rounds it to the nearest float.
             notation = self.notation if column.holds == "text" else Notation()
@@ -95,6 +98,15 @@ class NumberReader:
         if None in truths:
             first = truths.index(None)
             row = int(cells.positions[numbers.unread[first]]) + 1
+            if (
+                row <= MOST_UNIT_ROWS
+                and self._table.form != "typed"
+                and np.isnan(values[:row]).all()
+            ):
+                top = cells.positions[numbers.unread[numbers.unread < np.argmax(~np.isnan(values))]]
+                if 0 < (rows := top.max(initial=-1) + 1) <= MOST_UNIT_ROWS:
+                    rows += self._table.options.skip_rows or 0
+                    remedy = f". If the row holds units, pass --skip-rows {rows}{remedy}"
             raise InputError(
                 f"{self._table.name}, row {row:,}, column {column.name!r}: "
                 + self._fault(numbers.texts[first])
@@ -137,12 +149,29 @@ class NumberReader:
             )
 
 
+def _without_unit(table: Table, cells: Cells, column: Column) -> pa.ChunkedArray:
+    if (unit := table.units.get(column)) is None:
+        return cells.arrays[column]
+    text, mark = as_text([cells.arrays[column]])[0], re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", unit)
+    bare = pc.replace_substring_regex(text, rf"^\s*([-+−]?){mark}\s*|\s*{mark}\s*$", r"\1")
+    if pc.any(pc.match_substring_regex(text.filter(pc.equal(text, bare)), r"\d")).as_py():
+        table.note(
+            ("unit", column),
+            f"numbers in column {column.name!r} that lack its unit were taken to be in {unit}.",
+        )
+    return bare
+
+
 def _notation(table: Table, columns: Sequence[Column]) -> Notation:
     if table.options.decimal is None:
         own = [column for column in table.columns if not column.added_by_predict]
         # Those who separate cells by semicolons often write 1234 as 1.234.
         usual = Notation(sure=table.source.delimiter != ";")
-        notation = _shown(table, columns) or _shown(table, own) or usual
+        notation = _shown(table, columns) or _shown(table, own)
+        mark = table.usual_decimal if table.form == "text" else None
+        if mark and (notation is None or notation.mark == mark):
+            notation = Notation(mark, grouped=True)
+        notation = notation or usual
     else:
         notation = Notation(table.options.decimal, grouped=True)
     # 1.234 may be a true number among text cells. A sheet's are written with the mark, if given.
@@ -153,7 +182,8 @@ def _notation(table: Table, columns: Sequence[Column]) -> Notation:
 def _shown(table: Table, columns: Sequence[Column]) -> Notation | None:
     texts = [column for column in columns if column.holds == "text"]
     rows = min(max(20, _SURVEYED_CELLS // max(len(texts), 1)), table.rows)
-    head = as_text(list(table.take(texts, np.arange(rows)).arrays.values()))
+    cells = table.take(texts, np.arange(rows))
+    head = as_text([_without_unit(table, cells, column) for column in texts])
     return shown_notation(filter(None, cells.to_pylist()) for cells in head)
 
 

@@ -9,24 +9,33 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile, read_metadata, read_schema
 
-from rulebox.files.tables.source import Source
+from rulebox.files.tables.source import Source, first_bytes
 from rulebox.rules import InputError
 
 _CELLS_PER_BATCH, _FEWEST_ROWS, _MOST_ROWS = 2_500_000, 512, 2**17
+# Their files also hold deleted and superseded rows, which only the format's own log tells apart.
+_LOGS = {
+    "_delta_log": "a Delta",
+    "metadata/*.metadata.json*": "an Iceberg",
+    ".hoodie": "a Hudi",
+    "snapshot/snapshot-*": "a Paimon",
+}
 
 
 def _data_files(folder: Path) -> list[Path]:
     """A data set's files, with part.2 before part.10, and without the markers that jobs leave."""
-    if (folder / "_delta_log").exists():
-        raise InputError("a Delta table's files also hold its deleted rows; export it to Parquet")
     files = [
         file
         for file in folder.rglob("*")
-        if file.suffix.lower() in (".parquet", ".pq") and file.is_file()
         if not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        if file.is_file()
+        and (file.suffix.lower() in (".parquet", ".pq") or first_bytes(file)[:4] == b"PAR1")
     ]
+    for above in {folder, *(above for file in files for above in file.resolve().parents)}:
+        for name in (name for log, name in _LOGS.items() if any(above.glob(log))):
+            raise InputError(f"{name} table's files also hold deleted rows; export it to Parquet")
     if not files:
-        raise InputError("it is a folder with no .parquet files in it; name a file")
+        raise InputError("it is a folder with no Parquet files in it; name a file")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 

@@ -83,7 +83,9 @@ class Predictions:
             for columns in self._batches(str, progress):
                 if not others and first in _LABEL_TYPES:
                     columns[-4] = columns[-4].cast(_LABEL_TYPES[first])
-                batch = pa.table(columns, [*names, *ADDED_COLUMNS])
+                batch = pa.table(
+                    columns, [*names, *ADDED_COLUMNS], metadata=table.source.schema.metadata
+                )
                 writer = writer or stack.enter_context(ParquetWriter(target, batch.schema))
                 writer.write(batch)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from rulebox.files.tables.categories import (
 from rulebox.files.tables.names import column_named, feature_columns
 from rulebox.files.tables.numbers import NumberReader
 from rulebox.files.tables.table import Cells, Table
+from rulebox.files.tables.times import read_times
 from rulebox.rules import Columns, RuleSet, columns_for
 
 
@@ -26,7 +28,7 @@ class Rows:
     ``positions`` count from 0 in the table. The other arrays hold Python values, with None for an
     empty cell. ``labels`` and ``predictions`` take the type of the rules' labels wherever they can,
     and are otherwise text. ``ids`` are text. ``groups`` has a column for each that was named, of
-    text or of numbers.
+    text or of numbers. ``times`` are as `read_times` gives them.
     """
 
     columns: Columns
@@ -35,46 +37,31 @@ class Rows:
     predictions: NDArray[np.object_] | None = None
     ids: NDArray[np.object_] | None = None
     groups: NDArray[np.object_] | None = None
+    times: NDArray[Any] | None = None
 
 
 def read_rows(
-    table: Table,
-    rules: RuleSet,
-    *,
-    label: str | None = None,
-    predictions: str | None = None,
-    id: str | None = None,
-    groups: Mapping[str, bool] | None = None,
-    all_features: bool = False,
-    sample: int | None = None,
-    seed: int = 0,
+    table: Table, rules: RuleSet, *, sample: int | None = None, seed: int = 0, **wanted: Any
 ) -> Rows:
-    """Every row, or a seeded sample in table order, of the columns that the rules use.
-
-    ``all_features`` adds the rule set's unused features, where the table has them. ``groups``
-    says of each group column whether to read it as numbers.
-    """
-    reader = RowReader(table, rules, all_features, label, predictions, id, groups)
+    """Every row, or a seeded sample in table order. ``wanted`` is as for `RowReader`."""
+    reader = RowReader(table, rules, **wanted)
+    if sample is None:
+        return reader.read(table.take(reader.columns, np.arange(table.rows)))
     return reader.read(table.sample(reader.columns, sample, seed))
 
 
-def stream_rows(
-    table: Table,
-    rules: RuleSet,
-    *,
-    label: str | None = None,
-    predictions: str | None = None,
-    id: str | None = None,
-    groups: Mapping[str, bool] | None = None,
-    all_features: bool = False,
-) -> Iterator[Rows]:
+def stream_rows(table: Table, rules: RuleSet, **wanted: Any) -> Iterator[Rows]:
     """As `read_rows`, in order and in batches of bounded size. An empty table gives none."""
-    reader = RowReader(table, rules, all_features, label, predictions, id, groups)
+    reader = RowReader(table, rules, **wanted)
     return map(reader.read, table.batches(reader.columns))
 
 
 class RowReader:
-    """Finds the columns once, and then reads any cells that include ``columns``."""
+    """Reads the columns that the rules use, and those that the arguments name.
+
+    ``all_features`` adds the rule set's unused features, where the table has them. ``groups``
+    says of each group column whether to read it as numbers.
+    """
 
     def __init__(
         self,
@@ -85,9 +72,12 @@ class RowReader:
         predictions: str | None = None,
         id: str | None = None,
         groups: Mapping[str, bool] | None = None,
+        time: str | None = None,
     ) -> None:
-        self._table, self._rules = table, rules
         self._features = feature_columns(table, rules, all_features)
+        if reading := rules.provenance.reading:
+            table = table.read_as(reading, {f.name: c for f, c in self._features.items()})
+        self._table, self._rules = table, rules
         self._known = known_categories(rules, self._features)
         options = {"--label": label, "--predictions": predictions, "--id": id}
         self._extras = [
@@ -95,6 +85,9 @@ class RowReader:
             for option, name in options.items()
         ]
         self._groups = [(column_named(table, k, "--group"), v) for k, v in (groups or {}).items()]
+        self._times = (
+            None if time is None else read_times(table, column_named(table, time, "--time"))
+        )
         self.columns = [*self._features.values(), *filter(None, self._extras)]
         self.columns += [column for column, _ in self._groups]
         numeric = [column for f, column in self._features.items() if f.name not in self._known]
@@ -129,4 +122,5 @@ class RowReader:
             predictions=None if predictions is None else labels_for(rules, predictions),
             ids=ids,
             groups=np.column_stack(groups) if groups else None,
+            times=None if self._times is None else self._times[cells.positions],
         )

@@ -21,6 +21,15 @@ class Source:
     notes: Sequence[str] = ()
     delimiter: str | None = None
     parts: Sequence[Path] = ()
+    # The positions of the columns that the file declares to be categories.
+    categories: Sequence[int] = ()
+    # The positions of rows of only separators, which get an answer but teach nothing.
+    empty_rows: Sequence[int] = ()
+
+
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
 
 
 def stored(folder: Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> Source:

@@ -1,13 +1,15 @@
 """An open table: its columns, its rows as typed, and the notes made while reading them."""
 
+import copy
+import errno
 import hashlib
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +21,7 @@ from numpy.typing import NDArray
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.source import Source, as_text
-from rulebox.rules import MAX_FEATURES, InputError
+from rulebox.rules import MAX_FEATURES, InputError, Reading
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
 ADDED_COLUMNS = tuple(
@@ -77,6 +79,8 @@ class Table:
             )
         self.name, self.source, self.options, self._path = name, source, options, path
         self.rows, self.form, self.notes = source.rows, source.form, list(source.notes)
+        self.units: dict[Column, str] = {}
+        self.usual_decimal: str | None = None
         self._noted: set[object] = set()
         columns = [_column(at, field) for at, field in enumerate(source.schema)]
         # A delimiter at the end of each line makes a column without a name or a value.
@@ -102,6 +106,15 @@ class Table:
             self._noted.add(topic)
             self.notes.append(sentence)
 
+    def read_as(self, reading: Reading, columns: Mapping[str, Column]) -> "Table":
+        """The same table, read as a model's training table was. ``--missing ''`` forgets codes."""
+        table, given = copy.copy(self), self.options.missing or []
+        if reading.missing and "" not in given:
+            table.options = replace(self.options, missing=[*given, *reading.missing])
+        table.units = {columns[n]: unit for n, unit in reading.units.items() if n in columns}
+        table.usual_decimal = reading.decimal
+        return table
+
     def batches(self, columns: Iterable[Column]) -> Iterator[Cells]:
         """Every row, in order and in batches of bounded size. An empty table gives none."""
         columns, done = list(dict.fromkeys(columns)), 0
@@ -123,11 +136,17 @@ class Table:
         return Cells({c: pa.chunked_array(chunks[c], types[c.position]) for c in chunks}, positions)
 
     def sample(self, columns: Iterable[Column], rows: int | None, seed: int) -> Cells:
-        """Every row, or a seeded sample."""
-        if rows is None or rows >= self.rows:
-            return self.take(columns, np.arange(self.rows))
+        """The rows that are not empty, or a seeded sample of them."""
+        empty = np.array(self.source.empty_rows, dtype=np.int64)
+        filled = self.rows - len(empty)
+        whole = rows is None or rows >= filled
+        picks = (
+            np.arange(filled)
+            if whole
+            else np.sort(np.random.default_rng(seed).choice(filled, rows, False))
+        )
         return self.take(
-            columns, np.sort(np.random.default_rng(seed).choice(self.rows, rows, False))
+            columns, picks + np.searchsorted(empty - np.arange(len(empty)), picks, "right")
         )
 
 
@@ -150,6 +169,13 @@ def open_table(
             table = Table(name, file, load(file, Path(folder), options), options)
         except InputError as error:
             raise InputError(f"cannot read {name}: {error}") from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise InputError(
+                f"cannot keep a working copy of {name} in {Path(folder).parent}: {error.strerror}; "
+                "set TMPDIR to a folder with more room"
+            ) from None
         yield table
 
 
@@ -161,7 +187,10 @@ def _rereadable(path: Path, folder: Path) -> Path:
         raise InputError("no such file or folder; check the path")
     if str(path) == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in; pipe a table, or name a file")
-    copy = folder / "input"
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as file:
+    spool = folder / "input"
+    with (
+        sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe,
+        spool.open("wb") as file,
+    ):
         shutil.copyfileobj(pipe, file)
-    return copy
+    return spool

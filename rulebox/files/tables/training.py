@@ -9,12 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables.categories import map_distinct, read_categories, read_texts, typed_like
+from rulebox.files.tables.categories import (
+    label_among,
+    map_distinct,
+    read_categories,
+    read_texts,
+    typed_like,
+)
 from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
 from rulebox.files.tables.names import column_named
-from rulebox.files.tables.notation import BOOLEANS, MISSING_MARKS, looks_like_number
+from rulebox.files.tables.notation import BOOLEANS, looks_like_number
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import Columns, InputError, Value, counted, is_missing, label_array, listed
+from rulebox.files.tables.times import read_times
+from rulebox.rules import (
+    MISSING_MARKS,
+    Columns,
+    InputError,
+    Reading,
+    Value,
+    counted,
+    is_missing,
+    label_array,
+    listed,
+)
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")
@@ -22,6 +39,7 @@ _TOTALS = r"(grand )?(totals?|sum|average|avg|mean|median|st(an)?d?(ard)?[. ]*de
 # Alone in the last row, one of these could be a name or a category.
 _OTHER_SUMMARIES = r"min(imum)?|max(imum)?|count|range|sd|n"
 _FOOTER_ROWS = 12
+_MANY_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -39,8 +57,10 @@ class TrainingRows:
     labels: NDArray[Any] | None
     target: Value | None
     ids: NDArray[np.object_] | None
+    times: NDArray[Any] | None
     left_out: dict[str, str]
     summary: tuple[str, ...]
+    reading: Reading | None
 
 
 def read_training(
@@ -49,6 +69,7 @@ def read_training(
     label: str | None = None,
     target: str | None = None,
     id: str | None = None,
+    time: str | None = None,
     use: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categories: Sequence[str] | None = None,
@@ -64,6 +85,7 @@ def read_training(
         {
             "--label": [] if label is None else [label],
             "--id": [] if id is None else [id],
+            "--time": [] if time is None else [time],
             "--ignore": ignore or [],
             "--use": use or [],
             "--category": categories or [],
@@ -78,7 +100,7 @@ def read_training(
     arrays, left_out = _features(table, cells, roles)
     holder = {role: column for column, role in roles.items()}
     labels = None if label is None else _labels(table, cells, holder["--label"])
-    if len(cells.positions) < table.rows:
+    if sample is not None and sample < table.rows - len(table.source.empty_rows):
         _note_sample(table, cells, holder.get("--label"), target)
     ids = None if id is None else read_texts(table, cells, holder["--id"])
     kept = np.ones(len(cells.positions), dtype=bool) if labels is None else ~is_missing(labels)
@@ -86,14 +108,21 @@ def read_training(
         table.note("unlabelled", f"{counted(int((~kept).sum()), 'row')} without a label left out.")
     classes = None if labels is None else label_array(labels[kept].tolist())
     columns = Columns(arrays, len(kept))
+    reading = Reading(
+        missing=tuple(filter(None, map(str.strip, table.options.missing or ()))),
+        decimal=table.options.decimal,
+        units={column.name: unit for column, unit in table.units.items()},
+    )
     return TrainingRows(
         columns=columns if kept.all() else columns.take(kept),
         positions=cells.positions[kept],
         labels=classes,
         target=None if classes is None else _target(classes, target, holder["--label"]),
         ids=None if ids is None else ids[kept],
+        times=None if time is None else read_times(table, holder["--time"])[cells.positions[kept]],
         left_out=left_out,
         summary=_summary(columns, left_out),
+        reading=None if reading == Reading() else reading,
     )
 
 
@@ -143,7 +172,7 @@ def _note_sample(table: Table, cells: Cells, label: Column | None, target: str |
             text for some in table.batches([label]) for text in read_texts(table, some, label)
         }
         lost = sorted(present - {None, *read_texts(table, cells, label)})
-        if target in lost:
+        if lost and target is not None and label_among(lost, target) in lost:
             raise InputError(f"the sample holds no row of {target!r}; raise --sample")
         if lost:
             sentence += f" It holds no row of {listed(lost)}; raise --sample to learn every class."
@@ -171,7 +200,7 @@ def _features(
                     f"names such as {column.header!r} were read as {column.name!r}, "
                     "which is how exported SQL spells them.",
                 )
-        elif roles.get(column) not in ("--label", "--id"):
+        elif roles.get(column) not in ("--label", "--id", "--time"):
             passed_over = "--ignore" if column in roles else "not in --use"
             left_out[column.name or f"column {position}"] = result.reason if result else passed_over
     if not arrays:
@@ -199,7 +228,7 @@ def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | 
     if asked is None:
         _refuse_measurements(classes, len(labels), column)
         return None
-    target = typed_like(classes[0], asked.strip())
+    target = label_among(classes, asked.strip())
     if target not in classes:
         raise InputError(
             f"--target names {asked!r}, but column {column.name!r} holds {listed(classes)}"
@@ -210,7 +239,8 @@ def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | 
 def _refuse_measurements(classes: list[Value], rows: int, column: Column) -> None:
     fractions = [c for c in classes if isinstance(c, str) and re.search("[.,]", c)]
     measured = 2 * sum(map(looks_like_number, fractions)) > len(classes)
-    if len(classes) > FEW and (measured or 2 * len(classes) > rows):
+    thin = rows < len(classes) * (10 if len(classes) > _MANY_CLASSES else 2)
+    if len(classes) > FEW and (measured or thin):
         raise InputError(
             f"--label {column.name!r} has {len(classes):,} different values in {rows:,} rows, so "
             f"it holds {'measurements' if measured else 'identifiers or measurements'}, not "

@@ -1,32 +1,79 @@
 """Load one sheet of an Excel or OpenDocument workbook."""
 
+import re
+import zipfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import load_rows
+from rulebox.files.tables.header import is_filled
 from rulebox.files.tables.source import Source
-from rulebox.rules import InputError, listed, number_text
+from rulebox.rules import InputError, counted, listed, number_text
+
+_FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
 
 
 def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
-    """A sheet has titles and empty rows as a text file does, so it is loaded as one."""
+    """A sheet has titles as a text file does, so it is loaded as one, without its empty rows."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet = book.get_sheet_by_name(_sheet_name(book, options.sheet))
             had_choice = options.sheet is None and len(book.sheet_names) > 1
             mark = options.decimal or "."
-            rows = [[_cell_text(cell, mark) for cell in row] for row in sheet.to_python()]
+            rows = [[_cell_text(cell, mark) for cell in row] for row in _unmerged(sheet)]
     except CalamineError as error:
         raise InputError(
             f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
             "or save it again without a password"
         ) from None
-    loaded = load_rows(rows, folder, options)
-    chosen = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
-    return replace(loaded, form="workbook", notes=(*chosen, *loaded.notes))
+    except BaseException as error:
+        # A panic in calamine is no Exception, and its class cannot be imported.
+        if type(error).__name__ not in ("PanicException", "OverflowError"):
+            raise
+        raise InputError("a date or a time in it is out of range; format it as a number") from None
+    loaded = load_rows([row if is_filled(row) else [] for row in rows], folder, options)
+    notes = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
+    if unsaved := _formulas_without_values(path, sheet.name):
+        notes.append(
+            f"no value is saved for {counted(len(unsaved), 'formula')} ({listed(unsaved, 3)}), so "
+            "such cells read as missing or 0. Open the workbook in a spreadsheet and save it again."
+        )
+    return replace(loaded, form="workbook", notes=(*notes, *loaded.notes))
+
+
+def _unmerged(sheet: CalamineSheet) -> list[list[Any]]:
+    """Each merged cell with the value that it shows. A title is not spread across the columns."""
+    rows, (down, across) = sheet.to_python(), sheet.start or (0, 0)
+    first_data = next((at for at, row in enumerate(rows) if float in map(type, row)), 1)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        top, bottom, left, right = top - down, bottom - down, left - across, right - across
+        if 0 <= top < len(rows) and 0 <= left < len(rows[top]):
+            for row in rows[top : bottom + 1]:
+                span = len(row[left : right + 1]) if top >= first_data else 1
+                row[left : left + span] = [rows[top][left]] * span
+    return rows
+
+
+def _formulas_without_values(path: Path, sheet: str) -> list[str]:
+    """A program that writes formulas leaves them to be worked out, and calamine does not say."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            book, links = map(archive.read, ("xl/workbook.xml", "xl/_rels/workbook.xml.rels"))
+            sheets = ElementTree.fromstring(book).iterfind(".//{*}sheet")
+            [ids] = (e.attrib.values() for e in sheets if e.get("name") == sheet)
+            [part] = (
+                e.attrib["Target"] for e in ElementTree.fromstring(links) if e.get("Id") in ids
+            )
+            xml = archive.read(part[1:] if part.startswith("/") else f"xl/{part}")
+    except (zipfile.BadZipFile, LookupError, ValueError):
+        return []  # Only .xlsx is written so.
+    placeholder = b"0?" if b'fullCalcOnLoad="1"' in book else b""
+    return [cell.decode() for cell in re.findall(_FORMULA % placeholder, xml)]
 
 
 def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:

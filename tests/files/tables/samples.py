@@ -60,6 +60,20 @@ def _comma(value):
     return repr(value).replace(".", ",")
 
 
+def _aligned():
+    def cell(value):
+        return f'"{value}"' if " " in str(value) else "NA" if value is None else str(value)
+
+    return "".join("".join(f"{cell(v):>18}" for v in row) + "\n" for row in [HEADER, *ROWS])
+
+
+def _arff():
+    kinds = ["numeric", "REAL", "string", "{007,120}", "{good,bad}"]
+    attributes = "".join(f"@ATTRIBUTE '{n}' {k}\n" for n, k in zip(HEADER, kinds, strict=True))
+    rows = text(missing="?").partition("\n")[2].replace("o'Brien", '"o\'Brien"')
+    return f"% parts\n@relation parts\n{attributes}\n@data\n% first shift\n{rows}"
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
@@ -99,9 +113,16 @@ FORMS = {
     "padded-title.csv": "Parts,,,,\n,,,,\n" + text(),
     "preamble.csv": "Parts\nExported,2024,by,QA\n" + text(),
     "title-and-decimal-commas.csv": "Teile, März\n" + text(";", _comma),
+    "comments.csv": '# a 5" pipe, "bent"; twice\n#\n' * 150 + text(),
+    "comment-as-wide-as-the-table.csv": "# by X, v2, today, at, noon\n" + text(),
+    "comment-among-rows.csv": _inserted("# shift change\n"),
+    "row-names.txt": text(rows=[[f"r{at}", *row] for at, row in enumerate(ROWS)]),
+    "single-spaces.txt": text(" ", missing="NA"),
+    "aligned.txt": _aligned(),
+    "weka.arff": _arff(),
     "delimiter-line.csv": "sep=;\n" + text(";"),
     "blank-lines.csv": "\n" + _inserted("\n"),
-    "empty-rows.csv": _inserted(",,,,\n") + ",,,,\n",
+    "empty-rows.csv": text() + ",,,,\n" * 3,
     "rows-of-spaces.csv": _inserted("  \n"),
     "trailing-delimiters.csv": text().replace("\n", ",\n"),
     "spaces.csv": text(pad=" {}  ", missing=" "),

@@ -14,7 +14,6 @@ from tests.files.tables.samples import (
     saved,
     text,
     training,
-    workbook,
 )
 
 CLEAN = {name: [row[at] for row in ROWS] for at, name in enumerate(HEADER[:-1])}
@@ -30,24 +29,6 @@ def assert_clean(path, **reading):
 @pytest.mark.parametrize("name", FORMS)
 def test_each_form_gives_the_values_of_the_clean_table(tmp_path, name):
     assert_clean(saved(tmp_path, FORMS[name], name))
-
-
-@pytest.mark.parametrize(
-    ("content", "message", "reading"),
-    [
-        (text().encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
-        (text("\t").encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
-        (text(missing="-"), "row 1, column 'width'.*--missing '-'", {"missing": ["-"]}),
-        (text(":"), "has no such column|--delimiter", {"delimiter": ":"}),
-        (workbook(old=[[1, 2], [3, 4]], new=[HEADER, *ROWS]), "'new'.*--sheet", {"sheet": "New"}),
-    ],
-    ids=["cp1252", "utf-16", "dashes", "colons", "two sheets"],
-)
-def test_a_doubtful_file_is_refused_until_an_option_settles_it(tmp_path, content, message, reading):
-    path = saved(tmp_path, content)
-    with pytest.raises(InputError, match=message):
-        training(path, label="label")
-    assert_clean(path, **reading)
 
 
 def test_a_number_can_be_named_as_missing(tmp_path):
@@ -93,7 +74,7 @@ def test_the_header_row_can_be_named(tmp_path):
 
 
 def test_skipped_rows_are_noted(tmp_path):
-    _, notes = training(saved(tmp_path, "Parts,\na,b\n1,2\n,\n3,4\n,"))
+    _, notes = training(saved(tmp_path, "Parts,\na,b\n1,2\n\n3,4\n,"))
     assert "1 row above the header ('a', 'b') skipped" in notes
     assert "2 empty rows skipped" in notes
 

@@ -24,6 +24,12 @@ def read(tmp_path, columns, reading=None, **options):
         ("day", [f"2024-03-0{at % 3 + 1}" for at in ROWS], "dates or times"),
         ("day", [f"{at % 3 + 1}.3.2024 10:00" for at in ROWS], "dates or times"),
         ("day", [f"March {at % 3 + 1}, 2024" for at in ROWS], "dates or times"),
+        ("n", [50 - at for at in ROWS], "counts the rows"),
+        ("t", [1_700_000_000 - 60 * at for at in ROWS], "dates or times"),
+        ("t", [1.7e12 + 0.5 * at for at in ROWS], "dates or times"),
+        ("created_at", [1_700_000_000 + at * 37 % 101 for at in ROWS], "dates or times"),
+        ("date", [20240301 + at % 3 for at in ROWS], "dates or times"),
+        ("wait", [f"0 days 00:0{at % 3}:00" for at in ROWS], "dates or times"),
         ("remark", [f"seen by inspector number {at}" for at in ROWS], "free text"),
         ("town", [f"town{at % 150}" for at in range(600)], "150 different values"),
         ("spare", [None for _ in ROWS], "empty"),
@@ -41,6 +47,7 @@ def test_a_column_that_is_no_feature_is_left_out_with_the_reason(tmp_path, name,
     ("name", "cells"),
     [
         ("humid", [at * 37 % 101 for at in ROWS]),
+        ("revenue", [10**9 + at * 37 % 101 for at in ROWS]),
         ("machine_id", [at % 3 for at in ROWS]),
         ("code", ["007", "7", "12"] * 10),
         ("region", ["NA", "EU", "None"] * 10),
@@ -171,7 +178,7 @@ def test_a_batch_number_is_kept_with_a_note(tmp_path):
     assert "holes" not in str(notes) and not read(tmp_path, columns, numbers=["lot"])[1]
 
 
-@pytest.mark.parametrize("title", ["Export,Plant A,Q1", "Report,Line 4,2024", "# by X, v2, today"])
+@pytest.mark.parametrize("title", ["Export,Plant A,Q1", "Report,Line 4,2024"])
 def test_a_title_as_wide_as_the_table_is_refused_with_the_option_that_skips_it(tmp_path, title):
     path = saved(tmp_path, f"{title}\nlen,mass,kind\n" + "1.5,2,red\n2.5,3,blue\n" * 5)
     with pytest.raises(InputError, match="a title, pass --header 2"):

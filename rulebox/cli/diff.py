@@ -1,16 +1,16 @@
 """``rulebox diff``: what changed between two models."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rulebox.cli.explain import Everything, Format
-from rulebox.cli.options import Features, Id, OptionalData, open_model
+from rulebox.cli.options import Features, Id, Label, OptionalData, Target, open_model
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
-from rulebox.cli.terminal import say
-from rulebox.rules import InputError
+from rulebox.cli.terminal import deliver, say
+from rulebox.files import check_target
+from rulebox.rules import InputError, printable_lines
 
 
 @reads_tables
@@ -19,6 +19,12 @@ def diff(
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The later one.")],
     data: OptionalData = None,
     *,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the change report, as HTML."),
+    ] = None,
+    label: Label = None,
+    target: Target = None,
     id: Id = None,
     everything: Everything = False,
     format: Format = "text",
@@ -27,31 +33,48 @@ def diff(
 ) -> None:
     """Show the rules added, removed and moved and, with DATA, the rows whose answer flips.
 
+    With --label it says whether false alarms and missed faults got better or worse.
     Exits with 1 if the models differ, and with 0 if they answer every possible row alike.
 
     \b
     Examples:
       rulebox diff march.pkl april.pkl
+      rulebox diff march.pkl april.pkl may.csv --label status -o change.html
       rulebox diff deployed.json candidate.pkl parts.csv --id serial --format markdown
     """
-    from msgspec.structs import replace
-
-    from rulebox.audit import diff_rules, find_flips
     from rulebox.files.tables import read_rows
     from rulebox.report import RowNames, diff_blocks, diff_json, render
+    from rulebox.report.change import SourceFile, compare_models, error_blocks, error_records
 
-    if data is None and id is not None:
-        raise InputError("--id needs a table: rulebox diff OLD NEW DATA --id ...")
+    for option, name in {"--id": id, "--label": label}.items():
+        if data is None and name is not None:
+            raise InputError(f"{option} needs a table: rulebox diff OLD NEW DATA {option} ...")
+    if target is not None and label is None:
+        raise InputError("--target is a value of the label column; name that with --label")
+    inputs, as_page = [old, new, data], output is not None and format == "text"
+    if output is not None:
+        check_target(output, inputs)
     before, after = open_model(old, features), open_model(new, features)
-    found, names = diff_rules(before, after), RowNames()
+    rows, names, data_file = None, RowNames(), []
     if data is not None:
         # Read for each model, since the two may take one column as a number and as a category.
         with open_data(data, reading) as table:
-            old_rows, new_rows = read_rows(table, before, id=id), read_rows(table, after)
-        found = replace(found, flips=find_flips(before, old_rows.columns, after, new_rows.columns))
-        names = RowNames(id, old_rows.ids)
-    if format == "json":
-        sys.stdout.writelines(diff_json(found, names))
+            rows = (
+                read_rows(table, before, id=id, label=label, all_features=True),
+                read_rows(table, after, label=label, all_features=True),
+            )
+            data_file = [SourceFile.of_table(table)] if as_page else []
+        names = RowNames(id, rows[0].ids)
+    comparison = compare_models(before, after, rows, target)
+    if as_page:
+        from rulebox.report.change.page import change_html, headline
+
+        files = [SourceFile.of(old), SourceFile.of(new), *data_file]
+        deliver(change_html(comparison, names, files), output, inputs)
+        say(render([f"{headline(comparison)[1]}.", *error_blocks(comparison)], "text"))
+    elif format == "json":
+        deliver("".join(diff_json(comparison.diff, names, error_records(comparison))), output)
     else:
-        say(render(diff_blocks(before, after, found, names, everything=everything), format))
-    raise typer.Exit(int(found.differs))
+        blocks = diff_blocks(before, after, comparison.diff, names, everything=everything)
+        deliver(printable_lines(render([*blocks, *error_blocks(comparison)], format)), output)
+    raise typer.Exit(int(comparison.diff.differs))

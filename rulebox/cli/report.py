@@ -1,6 +1,5 @@
 """``rulebox report``: the audit report, as one HTML file."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rulebox.cli import options, sql_options
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import ReadOptions, database_file, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files import check_target
 from rulebox.rules import InputError
@@ -34,6 +33,14 @@ def report(
             metavar="COL[:CUT,CUT]",
             help="Compare the values of this column, or its bands between cuts. Repeat for each.",
         ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Chart the rejection rate over these dates or times."),
+    ] = None,
+    every: Annotated[
+        Literal["day", "week", "month"] | None,
+        typer.Option(help="The period of that chart. [default: one that suits the span]"),
     ] = None,
     min_detection: Annotated[
         float | None,
@@ -108,12 +115,13 @@ def report(
       rulebox report model.pkl test.csv --label species -o audit.html
       rulebox report model.pkl loans.csv --label risk --group region --no-rows -o audit.html
       rulebox report model.pkl test.csv --label ok --group age:30,50 --fail-on warning -o a.html
+      rulebox report model.pkl spring.csv --time taken --every week -o audit.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
     from rulebox.files.tables import stream_rows
     from rulebox.report import page
 
-    columns = {"label": label, "id": id, "predictions": predictions}
+    columns = {"label": label, "id": id, "predictions": predictions, "time": time}
     for option, name in (columns | {"group": group[0] if group else None}).items():
         if name is not None and data is None:
             raise InputError(f"--{option} names a column of DATA; give that table after MODEL")
@@ -121,7 +129,9 @@ def report(
         raise InputError("--target is a value of the label column; name that with --label")
     if min_detection is not None and label is None:
         raise InputError("--min-detection is judged on labelled rows; name the column with --label")
-    inputs = [model, data, about, None if db is None else Path(db)]
+    if every is not None and time is None:
+        raise InputError("--every is the period of a chart over time; name the column with --time")
+    inputs = [model, data, about, database_file(db)]
     check_target(output, inputs)
     if findings_file is not None:
         check_target(findings_file, inputs)
@@ -146,6 +156,7 @@ def report(
         ),
         target=target,
         min_detection=min_detection,
+        every=every,
         id_name=id,
         private=no_rows,
         lime=not no_lime,
@@ -161,12 +172,8 @@ def report(
             numeric = {each.column: bool(each.cuts) for each in groups}
             batches = stream_rows(source, rules, all_features=True, groups=numeric, **columns)
             evidence = page.gather_evidence(rules, _watched(batches, source.rows, advance), asked)
-            name = Path(source.name).name
-            evidence = replace(
-                evidence, data_file=page.SourceFile(name, source.digest(), (*source.notes,))
-            )
-    digest = hashlib.sha256(model.read_bytes()).hexdigest()
-    evidence = replace(evidence, model_file=page.SourceFile(model.name, digest))
+            evidence = replace(evidence, data_file=page.SourceFile.of_table(source))
+    evidence = replace(evidence, model_file=page.SourceFile.of(model))
     with progress("Writing the report") as advance:
         html = page.report_html(evidence, advance)
     deliver(html, output, inputs)

@@ -4,7 +4,8 @@ import io
 import re
 import shutil
 import textwrap
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -15,6 +16,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 from rich.cells import cell_len
 
+import rulebox
 from rulebox.report.blocks import Block, Cards, Cell, Content, Folded, Heading, Table, Text
 from rulebox.rules import printable
 from rulebox.template_loader import TEMPLATES
@@ -40,6 +42,26 @@ def render(blocks: Iterable[Block], style: Style = "text") -> str:
 def render_html(template: str, **view: object) -> str:
     page = _environment().get_template(f"report/{template}.html.jinja")
     return page.render({"anchors": ()} | view)
+
+
+def page_html(
+    title: str,
+    subjects: Sequence[str],
+    short_hash: str,
+    sections: Iterable[tuple[str, Iterable[Block]]],
+) -> str:
+    """A whole page. A section without a block is left out."""
+    written = [(name.lower().replace(" ", "-"), name, list(blocks)) for name, blocks in sections]
+    return render_html(
+        "page",
+        title=title,
+        subjects=subjects,
+        date=datetime.now(UTC).date().isoformat(),
+        short_hash=short_hash,
+        version=rulebox.__version__,
+        sections=[section for section in written if section[-1]],
+        anchors={anchor for *_, blocks in written for anchor in anchors_in(blocks)},
+    )
 
 
 def anchors_in(blocks: Iterable[Block]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from rulebox.report.evidence.exports import SqlChoice
+from rulebox.report.evidence.periods import Every
 from rulebox.report.grouping import Grouping
 from rulebox.rules import InputError, Value, listed, require_distinct
 
@@ -42,6 +43,7 @@ class ReportOptions:
     target: Value | None
     groups: tuple[Grouping, ...] = ()
     min_detection: float | None = None
+    every: Every | None = None
     id_name: str | None
     private: bool
     lime: bool

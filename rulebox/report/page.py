@@ -1,23 +1,23 @@
 """The audit report: its table of sections, and the page made from it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
-import rulebox
 from rulebox.convert import to_rules
 from rulebox.report.blocks import Block
 from rulebox.report.evidence.batches import array_batches, group_columns
 from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import Evidence, SourceFile, gather_evidence
+from rulebox.report.evidence.periods import Every
 from rulebox.report.findings import findings, findings_json, reaches, verdict_of
 from rulebox.report.grouping import Grouping
-from rulebox.report.layout import anchors_in, as_written, render_html
+from rulebox.report.layout import as_written, page_html
 from rulebox.report.options import About, ReportOptions, read_about
 from rulebox.report.sections.acceptance import acceptance
 from rulebox.report.sections.code import code
+from rulebox.report.sections.monitoring import monitoring
 from rulebox.report.sections.performance import performance
 from rulebox.report.sections.pictures import pictures
 from rulebox.report.sections.record import record, sign_off
@@ -53,6 +53,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "The rules in pictures": pictures,
     "Importance": importance,
     "Acceptance": acceptance,
+    "Monitoring": monitoring,
     "Performance": performance,
     "Subgroups": subgroups,
     "Example rejections": rejections,
@@ -66,24 +67,18 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
 
 def report_html(evidence: Evidence, advance: Callable[[int, int], None] | None = None) -> str:
     """``advance`` is told how many sections are done, and of how many."""
-    sections = []
-    for done, (title, write) in enumerate(SECTIONS.items()):
-        if advance:
-            advance(done, len(SECTIONS))
-        if blocks := list(write(evidence)):
-            sections.append((title.lower().replace(" ", "-"), title, blocks))
+
+    def sections() -> Iterator[tuple[str, Iterable[Block]]]:
+        for done, (title, write) in enumerate(SECTIONS.items()):
+            if advance:
+                advance(done, len(SECTIONS))
+            yield title, write(evidence)
+
     model, data = evidence.model_file, evidence.data_file
     subjects = [evidence.rules.provenance.method, *(file.name for file in (model, data) if file)]
-    return render_html(
-        "page",
-        title=as_written(evidence.options.about.title or "Model audit report"),
-        subjects=subjects + ["individual records withheld"] * evidence.options.private,
-        date=datetime.now(UTC).date().isoformat(),
-        short_hash=evidence.rules_hash[:16],
-        version=rulebox.__version__,
-        sections=sections,
-        anchors={anchor for *_, blocks in sections for anchor in anchors_in(blocks)},
-    )
+    subjects += ["individual records withheld"] * evidence.options.private
+    title = as_written(evidence.options.about.title or "Model audit report")
+    return page_html(title, subjects, evidence.rules_hash[:16], sections())
 
 
 def to_html(
@@ -95,6 +90,8 @@ def to_html(
     groups: Any = None,
     predictions: Any = None,
     min_detection: float | None = None,
+    time: Any = None,
+    every: Every | None = None,
     title: str | None = None,
     owner: str | None = None,
     purpose: str | None = None,
@@ -131,6 +128,10 @@ def to_html(
         The source model's own answers, to compare with those of the rules.
     min_detection : float, optional
         The share of the faults, and of each class, that the rules must find. Needs ``y``.
+    time : array of shape (n_rows,), optional
+        Each row's date or timestamp, for a control chart of the rejection rate.
+    every : {"day", "week", "month"}, optional
+        The period of that chart. The default suits the span of ``time``.
     title, owner, purpose : str, optional
     excluded_uses : str or sequence of str, optional
         Owner, purpose and excluded uses show as unfilled when absent.
@@ -158,6 +159,8 @@ def to_html(
         raise InputError("target picks a value of y; pass y too")
     if min_detection is not None and y is None:
         raise InputError("min_detection is judged on labelled rows; pass y too")
+    if every is not None and (time is None or every not in get_args(Every)):
+        raise InputError("every is 'day', 'week' or 'month', and needs time")
     if not isinstance(random_state, Integral) or not 0 <= random_state < 2**32:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}")
     options = ReportOptions(
@@ -173,12 +176,13 @@ def to_html(
         target=target,
         groups=tuple(map(Grouping, group_columns(groups))),
         min_detection=min_detection,
+        every=every,
         id_name="Index",
         private=not rows,
         lime=lime,
         seed=random_state,
     )
-    batches = array_batches(rules, X, y, groups, predictions)
+    batches = array_batches(rules, X, y, groups, predictions, time)
     return report_html(gather_evidence(rules, batches, options, source))
 
 

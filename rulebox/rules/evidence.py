@@ -46,6 +46,7 @@ def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
         was.data_hash,
         was.reference,
         edits=(*was.edits, *edits),
+        reading=was.reading,
     )
     return {
         "provenance": provenance,

@@ -91,3 +91,12 @@ def test_a_column_leaves_the_distance_of_a_sphere(cli, rows, method):
 def test_a_bad_edit_is_refused_and_writes_nothing(cli, rows, tmp_path, change, message):
     ran = cli("edit", "boxes.json", "rows.csv", *change, "-o", "e.json")
     assert ran.code == 2 and message in ran.err and not (tmp_path / "e.json").exists()
+
+
+def test_an_edit_keeps_what_fit_was_told_about_cells(cli, rows):
+    rows.assign(heat=rows.heat.mask(rows.index < 40, -999)).to_csv("coded.csv", index=False)
+    cli("fit", "coded.csv", "--missing", "-999", "-o", "m.json")
+    cli("edit", "m.json", "coded.csv", "--drop", "colour", "-o", "e.json")
+    new = load_rules("e.json")
+    assert new.provenance.reading.missing == ("-999",)
+    assert new.features[0].reference.missing_rate == 0.1

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from rulebox.audit import ChangedRule, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
@@ -10,34 +12,51 @@ from rulebox.report.describe.rules import condition_text, telling_features
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
 from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
 
-_MOST_RULES = 3
-_MOST_LINES = 6
 _SCALING = ("low_scale", "high_scale", "weight")
 _PARTS = {"low": "lower bound", "high": "upper bound"}
+
+
+@dataclass(frozen=True)
+class Detail:
+    """The most rules and lines to show, whether numbers are exact, and what shows the rest."""
+
+    rules: int | None
+    lines: int | None
+    exact: bool
+    hint: str = "--all"
+
+
+_ONE_SCREEN = Detail(rules=3, lines=6, exact=False)
+_EVERYTHING = Detail(rules=None, lines=None, exact=True)
 
 
 def diff_blocks(
     old: RuleSet, new: RuleSet, diff: RuleDiff, names: RowNames, *, everything: bool
 ) -> Iterator[Block]:
-    yield _verdict(diff)
+    detail = _EVERYTHING if everything else _ONE_SCREEN
+    yield diff_sentence(diff)
+    yield from rule_changes(old, new, diff, detail)
+    if diff.flips:
+        yield Heading("Rows whose answer flips")
+        yield from flip_blocks(diff.flips, names, detail)
+
+
+def rule_changes(old: RuleSet, new: RuleSet, diff: RuleDiff, detail: Detail) -> Iterator[Block]:
     yield Bullets(diff.settings)
-    most = None if everything else _MOST_RULES
     changed = sorted(diff.changed, key=lambda change: -change.old.rows)
-    for change in changed[:most]:
-        yield from _changed(change, everything)
-    if len(changed) > len(changed[:most]):
-        yield f"--all adds {counted(len(changed) - _MOST_RULES, 'more changed rule')}."
+    for change in changed[: detail.rules]:
+        yield from _changed(change, detail)
+    if hidden := len(changed) - len(changed[: detail.rules]):
+        yield f"{detail.hint} adds {counted(hidden, 'more changed rule')}."
     for title, rules, listed in (("Added", new, diff.added), ("Removed", old, diff.removed)):
         if listed:
-            shown = sorted(listed, key=lambda rule: -rule.rows)[:most]
+            shown = sorted(listed, key=lambda rule: -rule.rows)[: detail.rules]
             cut = f": {len(shown)} of {len(listed):,}" if len(shown) < len(listed) else ""
             yield Heading(title + cut)
-            yield _rule_table(rules, shown, everything)
-    if diff.flips:
-        yield from _flips(diff.flips, names, None if everything else _MOST_LINES)
+            yield _rule_table(rules, shown, detail)
 
 
-def _verdict(diff: RuleDiff) -> str:
+def diff_sentence(diff: RuleDiff) -> str:
     if not diff.differs:
         return "The models are the same: they give every row the same answer."
     counts = {"changed": diff.changed, "added": diff.added, "removed": diff.removed}
@@ -52,19 +71,19 @@ def _verdict(diff: RuleDiff) -> str:
     return f"The models differ: {told}. {flips}"
 
 
-def _changed(change: ChangedRule, everything: bool) -> Iterator[Block]:
+def _changed(change: ChangedRule, detail: Detail) -> Iterator[Block]:
     old, new = change.old, change.new
     yield Heading(
         f"Rule {old.id} ({quoted(old.label)})" + f", now rule {new.id}" * (old.id != new.id)
     )
     moves: Sequence[Move] = change.moves
-    if not everything:
+    if not detail.exact:
         located = [move for move in moves if move.part not in _SCALING]
         # What has no shift, such as a radius or a new condition, comes before the largest shifts.
         ranked = sorted(located or moves, key=lambda m: (m.shift is not None, -abs(m.shift or 0)))
-        moves = ranked[:_MOST_LINES]
+        moves = ranked[: detail.lines]
     header = ["Feature", "Part", "Old", "New", "Shift"][: 4 + any(move.shift for move in moves)]
-    rows = [_move_cells(change, move, everything)[: len(header)] for move in moves]
+    rows = [_move_cells(change, move, detail.exact)[: len(header)] for move in moves]
     if hidden := len(change.moves) - len(moves):
         rows.append([f"and {hidden:,} more", *[""] * (len(header) - 1)])
     yield Table(header, rows, "llllr")
@@ -75,7 +94,7 @@ def _only_in(first: Categories, second: Categories) -> str:
     has, lacks = (second, first) if first.excluded else (first, second)
     extra = [quoted(value) for value in sorted({*has.values} - {*lacks.values})]
     extra += ["missing"] * (first.or_missing > second.or_missing)
-    return f"also {joined(extra, _MOST_LINES)}" if extra else "–"
+    return f"also {joined(extra)}" if extra else "–"
 
 
 def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
@@ -97,16 +116,16 @@ def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
     return [move.feature or "", part, old, new, f"{move.shift:+.2f} sd" if move.shift else ""]
 
 
-def _rule_table(rules: RuleSet, shown: Sequence[Rule], everything: bool) -> Table:
+def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> Table:
     telling = telling_features(rules, None)
     rows: list[list[Content]] = []
     for rule in shown:
-        region, number = rule.region, number_text if everything else short_number
-        lines = [f"{c.feature}: {condition_text(c, exact=everything)}" for c in region.conditions]
+        region, number = rule.region, number_text if detail.exact else short_number
+        lines = [f"{c.feature}: {condition_text(c, exact=detail.exact)}" for c in region.conditions]
         if centre := [f"{axis.feature} {number(axis.centre)}" for axis in telling[rule.id]]:
             radius = number(region.axes(rules.names).radius)
             lines += [f"a {region.noun} of radius {radius}, centred on", *centre]
-        lines = cut_short(lines, None if everything else _MOST_RULES) or ["every row"]
+        lines = cut_short(lines, detail.rules) or ["every row"]
         rows.append(
             [
                 str(rule.id),
@@ -118,8 +137,11 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], everything: bool) -> Tabl
     return Table(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
 
 
-def _flips(flips: Flips, names: RowNames, most: int | None) -> Iterator[Block]:
-    yield Heading("Rows whose answer flips")
+def flip_blocks(
+    flips: Flips, names: RowNames, detail: Detail, labels: Any = None
+) -> Iterator[Block]:
+    """``labels`` holds the true label of every row that was compared."""
+    most = detail.lines
     counts = Counter((flip.old, flip.new) for flip in flips).most_common()
     kinds = [f"{n:,} from {quoted(old)} to {quoted(new)}" for (old, new), n in counts]
     yield f"{joined(kinds, most)}."
@@ -128,10 +150,13 @@ def _flips(flips: Flips, names: RowNames, most: int | None) -> Iterator[Block]:
     if names.column is not None:
         # The space keeps a key column that is itself called Row or Old apart from ours.
         columns[f"{names.column} "] = [names.key(flip.row) or "" for flip in shown]
+    if labels is not None:
+        truths = (labels[flip.row] for flip in shown)
+        columns["True label"] = ["" if label is None else value_text(label) for label in truths]
     columns["Old"] = [value_text(flip.old) for flip in shown]
     columns["New"] = [value_text(flip.new) for flip in shown]
     if any(flip.reason for flip in shown):
         columns["Why one model rejects it"] = [flip.reason or "" for flip in shown]
     yield Table.of_columns(columns, "rl")
     if len(shown) < len(flips):
-        yield f"--all adds {counted(len(flips) - len(shown), 'more row')}."
+        yield f"{detail.hint} adds {counted(len(flips) - len(shown), 'more row')}."

@@ -1,6 +1,6 @@
 """Results as JSON. Nothing is left out or shortened, and rows count from 1 as on a terminal."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -49,10 +49,12 @@ def comparison_json(comparison: LimeComparison, names: RowNames) -> Iterator[str
     return json_lines(record, rows)
 
 
-def diff_json(diff: RuleDiff, names: RowNames) -> Iterator[str]:
+def diff_json(diff: RuleDiff, names: RowNames, errors: Sequence[object] = ()) -> Iterator[str]:
     """With data, ``rows`` are those whose answer flips."""
     record = {"differs": diff.differs, **msgspec.structs.asdict(diff)}
     del record["flips"]
+    if errors:
+        record["errors"] = errors
     if diff.flips is None:
         return json_lines(record)
     rows = (row_record(flip, flip.row, names) for flip in diff.flips)

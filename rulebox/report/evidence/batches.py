@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
@@ -15,11 +16,11 @@ _BESIDE_COLUMNS = [each.name for each in fields(Rows) if each.name != "columns"]
 
 
 def array_batches(
-    rules: RuleSet, X: Any, y: Any, groups: Any, predictions: Any
+    rules: RuleSet, X: Any, y: Any, groups: Any, predictions: Any, time: Any = None
 ) -> Iterator[Rows] | None:
     if X is None:
-        if any(each is not None for each in (y, groups, predictions)):
-            raise InputError("y, groups and predictions describe the rows of X; pass X too")
+        if any(each is not None for each in (y, groups, predictions, time)):
+            raise InputError("y, groups, predictions and time describe the rows of X; pass X too")
         return None
     columns = _features(rules, X)
     rows = Rows(
@@ -29,6 +30,7 @@ def array_batches(
         predictions=_per_row("predictions", predictions, columns.rows),
         ids=None if columns.index is None else columns.index.to_numpy(),
         groups=_groups(groups, columns.rows),
+        times=None if time is None else _times(time, columns.rows),
     )
     starts = range(0, columns.rows, _BATCH_ROWS)
     return (taken(rows, slice(start, start + _BATCH_ROWS)) for start in starts)
@@ -44,6 +46,19 @@ def group_columns(groups: Any) -> dict[str, Any]:
 def _groups(groups: Any, rows: int) -> NDArray[np.object_] | None:
     columns: list[Any] = [_per_row("groups", c, rows) for c in group_columns(groups).values()]
     return np.column_stack(columns) if columns else None
+
+
+def _times(time: Any, rows: int) -> NDArray[Any]:
+    """In UTC, as a table's time column is read. Plain numbers stay as they are."""
+    if np.shape(time) != (rows,):
+        raise InputError(f"time must hold one value for each of the {rows:,} rows of X")
+    try:
+        given = pa.array(np.asarray(time), from_pandas=True)
+        if not pa.types.is_integer(given.type) and not pa.types.is_floating(given.type):
+            given = given.cast(pa.timestamp("us"), safe=False)
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"time must hold dates or timestamps: {error}") from None
+    return np.asarray(given.to_numpy(zero_copy_only=False))
 
 
 def _features(rules: RuleSet, X: Any) -> Columns:

@@ -1,8 +1,10 @@
 """Everything that a report is written from."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from rulebox.audit import (
     Importance,
@@ -13,10 +15,11 @@ from rulebox.audit import (
 )
 from rulebox.audit.verify import DataBatch, Verification, verify
 from rulebox.export import dialect_named
-from rulebox.files.tables import Rows
+from rulebox.files.tables import Rows, Table
 from rulebox.report.evidence.exports import Export, make_exports
 from rulebox.report.evidence.groups import Subgroups, compare_groups
 from rulebox.report.evidence.performance import Confusion
+from rulebox.report.evidence.periods import ControlChart, control_chart
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.options import ReportOptions
 from rulebox.rules import RuleSet, Value, counted, rules_hash
@@ -29,6 +32,15 @@ class SourceFile:
     name: str
     digest: str
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, path: Path) -> "SourceFile":
+        return cls(path.name, hashlib.sha256(path.read_bytes()).hexdigest())
+
+    @classmethod
+    def of_table(cls, table: Table) -> "SourceFile":
+        """Once the table has been read, and has its notes."""
+        return cls(Path(table.name).name, table.digest(), tuple(table.notes))
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,12 @@ class Evidence:
     @cached_property
     def subgroups(self) -> list[Subgroups]:
         return compare_groups(self.tally, self.options.private) if self.tally else []
+
+    @cached_property
+    def chart(self) -> ControlChart | None:
+        if self.tally is None or not self.tally.calendar:
+            return None
+        return control_chart(self.rules, self.tally.calendar, self.options.every)
 
     @cached_property
     def holds_training_rows(self) -> bool:

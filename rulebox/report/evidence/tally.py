@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.batches import Reservoir
+from rulebox.report.evidence.periods import Calendar
 from rulebox.report.grouping import Grouping
 from rulebox.report.wording import label_order
 from rulebox.rules import (
@@ -126,6 +127,7 @@ class Tally:
         self.groups: dict[Grouping, Counter[tuple[Any, Any, Value]]] = {
             grouping: Counter() for grouping in groupings
         }
+        self.calendar = Calendar()
         self.overall = FeatureCounts()
         # The rows whose label says that they should be accepted.
         self.normal = FeatureCounts()
@@ -143,6 +145,8 @@ class Tally:
         self.rows += columns.rows
         labels = [None] * columns.rows if rows.labels is None else rows.labels.tolist()
         self._count_outcomes(rows, labels, decisions)
+        if rows.times is not None:
+            self.calendar.add(rows.times, decisions)
         expecting = self._rows_expecting(labels)
         self.overall.add(rules, columns, decisions, np.ones(columns.rows, dtype=bool))
         if normal := [among for answer, among in expecting.items() if answer in self.key.classes]:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from rulebox.report.blocks import Finding
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.findings import coverage, data, detection, groups, rules
+from rulebox.report.findings import coverage, data, detection, groups, rules, shifts
 
 Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
 
@@ -16,6 +16,7 @@ _CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
     data.foreign_labels,
     data.strange_labels,
     detection.weak_detection,
+    shifts.lasting_shift,
     coverage.false_alarms,
     groups.subgroup_gaps,
     data.drift,
@@ -54,7 +55,8 @@ def verdict_of(found: Sequence[Finding]) -> Verdict:
         return "failed"
     if reaches([each for each in found if each.id not in _LACK_OF_EVIDENCE], "warning"):
         return "concerns"
-    return "unproven" if reaches(found, "warning") else "supported"
+    unlabelled = any(each.id == "no-labels" for each in found)
+    return "unproven" if unlabelled or reaches(found, "warning") else "supported"
 
 
 def findings_json(found: Sequence[Finding]) -> str:

@@ -28,6 +28,9 @@ def verification(evidence: Evidence) -> Iterator[Finding]:
             f"Answers differ from those of the rules in: {joined(where, most=4)}. Do not "
             "deploy the rules until this is explained.",
         )
+    elif result.stale_views:
+        text = f"{joined(result.stale_views)} runs other rules than those in this report."
+        yield Finding("verification-failed", "failure", "An installed view is stale", text)
     if evidence.unverified:
         yield Finding(
             "unrun-sql",

@@ -1,0 +1,120 @@
+"""The change report, and the comparison of errors behind it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulebox import save_rules
+from rulebox.report.change.errors import ErrorChange
+from rulebox.rules import Box, Interval, rules_hash
+from tests.report.cases import Page, learned
+
+NAME = "<b>width</b>"
+# Normal widths are 0 to 99, and faulty ones 100 to 199.
+WIDTHS = np.arange(200.0)
+STATES = np.where(WIDTHS < 100, "normal", "leak")
+
+
+def model(name, *spans, labels=("normal",), training=(1.0, 2.0)):
+    boxes = [Box((Interval(NAME, float(low), float(high)),)) for low, high in spans]
+    rules = learned(list(zip(labels, boxes, strict=True)), {NAME: np.array(training)})
+    save_rules(rules, name)
+    return rules
+
+
+@pytest.fixture
+def compare(cli):
+    def run(*options, states=STATES):
+        pd.DataFrame({NAME: WIDTHS, "state": states}).to_csv("rows.csv", index=False)
+        return cli("diff", "old.json", "new.json", "rows.csv", "--label", "state", *options)
+
+    return run
+
+
+def page():
+    return Page(Path("change.html").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ((0, 79), (0, 99), "Fewer false alarms, and no clear rise in other errors"),
+        ((0, 99), (0, 129), "The new model is worse: more missed faults"),
+        ((0, 79), (0, 129), "A trade: fewer false alarms, but more missed faults"),
+        ((0, 97), (0, 100), "These rows show no clear change in errors"),
+        ((0, 99), (0, 99), "Nothing has changed"),
+    ],
+)
+def test_the_verdict_follows_from_the_intervals(compare, old, new, verdict):
+    model("old.json", old), model("new.json", new)
+    ran = compare("-o", "change.html")
+    assert ran.code == (old != new) and verdict in ran.out and verdict in page().text["verdict"]
+
+
+def test_the_page_shows_what_moved_which_rows_flip_and_both_hashes(compare):
+    old, new = model("old.json", (0, 79)), model("new.json", (5, 129))
+    compare("-o", "change.html")
+    found = page()
+    alarms, missed = found.rows["better-or-worse"][1:]
+    assert alarms[1:] == [
+        "20.0% 13.3% to 28.9%",
+        "5.0% 2.2% to 11.2%",
+        "-15.0 -24.3 to -5.1",
+        "better 20 put right, 5 newly wrong",
+    ]
+    assert missed[4] == "worse 0 put right, 30 newly wrong"
+    assert [NAME, "upper bound", "79", "129", "+100.00 sd"] in found.rows["what-moved"]
+    flips = found.rows["rows-that-flip"]
+    assert ["No longer rejected", f"column {NAME} is above 79", "50"] in flips
+    assert ["130", "leak", "outlier", "normal", f"column {NAME} is above 79"] in flips
+    assert all(rules_hash(rules) in found.text["the-two-models"] for rules in (old, new))
+
+
+def test_success_on_training_rows_or_without_faults_is_not_a_pass(compare):
+    model("old.json", (0, 79)), model("new.json", (0, 99), training=WIDTHS[:100])
+    compare("-o", "change.html")
+    assert "but on the new model's own training rows" in page().text["verdict"]
+    compare("-o", "change.html", states=np.where(WIDTHS < 100, "normal", None))
+    assert "but missed faults were not measured" in page().text["verdict"]
+
+
+def test_a_page_without_labels_or_data_claims_nothing(cli):
+    model("old.json", (0, 79)), model("new.json", (0, 99))
+    assert cli("diff", "old.json", "new.json", "-o", "change.html").code == 1
+    assert "neither model is shown to be better" in page().text["verdict"]
+    assert list(page().text) == ["verdict", "what-moved", "the-two-models", "sign-off"]
+
+
+def test_a_class_that_only_the_new_model_knows_counts_against_the_old(compare):
+    model("old.json", (0, 49), (50, 109), labels="ab")
+    model("new.json", (0, 49), (50, 99), (100, 149), labels="abc")
+    errors = json.loads(compare("--format", "json", states=np.repeat([*"abcd"], 50)).out)["errors"]
+    assert [(e["name"], e["rows"], e["old"], e["new"]) for e in errors] == [
+        ("False alarms", 150, 40, 0),
+        ("Missed unknowns", 50, 0, 0),
+        ("Wrong classes", 150, 10, 0),
+    ]
+
+
+def test_labels_that_neither_model_knows_need_a_target(compare):
+    model("old.json", (0, 79)), model("new.json", (0, 99))
+    states = (WIDTHS >= 100).astype(int)
+    assert "--target" in compare(states=states).err
+    assert (
+        "better (20 put right" in compare("--target", "0", "--format=markdown", states=states).out
+    )
+    assert "is also an input" in compare("-o", "new.json").err
+
+
+@pytest.mark.parametrize(
+    ("rows", "up", "down"), [(30, 0.2, 0.05), (300, 0.02, 0.02), (2000, 0.01, 0)]
+)
+def test_the_interval_holds_the_true_change(rows, up, down):
+    draws = np.random.default_rng(0).multinomial(rows, [up, down, 1 - up - down], 2000)
+    intervals = [
+        ErrorChange("", "", rows, fixed, added, added).interval for added, fixed, _ in draws
+    ]
+    assert 0.935 < np.mean([low <= up - down <= high for low, high in intervals]) < 0.99

@@ -4,7 +4,9 @@ import itertools
 import math
 import random
 
-from rulebox.rules import Box, Categories, Interval, Missing, Sphere
+from msgspec.structs import replace
+
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere, derived_feature, parse_formula
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
@@ -20,6 +22,17 @@ LABELS = [
     (["a", "b", "c", "d"], "unknown"),
     ([0, 2, 5, 7], -1),
     ([0.5, 1.5, -2.0, 3.0], -1.0),
+]
+FORMULAS = [
+    "a - 0.82 * b",
+    "0.3 * c + a - 1.7 * d + 0.1",
+    "a - b",
+    "b * c",
+    "a / d",
+    "c / 3 - (a - d)",
+    "1 / (a - b)",
+    "-d * (a + 0.25 * b) / (c * c)",
+    "(d)",
 ]
 AWKWARD_NUMBERS = [None, math.nan, math.inf, -math.inf, 1e200, 1e50, -1e50, 0.0, 5e-324, -1e-170]
 
@@ -73,6 +86,47 @@ def random_rules(seed):
     return rule_set(pairs, features, overlap=overlap, vote=vote, **settings)
 
 
+def any_rules(seed):
+    """Negative seeds give rules with formulas."""
+    return random_rules(seed) if seed >= 0 else random_derived_rules(-seed)
+
+
+def random_derived_rules(seed):
+    """As `random_rules`, with formulas, shared conditions, and spheres with conditions and gaps."""
+    rng = random.Random(seed)
+    columns = [Feature(name, "number") for name in "abcd"]
+    columns += [Feature(kind, "category", kind) for kind in CATEGORIES if rng.random() < 0.3]
+    derived = [
+        derived_feature(text, parse_formula(text, "abcd")) for text in rng.sample(FORMULAS, 3)
+    ]
+    features = columns + derived
+    units = {feature.name: 1.0 for feature in features if feature.kind == "number"}
+    shared = _box(rng, rng.sample(features, 2), units).conditions[: rng.choice([0, 2])]
+    free = [f for f in features if f.name not in {condition.feature for condition in shared}]
+    metric, regions = rng.choice(["euclidean", "euclidean", "manhattan"]), []
+    for _ in range(rng.randint(1, 3)):
+        if seed % 2 == 0:
+            regions.append(Box(shared + _box(rng, rng.sample(free, 3), units).conditions))
+            continue
+        axes = rng.sample([f.name for f in free if f.kind == "number"], 3)
+        sphere = _sphere(rng, features, dict.fromkeys(axes, 1.0), metric)
+        beside = _box(rng, [f for f in free if f.name not in axes], units).conditions
+        weighted = [f.name for f, weight in zip(features, sphere.weights, strict=True) if weight]
+        regions.append(
+            replace(
+                sphere,
+                conditions=shared + beside[: rng.choice([0, 1, 2])],
+                may_be_missing=tuple(name for name in weighted if rng.random() < 0.4),
+            )
+        )
+    labels, rejected = rng.choice(LABELS)
+    pairs = [(rng.choice(labels[:2]), region) for region in regions]
+    overlap = rng.choice(["margin", "vote", "nearest" if seed % 2 else "margin"])
+    plain = rule_set(pairs, features, rejected_label=rejected)
+    vote = _vote(rng, plain, units) if overlap == "vote" else None
+    return rule_set(pairs, features, rejected_label=rejected, overlap=overlap, vote=vote)
+
+
 def _number(rng, unit):
     return rng.choice([0.0, round(rng.gauss(0, 1), 1), rng.gauss(0, 1), rng.gauss(0, 1)]) * unit
 
@@ -108,7 +162,7 @@ def _sphere(rng, features, units, metric):
 
 
 def _vote(rng, rules, units):
-    used = {feature.name for feature in rules.used_features} & set(units)
+    used = {feature.name for feature in rules.tested_features} & set(units)
     planes = [
         Plane(
             *rng.sample(pair, 2),
@@ -133,14 +187,15 @@ def hard_rows(rules, seed=0):
     homes = [_home(rules, rule, rng) for rule in rules.rules]
     rows = list(homes)
     for rule, home in zip(rules.rules, homes, strict=True):
-        for feature in rules.features:
+        rows += _formula_edges(rules, rule, home, rng)
+        for feature in rules.column_features:
             values = _edge_values(rules, rule, feature, home)
             rows += [home | {feature.name: value} for value in values]
         rows += [
             home | {name: rng.choice(rows)[name] for name in home if rng.random() < 0.5}
             for _ in range(8)
         ]
-    numbers = [feature.name for feature in rules.features if feature.kind == "number"]
+    numbers = [feature.name for feature in rules.column_features if feature.kind == "number"]
     for start, end in itertools.combinations(homes, 2):
         if all(oracle.ordinary(row[name]) for row in (start, end) for name in numbers):
             rows += _crossing(lambda row: oracle.predict(rules, row), start, end, numbers)
@@ -151,7 +206,31 @@ def as_columns(rows):
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
+def _formula_edges(rules, rule, home, rng):
+    """Rows either side of the rule's edge in any direction, and awkward values in pairs."""
+    rows = []
+    for feature in rules.derived_features:
+        names = list(dict.fromkeys(oracle.columns_of(feature.formula)))
+        rows += [home | dict.fromkeys(names, value) for value in AWKWARD_NUMBERS]
+        rows += [home | {name: rng.choice(AWKWARD_NUMBERS) for name in names} for _ in range(12)]
+        names = [name for name in names if oracle.ordinary(home[name])]
+        for _ in range(4):
+            far = home | {name: rng.gauss(0, 5) for name in names}
+            rows += _crossing(lambda row: oracle.inside(rules, rule, row), home, far, names)
+    return rows
+
+
 def _home(rules, rule, rng):
+    """A row that is likely to be inside the rule. Only trying finds one that meets formulas."""
+    for _ in range(200 if rules.derived_features else 1):
+        guess = _guessed_home(rules, rule, rng)
+        row = {feature.name: guess[feature.name] for feature in rules.column_features}
+        if oracle.inside(rules, rule, row):
+            break
+    return row
+
+
+def _guessed_home(rules, rule, rng):
     row = {
         f.name: rng.gauss(0, 1) if f.kind == "number" else rng.choice(CATEGORIES[f.category_type])
         for f in rules.features
@@ -160,7 +239,7 @@ def _home(rules, rule, rng):
     if isinstance(region, Sphere):
         parts = zip(rules.features, region.centre, region.weights, strict=True)
         spread = 0.3 if region.threshold else 0.0
-        return row | {f.name: c + rng.gauss(0, spread) / w for f, c, w in parts if w}
+        row |= {f.name: c + rng.gauss(0, spread) / w for f, c, w in parts if w}
     kinds = {feature.name: feature.category_type for feature in rules.features}
     for c in region.conditions:
         if isinstance(c, Interval):
@@ -178,11 +257,10 @@ def _edge_values(rules, rule, feature, home):
         return [*CATEGORIES[feature.category_type], None, *extra.get(feature.category_type, [])]
     values = list(AWKWARD_NUMBERS)
     region, name = rule.region, feature.name
-    if isinstance(region, Box):
-        for c in region.conditions:
-            if isinstance(c, Interval) and c.feature == name:
-                values += [v for b in (c.low, c.high) if b is not None for v in neighbours(b)]
-    elif weight := region.weights[rules.features.index(feature)]:
+    for c in region.conditions:
+        if isinstance(c, Interval) and c.feature == name:
+            values += [v for b in (c.low, c.high) if b is not None for v in neighbours(b)]
+    if isinstance(region, Sphere) and (weight := region.weights[rules.features.index(feature)]):
         far = home | {name: home[name] + 100 / weight}
         surface = _crossing(lambda row: oracle.inside(rules, rule, row), home, far, [name])
         values += [v for row in surface for v in neighbours(row[name])]

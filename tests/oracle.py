@@ -32,8 +32,45 @@ def holds(condition, value):
     return (low is None or value >= low) and (high is None or value <= high)
 
 
+def calculated(formula, row):
+    if isinstance(formula, str | float):
+        return float(row[formula]) if isinstance(formula, str) else formula
+    left, right = calculated(formula.left, row), calculated(formula.right, row)
+    if formula.op in "+-":
+        return left + right if formula.op == "+" else left - right
+    if formula.op == "/" and columns_of(formula.right) and not abs(left) < abs(right) * 1e100:
+        raise ZeroDivisionError
+    small = abs(left) < 1e-150 or (formula.op == "*" and abs(right) < 1e-150)
+    if small and columns_of(formula.left) and columns_of(formula.right):
+        return 0.0
+    return left * right if formula.op == "*" else left / right
+
+
+def columns_of(formula):
+    if isinstance(formula, str | float):
+        return [formula] if isinstance(formula, str) else []
+    return columns_of(formula.left) + columns_of(formula.right)
+
+
+def derived_value(formula, row):
+    given = [row[name] for name in columns_of(formula)]
+    if not all(map(ordinary, given)):
+        return None if any(map(missing, given)) else math.inf
+    try:
+        return calculated(formula, row)
+    except ZeroDivisionError:
+        return math.inf
+
+
+def whole(rules, row):
+    """The row with its derived features."""
+    derived = {f.name: derived_value(f.formula, row) for f in rules.features if f.formula}
+    return row | derived if derived else row
+
+
 def offsets(rules, centre, weights, row):
     """Each weighted feature's scaled offset, or None where its value is unusable."""
+    row = whole(rules, row)
     return {
         f.name: (float(row[f.name]) - c) * w if ordinary(row[f.name]) else None
         for f, c, w in zip(rules.features, centre, weights, strict=True)
@@ -43,6 +80,7 @@ def offsets(rules, centre, weights, row):
 
 def terms(rules, sphere, row):
     found = offsets(rules, sphere.centre, sphere.weights, row)
+    found |= {name: 0.0 for name in sphere.may_be_missing if missing(whole(rules, row)[name])}
     if None in found.values():
         return None
     return {name: u * u if sphere.metric == "euclidean" else abs(u) for name, u in found.items()}
@@ -54,9 +92,10 @@ def distance(rules, sphere, row):
 
 
 def inside(rules, rule, row):
-    if isinstance(rule.region, Box):
-        return all(holds(c, row[c.feature]) for c in rule.region.conditions)
-    return distance(rules, rule.region, row) <= rule.region.threshold
+    row, region = whole(rules, row), rule.region
+    return all(holds(c, row[c.feature]) for c in region.conditions) and (
+        isinstance(region, Box) or distance(rules, region, row) <= region.threshold
+    )
 
 
 def side_scores(interval, value):
@@ -74,7 +113,7 @@ def is_point(interval):
     return closed and all(interval.high - interval.low <= 1e-9 * scale for scale in scales)
 
 
-def box_margin(rules, box, row):
+def condition_scores(rules, box, row):
     scores = []
     for condition in box.conditions:
         value = row[condition.feature]
@@ -83,16 +122,21 @@ def box_margin(rules, box, row):
                 scores += side_scores(condition, value) if ordinary(value) else [-1e250]
         elif not holds(condition, value):
             scores.append(-1e260 if getattr(condition, "selects", False) else -rules.penalty)
-    return min(scores, default=rules.penalty)
+    return scores
 
 
 def rule_margin(rules, rule, row):
-    region = rule.region
+    row, region = whole(rules, row), rule.region
+    scores = condition_scores(rules, region, row)
     if isinstance(region, Box):
-        return box_margin(rules, region, row)
+        return min(scores, default=rules.penalty)
+    return min([*scores, distance_margin(rules, region, row)])
+
+
+def distance_margin(rules, region, row):
     found = distance(rules, region, row)
     if found == math.inf:
-        names = offsets(rules, region.centre, region.weights, row)
+        names = offsets(rules, region.centre, region.weights, row).keys() - region.may_be_missing
         return -rules.penalty if any(missing(row[name]) for name in names) else -1e250
     root = math.sqrt if region.metric == "euclidean" else float
     score = 1 - root(found) / root(region.threshold) if region.threshold else -root(found)
@@ -138,13 +182,16 @@ def blamed_feature(rules, row):
     """The feature of the main reason, or "" for an accepted row."""
     if accepts(rules, row):
         return ""
-    region = deciding_rule(rules, row).region
+    row, region = whole(rules, row), deciding_rule(rules, row).region
+    failed = [c for c in region.conditions if not holds(c, row[c.feature])]
     order = [feature.name for feature in rules.features]
-    if not isinstance(region, Box):
+    if not failed:
         if (found := terms(rules, region, row)) is not None:
             return max(found, key=found.get)
         used = offsets(rules, region.centre, region.weights, row)
-        return min((n for n in used if used[n] is None), key=lambda n: not missing(row[n]))
+        excused = [name for name in region.may_be_missing if missing(row[name])]
+        unusable = [name for name in used if used[name] is None and name not in excused]
+        return min(unusable, key=lambda name: not missing(row[name]))
 
     def rank(condition):
         value = row[condition.feature]
@@ -154,5 +201,4 @@ def blamed_feature(rules, row):
             return 2, 0.0
         return (3, min(side_scores(condition, value))) if ordinary(value) else (1, 0.0)
 
-    failed = [c for c in region.conditions if not holds(c, row[c.feature])]
     return min(failed, key=lambda c: (rank(c), order.index(c.feature))).feature

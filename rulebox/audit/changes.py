@@ -128,7 +128,7 @@ class Changer:
         for region in (rule.region for rule in self._rules.rules):
             intervals = (c for c in region.conditions if isinstance(c, Interval))
             steps = [min(c.low_scale, c.high_scale) / self._units[c.feature] for c in intervals]
-            names, _, weights, radius = region.axes(self._rules.names)
+            names, _, weights, radius, _ = region.axes(self._rules.names)
             steps += ((radius or 1.0) / weights / self._units_of(names)).tolist()
             rates.append(min(steps, default=0.0))
         return rates

@@ -21,6 +21,7 @@ from rulebox.rules import (
     evaluator,
     is_missing,
     slacks,
+    with_derived,
 )
 
 Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
@@ -82,6 +83,7 @@ class Findings(NamedTuple):
 def findings(rules: RuleSet, position: int, rows: Columns) -> Findings:
     """Failed checks with the weightiest first, and met ones with the tightest first."""
     lowered = evaluator(rules).program.regions[position]
+    rows = with_derived(rules.derived_features, rows)
     failed, met = _checks(rules, lowered, rows)
     if lowered.sum is None:
         return Findings(failed, met, [None] * rows.rows, [()] * rows.rows)
@@ -133,7 +135,8 @@ def _shares(
     assert lowered.sum is not None
     axes = region.axes(rules.names)
     names, values = objects(axes.names), rows.select(axes.names).numbers()
-    unusable = ~(np.abs(values) <= MAX_VALUE)
+    excused = np.isnan(values) & np.isin(axes.names, axes.may_be_missing)
+    unusable = ~(np.abs(values) <= MAX_VALUE) & ~excused
     known = np.asarray(~unusable.any(axis=1))
 
     terms = np.abs(evaluator(rules).terms(rows, lowered.sum))[known]

@@ -27,7 +27,16 @@ if TYPE_CHECKING:
     import pandas
 
 Part: TypeAlias = Literal[
-    "low", "high", "condition", "low_scale", "high_scale", "centre", "weight", "radius", "metric"
+    "low",
+    "high",
+    "condition",
+    "low_scale",
+    "high_scale",
+    "centre",
+    "weight",
+    "radius",
+    "metric",
+    "missing",
 ]
 _Difference: TypeAlias = tuple[str | None, Part, float | str | None, float | str | None]
 
@@ -276,5 +285,8 @@ def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
     common = [name for name in was if name in now]
     if retyped := [name for name in common if was[name] != now[name]]:
         yield f"Features of another kind: {listed(retyped)}."
+    formulas = [{f.name: f.formula for f in rules.features} for rules in (old, new)]
+    if rewritten := [name for name in common if formulas[0][name] != formulas[1][name]]:
+        yield f"Features with another formula: {listed(rewritten)}."
     if common != [name for name in now if name in was]:
         yield "The features are in another order."

@@ -92,12 +92,15 @@ class Importance(Frozen, frozen=True):
         of the training rows. None if no row was rejected.
     rejections_by_class : tuple of Ranking
         With ``y``, the same for each true class that has rejected rows.
+    by_column : Ranking or None
+        ``overall`` with each derived feature's share spread over its columns. None without any.
     """
 
     overall: Ranking
     by_class: tuple[Ranking, ...]
     rejections: Ranking | None
     rejections_by_class: tuple[Ranking, ...]
+    by_column: Ranking | None = None
 
     def __repr__(self) -> str:
         leading = [f"{score.feature!r} {score.share:.0%}" for score in self.overall.scores[:5]]
@@ -144,23 +147,37 @@ def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importan
         raise InputError("y labels the rows of X, so pass X too")
     columns = None if X is None else columns_for(rules, X)
     overall, *by_class = _from_shape(rules, columns)
-    if columns is None:
-        return Importance(overall, tuple(by_class), _training_rejections(rules), ())
-    return Importance(overall, tuple(by_class), *_rejections(rules, columns, y))
+    rejections = (
+        (_training_rejections(rules), ()) if columns is None else _rejections(rules, columns, y)
+    )
+    by_column = _by_column(rules, overall) if rules.derived_features else None
+    return Importance(overall, tuple(by_class), *rejections, by_column)
+
+
+def _by_column(rules: RuleSet, overall: Ranking) -> Ranking:
+    features = dict(zip(rules.names, rules.features, strict=True))
+    shares = dict.fromkeys((feature.name for feature in rules.used_features), 0.0)
+    for score in overall.scores:
+        columns = rules.columns_behind([features[score.feature]])
+        for column in columns:
+            shares[column.name] += score.share / len(columns)
+    scores = (Score(name, share, None) for name, share in shares.items())
+    meaning = f"{overall.meaning} The columns of a formula take equal parts of its share."
+    return Ranking(overall.measure, None, meaning, tuple(sorted(scores, key=lambda s: -s.share)))
 
 
 def stored_references(rules: RuleSet) -> References | None:
     """The statistics of the features in use, if the rules have them all."""
-    found = {f.name: f.reference for f in rules.used_features if f.reference is not None}
+    found = {f.name: f.reference for f in rules.tested_features if f.reference is not None}
     described = all(r.quantiles or r.counts or r.missing_rate == 1 for r in found.values())
-    return found if described and len(found) == len(rules.used_features) else None
+    return found if described and len(found) == len(rules.tested_features) else None
 
 
 def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     references = stored_references(rules)
     source = rules.provenance.reference or "the reference rows"
     if references is None and columns is not None and columns.rows:
-        described = with_references(rules.used_features, columns)
+        described = with_references(rules.tested_features, columns)
         references = {f.name: f.reference or Reference() for f in described}
         source = f"the {counted(columns.rows, 'row')} given"
     shapes = {rule.region.ranked_by for rule in rules.rules}
@@ -197,7 +214,7 @@ def _scores(
     total = sum(strengths.values()) or 1.0
     scores = (
         Score(f.name, strengths.get(f.name, 0.0) / total, values.get(f.name))
-        for f in rules.used_features
+        for f in rules.tested_features
     )
     return tuple(sorted(scores, key=lambda score: -score.share))
 
@@ -291,7 +308,9 @@ def sphere_terms(rules: RuleSet, references: References | None) -> NDArray[np.fl
 
 
 def _training_rejections(rules: RuleSet) -> Ranking | None:
-    rates = {f.name: f.reference.rejection_rate or 0.0 for f in rules.used_features if f.reference}
+    rates = {
+        f.name: f.reference.rejection_rate or 0.0 for f in rules.tested_features if f.reference
+    }
     if not any(rates.values()):
         return None
     counts = {name: round(rate * (rules.provenance.rows or 0)) for name, rate in rates.items()}
@@ -316,7 +335,7 @@ def _rejections(
             by_class[label].append(feature)
 
     def ranking(label: Value | None, features: list[str]) -> Ranking:
-        counts = {feature.name: 0 for feature in rules.used_features} | Counter(features)
+        counts = {feature.name: 0 for feature in rules.tested_features} | Counter(features)
         meaning = _rejections_meaning(f"the {counted(len(features), 'rejected row')}")
         return Ranking("rejections", label, meaning, _scores(rules, counts, counts))
 

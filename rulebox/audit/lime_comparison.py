@@ -41,7 +41,7 @@ class ComparedRow(Frozen, frozen=True):
 
     ``row`` is its position in the data. ``true_features`` are those of a rejected row's failed
     conditions, of an accepted row's tightest, or of all of a leaf's. For a sphere they are the
-    fewest that make up half the distance.
+    fewest that make up half the distance. A derived feature is given as its columns.
     """
 
     row: int
@@ -195,7 +195,7 @@ def run_comparison(
     rows = columns.take(ordered[picked])
     positions = ordered[picked].tolist()
     exact = [replace(r, row=at) for r, at in zip(explain_rows(rules, rows), positions, strict=True)]
-    truths = [_true_features(rules, reasons) for reasons in exact]
+    truths = [_columns_of(rules, _true_features(rules, reasons)) for reasons in exact]
     top = min(plan.top, len(columns.names))
 
     started = time.perf_counter()
@@ -228,7 +228,7 @@ def run_comparison(
         default=summaries["default"],
         tuned=summaries["tuned"],
         chance=fmean(map(len, truths)) / len(columns.names),
-        conditions=len({cited for row in compared for cited in _cited(row)}),
+        conditions=len({cited for row in compared for cited in _cited(rules, row.reasons)}),
         seconds_per_row=seconds,
         skipped=columns.rows - len(ordered),
         _index=positions if rows.index is None else rows.index,
@@ -272,7 +272,7 @@ def _draw(
 
 
 def _true_features(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
-    if reasons.shares:
+    if reasons.shares and not reasons.failed:
         before = accumulate((share.share for share in reasons.shares[:-1]), initial=0.0)
         return tuple(s.feature for s, sum in zip(reasons.shares, before, strict=True) if sum < 0.5)
     checks = reasons.failed or reasons.met
@@ -281,11 +281,17 @@ def _true_features(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
     return tuple(check.feature for check in checks)
 
 
-def _cited(row: ComparedRow) -> list[object]:
-    reasons = row.reasons
-    if reasons.shares:
+def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:
+    """LIME sees only the table, so a derived feature counts as the columns that it is made of."""
+    features = dict(zip(rules.names, rules.features, strict=True))
+    return tuple(column.name for column in rules.columns_behind(map(features.__getitem__, names)))
+
+
+def _cited(rules: RuleSet, reasons: RowReasons) -> list[object]:
+    if reasons.shares and not reasons.failed:
         return [reasons.rule]
-    return [c.condition for c in reasons.failed + reasons.met if c.feature in row.true_features]
+    true = _true_features(rules, reasons)
+    return [c.condition for c in reasons.failed + reasons.met if c.feature in true]
 
 
 def _leading(explanation: LimeExplanation, top: int) -> list[str]:

@@ -45,7 +45,7 @@ Reasons = Annotated[
 
 def column_map(pairs: Sequence[str] | None, rules: "RuleSet") -> dict[str, str]:
     """A name may itself hold ``=``, so a pair is split after the longest feature that starts it."""
-    features = [feature.name for feature in rules.features]
+    features = [feature.name for feature in rules.column_features]
     columns: dict[str, str] = {}
     for pair in pairs or ():
         feature = max(

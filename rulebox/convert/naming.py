@@ -5,14 +5,22 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rulebox.rules import InputError, Rule, RuleSet, default_names, listed, with_same_evidence
+from rulebox.rules import (
+    InputError,
+    RuleSet,
+    default_names,
+    formula_text,
+    listed,
+    with_inputs,
+    with_same_evidence,
+)
 
 
 def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
     if isinstance(features, str) or not all(isinstance(name, str) for name in features):
         raise InputError("features must be a list of column names, such as ['width', 'height']")
     names = [str(name) for name in features]
-    current = list(rules.names)
+    current = [feature.name for feature in rules.column_features]
     if names == current:
         return rules
     if current != default_names(len(current)):
@@ -29,13 +37,15 @@ def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
 
 
 def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
-    new = {feature.name: name for feature, name in zip(rules.features, names, strict=True)}
-
-    def rename(rule: Rule) -> Rule:
-        conditions = (replace(c, feature=new[c.feature]) for c in rule.region.conditions)
-        return replace(rule, region=rule.region.with_conditions(conditions))
-
-    features = tuple(replace(feature, name=new[feature.name]) for feature in rules.features)
+    """``names`` are those of the columns. A feature that is named by its formula follows them."""
+    new = {feature.name: name for feature, name in zip(rules.column_features, names, strict=True)}
+    features = [replace(feature, name=new[feature.name]) for feature in rules.column_features]
+    for feature in rules.features:
+        if feature.formula is not None:
+            formula = with_inputs(feature.formula, new)
+            is_spelt_out = feature.name == formula_text(feature.formula)
+            new[feature.name] = formula_text(formula) if is_spelt_out else feature.name
+            features.append(replace(feature, name=new[feature.name], formula=formula))
     notes = tuple(
         re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
         for note in rules.provenance.notes
@@ -43,6 +53,6 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
     return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, notes=notes),
-        features=features,
-        rules=tuple(map(rename, rules.rules)),
+        features=tuple(features),
+        rules=tuple(replace(rule, region=rule.region.renamed(new)) for rule in rules.rules),
     )

@@ -37,6 +37,11 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
             raise unsupported(step, f"step before a {model.name}")
     if any(feature.kind != "number" for feature in rules.features):
         raise model.damaged("rules")
+    if rules.column_features != rules.features:
+        raise InputError(
+            f"the formulas of this {model.name} are over scaled values, which nobody could read; "
+            "fit it without a scaler, since it needs none"
+        )
     inputs = trace(steps, model, len(rules.features))
     rules = renamed(rules, inputs.names)
     scaling = _Scaling(rules, inputs.columns)

@@ -64,6 +64,9 @@ def to_python(rules: RuleSet) -> str:
         marks=repr(("", *sorted(MISSING_MARKS))),
         codes=reading.missing and repr(reading.missing),
         units=reading.units and repr(reading.units),
+        derived={
+            repr(n): indented(printer.derived(d), 8).lstrip() for n, d in program.derived.items()
+        },
         methods=methods,
         needs=printer.needs,
     )

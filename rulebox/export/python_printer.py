@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import assert_never
 
-from rulebox.export.source_text import indented, is_short, offset, rule_comment
-from rulebox.rules import MAX_VALUE, RuleSet
+from rulebox.export.source_text import binary, indented, is_short, offset, rule_comment
+from rulebox.rules import MAX_VALUE, Derivation, RuleSet
 from rulebox.rules import expression as ex
 
 
@@ -18,7 +18,7 @@ class Printer:
         self._rules = rules
         self._methods = set(methods)
         self._texts = {f.name for f in rules.features if f.category_type == "text"}
-        self._introduced: set[int] = set()
+        self._introduced: set[int | None] = set()
         self.needs: set[str] = set()
 
     def body(self, node: ex.Expression) -> str:
@@ -30,6 +30,13 @@ class Printer:
             for test, value in node.branches
         ]
         return "\n".join([*branches, self.body(node.otherwise)])
+
+    def derived(self, derivation: Derivation) -> str:
+        """The value of a derived feature, which is NaN where it is missing."""
+        missing = ex.AnyOf(tuple(map(ex.IsMissing, derivation.inputs)))
+        return _joined(
+            "else", [f"math.nan if {self._print(missing)}", self._print(derivation.checked)]
+        )
 
     def _print(self, node: ex.Expression) -> str:
         match node:
@@ -47,6 +54,14 @@ class Printer:
                 return self._in_set(node)
             case ex.AtMost(left, right):
                 return f"{self._print(left)} <= {self._print(right)}"
+            case ex.Below(left, right):
+                return f"{self._print(left)} < {self._print(right)}"
+            case ex.Column(feature):
+                return self._column(feature)
+            case ex.Binary():
+                return binary(node, self._print(node.left), self._print(node.right))
+            case ex.Abs(operand):
+                return f"abs({self._print(operand)})"
             case ex.Equal(ex.Count(tests), ex.Number(0)):
                 return f"not {self._print(ex.AnyOf(tests))}"
             case ex.Equal(left, right):
@@ -97,7 +112,7 @@ class Printer:
         self._introduced.add(node.rule)
         tests = node.test.tests if isinstance(node.test, ex.AllOf) else (node.test,)
         lines = indented("\nand ".join(map(self._print, tests)) or "True", 4)
-        return f"(  # {rule_comment(self._rules.rules[node.rule])}\n{lines}\n)"
+        return f"(  # {rule_comment(self._rules, node.rule)}\n{lines}\n)"
 
     def _slack(self, slack: ex.Slack) -> str:
         column = self._column(slack.feature)
@@ -116,6 +131,12 @@ class Printer:
         if isinstance(node, ex.Distance):
             self.needs.add(node.metric)
             terms = [f"{'_square' if node.metric == 'euclidean' else 'abs'}({t})" for t in terms]
+            terms = [
+                f"(0.0 if {self._missing(name)} else {term})"
+                if name in node.may_be_missing
+                else term
+                for name, term in zip(node.features, terms, strict=True)
+            ]
         if len(terms) == 1:
             return terms[0]
         self.needs.add("sum")

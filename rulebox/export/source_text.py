@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 import rulebox
-from rulebox.rules import Rule, RuleSet, counted, edit_remarks, number_text, printable, rules_hash
+from rulebox.rules import RuleSet, counted, edit_remarks, number_text, printable, rules_hash
+from rulebox.rules import expression as ex
 
 # An expression that is longer than this is broken into lines.
 SHORT = 80
@@ -28,6 +29,17 @@ def offset(value: str, centre: float, literal: str) -> str:
     return f"{value} {'+' if centre < 0 else '-'} {literal}"
 
 
+def binary(node: ex.Binary, left: str, right: str) -> str:
+    """The printed operands and their operator, with the brackets that keep the order."""
+
+    def level(part: ex.Expression) -> int:
+        return part.op in "*/" if isinstance(part, ex.Binary) else 2
+
+    left = f"({left})" if level(node.left) < level(node) else left
+    right = f"({right})" if level(node.right) <= level(node) else right
+    return f"{left} {node.op} {right}"
+
+
 def heading(rules: RuleSet) -> list[str]:
     size = f"{counted(len(rules), 'rule')} on {counted(len(rules.used_features), 'column')}"
     return [
@@ -48,6 +60,9 @@ def reading_warnings(rules: RuleSet) -> list[str]:
     ]
 
 
-def rule_comment(rule: Rule) -> str:
+def rule_comment(rules: RuleSet, position: int | None) -> str:
+    if position is None:
+        return "Every rule needs these"
+    rule = rules.rules[position]
     support = f"{rule.rows:,}" if isinstance(rule.rows, int) else number_text(rule.rows)
     return f"Rule {rule.id}: label {rule.label!r}, support {support if rule.support else 'unknown'}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rulebox.export.source_text import is_short, offset
 from rulebox.export.sql_layout import WIDEST, block, case
-from rulebox.rules import MAX_VALUE
+from rulebox.rules import MAX_VALUE, Operator
 from rulebox.rules import expression as ex
 
 
@@ -18,6 +18,7 @@ class Arithmetic:
     columns: Mapping[str, str]
     double: Callable[[float], str]
     underflow_raises: bool
+    is_missing: Callable[[str], str]
 
     def slack(self, slack: ex.Slack) -> str:
         if slack.upper:
@@ -36,6 +37,10 @@ class Arithmetic:
         centre = node.centre if isinstance(node, ex.Distance) else node.origin
         parts = zip(node.features, centre, node.weights, strict=True)
         terms = [self._term(*part, metric) for part in parts]
+        optional = node.may_be_missing if isinstance(node, ex.Distance) else ()
+        for at, name in enumerate(node.features):
+            if name in optional:
+                terms[at] = case([(self.is_missing(name), self.double(0.0))], terms[at])
         total = ex.fold_pairwise(terms, lambda left, right: f"({left}\n+ {right})")
         return block("(", total[1:-1]) if len(terms) > 1 else total
 
@@ -47,6 +52,11 @@ class Arithmetic:
         if not score.squared:
             ratio = self._unless_zero(ratio, length, math.ulp(0.0), lambda x: x / score.radius)
         return f"({self.double(1.0)} - {ratio})"
+
+    def scaled(self, sql: str, size: str, op: Operator, constant: float) -> str:
+        """A product or a quotient of a constant and of a value whose magnitude is ``size``."""
+        operation = ex.OPERATIONS[op]
+        return self._unless_zero(sql, size, math.ulp(0.0), lambda x: operation(x, constant))
 
     def _gap(self, feature: str, centre: float) -> str:
         return offset(self.columns[feature], centre, self.double(abs(centre)))

@@ -24,7 +24,7 @@ def column_names(
 ) -> dict[str, str]:
     """The column of each feature that the rules use."""
     columns = columns or {}
-    features = [feature.name for feature in rules.features]
+    features = [feature.name for feature in rules.column_features]
     if unknown := [name for name in columns if name not in features]:
         raise InputError(
             f"the rules have no feature {listed(unknown)} to map to a column; "

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import assert_never
 
 from rulebox.export.dialects import Dialect
-from rulebox.export.source_text import rule_comment
+from rulebox.export.source_text import binary, rule_comment
 from rulebox.export.sql_arithmetic import Arithmetic, all_finite
 from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import walk
-from rulebox.rules import MAX_VALUE, RuleSet, Value
+from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
 from rulebox.rules import expression as ex
 
 _BULK_CONSTANTS = 1000
@@ -35,13 +35,21 @@ class Printer:
     ) -> None:
         self._rules = rules
         self._dialect = dialect
-        self._columns = columns
+        self._columns = dict(columns)
         self._shared = set(shared)
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
-        self._arithmetic = Arithmetic(columns, self._double, dialect.underflow_raises)
-        self._introduced: set[int] = set()
+        operands = dict(columns)
+        self._arithmetic = Arithmetic(
+            operands, self._double, dialect.underflow_raises, self._absent
+        )
+        self._introduced: set[int | None] = set()
         self._labels: list[str] = []
+        self._derived = evaluator(rules).program.derived
+        for name, derivation in self._derived.items():
+            self._columns[name] = self.value(derivation.checked)
+            # Arithmetic is only reached where its features are in range.
+            operands[name] = f"({self.value(derivation.value)})"
 
     def value(self, node: ex.Expression) -> str:
         match node:
@@ -54,6 +62,14 @@ class Printer:
                 return self._labels[position]
             case ex.Reason(text):
                 return self.literal(text)
+            case ex.Column(feature):
+                return f"({self._double(1.0)} * {self._columns[feature]})"
+            case ex.Binary():
+                return self._binary(node)
+            case ex.Abs(ex.Column() as column):
+                return f"abs{self.value(column)}"
+            case ex.Abs(operand):
+                return f"abs({self.value(operand)})"
             case ex.Slack():
                 return self._arithmetic.slack(node)
             case ex.Distance() | ex.Dot():
@@ -82,6 +98,22 @@ class Printer:
             return verbatim(self._dialect.text(value))
         return self._double(value) if isinstance(value, float) else str(value).upper()
 
+    def _binary(self, node: ex.Binary) -> str:
+        """A column beside a double becomes one. Of two columns, the first is made one."""
+        left, right = (
+            self._columns[side.feature] if isinstance(side, ex.Column) else self.value(side)
+            for side in (node.left, node.right)
+        )
+        if isinstance(node.left, ex.Column) and isinstance(node.right, ex.Column):
+            left = self.value(node.left)
+        sql = binary(node, left, right)
+        for constant, other in ((node.left, node.right), (node.right, node.left)):
+            scales = node.op == "*" or (node.op == "/" and constant is node.right)
+            if scales and isinstance(constant, ex.Number) and constant.value:
+                size = self.value(ex.Abs(other))
+                return self._arithmetic.scaled(sql, size, node.op, constant.value)
+        return sql
+
     def _double(self, number: float) -> str:
         return (self._bulk or "{0}").format(self._dialect.double(number))
 
@@ -103,7 +135,8 @@ class Printer:
         """A test's conjuncts. The guard against NaN is written once, as far out as it holds."""
         if not self._dialect.trusts_statistics or isinstance(self._resolved(node), ex.Inside):
             return self._conjuncts(node, finite)
-        needed = [name for name in self._must_be_finite(node) if name not in finite]
+        tested = self._must_be_finite(node)
+        needed = [name for name in tested if name not in finite and name not in self._derived]
         guards = all_finite([self._columns[name] for name in needed])
         return [*self._conjuncts(node, finite.union(needed)), *guards]
 
@@ -152,6 +185,10 @@ class Printer:
                 return [f"{self.value(left)} = {self.value(right)}"]
             case ex.AtMost(left, right):
                 return [f"{self.value(left)} <= {self.value(right)}"]
+            case ex.Below(left, right):
+                return [f"{self.value(left)} < {self.value(right)}"]
+            case ex.Column() | ex.Binary() | ex.Abs():
+                return [self.value(node)]
             case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
                 return [self.value(node)]
             case ex.Slack() | ex.Distance() | ex.Dot() | ex.Score() | ex.Least() | ex.Greatest():
@@ -165,7 +202,7 @@ class Printer:
     def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
         admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}
         parts = [
-            " OR ".join(self._missing(test.feature))
+            self._absent(test.feature)
             if isinstance(test, ex.IsMissing)
             else self._test(test, finite | admitted)
             for test in tests
@@ -174,7 +211,12 @@ class Printer:
             return f"({' OR '.join(parts)})"
         return chain("OR", parts) if len(parts) > 1 else parts[0] if parts else "1 = 0"
 
+    def _absent(self, feature: str) -> str:
+        return " OR ".join(self._missing(feature))
+
     def _missing(self, feature: str) -> list[str]:
+        if feature in self._derived:
+            return [test for name in self._derived[feature].inputs for test in self._missing(name)]
         column, dialect = self._columns[feature], self._dialect
         tests = [f"{column} IS NULL"]
         if self._types[feature] == "text":
@@ -205,7 +247,7 @@ class Printer:
         if node.rule in self._introduced and isinstance(node.test, ex.AtMost):
             return parts[0]
         self._introduced.add(node.rule)
-        return chain("AND", parts, f"( {comment(rule_comment(self._rules.rules[node.rule]))}")
+        return chain("AND", parts, f"( {comment(rule_comment(self._rules, node.rule))}")
 
 
 def _constants(roots: Sequence[ex.Expression]) -> int:

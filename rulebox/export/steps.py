@@ -14,13 +14,17 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return nodes
         case ex.Least(nodes) | ex.Greatest(nodes):
             return nodes
-        case ex.AtMost(left, right) | ex.Equal(left, right):
+        case ex.AtMost(left, right) | ex.Below(left, right) | ex.Equal(left, right):
             return left, right
         case ex.Inside(test=operand) | ex.Score(distance=operand) | ex.Step(value=operand):
             return (operand,)
+        case ex.Binary(_, left, right):
+            return left, right
+        case ex.Abs(operand):
+            return (operand,)
         case ex.Case(branches, otherwise):
             return *(part for branch in branches for part in branch), otherwise
-        case ex.Between() | ex.InRange() | ex.InSet() | ex.IsMissing():
+        case ex.Between() | ex.InRange() | ex.InSet() | ex.IsMissing() | ex.Column():
             return ()
         case ex.Number() | ex.Label() | ex.Reason() | ex.Slack() | ex.Distance() | ex.Dot():
             return ()

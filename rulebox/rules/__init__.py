@@ -2,16 +2,33 @@
 
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
+from rulebox.rules.derivation import Derivation
 from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.errors import InputError, listed, require_distinct
-from rulebox.rules.evaluation import Decisions, evaluator, label_array
+from rulebox.rules.evaluation import Decisions, evaluator, label_array, with_derived
 from rulebox.rules.evidence import (
     as_measured,
     edit_remarks,
     fields_without_figures,
     with_same_evidence,
 )
-from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature, Reference
+from rulebox.rules.features import (
+    CATEGORY_TYPES,
+    QUANTILE_LEVELS,
+    Feature,
+    Reference,
+    derived_feature,
+)
+from rulebox.rules.formula import (
+    Formula,
+    Operation,
+    Operator,
+    formula_inputs,
+    linear_formula,
+    linear_terms,
+    with_inputs,
+)
+from rulebox.rules.formula_syntax import formula_text, parse_formula
 from rulebox.rules.frames import columns_for, default_names, infer_columns, unmasked
 from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import (

@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
+from rulebox.rules.columns import Columns
+from rulebox.rules.derivation import derivation
+from rulebox.rules.features import Feature
+from rulebox.rules.formula import Formula
 from rulebox.rules.frames import columns_for
 from rulebox.rules.interpreter import Block
 from rulebox.rules.layout import Layout
@@ -41,10 +45,11 @@ class Evaluator:
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
         self.program = Program(rules)
-        self._layout = Layout(rules, self.program.scope.repeated_tests)
+        features = (*rules.used_features, *rules.derived_features)
+        self._layout = Layout(features, rules.conditions, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
         planes = len(rules.vote.planes) if rules.vote else 0
-        per_row = len(rules.used_features) + 2 * len(rules) + planes
+        per_row = len(features) + 2 * len(rules) + planes
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
@@ -86,18 +91,21 @@ class Evaluator:
         # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
         with np.errstate(all="ignore"):
             for rows in _slices(columns.rows, self._block_rows):
-                block = Block(
-                    self._layout, np.ascontiguousarray(self._layout.matrix(columns, rows))
-                )
+                block = Block(self._layout, np.ascontiguousarray(self._matrix(columns, rows)))
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
         return results.T
 
     def terms(self, X: Any, node: ex.Distance | ex.Dot) -> NDArray[np.float64]:
         """Rows by features: the terms of a sum from ``program``, unguarded."""
-        matrix = self._layout.matrix(columns_for(self._rules, X), slice(None))
+        matrix = self._matrix(columns_for(self._rules, X), slice(None))
         with np.errstate(all="ignore"):
             return Block(self._layout, matrix).terms(node, slice(None)).T
+
+    def _matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
+        if derived := self._rules.derived_features:
+            columns, rows = with_derived(derived, columns.take(rows)), slice(None)
+        return self._layout.matrix(columns, rows)
 
     @cached_property
     def _screen(self) -> Screen | None:
@@ -113,12 +121,28 @@ class Evaluator:
         unsettled = np.zeros(columns.rows, dtype=bool)
         with np.errstate(all="ignore"):
             for rows in _slices(columns.rows, self._block_rows):
-                matrix = self._layout.matrix(columns, rows)
+                matrix = self._matrix(columns, rows)
                 steps, unsettled[rows] = self._screen.estimate(matrix)
                 result[rows] = Block(self._layout, matrix, steps).run(output)
         if unsettled.any():
             result[unsettled] = self.run(columns.take(unsettled), [output], dtype)[:, 0]
         return result
+
+
+def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
+    """The columns, and one more for each of the features that has a formula."""
+    derived = {f.name: _computed(f.formula, columns) for f in features if f.formula is not None}
+    if not derived:
+        return columns
+    return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
+
+
+def _computed(formula: Formula, columns: Columns) -> NDArray[np.float64]:
+    inputs, checked, _ = derivation(formula)
+    matrix = np.array([columns[name] for name in inputs])
+    with np.errstate(all="ignore"):
+        values = Block(Layout([Feature(name, "number") for name in inputs]), matrix).run(checked)
+    return np.where(np.isnan(matrix).any(axis=0), np.nan, values)
 
 
 def _slices(rows: int, step: int) -> Iterator[slice]:

@@ -4,14 +4,23 @@ There is no negation: a test holds or it does not, so SQL's NULL can stand for f
 never NULL or NaN where it is reached, because lowering guards it with a `Case`.
 """
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
+from rulebox.rules.formula import Operator
 from rulebox.rules.values import Metric, Value
 
 T = TypeVar("T")
+
+OPERATIONS: dict[Operator, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
 
 
 class Node(msgspec.Struct, frozen=True, eq=False):
@@ -51,6 +60,11 @@ class AtMost(Node, frozen=True):
     right: "Expression"
 
 
+class Below(Node, frozen=True):
+    left: "Expression"
+    right: "Expression"
+
+
 class Equal(Node, frozen=True):
     left: "Expression"
     right: "Expression"
@@ -69,9 +83,12 @@ class AnyOf(Node, frozen=True):
 
 
 class Inside(Node, frozen=True):
-    """The test of one rule, marked with its position so that a printer can name it."""
+    """The test of one rule, marked with its position so that a printer can name it.
 
-    rule: int
+    None marks the conditions that all rules share.
+    """
+
+    rule: int | None
     test: "Expression"
 
 
@@ -95,6 +112,22 @@ class Reason(Node, frozen=True):
     feature: str
 
 
+class Column(Node, frozen=True):
+    """A number feature's value, as a float."""
+
+    feature: str
+
+
+class Binary(Node, frozen=True):
+    op: Operator
+    left: "Expression"
+    right: "Expression"
+
+
+class Abs(Node, frozen=True):
+    value: "Expression"
+
+
 class Slack(Node, frozen=True):
     """``gap / scale``, where ``gap`` is ``bound - value`` if ``upper``, else ``value - bound``.
 
@@ -112,12 +145,14 @@ class Distance(Node, frozen=True):
     """The sum of ``u * u`` or ``abs(u)``, where ``u = (value - centre) * weight``.
 
     Sums add neighbours in pairs, level by level, carrying an odd one up: see `fold_pairwise`.
+    The term of a feature in ``may_be_missing`` is 0 where its value is missing.
     """
 
     features: tuple[str, ...]
     centre: tuple[float, ...]
     weights: tuple[float, ...]
     metric: Metric
+    may_be_missing: frozenset[str] = frozenset()
 
 
 class Dot(Node, frozen=True):
@@ -183,8 +218,10 @@ class Step(Node, frozen=True):
     value: "Expression"
 
 
-Test: TypeAlias = Between | InRange | InSet | IsMissing | AtMost | Equal | AllOf | AnyOf | Inside
-Arithmetic: TypeAlias = Slack | Distance | Dot | Score | Least | Greatest | Count
+Comparison: TypeAlias = AtMost | Below | Equal
+Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | AnyOf | Inside
+FormulaPart: TypeAlias = Column | Binary | Abs
+Arithmetic: TypeAlias = FormulaPart | Slack | Distance | Dot | Score | Least | Greatest | Count
 Expression: TypeAlias = Test | Arithmetic | Number | Label | Reason | Case | Step
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+from rulebox.rules.formula import Formula
 from rulebox.rules.values import Frozen, Value
 
 CategoryType: TypeAlias = Literal["text", "integer", "float", "boolean"]
@@ -30,9 +31,17 @@ class Reference(Frozen, frozen=True):
 
 
 class Feature(Frozen, frozen=True):
-    """A column of numbers, or of categories that all have one type."""
+    """A column of numbers, or of categories that all have one type.
+
+    A derived feature has a ``formula`` over number columns, and needs no column of its own.
+    """
 
     name: str
     kind: Literal["number", "category"]
     category_type: CategoryType | None = None
     reference: Reference | None = None
+    formula: Formula | None = None
+
+
+def derived_feature(name: str, formula: Formula) -> Feature:
+    return Feature(name, "number", formula=formula)

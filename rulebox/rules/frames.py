@@ -20,10 +20,10 @@ class _ColumnTypeError(InputError, TypeError):
 
 
 def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = None) -> Columns:
-    """The columns of ``X`` that the rules use, or those of ``features``, each of its kind."""
-    wanted = rules.used_features if features is None else features
+    """The columns of ``X`` that the rules use, or that ``features`` need, each of its kind."""
+    wanted = rules.used_features if features is None else rules.columns_behind(features)
     names = [feature.name for feature in wanted]
-    given = _given(X, [feature.name for feature in rules.features], set(names))
+    given = _given(X, [feature.name for feature in rules.column_features], set(names))
     absent = [name for name in names if name not in given.arrays]
     if absent:
         raise InputError(f"the rules need {listed(absent)}, which the data has no column for")

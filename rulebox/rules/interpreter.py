@@ -65,6 +65,14 @@ class Block:
                 return self._run(left) == self._run(right)
             case ex.AtMost(left, right):
                 return self._run(left) <= self._run(right)
+            case ex.Below(left, right):
+                return self._run(left) < self._run(right)
+            case ex.Column(feature):
+                return self._column(feature)
+            case ex.Binary(op, left, right):
+                return ex.OPERATIONS[op](self._run(left), self._run(right))
+            case ex.Abs(operand):
+                return np.abs(self._run(operand))
             case ex.AllOf():
                 return self._all_of(node)
             case ex.AnyOf(tests):
@@ -183,6 +191,9 @@ class Block:
         terms *= weights
         if isinstance(node, ex.Distance):
             (np.square if node.metric == "euclidean" else np.abs)(terms, out=terms)
+            if node.may_be_missing:
+                optional = np.array([[name in node.may_be_missing] for name in node.features])
+                terms[optional & np.isnan(terms)] = 0.0
         return terms
 
     def _reduce_terms(self, node: ex.Distance | ex.Dot, combine: Callable[[Array], Array]) -> Array:

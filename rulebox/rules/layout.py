@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
 from rulebox.rules.columns import Columns
-from rulebox.rules.conditions import Categories
-from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.conditions import Categories, Condition
+from rulebox.rules.features import Feature
 from rulebox.rules.values import Value
 
 _UNSEEN = -1.0
@@ -20,15 +20,18 @@ Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
 
 
 class Layout:
-    def __init__(self, rules: RuleSet, repeated_tests: Sequence[ex.Expression]) -> None:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        conditions: Sequence[Condition] = (),
+        repeated_tests: Sequence[ex.Expression] = (),
+    ) -> None:
         self.worth_keeping = frozenset(repeated_tests[:_MOST_TESTS_KEPT])
-        self.position = {feature.name: at for at, feature in enumerate(rules.used_features)}
+        self.position = {feature.name: at for at, feature in enumerate(features)}
         self._text_codes: dict[str, dict[Value | None, float]] = {
-            feature.name: {None: np.nan}
-            for feature in rules.used_features
-            if feature.category_type == "text"
+            feature.name: {None: np.nan} for feature in features if feature.category_type == "text"
         }
-        for condition in rules.conditions:
+        for condition in conditions:
             if isinstance(condition, Categories) and condition.feature in self._text_codes:
                 codes = self._text_codes[condition.feature]
                 for value in condition.values:

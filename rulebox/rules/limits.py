@@ -23,6 +23,10 @@ MAX_FEATURES = 20_000
 MAX_RULES = 50_000
 MAX_FILE_BYTES = 512 * 2**20
 
+MAX_FORMULA_OPERATIONS = 50
+# The guards of a product repeat its operands, so SQL grows threefold with each one nested.
+MAX_NESTED_PRODUCTS = 5
+
 # What reading and converting someone else's model may cost.
 MAX_NESTING = 32
 MAX_PICKLE_OPCODES = 3_000_000

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from rulebox.rules import expression as ex
+from rulebox.rules.derivation import derivation
 from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.regions.lowered import BEYOND, Scope, first_of, greatest, least
 from rulebox.rules.ruleset import Plane, RuleSet, Vote
@@ -21,7 +22,12 @@ class Program:
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
         conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
-        self.scope = Scope(rules.features, conditions, rules.penalty)
+        self.scope = Scope(rules.features, conditions, rules.shared_conditions, rules.penalty)
+        self.derived = {
+            feature.name: derivation(feature.formula)
+            for feature in rules.derived_features
+            if feature.formula is not None
+        }
         self.regions = tuple(
             rule.region.lower(self.scope, position, rule.id)
             for position, rule in enumerate(rules.rules)
@@ -29,7 +35,8 @@ class Program:
 
     @cached_property
     def accepts(self) -> ex.Expression:
-        return ex.Step("accepted", ex.AnyOf(tuple(region.inside for region in self.regions)))
+        any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
+        return ex.Step("accepted", self.scope.after_shared(any_rule))
 
     @cached_property
     def margin(self) -> ex.Expression:
@@ -154,7 +161,7 @@ class Program:
 
     def _checked_by_every_rule(self, features: tuple[str, ...]) -> bool:
         guards = {region.guard for region in self.regions}
-        return all(guard and set(features).issubset(guard.features) for guard in guards)
+        return all(guard and set(features).issubset(guard.required) for guard in guards)
 
     @cached_property
     def _voted(self) -> ex.Expression:

@@ -10,21 +10,52 @@ import msgspec
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.validation import TOO_DEEP
+from rulebox.rules.values import Frozen
 
-FORMAT, VERSION = "rulebox-rules", 1
+FORMAT, VERSION = "rulebox-rules", 2
 # An estimator's pickled state, which holds a rule file.
 MODEL_FORMAT, MODEL_VERSION = "rulebox-model", 1
+
+# Later versions only add fields after these, with defaults, so a file of version 1 needs no change.
+_FIELDS_IN_VERSION_1 = {
+    "Provenance": 8,
+    "Coverage": 6,
+    "Feature": 4,
+    "Reference": 5,
+    "Rule": 4,
+    "Box": 1,
+    "Sphere": 4,
+    "Interval": 8,
+    "Categories": 4,
+    "Missing": 1,
+}
 
 # Indenting millions of coefficients would double a file that nobody reads line by line.
 _INDENT_UP_TO_BYTES = 8 * 2**20
 
 
 def encode_rules(rules: RuleSet) -> str:
-    document = {"format": FORMAT, "version": VERSION, **msgspec.structs.asdict(rules)}
+    document = {"format": FORMAT, "version": _version(rules), **msgspec.structs.asdict(rules)}
     encoded = msgspec.json.encode(document)
     if len(encoded) <= _INDENT_UP_TO_BYTES:
         encoded = msgspec.json.format(encoded, indent=2)
     return encoded.decode() + "\n"
+
+
+def _version(rules: RuleSet) -> int:
+    """The earliest version that can hold the rules, so that a signed file keeps its hash."""
+    parts = (rules.provenance, *rules.features, *rules.rules, *rules.conditions)
+    return VERSION if any(map(_needs_version_2, parts)) else 1
+
+
+def _needs_version_2(part: Frozen) -> bool:
+    if (known := _FIELDS_IN_VERSION_1.get(type(part).__name__)) is None:
+        return True
+    values, defaults = msgspec.structs.astuple(part), part.__struct_defaults__
+    added = values[known:]
+    if added != defaults[len(defaults) - len(added) :]:
+        return True
+    return any(_needs_version_2(value) for value in values if isinstance(value, Frozen))
 
 
 def decode_rules(text: str | bytes) -> RuleSet:

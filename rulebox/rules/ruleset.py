@@ -1,5 +1,6 @@
 """The rule set: the one thing that is saved, read and run."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from rulebox.rules.conditions import Condition, selects
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
+from rulebox.rules.formula import formula_inputs
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Region
 from rulebox.rules.values import Frozen, Value
@@ -61,6 +63,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     rules : tuple of Rule
         Each has an ``id``, a ``label``, a ``region`` and its training ``support``.
     features : tuple of Feature
+        The columns, and then any that are derived from them by a ``formula``.
     rejected_label : bool, int, float or str
         The answer for a row in no rule.
     overlap : {"margin", "nearest", "vote"}
@@ -126,10 +129,47 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return next((c.feature for c in self.conditions if selects(c)), None)
 
     @cached_property
+    def shared_conditions(self) -> tuple[Condition, ...]:
+        """The conditions that are the same in every rule, if there are several rules."""
+        first, *others = (rule.region.conditions for rule in self.rules)
+        common = set(first if others else ())
+        for conditions in others:
+            if common:
+                common.intersection_update(conditions)
+        return tuple(condition for condition in first if condition in common)
+
+    @cached_property
+    def column_features(self) -> tuple[Feature, ...]:
+        """The features that are not derived: the columns of an array, in order."""
+        return tuple(feature for feature in self.features if feature.formula is None)
+
+    @cached_property
+    def tested_features(self) -> tuple[Feature, ...]:
+        """The features that a rule tests, derived or not."""
+        tested = {name for rule in self.rules for name in rule.region.features(self.names)}
+        return tuple(feature for feature in self.features if feature.name in tested)
+
+    @cached_property
+    def derived_features(self) -> tuple[Feature, ...]:
+        """The derived features that a rule tests."""
+        return tuple(feature for feature in self.tested_features if feature.formula is not None)
+
+    @cached_property
     def used_features(self) -> tuple[Feature, ...]:
-        """The features that can change an answer. No other column needs to exist."""
-        used = {name for rule in self.rules for name in rule.region.features(self.names)}
-        return tuple(feature for feature in self.features if feature.name in used)
+        """The columns that can change an answer. No other column needs to exist."""
+        needed = {feature.name for feature in self.columns_behind(self.tested_features)}
+        return tuple(feature for feature in self.features if feature.name in needed)
+
+    def columns_behind(self, features: Iterable[Feature]) -> list[Feature]:
+        """The features, with each derived one replaced by its inputs."""
+        named = dict(zip(self.names, self.features, strict=True))
+        found: dict[str, Feature] = {}
+        for feature in features:
+            if feature.formula is None:
+                found[feature.name] = feature
+            else:
+                found |= {name: named[name] for name in formula_inputs(feature.formula)}
+        return list(found.values())
 
     @cached_property
     def _evaluator(self) -> "Evaluator":

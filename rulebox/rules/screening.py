@@ -30,7 +30,7 @@ _MARGIN_ROUNDING = 64 * 2.0**-53
 class Screen:
     def __init__(self, program: Program, spheres: list[LoweredSphere]) -> None:
         rules = program.rules
-        names = {feature.name for feature in rules.used_features}
+        names = {feature.name for feature in (*rules.used_features, *rules.derived_features)}
         used = [feature.name in names for feature in rules.features]
         centres = np.array([lowered.sphere.centre for lowered in spheres])[:, used]
         squares = np.array([lowered.sphere.weights for lowered in spheres])[:, used] ** 2
@@ -85,4 +85,5 @@ def screen_for(program: Program) -> Screen | None:
         for region in program.regions
         if isinstance(region, LoweredSphere) and region.sphere.metric == "euclidean"
     ]
-    return Screen(program, spheres) if len(spheres) == len(program.rules) else None
+    plain = len(spheres) == len(program.rules) and not program.rules.conditions
+    return Screen(program, spheres) if plain else None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.rules.columns import Columns, is_missing
-from rulebox.rules.evaluation import evaluator
+from rulebox.rules.evaluation import evaluator, with_derived
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.ruleset import RuleSet
@@ -39,6 +39,7 @@ def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
 
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the statistics of its column."""
+    columns = with_derived(features, columns)
     sample = _evenly_spaced(columns)
     names = [feature.name for feature in features if feature.kind == "number"]
     spreads = dict(zip(names, _spreads(sample.select(names).numbers()), strict=True))

@@ -5,6 +5,7 @@ from itertools import filterfalse
 
 from rulebox.rules import limits
 from rulebox.rules.conditions import Condition, Interval
+from rulebox.rules.derivation import derivation
 from rulebox.rules.errors import InputError, listed, require, require_distinct
 from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature
 from rulebox.rules.regions import Region
@@ -28,6 +29,7 @@ def check_rule_set(rules: RuleSet) -> None:
     _check_labels(rules)
     for feature in rules.features:
         _check_feature(feature)
+    _check_formulas(rules)
     features = {feature.name: feature for feature in rules.features}
     checked: set[Condition] = set()
     for rule in rules.rules:
@@ -81,6 +83,20 @@ def _check_feature(feature: Feature) -> None:
         )
 
 
+def _check_formulas(rules: RuleSet) -> None:
+    columns = rules.column_features
+    require(rules.features[: len(columns)] == columns, "derived features come after the others")
+    numbers = {feature.name for feature in columns if feature.kind == "number"}
+    for feature in rules.features:
+        if feature.formula is not None:
+            try:
+                require(feature.kind == "number", "it must be a number feature")
+                strangers = [n for n in derivation(feature.formula).inputs if n not in numbers]
+                require(not strangers, f"it needs the number columns {listed(strangers)}")
+            except InputError as error:
+                raise InputError(f"the formula of {feature.name!r}: {error}") from None
+
+
 def _check_conditions(
     region: Region, features: dict[str, Feature], checked: set[Condition]
 ) -> None:
@@ -119,7 +135,7 @@ def _check_vote(vote: Vote, rules: RuleSet) -> None:
     )
     width = len(rules.features)
     limits.check_vector("the origin", vote.origin, width, limits.MAX_VALUE)
-    used = {feature.name for feature in rules.used_features if feature.kind == "number"}
+    used = {feature.name for feature in rules.tested_features if feature.kind == "number"}
     unused = [at for at, feature in enumerate(rules.features) if feature.name not in used]
     for plane in vote.planes:
         limits.check_vector("a plane's weights", plane.weights, width, limits.MAX_COEFFICIENT)

@@ -39,7 +39,7 @@ def db(request, tmp_path_factory, unavailable):
 
 
 def table_of(db, rules, rows, **types):
-    kinds = {f.name: types.get(f.name, f.category_type or "float") for f in rules.features}
+    kinds = {f.name: types.get(f.name, f.category_type or "float") for f in rules.column_features}
     return db.table(kinds, [[row[name] for name in kinds] for row in rows])
 
 
@@ -66,7 +66,7 @@ def assert_all_forms_agree(db, rules, rows, with_reasons=True, **types):
     ]
 
     def answers(sql):
-        return sorted((row[0], *row[1 + len(rules.features) :]) for row in db.run(sql))
+        return sorted((row[0], *row[1 + len(rules.column_features) :]) for row in db.run(sql))
 
     select = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=with_reasons)
     assert answers(select) == [answer[: 5 if with_reasons else 3] for answer in expected]

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.export.engines import assert_all_forms_agree, case
-from tests.generated import hard_rows, random_rules
+from rulebox.rules import Box, Interval, derived_feature, parse_formula
+from tests.export.engines import assert_all_forms_agree, case, on
+from tests.generated import hard_rows, random_derived_rules, random_rules, rule_set
 
 SEEDS = {"sqlite": 48, "duckdb": 48, "postgres": 30, "mysql": 30, "spark": 6}
 
@@ -14,3 +15,24 @@ SEEDS = {"sqlite": 48, "duckdb": 48, "postgres": 30, "mysql": 30, "spark": 6}
 def test_every_form_of_sql_agrees_with_the_oracle_on_hard_rows(db, seed):
     rules = random_rules(seed)
     assert_all_forms_agree(db, rules, hard_rows(rules, seed))
+
+
+@pytest.mark.parametrize(
+    ("db", "seed"),
+    [case(dialect, seed) for dialect, count in SEEDS.items() for seed in range(count // 2 + 1)],
+    indirect=["db"],
+)
+def test_formulas_and_spheres_with_conditions_agree_with_the_oracle(db, seed):
+    rules = random_derived_rules(seed)
+    assert_all_forms_agree(db, rules, hard_rows(rules, seed))
+
+
+@on()
+def test_a_formula_over_integer_columns_neither_overflows_nor_truncates(db):
+    features = [derived_feature(text, parse_formula(text, "ab")) for text in ("a * b", "a / b")]
+    box = Box((Interval("a * b", 1.0, None), Interval("a / b", 0.4, 0.6)))
+    rules = rule_set([("ok", box)], ["a", "b", *features])
+    pairs = [(1, 2), (2**40, 2**41), (-(2**62), -(2**63)), (1, 0), (0, 0), (3, 2), (None, 2)]
+    rows = [{"a": a, "b": b} for a, b in pairs]
+    assert rules.accepts({"a": [a for a, _ in pairs], "b": [b for _, b in pairs]}).sum() == 3
+    assert_all_forms_agree(db, rules, rows, a="integer", b="integer")

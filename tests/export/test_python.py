@@ -14,7 +14,7 @@ from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import Feature
 from tests import oracle
 from tests.export.samples import AWKWARD_NAMES, many_boxes, named, scattered, wide_box, wide_sphere
-from tests.generated import as_columns, hard_rows, random_rules, rule_set
+from tests.generated import any_rules, as_columns, hard_rows, rule_set
 
 RUNNER = """
 import json, sys
@@ -47,9 +47,9 @@ def loaded(rules):
     return module
 
 
-@pytest.mark.parametrize("first", range(0, 72, 12))
+@pytest.mark.parametrize("first", range(-24, 72, 12))
 def test_the_module_agrees_with_the_oracle_without_site_packages(first):
-    sets = {seed: random_rules(seed) for seed in range(first, first + 12)}
+    sets = {seed: any_rules(seed) for seed in range(first, first + 12)}
     assert_agrees_in_a_bare_interpreter([(r, hard_rows(r, seed)) for seed, r in sets.items()])
 
 

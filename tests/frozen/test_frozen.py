@@ -9,7 +9,6 @@ import pytest
 from sklearn.base import clone
 
 import rulebox
-from rulebox.rules.rulefile import VERSION
 
 HERE = Path(__file__).parent
 ESTIMATORS = [name for name in rulebox.__all__ if name.endswith(("Detector", "Classifier"))]
@@ -26,7 +25,7 @@ def short(path):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_is_frozen_in_the_current_version(name):
-    assert {HERE / f"v{VERSION}/{name}.{suffix}" for suffix in ("json", "pkl")} <= {*MODEL_FILES}
+    assert {HERE / f"v1/{name}.{suffix}" for suffix in ("json", "pkl")} <= {*MODEL_FILES}
 
 
 @pytest.mark.parametrize("path", MODEL_FILES, ids=short)
@@ -38,8 +37,8 @@ def test_a_frozen_file_gives_its_recorded_answers(path):
     assert rules.margin(recorded["rows"]).tolist() == recorded["margins"]
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob(f"v{VERSION}/*.json")), ids=short)
-def test_a_current_rule_file_is_written_back_byte_for_byte(path, tmp_path):
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/*.json")), ids=short)
+def test_a_rule_file_of_any_version_is_written_back_byte_for_byte(path, tmp_path):
     rulebox.save_rules(rulebox.load_rules(path), tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text("utf-8") == path.read_text("utf-8")
 

@@ -4,12 +4,12 @@ import pytest
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests import oracle
-from tests.generated import as_columns, hard_rows, random_rules
+from tests.generated import any_rules, as_columns, hard_rows, random_rules
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(-40, 120))
 def test_numpy_agrees_with_the_oracle_on_hard_rows(seed):
-    rules = random_rules(seed)
+    rules = any_rules(seed)
     rows = hard_rows(rules, seed)
     X = as_columns(rows)
     decided = evaluator(rules).decide(X)
@@ -34,9 +34,9 @@ def test_a_row_gets_the_same_answer_alone_as_in_a_batch(seed):
     assert rules.margin(as_columns(rows)).tolist() == [rules.margin(X)[0] for X in alone]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(-10, 30))
 def test_a_rule_file_reads_back_exactly(seed):
-    rules = random_rules(seed)
+    rules = any_rules(seed)
     text = encode_rules(rules)
     assert decode_rules(text) == rules
     assert encode_rules(decode_rules(text)) == text

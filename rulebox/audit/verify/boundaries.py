@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.space import Points, Space, intervals
-from rulebox.rules import evaluator, labels_are_disjoint
+from rulebox.audit.verify.settling import slopes
+from rulebox.audit.verify.space import HUGE, Points, Space
+from rulebox.rules import Interval, evaluator, labels_are_disjoint
 
 _TRIES_TO_FLIP = 8
 _RAYS_PER_SURFACE = 12
@@ -35,7 +36,7 @@ def _bounds(space: Space) -> list[tuple[int, str, float, float]]:
     return [
         (position, interval.feature, bound, outwards)
         for position, rule in enumerate(space.rules.rules)
-        for interval in intervals(rule.region)
+        for interval in space.intervals(rule.region)
         for bound, outwards in ((interval.low, -np.inf), (interval.high, np.inf))
         if bound is not None
     ]
@@ -77,6 +78,42 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
     )
 
 
+def formula_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Each bound of a derived feature, reached from places inside its rule by moving columns."""
+    bounds = [
+        (position, condition.feature, bound, outwards)
+        for position, rule in enumerate(space.rules.rules)
+        for condition in rule.region.conditions
+        if isinstance(condition, Interval) and condition.feature not in space.axis
+        for bound, outwards in ((condition.low, -1), (condition.high, 1))
+        if bound is not None
+    ]
+    rays = min(_RAYS_PER_SURFACE, max(1, most // max(len(bounds), 1)))
+    for at in drawn(space, len(bounds), min(most, _MOST_BORDERS)):
+        yield _formula_bound(space, *bounds[at], rays)
+
+
+def _formula_bound(
+    space: Space, position: int, name: str, bound: float, outwards: int, rays: int
+) -> Boundaries:
+    rule = space.rules.rules[position]
+
+    def excess(points: Points) -> Points:
+        return (space.values(points, [name]) - bound) * outwards
+
+    middle, units = space.middle(rule.region), space.units(rule.region)
+    homes = np.where(units > 0, (space.scattered(rule.region, rays) + middle) / 2, middle)
+    slope = slopes(excess, middle, units)[0]
+    step = slope * units / (np.square(slope).sum() or 1.0)
+    ends, lengths = homes, np.abs(np.nan_to_num(excess(homes))).clip(1e-100, HUGE)
+    # A formula may curve, so go on until the bound is passed.
+    for factor in 1.5 * 2.0 ** np.arange(_TRIES_TO_FLIP):
+        ends = np.where(excess(ends) > 0, ends, homes + factor * lengths * step)
+    inner, outer = bisected(lambda points: excess(points)[:, 0] <= 0, homes, ends)
+    origin = f"rule {rule.id}, {name} at its {'upper' if outwards > 0 else 'lower'} bound"
+    return Boundaries(inner, outer, (homes,), [origin] * rays)
+
+
 def surfaces(space: Space, most: int) -> Iterator[Boundaries]:
     """Where rays from its centre leave each region that has a joint test."""
     rules = space.rules
@@ -93,6 +130,8 @@ def _surface(space: Space, position: int, rays: int) -> Boundaries:
         return run(space.columns(points), [test], bool)[:, 0]
 
     centre, (_, reach) = space.middle(rule.region), space.extent(rule.region)
+    if space.derived(rule.region):
+        reach = np.where(reach > 0, reach, space.units(rule.region))
     axes = np.flatnonzero(reach)
     # The axis along which floats lie closest together, for the region's size.
     fine = axes[np.argmin(np.abs(centre[axes]) / reach[axes])]

@@ -41,10 +41,13 @@ class _Group:
     blank: bool = False
 
 
+# Formulas are also tried where they overflow or have no value.
+@np.errstate(all="ignore")
 def hard_rows(space: Space, most: int) -> HardRows:
     """Roughly ``most`` rows at most. The bounds of boxes have first claim on them."""
     bounds = list(boundaries.box_bounds(space, most // 4))
     curved = [
+        *boundaries.formula_bounds(space, most // 8),
         *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
     ]

@@ -27,7 +27,7 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
             "so it was compared a millionth of the way to either side of them."
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
-    fillers = _fillers(model, space.rules.features)
+    fillers = _fillers(model, space.rules.column_features)
     for oddities, rows in _by_oddities(space, trial).items():
         group = trial.take(np.array(rows))
         try:
@@ -88,7 +88,7 @@ def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[in
 
 def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any:
     """Every column that the model was fitted on, in the kind of table that it was fitted on."""
-    arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.features}
+    arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.column_features}
     if not hasattr(model, "feature_names_in_"):
         return np.column_stack(list(arrays.values()))
     if type(model).__module__ == "rulebox":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.audit.verify.settling import drawn_in, settled
 from rulebox.rules import (
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,
@@ -18,6 +19,7 @@ from rulebox.rules import (
     Region,
     RuleSet,
     Value,
+    with_derived,
 )
 
 Points = NDArray[np.float64]
@@ -46,6 +48,8 @@ class Space:
                 known = list(dict.fromkeys([*named[feature.name], *_counted(feature)]))
                 self.unseen[feature.name] = _unseen(feature, known, categories)
                 self.pools[feature.name] = known + self.unseen[feature.name]
+        self._derived = {feature.name: feature for feature in rules.derived_features}
+        self._middles: dict[Region, Points] = {}
         self._low, self._high = self._span()
 
     def columns(self, points: Points) -> Columns:
@@ -58,7 +62,31 @@ class Space:
         return Columns(arrays, len(points))
 
     def axes(self, region: Region) -> list[int]:
-        return [self.axis[name] for name in region.features(self.rules.names)]
+        names = [name for name in region.features(self.rules.names) if name in self.axis]
+        if derived := self.derived(region):
+            names += [column.name for column in self.rules.columns_behind(derived)]
+        return [self.axis[name] for name in dict.fromkeys(names)]
+
+    def derived(self, region: Region) -> list[Feature]:
+        names = region.features(self.rules.names) if self._derived else []
+        return [self._derived[name] for name in names if name in self._derived]
+
+    def intervals(self, region: Region) -> list[Interval]:
+        """Those on columns, and not on derived features."""
+        return [c for c in region.conditions if isinstance(c, Interval) and c.feature in self.axis]
+
+    def values(self, points: Points, names: Sequence[str]) -> Points:
+        """Points by number features, derived or not."""
+        derived = [self._derived[name] for name in names if name in self._derived]
+        return with_derived(derived, self.columns(points)).select(names).numbers()
+
+    def units(self, region: Region) -> Points:
+        """A natural size for a move along each of the region's number axes, and 0 for others."""
+        low, high = self.clipped(np.array([self._low, self._high]), region)
+        reach, units = self.extent(region)[1], np.zeros(len(self.names))
+        numbers = [axis for axis in self.axes(region) if self.names[axis] not in self.pools]
+        units[numbers] = np.where(reach > 0, reach, (high - low) / 2)[numbers]
+        return units
 
     def extent(self, region: Region) -> tuple[Points, Points]:
         """The centre of a joint test, and its reach along each axis, which is 0 if unused.
@@ -67,25 +95,33 @@ class Space:
         """
         axes = region.axes(self.rules.names)
         centre, reach = np.zeros((2, len(self.names)))
-        used = [self.axis[name] for name in axes.names]
-        centre[used], reach[used] = axes.centre, (axes.radius or 1.0) / axes.weights
+        real = np.array([name in self.axis for name in axes.names], dtype=bool)
+        used = [self.axis[name] for name in axes.names if name in self.axis]
+        centre[used], reach[used] = axes.centre[real], (axes.radius or 1.0) / axes.weights[real]
         return centre, np.minimum(reach, MAX_VALUE)
 
     def clipped(self, points: Points, region: Region) -> Points:
         """The nearest points that meet a box's intervals."""
         points = points.copy()
-        for interval in intervals(region):
+        for interval in self.intervals(region):
             along = points[..., self.axis[interval.feature]]
             low = -MAX_VALUE if interval.low is None else interval.low
             np.clip(along, low, MAX_VALUE if interval.high is None else interval.high, out=along)
         return points
 
     def middle(self, region: Region) -> Points:
-        return np.asarray(self._inside(region, np.full((1, len(self.names)), 0.5))[0])
+        point: Points = self._inside(region, np.full((1, len(self.names)), 0.5))[0]
+        if not self.derived(region):
+            return point
+        if region not in self._middles:
+            self._middles[region] = settled(self, point, region)
+        return self._middles[region].copy()
 
     def scattered(self, region: Region, count: int) -> Points:
         """Points inside a region. In a box they favour corners, where other rules reach least."""
-        return self._inside(region, self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01)
+        shares = self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01
+        points = self._inside(region, shares)
+        return drawn_in(self, points, region) if self.derived(region) else points
 
     def _inside(self, region: Region, shares: Points) -> Points:
         low, high = self.clipped(np.array([self._low, self._high]), region)
@@ -98,7 +134,8 @@ class Space:
             offsets = (2 * shares - 1) * reach * (axes.radius > 0) / len(axes.names)
             points = np.where(reach > 0, centre + offsets, points)
         for condition in region.conditions:
-            axis = self.axis[condition.feature]
+            if (axis := self.axis.get(condition.feature)) is None:
+                continue
             if isinstance(condition, Categories):
                 places = self._admitted(condition)
                 points[:, axis] = np.take(places, (shares[:, axis] * len(places)).astype(np.intp))
@@ -118,17 +155,17 @@ class Space:
         for region in (rule.region for rule in self.rules.rules):
             centre, reach = self.extent(region)
             marks = np.where(reach > 0, centre + np.array([-reach, reach]), np.nan)
-            for interval in intervals(region):
+            for interval in self.intervals(region):
                 marks[:, self.axis[interval.feature]] = interval.low, interval.high
             marks[np.abs(marks) > HUGE] = np.nan
             low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
+        for feature in self.rules.columns_behind(self.rules.derived_features):
+            at = self.axis[feature.name]
+            if np.isnan(low[at]) and feature.reference and feature.reference.quantiles:
+                low[at], high[at] = feature.reference.quantiles[0], feature.reference.quantiles[-1]
         low, high = np.nan_to_num(low), np.nan_to_num(high)
         room = np.where(high > low, high - low, np.maximum(np.abs(low), 1.0)) / 2
         return low - room, high + room
-
-
-def intervals(region: Region) -> list[Interval]:
-    return [condition for condition in region.conditions if isinstance(condition, Interval)]
 
 
 def _counted(feature: Feature) -> list[Value]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rulebox.audit.verify.column_types import type_problem, type_warning
 from rulebox.audit.verify.engines.engine import Batch, Engine
-from rulebox.audit.verify.space import HUGE, intervals
+from rulebox.audit.verify.space import HUGE
 from rulebox.audit.verify.statements import Statement
 from rulebox.audit.verify.trial import Trial
 from rulebox.export import ANSWERS, table_parts
@@ -15,6 +15,7 @@ from rulebox.rules import (
     Columns,
     Feature,
     InputError,
+    Interval,
     RuleSet,
     columns_for,
     listed,
@@ -104,9 +105,9 @@ def _with_huge_bounds(rules: RuleSet) -> set[str]:
     """Only beside such a bound does it matter that an engine compares integers unrounded."""
     return {
         interval.feature
-        for rule in rules.rules
-        for interval in intervals(rule.region)
-        if any(
+        for interval in rules.conditions
+        if isinstance(interval, Interval)
+        and any(
             MAX_WHOLE_CATEGORY <= abs(bound or 0) < HUGE for bound in (interval.low, interval.high)
         )
     }

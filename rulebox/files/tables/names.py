@@ -27,8 +27,8 @@ def _lists_columns(table: Table, text: str) -> bool:
 def feature_columns(table: Table, rules: RuleSet, all_features: bool) -> dict[Feature, Column]:
     """The column of each feature that the rules use, and if asked of any other that is there."""
     used = {feature.name for feature in rules.used_features}
-    wanted = [f for f in rules.features if all_features or f.name in used]
-    found = _match(table, [f.name for f in wanted], [f.name for f in rules.features])
+    wanted = [f for f in rules.column_features if all_features or f.name in used]
+    found = _match(table, [f.name for f in wanted], [f.name for f in rules.column_features])
     if absent := [f.name for f in rules.used_features if f.name not in found]:
         raise InputError(
             f"the rules need {listed(absent)}, which {table.name} has no column for. "
@@ -73,7 +73,7 @@ def _folded(name: str) -> str:
 
 
 def _advice(table: Table, rules: RuleSet, absent: list[str]) -> str:
-    names = [feature.name for feature in rules.features]
+    names = [feature.name for feature in rules.column_features]
     if names == default_names(len(names)):
         return (
             f"The model was fitted on an array: name its {len(names)} columns, in order, with "

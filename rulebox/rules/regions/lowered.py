@@ -61,16 +61,24 @@ def _unless(tests: Sequence[ex.Expression], reason: ex.Reason) -> Branch:
     return ex.Equal(ex.Count(tuple(tests)), ex.Number(0)), reason
 
 
+def _is_ordinary(feature: str) -> ex.AnyOf:
+    return ex.AnyOf((ex.InRange((feature,)), ex.IsMissing(feature)))
+
+
 def _is_out_of_range(feature: str) -> Branch:
-    ordinary = (ex.InRange((feature,)), ex.IsMissing(feature))
-    return _unless(ordinary, blame(feature, "is out of range (infinite or beyond 1e50)"))
+    reason = blame(feature, "is out of range (infinite or beyond 1e50)")
+    return _unless(_is_ordinary(feature).tests, reason)
 
 
 class Scope:
     """What the regions of one rule set share, so that it is computed once."""
 
     def __init__(
-        self, features: Sequence[Feature], conditions: Iterable[Condition], penalty: float
+        self,
+        features: Sequence[Feature],
+        conditions: Iterable[Condition],
+        shared: Iterable[Condition],
+        penalty: float,
     ) -> None:
         self.features = {feature.name: feature for feature in features}
         self.order = {name: at for at, name in enumerate(self.features)}
@@ -79,12 +87,21 @@ class Scope:
         uses = Counter(conditions)
         self.tests = {c: _test(c, self.features[c.feature]) for c in uses}
         self.repeated_tests = [self.tests[c] for c, count in uses.most_common() if count > 1]
-        self._guards: dict[tuple[str, ...], Guard] = {}
+        self._guards: dict[object, Guard] = {}
+        self.shared = {c: self.tests[c] for c in self.in_order(shared)}
+        self._all_shared = ex.Step("shared", ex.Inside(None, ex.AllOf((*self.shared.values(),))))
 
-    def guard(self, features: tuple[str, ...]) -> "Guard":
-        if features not in self._guards:
-            self._guards[features] = Guard(len(self._guards) + 1, features)
-        return self._guards[features]
+    def in_order(self, conditions: Iterable[Condition]) -> list[Condition]:
+        return sorted(conditions, key=lambda condition: self.order[condition.feature])
+
+    def after_shared(self, test: ex.Expression) -> ex.Expression:
+        """The conditions that are the same in every rule, and the test."""
+        return ex.AllOf((self._all_shared, test)) if self.shared else test
+
+    def guard(self, features: tuple[str, ...], optional: frozenset[str] = frozenset()) -> "Guard":
+        if (features, optional) not in self._guards:
+            self._guards[features, optional] = Guard(len(self._guards) + 1, features, optional)
+        return self._guards[features, optional]
 
     def weighted(
         self, centre: Sequence[float], weights: Sequence[float]
@@ -101,7 +118,8 @@ class Lowered:
     """A region of conditions alone. A kind with a joint test extends it, and sets these.
 
     ``sum`` is the arithmetic of that test, whose terms explain a row. It is safe where ``guard``
-    holds, and ``total`` is its value there.
+    holds, and ``total`` is its value there. ``own_test`` is ``inside`` without the conditions that
+    all rules share.
     """
 
     sum: ex.Distance | ex.Dot | None = None
@@ -111,13 +129,32 @@ class Lowered:
     def __init__(
         self, scope: Scope, position: int, rule_id: int, conditions: Iterable[Condition]
     ) -> None:
-        self._id = rule_id
+        self._scope, self._position, self._id = scope, position, rule_id
         self._penalty = scope.penalty
-        ordered = sorted(conditions, key=lambda condition: scope.order[condition.feature])
+        ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
         self._intervals = [c for c in ordered if isinstance(c, Interval)]
-        inside = ex.Inside(position, ex.AllOf(tuple(self.tests.values())))
-        self.inside: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
+        self._own = tuple(test for c, test in self.tests.items() if c not in scope.shared)
+        inside = ex.Inside(position, ex.AllOf(self._own))
+        self.own_test: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
+        self.inside = scope.after_shared(self.own_test)
+
+    def _require(self, joint: ex.Expression) -> None:
+        """Add a joint test to the conditions."""
+        test = ex.AllOf((*self._own, joint)) if self._own else joint
+        self.own_test = ex.Inside(self._position, test)
+        self.inside = self._scope.after_shared(self.own_test)
+
+    def _joint_margin(self, joint: ex.Expression) -> ex.Expression:
+        return ex.Step(f"margin_{self._id}", least([*map(self._score, self.tests), joint]))
+
+    def _joint_reason(self, joint: ex.Expression) -> ex.Expression:
+        """A failed condition comes before whatever the joint test finds."""
+        if not self.tests:
+            return joint
+        worst = ex.Step(f"conditions_{self._id}", least([*map(self._score, self.tests)]))
+        met = ex.AllOf(tuple(self.tests.values()))
+        return first_of([(met, joint)], self._failed_condition(worst))
 
     @property
     def largest_term(self) -> ex.Expression | None:
@@ -221,20 +258,25 @@ def _beyond_side(interval: Interval, slack: ex.Slack) -> ex.Reason:
 class Guard:
     """What sums over the same features share: the checks that come before any arithmetic."""
 
-    def __init__(self, number: int, features: tuple[str, ...]) -> None:
+    def __init__(self, number: int, features: tuple[str, ...], optional: frozenset[str]) -> None:
         self._number = number
         self.features = features
-        self.in_range = ex.Step(f"in_range_{number}", ex.InRange(features))
+        self.required = tuple(name for name in features if name not in optional)
+        tests: list[ex.Expression] = [ex.InRange(self.required)] if self.required else []
+        tests += [_is_ordinary(name) for name in features if name in optional]
+        self.in_range = ex.Step(
+            f"in_range_{number}", ex.AllOf(tuple(tests)) if optional else tests[0]
+        )
 
     @cached_property
     def incomplete(self) -> ex.Expression:
-        tests = tuple(ex.IsMissing(name) for name in self.features)
+        tests = tuple(ex.IsMissing(name) for name in self.required)
         return ex.Step(f"incomplete_{self._number}", ex.AnyOf(tests))
 
     @cached_property
     def reason(self) -> ex.Expression:
         """Why a row is not in range, for rows that are not."""
-        branches = [*map(_is_missing, self.features), *map(_is_out_of_range, self.features)]
+        branches = [*map(_is_missing, self.required), *map(_is_out_of_range, self.features)]
         unusable = first_of(branches[:-1], branches[-1][1])
         reason = first_of([(self.in_range, ex.Reason("", ""))], unusable)
         return ex.Step(f"unusable_{self._number}", reason)

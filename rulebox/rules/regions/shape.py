@@ -6,7 +6,7 @@ set's feature names, in order, since a kind may store one number for each.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -22,13 +22,14 @@ class Axes(NamedTuple):
     """The number features that a region tests jointly, and a point well inside it.
 
     From ``centre``, the region reaches ``radius / weight`` along each. A move of that size changes
-    the margin by 1 at most.
+    the margin by 1 at most. A missing value of those in ``may_be_missing`` counts as the centre.
     """
 
     names: list[str]
     centre: Floats
     weights: Floats
     radius: float
+    may_be_missing: tuple[str, ...] = ()
 
 
 _NO_AXES = Axes([], np.empty(0), np.empty(0), 0.0)
@@ -93,6 +94,9 @@ class Shape(Frozen, frozen=True):
     def rearranged(self, names: Sequence[str], new_names: Sequence[str]) -> Self:
         """The same region in a rule set whose features are ``new_names``."""
         return self
+
+    def renamed(self, new: Mapping[str, str]) -> Self:
+        return self.with_conditions(replace(c, feature=new[c.feature]) for c in self.conditions)
 
     # What is your expression?
 

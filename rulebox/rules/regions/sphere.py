@@ -1,7 +1,7 @@
 """A sphere: a limit on the weighted distance from a centre."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import compress
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rulebox.rules import expression as ex
 from rulebox.rules import limits
 from rulebox.rules.conditions import Condition
-from rulebox.rules.errors import require
+from rulebox.rules.errors import listed, require
 from rulebox.rules.features import Feature
 from rulebox.rules.regions.lowered import (
     BEYOND,
@@ -41,12 +41,17 @@ class Sphere(Shape, frozen=True, tag="sphere"):
     ``centre`` and ``weights`` have one entry for each feature of the rule set, and a weight of
     zero leaves the feature unused. With ``u = (value - centre) * weight``, the distance is the sum
     of ``u * u`` (Euclidean, so the threshold is the squared radius) or of ``abs(u)`` (Manhattan).
+
+    A row must also meet the ``conditions``, which are on features outside the distance. A missing
+    value adds nothing to the distance if its feature is in ``may_be_missing``, and else rejects.
     """
 
     metric: Metric
     threshold: float
     centre: tuple[float, ...]
     weights: tuple[float, ...]
+    conditions: tuple[Condition, ...] = ()
+    may_be_missing: tuple[str, ...] = ()
 
     noun: ClassVar[str] = "sphere"
     plural: ClassVar[str] = "spheres"
@@ -55,13 +60,6 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         "typical, and many small oddities can fail together."
     )
     ranked_by: ClassVar[Literal["width", "centres", "usage"]] = "centres"
-
-    @property
-    def conditions(self) -> tuple[Condition, ...]:
-        return ()
-
-    def with_conditions(self, conditions: object) -> Self:
-        return self
 
     @property
     def radius(self) -> float:
@@ -75,7 +73,9 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         weights = np.array(self.weights)
         used = weights != 0
         chosen = list(compress(names, self.weights))
-        return Axes(chosen, np.array(self.centre)[used], weights[used], self.radius)
+        return Axes(
+            chosen, np.array(self.centre)[used], weights[used], self.radius, self.may_be_missing
+        )
 
     def check(self, features: Sequence[Feature]) -> None:
         limits.check_vector("the centre", self.centre, len(features), limits.MAX_VALUE)
@@ -84,6 +84,10 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         require(used, "a sphere must use at least one feature")
         kinds = {feature.kind for feature in compress(features, self.weights)}
         require(kinds == {"number"}, "a sphere cannot use a category feature")
+        names = {feature.name for feature in compress(features, self.weights)}
+        both = names.intersection(condition.feature for condition in self.conditions)
+        require(not both, f"{listed(sorted(both))} cannot both have a condition and a weight")
+        require(names.issuperset(self.may_be_missing), "only a weighted feature may be missing")
         in_range = limits.within(limits.WEIGHT_RANGE, min(used), max(used))
         require(in_range, "a weight must be zero or from 1e-75 to 1e75")
         in_range = not self.threshold or limits.within(limits.THRESHOLD_RANGE, self.threshold)
@@ -99,6 +103,10 @@ class Sphere(Shape, frozen=True, tag="sphere"):
             centre=tuple(centre.get(name, 0.0) for name in new_names),
             weights=tuple(weights.get(name, 0.0) for name in new_names),
         )
+
+    def renamed(self, new: Mapping[str, str]) -> Self:
+        optional = tuple(new[name] for name in self.may_be_missing)
+        return replace(super().renamed(new), may_be_missing=optional)
 
     def lower(self, scope: Scope, position: int, rule_id: int) -> "LoweredSphere":
         return LoweredSphere(scope, position, rule_id, self)
@@ -134,6 +142,7 @@ class Sphere(Shape, frozen=True, tag="sphere"):
                 for name, vector in (("centre", self.centre), ("weight", self.weights))
                 for feature, value in compress(zip(names, vector, strict=True), self.weights)
             ),
+            *(Parameter(name, "missing", "adds nothing") for name in self.may_be_missing),
         ]
 
     def section(self) -> Floats:
@@ -141,7 +150,7 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         return np.column_stack([np.cos(angles), np.sin(angles)])
 
     def nearest_inside(self, axes: Axes, points: Floats, units: Floats) -> Floats:
-        _, centre, weights, radius = axes
+        _, centre, weights, radius, _ = axes
         offsets = np.abs(points - centre) * weights
         keep = _kept_euclidean if self.metric == "euclidean" else _kept_manhattan
         kept = keep(offsets, 1 / (weights * units), self.threshold * (1 - 1e-9))
@@ -165,11 +174,15 @@ class LoweredSphere(Lowered):
     def __init__(self, scope: Scope, position: int, rule_id: int, sphere: Sphere) -> None:
         super().__init__(scope, position, rule_id, sphere.conditions)
         self.sphere = sphere
-        self.sum = ex.Distance(*scope.weighted(sphere.centre, sphere.weights), sphere.metric)
-        self.guard = scope.guard(self.sum.features)
+        optional = frozenset(sphere.may_be_missing)
+        self.sum = ex.Distance(
+            *scope.weighted(sphere.centre, sphere.weights), sphere.metric, optional
+        )
+        self.guard = scope.guard(self.sum.features, optional)
         guarded = first_of([(self.guard.in_range, self.sum)], BEYOND)
         self.total = ex.Step(f"distance_{rule_id}", guarded)
-        self.inside = ex.Inside(position, ex.AtMost(self.total, ex.Number(sphere.threshold)))
+        self._near: ex.Expression = ex.AtMost(self.total, ex.Number(sphere.threshold))
+        self._require(self._near)
 
     @cached_property
     def margin(self) -> ex.Expression:
@@ -177,17 +190,18 @@ class LoweredSphere(Lowered):
         # A root can round a distance just past the threshold back onto the surface.
         outside = least([score, ex.Number(-TINY)])
         branches = [
-            (self.inside, score),
+            (self._near, score),
             (self.guard.in_range, outside),
             (self.guard.incomplete, ex.Number(-self._penalty)),
         ]
-        return ex.Step(f"margin_{self._id}", first_of(branches, OUT_OF_RANGE))
+        return self._joint_margin(first_of(branches, OUT_OF_RANGE))
 
     @cached_property
     def _terms(self) -> list[ex.Expression]:
         whole = self.sum
         parts = zip(whole.features, whole.centre, whole.weights, strict=True)
-        return [ex.Distance((f,), (c,), (w,), whole.metric) for f, c, w in parts]
+        optional = whole.may_be_missing
+        return [ex.Distance((f,), (c,), (w,), whole.metric, optional & {f}) for f, c, w in parts]
 
     @property
     def largest_term(self) -> ex.Expression:
@@ -198,7 +212,7 @@ class LoweredSphere(Lowered):
         largest = [ex.Equal(term, worst_term) for term in self._terms]
         branches = tuple(zip(largest, reasons, strict=True))[:-1]
         far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
-        return first_of([(self.guard.in_range, far)], self.guard.reason)
+        return self._joint_reason(first_of([(self.guard.in_range, far)], self.guard.reason))
 
 
 def _kept_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:

@@ -14,7 +14,7 @@ from rulebox.rules import Box
 from rulebox.rules.errors import InputError
 from tests.export.engines import case, on
 from tests.export.samples import AWKWARD_NAMES, box, named, wide_box
-from tests.generated import random_rules, rule_set
+from tests.generated import any_rules, rule_set
 
 X, y = load_iris(return_X_y=True, as_frame=True)
 SEEDS = {"sqlite": 18, "duckdb": 18, "postgres": 6, "mysql": 6}
@@ -22,11 +22,16 @@ SEEDS = {"sqlite": 18, "duckdb": 18, "postgres": 6, "mysql": 6}
 
 @pytest.mark.parametrize(
     ("db", "seed"),
-    [case(dialect, 100 + seed) for dialect, count in SEEDS.items() for seed in range(count)],
+    [
+        case(dialect, sign * (100 + seed))
+        for dialect, count in SEEDS.items()
+        for seed in range(count)
+        for sign in (1, -1)
+    ],
     indirect=["db"],
 )
 def test_the_exports_of_generated_rules_pass(db, seed):
-    result = verify_exports(random_rules(seed), **db.target)
+    result = verify_exports(any_rules(seed), **db.target)
     assert result.passed and result and not result.notes
     assert [check.rows for check in result.checks] == [result.hard_rows] * 6
 

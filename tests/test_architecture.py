@@ -62,3 +62,11 @@ def asks_for_a_kind(tree):
 )
 def test_each_way_to_ask_for_a_kind_is_noticed(source):
     assert asks_for_a_kind(ast.parse(source))
+
+
+def test_only_the_regions_and_the_screen_ask_for_a_kind():
+    asking = {name for name, tree in SOURCES.items() if asks_for_a_kind(tree)}
+    assert {name for name in asking if not name.startswith("rules/regions/")} == {
+        "rules/screening.py"
+    }
+    assert len(asking) <= 4

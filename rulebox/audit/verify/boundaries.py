@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.settling import slopes
+from rulebox.audit.verify.settling import settled, slopes
 from rulebox.audit.verify.space import HUGE, Points, Space
 from rulebox.rules import Interval, evaluator, labels_are_disjoint
 
@@ -63,7 +63,11 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
         boxes = groupby(positions[pending])
         homes = np.concatenate([space.scattered(rules[at].region, len([*n])) for at, n in boxes])
         inner = moved(homes, pending, values[pending])
-        outer = moved(homes, pending, outwards[pending])
+        # Moving one column to its bound can break a relation, which the others then restore.
+        for point, at in zip(inner[:_MOST_BORDERS], pending, strict=False):
+            if space.derived(region := rules[positions[at]].region):
+                point[:] = settled(space, point, region, axes[at])
+        outer = moved(inner, pending, outwards[pending])
         found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
         better = found > strength[pending]
         best[pending[better]], strength[pending[better]] = inner[better], found[better]

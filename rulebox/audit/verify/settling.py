@@ -23,14 +23,17 @@ def slopes(measure: Callable[[Floats], Floats], point: Floats, units: Floats) ->
     return np.where(np.abs(found) < MAX_VALUE, found, 0.0)
 
 
-def settled(space: "Space", point: Floats, region: Region) -> Floats:
-    """A point well inside the region, by Newton's method from one that ignores the formulas."""
+def settled(space: "Space", point: Floats, region: Region, held: int | None = None) -> Floats:
+    """A point well inside the region, by Newton's method from one that ignores the formulas.
+
+    The axis ``held`` keeps its value.
+    """
 
     def excess(points: Floats) -> Floats:
         strain, slack = _strain(space, points, region), 0.0 if region.norm else _NEAR_ENOUGH
-        return strain - strain.clip(-slack, slack)
+        return np.asarray(strain - strain.clip(-slack, slack))
 
-    units = space.units(region)
+    units = np.where(np.arange(len(point)) == held, 0.0, space.units(region))
     # A formula may have no slope, or no value, at a round point such as zero.
     point = point + units * np.linspace(1e-3, 2e-3, len(units))
     for _ in range(_NEWTON_STEPS):

@@ -17,7 +17,7 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
     if not measured:
         return
     rule = max(measured, key=lambda rule: rule.rows)
-    names, centre, weights, radius = rule.region.axes(rules.names)
+    names, centre, weights, radius, _ = rule.region.axes(rules.names)
     squared = rule.region.norm == "euclidean"
     # Steps of falling size on alternate sides, which stay inside the rule.
     steps = (-0.7) ** np.arange(min(len(names), _MOST_LINES))

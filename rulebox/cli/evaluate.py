@@ -10,10 +10,14 @@ import typer
 from rulebox.cli.methods import (
     METHODS,
     Coverage,
+    Derive,
     Limit,
+    MaxConditions,
     MaxRules,
     Param,
+    Relations,
     make_estimator,
+    parsed_derive,
     parsed_limits,
 )
 from rulebox.cli.options import Data, Id, Ignore, Output, Seed, Target, Use
@@ -70,6 +74,9 @@ def evaluate(
     ] = 0,
     coverage: Coverage = None,
     max_rules: MaxRules = None,
+    max_conditions: MaxConditions = None,
+    relations: Relations = False,
+    derive: Derive = None,
     contamination: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Set aside this share of suspect rows.")
     ] = None,
@@ -109,6 +116,9 @@ def evaluate(
         params=param or (),
         coverage=coverage,
         max_rules=max_rules,
+        max_conditions=max_conditions,
+        relations=relations or None,
+        derive=parsed_derive(derive),
         contamination=contamination,
         limits=parsed_limits(limit),
     )

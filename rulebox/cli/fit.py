@@ -8,7 +8,18 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from rulebox.cli.methods import Coverage, Limit, MaxRules, Param, make_estimator, parsed_limits
+from rulebox.cli.methods import (
+    Coverage,
+    Derive,
+    Limit,
+    MaxConditions,
+    MaxRules,
+    Param,
+    Relations,
+    make_estimator,
+    parsed_derive,
+    parsed_limits,
+)
 from rulebox.cli.options import Id, Ignore, Label, OptionalData, RequiredOutput, Seed, Target, Use
 from rulebox.cli.table_options import (
     AsCategory,
@@ -55,6 +66,9 @@ def fit(
     ] = "box",
     coverage: Coverage = None,
     max_rules: MaxRules = None,
+    max_conditions: MaxConditions = None,
+    relations: Relations = False,
+    derive: Derive = None,
     contamination: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Set aside this share of suspect rows, and list them."),
@@ -79,6 +93,7 @@ def fit(
     Examples:
       rulebox fit good-parts.csv -o model.pkl --coverage 0.99 --limit width=9.5:10.5
       rulebox fit parts.csv --label status --target ok -o model.pkl
+      rulebox fit pumps.csv --relations --derive 'power = torque * rpm' -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
       rulebox fit --db postgresql://reader@localhost/plant --table readings -o model.pkl
     """
@@ -100,6 +115,9 @@ def fit(
         params=param or (),
         coverage=coverage,
         max_rules=max_rules,
+        max_conditions=max_conditions,
+        relations=relations or None,
+        derive=parsed_derive(derive),
         contamination=contamination,
         limits=parsed_limits(limit),
         by=by,
@@ -108,7 +126,7 @@ def fit(
     from rulebox.cli import fit_summary
     from rulebox.convert import to_rules
     from rulebox.files.tables import column_named, read_training
-    from rulebox.learn import left_out_rejections
+    from rulebox.learn import left_out_rejections, missed_relation
 
     with opening as source, progress("Reading"):
         if by is not None:
@@ -135,6 +153,12 @@ def fit(
 
     say(fit_summary.model_text(rules))
     say(fit_summary.coverage_text(rules))
+    if not getattr(estimator, "relations", True):
+        normal = rows.columns
+        if rows.labels is not None and rows.target is not None:
+            normal = normal.take(rows.labels == rows.target)
+        if missed := missed_relation(rules, normal, rows.labels if rows.target is None else None):
+            say(fit_summary.missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
         outliers = rows.columns.take(rows.labels != rows.target)
         say(fit_summary.known_outliers_text(~rules.accepts(outliers)))

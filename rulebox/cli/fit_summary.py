@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.learn import LeftOut, rows_needed
+from rulebox.learn import BREAK, LeftOut, MissedRelation, rows_needed
 from rulebox.rules import (
     Acceptance,
     Coverage,
@@ -76,6 +76,13 @@ def _higher_coverage(coverage: Coverage) -> list[str]:
     if not needs:
         return []
     return [f"A higher coverage needs rows to calibrate on: {', and '.join(needs)}."]
+
+
+def missed_relation_text(missed: MissedRelation) -> str:
+    return _paragraph(
+        f"--relations would help: {printable(missed.formula)} hardly varies in these rows, yet the "
+        f"rules accept {missed.accepted:.0%} of rows moved {BREAK} of its standard deviations off."
+    )
 
 
 def known_outliers_text(rejected: NDArray[np.bool_]) -> str:

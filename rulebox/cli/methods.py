@@ -25,6 +25,19 @@ Coverage = Annotated[
 MaxRules = Annotated[
     int | None, typer.Option(help="The most rules, for each class if several.", metavar="N")
 ]
+MaxConditions = Annotated[
+    int | None, typer.Option(help="The most conditions, in all boxes together.", metavar="N")
+]
+Relations = Annotated[
+    bool, typer.Option("--relations", help="Find linear relations between columns, and check them.")
+]
+Derive = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="'NAME = FORMULA'",
+        help="Check a formula of number columns, with + - * / and brackets. Repeat for each.",
+    ),
+]
 Limit = Annotated[
     list[str] | None,
     typer.Option(
@@ -88,6 +101,20 @@ def _parameter_value(text: str) -> object:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return keywords.get(text.lower(), text)
+
+
+def parsed_derive(options: Sequence[str] | None) -> dict[str, str] | None:
+    formulas: dict[str, str] = {}
+    for option in options or ():
+        name, _, formula = (part.strip() for part in option.partition("="))
+        if not name or not formula:
+            raise InputError(
+                f"--derive {option}: give NAME = FORMULA, such as 'power = torque * rpm'"
+            )
+        if name in formulas:
+            raise InputError(f"--derive names {name!r} twice; give each formula its own name")
+        formulas[name] = formula
+    return formulas or None
 
 
 def parsed_limits(options: Sequence[str] | None, flag: str = "--limit") -> Limits | None:

@@ -7,11 +7,13 @@ from rulebox.learn.evaluation.left_out import LeftOut, left_out_rejections
 from rulebox.learn.evaluation.protocols import MethodError, evaluate
 from rulebox.learn.evaluation.results import Evaluation, MethodScores
 from rulebox.learn.evaluation.splitter import LeavePClassesOut
+from rulebox.learn.relations import BREAK, MissedRelation, missed_relation
 from rulebox.learn.spheres.estimators import SphereClassifier, SphereDetector
 from rulebox.learn.spheres.galaxy import GalaxyClassifier
 from rulebox.learn.training import rename_normal
 
 __all__ = [
+    "BREAK",
     "BoxClassifier",
     "BoxDetector",
     "DensityBoxDetector",
@@ -21,10 +23,12 @@ __all__ = [
     "LeftOut",
     "MethodError",
     "MethodScores",
+    "MissedRelation",
     "SphereClassifier",
     "SphereDetector",
     "evaluate",
     "left_out_rejections",
+    "missed_relation",
     "rename_normal",
     "rows_needed",
 ]

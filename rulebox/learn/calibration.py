@@ -11,6 +11,10 @@ from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
 from rulebox.rules import Acceptance, Coverage, Value, wilson_interval
 
 FOLDS = 5
+# A large table gives this many rows, or enough for 200 of them to fall outside the rules.
+_ROWS = 50_000
+_MISSES = 200
+_FEWEST_OF_A_CLASS = 500
 
 
 class Fold(NamedTuple):
@@ -18,6 +22,13 @@ class Fold(NamedTuple):
 
     train: Positions
     held: Positions
+
+
+def thinned(order: Positions, codes: Positions, coverage: float) -> Positions:
+    """The first of the rows in ``order``, as many as calibration has use for."""
+    size = max(_ROWS, _MISSES * rows_needed(coverage))
+    early = np.arange(len(order)) < size
+    return order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]
 
 
 def deal_folds(classes: Positions) -> list[Fold]:

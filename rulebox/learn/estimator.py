@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 import rulebox
 from rulebox.learn.copies import learn_without_copies
+from rulebox.learn.derived import learn_with_derived
 from rulebox.learn.groups import learn_by_group, with_group_column
+from rulebox.learn.parameters import check_choice
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
 from rulebox.rules import (
     MAX_FEATURES,
@@ -81,7 +83,13 @@ class RuleEstimator(BaseEstimator):
         if not self._tidies_training:
             return self._learn(training)
         ordered = replace(training, columns=in_fixed_order(training.columns))
-        return learn_without_copies(self._learn, ordered)
+        return learn_without_copies(self._learn_with_derived, ordered)
+
+    def _learn_with_derived(self, training: Training) -> Learned:
+        relations = getattr(self, "relations", False)
+        check_choice("relations", relations, (False, True))
+        derive = getattr(self, "derive", None)
+        return learn_with_derived(self._learn, training, derive, bool(relations))
 
     def _fit_rules(self, training: Training, rejected: Value) -> None:
         self.__dict__.pop("rules_", None)

@@ -74,7 +74,9 @@ def learn_by_group(learn: Callable[[Training], Learned], training: Training, by:
             refused.setdefault(str(error), []).append(value)
     if not groups:
         raise InputError(f"no value of {by!r} could be learned: {next(iter(refused))}")
-    regions = [pair for group in groups for pair in _regions(group, by, training.given_names)]
+    derived = {feature.name: feature for group in groups for feature in group.learned.derived}
+    names = (*training.given_names, *derived)
+    regions = [pair for group in groups for pair in _regions(group, by, names)]
     nearest = any(group.learned.overlap == "nearest" for group in groups)
     one_metric = len({region.norm for _, region in regions}) == 1
     set_aside = [g.rows[g.learned.set_aside] for g in groups if g.learned.set_aside is not None]
@@ -85,6 +87,7 @@ def learn_by_group(learn: Callable[[Training], Learned], training: Training, by:
         coverage=_coverage(groups, training),
         notes=tuple(_notes(by, groups, refused, unnamed)),
         set_aside=np.sort(np.concatenate(set_aside)) if set_aside else None,
+        derived=tuple(derived.values()),
     )
 
 
@@ -118,8 +121,9 @@ def _rows_to_accept(training: Training, label: Value | None = None) -> int:
 
 def _regions(group: _Group, by: str, names: Sequence[str]) -> Iterator[tuple[Value, Region]]:
     selector = Categories(by, (group.value,), selects=True)
+    own_names = (*group.training.given_names, *(feature.name for feature in group.learned.derived))
     for label, region in group.learned.regions:
-        widened = region.rearranged(group.training.given_names, names)
+        widened = region.rearranged(own_names, names)
         yield label, widened.with_conditions((selector, *region.conditions))
 
 

@@ -10,16 +10,8 @@ import numpy as np
 from rulebox.learn.arrays import Floats, Positions
 
 FEWEST_IN_CELL = 3
-_ROUNDS, _ROUNDS_AFTER_SPLIT = 12, 8
+_ROUNDS_AFTER_SPLIT = 8
 _POWER_STEPS = 6
-_SEED_CANDIDATES = 4
-
-
-def k_means(rows: Floats, count: int, random: np.random.Generator) -> Positions:
-    """Number the cell of each row, with fewer cells than ``count`` if rows repeat."""
-    rows = rows - rows.mean(axis=0)
-    cells = _nearest(rows, _seed_centres(rows, count, random))
-    return _settled(rows, np.unique(cells, return_inverse=True)[1], _ROUNDS, 0)
 
 
 def partitions(points: Floats) -> Iterator[Positions]:
@@ -47,7 +39,9 @@ def partitions(points: Floats) -> Iterator[Positions]:
 def _far_half(points: Floats) -> Positions:
     """The points on one side of their mean, along their main axis."""
     centred = points - points.mean(axis=0)
-    along = centred[:, centred.var(axis=0).argmax()]
+    variances = centred.var(axis=0)
+    # Standardised columns tie, and rounding must not pick between them.
+    along = centred[:, np.argmax(variances >= variances.max() * (1 - 1e-9))]
     for _ in range(_POWER_STEPS):
         along = centred @ (along @ centred)
         along /= np.abs(along).max() or 1.0
@@ -72,16 +66,3 @@ def _settled(points: Floats, cells: Positions, rounds: int, fewest: int) -> Posi
             break
         cells = (np.cumsum(sizes > 0) - 1)[nearest]
     return cells
-
-
-def _seed_centres(rows: Floats, count: int, random: np.random.Generator) -> Floats:
-    """Greedy k-means++: of a few rows drawn far from the centres so far, add the most useful."""
-    chosen = [int(random.integers(len(rows)))]
-    gaps = ((rows - rows[chosen[0]]) ** 2).sum(axis=1)
-    while len(chosen) < count and gaps.any():
-        drawn = random.choice(len(rows), _SEED_CANDIDATES, p=gaps / gaps.sum())
-        trials = np.minimum(gaps, [((rows - rows[row]) ** 2).sum(axis=1) for row in drawn])
-        best = trials.sum(axis=1).argmin()
-        chosen.append(int(drawn[best]))
-        gaps = trials[best]
-    return rows[chosen]

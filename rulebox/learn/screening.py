@@ -48,6 +48,11 @@ def wild_rows(columns: Columns, classes: Positions) -> Mask:
     return np.asarray(apart | infinite | blank)
 
 
+def excused_rows(wild: Mask, rows: int, coverage: float) -> Mask:
+    """A long tail can look wild, so wild rows count as misses, for up to half of those allowed."""
+    return np.asarray(wild & (wild.cumsum() > (1 - coverage) / 2 * rows))
+
+
 def wild_notes(wild: Mask) -> tuple[str, ...]:
     if not wild.any():
         return ()
@@ -75,6 +80,13 @@ def without_identifiers(columns: Columns, coverage: float) -> tuple[Columns, tup
         )
     kept = columns.select(name for name in columns.names if name not in left_out)
     return kept, (f"The rules do not use {listed(left_out)}: {why}.",)
+
+
+def feature_scales(rows: Floats) -> Floats:
+    """Each column's range without its wild values."""
+    ordinary = (np.clip(column, *ordinary_range(column)) for column in rows.T)
+    spans = np.maximum([np.ptp(column) for column in ordinary], 1e-6 * np.ptp(rows, axis=0))
+    return np.where(spans > 0, spans, 1.0)
 
 
 def suspect_rows(rows: Floats, codes: Positions, share: float, random: np.random.Generator) -> Mask:

@@ -1,8 +1,8 @@
 """What a learner is given, what it gives back, and the rule set made from the two."""
 
 import dataclasses
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from rulebox.learn.arrays import Positions
 from rulebox.rules import (
     Columns,
     Coverage,
+    Feature,
     Provenance,
     Region,
     Rule,
@@ -23,6 +24,7 @@ from rulebox.rules import (
     data_hash,
     row_hashes,
     support_counts,
+    with_derived,
     with_references,
     with_rejection_rates,
     with_same_evidence,
@@ -30,6 +32,19 @@ from rulebox.rules import (
 
 NORMAL, OUTLIER = "normal", "outlier"
 _PATTERN_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column of a `Training` that was computed from the real columns ``inputs``.
+
+    A relation ``explains`` one of them. A sum that is exact in most rows has a ``tolerance``, by
+    which rounding can move it.
+    """
+
+    inputs: tuple[str, ...]
+    explains: str | None = None
+    tolerance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,7 @@ class Training:
     codes: Positions
     given_names: tuple[str, ...]
     one_class: bool = False
+    derived: Mapping[str, Derived] = field(default_factory=dict)
 
     @property
     def labels(self) -> tuple[Value, ...]:
@@ -59,7 +75,8 @@ class Training:
 class Learned:
     """Labelled regions in the user's units and order of columns. Earlier ones win ties.
 
-    ``set_aside`` holds the positions of the rows that ``contamination`` set aside.
+    ``set_aside`` holds the positions of the rows that ``contamination`` set aside. The ``derived``
+    features follow the columns.
     """
 
     regions: Sequence[tuple[Value, Region]]
@@ -69,6 +86,7 @@ class Learned:
     coverage: Coverage | None = None
     notes: tuple[str, ...] = ()
     set_aside: Positions | None = None
+    derived: tuple[Feature, ...] = ()
 
 
 def in_fixed_order(columns: Columns) -> Columns:
@@ -93,6 +111,7 @@ def build_rules(
 ) -> RuleSet:
     """The rule set, with the support, statistics and provenance of its training rows."""
     columns = training.columns
+    features = (*columns.features(), *learned.derived)
     bare = RuleSet(
         provenance=replace(
             provenance,
@@ -105,7 +124,7 @@ def build_rules(
         rejected_label=rejected_label,
         overlap=learned.overlap,
         penalty=learned.penalty,
-        features=with_references(columns.features(), columns),
+        features=with_references(features, with_derived(features, columns)),
         rules=tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
         vote=learned.vote,
     )

@@ -55,15 +55,13 @@ def test_categories_and_missing_values_skip_only_the_methods_that_cannot_take_th
     iris.iloc[::9, 0] = np.nan
     iris.assign(site=["north", "south", None] * 50).to_csv("mixed.csv", index=False)
     ran = cli("evaluate", "mixed.csv", *OPEN_SET, "--format", "json")
-    assert list(methods(ran)) == ["box", "nearest row", "logistic regression", "always unknown"]
-    assert "skipped sphere: " in ran.err and "'site'" in ran.err
+    assert list(methods(ran))[:3] == ["box", "sphere", "nearest row"]
+    assert methods(ran)["sphere"]["mean"]["coverage"] > 0.9
+    assert "skipped galaxy: " in ran.err and "'site'" in ran.err
 
-    asked = cli("evaluate", "mixed.csv", *OPEN_SET, "--method", "box", "--method", "sphere")
+    asked = cli("evaluate", "mixed.csv", *OPEN_SET, "--method", "box", "--method", "galaxy")
     assert (asked.code, asked.out) == (2, "")
-    assert "Error: sphere: " in asked.err
-
-    ran = cli("evaluate", "mixed.csv", *OPEN_SET, "--ignore", "site", "--format", "json")
-    assert 0.6 < methods(ran)["sphere"]["mean"]["coverage"] < 0.9
+    assert "Error: galaxy: " in asked.err
 
 
 def test_a_method_that_cannot_honour_an_option_is_skipped_unless_asked_for(cli, iris):

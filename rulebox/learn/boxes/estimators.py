@@ -27,6 +27,10 @@ class BoxDetector(RuleDetector):
         The share of training rows to set aside first, as the farthest from their neighbours.
     limits : mapping from column name to (low, high), optional
         Specification limits that no rule may exceed. None leaves a side without a limit.
+    relations : bool, default=False
+        Whether to find short linear relations between columns, and check those too.
+    derive : mapping from name to formula, optional
+        Further features to check, such as ``{"power": "torque * rpm"}``.
     by : str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
@@ -55,6 +59,8 @@ class BoxDetector(RuleDetector):
         max_rules: int = 8,
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        relations: bool = False,
+        derive: Mapping[str, str] | None = None,
         by: str | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -62,6 +68,8 @@ class BoxDetector(RuleDetector):
         self.max_rules = max_rules
         self.contamination = contamination
         self.limits = limits
+        self.relations = relations
+        self.derive = derive
         self.by = by
         self.random_state = random_state
 
@@ -89,6 +97,10 @@ class BoxClassifier(RuleClassifier):
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.
+    relations : bool, default=False
+        Whether to find short linear relations between columns, and check those too.
+    derive : mapping from name to formula, optional
+        Further features to check, such as ``{"power": "torque * rpm"}``.
     by : str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
@@ -120,6 +132,8 @@ class BoxClassifier(RuleClassifier):
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         unknown_label: Any = "auto",
+        relations: bool = False,
+        derive: Mapping[str, str] | None = None,
         by: str | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -128,6 +142,8 @@ class BoxClassifier(RuleClassifier):
         self.contamination = contamination
         self.limits = limits
         self.unknown_label = unknown_label
+        self.relations = relations
+        self.derive = derive
         self.by = by
         self.random_state = random_state
 

@@ -10,13 +10,13 @@ from rulebox.learn.boxes.limits import beyond_limits, limit_notes, limit_of_side
 from rulebox.learn.calibration import rows_needed
 from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import (
+    feature_scales,
     number_names,
     suspect_rows,
     wild_notes,
     wild_rows,
     without_identifiers,
 )
-from rulebox.learn.spheres.scaling import feature_scales
 from rulebox.learn.training import Training
 from rulebox.rules import Columns, InputError, listed
 

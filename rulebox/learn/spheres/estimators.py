@@ -1,5 +1,6 @@
 """A few scaled spheres round the normal rows, or round each class."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from rulebox.learn.estimator import RuleClassifier, RuleDetector
@@ -12,17 +13,26 @@ class SphereDetector(RuleDetector):
     """Accept the rows that lie in one of a few spheres, each with its own weight per feature.
 
     Spheres follow correlated and curved data more closely than boxes do, and are harder to read.
-    They need number columns. Incomplete training rows are left out and counted, as are the few
-    with a wild value. Known outliers, given to ``fit`` as ``is_outlier``, help shape the spheres.
+    Category columns become conditions beside the distance. A value may be missing only in a column
+    where normal training rows lacked one, and then adds nothing to the distance. Rows with a wild
+    value shape no sphere. Known outliers, given to ``fit`` as ``is_outlier``, help shape
+    the spheres.
 
     Parameters
     ----------
     coverage : float, default=0.95
-        The share of future complete, normal rows to accept.
+        The share of future normal rows to accept.
     max_rules : int, default=8
         The most spheres. Simple data gets fewer.
     contamination : float, default=0.0
         The share of training rows to set aside first, as the farthest from their neighbours.
+    relations : bool, default=False
+        Whether to find short linear relations between columns, and check those too.
+    derive : mapping from name to formula, optional
+        Further features to check, such as ``{"power": "torque * rpm"}``.
+    by : str, optional
+        A column of names or whole numbers, such as the machine. Each value gets the rules that
+        its rows would get alone, and a row with any other value is rejected.
     random_state : int, RandomState or None, default=0
         The same seed and rows give the same rules.
 
@@ -47,11 +57,17 @@ class SphereDetector(RuleDetector):
         coverage: float = 0.95,
         max_rules: int = 8,
         contamination: float = 0.0,
+        relations: bool = False,
+        derive: Mapping[str, str] | None = None,
+        by: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.coverage = coverage
         self.max_rules = max_rules
         self.contamination = contamination
+        self.relations = relations
+        self.derive = derive
+        self.by = by
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:
@@ -61,13 +77,13 @@ class SphereDetector(RuleDetector):
 class SphereClassifier(RuleClassifier):
     """Label a row by the nearest sphere that holds it, or as unknown if none does.
 
-    Each sphere has its own weight per feature. Spheres need number columns. Incomplete training
-    rows are left out and counted, as are the few with a wild value.
+    Each sphere has its own weight per feature. Categories, missing values and wild values are
+    treated as in `SphereDetector`.
 
     Parameters
     ----------
     coverage : float, default=0.95
-        The share of future complete rows of the known classes to accept.
+        The share of future rows of the known classes to accept.
     max_rules_per_class : int, default=8
         The most spheres for a class. Simple or small classes get fewer.
     radii : {"shared", "per-class"}, default="shared"
@@ -78,6 +94,13 @@ class SphereClassifier(RuleClassifier):
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.
+    relations : bool, default=False
+        Whether to find short linear relations between columns, and check those too.
+    derive : mapping from name to formula, optional
+        Further features to check, such as ``{"power": "torque * rpm"}``.
+    by : str, optional
+        A column of names or whole numbers, such as the machine. Each value gets the rules that
+        its rows would get alone, and a row with any other value is rejected.
     random_state : int, RandomState or None, default=0
         The same seed and rows give the same rules.
 
@@ -106,6 +129,9 @@ class SphereClassifier(RuleClassifier):
         radii: Literal["shared", "per-class"] = "shared",
         contamination: float = 0.0,
         unknown_label: Any = "auto",
+        relations: bool = False,
+        derive: Mapping[str, str] | None = None,
+        by: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.coverage = coverage
@@ -113,6 +139,9 @@ class SphereClassifier(RuleClassifier):
         self.radii = radii
         self.contamination = contamination
         self.unknown_label = unknown_label
+        self.relations = relations
+        self.derive = derive
+        self.by = by
         self.random_state = random_state
 
     def _learn(self, training: Training) -> Learned:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from rulebox.learn.arrays import Floats, Positions
 
@@ -22,7 +21,10 @@ class Spheres:
     def squared_distances(self, rows: Floats) -> Floats:
         """Rows by spheres, by matrix products: quick, but only for rows scaled to about 1."""
         pulled = self.weights * self.centres
-        expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + (pulled * self.centres).sum(1)
+        constants = (pulled * self.centres).sum(axis=1)
+        if (absent := np.isnan(rows)).any():
+            rows, constants = np.where(absent, 0.0, rows), ~absent @ (pulled * self.centres).T
+        expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + constants
         return np.asarray(np.maximum(expanded, 0.0))
 
     def nearest_own(self, rows: Floats, codes: Positions) -> tuple[Positions, Floats]:
@@ -34,12 +36,3 @@ class Spheres:
             to_own = theirs.squared_distances(rows[members])
             nearest[members], distances[members] = own[to_own.argmin(axis=1)], to_own.min(axis=1)
         return nearest, distances
-
-    def class_distances(self, rows: Floats, n_classes: int) -> Floats:
-        """Rows by classes: the squared distance to the class's nearest sphere, at any scale."""
-        rows = np.ascontiguousarray(rows)
-        nearest = np.full((n_classes, len(rows)), np.inf)
-        for centre, weights, code in zip(self.centres, self.weights, self.classes, strict=True):
-            distances = cdist(centre[None], rows, "sqeuclidean", w=weights)[0]
-            np.minimum(nearest[code], distances, out=nearest[code])
-        return nearest.T

@@ -1,4 +1,7 @@
-"""What SphereDetector and SphereClassifier do: clean the rows, fit spheres, calibrate radii."""
+"""What SphereDetector and SphereClassifier do: draw the rows, fit spheres, calibrate radii."""
+
+from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -6,127 +9,117 @@ from rulebox.learn.arrays import Floats, Positions, round_significant
 from rulebox.learn.calibration import (
     FOLDS,
     conformal_threshold,
+    deal_folds,
     estimate_coverage,
-    numbered_folds,
     rows_needed,
     shortfall_notes,
 )
 from rulebox.learn.parameters import Settings
-from rulebox.learn.screening import suspect_rows
-from rulebox.learn.spheres.geometry import Spheres
-from rulebox.learn.spheres.rows import complete_rows, count_rows
-from rulebox.learn.spheres.scaling import feature_scales, wild_values
+from rulebox.learn.spheres.sampling import Sample, draw_sample
 from rulebox.learn.spheres.shapes import (
     LEAST_DISTANCE,
     WEIGHT_DIGITS,
+    Fitted,
     count_spheres,
     fit_spheres,
-    sample_classes,
 )
 from rulebox.learn.training import Learned, Training
-from rulebox.rules import THRESHOLD_RANGE, Sphere, Value, listed
+from rulebox.rules import (
+    MAX_VALUE,
+    THRESHOLD_RANGE,
+    Categories,
+    Condition,
+    Missing,
+    Sphere,
+    Value,
+    listed,
+)
 
 _MOST_STRETCH = 5
 
 
 def learn_spheres(training: Training, settings: Settings) -> Learned:
     labels, random = training.labels, np.random.default_rng(settings.seed)
-    complete = complete_rows(training)
-    normal = complete.codes < len(labels)
-    rows, codes = complete.rows[normal], complete.codes[normal]
-    suspect = suspect_rows(rows / feature_scales(rows), codes, settings.contamination, random)
-    rows, codes, wild_notes = _without_wild(rows[~suspect], codes[~suspect], training.columns.names)
+    sample = draw_sample(training, settings, random)
+    rows = sample.rows
+    usable = rows[rows.usable]
+    # Counted once: distances to different numbers of spheres would not be on one scale.
+    counts = count_spheres(sample, settings.max_rules)
+    fitted = fit_spheres(usable, sample, counts, random)
 
-    spheres, held_out = _cross_fit(rows, codes, complete.rows[~normal], settings, random)
-    # The only row of a class has no sphere of its own to be measured against.
-    judged = np.isfinite(held_out[np.arange(len(codes)), codes])
-    held_out, held_codes = held_out[judged], codes[judged]
+    distances, tried = np.empty((len(rows), len(labels))), np.zeros(len(rows), dtype=bool)
+    for train, held in deal_folds(rows.codes):
+        if len(others := rows[train[rows.usable[train]]]):
+            refit = fit_spheres(others, sample, counts, random)
+            distances[held], tried[held] = refit.class_distances(rows[held], len(labels)), True
+    held_out, held_codes = distances[tried], rows.codes[tried]
     # Repeated rows share one distance, which can fall just outside a radius from other fits.
-    own = _thresholds(spheres.class_distances(rows, len(labels)), codes, settings)
+    own = _thresholds(fitted.class_distances(usable, len(labels)), usable.codes, settings)
     thresholds = np.maximum(_thresholds(held_out, held_codes, settings), own)
-    if len(rows) < FOLDS:
+    if len(usable) < FOLDS:
         # A fit to one or two rows has no scale, so its distances can be of any size.
         thresholds = np.minimum(thresholds, round_significant(_MOST_STRETCH**2 * own, 4))
-    # New rows will have gaps as often as these did, and each will be a false alarm.
-    incomplete = np.delete(training.codes, complete.positions)
-    incomplete = incomplete[incomplete < len(labels)]
-    accepted = np.pad((held_out <= thresholds).any(axis=1), (0, len(incomplete)))
-    tried_codes = np.concatenate([held_codes, incomplete])
+    accepted = np.asarray((held_out <= thresholds).any(axis=1))
     return Learned(
-        regions=_regions(spheres, thresholds, training),
+        regions=list(_regions(fitted, thresholds, sample, training)),
         overlap="nearest" if len(labels) > 1 else "margin",
-        coverage=estimate_coverage(settings.coverage, accepted, labels, tried_codes),
-        notes=(*complete.notes, *wild_notes, *_calibration_notes(held_codes, labels, settings)),
-        set_aside=complete.positions[normal][suspect],
+        coverage=estimate_coverage(settings.coverage, accepted, labels, held_codes),
+        notes=(*sample.notes, *_calibration_notes(held_codes, labels, settings)),
+        set_aside=sample.set_aside,
     )
-
-
-def _without_wild(
-    rows: Floats, codes: Positions, names: tuple[str, ...]
-) -> tuple[Floats, Positions, tuple[str, ...]]:
-    wild = wild_values(rows, codes)
-    kept = ~wild.any(axis=1)
-    # In a wide table, every row of a small class can be wild in some column.
-    kept |= np.bincount(codes, kept)[codes] < np.bincount(codes)[codes] / 2
-    if kept.all():
-        return rows, codes, ()
-    columns = listed(sorted(names[at] for at in np.flatnonzero(wild[~kept].any(axis=0))))
-    note = (
-        f"{count_rows(int((~kept).sum()), 'wild')} left out, for a value in {columns} far from "
-        "all the others. The coverage does not count such rows."
-    )
-    return rows[kept], codes[kept], (note,)
-
-
-def _cross_fit(
-    rows: Floats,
-    codes: Positions,
-    outliers: Floats,
-    settings: Settings,
-    random: np.random.Generator,
-) -> tuple[Spheres, Floats]:
-    """Fit to all rows, and give each row's class distances under a fit that did not see it."""
-    sample = sample_classes(codes, np.arange(len(codes)), random)
-    # Counted once: distances to different numbers of spheres would not be on one scale.
-    counts = count_spheres(rows[sample], codes[sample], settings.max_rules, random)
-    spheres = fit_spheres(rows[sample], codes[sample], outliers, counts, random)
-
-    folds = np.empty(len(codes), dtype=np.intp)
-    folds[np.lexsort((random.random(len(codes)), codes))] = np.arange(len(codes)) % FOLDS
-    held_out = np.full((len(codes), len(counts)), np.inf)
-    for train, held in numbered_folds(folds):
-        if len(sample := sample_classes(codes, train, random)):
-            others = fit_spheres(rows[sample], codes[sample], outliers, counts, random)
-            held_out[held] = others.class_distances(rows[held], len(counts))
-    return spheres, held_out
 
 
 def _thresholds(distances: Floats, codes: Positions, settings: Settings) -> Floats:
     """Each class's squared radius, rounded up to a short number."""
-    shared = conformal_threshold(distances.min(axis=1), settings.coverage) if len(codes) else 0.0
+    shared = _threshold(distances.min(axis=1), settings.coverage)
     thresholds = np.full(distances.shape[1], shared)
     if settings.radii == "per-class":
         for code in np.unique(codes):
             own = distances[codes == code, code]
             # A class too small to calibrate alone gets no less than the shared radius.
             least = shared if len(own) < rows_needed(settings.coverage) else 0.0
-            thresholds[code] = max(least, conformal_threshold(own, settings.coverage))
+            thresholds[code] = max(least, _threshold(own, settings.coverage))
     # Rounding to four digits takes away at most 0.05%.
     padded = np.clip(thresholds * 1.0006, LEAST_DISTANCE, THRESHOLD_RANGE[1] / 2)
     return round_significant(padded, 4)
 
 
+def _threshold(distances: Floats, coverage: float) -> float:
+    """If new categories put the coverage out of reach, take in nearly all of the other rows."""
+    reachable = distances[distances < MAX_VALUE]
+    if not reachable.size:
+        return 0.0
+    threshold = conformal_threshold(distances, coverage)
+    return (
+        threshold if threshold < MAX_VALUE else conformal_threshold(reachable, (1 + coverage) / 2)
+    )
+
+
 def _regions(
-    spheres: Spheres, thresholds: Floats, training: Training
-) -> list[tuple[Value, Sphere]]:
-    labels, place = training.labels, {name: at for at, name in enumerate(training.columns.names)}
-    order = [place[name] for name in training.given_names]
-    weights = round_significant(np.sqrt(spheres.weights[:, order]), WEIGHT_DIGITS).tolist()
-    parts = zip(spheres.classes, spheres.centres[:, order].tolist(), weights, strict=True)
-    return [
-        (labels[code], Sphere("euclidean", float(thresholds[code]), tuple(centre), tuple(weight)))
-        for code, centre, weight in parts
-    ]
+    fitted: Fitted, thresholds: Floats, sample: Sample, training: Training
+) -> Iterator[tuple[Value, Sphere]]:
+    spheres, names = fitted.spheres, training.given_names
+    weights = round_significant(np.sqrt(spheres.weights), WEIGHT_DIGITS)
+    optional = set(compress(sample.axes, sample.may_be_missing))
+    for at, code in enumerate(spheres.classes):
+        admitted = {
+            name: list(compress(values, admits[at]))
+            for (name, values), admits in zip(sample.categories.items(), fitted.admits, strict=True)
+        }
+        sphere = Sphere(
+            "euclidean",
+            float(thresholds[code]),
+            tuple(spheres.centres[at].tolist()),
+            tuple(weights[at].tolist()),
+            tuple(_one_of(name, admitted[name]) for name in names if name in admitted),
+            tuple(name for name in names if name in optional),
+        )
+        yield training.labels[code], sphere.rearranged(sample.axes, names)
+
+
+def _one_of(name: str, values: list[Value | None]) -> Condition:
+    present = tuple(sorted(value for value in values if value is not None))
+    return Categories(name, present, or_missing=None in values) if present else Missing(name)
 
 
 def _calibration_notes(

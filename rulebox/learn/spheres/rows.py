@@ -1,4 +1,4 @@
-"""The training rows that a sphere can be fitted to."""
+"""The training rows that Galaxy can be fitted to."""
 
 from dataclasses import dataclass
 
@@ -24,9 +24,9 @@ def complete_rows(training: Training) -> CompleteRows:
     columns = training.columns
     if categories := [name for name in training.given_names if columns[name].dtype == object]:
         raise InputError(
-            "spheres measure distances, so they cannot use the categories in "
+            "Galaxy measures distances, so it cannot use the categories in "
             f"{listed(categories, most=30)}; leave such columns out (--ignore), turn them into "
-            "numbers, or use a box method, which takes them as they are"
+            "numbers, or use another method, which takes them as they are"
         )
     rows = columns.numbers()
     present = (rows >= -MAX_VALUE) & (rows <= MAX_VALUE)
@@ -35,8 +35,8 @@ def complete_rows(training: Training) -> CompleteRows:
         if not complete[members := training.codes == code].any():
             raise InputError(
                 f"every {label!r} row lacks a number in one of "
-                f"{_gaps(columns.names, present[members])}, and spheres need complete rows; "
-                "leave such columns out (--ignore), fill them in, or use a box method"
+                f"{_gaps(columns.names, present[members])}, and Galaxy needs complete rows; "
+                "leave such columns out (--ignore), fill them in, or use another method"
             )
     positions = np.flatnonzero(complete)
     if complete.all():

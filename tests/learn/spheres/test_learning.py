@@ -5,7 +5,6 @@ from sklearn.datasets import load_iris, make_blobs, make_circles
 from sklearn.metrics import roc_auc_score
 
 from rulebox import GalaxyClassifier, SphereClassifier, SphereDetector
-from rulebox.learn.spheres.scaling import wild_values
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import encode_rules
 
@@ -69,19 +68,11 @@ def test_per_class_radii_serve_a_wide_class():
 @LEARNERS
 def test_placeholders_do_not_stretch_the_spheres(learner):
     rows = np.random.default_rng(0).random((400, 3))
-    rows[:4, 1] = -999
+    rows[:16, 1] = -999
     model = learner().fit(rows, np.arange(400) % 2)
     assert accepted(model, [[0.5, -999, 0.5], [0.5, -1, 0.5], [0.5, 2, 0.5]]) == 0
-    assert accepted(model, rows[4:]) > 0.9
-    assert "4 wild rows were left out, for a value in 'x1'" in notes(model)
-
-
-def test_a_long_tail_a_rare_flag_and_a_wide_table_are_not_wild():
-    random = np.random.default_rng(0)
-    tall = np.c_[random.lognormal(size=1000), np.arange(1000) < 5]
-    wide = random.standard_t(8, (40, 4000))
-    assert not wild_values(tall, np.zeros(1000, dtype=int)).any()
-    assert not wild_values(wide, np.arange(40) % 4).any()
+    assert accepted(model, rows[16:]) > 0.9
+    assert "ignore 16 training rows with a wild value" in notes(model)
 
 
 @LEARNERS
@@ -107,28 +98,49 @@ def test_contamination_finds_the_faults_of_one_class_among_many_small_ones():
 
 
 @LEARNERS
-def test_the_held_out_estimate_counts_incomplete_rows_as_rejected(learner):
-    rows = normal(500)
+def test_a_value_may_be_missing_only_where_training_rows_lacked_one(learner):
+    rows, labels = normal(3000), np.arange(3000) % 2
     rows[::5, 0] = np.nan
-    coverage = learner().fit(rows, np.arange(500) % 2).rules_.provenance.coverage
-    assert (coverage.rows, coverage.estimate) == (500, pytest.approx(0.8 * 0.95, abs=0.01))
+    model = learner().fit(rows[:1000], labels[:1000])
+    assert accepted(model, rows[1000:]) == pytest.approx(0.95, abs=0.02)
+    assert accepted(model, [[np.nan, 0, 0]]) == 1
+    assert accepted(model, [[0, np.nan, 0], [np.nan, 9, 0], [np.inf, 0, 0]]) == 0
+    assert "lack values in 'x0'" in notes(model)
 
 
-@pytest.mark.parametrize("learner", [SphereDetector, SphereClassifier, GalaxyClassifier])
-class TestUnusableInput:
-    def test_category_columns_are_named_with_the_remedy(self, learner):
+@LEARNERS
+def test_categories_are_conditions_beside_the_distance(learner):
+    large = np.arange(600) % 2 == 0
+    table = pd.DataFrame(normal(600, 2) + 20 * large[:, None], columns=["length", "mass"])
+    table["size"], table["shift"] = np.where(large, "L", "S"), np.repeat(["day", None], 300)
+    rules = learner().fit(table, np.arange(600) // 2 % 2).rules_
+    assert rules.accepts(table).mean() > 0.93
+    assert not rules.accepts(table.assign(size=np.where(large, "S", "L"))).any()
+    assert not rules.accepts(table.assign(shift="night")).any()
+
+
+@LEARNERS
+def test_an_empty_column_is_left_out_and_some_numbers_are_needed(learner):
+    model = learner().fit(pd.DataFrame({"size": X[:, 0], "gap": np.nan}), Y)
+    assert "do not use 'gap'" in notes(model)
+    with pytest.raises(InputError, match="need a column of numbers"):
+        learner().fit(pd.DataFrame({"site": ["a", "b"] * 75}), Y)
+
+
+class TestWhatGalaxyCannotUse:
+    def test_category_columns_are_named_with_the_remedy(self):
         table = pd.DataFrame({"size": X[:, 0], "site": ["a", "b"] * 75, "new": Y == 0})
         with pytest.raises(InputError, match=r"'site', 'new'; leave such columns out"):
-            learner().fit(table, Y)
+            GalaxyClassifier().fit(table, Y)
 
-    def test_an_empty_column_is_named_with_the_remedy(self, learner):
-        with pytest.raises(InputError, match=r"'gap', and spheres need complete rows; leave"):
-            learner().fit(pd.DataFrame({"size": X[:, 0], "gap": np.nan}), Y)
+    def test_an_empty_column_is_named_with_the_remedy(self):
+        with pytest.raises(InputError, match=r"'gap', and Galaxy needs complete rows; leave"):
+            GalaxyClassifier().fit(pd.DataFrame({"size": X[:, 0], "gap": np.nan}), Y)
 
-    def test_incomplete_rows_are_counted_and_rejected(self, learner):
+    def test_incomplete_rows_are_counted_and_rejected(self):
         rows = X.copy()
         rows[[3, 60, 61], [0, 2, 2]] = np.nan, np.inf, 1e300
-        model = learner().fit(rows, Y)
+        model = GalaxyClassifier().fit(rows, Y)
         assert "3 incomplete rows were left out" in notes(model)
         assert accepted(model, rows[[3, 60, 61]]) == 0
 

@@ -1,0 +1,123 @@
+"""Linear relations between number columns, such as ``pressure - 0.82 * flow``."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.kmeans import cell_means
+from rulebox.learn.regression import Regression, short_regressions
+from rulebox.learn.screening import number_names, wild_rows
+from rulebox.learn.training import Training
+from rulebox.rules import MAX_VALUE, Columns, RuleSet, formula_text, linear_formula
+
+MOST_COLUMNS = 1_000
+_MOST_RELATIONS = 100
+_FEWEST_ROWS, _MOST_ROWS = 20, 10_000
+# Columns are left out, the emptiest first, until this share of the rows is complete.
+_LEAST_COMPLETE = 0.5
+_MOST_LEVERAGE = 0.5
+# To see whether rules miss a relation, rows are moved this many standard deviations off it.
+BREAK = 5
+_RELATIONS_TO_TRY, _ROWS_TO_BREAK = 5, 500
+_MOST_COLUMNS_UNASKED = 200
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Columns with their coefficients, whose sum hardly varies within a class.
+
+    The first column has coefficient 1, and the sum keeps the share ``unexplained`` of its variance.
+    The coefficients were fitted to ``rows``, which therefore obey better than new rows will.
+    Adding ``optimism`` gives each the sum that it would have, had it been left out of that fit.
+    """
+
+    terms: dict[str, float]
+    unexplained: float
+    rows: Positions
+    optimism: Floats
+
+    @property
+    def column(self) -> str:
+        return next(iter(self.terms))
+
+
+def find_relations(training: Training) -> list[Relation]:
+    """The tightest first. Known outliers and wild rows take no part."""
+    rows, names, values = _complete_sample(training)
+    classes = np.unique(training.codes[rows], return_inverse=True)[1]
+    if len(rows) - classes.max(initial=0) < _FEWEST_ROWS:
+        return []
+    centred = values - cell_means(values, classes)[classes]
+    varies = centred.std(axis=0) > 1e-12 * np.abs(values).max(axis=0)
+    names = [name for name, kept in zip(names, varies, strict=True) if kept]
+    values, centred = values[:, varies], centred[:, varies]
+    # A flag can shift a relation, but a band round a flag itself would read as nonsense.
+    measured = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
+    return [
+        Relation(
+            {names[at]: float(c) for at, c in zip(fit.columns, fit.coefficients, strict=True)},
+            fit.unexplained,
+            rows,
+            _optimism(fit, centred),
+        )
+        for fit in islice(short_regressions(centred, measured), _MOST_RELATIONS)
+    ]
+
+
+class MissedRelation(NamedTuple):
+    """``accepted`` is the share of rows that pass although they are `BREAK` deviations off it."""
+
+    formula: str
+    accepted: float
+
+
+def missed_relation(rules: RuleSet, normal: Columns, labels: Any = None) -> MissedRelation | None:
+    """A relation that the rows keep and the rules do not check, if most rows that break it pass."""
+    if len(number_names(normal)) > _MOST_COLUMNS_UNASKED:
+        return None
+    sample = _spread_out(np.arange(normal.rows))
+    labels = np.zeros(normal.rows) if labels is None else labels
+    classes, codes = np.unique(labels[sample], return_inverse=True)
+    training = Training(normal.take(sample), tuple(classes), codes, normal.names)
+    tried = []
+    for relation in find_relations(training)[:_RELATIONS_TO_TRY]:
+        table = training.columns.take(relation.rows[:_ROWS_TO_BREAK])
+        column = training.columns[relation.column][relation.rows]
+        own = np.unique(codes[relation.rows], return_inverse=True)[1]
+        spread = np.std(column - cell_means(column[:, None], own)[own, 0])
+        step = BREAK * spread * np.sqrt(relation.unexplained) * (-1) ** np.arange(table.rows)
+        moved = Columns({**table.arrays, relation.column: table[relation.column] + step}, len(step))
+        formula = formula_text(linear_formula(relation.terms))
+        tried.append(MissedRelation(formula, float(rules.accepts(moved).mean())))
+    return next((each for each in tried if each.accepted > 0.5), None)
+
+
+def _spread_out(rows: Positions) -> Positions:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    # Steps of the golden ratio spread evenly, and fall in with no period that rows may have.
+    steps = np.arange(_MOST_ROWS) * (np.sqrt(5) - 1) / 2 % 1
+    return rows.take(np.unique((steps * len(rows)).astype(np.intp)))
+
+
+def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
+    rows = _spread_out(np.flatnonzero(training.codes < len(training.labels)))
+    table = training.columns.select(number_names(training.columns)).take(rows)
+    tame = ~wild_rows(table, training.codes[rows])
+    rows, values = rows[tame], table.numbers()[tame]
+    present = np.abs(values) <= MAX_VALUE
+    fullest = np.argsort(-present.sum(axis=0), kind="stable")
+    complete_so_far = np.logical_and.accumulate(present[:, fullest], axis=1).sum(axis=0)
+    kept = np.sort(fullest[complete_so_far >= _LEAST_COMPLETE * len(rows)])
+    complete = present[:, kept].all(axis=1)
+    return rows[complete], [table.names[at] for at in kept], values[np.ix_(complete, kept)]
+
+
+def _optimism(fit: Regression, centred: Floats) -> Floats:
+    """Left out of a regression, a row's residual grows by ``1 / (1 - leverage)``."""
+    basis = np.linalg.qr(centred[:, fit.columns[1:]])[0]
+    leverage = np.minimum((basis**2).sum(axis=1), _MOST_LEVERAGE)
+    return np.asarray(centred[:, fit.columns] @ fit.coefficients * leverage / (1 - leverage))

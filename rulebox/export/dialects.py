@@ -28,6 +28,8 @@ class Dialect:
     is_nan: str | None = None
     # Parquet statistics leave NaN out, so an engine that settles comparisons by them lets NaN pass.
     trusts_statistics: bool = False
+    # Parquet statistics put -0 below 0, so an engine that goes by them would lose such rows.
+    orders_zeros: bool = False
     any_column_holds_text: bool = False
     underflow_raises: bool = False
     least: str = "LEAST"
@@ -108,7 +110,10 @@ DIALECTS = {
         quote="`",
         bad_names=((lambda name: "${" in name, "holds ${, which starts a variable"),),
         text=literals.spark_text,
+        # A cast to the plain type drops the column's collation, and Spark 3 reads it too.
+        exact_text="CAST({0} AS STRING)",
         is_nan="isnan({0})",
+        orders_zeros=True,
         sharing="with",
         all_columns_but="EXCEPT",
         most_planned_conditions=200,

@@ -51,7 +51,9 @@ def standard_text(text: str) -> str:
 
 
 def mysql_text(text: str) -> str:
-    return standard_text(text.replace("\\", "\\\\"))
+    """Two backslashes are one, or under NO_BACKSLASH_ESCAPES two, so only the first is taken."""
+    pieces = ", LEFT('\\\\', 1), ".join(map(standard_text, text.split("\\")))
+    return f"CONCAT({pieces})" if "\\" in text else pieces
 
 
 def mysql_bytes(text: str) -> str:
@@ -62,7 +64,7 @@ def mysql_bytes(text: str) -> str:
 
 def postgres_text(text: str) -> str:
     """An E string means the same whatever ``standard_conforming_strings`` is."""
-    return "E" + mysql_text(text) if "\\" in text else standard_text(text)
+    return "E" + standard_text(text.replace("\\", "\\\\")) if "\\" in text else standard_text(text)
 
 
 def spark_text(text: str) -> str:

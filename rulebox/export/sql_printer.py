@@ -197,7 +197,8 @@ class Printer:
                 assert_never(node)
 
     def _between(self, feature: str, low: float, high: float) -> str:
-        return f"{self._columns[feature]} BETWEEN {self._bound(low)} AND {self._bound(high)}"
+        sign = "-" if low == 0 and self._dialect.orders_zeros else ""
+        return f"{self._columns[feature]} BETWEEN {sign}{self._bound(low)} AND {self._bound(high)}"
 
     def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
         admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}
@@ -239,6 +240,8 @@ class Printer:
         write = dialect.category or dialect.text
         listed = [verbatim(write(v)) if isinstance(v, str) else self.literal(v) for v in values]
         subject = dialect.exact_text.format(column) if is_text else column
+        if dialect.orders_zeros and self._types[node.feature] == "float" and 0 in values:
+            subject = f"{column} + 0e0"
         return [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
 
     def _inside(self, node: ex.Inside, finite: frozenset[str]) -> str:

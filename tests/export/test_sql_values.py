@@ -126,6 +126,25 @@ def test_nan_hidden_from_parquet_statistics_is_still_missing(db, tmp_path, or_mi
     assert selected(db, rules, source, "outliers") == ([] if or_missing else [1, 3])
 
 
+@on("duckdb", "spark")
+@pytest.mark.parametrize("kind", ["float64", "float32"])
+@pytest.mark.parametrize("zero", [-0.0, 0.0])
+def test_parquet_statistics_that_tell_the_two_zeros_apart_lose_no_row(db, tmp_path, zero, kind):
+    path = tmp_path / "rows.parquet"
+    cells = pyarrow.array([zero, zero], kind)
+    pyarrow.parquet.write_table(pyarrow.table({"id": [0, 1], "x": cells}), path)
+    source = f"'{path}'" if db.dialect == "duckdb" else f"parquet.`{path}`"
+    if db.dialect == "spark":  # Arrow widens the statistics to both zeros, and Spark does not.
+        db.connection.sql(f"FROM {source} SELECT *").write.parquet(f"{path}.own")
+        source = f"parquet.`{path}.own`"
+    among = rule_set(
+        [("ok", Box((Categories("x", (0.0, 1.5)),)))], [Feature("x", "category", "float")]
+    )
+    for rules in (box(("x", 0.0, 1.0)), box(("x", -1.0, 0.0)), among):
+        assert selected(db, rules, source) == [0, 1]
+        assert selected(db, rules, source, "outliers") == []
+
+
 @on()
 def test_the_most_extreme_rules_and_values_raise_no_overflow_or_underflow(db):
     regions = [
@@ -183,6 +202,28 @@ def test_a_column_that_ignores_case_still_compares_exactly(db):
     assert selected(db, rules, db.table({"colour": "TEXT COLLATE NOCASE"}, [["RED"], ["red"]])) == [
         1
     ]
+
+
+@on("spark")
+@pytest.mark.parametrize("excluded", [False, True])
+def test_a_collation_in_spark_changes_no_category(db, excluded):
+    condition = Categories("colour", ("red",), excluded, or_missing=not excluded)
+    rules = rule_set([("ok", Box((condition,)))], [Feature("colour", "category", "text")])
+    rows = [{"colour": value} for value in ("RED ", "red", " ", "")]
+    plain = table_of(db, rules, rows)
+    collated = f"(SELECT id, colour COLLATE UTF8_LCASE_RTRIM AS colour FROM {plain})"
+    assert_filters_agree(db, rules, rows, collated)
+
+
+@on("mysql")
+@pytest.mark.parametrize("mode", ["DEFAULT", "'NO_BACKSLASH_ESCAPES'"])
+def test_a_backslash_in_a_label_or_a_reason_is_the_same_in_any_mode(db, mode):
+    rules = rule_set([("A\\B\\", Box((Interval("a\\n", 0.0, 1.0),)))], ["a\\n"])
+    db.run(f"SET sql_mode = {mode}")
+    try:
+        assert_all_forms_agree(db, rules, [{"a\\n": 0.5}, {"a\\n": 2.0}])
+    finally:
+        db.run("SET sql_mode = DEFAULT")
 
 
 @on("mysql")

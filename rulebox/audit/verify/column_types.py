@@ -1,6 +1,7 @@
 """Column types that change answers, or that the exported SQL cannot run on."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from rulebox.rules import Feature
@@ -12,6 +13,18 @@ _DECIMAL = re.compile(r"(?:decimal|numeric)(?:\((\d+))?")
 _FLOAT32 = {"duckdb": "float", "postgres": "real", "mysql": "float"}
 _EXACT_DIGITS = 15
 _STRICT = ("duckdb", "postgres")
+_WHOLE = r"0|-?[1-9]\d*"
+_FRACTION = r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?"
+# By the start of a type's name, the only texts that come out of such a column.
+_SPELLINGS = {
+    "bool": "true|false",
+    r"u?(tiny|small|medium|big|huge)?int(?!erval)|year": _WHOLE,
+    "real|float|double|dec|numeric": _FRACTION,
+    "date$": r"\d{4}-\d\d-\d\d",
+    "datetime|timestamp": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[-+:.\d]*",
+    "time": r"-?\d{2,3}:\d\d:\d\d[-+:.\d]*",
+    "uuid": r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}",
+}
 
 
 def stored_kind(declared: str) -> Literal["exact", "fraction", "text"]:
@@ -37,6 +50,20 @@ def type_problem(dialect: str, feature: Feature, declared: str) -> str | None:
     return None
 
 
+def lost_categories(dialect: str, declared: str, categories: Iterable[str]) -> list[str]:
+    """The text categories that no cell of this type can equal, as yes becomes true and 007 is 7."""
+    declared = declared.lower()
+    if dialect != "sqlite":
+        kinds = (texts for start, texts in _SPELLINGS.items() if re.match(start, declared))
+        spelling = next(kinds, None)
+        return [text for text in categories if spelling and not re.fullmatch(spelling, text)]
+    # SQLite converts what looks like a number, and keeps any other text as it is.
+    if not declared or re.search("char|text|clob|blob|any", declared):
+        return []
+    numbers = (t for t in categories if re.fullmatch(r" *[-+]?(\d+\.?\d*|\.\d+)([eE].\d*)? *", t))
+    return [text for text in numbers if not re.fullmatch(_FRACTION, text)]
+
+
 def type_warning(
     dialect: str, feature: Feature, declared: str, reaches_huge_integers: bool
 ) -> str | None:
@@ -51,6 +78,11 @@ def type_warning(
         return (
             "The engine converts text to numbers in its own way, and a word such as NA or true "
             "does not count as missing or as a boolean. Store numbers and NULL."
+        )
+    if dialect == "mysql" and re.match("year|date|time", declared):
+        return (
+            "The engine turns each bound into that type, so that at least 1995.5 admits the year "
+            "1995. Store numbers, or add 0 to the column in a view and export for that view."
         )
     if dialect in _FLOAT32 and declared.startswith(_FLOAT32[dialect]):
         return (

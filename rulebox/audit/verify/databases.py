@@ -158,6 +158,7 @@ def check_table(
     names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
     table = StoredTable(engine, rules, name, names, targets.where)
     findings.warnings += table.warnings
+    findings.unfit_columns += table.unfit
     if not table.count:
         findings.warnings.append(f"The table {name} gave no rows to check.")
     (check_view if table.own_answers else check_view_of)(engine, rules, name, findings)

@@ -76,6 +76,8 @@ class Verification:
         What was not checked, and why.
     stale_views : tuple of str
         The installed view that was read, if it carries the hash of another rule set.
+    unfit_columns : tuple of str
+        A sentence for each column of the table whose type cannot hold the rules' categories.
     """
 
     checks: tuple[Check, ...]
@@ -86,6 +88,7 @@ class Verification:
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     stale_views: tuple[str, ...] = ()
+    unfit_columns: tuple[str, ...] = ()
 
     @property
     def mismatches(self) -> int:
@@ -94,8 +97,8 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        """Whether every target agreed with the rules on every row, and no view is stale."""
-        return not self.mismatches and not self.stale_views
+        """Whether every target agreed on every row, no view is stale and no column unfit."""
+        return not (self.mismatches or self.stale_views or self.unfit_columns)
 
     def __repr__(self) -> str:
         return (

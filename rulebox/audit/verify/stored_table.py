@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from rulebox.audit.verify.column_types import type_problem, type_warning
+from rulebox.audit.verify.column_types import lost_categories, type_problem, type_warning
 from rulebox.audit.verify.engines.engine import Batch, Engine
 from rulebox.audit.verify.space import HUGE
 from rulebox.audit.verify.statements import Statement
@@ -12,6 +12,7 @@ from rulebox.audit.verify.trial import Trial
 from rulebox.export import ANSWERS, table_parts
 from rulebox.rules import (
     MAX_WHOLE_CATEGORY,
+    Categories,
     Columns,
     Feature,
     InputError,
@@ -32,9 +33,11 @@ class StoredTable:
         self._from_where = f"FROM {engine.table(table_parts(name))} WHERE {restriction}"
         declared = engine.declared_columns(name)
         self.warnings = _checked_columns(engine, rules, name, names, declared)
+        self.unfit = _unfit_columns(engine, rules, names, declared)
+        self._key = engine.primary_key(table_parts(name)) or _likely_key(declared, names.values())
         self.own_answers = self._answers_query(engine, declared, names)
         values = [_widened(engine, f, names[f.name]) for f in rules.used_features]
-        self._values = ", ".join(values) or "1"
+        self._values = ", ".join([*values, *map(engine.column, self._key)]) or "1"
         counting = f"SELECT count(*) {self._from_where}1 = 1"
         self.count: int = engine.rows(counting)[0][0]
 
@@ -47,7 +50,7 @@ class StoredTable:
             return None
         # A table loaded from a CSV file has NULL where the reason is empty.
         picked = [f"coalesce({a}, '') AS {a}" if a == "rulebox_reason" else a for a in answers]
-        picked += map(engine.column, dict.fromkeys(names.values()))
+        picked += map(engine.column, {n.lower(): n for n in (*self._key, *names.values())}.values())
         return Statement("select", f"SELECT {', '.join(picked)} {self._from_where}1 = 1")
 
     def select(self, answers: Sequence[str], query: str) -> str:
@@ -67,7 +70,36 @@ class StoredTable:
             for at, feature in enumerate(self._rules.used_features)
         }
         columns = columns_for(self._rules, given) if given else Columns({}, len(keys))
-        return Trial.of(self._rules, columns, [f"a row of {self._name}"] * len(keys))
+        shown = [
+            [f"{key}={row[at]}" for row in keys] for at, key in enumerate(self._key, len(given))
+        ]
+        origins = [f"{self._name}, {', '.join(key)}" for key in zip(*shown, strict=True)]
+        return Trial.of(self._rules, columns, origins or [f"a row of {self._name}"] * len(keys))
+
+
+def _likely_key(declared: Collection[str], features: Collection[str]) -> list[str]:
+    """Views and imported files declare no key: take a column named id, or else the first other."""
+    taken = {*map(str.lower, features), *ANSWERS}
+    others = [name for name in declared if name.lower() not in taken]
+    return ([name for name in others if name.lower() == "id"] or others)[:1]
+
+
+def _unfit_columns(
+    engine: Engine, rules: RuleSet, names: Mapping[str, str], declared: Mapping[str, str]
+) -> list[str]:
+    """On such a column the SQL and the rules agree, and both miss rows that the model accepts."""
+    named = {f.name: dict[str, None]() for f in rules.used_features if f.category_type == "text"}
+    for condition in rules.conditions:
+        if isinstance(condition, Categories) and condition.feature in named:
+            named[condition.feature] |= dict.fromkeys(map(str, condition.values))
+    types = {name.lower(): kind for name, kind in declared.items()} | dict(declared)
+    kinds = {f: types.get(names[f], types[names[f].lower()]) for f in named}
+    return [
+        f"The column {names[feature]!r} is {kind}, which cannot hold {listed(lost)}. Load it as "
+        "text."
+        for feature, kind in kinds.items()
+        if (lost := lost_categories(engine.dialect, kind, named[feature]))
+    ]
 
 
 def _checked_columns(

@@ -31,6 +31,8 @@ def summary(result: Verification) -> str:
     if result.stale_views:
         stale = f"The view {printable(', '.join(result.stale_views))} is stale"
         verdict = f"{verdict} {stale}." if failed else f"FAILED: {stale}, though no row differs."
+    if unfit := printable(" ".join(result.unfit_columns)):
+        verdict = f"{verdict} {unfit}" if failed or result.stale_views else f"FAILED: {unfit}"
     return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), verdict]))
 
 

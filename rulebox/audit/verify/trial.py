@@ -126,6 +126,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale_views: list[str] = field(default_factory=list)
+    unfit_columns: list[str] = field(default_factory=list)
 
     def tally(self, target: str, subject: str) -> Tally:
         return self.tallies.setdefault((target, subject), Tally(target, subject, self._report))

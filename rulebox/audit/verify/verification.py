@@ -163,6 +163,7 @@ def verify(
         warnings=tuple(findings.warnings),
         notes=tuple(findings.notes),
         stale_views=tuple(findings.stale_views),
+        unfit_columns=tuple(findings.unfit_columns),
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import tempfile
 import traceback
 from contextlib import closing
 from urllib.parse import quote
@@ -93,9 +94,83 @@ def test_column_types_that_change_answers_are_warned_of(db, kind, warning):
 @pytest.mark.parametrize(("kind", "warning"), [("CHAR(5)", "spaces"), ("INT", "spelling")])
 def test_column_types_that_change_categories_are_warned_of(db, kind, warning):
     code = Feature("code", "category", "text")
-    rules = rule_set([("ok", Box((Categories("code", ("007", "8")),)))], [code])
-    result = verify_exports(rules, table=db.table({"code": kind}, [["007"], ["8"]]), **db.target)
+    rules = rule_set([("ok", Box((Categories("code", ("7", "8")),)))], [code])
+    result = verify_exports(rules, table=db.table({"code": kind}, [["7"], ["8"]]), **db.target)
     assert result.passed and warning in result.warnings[0]
+
+
+def among(*categories):
+    region = Box((Categories("code", categories),))
+    return rule_set([("ok", region)], [Feature("code", "category", "text")])
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [(("yes", "no"), "BOOLEAN"), (("31/01/2024",), "DATE"), (("9:30",), "TIME")],
+)
+def test_a_type_that_duckdb_guessed_and_that_loses_categories_fails(tmp_path, cells, kind):
+    (csv := tmp_path / "parts.csv").write_text("\n".join(["code", *cells]))
+    rules = among(*cells)
+    guessed = f"CREATE TABLE parts AS FROM '{csv}'"
+    as_text = f"CREATE TABLE texts AS FROM read_csv('{csv}', all_varchar = true)"
+    path = database_file(tmp_path, "duckdb", guessed, as_text)
+    result = verify_exports(rules, db=path, table="parts")
+    assert not result.passed
+    assert f"FAILED: The column 'code' is {kind}, which cannot hold {cells[0]!r}" in str(result)
+    assert verify_exports(rules, db=path, table="texts").passed
+
+
+def stored(db, tmp_path, *statements):
+    """Where to find the table that some statements make."""
+    if db.dialect not in SERVERS:
+        return database_file(tmp_path, db.dialect, *statements)
+    for statement in statements:
+        db.run(statement)
+    return db.target["db"]
+
+
+@on("sqlite", "duckdb", *SERVERS)
+def test_a_number_column_cannot_hold_a_leading_zero(db, tmp_path):
+    url = stored(db, tmp_path, "CREATE TABLE zips (code INT)", "INSERT INTO zips VALUES ('007')")
+    result = verify_exports(among("007", "8"), db=url, table="zips")
+    assert not result.passed and "cannot hold '007'." in result.unfit_columns[0]
+
+
+@on("sqlite", "duckdb", *SERVERS)
+def test_a_row_that_differs_is_shown_with_its_key(db, tmp_path):
+    url = stored(
+        db,
+        tmp_path,
+        "CREATE TABLE lots (day INT, width FLOAT8, lot CHAR(2), n INT, PRIMARY KEY (lot, n))",
+        "INSERT INTO lots VALUES (8, 5.5, 'A1', 1), (9, 5.9, 'B2', 4)",
+        to_sql(RULES, dialect=db.dialect, form="view", table="lots"),
+    )
+    narrower = box(("width", 5.1, 5.6))
+    edited = verify_exports(narrower, db=url, table="lots", sql=to_sql(RULES, dialect=db.dialect))
+    assert "lots, lot=B2, n=4: accepted, but the rules reject it" in str(edited)
+    assert "lots_scored, day=9: " in str(verify_exports(narrower, db=url, table="lots_scored"))
+
+
+@on("mysql")
+def test_a_year_column_is_warned_of_and_the_remedy_works(db):
+    rules, table = box(("made", 1995.4, 2000.0)), db.table({"made": "YEAR"}, [[1995], [1996]])
+    assert "admits the year" in verify_exports(rules, table=table, **db.target).warnings[0]
+    db.run(f"CREATE VIEW {table}_years AS SELECT made + 0 AS made FROM {table}")
+    result = verify_exports(rules, table=f"{table}_years", **db.target)
+    assert result.passed and not result.warnings
+
+
+@on("postgres")
+def test_a_url_may_list_several_hosts(db, tmp_path):
+    hosts = [quote(str(host), safe="") for host in (tmp_path, db.url.rpartition("=")[2])]
+    assert verify_exports(RULES, db=f"postgresql://owner@{hosts[0]}:5432,{hosts[1]}:5432/postgres")
+
+
+@on("spark")
+def test_spark_reads_a_scratch_folder_with_an_odd_name(db, tmp_path, monkeypatch):
+    (folder := tmp_path / "my files [1] 100%").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    assert verify_exports(RULES, sql=to_sql(RULES, dialect="spark"), **db.target).passed
 
 
 @on("postgres")

@@ -41,7 +41,7 @@ def connect(db: str | os.PathLike[str]) -> Engine:
     scheme, rest = url[1].lower(), url[2]
     if scheme in ("sqlite", "duckdb"):
         return _file(Path(rest.removeprefix("/")))
-    if scheme not in SERVERS or not _splits_cleanly(rest):
+    if scheme not in SERVERS or not _splits_cleanly(rest, SERVERS[scheme][0] is Postgres):
         raise InputError(f"the database URL is not one that rulebox can read; {_HINT}")
     server, scheme = SERVERS[scheme]
     try:
@@ -50,15 +50,18 @@ def connect(db: str | os.PathLike[str]) -> Engine:
         raise InputError(f"cannot connect: {error}; check the URL and the account") from None
 
 
-def _splits_cleanly(rest: str) -> bool:
+def _splits_cleanly(rest: str, several_hosts: bool) -> bool:
     """A stray delimiter would turn part of a password into a host, a port or a database."""
+    authority = re.split("[/?]", rest)[0]
+    hosts = authority.rpartition("@")[2]
     try:
-        parts = urlsplit(f"//{rest}")
-        port_is_a_number = parts.port is None or parts.port >= 0
+        for host in hosts.split(",") if several_hosts else [hosts]:
+            _ = urlsplit(f"//{host}").port
+        urlsplit(f"//{authority.rpartition('@')[0]}@")
     except ValueError:
         return False
     strays = re.search(r"%(?![0-9a-fA-F]{2})|%00|[\s#]", rest)
-    return port_is_a_number and not strays and rest.count("@") == ("@" in parts.netloc)
+    return not strays and rest.count("@") == ("@" in authority)
 
 
 def _file(path: Path) -> Engine:

@@ -55,6 +55,9 @@ class DuckDB(Engine):
             self._connection.unregister("given")
         yield ""
 
+    def primary_key(self, table: Sequence[str]) -> list[str]:
+        return [row[0] for row in self.rows(f"DESCRIBE {self.table(table)}") if row[3] == "PRI"]
+
     def _definition_query(self, view: Sequence[str]) -> str:
         schema = standard_text(view[-2]) if len(view) > 1 else "current_schema()"
         return (

@@ -53,6 +53,9 @@ class Engine(ABC):
             return declared
         raise InputError(f"{self.title} has no table {table!r}; check its name and its schema")
 
+    def primary_key(self, table: Sequence[str]) -> list[str]:
+        return []
+
     def view_definition(self, view: Sequence[str]) -> str | None:
         """The SQL that the database keeps for a view. None if that name is no view."""
         query = self._definition_query(view)

@@ -53,6 +53,9 @@ class MySQL(Engine):
         source = f"JSON_TABLE({text}, '$[*]' COLUMNS ({', '.join(columns)})) AS given"
         yield f"WITH {TRIAL_TABLE} AS (SELECT * FROM {source} LIMIT {len(trial)})\n"
 
+    def primary_key(self, table: Sequence[str]) -> list[str]:
+        return [row[0] for row in self.rows(f"DESCRIBE {self.table(table)}") if row[3] == "PRI"]
+
     def _definition_query(self, view: Sequence[str]) -> str:
         *schema, name = (f"CONVERT(x'{part.encode().hex()}' USING utf8mb4)" for part in view)
         return (

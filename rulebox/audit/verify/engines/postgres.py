@@ -60,6 +60,14 @@ class Postgres(Engine):
         )
         return {row[0]: row[1] for row in described}
 
+    def primary_key(self, table: Sequence[str]) -> list[str]:
+        named = self.rows(
+            "SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid "
+            "AND attnum = ANY (indkey) WHERE indisprimary "
+            f"AND indrelid = to_regclass({postgres_text(self.table(table))}) ORDER BY attnum"
+        )
+        return [name for (name,) in named]
+
     def _definition_query(self, view: Sequence[str]) -> str:
         return f"SELECT pg_get_viewdef(to_regclass({postgres_text(self.table(view))}))"
 

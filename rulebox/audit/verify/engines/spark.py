@@ -1,5 +1,6 @@
 """Spark in local mode, reading the rows from a Parquet file as it would in production."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -47,8 +48,10 @@ class Spark(Engine):
             path = Path(folder, "rows.parquet")
             with writer.holding(trial, names):
                 writer.rows(f"COPY {TRIAL_TABLE} TO {standard_text(str(path))}")
+            # Hadoop takes a pattern, not a URL: it would read %20 as it stands.
+            pattern = re.sub(r"[*?[\]{}]", r"\\\g<0>", f"file:{path.as_posix()}")
             with self.reporting():
-                self._session.read.parquet(path.as_uri()).createOrReplaceTempView(TRIAL_TABLE)
+                self._session.read.parquet(pattern).createOrReplaceTempView(TRIAL_TABLE)
             try:
                 yield ""
             finally:

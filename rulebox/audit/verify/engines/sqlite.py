@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, numbered
+from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Batch, Engine, numbered
 from rulebox.audit.verify.trial import Trial
 from rulebox.export import standard_text
 
@@ -42,9 +42,14 @@ class SQLite(Engine):
             self._connection.execute(f"DROP TABLE temp.{TRIAL_TABLE}")
 
     def column_types(self, table: Sequence[str]) -> dict[str, str]:
+        return {row[1]: row[2] for row in self._described(table)}
+
+    def primary_key(self, table: Sequence[str]) -> list[str]:
+        return [row[1] for row in self._described(table) if row[5]]
+
+    def _described(self, table: Sequence[str]) -> Batch:
         schema = "".join(f"{self.column(part)}." for part in table[:-1])
-        described = self.rows(f"PRAGMA {schema}table_xinfo({self.column(table[-1])})")
-        return {row[1]: row[2] for row in described}
+        return self.rows(f"PRAGMA {schema}table_xinfo({self.column(table[-1])})")
 
     def _definition_query(self, view: Sequence[str]) -> str:
         return (

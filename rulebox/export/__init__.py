@@ -7,3 +7,6 @@ from rulebox.export.sql import FILTERS, FORMS, VIEW_SUFFIX, check_form, hash_in_
 from rulebox.export.sql_literals import column_labels, postgres_text, standard_text
 from rulebox.export.sql_names import column_names, qualified, quoted, table_parts
 from rulebox.export.sql_query import ANSWERS
+from rulebox.export.trials.hard_rows import HardRows, hard_rows
+from rulebox.export.trials.space import HUGE, Space, storable
+from rulebox.export.trials.trial import Trial

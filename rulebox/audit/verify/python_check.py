@@ -4,8 +4,8 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
-from rulebox.audit.verify.trial import Findings, Trial, Trials
-from rulebox.export import to_python
+from rulebox.audit.verify.trial import Findings, Trials
+from rulebox.export import Trial, to_python
 
 _ROWS_AT_ONCE = 500
 

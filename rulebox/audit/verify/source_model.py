@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.hard_rows import HardRows
-from rulebox.audit.verify.space import HUGE, Space
-from rulebox.audit.verify.trial import Findings, Tally, Trial
+from rulebox.audit.verify.trial import Findings, Tally
 from rulebox.convert import Encode, spells_missing, steps_of, trace
+from rulebox.export import HUGE, HardRows, Space, Trial
 from rulebox.rules import QUANTILE_LEVELS, Feature, counted, is_missing, value_text
 
 SOURCE = "Source model"

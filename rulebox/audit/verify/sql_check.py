@@ -8,8 +8,8 @@ import numpy as np
 
 from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Batch, Engine
 from rulebox.audit.verify.statements import Statement
-from rulebox.audit.verify.trial import Findings, Tally, Trial
-from rulebox.export import column_labels
+from rulebox.audit.verify.trial import Findings, Tally
+from rulebox.export import Trial, column_labels
 
 # MariaDB takes 16 MB in a query, and a cell takes up to 56 bytes there.
 _CELLS_PER_QUERY = 2**17

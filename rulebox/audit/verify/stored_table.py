@@ -6,10 +6,8 @@ from typing import Any
 
 from rulebox.audit.verify.column_types import lost_categories, type_problem, type_warning
 from rulebox.audit.verify.engines.engine import Batch, Engine
-from rulebox.audit.verify.space import HUGE
 from rulebox.audit.verify.statements import Statement
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import ANSWERS, table_parts
+from rulebox.export import ANSWERS, HUGE, Trial, table_parts
 from rulebox.rules import (
     MAX_WHOLE_CATEGORY,
     Categories,

@@ -17,14 +17,13 @@ from rulebox.audit.verify.databases import (
     check_table,
     statements_for,
 )
-from rulebox.audit.verify.hard_rows import HardRows, hard_rows
 from rulebox.audit.verify.python_check import check_python
 from rulebox.audit.verify.results import Verification
 from rulebox.audit.verify.source_model import SOURCE, check_live_model, compare_answers
-from rulebox.audit.verify.space import Space, storable
 from rulebox.audit.verify.statements import Deployed
-from rulebox.audit.verify.trial import Findings, Trial, Trials
+from rulebox.audit.verify.trial import Findings, Trials
 from rulebox.convert import to_rules
+from rulebox.export import HardRows, Space, Trial, hard_rows, storable
 from rulebox.rules import Columns, InputError, RuleSet, columns_for, counted, is_missing, term_count
 
 # Rows times the work on each. These keep a large rule set to a minute or two.

@@ -10,8 +10,7 @@ import duckdb
 import numpy as np
 
 from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Engine
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import standard_text
+from rulebox.export import Trial, standard_text
 
 
 class DuckDB(Engine):

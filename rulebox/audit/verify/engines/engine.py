@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any, ClassVar
 
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import DIALECTS, qualified, quoted, table_parts
+from rulebox.export import DIALECTS, Trial, qualified, quoted, table_parts
 from rulebox.rules import Feature, InputError
 
 TRIAL_TABLE = "rulebox_trial"

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Engine, driver, numbered
-from rulebox.audit.verify.trial import Trial
+from rulebox.export import Trial
 from rulebox.rules import InputError, listed
 
 _URL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")

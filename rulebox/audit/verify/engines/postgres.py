@@ -8,8 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from rulebox.audit.verify.engines.engine import ROW_COLUMN, TRIAL_TABLE, Engine, driver, numbered
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import postgres_text
+from rulebox.export import Trial, postgres_text
 from rulebox.rules import InputError
 
 

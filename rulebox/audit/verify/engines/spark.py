@@ -9,8 +9,7 @@ from typing import Any
 
 from rulebox.audit.verify.engines.duckdb import DuckDB
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Batch, Engine, driver, first_line
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import standard_text
+from rulebox.export import Trial, standard_text
 from rulebox.rules import InputError
 
 _LOCAL = {

@@ -8,8 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from rulebox.audit.verify.engines.engine import TRIAL_TABLE, Batch, Engine, numbered
-from rulebox.audit.verify.trial import Trial
-from rulebox.export import standard_text
+from rulebox.export import Trial, standard_text
 
 
 class SQLite(Engine):

@@ -8,7 +8,7 @@ import numpy as np
 from rulebox.rules import MAX_VALUE, Floats, Interval, Region
 
 if TYPE_CHECKING:
-    from rulebox.audit.verify.space import Space
+    from rulebox.export.trials.space import Space
 
 _HALVINGS = 12
 _NEWTON_STEPS = 30

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.settling import settled, slopes
-from rulebox.audit.verify.space import HUGE, Points, Space
+from rulebox.export.trials.settling import settled, slopes
+from rulebox.export.trials.space import HUGE, Points, Space
 from rulebox.rules import Interval, evaluator, labels_are_disjoint
 
 _TRIES_TO_FLIP = 8

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify.settling import drawn_in, settled
+from rulebox.export.trials.settling import drawn_in, settled
 from rulebox.rules import (
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,

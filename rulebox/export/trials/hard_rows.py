@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit.verify import boundaries
-from rulebox.audit.verify.space import Points, Space
-from rulebox.audit.verify.trial import Trial
+from rulebox.export.trials import boundaries
+from rulebox.export.trials.space import Points, Space
+from rulebox.export.trials.trial import Trial
 from rulebox.rules import MAX_VALUE, Region
 
 _EXTREMES = (

@@ -37,9 +37,9 @@ FORMULAS = [
 AWKWARD_NUMBERS = [None, math.nan, math.inf, -math.inf, 1e200, 1e50, -1e50, 0.0, 5e-324, -1e-170]
 
 
-def rule_set(rules, features, **settings):
+def rule_set(rules, features, supports=None, **settings):
     """A rule set from (label, region) pairs. Features given as names are numbers."""
-    labels = {label for label, _ in rules}
+    labels, supports = {label for label, _ in rules}, supports or itertools.repeat(10)
     settings.setdefault("rejected_label", "outlier" if len(labels) == 1 else "unknown")
     settings.setdefault(
         "provenance", Provenance("Test", "one-class" if len(labels) == 1 else "open-set")
@@ -47,7 +47,8 @@ def rule_set(rules, features, **settings):
     return RuleSet(
         features=tuple(Feature(f, "number") if isinstance(f, str) else f for f in features),
         rules=tuple(
-            Rule(at + 1, label, region, ((label, 10),)) for at, (label, region) in enumerate(rules)
+            Rule(at + 1, label, region, ((label, rows),))
+            for at, ((label, region), rows) in enumerate(zip(rules, supports, strict=False))
         ),
         **settings,
     )
@@ -83,7 +84,8 @@ def random_rules(seed):
     settings = {"rejected_label": rejected, "penalty": rng.choice([1.0, 0.25, 3.0])}
     plain = rule_set(pairs, features, **settings)
     vote = _vote(rng, plain, units) if overlap == "vote" else None
-    return rule_set(pairs, features, overlap=overlap, vote=vote, **settings)
+    supports = [rng.choice([1, 10, 10, 5000]) for _ in pairs]
+    return rule_set(pairs, features, supports, overlap=overlap, vote=vote, **settings)
 
 
 def any_rules(seed):

@@ -171,7 +171,34 @@ def deciding_rule(rules, row):
     if accepting and rules.overlap == "vote":
         label = voted_label(rules, accepting, row)
         accepting = [rule for rule in accepting if rule.label == label]
-    return max(accepting or rules.rules, key=lambda rule: rule_margin(rules, rule, row))
+    measure = rule_margin if accepting else nearness
+    return max(accepting or rules.rules, key=lambda rule: measure(rules, rule, row))
+
+
+def selectors(rule):
+    return {c for c in rule.region.conditions if getattr(c, "selects", False)}
+
+
+def nearness(rules, rule, row):
+    row, region, score = whole(rules, row), rule.region, rule_margin(rules, rule, row)
+    if not all(holds(c, row[c.feature]) for c in selectors(rule)):
+        return -math.inf
+    own = [c for c in region.conditions if any(c not in r.region.conditions for r in rules.rules)]
+    checks = [holds(c, row[c.feature]) for c in own]
+    if not isinstance(region, Box):
+        checks.append(distance(rules, region, row) <= region.threshold)
+    return round(math.log10(1 + rule.rows) / 2, 2) - len(checks) + sum(checks) + 1 / (1 - score)
+
+
+def failing_everywhere(rules, row):
+    """The conditions on each feature that fails in all rules for the row's own machine."""
+    row, own = whole(rules, row), selectors(deciding_rule(rules, row))
+    peers = [rule for rule in rules.rules if selectors(rule) == own]
+    failed = {}
+    for condition in (c for rule in peers for c in rule.region.conditions):
+        if not holds(condition, row[condition.feature]):
+            failed.setdefault(condition.feature, []).append(condition)
+    return {name: found for name, found in failed.items() if len(found) == len(peers)}
 
 
 def predict(rules, row):
@@ -193,12 +220,19 @@ def blamed_feature(rules, row):
         unusable = [name for name in used if used[name] is None and name not in excused]
         return min(unusable, key=lambda name: not missing(row[name]))
 
-    def rank(condition):
-        value = row[condition.feature]
+    def rank(name, conditions):
+        value, intervals = row[name], [c for c in conditions if isinstance(c, Interval)]
+        if getattr(conditions[0], "selects", False):
+            return -1, 0.0
         if missing(value):
             return 0, 0.0
-        if not isinstance(condition, Interval):
+        if not intervals:
             return 2, 0.0
-        return (3, min(side_scores(condition, value))) if ordinary(value) else (1, 0.0)
+        if not ordinary(value):
+            return 1, 0.0
+        scales = max(c.low_scale for c in intervals), max(c.high_scale for c in intervals)
+        alike = [Interval(name, c.low, c.high, *scales) for c in intervals]
+        return 3, max(min(side_scores(interval, value)) for interval in alike)
 
-    return min(failed, key=lambda c: (rank(c), order.index(c.feature))).feature
+    suspects = failing_everywhere(rules, row) or {c.feature: [c] for c in failed}
+    return min(suspects, key=lambda name: (rank(name, suspects[name]), order.index(name)))

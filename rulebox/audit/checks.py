@@ -49,6 +49,8 @@ class Check(Frozen, frozen=True, gc=False):
         How far the value is beyond that side, in units of margin. Inside, it is zero or less.
     condition : Interval, Categories, Missing or None
         None for a feature of a distance, which needs a usable value.
+    everywhere : bool
+        Whether there are several rules for the row, and the value fails in each.
     """
 
     feature: str
@@ -57,6 +59,7 @@ class Check(Frozen, frozen=True, gc=False):
     bound: float | None
     excess: float | None
     condition: Condition | None
+    everywhere: bool = False
 
 
 class Share(Frozen, frozen=True, gc=False):
@@ -80,18 +83,22 @@ class Findings(NamedTuple):
     shares: Sequence[tuple[Share, ...]]
 
 
-def findings(rules: RuleSet, position: int, rows: Columns) -> Findings:
-    """Failed checks with the weightiest first, and met ones with the tightest first."""
+def findings(rules: RuleSet, position: int, rows: Columns, blamed: NDArray[np.object_]) -> Findings:
+    """Failed checks from the ``blamed`` feature down, and met ones with the tightest first."""
     lowered = evaluator(rules).program.regions[position]
     rows = with_derived(rules.derived_features, rows)
-    failed, met = _checks(rules, lowered, rows)
+    failed, met = _checks(rules, position, rows, blamed)
     if lowered.sum is None:
         return Findings(failed, met, [None] * rows.rows, [()] * rows.rows)
     unusable, distance, shares = _shares(rules, rules.rules[position].region, lowered, rows)
     return Findings([a + b for a, b in zip(failed, unusable, strict=True)], met, distance, shares)
 
 
-def _checks(rules: RuleSet, lowered: Lowered, rows: Columns) -> tuple[_Checks, _Checks]:
+def _checks(
+    rules: RuleSet, position: int, rows: Columns, blamed: NDArray[np.object_]
+) -> tuple[_Checks, _Checks]:
+    program = evaluator(rules).program
+    lowered, allowed = program.regions[position], program.peers[position].allowed
     conditions = list(lowered.tests)
     if not conditions:
         return [()] * rows.rows, [()] * rows.rows
@@ -108,14 +115,21 @@ def _checks(rules: RuleSet, lowered: Lowered, rows: Columns) -> tuple[_Checks, _
         bounds[worst, at], excesses[worst, at] = side.bound, 0.0 - gap[worst]
     problems[holds == 1] = _MET
     values = np.column_stack([plain_values(rows[c.feature]) for c in conditions])
-    order = np.lexsort((-excesses, _RANKS[problems]))
-    fails = np.take_along_axis(problems, order, axis=1) != _MET
     names = objects(condition.feature for condition in conditions)
+    everywhere = np.zeros(problems.shape, dtype=bool)
+    common = [at for at, name in enumerate(names) if name in allowed]
+    everywhere[:, common] = ~evaluator(rules).run(
+        rows, [allowed[name] for name in names[common]], bool
+    )
+    order = np.lexsort((-excesses, _RANKS[problems], ~everywhere, names != blamed[:, None]))
+    fails = np.take_along_axis(problems, order, axis=1) != _MET
 
     def checks(chosen: NDArray[np.bool_]) -> _Checks:
         at = np.nonzero(chosen)[0], order[chosen]
         fields = values[at], _PROBLEMS[problems[at]], *map(plain_values, (bounds[at], excesses[at]))
-        return by_row(Check, [names[at[1]], *fields, objects(conditions)[at[1]]], chosen)
+        return by_row(
+            Check, [names[at[1]], *fields, objects(conditions)[at[1]], everywhere[at]], chosen
+        )
 
     return checks(fails), checks(~fails)
 

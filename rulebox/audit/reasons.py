@@ -41,7 +41,7 @@ class RowReasons(Frozen, frozen=True, gc=False):
     accepted : bool
     label : bool, int, float or str
     rule : int
-        The id of the deciding rule or, for a rejected row, of the one with the best margin.
+        The id of the deciding rule or, for a rejected row, of the nearest.
     margin : float
         The rule set's margin.
     failed : tuple of Check
@@ -153,10 +153,10 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     contest = program.votes if rules.overlap == "vote" else []
     if rules.overlap == "nearest":
         contest = [region.total for region in program.regions]
-    results = evaluator(rules).run(rows, [program.rule, *margins, *contest], np.float64)
-    ids, by_rule = results[:, 0].astype(np.int64), results[:, 1 : 1 + len(rules)]
-    margin = by_rule.max(axis=1)
-    accepted = margin >= 0
+    decided = evaluator(rules).decide(rows)
+    ids, accepted, margin = decided.rule, decided.accepted, decided.margin
+    results = evaluator(rules).run(rows, [*margins, *contest], np.float64)
+    by_rule = results[:, : len(rules)]
 
     positions = {rule.id: at for at, rule in enumerate(rules.rules)}
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)
@@ -164,13 +164,15 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     for rule_id, group in groups(ids):
         at = positions[rule_id]
         labels[group[accepted[group]]] = rules.rules[at].label
-        for whole, part in zip(found, findings(rules, at, rows.take(group)), strict=True):
+        for whole, part in zip(
+            found, findings(rules, at, rows.take(group), decided.feature[group]), strict=True
+        ):
             whole[group] = objects(part)
 
     changes = np.full(rows.rows, None)
     if not accepted.all():
         changes[~accepted] = objects(changer.smallest(rows.take(~accepted), by_rule[~accepted]))
-    candidates = _candidates(rules, ids, by_rule, results[:, 1 + len(rules) :])
+    candidates = _candidates(rules, ids, by_rule, results[:, len(rules) :])
     fields = [accepted, labels, ids, margin, *found, changes]
     numbers = range(start, start + rows.rows)
     return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates)

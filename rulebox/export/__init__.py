@@ -1,6 +1,7 @@
 """From a rule set to SQL and Python."""
 
 from rulebox.export.dialects import DIALECTS, dialect_named
+from rulebox.export.javascript import to_javascript
 from rulebox.export.python import to_python
 from rulebox.export.source_text import reading_warnings
 from rulebox.export.sql import FILTERS, FORMS, VIEW_SUFFIX, check_form, hash_in_view, to_sql

@@ -131,13 +131,13 @@ def build_rules(
     supports = support_counts(bare, columns, training.classes, training.codes)
     counted = replace(
         bare,
-        features=with_rejection_rates(bare, columns),
         rules=tuple(
             replace(rule, support=support)
             for rule, support in zip(bare.rules, supports, strict=True)
         ),
     )
-    return as_measured(counted)
+    # Support has a say in which rule a rejection is blamed on, so it comes first.
+    return as_measured(replace(counted, features=with_rejection_rates(counted, columns)))
 
 
 def rename_normal(rules: RuleSet, name: Value) -> RuleSet:

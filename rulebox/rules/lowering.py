@@ -8,9 +8,11 @@ from functools import cached_property
 from itertools import chain
 
 from rulebox.rules import expression as ex
+from rulebox.rules.blame import Peers, nearness
+from rulebox.rules.conditions import selects
 from rulebox.rules.derivation import derivation
 from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.regions.lowered import BEYOND, Scope, first_of, greatest, least
+from rulebox.rules.regions.lowered import BEYOND, Branch, Scope, first_of, greatest, least
 from rulebox.rules.ruleset import Plane, RuleSet, Vote
 
 _NOBODY = ex.Number(-1)
@@ -59,26 +61,48 @@ class Program:
         return first_of(list(zip(wins, answers, strict=True)), rejected)
 
     @cached_property
+    def nearness(self) -> list[ex.Expression]:
+        """For each rule, how well it explains a rejected row. Only such rows may reach these."""
+        return [*map(nearness, self.rules.rules, self.regions)]
+
+    @cached_property
     def rule(self) -> ex.Expression:
         """The id of the rule that decides an accepted row, or is nearest to a rejected one."""
         ids = [ex.Number(rule.id) for rule in self.rules.rules]
         if len(ids) == 1:
             return ids[0]
-        nearest: list[ex.Expression] = [
-            ex.Equal(region.margin, self.margin) for region in self.regions
-        ]
-        branches = list(zip(nearest, ids, strict=True))[:-1]
-        if self.rules.overlap != "margin":
-            branches = [*zip(self._wins, ids, strict=True), *branches]
-        return ex.Step("rule", first_of(branches, ids[-1]))
+
+        def first(tests: list[ex.Expression]) -> ex.Expression:
+            return first_of(list(zip(tests, ids, strict=True))[:-1], ids[-1])
+
+        best = ex.Step("nearness", first_of([(self.accepts, BEYOND)], greatest(self.nearness)))
+        nearest = first([ex.Equal(each, best) for each in self.nearness])
+        winners = self._wins
+        if self.rules.overlap == "margin":
+            winners = [ex.Equal(region.margin, self.margin) for region in self.regions]
+        return ex.Step("rule", first_of([(self.accepts, first(winners))], nearest))
 
     @cached_property
     def reason(self) -> ex.Expression:
         """The main reason why the nearest rule rejects a row."""
         worst_term = self._worst_term()
-        reasons = [region.reason(worst_term) for region in self.regions]
-        branches = [(self.accepts, ex.Reason("", "")), *zip(self._chosen, reasons, strict=True)]
-        return first_of(branches[:-1], reasons[-1])
+        branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
+        for peers in dict.fromkeys(self.peers):
+            branches.append((ex.AnyOf(peers.chosen), peers.reason(worst_term)))
+        return first_of(branches[:-1], branches[-1][1])
+
+    @cached_property
+    def peers(self) -> list[Peers]:
+        """For each rule, those that are for the same rows."""
+        groups: dict[object, list[int]] = {}
+        for position, region in enumerate(self.regions):
+            groups.setdefault(tuple(filter(selects, region.tests)), []).append(position)
+        found: dict[int, Peers] = {}
+        for number, members in enumerate(groups.values(), start=1):
+            regions = [self.regions[at] for at in members]
+            peers = Peers(self.scope, number, regions, [self._chosen[at] for at in members])
+            found |= dict.fromkeys(members, peers)
+        return [found[at] for at in range(len(self.regions))]
 
     @cached_property
     def _chosen(self) -> list[ex.Expression]:

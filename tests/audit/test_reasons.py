@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scipy.optimize import minimize
 
 from rulebox import explain_rows
-from rulebox.rules import Box, Categories, Interval, Missing, Sphere
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere, evaluator
 from rulebox.rules.features import Feature, Reference
 from tests import oracle
 from tests.generated import as_columns, hard_rows, random_rules, rule_set
@@ -119,11 +119,28 @@ def test_a_row_with_two_failed_conditions_lists_both_by_weight():
     assert [(e.feature, e.to) for e in reasons.change.edits] == [("depth", 10.0), ("width", 2.0)]
 
 
-def test_the_smallest_change_may_lead_to_a_rule_that_is_not_the_nearest():
+def test_a_row_is_told_about_the_rule_in_which_it_fails_least():
     three_near = Box(tuple(Interval(name, 1.0, 2.0) for name in "abc"))
     one_far = Box((Interval("a", 2.0, 3.0),))
     (reasons,) = explain_rows(rule_set([("x", three_near), ("x", one_far)], "abc"), [[0, 0, 0]])
-    assert (reasons.rule, reasons.change.rule, reasons.change.size) == (1, 2, 2.0)
+    assert (reasons.rule, reasons.change.rule, reasons.change.size) == (2, 2, 2.0)
+
+
+def test_a_row_is_compared_with_what_is_usual_and_not_with_a_rare_case():
+    dark, lit = (
+        Box((Interval("light", *span, 99.0, 99.0),)) for span in [(0.0, 5.0), (440.0, 500.0)]
+    )
+    rules = rule_set([("empty", lit), ("empty", dark)], ["light"], [55, 6359])
+    assert evaluator(rules).decide([[430.0]]).reason.tolist() == ["light is above 5"]
+
+
+def test_what_fails_in_every_rule_comes_first():
+    first = Box((Interval("a", 0.0, 1.0), Interval("b", 0.0, 1.0)))
+    second = Box((Interval("a", 8.0, 9.0), Interval("b", -1.0, 0.5), Interval("c", 5.0, 6.0)))
+    rules = rule_set([("x", first), ("x", second)], "abc", [5000, 1])
+    (reasons,) = explain_rows(rules, [[8.5, 1.1, 0.0]])
+    assert [(c.feature, c.everywhere) for c in reasons.failed] == [("b", True), ("a", False)]
+    assert evaluator(rules).decide([[8.5, 1.1, 0.0]]).reason.tolist() == ["b is above 1"]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

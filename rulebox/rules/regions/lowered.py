@@ -1,7 +1,7 @@
 """The expressions of one region: its test, its margin, its named checks and its main reason."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import assert_never
@@ -52,11 +52,11 @@ def blame(feature: str, problem: str) -> ex.Reason:
     return ex.Reason(f"{name} {problem}", feature)
 
 
-def _is_missing(feature: str) -> Branch:
+def when_missing(feature: str) -> Branch:
     return ex.IsMissing(feature), blame(feature, "is missing")
 
 
-def _unless(tests: Sequence[ex.Expression], reason: ex.Reason) -> Branch:
+def unless(tests: Sequence[ex.Expression], reason: ex.Expression) -> Branch:
     """The branch taken when none of the tests holds."""
     return ex.Equal(ex.Count(tuple(tests)), ex.Number(0)), reason
 
@@ -65,9 +65,9 @@ def _is_ordinary(feature: str) -> ex.AnyOf:
     return ex.AnyOf((ex.InRange((feature,)), ex.IsMissing(feature)))
 
 
-def _is_out_of_range(feature: str) -> Branch:
+def when_out_of_range(feature: str) -> Branch:
     reason = blame(feature, "is out of range (infinite or beyond 1e50)")
-    return _unless(_is_ordinary(feature).tests, reason)
+    return unless(_is_ordinary(feature).tests, reason)
 
 
 class Scope:
@@ -119,7 +119,7 @@ class Lowered:
 
     ``sum`` is the arithmetic of that test, whose terms explain a row. It is safe where ``guard``
     holds, and ``total`` is its value there. ``own_test`` is ``inside`` without the conditions that
-    all rules share.
+    all rules share, and ``checks`` are the tests that it joins.
     """
 
     sum: ex.Distance | ex.Dot | None = None
@@ -134,27 +134,29 @@ class Lowered:
         ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
         self._intervals = [c for c in ordered if isinstance(c, Interval)]
-        self._own = tuple(test for c, test in self.tests.items() if c not in scope.shared)
-        inside = ex.Inside(position, ex.AllOf(self._own))
+        self.checks = tuple(test for c, test in self.tests.items() if c not in scope.shared)
+        inside = ex.Inside(position, ex.AllOf(self.checks))
         self.own_test: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
         self.inside = scope.after_shared(self.own_test)
 
     def _require(self, joint: ex.Expression) -> None:
         """Add a joint test to the conditions."""
-        test = ex.AllOf((*self._own, joint)) if self._own else joint
+        self.checks += (joint,)
+        test = ex.AllOf(self.checks) if len(self.checks) > 1 else joint
         self.own_test = ex.Inside(self._position, test)
         self.inside = self._scope.after_shared(self.own_test)
 
     def _joint_margin(self, joint: ex.Expression) -> ex.Expression:
         return ex.Step(f"margin_{self._id}", least([*map(self._score, self.tests), joint]))
 
-    def _joint_reason(self, joint: ex.Expression) -> ex.Expression:
-        """A failed condition comes before whatever the joint test finds."""
-        if not self.tests:
-            return joint
-        worst = ex.Step(f"conditions_{self._id}", least([*map(self._score, self.tests)]))
-        met = ex.AllOf(tuple(self.tests.values()))
-        return first_of([(met, joint)], self._failed_condition(worst))
+    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
+        """Why the joint test fails. ``worst_term`` is the chosen rule's `largest_term`."""
+        return None
+
+    @cached_property
+    def terms(self) -> list[ex.Expression]:
+        """Each term of ``sum`` on its own."""
+        return []
 
     @property
     def largest_term(self) -> ex.Expression | None:
@@ -188,30 +190,41 @@ class Lowered:
             OUT_OF_RANGE,
         )
 
-    def reason(self, worst_term: ex.Expression) -> ex.Expression:
-        """Why the region rejects a row. ``worst_term`` is the nearest rule's `largest_term`."""
-        return self._failed_condition(self.margin)
+    def reason(
+        self, worst_term: ex.Expression, usable: Collection[str], met: Collection[str]
+    ) -> ex.Expression:
+        """Why the region rejects a row. A failed condition comes before the joint test.
 
-    def _failed_condition(self, margin: ex.Expression) -> ex.Expression:
-        """Selector, missing, out of range, category, and then the side that sets the margin."""
-        judged = {c: test for c, test in self.tests.items() if not selects(c)}
-        branches: list[Branch] = []
-        for selector in filter(selects, self.tests):
-            branches += [_is_missing(selector.feature)] * (not admits_missing(selector))
-            no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
-            branches.append(_unless([self.tests[selector]], no_rules))
-        branches += [_is_missing(c.feature) for c in judged if not admits_missing(c)]
-        branches += [_is_out_of_range(interval.feature) for interval in self._intervals]
-        for condition, test in judged.items():
-            if not isinstance(condition, Interval):
-                missing = isinstance(condition, Missing)
-                problem = "is not missing" if missing else "is not an accepted category"
-                branches.append(_unless([test], blame(condition.feature, problem)))
-        for interval in self._intervals:
+        The features in ``usable`` are known to be present and in range. Those in ``met``, and the
+        selector, are known to meet their conditions.
+        """
+        judged = {c: t for c, t in self.tests.items() if not selects(c) and c.feature not in met}
+        if (joint := self._joint_reason(worst_term)) is None:
+            return self._failed_condition(judged, usable, self.margin)
+        if not judged:
+            return joint
+        worst = ex.Step(f"conditions_{self._id}", least([*map(self._score, judged)]))
+        failed = self._failed_condition(judged, usable, worst)
+        return first_of([(ex.AllOf(tuple(judged.values())), joint)], failed)
+
+    def _failed_condition(
+        self,
+        judged: Mapping[Condition, ex.Expression],
+        usable: Collection[str],
+        margin: ex.Expression,
+    ) -> ex.Expression:
+        """Missing, out of range, category, and then the side that sets the margin."""
+        doubtful = [c for c in judged if c.feature not in usable]
+        branches = [when_missing(c.feature) for c in doubtful if not admits_missing(c)]
+        branches += [when_out_of_range(c.feature) for c in doubtful if isinstance(c, Interval)]
+        branches += [
+            unless([test], mismatch(c)) for c, test in judged.items() if not isinstance(c, Interval)
+        ]
+        for interval in (c for c in judged if isinstance(c, Interval)):
             for slack in slacks(interval):
                 present = first_of([(ex.InRange((slack.feature,)), slack)], BEYOND)
                 score = present if interval.or_missing else slack
-                branches.append((ex.Equal(score, margin), _beyond_side(interval, slack)))
+                branches.append((ex.Equal(score, margin), beyond_side(interval, slack)))
         # Only a rejected row gets here, so if no other branch holds, the last one does.
         return first_of(branches[:-1], branches[-1][1]) if branches else ex.Reason("", "")
 
@@ -249,7 +262,12 @@ def slacks(interval: Interval) -> list[ex.Slack]:
     ]
 
 
-def _beyond_side(interval: Interval, slack: ex.Slack) -> ex.Reason:
+def mismatch(condition: Categories | Missing) -> ex.Reason:
+    missing = isinstance(condition, Missing)
+    return blame(condition.feature, "is not missing" if missing else "is not an accepted category")
+
+
+def beyond_side(interval: Interval, slack: ex.Slack) -> ex.Reason:
     is_limit = interval.high_is_limit if slack.upper else interval.low_is_limit
     bound = ("the specification limit " if is_limit else "") + number_text(slack.bound)
     return blame(slack.feature, f"is {'above' if slack.upper else 'below'} {bound}")
@@ -276,7 +294,7 @@ class Guard:
     @cached_property
     def reason(self) -> ex.Expression:
         """Why a row is not in range, for rows that are not."""
-        branches = [*map(_is_missing, self.required), *map(_is_out_of_range, self.features)]
+        branches = [*map(when_missing, self.required), *map(when_out_of_range, self.features)]
         unusable = first_of(branches[:-1], branches[-1][1])
         reason = first_of([(self.in_range, ex.Reason("", ""))], unusable)
         return ex.Step(f"unusable_{self._number}", reason)

@@ -197,7 +197,7 @@ class LoweredSphere(Lowered):
         return self._joint_margin(first_of(branches, OUT_OF_RANGE))
 
     @cached_property
-    def _terms(self) -> list[ex.Expression]:
+    def terms(self) -> list[ex.Expression]:
         whole = self.sum
         parts = zip(whole.features, whole.centre, whole.weights, strict=True)
         optional = whole.may_be_missing
@@ -205,14 +205,14 @@ class LoweredSphere(Lowered):
 
     @property
     def largest_term(self) -> ex.Expression:
-        return greatest(self._terms)
+        return greatest(self.terms)
 
-    def reason(self, worst_term: ex.Expression) -> ex.Expression:
+    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
         reasons = self.guard.far_reasons
-        largest = [ex.Equal(term, worst_term) for term in self._terms]
+        largest = [ex.Equal(term, worst_term) for term in self.terms]
         branches = tuple(zip(largest, reasons, strict=True))[:-1]
         far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
-        return self._joint_reason(first_of([(self.guard.in_range, far)], self.guard.reason))
+        return first_of([(self.guard.in_range, far)], self.guard.reason)
 
 
 def _kept_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:

@@ -1,12 +1,14 @@
 """As many of a rule set's rules as suit one screen."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rulebox.report.blocks import Block, Content, Heading, Table
 from rulebox.report.describe.rules import (
+    any_known_text,
     by_support,
     condition_text,
     describe_shapes,
@@ -14,8 +16,9 @@ from rulebox.report.describe.rules import (
     in_turn,
     telling_features,
 )
+from rulebox.report.describe.sharing import Sharing, allows_all_known, merely_known
 from rulebox.report.layout import GAP, cell_width, screen_width
-from rulebox.report.wording import APPROXIMATE, cut_short, short_number
+from rulebox.report.wording import APPROXIMATE, cut_short, joined, short_number
 from rulebox.rules import (
     Categories,
     Condition,
@@ -23,7 +26,6 @@ from rulebox.rules import (
     Rule,
     RuleSet,
     counted,
-    term_count,
     value_text,
 )
 
@@ -31,11 +33,13 @@ from rulebox.rules import (
 _MOST_LINES = 12
 _MOST_FEATURES = 10
 _MOST_CONDITIONS = 5
+_MOST_SHARED = 5
 _WANTED_SIDE_BY_SIDE = 3
 _BESIDE_A_CENTRE = 40
 
 _OR_MISSING = " *"
 _OTHERS = "Others"
+_DITTO = "same"
 _KEY = {
     _OR_MISSING: "* or missing.",
     APPROXIMATE: f"{APPROXIMATE} marks a shortened number.",
@@ -50,20 +54,37 @@ class _Summary(NamedTuple):
 
 def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
     """``ranked`` names the features in use, with those to show first."""
-    dense = 2 * term_count(rules) > len(rules) * len(ranked)
+    sharing, place = Sharing(rules), {name: at for at, name in enumerate(ranked)}
+    known = merely_known(rules)
+    telling = {each.feature for each in rules.conditions} - known
+    common = sorted(
+        (c for c in sharing.common if c.feature in telling), key=lambda c: place[c.feature]
+    )
+    conditions = [each for rule in rules.rules for each in rule.region.conditions]
+    apart = telling - {each.feature for each in common}
+    names = [name for name in ranked if name in apart]
+    dense = 2 * sum(each.feature in apart for each in conditions) > len(rules) * len(names)
     side_by_side = dense and not has_axes(rules) and rules.provenance.task != "closed-set"
-    table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, ranked)
+    table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, names, sharing)
     if hidden := len(rules) - len(shown):
         left_out.insert(0, counted(hidden, "more rule"))
-    cells = str(table.rows)
+    most = max(_MOST_SHARED, _MOST_LINES - len(table.rows))
+    lines = [[each.feature, _brief(rules, each, screen_width() // 2)] for each in common[:most]]
+    if len(common) > most:
+        left_out.append(counted(len(common) - most, "more shared condition"))
+    cells = str([table.rows, lines])
     remarks = [meaning for mark, meaning in _KEY.items() if mark in cells]
     if _OTHERS in table.head:
         remarks.insert(0, f"{_OTHERS}: training rows of other classes.")
     if left_out:
-        remarks.append(f"--all adds {' and '.join(left_out)}.")
+        remarks.append(f"--all adds {joined(left_out)}.")
     yield Heading(f"Rules by support: {len(shown)} of {len(rules):,}" if hidden else "Rules")
     yield from describe_shapes(rules)
     yield table
+    if lines:
+        yield Table(["Every rule also requires", ""], lines, "l")
+    if known:
+        yield any_known_text([name for name in ranked if name in known])
     if remarks:
         yield " ".join(remarks)
 
@@ -81,25 +102,29 @@ def _facts(rules: RuleSet, shown: Sequence[Rule], rows: str, others: str) -> dic
     return facts
 
 
-def _brief(condition: Condition, room: int) -> str:
+def _brief(rules: RuleSet, condition: Condition, room: int) -> str:
     if isinstance(condition, Missing):
         return condition_text(condition)
     text = condition_text(replace(condition, or_missing=False))
-    if isinstance(condition, Categories) and len(condition.values) > 1 and len(text) > room:
+    if allows_all_known(rules, condition):
+        text = "any known"
+    elif isinstance(condition, Categories) and len(condition.values) > 1 and len(text) > room:
         text = f"{'none' if condition.excluded else 'one'} of {len(condition.values):,} categories"
     return text + _OR_MISSING * condition.or_missing
 
 
-def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
+def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
     """A row for each feature, and a column for as many boxes as the screen is wide enough for."""
     wanted = min(len(rules), max(_WANTED_SIDE_BY_SIDE, len(rules.labels)))
+    own = {each.feature for rule in rules.rules for each in sharing.own(rule)}
+    ranked = sorted(ranked, key=lambda name: name not in own and name != rules.selector)
     names = ranked if len(ranked) <= _MOST_FEATURES + 3 else ranked[:_MOST_FEATURES]
     titles = "Training rows", "  of other classes"
     room = screen_width() - GAP - cell_width([*titles, *names])
     share = room // wanted - GAP - len(_OR_MISSING)
     cells: dict[int, list[str]] = {}
     for rule in in_turn(rules):
-        texts = {each.feature: _brief(each, share) for each in rule.region.conditions}
+        texts = {each.feature: _brief(rules, each, share) for each in rule.region.conditions}
         column = [texts.get(name, "any") for name in names]
         heads = [f"Rule {rule.id}", *(fact[0] for fact in _facts(rules, [rule], *titles).values())]
         room -= cell_width(heads + column) + GAP
@@ -107,6 +132,11 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
             break
         cells[rule.id] = column
     shown = [rule for rule in by_support(rules) if rule.id in cells]
+    if len(sharing.families) > bool(sharing.common):
+        shown.sort(key=lambda rule: [rule.id not in family.ids for family in sharing.families])
+        for (left, rule), (at, name) in product(pairwise(shown), enumerate(names)):
+            if (family := sharing.family(rule, name)) and left.id in family.ids:
+                cells[rule.id][at] = _DITTO
     rows = [[title, *fact] for title, fact in _facts(rules, shown, *titles).items()]
     rows += [[name, *(cells[rule.id][at] for rule in shown)] for at, name in enumerate(names)]
     table = Table(["", *(f"Rule {rule.id}" for rule in shown)], rows, "l")
@@ -114,22 +144,25 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     return _Summary(table, shown, [f"the conditions on {hidden:,} more features"] * bool(hidden))
 
 
-def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
+def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
     """A row for each rule, with its conditions and any radius and centre."""
     place = {name: at for at, name in enumerate(ranked)}
     telling = telling_features(rules)
     cells: dict[int, list[str]] = {}
     left_out = []
     for rule in in_turn(rules):
-        ordered = sorted(rule.region.conditions, key=lambda c: place[c.feature])
-        texts = [f"{c.feature}: {_brief(c, screen_width() // 2)}" for c in ordered]
+        ordered = sorted(
+            (each for each in rule.region.conditions if each.feature in place),
+            key=lambda c: (sharing.family(rule, c.feature) is not None, place[c.feature]),
+        )
+        texts = [f"{c.feature}: {_brief(rules, c, screen_width() // 2)}" for c in ordered]
         if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
             left_out = ["the other conditions"]
         if centre := [feature.text for feature in telling[rule.id]]:
             fits = cell_width(", ".join(centre)) <= screen_width() - _BESIDE_A_CENTRE
             lines += [", ".join(centre)] if fits else centre[:2]
             left_out = ["the whole centres"]
-        cells[rule.id] = lines or ["every row"]
+        cells[rule.id] = lines or ["nothing more" if rule.region.conditions else "every row"]
         if sum(map(len, cells.values())) >= _MOST_LINES:
             break
     shown = [rule for rule in by_support(rules) if rule.id in cells]
@@ -139,7 +172,7 @@ def _listed(rules: RuleSet, ranked: Sequence[str]) -> _Summary:
     if has_axes(rules):
         axes = (rule.region.axes(rules.names) for rule in shown)
         columns["Radius"] = [short_number(each.radius) if each.names else "" for each in axes]
-        title = "Conditions, or centre" if any(r.region.conditions for r in shown) else "Centre"
+        title = "Conditions, or centre" if ranked else "Centre"
         title += " on its most telling features"
     align = "".join("l" if name == "Class" else "r" for name in columns) + "l"
     columns[title] = [cells[rule.id] for rule in shown]

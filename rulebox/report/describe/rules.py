@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rulebox.audit import sphere_terms, stored_references
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
+from rulebox.report.describe.sharing import Sharing, allows_all_known
 from rulebox.report.wording import (
     APPROXIMATE,
     class_name,
@@ -133,38 +134,75 @@ def telling_features(rules: RuleSet, most: int | None = 3) -> dict[int, list[Tel
 
 def within_lines(rules: RuleSet, chosen: Sequence[Rule], most: int) -> list[Rule]:
     """The first of the ``chosen`` rules, as far as their tables fit in so many lines."""
+    sharing = Sharing(rules)
+    shared = sum(_lines(family.conditions) for family in sharing.families)
     totals = accumulate(
-        len(rule.region.features(rules.names))
-        + sum(len(requirement_text(each)) // 60 for each in rule.region.conditions)
-        + 3
-        for rule in chosen
+        _lines(sharing.own(rule)) + len(rule.region.axes(rules.names).names) for rule in chosen
     )
-    return [rule for rule, total in zip(chosen, totals, strict=True) if total <= most]
+    return [rule for rule, total in zip(chosen, totals, strict=True) if shared + total <= most]
 
 
-def rule_cards(rules: RuleSet, chosen: Sequence[Rule]) -> Cards:
-    telling = telling_features(rules)
+def _lines(conditions: Sequence[Condition]) -> int:
+    return 3 + sum(1 + len(requirement_text(each)) // 60 for each in conditions)
+
+
+def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = ()) -> Cards:
+    """A card for each rule, then one for what they share that those ``before`` have not shown."""
+    telling, sharing = telling_features(rules), Sharing(rules)
+    families = [
+        family
+        for family in sharing.families
+        if any(rule.id in family.ids for rule in chosen)
+        and not any(rule.id in family.ids for rule in before)
+    ]
     cards = [
         Card(
             f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
-            list(_in_full(rules, rule, telling[rule.id])) or ["Accepts every row."],
+            list(_in_full(rules, rule, sharing, telling[rule.id])) or ["Accepts every row."],
             anchor=f"rule-{rule.id}",
         )
         for rule in chosen
     ]
-    lines = (c.feature + requirement_text(c) for rule in chosen for c in rule.region.conditions)
-    return Cards(cards, wide=any(len(line) > _NARROW_LINE for line in lines))
+    cards += [Card(f.title, "also requires", [*_conditions(rules, f.conditions)]) for f in families]
+    listed = [*map(sharing.own, chosen), *(family.conditions for family in families)]
+    widths = (
+        len(each.feature + requirement_text(each))
+        for conditions in listed
+        for each in conditions
+        if not allows_all_known(rules, each)
+    )
+    return Cards(cards, wide=max(widths, default=0) > _NARROW_LINE)
 
 
-def _in_full(rules: RuleSet, rule: Rule, telling: Sequence[Telling]) -> Iterator[Block]:
+def _conditions(rules: RuleSet, conditions: Sequence[Condition]) -> Iterator[Block]:
+    """A list of every known category is part of the record, but no finding, so it is folded."""
+    rows: dict[bool, list[tuple[str, str]]] = {False: [], True: []}
+    for each in conditions:
+        rows[allows_all_known(rules, each)].append((each.feature, requirement_text(each)))
+    telling, known = (Table(("Feature", "Must be"), each, "l", "rule") for each in rows.values())
+    if telling.rows:
+        yield telling
+    if known.rows:
+        yield Text(any_known_text([name for name, _ in rows[True]]), "aside")
+        yield Folded("Those values", [known])
+
+
+def any_known_text(features: Sequence[str]) -> str:
+    return f"Any value seen in training passes for {joined(features, 3)}; a new one does not."
+
+
+def _in_full(
+    rules: RuleSet, rule: Rule, sharing: Sharing, telling: Sequence[Telling]
+) -> Iterator[Block]:
     """A rule's conditions, and then its joint test with a column for each kind of parameter."""
-    region = rule.region
-    if rows := [(each.feature, requirement_text(each)) for each in region.conditions]:
-        yield Table(("Feature", "Must be"), rows, "l", "rule")
+    region, own = rule.region, sharing.own(rule)
+    yield from _conditions(rules, own)
+    if shared := len(region.conditions) - len(own):
+        yield Text(f"{'And' if own else 'It has'} {counted(shared, 'shared condition')}.", "aside")
     if not region.joint_test:
         return
-    yield f"It accepts {'such ' * bool(rows)}a row when {region.joint_test}."
+    yield f"It accepts {'such ' * bool(region.conditions)}a row when {region.joint_test}."
     values: dict[str, dict[str, str]] = {}
     for feature, name, value, _ in region.parameters(rules.names):
         if feature is not None:

@@ -6,13 +6,27 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.audit import Importance
+from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import leading_rules
+from rulebox.report.describe.sharing import merely_known
 from rulebox.report.figures.geometry import Scene, axis_limits, span
 from rulebox.rules import Feature, Rule
 
+_FEATURES_APART = 4
 _FEW_VALUES = 5
 _FEATURES_TO_PAIR = 6
 _RULES_TO_SEPARATE = 10
+
+
+def worth_drawing(scene: Scene, importance: Importance) -> list[Feature]:
+    """The most telling features, led by a few that tell the rules apart."""
+    rules = scene.rules
+    common = {each.feature for each in scene.sharing.common}
+    dull = merely_known(rules)
+    ranked = [each for each in ranked_features(rules, importance) if each.name not in dull]
+    apart = [feature for feature in ranked if feature.name not in common][:_FEATURES_APART]
+    return list(dict.fromkeys([*apart, *ranked]))
 
 
 def telling_pairs(scene: Scene, ranked: Sequence[Feature]) -> list[tuple[Feature, Feature]]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.report.describe.sharing import Sharing
 from rulebox.report.figures.style import PALETTE
 from rulebox.report.wording import label_order
 from rulebox.rules import MAX_VALUE, Columns, Condition, Feature, Rule, RuleSet, Value
@@ -35,6 +36,10 @@ class Scene:
     @cached_property
     def accepted(self) -> NDArray[np.bool_]:
         return np.empty(0, bool) if self.columns is None else self.rules.accepts(self.columns)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        return Sharing(self.rules)
 
     def values(self, feature: Feature) -> NDArray[Any]:
         """A feature's column, with NaN for any number that cannot be placed on an axis."""

@@ -25,6 +25,7 @@ from rulebox.rules import Categories, Condition, Feature, Rule, Value
 
 MOST_BARS = 10
 _MOST_CATEGORIES = 12
+_EVERY_RULE = "Every rule"
 _BINS = 36
 # Heights are in rows of bars.
 _HISTOGRAM_HEIGHT = 3.6
@@ -35,7 +36,21 @@ def height(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> float:
     """The height in inches that `draw_feature` needs."""
     if feature.kind == "category":
         return 0.62 + 0.2 * len(_categories(scene, feature, drawn))
-    return 0.4 + _INCHES_PER_BAR * (len(drawn) + _HISTOGRAM_HEIGHT)
+    return 0.4 + _INCHES_PER_BAR * (len(_bars(scene, feature, drawn)) + _HISTOGRAM_HEIGHT)
+
+
+def _bars(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> list[tuple[str, Rule]]:
+    """A name for each bar, and its rule. Rules that share their condition share a bar."""
+    bars: dict[object, tuple[str, Rule]] = {}
+    for rule in drawn:
+        if (family := scene.sharing.family(rule, feature.name)) is None:
+            label = label_text(class_name(rule.label), 14)
+            several = len(scene.rules.labels) > 1
+            bars[rule.id] = f"{label} #{rule.id}" if several else f"Rule {rule.id}", rule
+        else:
+            name = label_text(family.name.removeprefix("for "), 18)
+            bars[family.ids] = f"{name}, all" if name else _EVERY_RULE, rule
+    return list(bars.values())
 
 
 def draw_feature(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> None:
@@ -52,19 +67,16 @@ def _draw_intervals(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[Ru
     else:
         top = _draw_quantiles(ax, feature)
     colour = label_colours(scene.rules, (rule.label for rule in drawn))
-    rows = [-1.0 - at for at in range(len(drawn))]
-    for row, rule in zip(rows, drawn, strict=True):
+    bars = _bars(scene, feature, drawn)
+    rows = [-1.0 - at for at in range(len(bars))]
+    for row, (name, rule) in zip(rows, bars, strict=True):
         bounds = span(scene.rules, rule, feature)
-        _draw_bar(ax, row, bounds, limits, colour[rule.label])
+        of_all = name == _EVERY_RULE and len(colour) > 1
+        _draw_bar(ax, row, bounds, limits, MUTED if of_all else colour[rule.label])
         if bounds and is_centred(scene.rules, rule, [feature]):
             ax.plot(sum(bounds) / 2, row, "o", color="white", mec=INK, markersize=5, mew=0.8)
-    several = len(scene.rules.labels) > 1
-    names = [
-        f"{label_text(class_name(r.label), 14)} #{r.id}" if several else f"Rule {r.id}"
-        for r in drawn
-    ]
-    ax.set_yticks(rows, names)
-    ax.set(xlim=limits, ylim=(-len(drawn) - 0.7, top))
+    ax.set_yticks(rows, [name for name, _ in bars])
+    ax.set(xlim=limits, ylim=(-len(bars) - 0.7, top))
     ax.locator_params(axis="x", nbins=5)
 
 
@@ -137,6 +149,8 @@ def _draw_categories(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[R
     """A column of dots for each rule, filled where it allows the category, then the shares."""
     shares = _categories(scene, feature, drawn)
     rows = np.arange(len(shares))
+    if common := any(each.feature == feature.name for each in scene.sharing.common):
+        drawn = drawn[:1]
     colour = label_colours(scene.rules, (rule.label for rule in drawn))
     for column, rule in enumerate(drawn):
         condition, fill = condition_on(rule, feature), colour[rule.label]
@@ -149,7 +163,9 @@ def _draw_categories(ax: Axes, scene: Scene, feature: Feature, drawn: Sequence[R
         texts = [percent(share, 0) if share else "" for share in shares.values()]
         ax.bar_label(bars, texts, padding=3, color=MUTED, fontsize="small")
     ax.set_yticks(rows, [label_text(value, 20) for value in shares])
-    ax.set_xticks(range(len(drawn)), [str(rule.id) for rule in drawn], fontsize="small")
+    ax.set_xticks(
+        range(len(drawn)), ["every" if common else str(r.id) for r in drawn], fontsize="small"
+    )
     ax.set(xlim=(-0.6, start + room * 1.4), ylim=(max(len(rows), 1) - 0.4, -0.6))
     ax.set_xlabel("Rule", loc="left", color=MUTED, fontsize="small", labelpad=1)
 

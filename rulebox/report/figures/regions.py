@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from rulebox.audit import feature_importance
 from rulebox.convert import to_rules
-from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules
-from rulebox.report.figures.choosing import telling_pairs
+from rulebox.report.figures.choosing import telling_pairs, worth_drawing
 from rulebox.report.figures.geometry import (
     Scene,
     Span,
@@ -96,7 +95,7 @@ def plot_rules(
 
 
 def _default_features(rules: RuleSet) -> list[Feature]:
-    ranked = ranked_features(rules, feature_importance(rules)) or list(rules.features)
+    ranked = worth_drawing(Scene(rules), feature_importance(rules)) or list(rules.features)
     if not ranked:
         raise InputError("these rules have no feature to draw")
     pairs = telling_pairs(Scene(rules), ranked)

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rulebox.report.blocks import Block, Heading, Picture, Pictures, Text
-from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.figures.choosing import telling_pairs
+from rulebox.report.figures.choosing import telling_pairs, worth_drawing
 from rulebox.report.figures.geometry import Scene
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
@@ -23,7 +22,7 @@ _PAIR_HEIGHT = 3.5
 def pictures(evidence: Evidence) -> Iterator[Block]:
     rules, tally = evidence.rules, evidence.tally
     scene = Scene(rules, tally.sample.rows.columns if tally else None, evidence.options.private)
-    ranked = ranked_features(rules, evidence.importance)
+    ranked = worth_drawing(scene, evidence.importance)
     if not ranked:
         return
     if tally and scene.columns and scene.columns.rows < tally.rows:

@@ -6,6 +6,7 @@ from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, 
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
+from rulebox.report.describe.sharing import Sharing
 from rulebox.report.describe.worked_example import worked_example
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.wording import class_name, joined, percent, quoted
@@ -43,7 +44,7 @@ def the_rules(evidence: Evidence) -> Iterator[Block]:
     if shown:
         yield rule_cards(rules, shown)
     if folded:
-        yield Folded(counted(len(folded), "more rule"), [rule_cards(rules, folded)])
+        yield Folded(counted(len(folded), "more rule"), [rule_cards(rules, folded, before=shown)])
     if unlisted := len(rules) - len(shown) - len(folded):
         yield Text(
             f"The report holds up to {_MOST_LINES:,} lines of rules, which leaves out "
@@ -75,6 +76,8 @@ def _vote(rules: RuleSet, vote: Vote) -> Iterator[Block]:
 
 def _how_to_read(rules: RuleSet) -> Iterator[str]:
     yield from describe_shapes(rules)
+    if Sharing(rules).families:
+        yield "Each rule shows what tells it apart. What rules share stands once, after them."
     if len(rules.labels) > 1 and rules.provenance.task != "closed-set":
         yield overlap_text(rules)
     if not lists_vote(rules):

@@ -18,6 +18,7 @@ from rulebox.audit.lime_comparison import (
     LimeSummary,
     Plan,
     run_comparison,
+    true_reasons,
 )
 from rulebox.audit.lime_runner import LimeExplanation
 from rulebox.audit.reasons import Candidate, RowReasons, explain_rows

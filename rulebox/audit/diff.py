@@ -19,6 +19,7 @@ from rulebox.rules import (
     Value,
     columns_for,
     evaluator,
+    formula_text,
     listed,
     requirement_text,
 )
@@ -285,8 +286,12 @@ def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
     common = [name for name in was if name in now]
     if retyped := [name for name in common if was[name] != now[name]]:
         yield f"Features of another kind: {listed(retyped)}."
-    formulas = [{f.name: f.formula for f in rules.features} for rules in (old, new)]
-    if rewritten := [name for name in common if formulas[0][name] != formulas[1][name]]:
-        yield f"Features with another formula: {listed(rewritten)}."
+    before, after = (
+        {f.name: formula_text(f.formula) if f.formula else "a column" for f in rules.features}
+        for rules in (old, new)
+    )
+    for name in common:
+        if before[name] != after[name]:
+            yield f"The feature {name!r} was {before[name]} and is {after[name]}."
     if common != [name for name in now if name in was]:
         yield "The features are in another order."

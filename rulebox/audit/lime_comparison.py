@@ -195,7 +195,7 @@ def run_comparison(
     rows = columns.take(ordered[picked])
     positions = ordered[picked].tolist()
     exact = [replace(r, row=at) for r, at in zip(explain_rows(rules, rows), positions, strict=True)]
-    truths = [_columns_of(rules, _true_features(rules, reasons)) for reasons in exact]
+    truths = [_columns_of(rules, true_reasons(rules, reasons)) for reasons in exact]
     top = min(plan.top, len(columns.names))
 
     started = time.perf_counter()
@@ -271,7 +271,8 @@ def _draw(
     return shuffled[np.argsort(accepted, kind="stable")[: plan.max_rows]]
 
 
-def _true_features(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
+def true_reasons(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
+    """The features, derived or not, that account for a row's answer."""
     if reasons.shares and not reasons.failed:
         before = accumulate((share.share for share in reasons.shares[:-1]), initial=0.0)
         return tuple(s.feature for s, sum in zip(reasons.shares, before, strict=True) if sum < 0.5)
@@ -290,7 +291,7 @@ def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:
 def _cited(rules: RuleSet, reasons: RowReasons) -> list[object]:
     if reasons.shares and not reasons.failed:
         return [reasons.rule]
-    true = _true_features(rules, reasons)
+    true = true_reasons(rules, reasons)
     return [c.condition for c in reasons.failed + reasons.met if c.feature in true]
 
 

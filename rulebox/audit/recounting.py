@@ -79,7 +79,7 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         coverage=_coverage(rules, columns, labels),
         notes=tuple(notes),
     )
-    present = [feature for feature in rules.features if feature.name in columns.arrays]
+    present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
     described = {feature.name: feature for feature in with_references(present, columns)}
     counted = replace(
         rules,
@@ -100,7 +100,7 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
 
 def _all_columns(rules: RuleSet, X: Any) -> Columns:
     try:
-        return columns_for(rules, X, rules.features)
+        return columns_for(rules, X, rules.column_features)
     except InputError:
         # A column that was dropped from the rules may well be gone from the data.
         return columns_for(rules, X)

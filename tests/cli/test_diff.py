@@ -6,7 +6,7 @@ import pytest
 from rulebox import save_rules
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.features import Feature
-from tests.generated import random_rules, rule_set
+from tests.generated import any_rules, rule_set
 
 
 @pytest.fixture(autouse=True)
@@ -43,10 +43,10 @@ def test_a_missing_model_is_bad_input_and_not_a_difference(cli):
     assert cli("diff", "old.json", "absent.json").code == 2
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(-10, 12))
 @pytest.mark.parametrize("options", [[], ["--all", "--format", "markdown"]])
 def test_rules_of_any_shape_can_be_compared(cli, seed, options):
-    save_rules(random_rules(seed), "old.json")
-    save_rules(random_rules(seed + 6), "new.json")
+    save_rules(any_rules(seed), "old.json")
+    save_rules(any_rules(seed + 6), "new.json")
     ran = cli("diff", "old.json", "new.json", *options)
     assert (ran.code, ran.out.split(":")[0]) == (1, "The models differ")

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from rulebox import save_rules, to_rules
 from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
-from tests.generated import random_rules, rule_set
+from tests.generated import any_rules, rule_set
 
 PART = rule_set(
     [("good", Box((Interval("width", 1.0, 2.0), Categories("[red]", ("a", "b")))))],
@@ -142,9 +142,9 @@ def test_json_holds_every_failed_condition_and_the_change(cli):
     assert {e["feature"]: e["to"] for e in row["change"]["edits"]} == {"[red]": "a", "width": 2.0}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(-12, 12))
 def test_rules_of_any_shape_can_be_shown_in_every_format(cli, seed):
-    rules = random_rules(seed)
+    rules = any_rules(seed)
     save_rules(rules, "any.json")
     assert len(json.loads(cli("explain", "any.json", "--format", "json").out)["rules"]) == len(
         rules

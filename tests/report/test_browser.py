@@ -72,7 +72,7 @@ def test_markup_in_names_and_labels_stays_text(opened):
 def test_every_figure_loads(opened):
     page, _ = opened
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 5 and all(widths)
+    assert len(widths) == 4 and all(widths)
 
 
 def test_the_copy_buttons_give_exactly_the_exports(opened):

@@ -19,7 +19,7 @@ from rulebox.rules import Box, Interval, Rule, Sphere
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import rules_hash
 from tests.export.samples import wide_box
-from tests.generated import as_columns, hard_rows, random_rules, rule_set
+from tests.generated import any_rules, as_columns, hard_rows, rule_set
 from tests.report.cases import Page, evidence_of, learned, part_rules, parts, without_clock
 
 # Of 30 normal rows, 3 are too wide. Of 10 outliers, 2 are accepted, 7 too wide and 1 mauve.
@@ -88,7 +88,7 @@ def test_the_record_holds_the_hashes_of_the_exports(page):
 
 
 def test_every_figure_has_alt_text(page):
-    assert len(page.figures) == 3 and all(len(alt) > 20 for alt, _ in page.figures)
+    assert len(page.figures) == 2 and all(len(alt) > 20 for alt, _ in page.figures)
 
 
 def test_the_same_inputs_give_the_same_report_whatever_the_plot_settings(html):
@@ -135,7 +135,7 @@ def test_a_live_tree_is_compared_with_its_rules_and_has_no_rejection_sections():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_rule_set_gives_a_report_on_its_hardest_rows(seed):
-    rules = random_rules(seed)
+    rules = any_rules(seed)
     X = as_columns(hard_rows(rules))
     page = Page(to_html(rules, X, rules.predict(X), lime=False))
     assert "right for 100% of the labelled rows" in page.text["summary"]

@@ -176,4 +176,6 @@ def test_importance_lime_and_diff_speak_of_the_columns():
     compared = rulebox.compare_lime(plant(), X, max_rows=1, n_seeds=1, n_samples=200)
     assert compared.rows[0].true_features == ("pressure", "flow")
     changed = rulebox.diff_rules(plant(), plant("pressure - 0.9 * flow"))
-    assert changed.settings == (f"Features with another formula: {RELATION!r}.",)
+    assert changed.settings == (
+        f"The feature {RELATION!r} was pressure - 0.82 * flow and is pressure - 0.9 * flow.",
+    )

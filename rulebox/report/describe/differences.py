@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from rulebox.audit import ChangedRule, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
 from rulebox.report.describe.rows import RowNames
@@ -44,8 +46,15 @@ def diff_blocks(
 def rule_changes(old: RuleSet, new: RuleSet, diff: RuleDiff, detail: Detail) -> Iterator[Block]:
     yield Bullets(diff.settings)
     changed = sorted(diff.changed, key=lambda change: -change.old.rows)
+    changed, common = _apart_and_common(changed)
+    if common:
+        yield Heading(f"In each of the {len(diff.changed):,} changed rules")
+        yield _move_table(common, detail)
     for change in changed[: detail.rules]:
-        yield from _changed(change, detail)
+        before, after = change.old, change.new
+        renumbered = f", now rule {after.id}" * (before.id != after.id)
+        yield Heading(f"Rule {before.id} ({quoted(before.label)}){renumbered}")
+        yield _move_table(change, detail)
     if hidden := len(changed) - len(changed[: detail.rules]):
         yield f"{detail.hint} adds {counted(hidden, 'more changed rule')}."
     for title, rules, listed in (("Added", new, diff.added), ("Removed", old, diff.removed)):
@@ -71,11 +80,17 @@ def diff_sentence(diff: RuleDiff) -> str:
     return f"The models differ: {told}. {flips}"
 
 
-def _changed(change: ChangedRule, detail: Detail) -> Iterator[Block]:
-    old, new = change.old, change.new
-    yield Heading(
-        f"Rule {old.id} ({quoted(old.label)})" + f", now rule {new.id}" * (old.id != new.id)
-    )
+def _apart_and_common(changed: list[ChangedRule]) -> tuple[list[ChangedRule], ChangedRule | None]:
+    """The moves of single rules, and those that all made, which are shown once."""
+    shared = set.intersection(*(set(each.moves) for each in changed)) if changed[1:] else set()
+    if not shared:
+        return changed, None
+    apart = (replace(c, moves=tuple(m for m in c.moves if m not in shared)) for c in changed)
+    common = replace(changed[0], moves=tuple(m for m in changed[0].moves if m in shared))
+    return [change for change in apart if change.moves], common
+
+
+def _move_table(change: ChangedRule, detail: Detail) -> Table:
     moves: Sequence[Move] = change.moves
     if not detail.exact:
         located = [move for move in moves if move.part not in _SCALING]
@@ -86,7 +101,7 @@ def _changed(change: ChangedRule, detail: Detail) -> Iterator[Block]:
     rows = [_move_cells(change, move, detail.exact)[: len(header)] for move in moves]
     if hidden := len(change.moves) - len(moves):
         rows.append([f"and {hidden:,} more", *[""] * (len(header) - 1)])
-    yield Table(header, rows, "llllr")
+    return Table(header, rows, "llllr")
 
 
 def _only_in(first: Categories, second: Categories) -> str:

@@ -22,7 +22,7 @@ def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
         total = sum(score.value or 0 for score in blamed.scores) + _FEW_REJECTIONS
         for score in blamed.scores:
             weight[score.feature] += (score.value or 0) / total
-    return sorted(rules.used_features, key=lambda feature: -weight[feature.name])
+    return sorted(rules.tested_features, key=lambda feature: -weight[feature.name])
 
 
 def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[Block]:
@@ -57,10 +57,23 @@ def importance_tables(
         columns["Rejections"] = [percent(shares.get(score.feature, 0), 0) for score in scores]
         legend += f" Rejections: {_lower(rejections.meaning)}"
     yield Table.of_columns(columns, "lrlr")
+    if by_column := importance.by_column:
+        shown = by_column.scores[: None if every_class else _MOST_FEATURES]
+        yield _column_table(shown, places)
+        legend += " By column: each formula's share is split equally among its columns."
     classes = importance.by_class
     if len(classes) > 1 and (every_class or len(classes) <= _MOST_CLASSES):
         yield _class_table(classes, None if in_full else _FEATURES_PER_CLASS)
     yield Text(legend, "aside")
+
+
+def _column_table(scores: Sequence[Score], places: int) -> Table:
+    top = scores[0].share or 1.0
+    rows: list[list[Content]] = [
+        [score.feature, percent(score.share, places), Cell("", bar=score.share / top)]
+        for score in scores
+    ]
+    return Table(["By column", "Importance", ""], rows, "lrl")
 
 
 def _lower(sentence: str) -> str:

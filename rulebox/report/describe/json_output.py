@@ -8,7 +8,7 @@ from rulebox.audit import LimeComparison, RuleDiff
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import by_support
-from rulebox.rules import RuleSet
+from rulebox.rules import RuleSet, formula_text
 
 
 def model_record(rules: RuleSet) -> dict[str, object]:
@@ -16,6 +16,7 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "summary": describe_model(rules),
         "provenance": rules.provenance,
         "features": [feature.name for feature in rules.features],
+        "formulas": {f.name: formula_text(f.formula) for f in rules.features if f.formula},
         "labels": rules.labels,
         "rejected_label": rules.rejected_label,
         "overlap": rules.overlap,

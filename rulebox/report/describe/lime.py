@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 
-from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSummary
+from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSummary, true_reasons
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
 from rulebox.report.describe.rows import brief_check_text
 from rulebox.report.wording import cut_short, percent, quoted
@@ -31,7 +31,7 @@ def comparison_blocks(
     yield Bullets(list(_findings(comparison)))
     if title is not None:
         shown, terms = (rows, None) if everything else (rows[:MOST_LIME_ROWS], comparison.top)
-        yield Cards([_card(row, title(row.row), terms) for row in shown], wide=True)
+        yield Cards([_card(rules, row, title(row.row), terms) for row in shown], wide=True)
     yield Heading("How to read this")
     key = [
         comparison.score,
@@ -39,6 +39,8 @@ def comparison_blocks(
         f"Tuned: {comparison.tuned.settings} Its weights are slopes, not conditions.",
         f"{_true_reason_text(rules)} ✓ marks a term of LIME's on such a feature.",
     ]
+    if rules.derived_features:
+        key.append("LIME sees only the table's columns, so any column of a true formula counts.")
     yield Bullets(key)
 
 
@@ -108,14 +110,14 @@ def _true_reason_text(rules: RuleSet) -> str:
     )
 
 
-def _card(row: ComparedRow, title: str, most: int | None) -> Card:
+def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Card:
     """The true reasons beside LIME's leading terms. A tick marks one on a true feature."""
     reasons = row.reasons
     exact = {
         s.feature: f"{s.feature}: {percent(s.share, 0)} of the distance" for s in reasons.shares
     }
     exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
-    true = cut_short([exact[feature] for feature in row.true_features], most)
+    true = cut_short([exact[name] for name in true_reasons(rules, reasons)], most)
 
     def terms(explanation: LimeExplanation) -> list[str]:
         return [

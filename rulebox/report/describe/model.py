@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rulebox.audit import feature_importance
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
+from rulebox.report.describe.formulas import features_text, formula_blocks
 from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import rule_summary
 from rulebox.report.describe.rules import by_support, describe_shapes, rule_cards, within_lines
@@ -37,7 +38,8 @@ def model_text(
     ranked = feature_importance(rules)
     blocks: list[Block] = [*describe_model(rules)]
     if everything:
-        blocks += [*_settings(rules), *describe_shapes(rules), rule_cards(rules, by_support(rules))]
+        blocks += [*_settings(rules), *describe_shapes(rules), *formula_blocks(rules)]
+        blocks.append(rule_cards(rules, by_support(rules)))
     else:
         blocks += rule_summary(rules, [f.name for f in ranked_features(rules, ranked)])
     if importance:
@@ -52,7 +54,8 @@ def model_text(
 def notebook_html(rules: RuleSet) -> str:
     """A fragment with the first few rules, whose styles touch nothing else on the page."""
     shown = within_lines(rules, rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
-    blocks: list[Block] = [" ".join(describe_model(rules)), rule_cards(rules, shown)]
+    blocks: list[Block] = [" ".join(describe_model(rules)), *formula_blocks(rules)]
+    blocks.append(rule_cards(rules, shown))
     if hidden := len(rules) - len(shown):
         blocks.append(Text(f"{counted(hidden, 'more rule')}: see to_pandas().", "aside"))
     return render_html("notebook", blocks=blocks)
@@ -90,11 +93,9 @@ def describe_model(rules: RuleSet) -> list[str]:
 def _what_it_is(rules: RuleSet) -> str:
     kinds = Counter((rule.region.noun, rule.region.plural) for rule in rules.rules)
     shapes = joined(counted(count, *nouns) for nouns, count in sorted(kinds.items()))
-    used, given = len(rules.used_features), counted(len(rules.features), "feature")
-    features = given if used == len(rules.features) else f"{used:,} of {given}"
     rows = None if rules.provenance.reference == RECOUNTED else rules.provenance.rows
     learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
-    return f"{rules.provenance.method}: {shapes} on {features}{learned}."
+    return f"{rules.provenance.method}: {shapes} on {features_text(rules)}{learned}."
 
 
 def _how_it_answers(rules: RuleSet) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulebox.report.blocks import Block, Content, Heading, Table
+from rulebox.report.describe.formulas import formula_blocks
 from rulebox.report.describe.rules import (
     any_known_text,
     by_support,
@@ -80,6 +81,7 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
         remarks.append(f"--all adds {joined(left_out)}.")
     yield Heading(f"Rules by support: {len(shown)} of {len(rules):,}" if hidden else "Rules")
     yield from describe_shapes(rules)
+    yield from formula_blocks(rules)
     yield table
     if lines:
         yield Table(["Every rule also requires", ""], lines, "l")

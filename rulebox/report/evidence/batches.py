@@ -64,7 +64,7 @@ def _times(time: Any, rows: int) -> NDArray[Any]:
 def _features(rules: RuleSet, X: Any) -> Columns:
     """With the unused features too where possible, since the training hash covers them."""
     try:
-        return columns_for(rules, X, rules.features)
+        return columns_for(rules, X, rules.column_features)
     except InputError:
         return columns_for(rules, X)
 

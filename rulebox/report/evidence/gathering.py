@@ -70,7 +70,7 @@ class Evidence:
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
         )
         ranking = Ranking("rejections", None, meaning, scores) if rejected else None
-        return Importance(found.overall, found.by_class, ranking, ())
+        return Importance(found.overall, found.by_class, ranking, (), found.by_column)
 
     @cached_property
     def unverified(self) -> list[str]:
@@ -110,7 +110,7 @@ class Evidence:
             parts: list[list[Value | None]] = [[], [None], [None, rules.rejected_label]]
             if any(tally.fingerprint(without) == rules.provenance.data_hash for without in parts):
                 return True
-            if tally.sample.rows.columns.names == tuple(f.name for f in rules.features):
+            if tally.sample.rows.columns.names == tuple(f.name for f in rules.column_features):
                 return False
         # With no fingerprint to compare, the same count of rows in every rule gives them away.
         return tally.rows == rules.provenance.rows and all(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulebox.report.describe.sharing import Sharing
 from rulebox.report.figures.style import PALETTE
 from rulebox.report.wording import label_order
-from rulebox.rules import MAX_VALUE, Columns, Condition, Feature, Rule, RuleSet, Value
+from rulebox.rules import MAX_VALUE, Columns, Condition, Feature, Rule, RuleSet, Value, with_derived
 
 Span = tuple[float, float]
 # A value this many central ranges beyond the rest would squeeze them into a sliver.
@@ -45,7 +45,7 @@ class Scene:
         """A feature's column, with NaN for any number that cannot be placed on an axis."""
         if self.columns is None:
             return np.empty(0)
-        column = self.columns[feature.name]
+        column = with_derived([feature], self.columns)[feature.name]
         if feature.kind == "category":
             return column
         return np.where(np.abs(column) <= MAX_VALUE, column, np.nan)

@@ -1,20 +1,18 @@
 """Boxes and sphere sections in the plane of two features."""
 
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
-from matplotlib.lines import Line2D
+from matplotlib.colors import to_rgba
 from matplotlib.patches import Polygon
 from numpy.typing import NDArray
 
 from rulebox.audit import feature_importance
 from rulebox.convert import to_rules
 from rulebox.report.describe.rules import has_axes, leading_rules
+from rulebox.report.figures.bands import draw_band, relation_of
 from rulebox.report.figures.choosing import telling_pairs, worth_drawing
 from rulebox.report.figures.geometry import (
     Scene,
@@ -27,20 +25,15 @@ from rulebox.report.figures.geometry import (
     span,
 )
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
+from rulebox.report.figures.points import MOST_POINTS, draw_plane
 from rulebox.report.figures.style import (
-    ACCEPTED,
     INK,
-    MARKERS,
     MUTED,
     PALETTE,
-    REJECTED,
-    add_legend,
     label_text,
 )
-from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.rules import Feature, InputError, Rule, RuleSet, Value, columns_for, listed
+from rulebox.rules import Feature, InputError, Rule, RuleSet, columns_for, listed
 
-MOST_POINTS = 2_000
 _MOST_BOXES = 24
 _MOST_SPHERES = 10
 _MOST_NUMBERED = 8
@@ -64,6 +57,7 @@ def plot_rules(
         Rows to draw, marked by the rules' answer. A fixed sample of 2,000 stands for more.
     features : sequence of str, optional
         Two number features, or one feature of either kind. The default is the most telling two.
+        One linear relation is drawn as the band that the rules allow round it.
     ax : matplotlib.axes.Axes, optional
         The default is the axes of a new figure.
 
@@ -75,7 +69,7 @@ def plot_rules(
     chosen = _default_features(rules) if features is None else _named_features(rules, features)
     columns = None
     if X is not None:
-        columns = columns_for(rules, X, list(dict.fromkeys([*rules.used_features, *chosen])))
+        columns = columns_for(rules, X, rules.columns_behind([*rules.used_features, *chosen]))
         if columns.rows > MOST_POINTS:
             columns = columns.take(np.random.default_rng(0).permutation(columns.rows)[:MOST_POINTS])
     if ax is None:
@@ -85,6 +79,8 @@ def plot_rules(
     scene = Scene(rules, columns)
     if len(chosen) == 2:
         draw_pair(ax, scene, chosen)
+    elif relation := relation_of(rules, chosen[0]):
+        draw_band(ax, scene, relation, outlined_rules(rules))
     else:
         draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
         ax.set_title(label_text(chosen[0].name), loc="left")
@@ -129,12 +125,7 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
     drawn = outlined_rules(scene.rules)
     colour = label_colours(scene.rules, (rule.label for rule in drawn))
     limits = [axis_limits(scene, feature, drawn) for feature in pair]
-    entries: list[tuple[Artist, Value]]
-    if scene.columns is not None and not scene.private:
-        entries = _draw_points(ax, scene, pair, colour)
-    else:
-        entries = [(Line2D([], [], color=shade), label) for label, shade in colour.items()]
-        _draw_density(ax, scene, pair, limits)
+    draw_plane(ax, scene, pair, limits, colour)
     numbered: list[NDArray[np.float64]] = []
     for rule in drawn:
         spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
@@ -148,10 +139,6 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
                 )
             if 1 < len(drawn) <= _MOST_NUMBERED:
                 _draw_number(ax, rule, corners, limits, numbered)
-    ax.set(xlim=limits[0], xlabel=label_text(pair[0].name))
-    ax.set(ylim=limits[1], ylabel=label_text(pair[1].name))
-    ax.locator_params(nbins=5)
-    add_legend(ax, entries)
 
 
 def _draw_outline(ax: Axes, corners: NDArray[np.float64], colour: str, among: int) -> None:
@@ -182,34 +169,3 @@ def _draw_number(
                 x, y, f"#{rule.id}", size="small", weight="bold", ha="center", va="center", zorder=5
             )
             return
-
-
-def _draw_points(
-    ax: Axes, scene: Scene, pair: Sequence[Feature], colour: dict[Value, str]
-) -> list[tuple[Artist, Value]]:
-    x, y = (scene.values(feature)[:MOST_POINTS] for feature in pair)
-    answers, accepted = scene.answers[:MOST_POINTS].astype(object), scene.accepted[:MOST_POINTS]
-    kinds = [
-        (label, answers == label, shade, marker)
-        for (label, shade), marker in zip(colour.items(), cycle(MARKERS))
-    ]
-    others = accepted & ~np.any([rows for _, rows, _, _ in kinds], axis=0)
-    extras = [
-        ("other labels", others, ACCEPTED, "."),
-        ("rejected", ~accepted, REJECTED, "x"),
-    ]
-    size, alpha = (3.6, 0.8) if len(x) <= 500 else (2.5, 0.6)
-    entries: list[tuple[Artist, Value]] = []
-    for label, rows, shade, marker in [*kinds, *(kind for kind in extras if kind[1].any())]:
-        look: dict[str, Any] = {"color": shade, "marker": marker, "mew": 0.7 * (marker == "x")}
-        ax.plot(x[rows], y[rows], ls="", markersize=size, alpha=alpha, rasterized=True, **look)
-        entries.append((Line2D([], [], ls="", markersize=5, **look), label))
-    return entries
-
-
-def _draw_density(ax: Axes, scene: Scene, pair: Sequence[Feature], limits: Sequence[Span]) -> None:
-    x, y = (scene.values(feature) for feature in pair)
-    counts, across, up = np.histogram2d(x, y, int(np.clip(np.sqrt(len(x) / 3), 6, 24)), limits)
-    if counts.max() >= FEWEST_ROWS:
-        greys = LinearSegmentedColormap.from_list("rows", ["#e9edf1", "#7d8894"])
-        ax.pcolormesh(across, up, np.ma.masked_less(counts.T, FEWEST_ROWS), cmap=greys, zorder=0)

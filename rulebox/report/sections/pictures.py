@@ -6,16 +6,19 @@ from functools import partial
 from rulebox.report.blocks import Block, Heading, Picture, Pictures, Text
 from rulebox.report.describe.rules import has_axes, leading_rules
 from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.figures.bands import bands, draw_band, relation_of
 from rulebox.report.figures.choosing import telling_pairs, worth_drawing
 from rulebox.report.figures.geometry import Scene
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
-from rulebox.report.figures.regions import MOST_POINTS, draw_pair, outlined_rules
+from rulebox.report.figures.points import MOST_POINTS
+from rulebox.report.figures.regions import draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.rules import Feature, Rule, counted
 
 _MOST_FEATURES = 8
 _MOST_SPHERE_FEATURES = 4
+_MOST_RELATIONS = 4
 _PAIR_HEIGHT = 3.5
 
 
@@ -32,6 +35,7 @@ def pictures(evidence: Evidence) -> Iterator[Block]:
             "aside",
         )
     yield from _single_features(scene, ranked)
+    yield from _relations(scene, ranked)
     yield from _pairs(scene, telling_pairs(scene, ranked)[:2])
 
 
@@ -88,6 +92,33 @@ def _selection(scene: Scene, drawn: Sequence[Rule]) -> Iterator[str]:
         yield f"Only {len(drawn)} well supported rules of the {len(scene.rules):,} are drawn."
 
 
+def _relations(scene: Scene, ranked: Sequence[Feature]) -> Iterator[Block]:
+    rules, drawn = scene.rules, outlined_rules(scene.rules)
+    linear = filter(None, (relation_of(rules, feature) for feature in ranked))
+    relations = [each for each in linear if bands(rules, each, drawn)]
+    if not relations:
+        return
+    key = ["Columns that move together lie along a line. The band round it is what a rule allows"]
+    key[0] += " if every other feature is at its centre." if has_axes(rules) else "."
+    key += [*_rows_key(scene), *_selection(scene, drawn)]
+    if len(relations) > _MOST_RELATIONS:
+        key.append(f"These are the {_MOST_RELATIONS} most telling of {len(relations):,} relations.")
+    yield Heading("Relations between columns")
+    yield " ".join(key)
+    yield Pictures(
+        [
+            Picture(
+                each.feature.name,
+                svg_source(
+                    partial(draw_band, scene=scene, relation=each, drawn=drawn), _PAIR_HEIGHT
+                ),
+                f"The band of {each.up.name} that is allowed for each value of {each.across.name}.",
+            )
+            for each in relations[:_MOST_RELATIONS]
+        ]
+    )
+
+
 def _pairs(scene: Scene, pairs: Sequence[tuple[Feature, Feature]]) -> Iterator[Block]:
     if not pairs:
         return
@@ -112,6 +143,10 @@ def _pair_key(scene: Scene) -> Iterator[str]:
         yield "Each outline is a rule, cut through its own centre (the large dot)."
     else:
         yield "Each outline is a rule's bounds on two of the most telling features."
+    yield from _rows_key(scene)
+
+
+def _rows_key(scene: Scene) -> Iterator[str]:
     if scene.columns and scene.private:
         yield f"Darker cells hold more rows; cells of fewer than {FEWEST_ROWS} are left blank."
     elif scene.columns:
@@ -119,5 +154,5 @@ def _pair_key(scene: Scene) -> Iterator[str]:
             f"{MOST_POINTS:,} rows drawn at random" if len(scene.columns) > MOST_POINTS else "rows"
         )
         yield f"The points are {which}, marked by the rules' answer."
-    if len(scene.rules.used_features) > 2:
-        yield "A row inside an outline can still fail that rule on a feature that is not drawn."
+    if len(scene.rules.tested_features) > 2:
+        yield "A row that lies inside can still fail on a feature that is not drawn."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
+from rulebox.report.describe.formulas import formula_blocks
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
@@ -33,6 +34,7 @@ def lists_vote(rules: RuleSet) -> bool:
 def the_rules(evidence: Evidence) -> Iterator[Block]:
     rules = evidence.rules
     yield " ".join(_how_to_read(rules))
+    yield from formula_blocks(rules)
     shown, folded = listed_rules(rules)
     if example := list(worked_example(rules, shown)):
         yield from (*example, Heading("Each rule"))
@@ -104,7 +106,8 @@ def limits(evidence: Evidence) -> Iterator[Block]:
 
 def _unusual_values(rules: RuleSet) -> Iterator[str]:
     admitted = {c.feature for r in rules.rules for c in r.region.conditions if admits_missing(c)}
-    names = [feature.name for feature in rules.used_features if feature.name in admitted]
+    admitted.update(*(rule.region.axes(rules.names).may_be_missing for rule in rules.rules))
+    names = [feature.name for feature in rules.tested_features if feature.name in admitted]
     yield "An empty cell, NULL and NaN all count as missing. No row is dropped from the results."
     if names:
         yield (
@@ -117,6 +120,11 @@ def _unusual_values(rules: RuleSet) -> Iterator[str]:
         "Infinity, and any number beyond ±1e50, fails each rule that uses the feature. A row that "
         f"fails every rule is rejected as {quoted(rules.rejected_label)}."
     )
+    if rules.derived_features:
+        yield (
+            "A formula is missing if one of its columns is. Division by zero fails each rule that "
+            "uses the formula."
+        )
     if any(feature.kind == "category" for feature in rules.used_features):
         yield (
             "Categories must match exactly, in case and spaces. A new one fails a list of allowed "
@@ -156,7 +164,9 @@ def _method_limits(rules: RuleSet) -> Iterator[str]:
     if rules.provenance.coverage is not None:
         yield "Coverage is an average over rows like those in training. Drift can undo it."
     yield from dict.fromkeys(rule.region.blind_spot for rule in rules.rules)
+    if rules.derived_features:
+        yield "A formula checks how its own columns fit together, and no other relation."
     used = {feature.name for feature in rules.used_features}
-    if unused := [feature.name for feature in rules.features if feature.name not in used]:
+    if unused := [feature.name for feature in rules.column_features if feature.name not in used]:
         yield f"No rule looks at {joined(unused)}. Any value there goes unnoticed."
     yield "The margin ranks rows. It is not a probability."

@@ -17,6 +17,7 @@ import typer
 from typer.core import TyperCommand
 
 import rulebox
+from rulebox.cli.help_groups import grouped
 from rulebox.cli.terminal import note
 from rulebox.rules import InputError
 
@@ -64,6 +65,15 @@ class _Command(TyperCommand):
             if times > 1 and not (option.multiple or option.is_flag):
                 raise InputError(f"{option.opts[-1]} takes one value; give it once")
         return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        entries = [(each, each.get_help_record(ctx)) for each in self.get_params(ctx)]
+        arguments = [e for each, e in entries if e and each.param_type_name == "argument"]
+        options = [(each.opts, e) for each, e in entries if e and each.param_type_name == "option"]
+        for title, lines in (("Arguments", arguments), *grouped(self.name or "", options)):
+            if lines:
+                with formatter.section(title):
+                    formatter.write_dl(lines)
 
 
 @contextmanager

@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import rulebox
+from rulebox.cli.app import build_app
 
 RULEBOX = [sys.executable, "-m", "rulebox"]
 
@@ -84,3 +86,14 @@ def test_a_missing_file_or_column_gives_one_message(cli, model, tmp_path, comman
     ran = cli(*command.split())
     assert (ran.code, ran.out, ran.err.count("Error: ")) == (2, "", 1)
     assert cause in ran.err
+
+
+@pytest.mark.parametrize("command", ["fit", "report"])
+def test_help_puts_the_common_options_first_and_lists_each_once(cli, command):
+    lines = cli(command, "--help").out.partition("\nArguments:")[2].splitlines()
+    headings = [line for line in lines if line[:1].isalpha()]
+    assert (headings[0], len(headings) > 4) == ("Common options:", True)
+    listed = [line.replace(",", "").split()[:2] for line in lines if line.startswith("  -")]
+    options = typer.main.get_command(build_app([command])).commands[command].params
+    for flag in (each.opts[-1] for each in options if each.param_type_name == "option"):
+        assert sum(flag in words for words in listed) == 1

@@ -113,7 +113,8 @@ def test_a_sample_trains_on_that_many_rows_chosen_by_the_seed(cli, iris):
     ],
 )
 def test_bad_options_give_one_message_and_write_nothing(cli, iris, options, cause):
-    ran = cli("fit", "iris.csv", "-o", "m.pkl", *options.split())
+    output = () if options.startswith("-o") else ("-o", "m.pkl")
+    ran = cli("fit", "iris.csv", *output, *options.split())
     assert (ran.code, ran.err.count("Error: ")) == (2, 1)
     assert cause in ran.err
     assert [path.name for path in Path().iterdir()] == ["iris.csv"]

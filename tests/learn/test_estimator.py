@@ -32,7 +32,6 @@ FAR = X.head(1) + 100
         ([0, 2, 5], -1),
         ([-3, -1, 4], -4),
         ([1.0, 2.0, 3.0], -1.0),
-        ([False, True, True], -1),
     ],
 )
 def test_labels_and_the_unknown_label_keep_their_types(classes, unknown):
@@ -140,7 +139,9 @@ def test_the_order_of_the_columns_changes_no_rule(learner):
 
 
 def test_boolean_classes_work_with_scikit_learns_metrics():
+    """An array that holds -1 too cannot be boolean, and the metrics refuse one of objects."""
     X = np.random.default_rng(0).normal(size=(120, 2)) + np.repeat([[0], [9]], 60, axis=0)
     model, y = BoxClassifier(), np.repeat([False, True], 60)
     assert cross_val_score(model, X, y, cv=2, scoring="accuracy", error_score="raise").min() > 0.8
     assert model.fit(X, y).predict([[0, 0], [9, 9], [99, 99]]).tolist() == [False, True, -1]
+    assert repr((model.classes_.tolist(), model.rules_.labels)) == "([False, True], (False, True))"

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincinv
 
 from rulebox.report.estimates import Estimate, share
 
@@ -23,6 +22,9 @@ def mixed_share(
 
     They are Jeffreys intervals, since Wilson's are too narrow this far into the tail.
     """
+    # Slow to import, and of no use to a command that compares no shares.
+    from scipy.special import betaincinv
+
     yes, no = np.array(hits), np.subtract(rows, hits)
     tail, values = 0.025 / comparisons, yes / (yes + no)
     below = np.where(yes > 0, values - betaincinv(yes + 0.5, no + 0.5, tail), 0)

@@ -39,6 +39,7 @@ def test_text_defines_each_formula_and_ranks_the_real_columns(everything):
     text = " ".join(model_text(RULES, everything=everything).split())
     assert "2 boxes on 3 features and 2 formulas of them" in text and "power flow * heat" in text
     assert text.count(f"{RELATION} 3 to 4") == 1 and "By column" in text
+    assert "or missing" not in text
 
 
 def test_the_report_draws_the_band_and_knows_its_training_rows():

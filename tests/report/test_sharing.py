@@ -71,3 +71,18 @@ def test_a_rules_own_and_shared_conditions_are_all_of_its_conditions(rules):
     for rule in rules.rules:
         shared = [c for each in sharing.families if rule.id in each.ids for c in each.conditions]
         assert said([*sharing.own(rule), *shared]) == said(rule.region.conditions)
+
+
+def test_a_list_of_nearly_every_category_names_the_exceptions():
+    days = ("mon", "tue", "wed", "thu", "fri", "sat")
+    rules = learned([("ok", Box((Categories("day", days[:-1]),)))], {"day": np.array(days, object)})
+    assert "any known but 'sat'" in model_text(rules) and "'thu'" not in model_text(rules)
+    brief, whole = (row[1] for row in Page(to_html(rules)).rows["the-rules"] if row[0] == "day")
+    assert (brief, whole) == ("any known but 'sat'", requirement_text(*rules.conditions))
+
+
+def test_a_list_is_not_called_every_category_where_some_are_not_on_record():
+    codes = [f"{number:03}" for number in range(300)]
+    box = Box((Categories("code", tuple(codes[:200])),))
+    rules = learned([("ok", box)], {"code": np.array(codes, object)})
+    assert "seen in training" not in model_text(rules)

@@ -70,7 +70,7 @@ def test_a_low_bar_does_not_excuse_guessing():
 def test_one_kind_of_fault_that_is_missed_is_named():
     X, y = sample()
     X[-20:, 0], y[-20:] = 0.0, "crack"
-    assert "'crack' (" in judged(X, y)[1]["weak-detection"]
+    assert "of 20 'crack' rows" in judged(X, y)[1]["weak-detection"]
 
 
 def test_a_rule_that_lets_faults_through_is_named():
@@ -134,7 +134,7 @@ def test_a_class_is_judged_alone_and_its_home_is_not_blamed():
         return {each.id: each.text for each in found if each.level != "note"}
 
     X[200:, 0] = -1.0
-    assert "'right' (50 of 150)" in warnings(None)["weak-detection"]
+    assert "50 of 150 'right' rows" in warnings(None)["weak-detection"]
     assert "subgroup-gap" not in warnings(y)
     assert "100% for 'isle'" in warnings(np.repeat(["main", "isle"], [200, 100]))["subgroup-gap"]
 
@@ -168,6 +168,7 @@ def test_only_positive_evidence_is_green():
     X, y = sample()
     good = to_html(detector(), columns(X), y, target="normal", lime=False)
     assert 'class="banner supported"' in good and "False alarms: " in Page(good).text["verdict"]
+    assert "more than 50% of the faults" in Page(good).text["verdict"]
     unrun = to_html(detector(), dialect="postgres")
     assert 'class="banner unproven"' in unrun and 'class="good"' not in unrun
     assert "Partial. The SQL for PostgreSQL was not run" in Page(unrun).text["sql-and-python"]

@@ -1,5 +1,6 @@
 """As many of a rule set's rules as suit one screen."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from rulebox.report.describe.rules import (
     in_turn,
     telling_features,
 )
-from rulebox.report.describe.sharing import Sharing, allows_all_known, merely_known
+from rulebox.report.describe.sharing import Sharing, allows_all_known, exceptions_text, merely_known
 from rulebox.report.layout import GAP, cell_width, screen_width
 from rulebox.report.wording import APPROXIMATE, cut_short, joined, short_number
 from rulebox.rules import (
@@ -41,8 +42,9 @@ _BESIDE_A_CENTRE = 40
 _OR_MISSING = " *"
 _OTHERS = "Others"
 _DITTO = "same"
+# Patterns. A star that does not end its cell multiplies.
 _KEY = {
-    _OR_MISSING: "* or missing.",
+    re.escape(_OR_MISSING) + "['\"]": "* or missing.",
     APPROXIMATE: f"{APPROXIMATE} marks a shortened number.",
 }
 
@@ -74,7 +76,7 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
     if len(common) > most:
         left_out.append(counted(len(common) - most, "more shared condition"))
     cells = str([table.rows, lines])
-    remarks = [meaning for mark, meaning in _KEY.items() if mark in cells]
+    remarks = [meaning for mark, meaning in _KEY.items() if re.search(mark, cells)]
     if _OTHERS in table.head:
         remarks.insert(0, f"{_OTHERS}: training rows of other classes.")
     if left_out:
@@ -107,7 +109,7 @@ def _facts(rules: RuleSet, shown: Sequence[Rule], rows: str, others: str) -> dic
 def _brief(rules: RuleSet, condition: Condition, room: int) -> str:
     if isinstance(condition, Missing):
         return condition_text(condition)
-    text = condition_text(replace(condition, or_missing=False))
+    text = exceptions_text(rules, condition) or condition_text(replace(condition, or_missing=False))
     if allows_all_known(rules, condition):
         text = "any known"
     elif isinstance(condition, Categories) and len(condition.values) > 1 and len(text) > room:
@@ -119,7 +121,8 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _S
     """A row for each feature, and a column for as many boxes as the screen is wide enough for."""
     wanted = min(len(rules), max(_WANTED_SIDE_BY_SIDE, len(rules.labels)))
     own = {each.feature for rule in rules.rules for each in sharing.own(rule)}
-    ranked = sorted(ranked, key=lambda name: name not in own and name != rules.selector)
+    leading = {c.feature for rule in in_turn(rules)[:wanted] for c in rule.region.conditions}
+    ranked = sorted(ranked, key=lambda n: (n not in leading, n not in own and n != rules.selector))
     names = ranked if len(ranked) <= _MOST_FEATURES + 3 else ranked[:_MOST_FEATURES]
     titles = "Training rows", "  of other classes"
     room = screen_width() - GAP - cell_width([*titles, *names])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rulebox.audit import sphere_terms, stored_references
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
-from rulebox.report.describe.sharing import Sharing, allows_all_known
+from rulebox.report.describe.sharing import Sharing, allows_all_known, exceptions_text
 from rulebox.report.wording import (
     APPROXIMATE,
     class_name,
@@ -25,6 +25,7 @@ from rulebox.rules import (
     Rule,
     RuleSet,
     Value,
+    admits_missing,
     counted,
     requirement_text,
     value_text,
@@ -167,7 +168,7 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = 
     cards += [Card(f.title, "also requires", [*_conditions(rules, f.conditions)]) for f in families]
     listed = [*map(sharing.own, chosen), *(family.conditions for family in families)]
     widths = (
-        len(each.feature + requirement_text(each))
+        len(each.feature + (exceptions_text(rules, each) or requirement_text(each)))
         for conditions in listed
         for each in conditions
         if not allows_all_known(rules, each)
@@ -176,16 +177,26 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = 
 
 
 def _conditions(rules: RuleSet, conditions: Sequence[Condition]) -> Iterator[Block]:
-    """A list of every known category is part of the record, but no finding, so it is folded."""
-    rows: dict[bool, list[tuple[str, str]]] = {False: [], True: []}
+    """A list of all or most known categories is no finding. It is folded, but on record."""
+    head, lines, lists, lenient = ("Feature", "Must be"), [], [], []
     for each in conditions:
-        rows[allows_all_known(rules, each)].append((each.feature, requirement_text(each)))
-    telling, known = (Table(("Feature", "Must be"), each, "l", "rule") for each in rows.values())
-    if telling.rows:
-        yield telling
-    if known.rows:
-        yield Text(any_known_text([name for name, _ in rows[True]]), "aside")
-        yield Folded("Those values", [known])
+        exact = each.feature, requirement_text(each)
+        if allows_all_known(rules, each):
+            lenient.append(each.feature)
+            lists.append(exact)
+        elif brief := exceptions_text(rules, each):
+            lines.append((each.feature, brief + ", or missing" * admits_missing(each)))
+            lists.append(exact)
+        else:
+            lines.append(exact)
+    if lines:
+        yield Table(head, lines, "l", "rule")
+    if lenient:
+        yield Text(any_known_text(lenient), "aside")
+    if lists:
+        yield Folded(
+            "The known values that pass", [Table(("In full", head[1]), lists, "l", "rule")]
+        )
 
 
 def any_known_text(features: Sequence[str]) -> str:

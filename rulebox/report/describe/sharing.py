@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rulebox.report.wording import class_name, joined
-from rulebox.rules import Categories, Condition, Rule, RuleSet, requirement_text
+from rulebox.report.wording import class_name, joined, quoted
+from rulebox.rules import Categories, Condition, Feature, Rule, RuleSet, Value, requirement_text
 
 
 class Family(NamedTuple):
@@ -71,12 +71,35 @@ def _family_name(rules: RuleSet, rule: Rule) -> str:
     return f"for {joined(parts)}" if parts else ""
 
 
+def known_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
+    """Every category seen in training. None if only the commonest are on record."""
+    if feature.reference is None:
+        return None
+    counts = dict(feature.reference.counts)
+    present = (rules.provenance.rows or 0) * (1 - feature.reference.missing_rate)
+    return set(counts) if sum(counts.values()) > present - 0.5 else None
+
+
+def _left_out(rules: RuleSet, condition: Condition) -> list[Value] | None:
+    """The training categories that a list lacks, where that is the shorter way to put it."""
+    if not isinstance(condition, Categories) or condition.excluded:
+        return None
+    known = known_categories(rules, rules.features[rules.names.index(condition.feature)])
+    if known is None or not known.issuperset(condition.values):
+        return None
+    lacking = sorted(known.difference(condition.values))
+    return lacking if 2 * len(lacking) + 1 < len(condition.values) else None
+
+
 def allows_all_known(rules: RuleSet, condition: Condition) -> bool:
     """Whether it lists every category seen in training, and so rejects only what is new."""
-    if not isinstance(condition, Categories) or condition.excluded or len(condition.values) < 2:
-        return False
-    reference = rules.features[rules.names.index(condition.feature)].reference
-    return reference is not None and set(condition.values) == dict(reference.counts).keys()
+    return _left_out(rules, condition) == []
+
+
+def exceptions_text(rules: RuleSet, condition: Condition) -> str | None:
+    """Such as ``any known but 'night'``, for a list of nearly every training category."""
+    lacking = _left_out(rules, condition)
+    return f"any known but {joined(map(quoted, lacking), None)}" if lacking else None
 
 
 def merely_known(rules: RuleSet) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rulebox.report.comparisons import share_among
+from rulebox.report.describe.sharing import known_categories
 from rulebox.report.estimates import share
 from rulebox.report.evidence.tally import FeatureCounts, Tally
 from rulebox.rules import Categories, Feature, RuleSet, Value
@@ -84,11 +85,8 @@ def _unseen(rules: RuleSet, among: FeatureCounts) -> dict[str, Counter[Value]]:
 def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     if feature.kind != "category":
         return None
-    if feature.reference is not None:
-        counts = dict(feature.reference.counts)
-        present = (rules.provenance.rows or 0) * (1 - feature.reference.missing_rate)
-        if sum(counts.values()) > present - 0.5:
-            return set(counts)
+    if (known := known_categories(rules, feature)) is not None:
+        return known
     conditions = [
         condition
         for rule in rules.rules

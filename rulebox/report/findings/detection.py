@@ -34,7 +34,7 @@ class _Found(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{quoted(self.label)} ({self.hits:,} of {self.rows:,})"
+        return f"{self.hits:,} of {counted(self.rows, f'{quoted(self.label)} row')}"
 
 
 def weak_detection(evidence: Evidence) -> Iterator[Finding]:
@@ -45,7 +45,7 @@ def weak_detection(evidence: Evidence) -> Iterator[Finding]:
         yield from _missed_faults(evidence, tally, confusion)
     if evidence.rules.provenance.task != "one-class":
         if weak := _below_bar(evidence, _classes(tally, confusion)):
-            text = f"Too few rows get their own label in {joined(each.text for each in weak)}."
+            text = f"The rules give the right label to only {joined(each.text for each in weak)}."
             yield _weak(evidence, "A class is often missed", text)
         yield from _baseline(evidence, confusion)
     if len(evidence.rules) > 1 and (unsound := _unsound_rules(tally, confusion)):
@@ -61,7 +61,7 @@ def _strangers(evidence: Evidence) -> str:
     return "faults" if evidence.rules.provenance.task == "one-class" else "unknown classes"
 
 
-def _bar(evidence: Evidence) -> float:
+def detection_bar(evidence: Evidence) -> float:
     return evidence.options.min_detection or _USUAL_BAR
 
 
@@ -73,7 +73,9 @@ def _weak(evidence: Evidence, title: str, text: str) -> Finding:
 
 
 def _below_bar(evidence: Evidence, parts: list[_Found]) -> list[_Found]:
-    weak = (p for p in parts if share_among(p.hits, p.rows, len(parts)).high < _bar(evidence))
+    weak = (
+        p for p in parts if share_among(p.hits, p.rows, len(parts)).high < detection_bar(evidence)
+    )
     return sorted(weak, key=lambda part: (part.hits / part.rows, repr(part.label)))
 
 
@@ -85,14 +87,14 @@ def _missed_faults(evidence: Evidence, tally: Tally, confusion: Confusion) -> It
     rejected = evidence.rules.rejected_label
     faults, caught = confusion.expected[rejected], confusion.recall(rejected)
     alarms = share(*confusion.wrongly_rejected(rejected))
-    if caught.high < _bar(evidence):
+    if caught.high < detection_bar(evidence):
         missed = faults - confusion.counts[rejected, rejected]
         text = (
             f"The rules accept {missed:,} of the {counted(faults, 'row')} that they should reject."
         )
         yield _weak(evidence, f"Too many {_strangers(evidence)} are missed", text)
     elif kinds := _below_bar(evidence, _kinds_of_fault(tally, evidence.options.private)):
-        text = f"Too few rows are rejected among {joined(each.text for each in kinds)}."
+        text = f"The rules reject only {joined(each.text for each in kinds)}."
         yield _weak(evidence, "A kind of fault is often missed", text)
     elif _is_shown(caught, evidence) and caught.low <= alarms.value and alarms.low > 0:
         yield Finding(
@@ -105,7 +107,7 @@ def _missed_faults(evidence: Evidence, tally: Tally, confusion: Confusion) -> It
 
 
 def _is_shown(found: Estimate, evidence: Evidence) -> bool:
-    return found.low >= _bar(evidence)
+    return found.low >= detection_bar(evidence)
 
 
 def _kinds_of_fault(tally: Tally, private: bool) -> list[_Found]:
@@ -175,7 +177,7 @@ def _thin(title: str, text: str) -> Finding:
 
 
 def _few_faults(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
-    rejected, bar = evidence.rules.rejected_label, _bar(evidence)
+    rejected, bar = evidence.rules.rejected_label, detection_bar(evidence)
     faults, caught = confusion.expected[rejected], confusion.recall(rejected)
     if not faults:
         text = "No row should be rejected, so nothing shows whether the rules would catch one."
@@ -208,7 +210,7 @@ def _few_of_a_class(evidence: Evidence, classes: list[_Found]) -> Iterator[Findi
     ]
     if unsure:
         yield _thin(
-            "Not every class is shown to be found",
-            f"Too few rows get their own label in {joined(each.text for each in unsure)} to show "
-            f"that at least {100 * _bar(evidence):g}% would in the long run.",
+            "A class may often be missed",
+            f"The rules give the right label to {joined(each.text for each in unsure)}. That does "
+            f"not show that they find at least {100 * detection_bar(evidence):g}% in the long run.",
         )

@@ -7,6 +7,7 @@ from rulebox.report.estimates import share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.findings import findings, verdict_of
+from rulebox.report.findings.detection import detection_bar
 from rulebox.report.wording import joined, percent, quoted
 from rulebox.rules import counted
 
@@ -21,7 +22,7 @@ HEADLINES = {
 def verdict(evidence: Evidence) -> Iterator[Block]:
     found = findings(evidence)
     tone = verdict_of(found)
-    yield Banner(tone, HEADLINES[tone], _top_concern(found))
+    yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
     if evidence.confusion:
         yield Tiles(list(_errors(evidence, evidence.confusion)))
     shown, unshown = " ".join(_shown(evidence)), joined(_not_shown(evidence), None)
@@ -32,10 +33,22 @@ def verdict(evidence: Evidence) -> Iterator[Block]:
 def _top_concern(found: Sequence[Finding]) -> str:
     concerns = [finding for finding in found if finding.level != "note"]
     if not concerns:
-        return "No check raised a concern. Whether the errors below are acceptable is your call."
+        return ""
     top, *others = concerns
     more = f" The summary has {counted(len(others), 'more concern')}." * bool(others)
     return f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}{more}"
+
+
+def _why_sound(evidence: Evidence) -> str:
+    """Green only means that a bar was cleared, so the reader is told how high it stood."""
+    if evidence.confusion is None:
+        return "No check raised a concern, but the rows have no labels to check the answers by."
+    sought = "the faults" if evidence.rules.provenance.task == "one-class" else "each class"
+    whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
+    return (
+        f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
+        "and no check raised a concern. Whether the errors below are acceptable is your call."
+    )
 
 
 def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:

@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from rulebox.cli.explain import Everything, Format, read_named
-from rulebox.cli.options import Data, Features, Id, Model, Seed, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Data, Id, Model, Seed
 from rulebox.cli.table_options import ReadOptions, reads_tables
 from rulebox.cli.terminal import progress, say
 
 
 @reads_tables
+@reads_models
 def compare(
     model: Model,
     data: Data,
@@ -23,7 +25,7 @@ def compare(
     seed: Seed = 0,
     everything: Everything = False,
     format: Format = "text",
-    features: Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Compare the exact reasons for some rows with LIME's explanations of the same rules.
@@ -39,7 +41,7 @@ def compare(
     from rulebox.audit import Plan, run_comparison
     from rulebox.report import MOST_LIME_ROWS, comparison_blocks, comparison_json, render
 
-    rules = open_model(model, features)
+    rules = open_model(model, opening)
     columns, names = read_named(data, reading, rules, id)
     with progress("Running LIME") as advance:
         comparison = run_comparison(rules, columns, Plan(max_rows, random_state=seed), advance)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from rulebox.cli.explain import Everything, Format
-from rulebox.cli.options import Features, Id, Label, OptionalData, Target, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Id, Label, OptionalData, Target
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import deliver, say
 from rulebox.files import check_target
@@ -14,6 +15,7 @@ from rulebox.rules import InputError, printable_lines
 
 
 @reads_tables
+@reads_models
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The earlier model or rule file.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The later one.")],
@@ -28,7 +30,7 @@ def diff(
     id: Id = None,
     everything: Everything = False,
     format: Format = "text",
-    features: Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Show the rules added, removed and moved and, with DATA, the rows whose answer flips.
@@ -54,7 +56,7 @@ def diff(
     inputs, as_page = [old, new, data], output is not None and format == "text"
     if output is not None:
         check_target(output, inputs)
-    before, after = open_model(old, features), open_model(new, features)
+    before, after = open_model(old, opening), open_model(new, opening)
     rows, names, data_file = None, RowNames(), []
     if data is not None:
         # Read for each model, since the two may take one column as a number and as a category.

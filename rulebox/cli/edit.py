@@ -8,6 +8,7 @@ import typer
 from rulebox.cli import options
 from rulebox.cli.fit import check_model_name, save_model
 from rulebox.cli.methods import parsed_limits
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, say
 from rulebox.files import check_target
@@ -26,6 +27,7 @@ _CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, 
 
 
 @reads_tables
+@reads_models
 def edit(
     model: options.Model,
     data: options.Data,
@@ -49,7 +51,7 @@ def edit(
     ] = None,
     label: options.Label = None,
     target: options.Target = None,
-    features: options.Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Change or drop conditions, and count support and coverage again on DATA.
@@ -72,7 +74,7 @@ def edit(
         raise InputError("--target is a value of the label column; name that with --label")
     check_model_name(output, "edit")
     check_target(output, [model, data])
-    old = options.open_model(model, features)
+    old = open_model(model, opening)
     new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:
         rows = read_rows(table, new, label=label, all_features=True)

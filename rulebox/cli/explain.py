@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
-from rulebox.cli.options import Features, Id, Model, OptionalData, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Id, Model, OptionalData
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.rules import InputError
@@ -29,6 +30,7 @@ _VALUES_AT_ONCE = 2**17
 
 
 @reads_tables
+@reads_models
 def explain(
     model: Model,
     data: OptionalData = None,
@@ -44,7 +46,7 @@ def explain(
     id: Id = None,
     everything: Everything = False,
     format: Format = "text",
-    features: Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Show a model's rules and important features or, with DATA, the reasons for its answers.
@@ -62,7 +64,7 @@ def explain(
     if data is None and (row or id):
         option = "--row" if row else "--id"
         raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
-    rules = open_model(model, features)
+    rules = open_model(model, opening)
     if data is not None:
         columns, names = read_named(data, reading, rules, id)
         picked = _picked(row, names, columns.rows) if row else None

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 import typer
 
 from rulebox.cli import sql_options
-from rulebox.cli.options import Features, Model, Output, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Model, Output
 from rulebox.cli.terminal import deliver, note
 from rulebox.rules import InputError
 
 
+@reads_models
 def export(
     model: Model,
     *,
@@ -23,7 +25,7 @@ def export(
     column: sql_options.Column = None,
     where: sql_options.Where = None,
     reasons: sql_options.Reasons = False,
-    features: Features = None,
+    opening: ModelOptions,
     output: Output = None,
 ) -> None:
     """Write the rules as SQL, Python or JSON that gives the model's answer on every row.
@@ -43,7 +45,7 @@ def export(
             if value:
                 raise InputError(f"--{name} applies only to --to sql; leave it out")
         write = to_python if to == "python" else encode_rules
-        deliver(write(rules := open_model(model, features)), output, [model])
+        deliver(write(rules := open_model(model, opening)), output, [model])
         for warning in reading_warnings(rules) if to == "python" else ():
             note(warning)
         return
@@ -52,7 +54,7 @@ def export(
             "SQL needs --dialect, because one engine's quotes are another's strings; "
             f"choose {sql_options.DIALECTS}"
         )
-    rules = open_model(model, features)
+    rules = open_model(model, opening)
     sql = to_sql(
         rules,
         dialect=dialect,

@@ -1,12 +1,14 @@
 """Arguments and options that several commands share, so that each has one name and meaning."""
 
+import functools
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from rulebox.rules import RuleSet
+Command = Callable[..., None]
 
 _DATA_HELP = "A table: CSV, TSV, Parquet, JSON Lines or Excel, or - for standard input."
 
@@ -22,12 +24,6 @@ Output = Annotated[
 ]
 RequiredOutput = Annotated[
     Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")
-]
-Features = Annotated[
-    str | None,
-    typer.Option(
-        "--features", metavar="A,B,C", help="Name the columns of a model fitted on an array."
-    ),
 ]
 Label = Annotated[
     str | None, typer.Option("--label", metavar="COL", help="The column with each row's class.")
@@ -59,8 +55,32 @@ Seed = Annotated[
 ]
 
 
-def open_model(path: Path, features: str | None = None) -> "RuleSet":
-    from rulebox.files.models import load_rules
+def option_group(
+    parameter: str, group: type, options: Mapping[str, tuple[str, str]]
+) -> Callable[[Command], Command]:
+    """A decorator that replaces a command's ``parameter`` with an option for each field of a class.
 
-    names = None if features is None else [name.strip() for name in features.split(",")]
-    return load_rules(path, features=names)
+    ``options`` gives each field's metavar and help.
+    """
+
+    def option(name: str) -> inspect.Parameter:
+        metavar, help_text = options[name]
+        flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help_text)
+        annotation: Any = Annotated[group.__annotations__[name], flag]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**arguments: Any) -> None:
+            given = group(**{name: arguments.pop(name) for name in options})
+            command(**arguments, **{parameter: given})
+
+        own = inspect.signature(command, eval_str=True).parameters
+        parameters = [own[name] for name in own if name != parameter] + list(map(option, options))
+        with_options.__dict__["__signature__"] = inspect.Signature(parameters)
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate

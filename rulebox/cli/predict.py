@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulebox.cli.options import Data, Features, Model, Output, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Data, Model, Output
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
 from rulebox.files import check_target, write_whole
@@ -20,12 +21,13 @@ _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".
 
 
 @reads_tables
+@reads_models
 def predict(
     model: Model,
     data: Data,
     output: Output = None,
-    features: Features = None,
     *,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Label every row of a table, and say why each rejected row was rejected.
@@ -47,7 +49,7 @@ def predict(
         check_target(output, [model, data])
         if output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
-    rules = open_model(model, features)
+    rules = open_model(model, opening)
     with open_data(data, reading) as table:
         predictions = Predictions(table, rules)
         if output is None:

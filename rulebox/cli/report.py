@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rulebox.cli import options, sql_options
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.table_options import ReadOptions, database_file, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files import check_target
@@ -20,6 +21,7 @@ _FAILED = 1
 
 
 @reads_tables
+@reads_models
 def report(
     model: options.Model,
     data: options.OptionalData = None,
@@ -101,7 +103,7 @@ def report(
     ] = False,
     no_lime: Annotated[bool, typer.Option("--no-lime", help="Skip the LIME comparison.")] = False,
     seed: options.Seed = 0,
-    features: options.Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Write an audit report for a reviewer, as one HTML file.
@@ -138,7 +140,7 @@ def report(
         if findings_file.resolve() == output.resolve():
             raise InputError("--findings and -o name the same file; give each its own")
     stated = page.About() if about is None else page.read_about(about)
-    rules = options.open_model(model, features)
+    rules = open_model(model, opening)
     asked = page.ReportOptions(
         about=page.About(
             title or stated.title,

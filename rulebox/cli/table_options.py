@@ -8,17 +8,16 @@ A command takes them as one parameter::
             rows = read_rows(table, rules)
 """
 
-import functools
-import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rulebox.cli.options import option_group
 from rulebox.cli.terminal import note, progress
 from rulebox.files import ReadOptions
 from rulebox.rules import InputError
@@ -61,29 +60,7 @@ _OPTIONS = {
     "time_format": ("FORMAT", "How the --time column is written, such as '%d/%m/%Y %H:%M'."),
 }
 
-
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's ``reading`` parameter with one option for each field of `ReadOptions`."""
-
-    @functools.wraps(command)
-    def with_options(**arguments: Any) -> None:
-        reading = ReadOptions(**{name: arguments.pop(name) for name in _OPTIONS})
-        command(**arguments, reading=reading)
-
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [own[name] for name in own if name != "reading"] + list(map(_option, _OPTIONS))
-    with_options.__dict__["__signature__"] = inspect.Signature(parameters)
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
-
-
-def _option(name: str) -> inspect.Parameter:
-    metavar, help_text = _OPTIONS[name]
-    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help_text)
-    annotation: Any = Annotated[ReadOptions.__annotations__[name], option]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+reads_tables = option_group("reading", ReadOptions, _OPTIONS)
 
 
 @contextmanager

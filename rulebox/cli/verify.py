@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from rulebox.cli import sql_options
-from rulebox.cli.options import Features, Model, OptionalData, Predictions, open_model
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.options import Model, OptionalData, Predictions
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import progress, say
 from rulebox.rules import InputError
@@ -16,6 +17,7 @@ _DIFFERENT = 1
 
 
 @reads_tables
+@reads_models
 def verify(
     model: Model,
     data: OptionalData = None,
@@ -45,7 +47,7 @@ def verify(
         typer.Option("--sql", metavar="FILE", help="Check this deployed SQL, not a new export."),
     ] = None,
     form: sql_options.Form = None,
-    features: Features = None,
+    opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Prove that the SQL and the Python file give the model's answers. Exits 1 if not.
@@ -67,7 +69,7 @@ def verify(
         raise InputError("--predictions names a column of DATA; give that table after MODEL")
     if form is not None and sql is None:
         raise InputError("--form describes the file given with --sql; without one, all are checked")
-    rules = open_model(model, features)
+    rules = open_model(model, opening)
     targets = Targets(
         engines=engine or None,
         db=db,

@@ -1,5 +1,6 @@
 """From a fitted model, ours or scikit-learn's, to a rule set."""
 
+from rulebox.convert.bundles import picked
 from rulebox.convert.converters import to_rules
 from rulebox.convert.estimator_view import Record, plain
 from rulebox.convert.pipelines import steps_of, trace

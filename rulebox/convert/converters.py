@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 
+from rulebox.convert.bundles import picked
+from rulebox.convert.decisions import decided
 from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.naming import named_by_user
 from rulebox.convert.own import own_rules
-from rulebox.convert.pipelines import WRAPPERS, steps_of
-from rulebox.convert.refusal import bundled, unsupported
+from rulebox.convert.pipelines import steps_of
+from rulebox.convert.refusal import unsupported
 from rulebox.convert.tree import tree_rules
-from rulebox.rules import InputError, RuleSet, decode_rules
+from rulebox.rules import InputError, RuleSet, Value, decode_rules
 
 # By exact name: a subclass may predict in any way at all. A converter takes the model and the
 # steps before it.
@@ -24,7 +26,13 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
 }
 
 
-def to_rules(model: object, *, features: Sequence[str] | None = None) -> RuleSet:
+def to_rules(
+    model: object,
+    *,
+    features: Sequence[str] | None = None,
+    cutoff: float | None = None,
+    adverse: Value | None = None,
+) -> RuleSet:
     """The rule set of a fitted model, in the units of the model's raw input.
 
     Parameters
@@ -36,6 +44,10 @@ def to_rules(model: object, *, features: Sequence[str] | None = None) -> RuleSet
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order. Without them the
         columns are ``x0``, ``x1`` and so on.
+    cutoff : float, optional
+        A new threshold for a model that has a score.
+    adverse : label, optional
+        A class to treat as a rejection, so that its rows get reasons.
 
     Returns
     -------
@@ -47,7 +59,7 @@ def to_rules(model: object, *, features: Sequence[str] | None = None) -> RuleSet
     ValueError
         If the model is not fitted or not supported. A model is never approximated.
     """
-    rules = _converted(model)
+    rules = decided(_converted(picked(model, None)[0]), cutoff, adverse)
     return rules if features is None else named_by_user(rules, features)
 
 
@@ -59,13 +71,6 @@ def _converted(model: object) -> RuleSet:
             return decode_rules(text)
         case os.PathLike() | str():
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
-        case dict() | list() | tuple():
-            for place, entry in model.items() if isinstance(model, dict) else enumerate(model):
-                view = EstimatorView.of(entry)
-                if isinstance(place, str | int) and (
-                    view.key in _CONVERTERS or view.key in WRAPPERS
-                ):
-                    raise bundled(type(model).__name__, place, view)
     *steps, last = steps_of(model) or [EstimatorView.of(model)]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")

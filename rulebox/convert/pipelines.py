@@ -31,7 +31,6 @@ _SEARCHES = {
     "sklearn.HalvingGridSearchCV",
     "sklearn.HalvingRandomSearchCV",
 }
-WRAPPERS = {_PIPELINE, *_SEARCHES}
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,3 @@ def unsupported(view: EstimatorView, role: str) -> InputError:
     name, module = printable(view.name), printable(view.path.rpartition(".")[0])
     origin = "" if module == "builtins" else f" (from {module})"
     return InputError(f"{name}{origin} is not a supported {role}. {_SUPPORTED}. {_INSTEAD}")
-
-
-def bundled(kind: str, place: object, model: EstimatorView) -> InputError:
-    """Its other entries may be steps that rows pass through first, so none is picked out."""
-    return InputError(
-        f"it is a {kind} with a {model.name} at [{place!r}], not a model; save the model "
-        "alone, or in a Pipeline with any scaler or encoder that it needs"
-    )

@@ -5,15 +5,32 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rulebox.convert import to_rules
+from msgspec.structs import replace
+
+from rulebox.convert import picked, to_rules
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.writing import write_text
-from rulebox.rules import InputError, RuleSet, decode_rules, encode_rules, limits, require_rule_set
+from rulebox.rules import (
+    InputError,
+    RuleSet,
+    Value,
+    decode_rules,
+    encode_rules,
+    limits,
+    require_rule_set,
+)
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
 
 
-def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None = None) -> RuleSet:
+def load_rules(
+    path: str | os.PathLike[str],
+    *,
+    features: Sequence[str] | None = None,
+    key: str | None = None,
+    cutoff: float | None = None,
+    adverse: Value | None = None,
+) -> RuleSet:
     """Read a rule file, or the rules of a model in a pickle or joblib file.
 
     A pickle is read as data: nothing that it names is imported or called.
@@ -24,6 +41,11 @@ def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None =
         The file. Its contents say which of the three it is, and whether it is compressed.
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order.
+    key : str, optional
+        The model's entry in a saved dict, or its place in a list. ``"scaler,model"`` names the
+        steps that rows pass through, in order. Not needed if the rest is plain data.
+    cutoff, adverse : optional
+        As in `to_rules`.
 
     Returns
     -------
@@ -35,11 +57,16 @@ def load_rules(path: str | os.PathLike[str], *, features: Sequence[str] | None =
         If the file is missing, damaged or past a limit, or `to_rules` refuses its model.
     """
     try:
-        return to_rules(_read_model(Path(path)), features=features)
+        model, notes = picked(_read_model(Path(path)), None if key is None else str(key))
+        rules = to_rules(model, features=features, cutoff=cutoff, adverse=adverse)
     except InputError as error:
         is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
         cause = "it is a table, not a model; give the model first" if is_table else error
         raise InputError(f"cannot use {os.fspath(path)}: {cause}") from None
+    if not notes:
+        return rules
+    provenance = replace(rules.provenance, notes=(*rules.provenance.notes, *notes))
+    return replace(rules, provenance=provenance)
 
 
 def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:

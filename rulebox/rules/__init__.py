@@ -11,6 +11,7 @@ from rulebox.rules.evidence import (
     edit_remarks,
     fields_without_figures,
     with_same_evidence,
+    without_rejection_rate,
 )
 from rulebox.rules.features import (
     CATEGORY_TYPES,

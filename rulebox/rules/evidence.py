@@ -50,12 +50,12 @@ def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
     )
     return {
         "provenance": provenance,
-        "features": tuple(map(_without_rejection_rate, rules.features)),
+        "features": tuple(map(without_rejection_rate, rules.features)),
         "rules": tuple(replace(rule, support=()) for rule in rules.rules),
     }
 
 
-def _without_rejection_rate(feature: Feature) -> Feature:
+def without_rejection_rate(feature: Feature) -> Feature:
     if feature.reference is None:
         return feature
     return replace(feature, reference=replace(feature.reference, rejection_rate=None))

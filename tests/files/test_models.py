@@ -111,14 +111,14 @@ FAULTS = {
     "a frame": (lambda m: pickle.dumps(table()[0]), "DataFrame (from pandas"),
     "a bundle": (
         lambda m: pickle.dumps({"scaler": StandardScaler(), "model": m}),
-        "dict with a Pipeline at ['model']",
+        "dict with a StandardScaler at 'scaler', a Pipeline at 'model'",
     ),
     "two pickles": (lambda m: pickle.dumps(m) * 2, "several pickles"),
     "a forest": (lambda m: pickle.dumps(RandomForestClassifier()), "RandomForestClassifier (from"),
     "unfitted tree": (lambda m: pickle.dumps(DecisionTreeClassifier()), "is not fitted"),
     "unfitted detector": (lambda m: pickle.dumps(BoxDetector()), "BoxDetector is not fitted"),
     "newer pickle": (lambda m: newer_state(), "version 2"),
-    "newer rule file": (lambda m: b'{"format": "rulebox-rules", "version": 2}', "version 2"),
+    "newer rule file": (lambda m: b'{"format": "rulebox-rules", "version": 9}', "version 9"),
     "legacy joblib": (lambda m: b"ZF0x1f", "joblib older than"),
     "legacy wrapper": (lambda m: b"cjoblib.numpy_pickle\nNDArrayWrapper\n.", "joblib older than"),
 }

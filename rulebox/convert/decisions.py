@@ -1,0 +1,72 @@
+"""What the user decides about a converted model: its cut-off, and the class that is a rejection."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rulebox.convert.estimator_view import plain
+from rulebox.rules import (
+    InputError,
+    RuleSet,
+    Value,
+    labels_are_disjoint,
+    listed,
+    with_same_evidence,
+    without_rejection_rate,
+)
+
+
+def decided(rules: RuleSet, cutoff: float | None, adverse: Value | None) -> RuleSet:
+    if cutoff is not None:
+        raise InputError(
+            f"--cutoff moves the threshold of a score, and the rules of a "
+            f"{rules.provenance.method} have none; leave it out"
+        )
+    return rules if adverse is None else _with_adverse(rules, adverse)
+
+
+def class_named(given: Value, classes: Sequence[Value]) -> Value:
+    """The class that the user means. On a command line, ``1`` and ``true`` arrive as text."""
+    for label in classes:
+        if _names(plain(given), label):
+            return label
+    raise InputError(f"--adverse {given!r} is not one of the model's classes, {listed(classes)}")
+
+
+def _names(given: object, label: Value) -> bool:
+    if isinstance(label, str):
+        return str(given) == label
+    if not isinstance(given, str):
+        return given == label
+    if isinstance(label, bool) and given.strip().lower() == str(label).lower():
+        return True
+    try:
+        return (int(given) if given.strip().lstrip("+-").isdecimal() else float(given)) == label
+    except ValueError:
+        return False
+
+
+def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
+    is_closed = rules.provenance.task == "closed-set"
+    adverse = class_named(given, [*rules.labels, *(() if is_closed else [rules.rejected_label])])
+    if adverse not in rules.labels:
+        return rules
+    if len(rules.labels) == 1:
+        raise InputError(f"every rule gives {adverse!r}, so --adverse would reject every row")
+    if rules.vote is not None or not labels_are_disjoint(rules):
+        raise InputError(
+            f"--adverse needs classes whose rules do not overlap, and those of this "
+            f"{rules.provenance.method} do; fit the class to accept with --target instead"
+        )
+    note = (
+        f"{adverse!r} is the adverse class: its rules are left out, and a row in no other rule is "
+        f"rejected as {adverse!r}. So is a row that the model gives no class."
+    )
+    notes = (*rules.provenance.notes, note)
+    return with_same_evidence(
+        rules,
+        provenance=replace(rules.provenance, task="open-set", coverage=None, notes=notes),
+        rejected_label=adverse,
+        features=tuple(map(without_rejection_rate, rules.features)),
+        rules=tuple(rule for rule in rules.rules if rule.label != adverse),
+    )

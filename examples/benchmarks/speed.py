@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -126,10 +127,16 @@ def wide_spheres(data, scratch):
 
 def box_fit(data, scratch):
     X, _ = clusters(4, 20, MILLION)
-    ours = seconds(lambda: rulebox.BoxDetector().fit(X), repeats=2)
-    theirs = seconds(lambda: IsolationForest(contamination=0.05, random_state=0).fit(X), repeats=2)
+    related = X.copy()
+    related[:, 10:] = X[:, :10] @ np.triu(np.tril(np.ones((10, 10)), 2)) + X[:, 10:] / 10
     rival = "`IsolationForest(contamination=0.05).fit`"
-    yield relative("`BoxDetector.fit`, 1M × 20", rival, ours, theirs)
+    theirs = seconds(lambda: IsolationForest(contamination=0.05, random_state=0).fit(X), repeats=2)
+    for work, model, rows in [
+        ("`BoxDetector.fit`, 1M × 20", rulebox.BoxDetector(), X),
+        ("the same with ten relations to find", rulebox.BoxDetector(relations=True), related),
+        ("`SphereDetector.fit` with those", rulebox.SphereDetector(relations=True), related),
+    ]:
+        yield relative(work, rival, seconds(partial(model.fit, rows), repeats=2), theirs)
 
 
 def density_fit(data, scratch):

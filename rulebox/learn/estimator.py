@@ -118,7 +118,10 @@ class RuleEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         else:
             validate_data(self, _checked_array(X), skip_check_array=True)
-        return columns
+        if columns.matrix is None:
+            return columns
+        # Fitting reads each column many times, which is slow where its values lie far apart.
+        return Columns.from_matrix(np.asfortranarray(columns.matrix), columns.names, columns.index)
 
     def _rows_to_predict(self, X: Any) -> Any:
         """Check ``X`` against the training columns, as scikit-learn does."""

@@ -24,7 +24,6 @@ from rulebox.rules import (
     data_hash,
     row_hashes,
     support_counts,
-    with_derived,
     with_references,
     with_rejection_rates,
     with_same_evidence,
@@ -124,7 +123,7 @@ def build_rules(
         rejected_label=rejected_label,
         overlap=learned.overlap,
         penalty=learned.penalty,
-        features=with_references(features, with_derived(features, columns)),
+        features=with_references(features, columns),
         rules=tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
         vote=learned.vote,
     )

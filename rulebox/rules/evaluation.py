@@ -12,7 +12,6 @@ from rulebox.rules import expression as ex
 from rulebox.rules.columns import Columns
 from rulebox.rules.derivation import derivation
 from rulebox.rules.features import Feature
-from rulebox.rules.formula import Formula
 from rulebox.rules.frames import columns_for
 from rulebox.rules.interpreter import Block
 from rulebox.rules.layout import Layout
@@ -53,17 +52,17 @@ class Evaluator:
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
-        return self._run_screened(X, self.program.accepts, bool)
+        return self._run_screened(X, [self.program.accepts], bool)[:, 0]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self._labels.take(self._run_screened(X, self.program.label, np.intp))
+        return self._labels.take(self._run_screened(X, [self.program.label], np.intp)[:, 0])
 
     def margin(self, X: Any) -> NDArray[np.float64]:
         return self.run(X, [self.program.margin], np.float64)[:, 0]
 
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
-        return self.run(X, [region.inside for region in self.program.regions], bool)
+        return self._run_screened(X, [region.inside for region in self.program.regions], bool)
 
     def rule_margins(self, X: Any) -> NDArray[np.float64]:
         """Rows by rules: each rule's own margin."""
@@ -112,37 +111,45 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return screen_for(self.program)
 
-    def _run_screened(self, X: Any, output: ex.Expression, dtype: type) -> NDArray[Any]:
+    def _run_screened(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
         """Run on estimated distances, then again exactly on the rows that they do not settle."""
         if self._screen is None:
-            return self.run(X, [output], dtype)[:, 0]
+            return self.run(X, outputs, dtype)
         columns = columns_for(self._rules, X)
-        result: NDArray[Any] = np.empty(columns.rows, dtype=dtype)
+        results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         unsettled = np.zeros(columns.rows, dtype=bool)
         with np.errstate(all="ignore"):
             for rows in _slices(columns.rows, self._block_rows):
                 matrix = self._matrix(columns, rows)
                 steps, unsettled[rows] = self._screen.estimate(matrix)
-                result[rows] = Block(self._layout, matrix, steps).run(output)
+                block = Block(self._layout, matrix, steps)
+                for result, output in zip(results, outputs, strict=True):
+                    result[rows] = block.run(output)
         if unsettled.any():
-            result[unsettled] = self.run(columns.take(unsettled), [output], dtype)[:, 0]
-        return result
+            results[:, unsettled] = self.run(columns.take(unsettled), outputs, dtype).T
+        return results.T
 
 
 def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
     """The columns, and one more for each of the features that has a formula."""
-    derived = {f.name: _computed(f.formula, columns) for f in features if f.formula is not None}
-    if not derived:
+    derivations = {f.name: derivation(f.formula) for f in features if f.formula is not None}
+    if not derivations:
         return columns
-    return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
-
-
-def _computed(formula: Formula, columns: Columns) -> NDArray[np.float64]:
-    inputs, checked, _ = derivation(formula)
-    matrix = np.array([columns[name] for name in inputs])
+    names = dict.fromkeys(name for each in derivations.values() for name in each.inputs)
+    layout, inputs = Layout([Feature(name, "number") for name in names]), columns.select(names)
+    derived = dict(zip(derivations, np.empty((len(derivations), columns.rows)), strict=True))
     with np.errstate(all="ignore"):
-        values = Block(Layout([Feature(name, "number") for name in inputs]), matrix).run(checked)
-    return np.where(np.isnan(matrix).any(axis=0), np.nan, values)
+        for rows in _slices(columns.rows, _MOST_ROWS):
+            matrix = np.ascontiguousarray(layout.matrix(inputs, rows))
+            block, complete = Block(layout, matrix), not np.isnan(matrix).any()
+            for name, (own, checked, _) in derivations.items():
+                values = derived[name][rows]
+                values[:] = block.run(checked)
+                if not complete:
+                    values[
+                        np.isnan(matrix[[layout.position[each] for each in own]]).any(axis=0)
+                    ] = np.nan
+    return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
 
 
 def _slices(rows: int, step: int) -> Iterator[slice]:

@@ -79,7 +79,7 @@ def _at_most_one(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def screen_for(program: Program) -> Screen | None:
-    """A screen that serves ``accepts`` and ``label``, if the rules are of a kind that has one."""
+    """A screen that serves ``accepts``, ``inside`` and ``label``, if the rules can have one."""
     spheres = [
         region
         for region in program.regions

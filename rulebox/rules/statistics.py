@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.evaluation import evaluator, with_derived
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
+from rulebox.rules.formula import formula_inputs
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.values import Value
@@ -39,15 +40,15 @@ def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
 
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the statistics of its column."""
-    columns = with_derived(features, columns)
-    sample = _evenly_spaced(columns)
+    sample = with_derived(features, _evenly_spaced(columns))
+    absent = {name: is_missing(columns[name]) for name in columns.names}
     names = [feature.name for feature in features if feature.kind == "number"]
     spreads = dict(zip(names, _spreads(sample.select(names).numbers()), strict=True))
     described = []
     for feature in features:
-        column = columns[feature.name]
-        missing = is_missing(column)
-        reference = spreads.get(feature.name) or _category_counts(column[~missing])
+        inputs = [feature.name] if feature.formula is None else formula_inputs(feature.formula)
+        missing = np.logical_or.reduce([absent[name] for name in inputs])
+        reference = spreads.get(feature.name) or _category_counts(columns[feature.name][~missing])
         missing_rate = int(np.count_nonzero(missing)) / max(columns.rows, 1)
         described.append(replace(feature, reference=replace(reference, missing_rate=missing_rate)))
     return tuple(described)

@@ -9,6 +9,7 @@ import typer
 
 from rulebox.cli.methods import (
     METHODS,
+    By,
     Coverage,
     Derive,
     Limit,
@@ -16,6 +17,7 @@ from rulebox.cli.methods import (
     MaxRules,
     Param,
     Relations,
+    Time,
     make_estimator,
     parsed_derive,
     parsed_limits,
@@ -80,6 +82,8 @@ def evaluate(
     contamination: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Set aside this share of suspect rows.")
     ] = None,
+    by: By = None,
+    time: Time = None,
     limit: Limit = None,
     param: Param = None,
     format: Annotated[Literal["text", "json"], typer.Option(help="A table, or JSON.")] = "text",
@@ -95,7 +99,8 @@ def evaluate(
 
     Without --target, some classes are left out of training, and should come back as unknown.
     With --target, half of that class trains; the other half should be accepted, and every other
-    row rejected. All methods see the same splits.
+    row rejected. With --time, earlier rows train and later ones test. All methods see the same
+    splits.
 
     \b
     Examples:
@@ -104,7 +109,7 @@ def evaluate(
       rulebox evaluate parts.csv --label status --method box --max-rules 2 --format json
     """
     one_class = target is not None
-    if one_class and (openness is not None or folds is not None):
+    if one_class and (openness is not None or (folds is not None and time is None)):
         raise InputError("--openness and --folds leave classes out; give them without --target")
     if known_outliers and not one_class:
         raise InputError("--known-outliers is for one normal class; name it with --target")
@@ -121,19 +126,25 @@ def evaluate(
         derive=parsed_derive(derive),
         contamination=contamination,
         limits=parsed_limits(limit),
+        by=by,
     )
     estimators = {name: make(name) for name in method} if method else _suitable(make, one_class)
 
     from rulebox import learn
     from rulebox.cli.evaluation_summary import evaluation_json, evaluation_text
-    from rulebox.files.tables import read_training
+    from rulebox.files.tables import column_named, read_training
 
     with open_data(data, reading) as table, progress("Reading"):
+        if by is not None:
+            category = [*(category or ()), by]
+            for estimator in estimators.values():
+                estimator.set_params(by=column_named(table, by, "--by").name)
         rows = read_training(
             table,
             label=label,
             target=target,
             id=id,
+            time=time,
             use=use,
             ignore=ignore,
             categories=category,
@@ -151,6 +162,7 @@ def evaluate(
         n_splits=folds or 5,
         n_draws=draws,
         known_outliers=known_outliers,
+        time=rows.times,
         random_state=seed,
     )
     result = _run_what_can(run, estimators, asked=method or ())

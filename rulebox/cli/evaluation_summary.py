@@ -53,12 +53,16 @@ def evaluation_json(result: Evaluation) -> str:
 def evaluation_text(result: Evaluation) -> str:
     splits = counted(result.n_splits, "split")
     if result.openness is None:
+        trains = "Half of the target class trains"
+        if result.in_time:
+            trains = "Earlier rows of the target class train"
         blocks = [
-            f"Half of the target class trains, and the other rows test. Means of {splits}.",
+            f"{trains}, and the other rows test. Means of {splits}.",
             _table(result.methods, _acceptance("Normal", "Outliers")),
             textwrap.fill(_ONE_CLASS_KEY, _WIDTH),
         ]
     else:
+        splits += " in time" * result.in_time
         blocks = [
             f"{result.openness:.0%} of the classes are left out of training. Means of {splits}.",
             _table(result.methods, _acceptance("Known", "Unknown")),

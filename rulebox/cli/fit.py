@@ -9,6 +9,7 @@ import typer
 from msgspec.structs import replace
 
 from rulebox.cli.methods import (
+    By,
     Coverage,
     Derive,
     Limit,
@@ -16,6 +17,7 @@ from rulebox.cli.methods import (
     MaxRules,
     Param,
     Relations,
+    Time,
     make_estimator,
     parsed_derive,
     parsed_limits,
@@ -73,10 +75,8 @@ def fit(
         float | None,
         typer.Option(metavar="SHARE", help="Set aside this share of suspect rows, and list them."),
     ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="Learn rules for each value, such as each machine."),
-    ] = None,
+    by: By = None,
+    time: Time = None,
     limit: Limit = None,
     param: Param = None,
     sample: Sample = None,
@@ -94,6 +94,7 @@ def fit(
       rulebox fit good-parts.csv -o model.pkl --coverage 0.99 --limit width=9.5:10.5
       rulebox fit parts.csv --label status --target ok -o model.pkl
       rulebox fit pumps.csv --relations --derive 'power = torque * rpm' -o model.pkl
+      rulebox fit readings.csv --time taken --by machine -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
       rulebox fit --db postgresql://reader@localhost/plant --table readings -o model.pkl
     """
@@ -137,6 +138,7 @@ def fit(
             label=label,
             target=target,
             id=id,
+            time=time,
             use=use,
             ignore=ignore,
             categories=category,
@@ -146,7 +148,7 @@ def fit(
         )
     say("\n".join(rows.summary))
     with progress("Learning"):
-        train(estimator, rows.columns, rows.labels, rows.target)
+        train(estimator, rows.columns, rows.labels, rows.target, rows.times)
     estimator.rules_ = _remembering(estimator.rules_, rows.reading)
     rules = to_rules(estimator)
     save_model(estimator, output)
@@ -164,7 +166,9 @@ def fit(
         say(fit_summary.known_outliers_text(~rules.accepts(outliers)))
     elif rows.labels is not None:
         with progress("Leaving classes out") as advance:
-            rejections = left_out_rejections(estimator, rows.columns, rows.labels, advance)
+            rejections = left_out_rejections(
+                estimator, rows.columns, rows.labels, advance, rows.times
+            )
         say(fit_summary.left_out_text(rejections))
     if len(set_aside := getattr(estimator, "set_aside_", ())):
         names = rows.positions + 1 if rows.ids is None else rows.ids
@@ -173,14 +177,14 @@ def fit(
     note(f"\nWrote {output}. Read its rules with: rulebox explain {output}")
 
 
-def train(estimator: Any, X: Any, labels: Any = None, target: Any = None) -> None:
+def train(estimator: Any, X: Any, labels: Any = None, target: Any = None, time: Any = None) -> None:
     """Fit as the options say: on all rows, on every class, or on the target class."""
     from rulebox.learn import rename_normal
 
     if target is None:
-        estimator.fit(X, labels)
+        estimator.fit(X, labels, time=time)
     else:
-        estimator.fit(X, is_outlier=labels != target)
+        estimator.fit(X, is_outlier=labels != target, time=time)
         estimator.rules_ = rename_normal(estimator.rules_, target)
 
 

@@ -47,9 +47,11 @@ def coverage_text(rules: RuleSet) -> str:
         for share in (coverage.estimate, coverage.high, coverage.low)
     )
     return _paragraph(
-        f"Coverage: {100 * coverage.requested:g}% was asked for; {_acceptance(coverage)}.",
-        *_by_class([(each.label, _acceptance(each)) for each in coverage.by_class]),
+        f"Coverage: {100 * coverage.requested:g}% was asked for; "
+        f"{_acceptance(coverage, coverage.noun)}.",
+        *_shares(coverage.by_class, coverage),
         *_by_group(rules, coverage),
+        *_by_block(coverage),
         f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
         f"per {_ALARM_BASE:,} {kind}.",
         *_higher_coverage(coverage),
@@ -58,14 +60,33 @@ def coverage_text(rules: RuleSet) -> str:
 
 def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
     worst = sorted(coverage.by_group, key=lambda each: each.estimate)[:_MOST_GROUPS]
-    shown = [(each.label, _acceptance(each)) for each in coverage.by_group if each in worst]
+    shown = [each for each in coverage.by_group if each in worst]
     which = f"the {len(shown)} lowest" if len(shown) < len(coverage.by_group) else "each value"
-    return [f"For {which} of {rules.selector}:", *_by_class(shown)] if shown else []
+    return [f"For {which} of {rules.selector}:", *_shares(shown, coverage)] if shown else []
 
 
-def _acceptance(share: Acceptance | Coverage) -> str:
+def _by_block(coverage: Coverage) -> list[str]:
+    if not coverage.by_block:
+        return []
+    return [
+        "Each block of time was tried on rules learned from the rows before it:",
+        *_by_class(
+            [
+                (each.label, f"{each.estimate:6.1%} of {counted(each.rows, 'row')} accepted")
+                for each in coverage.by_block
+            ]
+        ),
+        "The interval allows for rows that resemble their neighbours.",
+    ]
+
+
+def _shares(shares: Sequence[Acceptance], coverage: Coverage) -> list[str]:
+    return _by_class([(each.label, _acceptance(each, coverage.noun)) for each in shares])
+
+
+def _acceptance(share: Acceptance | Coverage, noun: str) -> str:
     return (
-        f"{share.estimate:.1%} of {counted(share.rows, 'held-out row')} accepted "
+        f"{share.estimate:.1%} of {counted(share.rows, noun)} accepted "
         f"(95% interval {share.low:.1%} to {share.high:.1%})"
     )
 

@@ -38,6 +38,14 @@ Derive = Annotated[
         help="Check a formula of number columns, with + - * / and brackets. Repeat for each.",
     ),
 ]
+By = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Learn rules for each value, such as each machine."),
+]
+Time = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Each row's time or order. Rules are tested on later rows."),
+]
 Limit = Annotated[
     list[str] | None,
     typer.Option(

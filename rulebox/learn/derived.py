@@ -72,7 +72,10 @@ def learn_with_derived(
     for label, region in learned.regions:
         conditions = (_tolerant(each, extended.derived) for each in region.conditions)
         regions.append((label, region.with_conditions(conditions).rearranged(names, kept_names)))
-    notes = ["No linear relation between the columns was found."] * (relations and not found)
+    lasting = " that holds on later rows" * (training.times is not None)
+    notes = [f"No linear relation between the columns was found{lasting}."] * (
+        relations and not found
+    )
     return replace(learned, regions=regions, derived=kept, notes=(*learned.notes, *notes))
 
 

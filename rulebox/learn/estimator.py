@@ -19,6 +19,8 @@ from rulebox.learn.copies import learn_without_copies
 from rulebox.learn.derived import learn_with_derived
 from rulebox.learn.groups import learn_by_group, with_group_column
 from rulebox.learn.parameters import check_choice
+from rulebox.learn.timing.dependence import dependence_notes
+from rulebox.learn.timing.learning import learn_in_order, learn_in_time
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
 from rulebox.rules import (
     MAX_FEATURES,
@@ -45,6 +47,8 @@ class RuleEstimator(BaseEstimator):
     set_aside_: NDArray[np.intp]
     # Whether it holds rows out and draws at random, so that copies and column order would matter.
     _tidies_training = True
+    # Whether it has a coverage and a limit on its rules, and gets its folds from `folds_among`.
+    _takes_time = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -83,7 +87,15 @@ class RuleEstimator(BaseEstimator):
         if not self._tidies_training:
             return self._learn(training)
         ordered = replace(training, columns=in_fixed_order(training.columns))
-        return learn_without_copies(self._learn_with_derived, ordered)
+        if training.times is not None:
+            return learn_in_time(self._learn_at_most, ordered, self.get_params()["coverage"])
+        learned = learn_without_copies(self._learn_with_derived, ordered)
+        return replace(learned, notes=(*learned.notes, *dependence_notes(training)))
+
+    def _learn_at_most(self, rules: int | None, training: Training) -> Learned:
+        parameters = self.get_params(deep=False)
+        limit = {name: rules for name in parameters if rules and name.startswith("max_rules")}
+        return type(self)(**parameters | limit)._learn_with_derived(training)
 
     def _learn_with_derived(self, training: Training) -> Learned:
         relations = getattr(self, "relations", False)
@@ -91,13 +103,24 @@ class RuleEstimator(BaseEstimator):
         derive = getattr(self, "derive", None)
         return learn_with_derived(self._learn, training, derive, bool(relations))
 
-    def _fit_rules(self, training: Training, rejected: Value) -> None:
-        self.__dict__.pop("rules_", None)
+    def _learn_each_group(self, training: Training) -> Learned:
         if (by := getattr(self, "by", None)) is None:
-            learned = self._learn_tidily(training)
-        else:
+            return self._learn_tidily(training)
+        return learn_by_group(self._learn_tidily, training, by)
+
+    def _fit_rules(self, training: Training, rejected: Value, time: Any = None) -> None:
+        self.__dict__.pop("rules_", None)
+        if (by := getattr(self, "by", None)) is not None:
             training = with_group_column(training, by)
-            learned = learn_by_group(self._learn_tidily, training, by)
+        if time is None:
+            learned = self._learn_each_group(training)
+        elif takes_time(self):
+            learned = learn_in_order(self._learn_each_group, training, time)
+        else:
+            raise InputError(
+                f"{type(self).__name__} cannot calibrate on later rows; leave the time out, or "
+                "use the box or the sphere method"
+            )
         if learned.set_aside is not None:
             self.set_aside_ = learned.set_aside
         task: Literal["one-class", "open-set"] = "one-class" if training.one_class else "open-set"
@@ -133,6 +156,10 @@ class RuleEstimator(BaseEstimator):
         return X if hasattr(self, "feature_names_in_") else np.asarray(X)
 
 
+def takes_time(estimator: Any) -> bool:
+    return isinstance(estimator, RuleEstimator) and estimator._takes_time
+
+
 def _is_keyed(X: Any) -> bool:
     # Not isinstance: one kind of sparse matrix is a dict.
     return type(X) in (Columns, dict)
@@ -157,7 +184,7 @@ def _plain_parameter(value: Any) -> object:
 class RuleDetector(OutlierMixin, RuleEstimator):
     offset_: float
 
-    def fit(self, X: Any, y: Any = None, *, is_outlier: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, is_outlier: Any = None, time: Any = None) -> Self:
         """Learn rules that accept normal rows.
 
         Parameters
@@ -167,6 +194,9 @@ class RuleDetector(OutlierMixin, RuleEstimator):
             As for scikit-learn's detectors. A boolean ``y`` without ``is_outlier`` gets a warning.
         is_outlier : array of bool of shape (n_rows,), optional
             True for the rows of ``X`` that are known not to be normal.
+        time : array of shape (n_rows,), optional
+            A timestamp or other sortable value for each row. The rules are then chosen, calibrated
+            and tested on later blocks of time.
         """
         if is_outlier is None and y is not None and np.asarray(y).dtype == bool:
             warnings.warn(
@@ -177,7 +207,7 @@ class RuleDetector(OutlierMixin, RuleEstimator):
         columns = self._training_columns(X)
         codes = _outlier_codes(is_outlier, columns.rows)
         training = Training(columns, (NORMAL, OUTLIER), codes, columns.names, one_class=True)
-        self._fit_rules(training, OUTLIER)
+        self._fit_rules(training, OUTLIER, time)
         self.offset_ = 0.0
         return self
 
@@ -212,9 +242,9 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
     unknown_label_: Value
     classes_: NDArray[Any]
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn rules for each class of ``y``."""
-        self._fit_rules(self._training(X, y), self.unknown_label_)
+    def fit(self, X: Any, y: Any, *, time: Any = None) -> Self:
+        """Learn rules for each class of ``y``. ``time`` is as for `BoxDetector.fit`."""
+        self._fit_rules(self._training(X, y), self.unknown_label_, time)
         return self
 
     def _training(self, X: Any, y: Any) -> Training:

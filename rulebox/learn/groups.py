@@ -1,8 +1,9 @@
 """Rules for each machine or product: any learner, run once for each value of one column."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -132,6 +133,8 @@ def _coverage(groups: Sequence[_Group], whole: Training) -> Coverage | None:
     if not measured:
         return None
     by_group = tuple(Acceptance(g.value, c.rows, c.estimate, c.low, c.high) for g, c in measured)
+    in_time = any(coverage.by_block for _, coverage in measured)
+    pooled = partial(_pooled, together=in_time)
     by_class = []
     for label in whole.labels if len(whole.labels) > 1 else ():
         shares = [
@@ -141,11 +144,19 @@ def _coverage(groups: Sequence[_Group], whole: Training) -> Coverage | None:
             if share.label == label
         ]
         if shares:
-            by_class.append(Acceptance(label, *_pooled(shares, _rows_to_accept(whole, label))))
+            by_class.append(Acceptance(label, *pooled(shares, _rows_to_accept(whole, label))))
     sized = [(group.size, share) for (group, _), share in zip(measured, by_group, strict=True)]
-    pooled = _pooled(sized, _rows_to_accept(whole))
-    requested = measured[0][1].requested
-    return Coverage(requested, *pooled, by_class=tuple(by_class), by_group=by_group)
+    by_block = []
+    for at, blocks in enumerate(zip_longest(*(c.by_block for _, c in measured)), 1):
+        shares = [(block.rows, block) for block in blocks if block]
+        by_block.append(Acceptance(f"block {at}", *pooled(shares, sum(n for n, _ in shares))))
+    return Coverage(
+        measured[0][1].requested,
+        *pooled(sized, _rows_to_accept(whole)),
+        by_class=tuple(by_class),
+        by_group=by_group,
+        by_block=tuple(by_block),
+    )
 
 
 def _class_shares(group: _Group, coverage: Coverage) -> Sequence[Acceptance]:
@@ -154,15 +165,17 @@ def _class_shares(group: _Group, coverage: Coverage) -> Sequence[Acceptance]:
 
 
 def _pooled(
-    shares: Sequence[tuple[int, Acceptance]], total: int
+    shares: Sequence[tuple[int, Acceptance]], total: int, *, together: bool
 ) -> tuple[int, float, float, float]:
     """Shares weighted by their groups' rows, of ``total``: the rest count as rejected.
 
-    The groups are independent, so their intervals add in quadrature (the MOVER method).
+    Intervals of independent groups add in quadrature (the MOVER method). Over time, machines can
+    drift ``together``, and then their intervals simply add.
     """
     mean = sum(rows * share.estimate for rows, share in shares) / total
-    below = math.hypot(*(rows * (share.estimate - share.low) for rows, share in shares)) / total
-    above = math.hypot(*(rows * (share.high - share.estimate) for rows, share in shares)) / total
+    norm = partial(np.linalg.norm, ord=1 if together else 2)
+    below = float(norm([rows * (share.estimate - share.low) for rows, share in shares])) / total
+    above = float(norm([rows * (share.high - share.estimate) for rows, share in shares])) / total
     held_out = sum(share.rows for _, share in shares)
     return held_out, round(mean, 6), round(max(mean - below, 0), 6), round(min(mean + above, 1), 6)
 

@@ -15,7 +15,7 @@ from rulebox.learn.arrays import Floats, Mask, round_significant
 _MOST_INPUTS = 3
 _MOST_DIGITS = 4
 # A regression may leave this share of its column's variance at most.
-_MOST_UNEXPLAINED = 0.75
+MOST_UNEXPLAINED = 0.75
 # Each input must take away this share of what is left, and rounding may add this share back.
 _LEAST_GAIN, _ROUNDING_LOSS = 0.05, 0.02
 # Added to each unit variance, so that columns which copy each other can be told apart.
@@ -47,7 +47,7 @@ def short_regressions(centred: Floats, explainable: Mask) -> Iterator[Regression
         # Two columns explain each other equally well, and rounding must not pick between them.
         target = min(best, key=lambda at: round(math.log(best[at][0]), 4))
         unexplained, inputs = best.pop(target)
-        if unexplained > _MOST_UNEXPLAINED:
+        if unexplained > MOST_UNEXPLAINED:
             return
         slopes = np.linalg.solve(correlations[np.ix_(inputs, inputs)], correlations[inputs, target])
         columns = [target, *inputs]

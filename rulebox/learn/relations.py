@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.calibration import Fold
 from rulebox.learn.kmeans import cell_means
-from rulebox.learn.regression import Regression, short_regressions
+from rulebox.learn.regression import MOST_UNEXPLAINED, Regression, short_regressions
 from rulebox.learn.screening import number_names, wild_rows
+from rulebox.learn.timing.blocks import block_numbers, later_folds
 from rulebox.learn.training import Training
 from rulebox.rules import MAX_VALUE, Columns, RuleSet, formula_text, linear_formula
 
@@ -56,14 +58,19 @@ def find_relations(training: Training) -> list[Relation]:
     values, centred = values[:, varies], centred[:, varies]
     # A flag can shift a relation, but a band round a flag itself would read as nonsense.
     measured = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
+    fits = islice(short_regressions(centred, measured), _MOST_RELATIONS)
+    times = None if training.times is None else training.times[rows]
+    later = [] if times is None else later_folds(times, classes)
+    blocks = block_numbers(times, classes) if times is not None and later else None
     return [
         Relation(
             {names[at]: float(c) for at, c in zip(fit.columns, fit.coefficients, strict=True)},
             fit.unexplained,
             rows,
-            _optimism(fit, centred),
+            _optimism(fit, centred) if blocks is None else _block_optimism(fit, centred, blocks),
         )
-        for fit in islice(short_regressions(centred, measured), _MOST_RELATIONS)
+        for fit in fits
+        if not later or _holds_later(centred[:, fit.columns], later)
     ]
 
 
@@ -114,6 +121,32 @@ def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
     kept = np.sort(fullest[complete_so_far >= _LEAST_COMPLETE * len(rows)])
     complete = present[:, kept].all(axis=1)
     return rows[complete], [table.names[at] for at in kept], values[np.ix_(complete, kept)]
+
+
+def _holds_later(values: Floats, folds: list[Fold]) -> bool:
+    """Whether the others predict the first column in later blocks better than its mean does."""
+    errors, alone = 0.0, 0.0
+    for train, held in folds:
+        errors += np.sum(_residuals(values, train, held) ** 2)
+        alone += np.sum(_residuals(values[:, :1], train, held) ** 2)
+    return errors < MOST_UNEXPLAINED * alone
+
+
+def _block_optimism(fit: Regression, centred: Floats, blocks: Positions) -> Floats:
+    """A row's neighbours would stand in for it, so its whole block is left out."""
+    values = centred[:, fit.columns]
+    optimism = -values @ fit.coefficients
+    for block in np.unique(blocks):
+        own = blocks == block
+        optimism[own] += _residuals(values, np.flatnonzero(~own), np.flatnonzero(own))
+    return optimism
+
+
+def _residuals(values: Floats, train: Positions, held: Positions) -> Floats:
+    """What is left of the first column in the held rows, by a regression on the training rows."""
+    shifted = (values - values[train].mean(axis=0)) / values.std(axis=0)
+    slopes = np.linalg.lstsq(shifted[train, 1:], shifted[train, 0], rcond=1e-9)[0]
+    return np.asarray((shifted[held, 0] - shifted[held, 1:] @ slopes) * values[:, 0].std())
 
 
 def _optimism(fit: Regression, centred: Floats) -> Floats:

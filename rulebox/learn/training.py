@@ -52,6 +52,7 @@ class Training:
 
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
     ``given_names`` are the columns in the user's order, which ``columns`` need not keep.
+    Rows that have ``times`` come in that order.
     """
 
     columns: Columns
@@ -60,6 +61,7 @@ class Training:
     given_names: tuple[str, ...]
     one_class: bool = False
     derived: Mapping[str, Derived] = field(default_factory=dict)
+    times: NDArray[Any] | None = None
 
     @property
     def labels(self) -> tuple[Value, ...]:
@@ -67,7 +69,8 @@ class Training:
         return self.classes[:1] if self.one_class else self.classes
 
     def take(self, rows: Positions) -> "Training":
-        return dataclasses.replace(self, columns=self.columns.take(rows), codes=self.codes[rows])
+        columns, times = self.columns.take(rows), None if self.times is None else self.times[rows]
+        return dataclasses.replace(self, columns=columns, codes=self.codes[rows], times=times)
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,20 @@ def _pattern(column: NDArray[Any]) -> list[int]:
         return list(np.unique(values, return_inverse=True)[1].tolist())
     codes: dict[object, int] = {}
     return [codes.setdefault(value, len(codes)) for value in values.tolist()]
+
+
+def bare_rules(learned: Learned, training: Training) -> RuleSet:
+    """Enough of the rule set to tell which rows it accepts."""
+    return RuleSet(
+        provenance=Provenance("", "open-set"),
+        rejected_label=-1,
+        overlap=learned.overlap,
+        features=(*training.columns.select(training.given_names).features(), *learned.derived),
+        rules=tuple(
+            Rule(at + 1, training.classes.index(label), region)
+            for at, (label, region) in enumerate(learned.regions)
+        ),
+    )
 
 
 def build_rules(

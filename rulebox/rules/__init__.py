@@ -68,6 +68,7 @@ from rulebox.rules.statistics import (
     with_references,
     with_rejection_rates,
 )
+from rulebox.rules.times import as_times
 from rulebox.rules.values import Floats, Frozen, Metric, Value
 from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
 from rulebox.rules.wording import (

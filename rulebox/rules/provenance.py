@@ -25,7 +25,8 @@ class Coverage(Frozen, frozen=True):
     """The share of future normal rows asked for, and the held-out estimate for each class.
 
     ``by_group`` has an entry for each machine or product that has rules of its own.
-    ``recounted`` figures come from rows given later, which need not have been held out.
+    ``recounted`` figures come from rows given later, which need not have been held out. With
+    ``by_block``, each row was tried on rules learned from the rows before its block of time.
     """
 
     requested: float
@@ -36,9 +37,12 @@ class Coverage(Frozen, frozen=True):
     by_class: tuple[Acceptance, ...] = ()
     by_group: tuple[Acceptance, ...] = ()
     recounted: bool = False
+    by_block: tuple[Acceptance, ...] = ()
 
     @property
     def noun(self) -> str:
+        if self.by_block:
+            return "later row"
         return "recounted row" if self.recounted else "held-out row"
 
 

@@ -9,13 +9,15 @@ import pytest
 from rulebox import (
     BoxClassifier,
     BoxDetector,
+    SphereClassifier,
+    SphereDetector,
     load_rules,
     recount,
     verify_exports,
 )
 from rulebox.rules import InputError, evaluator
 
-DETECTORS = [BoxDetector]
+DETECTORS = [BoxDetector, SphereDetector]
 
 
 def plant(seed, sizes=(("A", 300), ("B", 200))):
@@ -95,7 +97,7 @@ def test_whole_numbers_name_machines_and_set_aside_rows_keep_their_places():
     assert model.predict([[60, 1, 5], [60, 2, 5], [60, 3, 5]]).tolist() == [1, -1, -1]
 
 
-@pytest.mark.parametrize("method", [BoxClassifier])
+@pytest.mark.parametrize("method", [BoxClassifier, SphereClassifier])
 def test_a_machine_knows_only_the_classes_that_it_had(method):
     rows = plant(0)
     fast = (rows.machine == "A") & (rows.index % 2 == 0)

@@ -89,6 +89,8 @@ class DensityBoxDetector(RuleDetector):
     array([ 1, -1, -1])
     """
 
+    _takes_time = False
+
     def __init__(
         self,
         *,

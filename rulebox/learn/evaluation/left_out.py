@@ -29,6 +29,7 @@ def left_out_rejections(
     columns: Columns,
     labels: NDArray[Any],
     progress: Callable[[int, int], None] = lambda done, total: None,
+    times: NDArray[Any] | None = None,
 ) -> list[LeftOut]:
     """Refit without each class. A class is omitted if the others cannot be learned alone."""
     classes, codes = np.unique(labels, return_inverse=True)
@@ -41,7 +42,8 @@ def left_out_rejections(
     for turn in range(fits):
         absent = codes % fits == turn
         with suppress(InputError):
-            without = clone(classifier).fit(columns.take(~absent), labels[~absent])
+            time = None if times is None else times[kept[~absent]]
+            without = clone(classifier).fit(columns.take(~absent), labels[~absent], time=time)
             rejected[absent] = ~without.rules_.accepts(columns.take(absent))
             tried |= absent
         progress(turn + 1, fits)

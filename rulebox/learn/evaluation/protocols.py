@@ -1,6 +1,7 @@
 """The open-set and the one-class protocol, behind one function."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,8 +13,14 @@ from sklearn.utils import column_or_1d
 
 from rulebox.learn.evaluation.baselines import ONE_CLASS_BASELINES, OPEN_SET_BASELINES, Baseline
 from rulebox.learn.evaluation.results import Evaluation, Trial, summarise
-from rulebox.learn.evaluation.splitter import LeavePClassesOut, Split, one_class_splits
+from rulebox.learn.evaluation.splitter import (
+    LeavePClassesOut,
+    Split,
+    one_class_splits,
+    splits_in_time,
+)
 from rulebox.learn.evaluation.trials import Experiment
+from rulebox.learn.timing.learning import complete_times
 from rulebox.rules import InputError, infer_columns, is_missing, listed
 
 
@@ -33,6 +40,7 @@ def evaluate(
     n_splits: int = 5,
     n_draws: int = 10,
     known_outliers: int = 0,
+    time: Any = None,
     baselines: bool | Sequence[str] = True,
     random_state: int | None = 0,
     progress: Callable[[int, int], None] | None = None,
@@ -59,6 +67,9 @@ def evaluate(
         Draws of the classes left out, or of the half that trains.
     known_outliers : int, default=0
         Rows of other classes to show to each detector whose ``fit`` takes ``is_outlier``.
+    time : array, optional
+        A sortable value for each row. Known rows are then cut at ``n_splits`` times in their later
+        half, and train before the cut. Our calibrated estimators get their rows' times too.
     baselines : bool or list of str, default=True
         All of the protocol's baselines, none, or those named.
     random_state : int or None, default=0
@@ -80,12 +91,15 @@ def evaluate(
     """
     named = estimator if isinstance(estimator, Mapping) else {type(estimator).__name__: estimator}
     experiment = _experiment(X, y, one_class=_are_detectors(named))
+    if time is not None:
+        experiment = replace(experiment, times=complete_times(time, len(experiment.codes))[0])
     if experiment.one_class:
         reached = None
         splits = one_class_splits(
             experiment.codes == _target_code(experiment, target),
             n_draws=n_draws,
             known_outliers=known_outliers,
+            times=experiment.times,
             random_state=random_state,
         )
     elif target is not None or known_outliers:
@@ -95,6 +109,9 @@ def evaluate(
         reached = p / len(experiment.classes)
         folds = LeavePClassesOut(p, n_splits=n_splits, n_draws=n_draws, random_state=random_state)
         splits = [Split(*pair) for pair in folds.split(experiment.codes, experiment.codes)]
+    if (times := experiment.times) is not None:
+        draws = splits if experiment.one_class else splits[::n_splits]
+        splits = [s for d in draws for s in splits_in_time(d, times, experiment.codes, n_splits)]
 
     methods = _methods(experiment, named, baselines)
     trials: dict[str, list[Trial]] = {name: [] for name in methods}
@@ -112,6 +129,7 @@ def evaluate(
         openness=reached,
         n_splits=len(splits),
         methods=tuple(summarise(n, trials[n], is_baseline=n not in named) for n in methods),
+        in_time=time is not None,
     )
 
 

@@ -69,12 +69,15 @@ class Evaluation:
         How many times each method was trained and tested.
     methods : tuple of MethodScores
         The estimators in the order given, then the baselines.
+    in_time : bool
+        Whether earlier rows trained and later ones tested.
     """
 
     protocol: Literal["one-class", "open-set"]
     openness: float | None
     n_splits: int
     methods: tuple[MethodScores, ...]
+    in_time: bool = False
 
     def __repr__(self) -> str:
         areas = [f"{m.name} {m.mean['auroc']:.3f}" for m in self.methods if "auroc" in m.mean]

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.parameters import check_count
+from rulebox.learn.timing.blocks import later_folds
 from rulebox.rules import InputError, counted
 
 # Kept out of the one-class test rows even when no model sees them, so that runs with and without
@@ -121,11 +122,29 @@ class Split:
     outliers: Positions = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
 
+def splits_in_time(
+    drawn: Split, times: NDArray[Any], codes: Positions, n_splits: int
+) -> Iterator[Split]:
+    """A draw's classes, cut at several times: known rows train before the cut and test after it.
+
+    Rows of unknown classes test whenever they occur, and known outliers count only before the cut.
+    """
+    check_count("n_splits", n_splits, 1)
+    is_known = np.isin(codes, codes[drawn.train])
+    known, unknown = np.flatnonzero(is_known), drawn.test[~is_known[drawn.test]]
+    if not (folds := later_folds(times[known], codes[known], n_splits)):
+        raise InputError("over half of the rows have the last time, so there are no later ones")
+    for train, _ in folds:
+        seen = drawn.outliers[times[drawn.outliers] <= np.sort(times[known[train]])[-1]]
+        yield Split(known[train], np.r_[np.delete(known, train), unknown], seen)
+
+
 def one_class_splits(
     is_target: Mask,
     *,
     n_draws: int = 10,
     known_outliers: int = 0,
+    times: NDArray[Any] | None = None,
     random_state: int | np.random.RandomState | None = 0,
 ) -> list[Split]:
     """Train on a random half of the target class; test on the rest and on the other classes."""
@@ -146,6 +165,9 @@ def one_class_splits(
     half = len(targets) // 2
     random = check_random_state(random_state)
     draws = [(random.permutation(targets), random.permutation(others)) for _ in range(n_draws)]
+    if times is not None:
+        # The faults that training may see are the earliest, and one draw says all.
+        draws = [(targets, others[np.argsort(times[others], kind="stable")])]
     return [
         Split(normal[:half], np.r_[normal[half:], faulty[withheld:]], faulty[:known_outliers])
         for normal, faulty in draws

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.estimator import takes_time
 from rulebox.learn.evaluation.baselines import Baseline, encode, run_baseline
 from rulebox.learn.evaluation.metrics import (
     UNKNOWN,
@@ -32,6 +33,7 @@ class Experiment:
     classes: NDArray[Any]
     codes: Positions
     one_class: bool
+    times: NDArray[Any] | None = None
 
     def try_estimator(self, estimator: Any, split: Split) -> Trial:
         test = self._rows(split.test)
@@ -40,7 +42,7 @@ class Experiment:
             answers = np.where(model.predict(test) == 1, self.codes[split.train[0]], UNKNOWN)
         else:
             codes = self.codes[split.train]
-            model = clone(estimator).fit(self._rows(split.train), self.classes[codes])
+            model = self._fit(clone(estimator), split.train, self.classes[codes])
             # Only a class seen in training is an answer: the unknown label may equal another.
             code_of = {self.classes[code]: code for code in np.unique(codes)}
             answers = np.array([code_of.get(label, UNKNOWN) for label in model.predict(test)])
@@ -74,14 +76,26 @@ class Experiment:
         return _safe_indexing(self.X, positions)
 
     def _fit_detector(self, detector: Any, split: Split) -> Any:
-        last, prefix = detector, ""
-        while isinstance(last, Pipeline):
-            prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+        last, prefix = _last_step(detector)
         if not len(split.outliers) or not has_fit_parameter(last, "is_outlier"):
-            return detector.fit(self._rows(split.train))
+            return self._fit(detector, split.train)
         rows = np.r_[split.train, split.outliers]
         is_outlier = np.arange(len(rows)) >= len(split.train)
-        return detector.fit(self._rows(rows), **{f"{prefix}is_outlier": is_outlier})
+        return self._fit(detector, rows, **{f"{prefix}is_outlier": is_outlier})
+
+    def _fit(self, model: Any, rows: Positions, *labels: Any, **options: Any) -> Any:
+        last, prefix = _last_step(model)
+        if self.times is not None and takes_time(last):
+            options[f"{prefix}time"] = self.times[rows]
+        return model.fit(self._rows(rows), *labels, **options)
+
+
+def _last_step(model: Any) -> tuple[Any, str]:
+    """The estimator at the end of any pipelines, and the prefix of its parameters."""
+    prefix = ""
+    while isinstance(model, Pipeline):
+        prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
+    return model, prefix
 
 
 def _innermost(model: Any, X: Any) -> tuple[Any, Any]:

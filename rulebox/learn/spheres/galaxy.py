@@ -69,7 +69,7 @@ class GalaxyClassifier(RuleClassifier):
     array([-1,  1,  2])
     """
 
-    _tidies_training = False
+    _tidies_training = _takes_time = False
 
     def __init__(
         self,
@@ -86,11 +86,11 @@ class GalaxyClassifier(RuleClassifier):
         self.unknown_label = unknown_label
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Put a sphere round each class of ``y``."""
+    def fit(self, X: Any, y: Any, *, time: Any = None) -> Self:
+        """Put a sphere round each class of ``y``. Galaxy has no use for ``time``."""
         for name in ("_refits", "_spheres_only", "_not_exportable"):
             self.__dict__.pop(name, None)
-        super().fit(X, y)
+        super().fit(X, y, time=time)
         if hasattr(self, "_refits"):
             # The spheres alone would label overlaps differently, so they must not pass for rules.
             self._spheres_only: RuleSet = self.__dict__.pop("rules_")

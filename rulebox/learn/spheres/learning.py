@@ -9,7 +9,6 @@ from rulebox.learn.arrays import Floats, Positions, round_significant
 from rulebox.learn.calibration import (
     FOLDS,
     conformal_threshold,
-    deal_folds,
     estimate_coverage,
     rows_needed,
     shortfall_notes,
@@ -23,6 +22,8 @@ from rulebox.learn.spheres.shapes import (
     count_spheres,
     fit_spheres,
 )
+from rulebox.learn.timing.blocks import folds_among
+from rulebox.learn.timing.drift import room_for_chance
 from rulebox.learn.training import Learned, Training
 from rulebox.rules import (
     MAX_VALUE,
@@ -48,7 +49,7 @@ def learn_spheres(training: Training, settings: Settings) -> Learned:
     fitted = fit_spheres(usable, sample, counts, random)
 
     distances, tried = np.empty((len(rows), len(labels))), np.zeros(len(rows), dtype=bool)
-    for train, held in deal_folds(rows.codes):
+    for train, held in folds_among(training, rows.positions):
         if len(others := rows[train[rows.usable[train]]]):
             refit = fit_spheres(others, sample, counts, random)
             distances[held], tried[held] = refit.class_distances(rows[held], len(labels)), True
@@ -61,7 +62,7 @@ def learn_spheres(training: Training, settings: Settings) -> Learned:
         thresholds = np.minimum(thresholds, round_significant(_MOST_STRETCH**2 * own, 4))
     accepted = np.asarray((held_out <= thresholds).any(axis=1))
     return Learned(
-        regions=list(_regions(fitted, thresholds, sample, training)),
+        regions=list(_regions(fitted, thresholds, sample, training, settings.coverage)),
         overlap="nearest" if len(labels) > 1 else "margin",
         coverage=estimate_coverage(settings.coverage, accepted, labels, held_codes),
         notes=(*sample.notes, *_calibration_notes(held_codes, labels, settings)),
@@ -96,10 +97,11 @@ def _threshold(distances: Floats, coverage: float) -> float:
 
 
 def _regions(
-    fitted: Fitted, thresholds: Floats, sample: Sample, training: Training
+    fitted: Fitted, thresholds: Floats, sample: Sample, training: Training, coverage: float
 ) -> Iterator[tuple[Value, Sphere]]:
     spheres, names = fitted.spheres, training.given_names
-    weights = round_significant(np.sqrt(spheres.weights), WEIGHT_DIGITS)
+    room = room_for_chance(training, sample.axes, coverage)
+    weights = round_significant(np.sqrt(spheres.weights) / room, WEIGHT_DIGITS)
     optional = set(compress(sample.axes, sample.may_be_missing))
     for at, code in enumerate(spheres.classes):
         admitted = {

@@ -16,6 +16,7 @@ from rulebox.learn.screening import (
     wild_rows,
     without_identifiers,
 )
+from rulebox.learn.timing.drift import room_for_drift
 from rulebox.learn.training import Training
 from rulebox.rules import MAX_VALUE, Columns, InputError, Value, listed
 
@@ -47,7 +48,8 @@ class Rows:
 class Sample:
     """``rows`` belong to the classes that get spheres, and come in random order.
 
-    ``axes`` names the numbers. ``may_be_missing`` and ``least_scales`` have an entry for each.
+    ``axes`` names the numbers. ``may_be_missing``, ``least_scales`` and the ``room`` for drift
+    have an entry for each.
     """
 
     rows: Rows
@@ -55,6 +57,7 @@ class Sample:
     axes: tuple[str, ...]
     may_be_missing: Mask
     least_scales: Floats
+    room: Floats
     categories: dict[str, list[Value | None]]
     set_aside: Positions
     notes: tuple[str, ...]
@@ -89,6 +92,7 @@ def draw_sample(training: Training, settings: Settings, random: np.random.Genera
         axes=axes,
         may_be_missing=gaps,
         least_scales=np.array([tolerances.get(name, 0.0) for name in axes]),
+        room=room_for_drift(training, axes),
         categories=categories,
         set_aside=np.flatnonzero(suspect),
         notes=(*notes, *wild_notes(wild & kept), *gap_notes),

@@ -86,7 +86,9 @@ def fit_spheres(
         for places, values in zip(usable.categories.T, sample.categories.values(), strict=True)
     ]
 
-    weights = round_significant(np.sqrt(spheres.weights[kept]) / scales, WEIGHT_DIGITS)
+    weights = round_significant(
+        np.sqrt(spheres.weights[kept]) / (scales * sample.room), WEIGHT_DIGITS
+    )
     # A centre keeps the digits that move a typical row's term of the distance by 1% or more.
     typical_term = np.sqrt(max(np.median(distances), LEAST_DISTANCE) / len(scales))
     exponents = np.floor(np.log10(typical_term / weights / 100))

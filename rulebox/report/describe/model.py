@@ -64,7 +64,7 @@ def notebook_html(rules: RuleSet) -> str:
 def _settings(rules: RuleSet) -> Iterator[Block]:
     if parameters := rules.provenance.parameters:
         yield f"Settings: {', '.join(f'{name}={value!r}' for name, value in parameters.items())}."
-    yield from filter(None, [held_out_table(rules), group_table(rules)])
+    yield from filter(None, [held_out_table(rules), group_table(rules), block_table(rules)])
 
 
 def held_out_table(rules: RuleSet) -> Table | None:
@@ -76,6 +76,12 @@ def group_table(rules: RuleSet) -> Table | None:
     """The coverage of each machine or product that has rules of its own."""
     coverage, name = rules.provenance.coverage, rules.selector
     return _acceptance_table(name, coverage.by_group, coverage) if coverage and name else None
+
+
+def block_table(rules: RuleSet) -> Table | None:
+    """The coverage of each block of time, by rules learned from the rows before it."""
+    coverage = rules.provenance.coverage
+    return _acceptance_table("Block of time", coverage.by_block, coverage) if coverage else None
 
 
 def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage) -> Table | None:
@@ -122,4 +128,7 @@ def coverage_text(coverage: Coverage) -> str:
     if not coverage.rows:
         return f"{asked}, it had no rows to hold out for a check."
     rows = counted(coverage.rows, coverage.noun)
+    if coverage.by_block:
+        accepted = Estimate.held_out(coverage).text(rows)
+        return f"{asked}, rules learned the same way from earlier rows accepted {accepted}."
     return f"{asked}, it accepted {Estimate.held_out(coverage).text(rows)}."

@@ -5,11 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
-from rulebox.rules import Columns, InputError, RuleSet, Value, columns_for
+from rulebox.rules import Columns, InputError, RuleSet, Value, as_times, columns_for
 
 _BATCH_ROWS = 100_000
 _BESIDE_COLUMNS = [each.name for each in fields(Rows) if each.name != "columns"]
@@ -30,7 +29,7 @@ def array_batches(
         predictions=_per_row("predictions", predictions, columns.rows),
         ids=None if columns.index is None else columns.index.to_numpy(),
         groups=_groups(groups, columns.rows),
-        times=None if time is None else _times(time, columns.rows),
+        times=None if time is None else as_times(time, columns.rows),
     )
     starts = range(0, columns.rows, _BATCH_ROWS)
     return (taken(rows, slice(start, start + _BATCH_ROWS)) for start in starts)
@@ -46,19 +45,6 @@ def group_columns(groups: Any) -> dict[str, Any]:
 def _groups(groups: Any, rows: int) -> NDArray[np.object_] | None:
     columns: list[Any] = [_per_row("groups", c, rows) for c in group_columns(groups).values()]
     return np.column_stack(columns) if columns else None
-
-
-def _times(time: Any, rows: int) -> NDArray[Any]:
-    """In UTC, as a table's time column is read. Plain numbers stay as they are."""
-    if np.shape(time) != (rows,):
-        raise InputError(f"time must hold one value for each of the {rows:,} rows of X")
-    try:
-        given = pa.array(np.asarray(time), from_pandas=True)
-        if not pa.types.is_integer(given.type) and not pa.types.is_floating(given.type):
-            given = given.cast(pa.timestamp("us"), safe=False)
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"time must hold dates or timestamps: {error}") from None
-    return np.asarray(given.to_numpy(zero_copy_only=False))
 
 
 def _features(rules: RuleSet, X: Any) -> Columns:

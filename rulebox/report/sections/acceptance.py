@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Cell, Heading, Table
-from rulebox.report.describe.model import group_table, held_out_table
+from rulebox.report.describe.model import block_table, group_table, held_out_table
 from rulebox.report.estimates import share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.tally import Tally
@@ -23,7 +23,8 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
             yield from _true_labels(tally, evidence.options.private)
         yield Heading("By rule")
         yield from _rules(tally)
-    if tables := [*filter(None, [held_out_table(evidence.rules), group_table(evidence.rules)])]:
+    measured = (table(evidence.rules) for table in (held_out_table, group_table, block_table))
+    if tables := [*filter(None, measured)]:
         yield Heading("In training")
         yield "The share of rows that was accepted when the rules were last measured."
         yield from tables

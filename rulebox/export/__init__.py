@@ -4,7 +4,15 @@ from rulebox.export.dialects import DIALECTS, dialect_named
 from rulebox.export.javascript import to_javascript
 from rulebox.export.python import to_python
 from rulebox.export.source_text import reading_warnings
-from rulebox.export.sql import FILTERS, FORMS, VIEW_SUFFIX, check_form, hash_in_view, to_sql
+from rulebox.export.sql import (
+    FILTERS,
+    FORMS,
+    VIEW_SUFFIX,
+    check_form,
+    hash_in_view,
+    not_run,
+    to_sql,
+)
 from rulebox.export.sql_literals import column_labels, postgres_text, standard_text
 from rulebox.export.sql_names import column_names, qualified, quoted, table_parts
 from rulebox.export.sql_query import ANSWERS

@@ -1,18 +1,20 @@
 """A rule set as SQL that gives the model's answer on every row."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
-from rulebox.export.dialects import Dialect, dialect_named
+from rulebox.export.column_check import column_check
+from rulebox.export.dialect import Dialect
+from rulebox.export.dialects import dialect_named
+from rulebox.export.self_check import SelfCheck
 from rulebox.export.source_text import heading
+from rulebox.export.sql_filter import predicate
 from rulebox.export.sql_layout import block, chain, comment, finished, verbatim
-from rulebox.export.sql_names import column_names, qualified, quoted, table_parts
-from rulebox.export.sql_printer import Printer
+from rulebox.export.sql_limits import check_statement, check_width
+from rulebox.export.sql_names import as_stored, column_names, qualified, quoted, table_parts
 from rulebox.export.sql_query import scoring_query
-from rulebox.export.steps import walk
-from rulebox.rules import InputError, RuleSet, evaluator, listed, require_rule_set, rules_hash
-from rulebox.rules import expression as ex
+from rulebox.rules import InputError, RuleSet, listed, require_rule_set, rules_hash
 
 FORMS = {
     "where": "true for the rows that the rules accept",
@@ -20,10 +22,13 @@ FORMS = {
     "select": "every row with its answer",
     "view": "a view of every row with its answer",
 }
+CHECKS = {
+    "self-check": "whether this engine gives the rules' answers on hard rows",
+    "column-check": "whether the type of each column suits the rules",
+}
 FILTERS = ("where", "outliers")
 VIEW_SUFFIX = "_scored"
 
-_MOST_COMMON_RANGES = 32
 _LONG_SQL = 20_000
 _VIEW_MARK = "rulebox rule set "
 
@@ -43,12 +48,17 @@ def to_sql(
     Parameters
     ----------
     rules : RuleSet
-    dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}
-        ``"mysql"`` also serves MariaDB.
-    form : {"where", "outliers", "select", "view"}
+    dialect : str
+        ``"sqlite"``, ``"duckdb"``, ``"postgres"``, ``"mysql"`` (also for MariaDB), ``"spark"``,
+        ``"clickhouse"`` or ``"trino"``. rulebox has not been run on the engines of ``"athena"``,
+        ``"bigquery"``, ``"databricks"``, ``"oracle"``, ``"redshift"``, ``"snowflake"`` and
+        ``"sqlserver"``, so run the self-check there.
+    form : {"where", "outliers", "select", "view", "self-check", "column-check"}
         ``"where"`` is a predicate for the accepted rows, and ``"outliers"`` one for all the rest.
         ``"select"`` returns every column of ``table``, ``rulebox_accepted`` (0 or 1) and
         ``rulebox_label``. ``"view"`` creates that query as ``<table>_scored``.
+        ``"self-check"`` is a read-only script that tries the others on hard rows that it holds,
+        and ``"column-check"`` one that judges the type of each column of ``table``.
     table : str, optional
         The table that a select or a view reads, as ``table`` or ``schema.table``.
     columns : mapping, optional
@@ -57,7 +67,7 @@ def to_sql(
         A SQL condition that restricts the rows before they are scored. It is copied as it is, so
         it must not come from untrusted input.
     reasons : bool
-        Add ``rulebox_rule`` and ``rulebox_reason`` to a select or a view.
+        Add ``rulebox_rule`` and ``rulebox_reason`` to a select, a view or a self-check.
 
     Returns
     -------
@@ -76,28 +86,51 @@ def to_sql(
     engine = dialect_named(dialect)
     _check_options(form, table, where, reasons)
     names = column_names(rules, engine, columns)
-    added = 0 if form in FILTERS else 4 if reasons else 2
-    _check_width(len(set(names.values())) + added, engine)
+    added = 4 if reasons else 2 if form in ("select", "view") else 0
+    check_width(len(set(names.values())) + added, engine)
     references = {feature: verbatim(quoted(name, engine)) for feature, name in names.items()}
+    header = sql_header(rules, engine, form)
+    if form == "self-check":
+        filters = {each: predicate(rules, engine, references, each) for each in FILTERS}
+        scoring = partial(scoring_query, rules, engine, references, reasons=reasons)
+        return SelfCheck(rules, engine, references, reasons).script(filters, scoring, header)
     # On a line of its own, a comment at the end of the condition swallows nothing.
     restriction = None if where is None else block("(", verbatim(where.strip()))
     if table is None or form in FILTERS:
-        body = _filter(rules, engine, references, form, restriction)
+        body = predicate(rules, engine, references, form)
+        body = chain("AND", [restriction, body]) if restriction else body
     else:
-        *schema, name = table_parts(table)
-        source = verbatim(qualified([*schema, name], engine))
+        *schema, name = parts = table_parts(table, partial(as_stored, dialect=engine))
+        source = verbatim(qualified(parts, engine))
         if restriction:
             source = block("(", f"SELECT * FROM {source}\nWHERE {restriction}")
-        body = scoring_query(rules, engine, references, source, reasons)
+        if form == "column-check":
+            body = column_check(rules, engine, names, parts)
+        else:
+            body = scoring_query(rules, engine, references, source, reasons)
         if form == "view":
-            view = verbatim(qualified([*schema, name + VIEW_SUFFIX], engine))
+            suffix = as_stored(VIEW_SUFFIX, engine) if name == name.upper() else VIEW_SUFFIX
+            view = verbatim(qualified([*schema, name + suffix], engine))
             # A database drops the comments of a view, but keeps this test, which always holds.
             mark = f"WHERE '{_VIEW_MARK}{rules_hash(rules)}' IS NOT NULL"
             body = f"CREATE VIEW {view} AS\n{body}\n{mark};"
-    header = [*heading(rules), f"For {engine.title}, form {form}: {FORMS[form]}."]
     if engine.advice and len(body) > _LONG_SQL:
         header.append(engine.advice)
-    return _within_size(finished("\n".join([*map(comment, header), body])), engine)
+    sql = finished("\n".join([*map(comment, header), body]))
+    check_statement(sql, engine, is_view=form == "view")
+    return sql
+
+
+def sql_header(rules: RuleSet, dialect: Dialect, form: str) -> list[str]:
+    lines = [*heading(rules), f"For {dialect.title}, form {form}: {(FORMS | CHECKS)[form]}."]
+    if dialect.unproven:
+        lines.append(not_run(dialect))
+        lines += ["Before you rely on it, run the form self-check there."] * (form in FORMS)
+    return [*lines, *dialect.notes]
+
+
+def not_run(dialect: Dialect) -> str:
+    return f"rulebox has not been run on {dialect.title}: {dialect.unproven}."
 
 
 def hash_in_view(definition: str) -> str | None:
@@ -107,67 +140,25 @@ def hash_in_view(definition: str) -> str | None:
 
 
 def check_form(form: str) -> None:
+    """Refuse all but the forms that are deployed."""
+    if form in CHECKS:
+        raise InputError(f"the form {form} is a script to run in the engine; get it from export")
     if form not in FORMS:
         raise InputError(f"there is no SQL form {form!r}; choose one of {listed(FORMS)}")
 
 
 def _check_options(form: str, table: str | None, where: str | None, reasons: bool) -> None:
-    check_form(form)
-    if form in FILTERS and reasons:
+    if form not in FORMS | CHECKS:
+        raise InputError(f"there is no SQL form {form!r}; choose one of {listed(FORMS | CHECKS)}")
+    if form in CHECKS and where is not None:
+        raise InputError(f"the form {form} reads none of your rows; leave out --where")
+    if form == "self-check" and table is not None:
+        raise InputError(
+            "the self-check holds its own rows; for a table, use the form column-check"
+        )
+    if form in (*FILTERS, "column-check") and reasons:
         raise InputError(f"the form {form} has no columns for reasons; use select or view")
-    if form not in FILTERS and table is None:
+    if form not in (*FILTERS, "self-check") and table is None:
         raise InputError(f"the form {form} reads a table; name it with --table (table= in Python)")
     if where is not None and not where.strip():
         raise InputError("the where condition is empty; give one or leave the option out")
-
-
-def _check_width(columns: int, dialect: Dialect) -> None:
-    if dialect.most_columns is not None and columns > dialect.most_columns:
-        raise InputError(
-            f"the SQL needs {columns:,} columns, and the limit in {dialect.title} is "
-            f"{dialect.most_columns:,}; use fewer features, or the dialect duckdb or spark"
-        )
-
-
-def _filter(
-    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str, restriction: str | None
-) -> str:
-    accepts = evaluator(rules).program.accepts
-    printer = Printer(rules, dialect, columns, [accepts])
-    test = printer.value(accepts)
-    most = dialect.most_planned_conditions
-    if form == "outliers":
-        # NOT would lose the rows for which the test is NULL.
-        test = f"({test} IS NOT TRUE)"
-    elif most is not None and _conditions(accepts) > most:
-        ranges = [*map(printer.value, _common_ranges(rules))]
-        opening = f"( {comment('These ranges hold every rule, and only let the engine skip data.')}"
-        test = chain("AND", [*ranges, f"{test} IS TRUE"], opening if ranges else "(")
-    return chain("AND", [restriction, test]) if restriction else test
-
-
-def _common_ranges(rules: RuleSet) -> list[ex.Between]:
-    """For a few features that every box needs, a range that holds all of its intervals."""
-    found: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for region in evaluator(rules).program.regions:
-        for test in region.tests.values():
-            if isinstance(test, ex.Between):
-                found[test.feature].append((test.low, test.high))
-    return [
-        ex.Between(name, min(low for low, _ in pairs), max(high for _, high in pairs))
-        for name, pairs in found.items()
-        if len(pairs) == len(rules)
-    ][:_MOST_COMMON_RANGES]
-
-
-def _conditions(test: ex.Expression) -> int:
-    return sum(isinstance(node, ex.Between | ex.InSet | ex.IsMissing) for node in walk([test]))
-
-
-def _within_size(sql: str, dialect: Dialect) -> str:
-    if dialect.most_bytes is not None and (size := len(sql.encode())) > dialect.most_bytes:
-        raise InputError(
-            f"the SQL is {size:,} bytes long, and the limit in {dialect.title} is "
-            f"{dialect.most_bytes:,}; use fewer rules or features, or the dialect duckdb or spark"
-        )
-    return sql

@@ -1,6 +1,8 @@
-"""Numbers and text, written so that each engine reads back exactly what was meant."""
+"""Names, numbers and text, written so that each engine reads back exactly what was meant."""
 
 import math
+import re
+import sys
 from fractions import Fraction
 
 from rulebox.rules import THRESHOLD_RANGE, InputError, RuleSet, Value, number_text, value_text
@@ -8,10 +10,53 @@ from rulebox.rules import THRESHOLD_RANGE, InputError, RuleSet, Value, number_te
 _EXACT_INTEGERS = 2**53
 
 
+def standard_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def backticked_name(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def bracketed_name(name: str) -> str:
+    return "[" + name.replace("]", "]]") + "]"
+
+
+def backslashed_name(name: str) -> str:
+    return _backslashed(name, "`")
+
+
+def _backslashed(text: str, quote: str) -> str:
+    escapes = {"\\": "\\\\", quote: f"\\{quote}", "\n": "\\n", "\r": "\\r"}
+    return quote + text.translate(str.maketrans(escapes)) + quote
+
+
 def exponent_double(number: float) -> str:
     """Without an exponent, a literal would be a decimal."""
     text = number_text(number)
     return text.replace("e+", "e") if "e" in text else f"{text}e0"
+
+
+def normal_double(number: float) -> str:
+    """For an engine that would read a subnormal number as zero."""
+    if 0 < abs(number) < sys.float_info.min:
+        raise InputError(
+            f"the rules hold the number {number!r}, and this engine has none between 0 and "
+            f"{sys.float_info.min!r}; move that bound with rulebox edit"
+        )
+    return exponent_double(number)
+
+
+def bigquery_double(number: float) -> str:
+    return f"CAST({exponent_double(number)} AS FLOAT64)"
+
+
+def snowflake_double(number: float) -> str:
+    return f"'{postgres_bound(number)}'::FLOAT"
+
+
+def oracle_double(number: float) -> str:
+    return f"{exponent_double(number)}d"
 
 
 def postgres_double(number: float) -> str:
@@ -65,6 +110,28 @@ def mysql_bytes(text: str) -> str:
 def postgres_text(text: str) -> str:
     """An E string means the same whatever ``standard_conforming_strings`` is."""
     return "E" + standard_text(text.replace("\\", "\\\\")) if "\\" in text else standard_text(text)
+
+
+def redshift_text(text: str) -> str:
+    return standard_text(text.replace("\\", "\\\\"))
+
+
+def backslashed_text(text: str) -> str:
+    return _backslashed(text, "'")
+
+
+def bigquery_bytes(text: str) -> str:
+    escaped = backslashed_text(text).encode().decode("ascii", "backslashreplace")
+    return f"b{escaped}"
+
+
+def sqlserver_text(text: str) -> str:
+    """A backslash would swallow a line break after it, and sqlcmd acts on lines and on ``$(``."""
+    pieces = [
+        f"NCHAR({ord(piece)})" if at % 2 else f"N{standard_text(piece)}"
+        for at, piece in enumerate(re.split(r"([\r\n]|\$(?=\())", text))
+    ]
+    return f"CONCAT({', '.join(pieces)})" if len(pieces) > 1 else pieces[0]
 
 
 def spark_text(text: str) -> str:

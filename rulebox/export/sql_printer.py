@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import assert_never
 
-from rulebox.export.dialects import Dialect
+from rulebox.export.dialect import Dialect
 from rulebox.export.source_text import binary, rule_comment
 from rulebox.export.sql_arithmetic import Arithmetic, all_finite
 from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
+from rulebox.export.sql_limits import check_list
 from rulebox.export.sql_literals import column_labels
-from rulebox.export.steps import walk
+from rulebox.export.steps import result_type, walk
 from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
 from rulebox.rules import expression as ex
 
@@ -53,6 +54,8 @@ class Printer:
 
     def value(self, node: ex.Expression) -> str:
         match node:
+            case ex.Step() if self._is_flag(node):
+                return f"{step_column(node)} = 1"
             case ex.Step(value=value):
                 return step_column(node) if node in self._shared else self.value(value)
             case ex.Number(number):
@@ -91,12 +94,30 @@ class Printer:
 
     def flag(self, test: ex.Expression) -> str:
         """1 or 0, never NULL."""
+        if isinstance(test, ex.Step) and self._is_flag(test):
+            return step_column(test)
         return f"CASE WHEN {self.value(test)} THEN 1 ELSE 0 END"
+
+    def definition(self, step: ex.Step) -> str:
+        """What the column of a shared step holds."""
+        return (self.flag if self._is_flag(step) else self.value)(step.value)
+
+    def complement(self, test: str) -> str:
+        """NOT would lose the rows for which the test is NULL."""
+        if self._dialect.tests_are_values:
+            return f"{test} IS NOT TRUE"
+        return f"CASE WHEN {test} THEN 1 ELSE 0 END = 0"
+
+    def _is_flag(self, step: ex.Step) -> bool:
+        as_number = step in self._shared and not self._dialect.tests_are_values
+        return as_number and result_type(step) is bool
 
     def literal(self, value: Value) -> str:
         if isinstance(value, str):
             return verbatim(self._dialect.text(value))
-        return self._double(value) if isinstance(value, float) else str(value).upper()
+        if isinstance(value, bool):
+            return self._dialect.truths[value]
+        return self._double(value) if isinstance(value, float) else str(value)
 
     def _binary(self, node: ex.Binary) -> str:
         """A column beside a double becomes one. Of two columns, the first is made one."""
@@ -180,7 +201,7 @@ class Printer:
                 return [self._inside(node, finite)]
             case ex.Equal(ex.Count(tests), ex.Number(0)):
                 either = self._any_of(tests, frozenset())
-                return [f"{either} IS NOT TRUE" if len(tests) > 1 else f"({either}) IS NOT TRUE"]
+                return [self.complement(either if len(tests) > 1 else f"({either})")]
             case ex.Equal(left, right):
                 return [f"{self.value(left)} = {self.value(right)}"]
             case ex.AtMost(left, right):
@@ -221,7 +242,8 @@ class Printer:
         column, dialect = self._columns[feature], self._dialect
         tests = [f"{column} IS NULL"]
         if self._types[feature] == "text":
-            tests.append(f"{dialect.exact_text.format(column)} = ''")
+            if not dialect.empty_text_is_null:
+                tests.append(f"{dialect.exact_text.format(column)} = {self._category('')}")
         elif dialect.any_column_holds_text:
             tests.append(f"{column} = ''")
         elif dialect.is_nan and self._types[feature] != "boolean":
@@ -234,15 +256,21 @@ class Printer:
         is_text = self._types[node.feature] == "text"
         values = list(node.values)
         if node.excluded and (is_text or dialect.any_column_holds_text):
-            values.append("")
+            values += [] if dialect.empty_text_is_null else [""]
+        check_list(node.feature, len(values), dialect)
         if not values:
             return [f"{column} IS NOT NULL"]
-        write = dialect.category or dialect.text
-        listed = [verbatim(write(v)) if isinstance(v, str) else self.literal(v) for v in values]
+        listed = [self._category(v) if isinstance(v, str) else self.literal(v) for v in values]
         subject = dialect.exact_text.format(column) if is_text else column
         if dialect.orders_zeros and self._types[node.feature] == "float" and 0 in values:
             subject = f"{column} + 0e0"
-        return [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
+        tests = [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
+        if is_text and dialect.exact_text_hides and not node.excluded:
+            tests.insert(0, f"{column} IN ({', '.join(map(self.literal, values))})")
+        return tests
+
+    def _category(self, text: str) -> str:
+        return verbatim((self._dialect.category or self._dialect.text)(text))
 
     def _inside(self, node: ex.Inside, finite: frozenset[str]) -> str:
         parts = self._guarded(node.test, finite) or ["1 = 1"]

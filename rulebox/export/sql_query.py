@@ -4,15 +4,16 @@ The table's other columns are unknown, so the steps must be kept out of ``*``. E
 own way to do that.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import assert_never
 
-from rulebox.export.dialects import Dialect
+from rulebox.export.dialect import Dialect
 from rulebox.export.sql_layout import block, call, listing
 from rulebox.export.sql_literals import column_labels
+from rulebox.export.sql_names import check_clashes
 from rulebox.export.sql_printer import Printer, step_column
 from rulebox.export.steps import has_arithmetic, in_layers, result_type, step_uses
-from rulebox.rules import InputError, RuleSet, evaluator, listed
+from rulebox.rules import InputError, RuleSet, evaluator
 from rulebox.rules import expression as ex
 
 ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason")
@@ -26,17 +27,19 @@ def scoring_query(
     program = evaluator(rules).program
     roots = [program.accepts, program.label, *([program.rule, program.reason] if reasons else [])]
     shared = _steps_to_share(roots, dialect, len(columns))
-    _check_clashes(columns.values(), [*ANSWERS, *map(step_column, shared)])
-    if shared and dialect.sharing == "json_each":
-        # json_each has columns of its own, such as `id`, `type` and `value`.
+    check_clashes(columns.values(), [*ANSWERS, *map(step_column, shared)])
+    if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
+        # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
     query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), roots)
-    source = f"{source} AS source"
+    source = f"{source}{dialect.alias}source"
     if not shared:
         return query.joined(source, [])
     match dialect.sharing:
         case "with":
             return query.with_clauses(source, dialect.all_columns_but)
+        case "join":
+            return query.joined(source, query.step_joins(dialect))
         case "lateral":
             return query.lateral(source, [*dict.fromkeys(columns.values())])
         case "json_table":
@@ -54,7 +57,7 @@ def _steps_to_share(
     # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
     if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
         return []
-    most, carried = dialect.most_columns, features if dialect.sharing == "lateral" else 0
+    most, carried = dialect.most_columns, features if dialect.sharing in ("lateral", "with") else 0
     if most is None or carried + len(steps) <= most:
         return steps
     steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
@@ -65,15 +68,6 @@ def _steps_to_share(
             "outliers, or DuckDB"
         )
     return steps
-
-
-def _check_clashes(quoted_columns: Iterable[str], added: Sequence[str]) -> None:
-    taken = set(added)
-    if clashes := [name[1:-1] for name in quoted_columns if name[1:-1].lower() in taken]:
-        raise InputError(
-            f"the query makes a column {listed(clashes)}, which the rules also read; "
-            "map the feature to another name with --column FEATURE=COLUMN (columns= in Python)"
-        )
 
 
 class _Query:
@@ -89,11 +83,19 @@ class _Query:
         return [self._printer.flag(accepts), *map(self._printer.value, others)]
 
     def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
-        return [f"{self._printer.value(step.value)} AS {step_column(step)}" for step in layer]
+        return [f"{self._printer.definition(step)} AS {step_column(step)}" for step in layer]
 
     def joined(self, source: str, joins: Sequence[str]) -> str:
         select = listing("SELECT", ["source.*", *_named(self._answers())])
         return "\n".join([select, f"FROM {source}", *joins])
+
+    def step_joins(self, dialect: Dialect) -> list[str]:
+        """A join with one row for each layer, which can read the layers before it."""
+        opening, closing = dialect.step_join
+        return [
+            f"{listing(opening, self._definitions(layer))}\n{closing}{dialect.alias}rb_layer_{at}"
+            for at, layer in self._layers.items()
+        ]
 
     def lateral(self, source: str, columns: Sequence[str]) -> str:
         """One subquery for each row. Without an OFFSET, a step is copied to each of its uses."""

@@ -208,4 +208,4 @@ def _names(rows):
     return [f"c{at}" for at in range(len(rows[0]))]
 
 
-DATABASES = {kind.dialect: kind for kind in (SQLite, DuckDB, Postgres, MySQL, Spark)}
+CONNECTABLE = {kind.dialect: kind for kind in (SQLite, DuckDB, Postgres, MySQL, Spark)}

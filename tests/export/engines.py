@@ -7,9 +7,11 @@ import pytest
 from rulebox import to_sql
 from rulebox.rules.evaluation import evaluator
 from tests import oracle
-from tests.export.databases import DATABASES
+from tests.export.databases import CONNECTABLE
+from tests.export.warehouses import WAREHOUSES
 from tests.generated import as_columns
 
+DATABASES = CONNECTABLE | WAREHOUSES
 EMBEDDED = ("sqlite", "duckdb")
 SERVERS = ("postgres", "mysql")
 _STARTED = pytest.StashKey()
@@ -19,6 +21,10 @@ def case(dialect, *values):
     """Tests of one server share a worker, so that it starts only once."""
     marks = () if dialect in EMBEDDED else pytest.mark.xdist_group(dialect)
     return pytest.param(dialect, *values, marks=marks)
+
+
+def on_all_but(*dialects):
+    return on(*(dialect for dialect in DATABASES if dialect not in dialects))
 
 
 def on(*dialects):

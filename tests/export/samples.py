@@ -33,6 +33,12 @@ AWKWARD_NAMES = [
 ]
 
 
+def is_possible(name, dialect):
+    """Whether the engine can have a column of this name."""
+    forbidden = {"bigquery": '"`()*,./;\\{}$', "oracle": '"', "sqlserver": "\r\n"}
+    return set(name).isdisjoint(forbidden.get(dialect, ""))
+
+
 def box(*intervals):
     """One box, from (feature, low, high)."""
     conditions = tuple(Interval(*interval) for interval in intervals)

@@ -1,15 +1,16 @@
-"""Throwaway PostgreSQL and MariaDB servers, each on a socket in its own temporary folder."""
+"""Throwaway servers, each in its own temporary folder, on a socket there or on the loopback."""
 
 import os
 import shutil
 import signal
+import socket as sockets
 import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_PATIENCE = 120
+_PATIENCE = 300
 
 
 def program(name, *folders):
@@ -60,6 +61,51 @@ def mysql(connect):
         command = [server, *options]
         with _serving(command, folder, None, signal.SIGTERM, lambda: connect(socket)) as connection:
             yield connection, socket
+
+
+def trino_home():
+    """The unpacked server, whose folder RULEBOX_TEST_TRINO names."""
+    return os.environ.get("RULEBOX_TEST_TRINO")
+
+
+@contextmanager
+def trino(connect):
+    """Gives a connection, and a folder. The catalog hive reads Parquet files there."""
+    with sockets.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with TemporaryDirectory(prefix="rulebox-") as folder:
+        settings = {
+            "config.properties": {
+                "node.environment": "test",
+                "node.bind-ip": "127.0.0.1",
+                "node.internal-address": "127.0.0.1",
+                "http-server.http.port": port,
+                "http-server.log.enabled": "false",
+                "discovery.uri": f"http://127.0.0.1:{port}",
+                "web-ui.enabled": "false",
+                "task.concurrency": 1,
+                "query.max-history": 5,
+                "query.min-expire-age": "10s",
+            },
+            "etc/catalog/hive.properties": {
+                "connector.name": "hive",
+                "hive.metastore": "file",
+                "hive.metastore.catalog.dir": Path(folder, "metastore").as_uri(),
+                "hive.security": "allow-all",
+            },
+        }
+        for name, lines in settings.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_text("".join(f"{k}={v}\n" for k, v in lines.items()))
+        # It would load all of its fifty plugins.
+        Path(folder, "plugin").mkdir()
+        Path(folder, "plugin/hive").symlink_to(Path(trino_home(), "plugin/hive"))
+        command = [program("java"), "-Xmx4G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        command += ["-XX:ReservedCodeCacheSize=512M", "-Djdk.attach.allowAttachSelf=true"]
+        command += ["-Dconfig=config.properties", "-cp", f"{trino_home()}/lib/*"]
+        command += ["io.trino.server.TrinoServer"]
+        with _serving(command, folder, None, signal.SIGKILL, lambda: connect(port)) as connection:
+            yield connection, Path(folder)
 
 
 def _run(command, folder, user):

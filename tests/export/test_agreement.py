@@ -5,6 +5,7 @@ from tests.export.engines import assert_all_forms_agree, case, on
 from tests.generated import hard_rows, random_derived_rules, random_rules, rule_set
 
 SEEDS = {"sqlite": 48, "duckdb": 48, "postgres": 30, "mysql": 30, "spark": 6}
+SEEDS |= {"clickhouse": 18, "trino": 6, "bigquery": 18}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from rulebox.export.dialects import DIALECTS
 from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import rules_hash
-from tests.export.engines import assert_all_forms_agree, on, selected
+from tests.export.engines import assert_all_forms_agree, on, on_all_but, selected
 from tests.export.samples import box, wide_sphere
 from tests.generated import rule_set
 
@@ -60,9 +60,10 @@ def test_where_restricts_the_rows_of_every_form(db):
     assert sorted(db.run(query)) == [(1, "tue", 1.0, 1, "c0"), (2, "tue", 9.0, 0, "outlier")]
 
 
-@on()
+@on_all_but("bigquery")
 def test_a_view_stands_beside_its_table_and_adds_only_the_answers(db):
-    db.run("ATTACH ':memory:' AS lab" if db.dialect == "sqlite" else "CREATE SCHEMA lab")
+    schema = {"sqlite": "ATTACH ':memory:' AS lab", "clickhouse": "CREATE DATABASE lab"}
+    db.run(schema.get(db.dialect, "CREATE SCHEMA lab"))
     db.table({"f0": "float", "type": "text"}, [[9.0, "a"]], name="lab.parts")
     db.run(to_sql(wide_sphere(1), dialect=db.dialect, form="view", table="lab.parts", reasons=True))
     answers = "rulebox_accepted, rulebox_label, rulebox_rule, rulebox_reason"
@@ -85,9 +86,12 @@ def test_the_same_rules_give_the_same_text(dialect):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dialect": "oracle"}, "no SQL dialect 'oracle'; choose one of 'sqlite'"),
+        ({"dialect": "db2"}, "no SQL dialect 'db2'; choose one of 'sqlite'"),
         ({"form": "update"}, "no SQL form 'update'"),
         ({"form": "view"}, "name it with --table"),
+        ({"form": "column-check"}, "name it with --table"),
+        ({"form": "self-check", "table": "t"}, "use the form column-check"),
+        ({"form": "self-check", "where": "x > 1"}, "leave out --where"),
         ({"reasons": True}, "use select or view"),
         ({"where": " "}, "condition is empty"),
         ({"columns": {"z": "a"}}, "no feature 'z'"),

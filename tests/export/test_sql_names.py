@@ -5,15 +5,17 @@ from rulebox.export.dialects import DIALECTS
 from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
 from tests.export.engines import assert_all_forms_agree, on, selected
-from tests.export.samples import AWKWARD_NAMES, box, named, wide_sphere
+from tests.export.samples import AWKWARD_NAMES, box, is_possible, named, wide_sphere
+from tests.export.warehouses import WAREHOUSES
 from tests.generated import hard_rows, rule_set
 
 
 @on()
 def test_awkward_names_labels_and_categories_stay_text(db):
-    rules = named(AWKWARD_NAMES)
-    rows = hard_rows(rules)
-    assert_all_forms_agree(db, rules, rows[: len(rules)] + rows[::40])
+    names = [name for name in AWKWARD_NAMES if is_possible(name, db.dialect)]
+    for some in (names[::2], names[1::2]) if db.dialect in WAREHOUSES else (names,):
+        rows = hard_rows(rules := named(some))
+        assert_all_forms_agree(db, rules, rows[: len(rules)] + rows[::40])
 
 
 @on()
@@ -51,6 +53,13 @@ def test_features_map_to_columns_of_other_names(db):
         ("mysql", "x" * 65, "64 characters"),
         ("mysql", "x ", "ends in a space"),
         ("mysql", "😀", "emoji"),
+        ("bigquery", "width (cm)", "punctuation"),
+        ("bigquery", "x" * 301, "300 characters"),
+        ("snowflake", "x" * 256, "255 characters"),
+        ("sqlserver", "a\\\nb", "line break"),
+        ("sqlserver", "$(x)", "sqlcmd"),
+        ("redshift", "ö" * 64, "127 bytes"),
+        ("oracle", 'x"y', "double quote"),
         ("spark", "${x}", "starts a variable"),
     ],
 )

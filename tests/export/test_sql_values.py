@@ -18,6 +18,7 @@ from tests.export.engines import (
     assert_all_forms_agree,
     assert_filters_agree,
     on,
+    on_all_but,
     selected,
     table_of,
 )
@@ -25,6 +26,7 @@ from tests.export.samples import box
 from tests.generated import hard_rows, neighbours, rule_set
 
 FLOAT32 = {"duckdb": "FLOAT", "postgres": "REAL", "mysql": "FLOAT", "spark": "FLOAT"}
+FLOAT32 |= {"clickhouse": "FLOAT", "trino": "REAL"}
 
 
 @on()
@@ -73,7 +75,7 @@ def test_integer_columns_neither_overflow_nor_divide_as_integers(db):
     assert_all_forms_agree(db, rule_set(regions, ["x", "y"]), rows, x="INTEGER", y="INTEGER")
 
 
-@on()
+@on_all_but("bigquery")
 def test_narrow_decimal_columns_are_exact(db):
     low, high = math.nextafter(0.1, 1), 5.1
     regions = [

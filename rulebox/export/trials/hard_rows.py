@@ -20,6 +20,7 @@ _EXTREMES = (
     0.0,
 )
 _RULES_PER_SUSPECT = 20
+_FEW = 40
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,22 @@ class _Group:
 
 # Formulas are also tried where they overflow or have no value.
 @np.errstate(all="ignore")
-def hard_rows(space: Space, most: int) -> HardRows:
-    """Roughly ``most`` rows at most. The bounds of boxes have first claim on them."""
+def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
+    """Roughly ``most`` rows at most. The bounds of boxes have first claim on them.
+
+    ``lean`` keeps the two rows either side of each boundary, and few others.
+    """
     bounds = list(boundaries.box_bounds(space, most // 4))
     curved = [
         *boundaries.formula_bounds(space, most // 8),
         *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
     ]
-    groups = list(_unusual(space, most // 16))
+    groups = list(_unusual(space, min(most // 16, _FEW) if lean else most // 16))
     for found, delicate in ((bounds, False), (curved, True)):
         for pairs in found:
             groups += [_Group(side, pairs.origins, delicate) for side in (pairs.inner, pairs.outer)]
-            groups += [_Group(points, pairs.origins) for points in pairs.beside]
+            groups += [_Group(points, pairs.origins) for points in pairs.beside if not lean]
     sizes = [len(group.points) for group in groups]
     trial = Trial(
         space.rules,

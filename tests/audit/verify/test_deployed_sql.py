@@ -9,6 +9,7 @@ from rulebox.export.dialects import DIALECTS
 from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.errors import InputError
 from rulebox.rules.features import Feature
+from tests.export.databases import CONNECTABLE
 from tests.export.engines import EMBEDDED, SERVERS, on
 from tests.export.samples import box
 from tests.generated import rule_set
@@ -44,7 +45,7 @@ def test_an_export_passes_as_it_stands_and_as_windows_saves_it(db, form):
         assert result.passed and result.checks[0].subject == f"deployed {form}"
 
 
-@on()
+@on(*CONNECTABLE)
 @pytest.mark.parametrize("towards", [0, 9])
 def test_a_bound_moved_by_one_ulp_is_caught(db, towards):
     moved = math.nextafter(1.9, towards)

@@ -8,6 +8,7 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
+from tests.export.databases import CONNECTABLE
 from tests.export.engines import on
 
 
@@ -25,7 +26,7 @@ def fitted(name):
     return learner.fit(X, y)
 
 
-@on()
+@on(*CONNECTABLE)
 @pytest.mark.parametrize(
     "name",
     [*(n for n in rulebox.__all__ if n.endswith(("Detector", "Classifier"))), "DecisionTree"],

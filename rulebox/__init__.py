@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rulebox.audit.recounting import recount as recount
     from rulebox.audit.verify.verification import verify_exports as verify_exports
     from rulebox.convert.converters import to_rules as to_rules
+    from rulebox.export.dbt import to_dbt as to_dbt
+    from rulebox.export.polars import to_polars as to_polars
     from rulebox.export.python import to_python as to_python
     from rulebox.export.sql import to_sql as to_sql
     from rulebox.files.models import load_rules as load_rules
@@ -51,7 +53,9 @@ _MODULE_OF = {
     "plot_rules": "report.figures.regions",
     "recount": "audit.recounting",
     "save_rules": "files.models",
+    "to_dbt": "export.dbt",
     "to_html": "report.page",
+    "to_polars": "export.polars",
     "to_python": "export.python",
     "to_rules": "convert.converters",
     "to_sql": "export.sql",

@@ -1,5 +1,7 @@
-"""``rulebox export``: the rules as SQL, a Python module or a rule file."""
+"""``rulebox export``: the rules as SQL, dbt macros, a Python module or a rule file."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -10,43 +12,76 @@ from rulebox.cli.options import Model, Output
 from rulebox.cli.terminal import deliver, note
 from rulebox.rules import InputError
 
+# The targets that each option serves.
+_SERVES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("dialect", "column", "reasons"), ("sql", "dbt")),
+    **dict.fromkeys(("form", "table", "where"), ("sql",)),
+    "name": ("dbt",),
+}
+
 
 @reads_models
 def export(
     model: Model,
     *,
     to: Annotated[
-        Literal["sql", "python", "json"],
-        typer.Option("--to", help="SQL, a Python module or a rule file."),
+        Literal["sql", "dbt", "python", "polars", "json"],
+        typer.Option("--to", help="SQL, dbt macros, a plain or Polars module, or a rule file."),
     ],
     dialect: sql_options.Dialect = None,
-    form: sql_options.Form = None,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--form",
+            metavar="FORM",
+            help=f"{sql_options.FORMS}. To run in your engine: self-check (tries those on hard "
+            "rows) or column-check (judges the types of --table). [default: where]",
+        ),
+    ] = None,
     table: sql_options.Table = None,
     column: sql_options.Column = None,
     where: sql_options.Where = None,
     reasons: sql_options.Reasons = False,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="What dbt's macros start with. [default: rules]"
+        ),
+    ] = None,
     opening: ModelOptions,
     output: Output = None,
 ) -> None:
-    """Write the rules as SQL, Python or JSON that gives the model's answer on every row.
+    """Write the rules as code that gives the model's answer on every row.
 
     \b
     Examples:
       rulebox export model.pkl --to sql --dialect postgres -o filter.sql
       rulebox export model.pkl --to sql --dialect duckdb --form select --table lab.parts --reasons
+      rulebox export model.pkl --to sql --dialect snowflake --form self-check -o check.sql
+      rulebox export model.pkl --to dbt --dialect bigquery --name parts -o my_dbt_project
       rulebox export model.pkl --to python -o rules.py
     """
-    from rulebox.export import reading_warnings, to_python, to_sql
+    from rulebox.export import (
+        CHECKS,
+        dialect_named,
+        not_run,
+        reading_warnings,
+        to_dbt,
+        to_polars,
+        to_python,
+        to_sql,
+    )
     from rulebox.rules import encode_rules
 
-    if to != "sql":
-        sql_only = {"dialect": dialect, "form": form, "table": table, "column": column}
-        for name, value in (sql_only | {"where": where, "reasons": reasons}).items():
-            if value:
-                raise InputError(f"--{name} applies only to --to sql; leave it out")
-        write = to_python if to == "python" else encode_rules
+    given = {"dialect": dialect, "form": form, "table": table, "column": column, "where": where}
+    for option, value in (given | {"reasons": reasons, "name": name}).items():
+        if value and to not in _SERVES[option]:
+            targets = " or ".join(_SERVES[option])
+            raise InputError(f"--{option} applies only to --to {targets}; leave it out")
+    if to not in ("sql", "dbt"):
+        write = {"python": to_python, "polars": to_polars, "json": encode_rules}[to]
         deliver(write(rules := open_model(model, opening)), output, [model])
-        for warning in reading_warnings(rules) if to == "python" else ():
+        for warning in reading_warnings(rules) if to != "json" else ():
             note(warning)
         return
     if dialect is None:
@@ -55,18 +90,38 @@ def export(
             f"choose {sql_options.DIALECTS}"
         )
     rules = open_model(model, opening)
-    sql = to_sql(
-        rules,
-        dialect=dialect,
-        form=form or "where",
-        table=table,
-        columns=sql_options.column_map(column, rules),
-        where=where,
-        reasons=reasons,
-    )
-    deliver(sql, output, [model])
+    columns = sql_options.column_map(column, rules)
+    if to == "dbt":
+        files = to_dbt(
+            rules, dialect=dialect, name=name or "rules", columns=columns, reasons=reasons
+        )
+        _write_into_project(files, output, model)
+    else:
+        sql = to_sql(
+            rules,
+            dialect=dialect,
+            form=form or "where",
+            table=table,
+            columns=columns,
+            where=where,
+            reasons=reasons,
+        )
+        deliver(sql, output, [model])
+    if (engine := dialect_named(dialect)).unproven and form not in CHECKS:
+        check = "dbt build runs the self-check" if to == "dbt" else "Run --form self-check"
+        note(f"Note: {not_run(engine)} {check} there.")
     for warning in reading_warnings(rules):
         note(warning)
-    if form is None and len(rules.labels) > 1:
+    if to == "sql" and form is None and len(rules.labels) > 1:
         passes = "nearly every row" if rules.provenance.task == "closed-set" else "every class"
         note(f"Note: this filter passes {passes}. For each row's class, add --form select.")
+
+
+def _write_into_project(files: Mapping[str, str], project: Path | None, model: Path) -> None:
+    if project is None or not (project / "dbt_project.yml").is_file():
+        raise InputError(
+            "--to dbt writes into a project; give -o the folder of its dbt_project.yml"
+        )
+    for name, text in files.items():
+        (project / name).parent.mkdir(exist_ok=True)
+        deliver(text, project / name, [model])

@@ -10,17 +10,18 @@ from rulebox.rules import InputError, listed
 if TYPE_CHECKING:
     from rulebox.rules import RuleSet
 
-DIALECTS = "sqlite, duckdb, postgres, mysql (also for MariaDB) or spark"
+DIALECTS = (
+    "sqlite, duckdb, postgres, mysql (also for MariaDB), spark, databricks, clickhouse, trino, "
+    "athena, bigquery, snowflake, sqlserver, redshift or oracle"
+)
 
 Dialect = Annotated[str | None, typer.Option("--dialect", metavar="NAME", help=f"{DIALECTS}.")]
+FORMS = (
+    "where (a predicate for accepted rows), outliers (one for all other rows), select (every row "
+    "with its answer) or view"
+)
 Form = Annotated[
-    str | None,
-    typer.Option(
-        "--form",
-        metavar="FORM",
-        help="where (a predicate for accepted rows), outliers (one for all other rows), select "
-        "(every row with its answer) or view. [default: where]",
-    ),
+    str | None, typer.Option("--form", metavar="FORM", help=f"{FORMS}. [default: where]")
 ]
 Table = Annotated[
     str | None,

@@ -1,10 +1,14 @@
 """From a rule set to SQL and Python."""
 
+from rulebox.export.column_check import TYPE_WARNINGS
+from rulebox.export.dbt import to_dbt
 from rulebox.export.dialects import DIALECTS, dialect_named
 from rulebox.export.javascript import to_javascript
+from rulebox.export.polars import to_polars
 from rulebox.export.python import to_python
 from rulebox.export.source_text import reading_warnings
 from rulebox.export.sql import (
+    CHECKS,
     FILTERS,
     FORMS,
     VIEW_SUFFIX,

@@ -8,18 +8,16 @@ from rulebox.export.sql_layout import WIDEST, block, case, listing, verbatim
 from rulebox.export.sql_names import qualified, quoted
 from rulebox.rules import MAX_VALUE, MAX_WHOLE_CATEGORY, Feature, Interval, RuleSet, printable
 
-FLOAT32_WARNING = (
-    "A 32-bit float holds 5.1 as 5.0999999, which is below a bound of 5.1, so a row on a bound can "
-    "get another answer than it does in a file. Store doubles."
-)
-HUGE_INTEGER_WARNING = (
-    "An integer beyond 2^53 is not a double, and can fall either side of a bound."
-)
-DECIMAL_WARNING = (
-    "A value of more than 15 digits is not a double, and can fall either side of a bound."
-)
-SPELLING_WARNING = "The rules compare text, and a number loses its spelling: 007 is stored as 7."
-PADDING_WARNING = "That type drops the spaces at the end of a category, and the rules do not."
+TYPE_WARNINGS = {
+    "float32": "A 32-bit float holds 5.1 as 5.0999999, which is below a bound of 5.1, so a row on "
+    "a bound can get another answer than it does in a file. Store doubles.",
+    "huge": "An integer beyond 2^53 is not a double, and can fall either side of a bound.",
+    "decimal": "A value of more than 15 digits is not a double, and can fall either side of a "
+    "bound.",
+    "spelling": "The rules compare text, and a number loses its spelling: 007 is stored as 7.",
+    "padding": "That type drops the spaces at the end of a category, and the rules do not.",
+}
+_WARN = {name: ("WARN", text) for name, text in TYPE_WARNINGS.items()}
 
 # The names of types, as LIKE patterns in lower case. The first that matches decides.
 _KINDS = {
@@ -97,17 +95,17 @@ def _verdicts(need: str, rules: RuleSet, dialect: Dialect) -> _Verdicts:
     verdicts: _Verdicts = dict.fromkeys([*_NUMBERS, *_KINDS], wrong)
     verdicts["absent"] = ("FAIL", "There is no such column. Map the feature with --column.")
     if need == "text":
-        verdicts |= dict.fromkeys(_NUMBERS, ("WARN", SPELLING_WARNING))
-        return verdicts | {"text": _PASS, "padded": ("WARN", PADDING_WARNING), "time": _UNKNOWN}
+        verdicts |= dict.fromkeys(_NUMBERS, _WARN["spelling"])
+        return verdicts | {"text": _PASS, "padded": _WARN["padding"], "time": _UNKNOWN}
     alike = {"boolean": _PASS, "whole": _PASS} if dialect.booleans_are_numbers else {}
     if need == "boolean":
         return verdicts | alike | {"boolean": _PASS}
     return (verdicts | alike) | {
         "double": _PASS,
         "narrow": _PASS,
-        "whole": ("WARN", HUGE_INTEGER_WARNING) if _has_huge_bound(rules) else _PASS,
-        "float32": ("WARN", FLOAT32_WARNING),
-        "decimal": ("WARN", DECIMAL_WARNING),
+        "whole": _WARN["huge"] if _has_huge_bound(rules) else _PASS,
+        "float32": _WARN["float32"],
+        "decimal": _WARN["decimal"],
     }
 
 

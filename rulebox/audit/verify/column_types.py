@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from rulebox.export import TYPE_WARNINGS
 from rulebox.rules import Feature
 
 _TEXT = re.compile(r"char|text|clob|string|enum")
@@ -70,9 +71,9 @@ def type_warning(
     declared = declared.lower()
     if feature.category_type == "text":
         if _NUMBER.match(declared):
-            return "The rules compare text, and a number loses its spelling: 007 is stored as 7."
+            return TYPE_WARNINGS["spelling"]
         if dialect != "sqlite" and re.match(r"(char|character|bpchar)($|\()", declared):
-            return "That type drops the spaces at the end of a category, and the rules do not."
+            return TYPE_WARNINGS["padding"]
         return None
     if _TEXT.search(declared):
         return (
@@ -85,15 +86,10 @@ def type_warning(
             "1995. Store numbers, or add 0 to the column in a view and export for that view."
         )
     if dialect in _FLOAT32 and declared.startswith(_FLOAT32[dialect]):
-        return (
-            "A 32-bit float holds 5.1 as 5.0999999, which is below a bound of 5.1, so a row on a "
-            "bound can get another answer than it does in a file. Store doubles."
-        )
+        return TYPE_WARNINGS["float32"]
     if _WIDE_INTEGER.match(declared) and reaches_huge_integers:
-        return "An integer beyond 2^53 is not a double, and can fall either side of a bound."
+        return TYPE_WARNINGS["huge"]
     decimal = _DECIMAL.match(declared)
     if decimal and dialect != "sqlite" and int(decimal[1] or 99) > _EXACT_DIGITS:
-        return (
-            "A value of more than 15 digits is not a double, and can fall either side of a bound."
-        )
+        return TYPE_WARNINGS["decimal"]
     return None

@@ -40,6 +40,13 @@ class Targets:
             raise InputError("--table is read from a database; name that with --db (db= in Python)")
         if self.where is not None and self.table is None and self.deployed is None:
             raise InputError("--where restricts a table; name that with --db and --table")
+        written_for = self.deployed.dialect if self.deployed else None
+        for name in (written_for, *(self.engines or ())):
+            if name in DIALECTS and name not in {*LOCAL_ENGINES, *SERVERS}:
+                raise InputError(
+                    f"rulebox cannot connect to {DIALECTS[name].title}; run the script of rulebox "
+                    f"export --to sql --dialect {name} --form self-check there"
+                )
         for name in self.engines or ():
             if name in SERVERS:
                 raise InputError(f"{name} runs on your own server; give its URL with --db")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rulebox.audit.verify import EMBEDDED, Targets
-from rulebox.export import FILTERS, dialect_named, to_python, to_sql
+from rulebox.export import FILTERS, check_form, dialect_named, not_run, to_python, to_sql
 from rulebox.rules import InputError, RuleSet, term_count
 
 _SOME_TABLE = "my_table"
@@ -24,6 +24,7 @@ class Export:
     options: str
     code: str = ""
     refusal: str = ""
+    caution: str = ""
 
     @property
     def digest(self) -> str:
@@ -49,7 +50,8 @@ class SqlChoice:
     def form_for(self, rules: RuleSet) -> str:
         # A filter is the whole of a detector, but says nothing of a classifier's labels.
         filters = len(rules.labels) == 1 and self.table is None and not self.reasons
-        return self.form or ("where" if filters else "select")
+        check_form(form := self.form or ("where" if filters else "select"))
+        return form
 
     def targets(self, rules: RuleSet) -> Targets:
         """What to verify, and where."""
@@ -72,8 +74,12 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
     write = partial(to_sql, form=form, table=table, columns=choice.columns, reasons=choice.reasons)
     exports = []
     for dialect in choice.shown:
-        title = f"SQL for {dialect_named(dialect).title}"
-        export = Export(title, shlex.join(["--to", "sql", "--dialect", dialect, *options]))
+        engine = dialect_named(dialect)
+        export = Export(
+            f"SQL for {engine.title}",
+            shlex.join(["--to", "sql", "--dialect", dialect, *options]),
+            caution=f"{not_run(engine)} Run the form self-check there." if engine.unproven else "",
+        )
         try:
             exports.append(replace(export, code=write(rules, dialect=dialect)))
         except InputError as error:

@@ -37,7 +37,7 @@ def verification(evidence: Evidence) -> Iterator[Finding]:
             "warning",
             "Some SQL was not verified",
             f"The SQL for {joined(evidence.unverified)} is shown but was not run. Run it with "
-            "rulebox verify, or make the report with --db.",
+            "rulebox verify, or make the report with --db, or run the form self-check there.",
         )
     for text in result.warnings:
         yield Finding("verification-warning", "warning", "Verification gave a warning", text)

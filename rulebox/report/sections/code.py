@@ -27,7 +27,7 @@ def code(evidence: Evidence) -> Iterator[Block]:
         block = _listing(export, room)
         room -= len(block.packed) if isinstance(block, Listing) else 0
         if export.title.removeprefix("SQL for ") in evidence.unverified:
-            yield Text(f"The {export.title} was not run.", "warning")
+            yield Text(f"The {export.title} was not run. {export.caution}".strip(), "warning")
         yield block
 
 

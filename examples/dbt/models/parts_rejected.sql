@@ -1,0 +1,2 @@
+SELECT id FROM {{ ref('parts') }}
+WHERE {{ parts_outliers() }}

@@ -1,0 +1,1 @@
+{{ parts_score(ref('parts')) }}

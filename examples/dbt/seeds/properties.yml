@@ -1,0 +1,6 @@
+seeds:
+  - name: parts
+    data_tests:
+      - parts_accepted:
+          config:
+            severity: warn

@@ -1,0 +1,99 @@
+"""A rule set as macros and tests for a dbt project."""
+
+import re
+from collections.abc import Mapping
+
+from rulebox.export.dialects import dialect_named
+from rulebox.export.self_check import SelfCheck
+from rulebox.export.sql import sql_header, to_sql
+from rulebox.export.sql_filter import predicate
+from rulebox.export.sql_layout import comment, finished, verbatim
+from rulebox.export.sql_limits import check_statement
+from rulebox.export.sql_names import column_names, quoted
+from rulebox.export.sql_query import scoring_query
+from rulebox.rules import InputError, RuleSet, rules_hash
+
+_FILTER_MACROS = {"where": "accepts", "outliers": "outliers"}
+
+
+def to_dbt(
+    rules: RuleSet,
+    *,
+    dialect: str,
+    name: str = "rules",
+    columns: Mapping[str, str] | None = None,
+    reasons: bool = False,
+) -> dict[str, str]:
+    """Write the rules as dbt macros, a generic test and a self-check.
+
+    The macro ``NAME_score(relation)`` is a query that adds each row's answers. ``NAME_accepts()``
+    and ``NAME_outliers()`` are predicates, and the generic test ``NAME_accepted`` lists the
+    rejected rows of a model. A singular test tries the macros on hard rows in the warehouse.
+
+    Parameters
+    ----------
+    rules : RuleSet
+    dialect, columns, reasons
+        As in `to_sql`.
+    name : str
+        What the names of the macros start with.
+
+    Returns
+    -------
+    dict
+        The text of each file, by its path inside the project.
+    """
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise InputError(
+            f"{name!r} cannot start the name of a macro; give --name (name= in Python) a letter, "
+            "then letters, digits or underscores"
+        )
+    filters = {
+        form: to_sql(rules, dialect=dialect, form=form, columns=columns) for form in _FILTER_MACROS
+    }
+    engine = dialect_named(dialect)
+    names = column_names(rules, engine, columns)
+    references = {feature: verbatim(quoted(column, engine)) for feature, column in names.items()}
+    # Marks the places for Jinja in SQL that is yet to be escaped. No rule holds its own hash.
+    mark = f"<{rules_hash(rules)}>"
+
+    def scoring(relation: str) -> str:
+        # dbt may give a relation an alias of its own.
+        return scoring_query(rules, engine, references, f"(SELECT * FROM {relation})", reasons)
+
+    header = map(comment, sql_header(rules, engine, "select"))
+    check_statement(query := finished("\n".join([*header, scoring(mark)])), engine)
+    macros = [
+        _macro(f"{name}_score(relation)", _escaped(query).replace(mark, "{{ relation }}")),
+        *(_macro(f"{name}_{_FILTER_MACROS[f]}()", _escaped(sql)) for f, sql in filters.items()),
+        f"{{% test {name}_accepted(model) %}}\nSELECT * FROM {{{{ model }}}}\n"
+        f"WHERE {{{{ {name}_outliers() }}}}\n{{% endtest %}}\n",
+    ]
+
+    # The check is sized with the SQL in it, which then gives way to calls of the macros.
+    marked = {form: f"{mark}{predicate(rules, engine, references, form)}{mark}" for form in filters}
+    check = SelfCheck(rules, engine, references, reasons).statement(
+        marked,
+        lambda rows: f"{mark}{scoring(f'{mark}{rows}{engine.alias}rb_given{mark}')}{mark}",
+        sql_header(rules, engine, "self-check"),
+    )
+    start, _, between, _, middle, _, rows, _, end = _escaped(check).split(mark)
+    test = (
+        f"{{% set rows %}}\n{rows}\n{{% endset %}}\nSELECT * FROM (\n"
+        f"{start}{{{{ {name}_accepts() }}}}{between}{{{{ {name}_outliers() }}}}"
+        f"{middle}{{{{ {name}_score(rows) }}}}{end}\n"
+        f"){engine.alias}checked\nWHERE verdict <> 'PASS'\n"
+    )
+    return {
+        f"macros/rulebox_{name}.sql": "\n".join(macros),
+        f"tests/rulebox_{name}_self_check.sql": test,
+    }
+
+
+def _macro(signature: str, body: str) -> str:
+    return f"{{% macro {signature} %}}\n{body}\n{{% endmacro %}}\n"
+
+
+def _escaped(sql: str) -> str:
+    """Jinja acts on braces, and turns a carriage return into a line feed."""
+    return re.sub(r"[{\r]", lambda found: f"{{{{ {found[0]!r} }}}}", sql)

@@ -1,0 +1,159 @@
+"""Dialects whose engines cannot run here: what is parsed, what is documented, and what is said."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from rulebox import save_rules, to_sql, verify_exports
+from rulebox.export import DIALECTS, FORMS
+from rulebox.rules import (
+    Box,
+    Categories,
+    Feature,
+    InputError,
+    Interval,
+    derived_feature,
+    parse_formula,
+)
+from tests.export.engines import DATABASES
+from tests.export.samples import (
+    AWKWARD_NAMES,
+    box,
+    is_possible,
+    many_boxes,
+    named,
+    wide_box,
+    wide_sphere,
+)
+from tests.generated import any_rules, rule_set
+
+UNRUN = ["athena", "bigquery", "databricks", "oracle", "redshift", "snowflake", "sqlserver"]
+
+
+def colours(*values, excluded=False):
+    region = Box((Categories("colour", values, excluded, or_missing=True),))
+    return rule_set([("ok", region)], [Feature("colour", "category", "text")])
+
+
+def code(rules, dialect, **options):
+    lines = to_sql(rules, dialect=dialect, **options).splitlines()
+    return " ".join(line.partition("--")[0].strip() for line in lines).strip()
+
+
+def test_every_dialect_is_run_by_the_tests_or_says_that_it_is_not():
+    assert {name for name, dialect in DIALECTS.items() if dialect.unproven} == set(UNRUN)
+    assert set(DIALECTS) - set(UNRUN) == set(DATABASES) - {"bigquery"}
+
+
+@pytest.mark.parametrize("dialect", UNRUN)
+def test_the_header_the_command_and_verify_point_to_the_self_check(cli, dialect):
+    save_rules(rules := box(("x", 0.0, 1.0)), "model.json")
+    ran = cli("export", "model.json", "--to", "sql", "--dialect", dialect)
+    said = f"rulebox has not been run on {DIALECTS[dialect].title}: "
+    assert f"\n-- {said}" in ran.out and "run the form self-check" in ran.out
+    assert said in ran.err
+    with pytest.raises(InputError, match=f"--dialect {dialect} --form self-check"):
+        verify_exports(rules, sql=ran.out)
+
+
+def test_the_report_says_that_a_dialect_was_never_run(cli):
+    save_rules(box(("x", 0.0, 1.0)), "model.json")
+    cli("report", "model.json", "--dialect", "snowflake", "-o", "report.html")
+    said = "was not run. rulebox has not been run on Snowflake: it was written from the doc"
+    assert said in Path("report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("dialect", "run_as"), [("databricks", "spark"), ("athena", "trino")])
+def test_a_dialect_that_borrows_an_engine_has_its_sql(dialect, run_as):
+    options = {"form": "select", "table": "t", "reasons": True}
+    assert code(any_rules(4), dialect, **options) == code(any_rules(4), run_as, **options)
+
+
+def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
+    shell, library = (os.environ.get(f"RULEBOX_TEST_{name}") for name in ("PWSH", "SCRIPTDOM"))
+    if not shell or not library:
+        unavailable("RULEBOX_TEST_PWSH and RULEBOX_TEST_SCRIPTDOM are not set")
+    awkward = [name for name in [*AWKWARD_NAMES, "a]b"] if is_possible(name, "sqlserver")]
+    sets = [*map(any_rules, range(-6, 12)), named(awkward), colours("a\\\nGO\n", "$(x)")]
+    for at, rules in enumerate(sets):
+        for form in (*FORMS, "self-check", "column-check"):
+            table = None if form == "self-check" else "lab.parts"
+            reasons = form in ("select", "self-check")
+            sql = to_sql(rules, dialect="sqlserver", form=form, table=table, reasons=reasons)
+            lead = "SELECT * FROM parts WHERE\n" if form in ("where", "outliers") else ""
+            (tmp_path / f"{form}-{at}.sql").write_text(lead + sql, encoding="utf-8")
+    (tmp_path / "foreign.sql").write_text(
+        to_sql(wide_sphere(2, 2), dialect="trino", form="select", table="t")
+    )
+    script = Path(__file__).with_name("parse_tsql.ps1")
+    quiet = os.environ | {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    command = [shell, "-NoProfile", "-File", script, library, tmp_path]
+    ran = subprocess.run(command, capture_output=True, text=True, env=quiet, check=True)
+    assert {line.partition(":")[0] for line in ran.stdout.splitlines()} == {"foreign"}, ran.stdout
+
+
+@pytest.mark.parametrize("seed", [-1, 0, 2, 4])
+def test_the_logic_of_snowflakes_self_check_passes_in_duckdb(seed):
+    """DuckDB reads the same syntax, but for two words. That says nothing of Snowflake itself."""
+    sql = to_sql(any_rules(seed), dialect="snowflake", form="self-check", reasons=True)
+    with duckdb.connect() as connection:
+        connection.execute("CREATE MACRO exactly(text, collation_name) AS text")
+        sql = sql.replace("::FLOAT", "::DOUBLE").replace("COLLATE(", "exactly(")
+        assert connection.execute(sql.replace("\\'", "''")).fetchone()[0] == "PASS"
+
+
+@pytest.mark.parametrize("dialect", ["snowflake", "oracle"])
+def test_plain_names_are_in_upper_case_unless_they_are_given_in_quotes(dialect):
+    rules = box(*((name, 0.0, 1.0) for name in ("width", "mass (g)", "a", "b")))
+    options = {"form": "view", "columns": {"a": "depth", "b": '"Height"'}}
+    sql = code(rules, dialect, table="lab.parts", **options)
+    assert all(f'"{name}" BETWEEN' in sql for name in ("WIDTH", "mass (g)", "DEPTH", "Height"))
+    assert 'VIEW "LAB"."PARTS_SCORED"' in sql and 'FROM "LAB"."PARTS"' in sql
+    assert 'VIEW "LAB"."parts_scored"' in code(rules, dialect, table='lab."parts"', **options)
+
+
+def test_oracle_never_compares_with_empty_text_which_is_null_there():
+    sql = code(colours("red", excluded=True), "oracle", form="select", table="t", reasons=True)
+    assert "NOT IN (NLSSORT('red', 'NLS_SORT=BINARY'))" in sql and "NLSSORT(''" not in sql
+    assert 'FROM "T" source' in sql
+
+
+@pytest.mark.parametrize("dialect", ["sqlserver", "redshift"])
+def test_a_space_at_the_end_of_a_category_counts(dialect):
+    sql = code(colours("red "), dialect)
+    assert "'red .')" in sql and sql.count("'.'") == 3
+
+
+@pytest.mark.parametrize("dialect", ["snowflake", "sqlserver", "redshift", "oracle", "trino"])
+def test_no_test_is_a_value_where_the_engine_has_no_is_true(dialect):
+    sql = code(many_boxes(3, "ab"), dialect, form="self-check", reasons=True)
+    assert "TRUE" not in sql and ") AS rb_inside" not in sql and "END AS rb_inside_1" in sql
+
+
+def quotients(count):
+    text = " + ".join(["a / b"] * count)
+    feature = derived_feature("sum", parse_formula(text, "ab"))
+    return rule_set([("ok", Box((Interval("sum", 0.0, 1.0),)))], ["a", "b", feature])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "make", "form", "message"),
+    [
+        ("sqlserver", lambda: quotients(10), "where", "CASE 12 deep, .* is 10; leave out"),
+        ("sqlserver", lambda: box(("x", 5e-324, 1.0)), "where", "5e-324, .* rulebox edit"),
+        ("sqlserver", lambda: wide_box(1025), "where", "SQL Server is 1,024; use fewer"),
+        ("oracle", lambda: colours(*map(str, range(1001))), "where", "1,001 categories of 'colour"),
+        ("athena", lambda: many_boxes(1200), "where", "Athena is 262,144; use fewer"),
+        ("bigquery", lambda: many_boxes(900), "view", "view in BigQuery is 256,000; leave out"),
+    ],
+)
+def test_sql_past_a_limit_is_refused_by_name_with_a_remedy(dialect, make, form, message):
+    with pytest.raises(InputError, match=message):
+        to_sql(make(), dialect=dialect, form=form, table="t")
+
+
+def test_the_word_case_in_a_name_or_a_category_is_not_nesting():
+    assert to_sql(named(["CASE " * 11 + "]' --"]), dialect="sqlserver")

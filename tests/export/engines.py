@@ -19,7 +19,8 @@ _STARTED = pytest.StashKey()
 
 def case(dialect, *values):
     """Tests of one server share a worker, so that it starts only once."""
-    marks = () if dialect in EMBEDDED else pytest.mark.xdist_group(dialect)
+    marks = [] if dialect in EMBEDDED else [pytest.mark.xdist_group(dialect)]
+    marks += [pytest.mark.warehouse] if dialect in WAREHOUSES else []
     return pytest.param(dialect, *values, marks=marks)
 
 

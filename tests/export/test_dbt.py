@@ -12,7 +12,7 @@ import pytest
 from rulebox import load_rules, save_rules, to_dbt, to_sql
 from rulebox.export import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval
-from tests.export.engines import case, on
+from tests.export.engines import on
 from tests.export.samples import box
 from tests.export.test_self_check import BOUNDS, BOXES, moved
 from tests.generated import rule_set
@@ -51,7 +51,8 @@ def dbt(tmp_path, unavailable):
     return build
 
 
-@pytest.mark.parametrize("db", [case("duckdb"), case("postgres")], indirect=True)
+@pytest.mark.warehouse
+@on("duckdb", "postgres")
 def test_the_example_builds_and_fails_once_a_bound_moves_by_one_float(db, dbt, cli):
     steps = re.findall(r"^rulebox (.*)", Path("README.md").read_text(), re.MULTILINE)
     for step in steps:

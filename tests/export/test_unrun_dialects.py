@@ -72,6 +72,7 @@ def test_a_dialect_that_borrows_an_engine_has_its_sql(dialect, run_as):
     assert code(any_rules(4), dialect, **options) == code(any_rules(4), run_as, **options)
 
 
+@pytest.mark.warehouse
 def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
     shell, library = (os.environ.get(f"RULEBOX_TEST_{name}") for name in ("PWSH", "SCRIPTDOM"))
     if not shell or not library:

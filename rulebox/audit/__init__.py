@@ -1,7 +1,7 @@
 """Reasons, importance, the LIME comparison, verification and diff."""
 
-from rulebox.audit.changes import Change, Edit, measure_text
-from rulebox.audit.checks import Check, Share
+from rulebox.audit.changes import Change, Edit, fixed_columns, measure_text
+from rulebox.audit.checks import Check, Input, Share
 from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff, diff_rules, find_flips
 from rulebox.audit.edits import edited, feature_named
 from rulebox.audit.importance import (

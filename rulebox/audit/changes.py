@@ -1,28 +1,35 @@
-"""The smallest change that gets a rejected row accepted."""
+"""The smallest change that puts a rejected row inside one rule."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.checks import by_row, objects, plain_values
+from rulebox.audit.edits import feature_named
+from rulebox.audit.formula_search import FormulaSearch, typical_value, unit_of
 from rulebox.rules import (
     MAX_VALUE,
-    OUT_OF_RANGE_MARGIN,
-    QUANTILE_LEVELS,
     Categories,
     Columns,
     Condition,
-    Feature,
-    Floats,
     Frozen,
     Interval,
     RuleSet,
     Value,
     evaluator,
+    is_missing,
+    listed,
 )
+
+_Values: TypeAlias = dict[str, NDArray[Any]]
+
+# Digits of a column's unit, and whether to be wary. Each try is for the rows that the last left.
+_TRIES = ((4, False), (4, True), (7, True), (12, False))
+# So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
+_FIXED_UNIT = 1e-12
 
 
 class Edit(Frozen, frozen=True, gc=False):
@@ -36,7 +43,7 @@ class Edit(Frozen, frozen=True, gc=False):
 class Change(Frozen, frozen=True, gc=False):
     """Edits that put a rejected row inside ``rule``, after which the rules answer ``label``.
 
-    No rule can be reached at a smaller ``size``, in the measure that `Reasons.measure` states.
+    The rule is that of the row's reasons. ``size`` is in the measure that `Reasons.measure` states.
     """
 
     rule: int
@@ -45,139 +52,122 @@ class Change(Frozen, frozen=True, gc=False):
     edits: tuple[Edit, ...]
 
 
-class _Repair(NamedTuple):
-    """The columns that put rows inside a rule. ``edited`` and ``costs`` are rows by features."""
-
-    names: list[str]
-    values: list[NDArray[Any]]
-    edited: NDArray[np.bool_]
-    costs: Floats
+def fixed_columns(rules: RuleSet, names: Iterable[str] | str | None) -> tuple[str, ...]:
+    """The columns that the user keeps out of changes. A derived feature stands for its inputs."""
+    asked = [names] if isinstance(names, str) else () if names is None else names
+    return tuple(f.name for f in rules.columns_behind(feature_named(rules, n) for n in asked))
 
 
-def measure_text(rules: RuleSet) -> str:
-    spreads = [_sd(f) for f in rules.used_features if f.kind == "number"]
+def measure_text(rules: RuleSet, fixed: Collection[str] = ()) -> str:
+    spreads = [f.reference and f.reference.sd for f in rules.used_features if f.kind == "number"]
     unit = "in standard deviations" if any(spreads) else "in its own units"
     if any(spreads) and not all(spreads):
         unit += " (in its own units if it never varied)"
     return (
         f"The size of a change adds up each number's move {unit}, "
         "and 1 for any other edit, such as changing a category or filling in a missing value."
-    )
-
-
-def _sd(feature: Feature) -> float | None:
-    return feature.reference.sd if feature.reference else None
+    ) + f" No change touches {listed(list(fixed))}." * bool(fixed)
 
 
 class Changer:
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: RuleSet, fixed: Collection[str]) -> None:
         self._rules = rules
+        self.has_fixed = bool(fixed)
+        # A row does not become another machine's.
+        self._fixed = {*fixed, *filter(None, [rules.selector])}
         self._features = {feature.name: feature for feature in rules.features}
-        self._units = {feature.name: _sd(feature) or 1.0 for feature in rules.features}
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
-        self._choices: dict[Categories, list[Value | None]] = {}
 
-    def smallest(self, rows: Columns, margins: Floats) -> list[Change | None]:
-        """A change for each rejected row, or None where no rule names a way in.
-
-        ``margins`` are those of the rows by each rule.
-        """
-        rules = self._rules
-        sizes, chosen = self._cheapest(rows, margins)
-        changed = {name: column.copy() for name, column in rows.arrays.items()}
-        edits: list[tuple[Edit, ...]] = [()] * rows.rows
-        for position, group in groups(chosen):
-            before = rows.take(group)
-            repair = self._repair(position, before)
-            for name, values in zip(repair.names, repair.values, strict=True):
-                changed[name][group] = values
-            for row, found in zip(group.tolist(), _edits(before, repair), strict=True):
-                edits[row] = found
+    def into(self, position: int, rows: Columns) -> list[Change | None]:
+        """A change for each rejected row, or None where no way into the rule is found."""
+        rules, rule = self._rules, self._rules.rules[position]
+        values = self._meeting_conditions(position, rows)
+        if any(self._features[name].formula for name in rule.region.features(rules.names)):
+            values |= self._searched(position, Columns(values, rows.rows))
+        elif rule.region.axes(rules.names).names:
+            values |= self._moved_inside(position, Columns(values, rows.rows))
+        changed = Columns(values, rows.rows)
+        edited, costs = self._differences(rows, changed)
         # The rules have the last word: a change that they still reject is never offered.
-        labels = rules.predict(Columns(changed, rows.rows)).tolist()
-        ids = [rule.id for rule in rules.rules]
+        allowed = self._inside(position, changed)
+        allowed &= ~edited[:, [name in self._fixed for name in rows.names]].any(axis=1)
+        labels, sizes = rules.predict(changed).tolist(), costs.sum(axis=1).tolist()
+        found = zip(allowed, labels, sizes, _edits(rows, changed, edited, costs), strict=True)
         return [
-            None
-            if label == rules.rejected_label or size == np.inf
-            else Change(ids[at], label, size, found)
-            for at, label, size, found in zip(
-                chosen.tolist(), labels, sizes.tolist(), edits, strict=True
-            )
+            Change(rule.id, label, size, edits) if is_allowed else None
+            for is_allowed, label, size, edits in found
         ]
 
-    def _cheapest(self, rows: Columns, margins: Floats) -> tuple[Floats, NDArray[np.intp]]:
-        """Try each row's nearest rule, then only those whose margin leaves room to do better."""
-        rules = self._rules
-        chosen, sizes = margins.argmax(axis=1), np.empty(rows.rows)
-        for position, group in groups(chosen):
-            sizes[group] = self._repair(position, rows.take(group)).costs.sum(axis=1)
-        for position, margin in enumerate(margins.T):
-            least = -margin * self._rates[position]
-            # These two margins may stand for a value to replace, which costs only 1.
-            least[(margin == -rules.penalty) | (margin == OUT_OF_RANGE_MARGIN)] = 0.0
-            if len(group := np.flatnonzero((least < sizes) & (chosen != position))):
-                size = self._repair(position, rows.take(group)).costs.sum(axis=1)
-                better = size < sizes[group]
-                sizes[group[better]], chosen[group[better]] = size[better], position
-        return sizes, chosen
+    def _inside(self, position: int, rows: Columns) -> NDArray[np.bool_]:
+        return self._run(rows, [self._lowered[position].inside], bool)[:, 0]
 
-    @cached_property
-    def _rates(self) -> list[float]:
-        """For each rule, the least that it can cost to gain one unit of margin."""
-        rates = []
-        for region in (rule.region for rule in self._rules.rules):
-            intervals = (c for c in region.conditions if isinstance(c, Interval))
-            steps = [min(c.low_scale, c.high_scale) / self._units[c.feature] for c in intervals]
-            names, _, weights, radius, _ = region.axes(self._rules.names)
-            steps += ((radius or 1.0) / weights / self._units_of(names)).tolist()
-            rates.append(min(steps, default=0.0))
-        return rates
+    def _differences(self, old: Columns, new: Columns) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+        """Rows by columns: which values were edited, and at what cost."""
+        edited = np.zeros((old.rows, len(old.names)), dtype=bool)
+        costs = np.ones(edited.shape)
+        for at, (name, before) in enumerate(old.arrays.items()):
+            if (after := new[name]) is before:
+                continue
+            edited[:, at] = (before != after) & ~(is_missing(before) & is_missing(after))
+            if self._features[name].kind == "number":
+                is_move = (np.abs(before) <= MAX_VALUE) & ~np.isnan(after)
+                moves = np.abs(after - before) / unit_of(self._features[name])
+                costs[is_move, at] = moves[is_move]
+        return edited, np.where(edited, costs, 0.0)
 
-    def _units_of(self, names: list[str]) -> Floats:
-        return np.array([self._units[name] for name in names])
+    def _meeting_conditions(self, position: int, rows: Columns) -> _Values:
+        """The columns, each changed on its own to meet its condition."""
+        tests = self._lowered[position].tests
+        conditions = [c for c in tests if self._features[c.feature].formula is None]
+        met = self._run(rows, [tests[condition] for condition in conditions], bool)
+        values = dict(rows.arrays)
+        for condition, holds in zip(conditions, met.T, strict=True):
+            if not holds.all() and condition.feature not in self._fixed:
+                column = rows[condition.feature]
+                values[condition.feature] = np.where(holds, column, self._target(condition, column))
+        return values
 
-    def _repair(self, position: int, rows: Columns) -> _Repair:
-        """Meet each condition on its own, and then the joint test."""
-        region, lowered = self._rules.rules[position].region, self._lowered[position]
-        edited = ~self._run(rows, [lowered.tests[c] for c in region.conditions], bool)
-        costs = np.empty(edited.shape)
-        values = {}
-        for at, condition in enumerate(region.conditions):
-            column = rows[condition.feature]
-            targets, cost = self._into_condition(condition, column)
-            values[condition.feature] = np.where(edited[:, at], targets, column)
-            costs[:, at] = np.where(edited[:, at], cost, 0.0)
-        if (axes := region.axes(self._rules.names)).names:
-            given, units = rows.select(axes.names).numbers(), self._units_of(axes.names)
-            usable = np.abs(given) <= MAX_VALUE
-            start = np.where(usable, given, axes.centre)
-            moved = region.nearest_inside(axes, start, units)
-            values |= zip(axes.names, moved.T, strict=True)
-            # Floats may be too sparse for a tiny region, which then holds only its centre.
-            tried = Columns({**rows.arrays, **values}, rows.rows)
-            moved[~self._run(tried, [lowered.inside], bool)[:, 0]] = axes.centre
-            edited = np.hstack([edited, moved != given])
-            costs = np.hstack([costs, np.where(usable, np.abs(moved - start) / units, 1.0)])
-        return _Repair(list(values), list(values.values()), edited, costs)
-
-    def _into_condition(self, condition: Condition, column: NDArray[Any]) -> tuple[Any, Any]:
-        """What each value would become if it failed the condition, and at what cost."""
+    def _target(self, condition: Condition, column: NDArray[Any]) -> Any:
+        """What each value becomes if it fails the condition."""
         feature = self._features[condition.feature]
         if isinstance(condition, Interval):
             usable = np.abs(column) <= MAX_VALUE
-            quantiles = feature.reference.quantiles if feature.reference else ()
-            typical = quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 0.0
-            targets = np.clip(np.where(usable, column, typical), *condition.span)
-            moves = np.abs(targets - column) / self._units[feature.name]
-            return targets, np.where(usable, moves, 1.0)
+            return np.clip(np.where(usable, column, typical_value(feature)), *condition.span)
         if isinstance(condition, Categories):
-            if condition not in self._choices:
-                named = set(condition.values)
-                known = (v for v in self._known[feature.name] if (v in named) != condition.excluded)
-                self._choices[condition] = [*known, *[None] * condition.or_missing][:1]
-            choice = self._choices[condition]
-            return objects(choice or [None]), 1.0 if choice else np.inf
-        return np.nan if feature.kind == "number" else None, 1.0
+            named = set(condition.values)
+            known = (v for v in self._known[feature.name] if (v in named) != condition.excluded)
+            return objects([next(known, None)])
+        return np.nan if feature.kind == "number" else None
+
+    def _moved_inside(self, position: int, rows: Columns) -> _Values:
+        """The axes of a joint test, moved to pass it."""
+        region = self._rules.rules[position].region
+        axes = region.axes(self._rules.names)
+        given = rows.select(axes.names).numbers()
+        units = np.array([unit_of(self._features[name]) for name in axes.names])
+        units[[name in self._fixed for name in axes.names]] *= _FIXED_UNIT
+        start = np.where(np.abs(given) <= MAX_VALUE, given, axes.centre)
+        moved = region.nearest_inside(axes, start, units)
+        # Floats may be too sparse for a tiny region, which then holds only its centre.
+        tried = Columns({**rows.arrays, **dict(zip(axes.names, moved.T, strict=True))}, rows.rows)
+        moved[~self._inside(position, tried)] = axes.centre
+        moved[np.isnan(given) & np.isin(axes.names, axes.may_be_missing)] = np.nan
+        return dict(zip(axes.names, moved.T, strict=True))
+
+    def _searched(self, position: int, rows: Columns) -> _Values:
+        """The columns behind formulas and axes, moved together, one row at a time."""
+        search = FormulaSearch(self._rules, self._rules.rules[position].region, self._fixed)
+        given = rows.select(search.names).numbers()
+        moved = given.copy()
+        values = dict(zip(search.names, moved.T, strict=True))
+        tests = self._lowered[position].tests
+        plain = [test for c, test in tests.items() if self._features[c.feature].formula is None]
+        hopeful = self._run(rows, plain, bool).all(axis=1)
+        for digits, wary in _TRIES if search.names else ():
+            outside = ~self._inside(position, Columns({**rows.arrays, **values}, rows.rows))
+            for row in np.flatnonzero(outside & hopeful):
+                moved[row] = search.moved(given[row], digits, wary=wary)
+        return values
 
     @cached_property
     def _known(self) -> dict[str, dict[Value, object]]:
@@ -193,16 +183,18 @@ class Changer:
         return known
 
 
-def _edits(before: Columns, repair: _Repair) -> list[tuple[Edit, ...]]:
+def _edits(
+    before: Columns, after: Columns, edited: NDArray[np.bool_], costs: NDArray[Any]
+) -> list[tuple[Edit, ...]]:
     """Each row's edits, with the largest first."""
-    row, column = np.nonzero(repair.edited)
-    order = np.lexsort((-repair.costs[row, column], row))
-    row, column = row[order], column[order]
+    row, column = np.nonzero(edited)
+    order = np.lexsort((-costs[row, column], row))
+    row, column, names = row[order], column[order], objects(before.names)
     old, new = np.empty(len(row), dtype=object), np.empty(len(row), dtype=object)
     for at, cells in groups(column):
-        old[cells] = plain_values(before[repair.names[at]][row[cells]])
-        new[cells] = plain_values(repair.values[at][row[cells]])
-    return by_row(Edit, [objects(repair.names)[column], old, new], repair.edited)
+        old[cells] = plain_values(before[names[at]][row[cells]])
+        new[cells] = plain_values(after[names[at]][row[cells]])
+    return by_row(Edit, [names[column], old, new], edited)
 
 
 def groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:

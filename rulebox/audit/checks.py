@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.audit.formula_search import calculated
 from rulebox.rules import (
     MAX_VALUE,
     Columns,
     Condition,
+    Formula,
     Frozen,
     Interval,
     Lowered,
@@ -19,9 +21,12 @@ from rulebox.rules import (
     RuleSet,
     Value,
     evaluator,
+    formula_inputs,
     is_missing,
+    linear_terms,
     slacks,
     with_derived,
+    with_inputs,
 )
 
 Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
@@ -31,6 +36,20 @@ _PROBLEMS = np.array(["missing", "out of range", "category", "present", "below",
 _MISSING, _OUT_OF_RANGE, _CATEGORY, _PRESENT, _BELOW, _ABOVE, _MET = range(len(_PROBLEMS))
 # The order of a main reason. Equal ranks go by excess, then by the order of the features.
 _RANKS = np.array([0, 1, 2, 2, 3, 3, 4])
+_ANY = (-np.inf, np.inf)
+
+
+class Input(Frozen, frozen=True, gc=False):
+    """One column behind a derived feature, and what it should be if the others stay as they are.
+
+    ``low`` and ``high`` are approximate. They are equal for a sphere's centre, None for an open
+    side, and both None unless the formula is a straight line in this column.
+    """
+
+    feature: str
+    value: float | None
+    low: float | None
+    high: float | None
 
 
 class Check(Frozen, frozen=True, gc=False):
@@ -51,6 +70,8 @@ class Check(Frozen, frozen=True, gc=False):
         None for a feature of a distance, which needs a usable value.
     everywhere : bool
         Whether there are several rules for the row, and the value fails in each.
+    inputs : tuple of Input
+        The columns behind a derived feature.
     """
 
     feature: str
@@ -60,15 +81,17 @@ class Check(Frozen, frozen=True, gc=False):
     excess: float | None
     condition: Condition | None
     everywhere: bool = False
+    inputs: tuple[Input, ...] = ()
 
 
 class Share(Frozen, frozen=True, gc=False):
     """One feature's part of a row's distance from a centre. A Euclidean one is taken squared."""
 
     feature: str
-    value: float
+    value: float | None
     centre: float
     share: float
+    inputs: tuple[Input, ...] = ()
 
 
 _Checks: TypeAlias = list[tuple[Check, ...]]
@@ -123,13 +146,14 @@ def _checks(
     )
     order = np.lexsort((-excesses, _RANKS[problems], ~everywhere, names != blamed[:, None]))
     fails = np.take_along_axis(problems, order, axis=1) != _MET
+    spans = [c.span if isinstance(c, Interval) else _ANY for c in conditions]
+    inputs = _inputs(rules, rows, names, spans)
 
     def checks(chosen: NDArray[np.bool_]) -> _Checks:
         at = np.nonzero(chosen)[0], order[chosen]
         fields = values[at], _PROBLEMS[problems[at]], *map(plain_values, (bounds[at], excesses[at]))
-        return by_row(
-            Check, [names[at[1]], *fields, objects(conditions)[at[1]], everywhere[at]], chosen
-        )
+        rest = objects(conditions)[at[1]], everywhere[at], inputs[at]
+        return by_row(Check, [names[at[1]], *fields, *rest], chosen)
 
     return checks(fails), checks(~fails)
 
@@ -157,7 +181,8 @@ def _shares(
     at = np.nonzero(known)[0][:, None], np.argsort(-terms, axis=1, kind="stable")
     whole = terms.sum(axis=1, keepdims=True)
     parts = np.take_along_axis(terms, at[1], axis=1) / np.where(whole, whole, 1.0)
-    fields = [names[at[1]], values[at], axes.centre[at[1]], parts]
+    inputs = _inputs(rules, rows, names, [(centre, centre) for centre in axes.centre])
+    fields = [names[at[1]], plain_values(values[at]), axes.centre[at[1]], parts, inputs[at]]
     shares = by_row(Share, fields, np.broadcast_to(known[:, None], values.shape))
     total = evaluator(rules).run(rows, [lowered.total], np.float64)[:, 0]
     distance = np.where(known, np.sqrt(total) if region.norm == "euclidean" else total, np.nan)
@@ -165,10 +190,38 @@ def _shares(
     row, column = np.nonzero(unusable)
     problems = np.where(np.isnan(values[row, column]), _MISSING, _OUT_OF_RANGE)
     order = np.lexsort((problems, row))
-    blank = np.full(len(row), None)
+    blank, no = np.full(len(row), None), np.full(len(row), False)
     found = [names[column], plain_values(values[row, column]), _PROBLEMS[problems]]
-    failed = by_row(Check, [*(field[order] for field in found), blank, blank, blank], unusable)
+    found += [blank, blank, blank, no, inputs[row, column]]
+    failed = by_row(Check, [field[order] for field in found], unusable)
     return failed, plain_values(distance).tolist(), shares
+
+
+def _inputs(
+    rules: RuleSet, rows: Columns, names: Iterable[str], spans: Sequence[tuple[float, float]]
+) -> NDArray[np.object_]:
+    """Rows by ``names``: the columns behind each, given the span that it should lie in."""
+    formulas = {feature.name: feature.formula for feature in rules.derived_features}
+    found = np.empty((rows.rows, len(spans)), dtype=object)
+    found.fill(())
+    for at, (name, span) in enumerate(zip(names, spans, strict=True)):
+        if formula := formulas.get(name):
+            columns = (_solved(formula, rows, column, span) for column in formula_inputs(formula))
+            found[:, at] = objects(zip(*columns, strict=True))
+    return found
+
+
+def _solved(formula: Formula, rows: Columns, name: str, span: tuple[float, float]) -> list[Input]:
+    # With the other columns as unrelated constants, no part cancels by chance.
+    others = {n: float(np.pi**at) for at, n in enumerate(formula_inputs(formula), 1) if n != name}
+    ends = np.full((2, rows.rows), np.nan)
+    if linear_terms(with_inputs(formula, others)):
+        # On a straight line, the value at i is the intercept plus i times the slope.
+        line = calculated(formula, {**rows.arrays, name: np.full(rows.rows, 1j)})
+        ends = np.sort((np.array(span)[:, None] - line.real) / line.imag, axis=0)
+        ends[~(np.abs(ends) <= MAX_VALUE)] = np.nan
+    fields = (plain_values(field).tolist() for field in (rows[name], *ends))
+    return [Input(name, *each) for each in zip(*fields, strict=True)]
 
 
 def by_row(

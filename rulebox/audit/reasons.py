@@ -1,12 +1,12 @@
 """Why the rules gave each row its answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulebox.audit.changes import Change, Changer, groups, measure_text
+from rulebox.audit.changes import Change, Changer, fixed_columns, groups, measure_text
 from rulebox.audit.checks import Check, Share, by_row, findings, objects
 from rulebox.convert import to_rules
 from rulebox.rules import Columns, Floats, Frozen, RuleSet, Value, columns_for, evaluator
@@ -54,7 +54,8 @@ class RowReasons(Frozen, frozen=True, gc=False):
     shares : tuple of Share
         Each feature's share of that distance, with the largest first.
     change : Change or None
-        For a rejected row, the smallest change that gets it accepted, checked against the rules.
+        For a rejected row, the smallest change that puts it inside that rule, checked against the
+        rules. None if there is no way in.
     candidates : tuple of Candidate
         The rules that accept the row, if there are several, with the winner first.
     """
@@ -122,7 +123,7 @@ class Reasons:
         return pandas.DataFrame(records, columns=columns, index=self._index)
 
 
-def explain_rows(rules: RuleSet, X: Any) -> Reasons:
+def explain_rows(rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = None) -> Reasons:
     """Give the exact reasons for each row's answer, and a way in for each rejected row.
 
     Parameters
@@ -130,6 +131,9 @@ def explain_rows(rules: RuleSet, X: Any) -> Reasons:
     rules : RuleSet
         Or a fitted model that `to_rules` takes.
     X : array or data frame of shape (n_rows, n_features)
+    fixed : str or iterable of str, optional
+        Columns that no change may touch, such as age. A row that cannot reach its nearest rule
+        without them is told about the nearest that it can reach.
 
     Returns
     -------
@@ -137,14 +141,15 @@ def explain_rows(rules: RuleSet, X: Any) -> Reasons:
     """
     rules = to_rules(rules)
     columns = columns_for(rules, X)
-    changer = Changer(rules)
+    fixed = fixed_columns(rules, fixed)
+    changer = Changer(rules, fixed)
     step = max(64, _CELLS_PER_BLOCK // (2 * len(rules) + len(rules.used_features)))
     rows: list[RowReasons] = []
     # Arithmetic runs on whole blocks, so it also meets the unusable values that it sets aside.
     with np.errstate(all="ignore"):
         for start in range(0, columns.rows, step):
             rows += _explain(rules, changer, columns.take(slice(start, start + step)), start)
-    return Reasons(tuple(rows), measure_text(rules), columns.index)
+    return Reasons(tuple(rows), measure_text(rules, fixed), columns.index)
 
 
 def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Iterator[RowReasons]:
@@ -159,6 +164,13 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     by_rule = results[:, : len(rules)]
 
     positions = {rule.id: at for at, rule in enumerate(rules.rules)}
+    changes = np.full(rows.rows, None)
+    for rule_id, group in groups(ids):
+        if len(group := group[~accepted[group]]):
+            changes[group] = objects(changer.into(positions[rule_id], rows.take(group)))
+    if changer.has_fixed and (stuck := ~accepted & np.equal(changes, np.array(None))).any():
+        ids[stuck], changes[stuck] = _detours(rules, changer, rows.take(stuck), ids[stuck])
+
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)
     found = np.empty((4, rows.rows), dtype=object)
     for rule_id, group in groups(ids):
@@ -169,13 +181,22 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
         ):
             whole[group] = objects(part)
 
-    changes = np.full(rows.rows, None)
-    if not accepted.all():
-        changes[~accepted] = objects(changer.smallest(rows.take(~accepted), by_rule[~accepted]))
     candidates = _candidates(rules, ids, by_rule, results[:, len(rules) :])
     fields = [accepted, labels, ids, margin, *found, changes]
     numbers = range(start, start + rows.rows)
     return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates)
+
+
+def _detours(rules: RuleSet, changer: Changer, rows: Columns, ids: Any) -> tuple[Any, Any]:
+    """For rows with no way into the rules ``ids``, the nearest rule that has one, and that way."""
+    nearness = evaluator(rules).run(rows, evaluator(rules).program.nearness, np.float64)
+    best, chosen, changes = np.full(rows.rows, -np.inf), ids.copy(), np.full(rows.rows, None)
+    for position, (rule, near) in enumerate(zip(rules.rules, nearness.T, strict=True)):
+        if len(group := np.flatnonzero((near > best) & (ids != rule.id))):
+            for row, change in zip(group, changer.into(position, rows.take(group)), strict=True):
+                if change:
+                    best[row], chosen[row], changes[row] = near[row], rule.id, change
+    return chosen, changes
 
 
 def _candidates(

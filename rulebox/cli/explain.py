@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 import typer
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Id, Model, OptionalData
+from rulebox.cli.options import Fixed, Id, Model, OptionalData
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.rules import InputError
@@ -44,6 +44,7 @@ def explain(
         ),
     ] = None,
     id: Id = None,
+    fixed: Fixed = None,
     everything: Everything = False,
     format: Format = "text",
     opening: ModelOptions,
@@ -59,19 +60,23 @@ def explain(
       rulebox explain model.pkl
       rulebox explain model.pkl --all --format markdown > rules.md
       rulebox explain model.pkl parts.csv --id serial --row A-1042
+      rulebox explain model.pkl loans.csv --fixed age
       rulebox explain model.pkl parts.csv --format json > reasons.json
     """
-    if data is None and (row or id):
-        option = "--row" if row else "--id"
+    if data is None and (row or id or fixed):
+        option = "--row" if row else "--id" if id else "--fixed"
         raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
     rules = open_model(model, opening)
     if data is not None:
+        from rulebox.audit import fixed_columns
+
+        kept = fixed_columns(rules, fixed)
         columns, names = read_named(data, reading, rules, id)
         picked = _picked(row, names, columns.rows) if row else None
         if format == "json":
-            _rows_as_json(rules, columns, names, picked)
+            _rows_as_json(rules, columns, names, picked, kept)
         else:
-            _rows_as_text(rules, columns, names, picked, format, everything)
+            _rows_as_text(rules, columns, names, picked, kept, format, everything)
     elif format == "json":
         from rulebox.audit import feature_importance
         from rulebox.report import json_lines, model_record
@@ -119,7 +124,7 @@ def _picked(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
 
 
 def _explained(
-    rules: "RuleSet", columns: "Columns", positions: Sequence[int]
+    rules: "RuleSet", columns: "Columns", positions: Sequence[int], fixed: Sequence[str]
 ) -> Iterator[list[tuple[int, "RowReasons"]]]:
     """Reasons a batch at a time: those of a whole table can be far larger than the table."""
     import numpy as np
@@ -129,17 +134,26 @@ def _explained(
     step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
     for start in range(0, len(positions), step):
         batch = positions[start : start + step]
-        yield list(zip(batch, explain_rows(rules, columns.take(np.array(batch))), strict=True))
+        yield list(
+            zip(batch, explain_rows(rules, columns.take(np.array(batch)), fixed=fixed), strict=True)
+        )
 
 
 def _rows_as_json(
-    rules: "RuleSet", columns: "Columns", names: "RowNames", picked: Sequence[int] | None
+    rules: "RuleSet",
+    columns: "Columns",
+    names: "RowNames",
+    picked: Sequence[int] | None,
+    fixed: Sequence[str],
 ) -> None:
     from rulebox.audit import feature_importance, measure_text
     from rulebox.report import json_lines, row_record
 
-    record = {"importance": feature_importance(rules, columns), "measure": measure_text(rules)}
-    batches = _explained(rules, columns, picked or range(columns.rows))
+    record = {
+        "importance": feature_importance(rules, columns),
+        "measure": measure_text(rules, fixed),
+    }
+    batches = _explained(rules, columns, picked or range(columns.rows), fixed)
     rows = (row_record(reasons, at, names) for batch in batches for at, reasons in batch)
     sys.stdout.writelines(json_lines(record, rows))
 
@@ -149,9 +163,12 @@ def _rows_as_text(
     columns: "Columns",
     names: "RowNames",
     picked: Sequence[int] | None,
+    fixed: Sequence[str],
     style: "Style",
     everything: bool,
 ) -> None:
+    import numpy as np
+
     from rulebox.audit import measure_text
     from rulebox.report import Cards, overview, render, row_card
 
@@ -159,10 +176,15 @@ def _rows_as_text(
     if picked is None:
         blocks, picked, closing = overview(rules, columns, everything=everything)
         say(render(blocks, style) + "\n")
-    for batch in _explained(rules, columns, picked):
-        cards = [row_card(rules, names.title(at), row, everything=everything) for at, row in batch]
+    measure = measure_text(rules, fixed)
+    for batch in _explained(rules, columns, picked, fixed):
+        values = columns.take(np.array([at for at, _ in batch]))
+        cards = [
+            row_card(rules, names.title(at), row, values, everything=everything, fixed=fixed)
+            for at, row in batch
+        ]
         say(render([Cards(cards)], style) + "\n")
-        if any(row.change for _, row in batch) and measure_text(rules) not in closing:
-            closing.insert(0, measure_text(rules))
+        if any(row.change for _, row in batch) and measure not in closing:
+            closing.insert(0, measure)
     if closing:
         say(render(closing, style))

@@ -35,6 +35,12 @@ Target = Annotated[
 Id = Annotated[
     str | None, typer.Option("--id", metavar="COL", help="The column that names each row.")
 ]
+Fixed = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fixed", metavar="COL", help="Keep a column out of suggested changes. Repeat for each."
+    ),
+]
 Use = Annotated[
     list[str] | None,
     typer.Option("--use", metavar="COL", help="Use only these columns. Repeat for each."),

@@ -59,6 +59,7 @@ def report(
         typer.Option("--findings", metavar="FILE", help="Write the verdict and findings as JSON."),
     ] = None,
     id: options.Id = None,
+    fixed: options.Fixed = None,
     predictions: options.Predictions = None,
     about: Annotated[
         Path | None,
@@ -120,6 +121,7 @@ def report(
       rulebox report model.pkl spring.csv --time taken --every week -o audit.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
+    from rulebox.audit import fixed_columns
     from rulebox.files.tables import stream_rows
     from rulebox.report import page
 
@@ -159,6 +161,7 @@ def report(
         target=target,
         min_detection=min_detection,
         every=every,
+        fixed=fixed_columns(rules, fixed),
         id_name=id,
         private=no_rows,
         lime=not no_lime,

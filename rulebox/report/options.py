@@ -44,6 +44,7 @@ class ReportOptions:
     groups: tuple[Grouping, ...] = ()
     min_detection: float | None = None
     every: Every | None = None
+    fixed: tuple[str, ...] = ()
     id_name: str | None
     private: bool
     lime: bool

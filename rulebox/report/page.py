@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, get_args
 
+from rulebox.audit import fixed_columns
 from rulebox.convert import to_rules
 from rulebox.report.blocks import Block
 from rulebox.report.evidence.batches import array_batches, group_columns
@@ -102,6 +103,7 @@ def to_html(
     columns: Mapping[str, str] | None = None,
     reasons: bool = False,
     db: str | os.PathLike[str] | None = None,
+    fixed: str | Sequence[str] | None = None,
     rows: bool = True,
     lime: bool = True,
     random_state: int = 0,
@@ -141,6 +143,8 @@ def to_html(
         As in `to_sql`. The default form is a filter for one label, and a select for several.
     db : str or path, optional
         As in `verify_exports`: a database in which to run the SQL too, and on ``table`` if given.
+    fixed : str or sequence of str, optional
+        As in `explain_rows`: columns that no suggested change may touch.
     rows : bool
         False keeps individual records out, and warns of rules small enough to reveal one.
     lime : bool
@@ -177,6 +181,7 @@ def to_html(
         groups=tuple(map(Grouping, group_columns(groups))),
         min_detection=min_detection,
         every=every,
+        fixed=fixed_columns(rules, fixed),
         id_name="Index",
         private=not rows,
         lime=lime,

@@ -11,7 +11,7 @@ from rulebox import explain_rows
 from rulebox.rules import Box, Categories, Interval, Missing, Sphere, evaluator
 from rulebox.rules.features import Feature, Reference
 from tests import oracle
-from tests.generated import as_columns, hard_rows, random_rules, rule_set
+from tests.generated import any_rules, as_columns, hard_rows, random_rules, rule_set
 
 PART = rule_set(
     [("good", Box((Interval("width", 1.0, 2.0), Interval("depth", 10.0, 20.0, 5.0, 5.0))))],
@@ -20,7 +20,9 @@ PART = rule_set(
 
 
 def same(stated, value):
-    return stated is None if oracle.missing(value) else stated == value
+    if not oracle.ordinary(value):
+        return stated is None if oracle.missing(value) else abs(stated) > 1e50
+    return stated == value
 
 
 def problem_is_true(check, value):
@@ -39,17 +41,19 @@ def problem_is_true(check, value):
             return isinstance(check.condition, Missing) and not oracle.missing(value)
 
 
-@pytest.fixture(scope="module", params=range(36))
+@pytest.fixture(scope="module", params=range(-12, 36))
 def explained(request):
-    rules = random_rules(request.param)
+    rules = any_rules(request.param)
     rows = hard_rows(rules, request.param)
+    # Formulas are searched one row at a time.
+    rows = rows[:: 12 if rules.derived_features else 1]
     return rules, list(zip(rows, explain_rows(rules, as_columns(rows)), strict=True))
 
 
 def test_every_stated_reason_is_true_and_none_is_left_out(explained):
     rules, pairs = explained
     for row, reasons in pairs:
-        rule = oracle.deciding_rule(rules, row)
+        rule, row = oracle.deciding_rule(rules, row), oracle.whole(rules, row)
         assert (reasons.rule, reasons.label) == (rule.id, oracle.predict(rules, row))
         assert reasons.accepted == oracle.accepts(rules, row)
         assert reasons.margin == oracle.margin(rules, row)
@@ -57,42 +61,37 @@ def test_every_stated_reason_is_true_and_none_is_left_out(explained):
         for check in reasons.failed:
             assert same(check.value, row[check.feature])
             assert problem_is_true(check, row[check.feature])
+        met = {c for c in rule.region.conditions if oracle.holds(c, row[c.feature])}
+        assert {check.condition for check in reasons.met} == met
+        assert {c.condition for c in reasons.failed} - {None} == {*rule.region.conditions} - met
+        everywhere = oracle.failing_everywhere(rules, row) if len(rules) > 1 else {}
+        assert {check.feature for check in reasons.failed if check.everywhere} == {*everywhere}
         if isinstance(rule.region, Box):
-            met = {c for c in rule.region.conditions if oracle.holds(c, row[c.feature])}
-            assert {check.condition for check in reasons.met} == met
-            assert {check.condition for check in reasons.failed} == {*rule.region.conditions} - met
-        elif terms := oracle.terms(rules, rule.region, row):
+            continue
+        if terms := oracle.terms(rules, rule.region, row):
             total = sum(terms.values()) or 1
             expected = {name: term / total for name, term in terms.items()}
             assert {s.feature: s.share for s in reasons.shares} == pytest.approx(expected)
             assert (reasons.distance <= rule.region.radius) >= reasons.accepted
-            assert (reasons.distance >= rule.region.radius) >= (not reasons.accepted)
+            assert reasons.distance >= rule.region.radius or reasons.accepted or reasons.failed
         else:
             assert reasons.failed
             assert reasons.distance is None
 
 
-def test_every_suggested_change_is_accepted(explained):
+def test_every_suggested_change_leads_into_the_rule_of_the_reasons(explained):
     rules, pairs = explained
     for row, reasons in pairs:
+        rule = rules.rules[reasons.rule - 1]
         if reasons.change is None:
-            assert reasons.accepted or all(map(excludes_categories, rules.rules))
+            # Random formulas may leave a rule empty.
+            assert reasons.accepted or excludes_categories(rule) or rules.derived_features
             continue
         edits = reasons.change.edits
         changed = row | {edit.feature: edit.to for edit in edits}
         assert all(same(e.value, row[e.feature]) and e.value != e.to for e in edits)
-        assert oracle.inside(rules, rules.rules[reasons.change.rule - 1], changed)
+        assert reasons.change.rule == rule.id and oracle.inside(rules, rule, changed)
         assert oracle.predict(rules, changed) == reasons.change.label
-
-
-def test_no_single_rule_offers_a_smaller_change(explained):
-    rules, pairs = explained
-    rejected = [(row, reasons.change.size) for row, reasons in pairs if reasons.change]
-    for rule in rules.rules if rejected else ():
-        alone = replace(rules, rules=(rule,), overlap="margin", vote=None)
-        others = explain_rows(alone, as_columns([row for row, _ in rejected]))
-        for (_, size), other in zip(rejected, others, strict=True):
-            assert other.change is None or size <= other.change.size * (1 + 1e-9)
 
 
 def excludes_categories(rule):

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from rulebox.audit import Importance, Ranking, Score
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
-from rulebox.rules import Feature, RuleSet, value_text
+from rulebox.rules import Feature, RuleSet, value_text, wilson_interval
 
 _FEW_REJECTIONS = 100
+# How far a share of the rejections must surely exceed the importance, to be worth a remark.
+_WIDE_GAP = 0.25
 _MOST_FEATURES = 6
 _MOST_CLASSES = 4
 _FEATURES_PER_CLASS = 3
@@ -57,6 +59,8 @@ def importance_tables(
         columns["Rejections"] = [percent(shares.get(score.feature, 0), 0) for score in scores]
         legend += f" Rejections: {_lower(rejections.meaning)}"
     yield Table.of_columns(columns, "lrlr")
+    if rejections is not None:
+        yield from _disagreement(overall, rejections)
     if by_column := importance.by_column:
         shown = by_column.scores[: None if every_class else _MOST_FEATURES]
         yield _column_table(shown, places)
@@ -65,6 +69,24 @@ def importance_tables(
     if len(classes) > 1 and (every_class or len(classes) <= _MOST_CLASSES):
         yield _class_table(classes, None if in_full else _FEATURES_PER_CLASS)
     yield Text(legend, "aside")
+
+
+def _disagreement(overall: Ranking, rejections: Ranking) -> Iterator[str]:
+    """A remark if the feature that rejects most is far from being ranked so."""
+    if not (total := sum(score.value or 0 for score in rejections.scores)):
+        return
+    busiest, first = rejections.scores[0], overall.scores[0]
+    importance = next((s.share for s in overall.scores if s.feature == busiest.feature), 0.0)
+    surely, _ = wilson_interval(round(busiest.value or 0), round(total))
+    if importance < first.share and surely - importance >= _WIDE_GAP:
+        rejected = next((s.share for s in rejections.scores if s.feature == first.feature), 0.0)
+        yield (
+            f"The two measures disagree widely: {busiest.feature} is the main reason for "
+            f"{percent(busiest.share, 0)} of the rejections but has {percent(importance, 0)} of "
+            f"the importance, while {first.feature} ranks first and is behind "
+            f"{percent(rejected, 0)}. Importance describes the shape of the rules. For what they "
+            "do to these rows, go by the rejections."
+        )
 
 
 def _column_table(scores: Sequence[Score], places: int) -> Table:

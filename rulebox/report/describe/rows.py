@@ -1,18 +1,28 @@
 """The answers for a table's rows, and each row's reasons in plain words."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.audit import Candidate, Change, Check, Edit, RowReasons, Share, feature_importance
+from rulebox.audit import (
+    Candidate,
+    Change,
+    Check,
+    Edit,
+    Input,
+    RowReasons,
+    Share,
+    feature_importance,
+)
 from rulebox.report.blocks import Block, Bullets, Card, Text
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import (
+    APPROXIMATE,
     cut_short,
     joined,
     percent,
@@ -26,6 +36,8 @@ from rulebox.rules import Columns, Interval, Rule, RuleSet, Value, counted
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
 _MOST = 5
+# An image has thousands of columns, which nobody checks by hand.
+_MOST_VALUES = 100
 
 
 class RowNames(NamedTuple):
@@ -77,65 +89,89 @@ def _answers(rules: RuleSet, answers: Sequence[Value]) -> str:
 
 
 def row_card(
-    rules: RuleSet, title: str, row: RowReasons, subtitle: str = "", *, everything: bool = False
+    rules: RuleSet,
+    title: str,
+    row: RowReasons,
+    values: Columns,
+    subtitle: str = "",
+    *,
+    everything: bool = False,
+    fixed: Collection[str] = (),
 ) -> Card:
-    words = describe_row(rules, row, everything=everything)
-    after = [Text(sentence, "aside") for sentence in words.afterword]
-    return Card(title, subtitle, [words.verdict, Bullets(words.reasons), *after])
-
-
-class RowWords(NamedTuple):
-    """A ``verdict``, a line for each of its ``reasons``, and ``afterword`` sentences.
-
-    The afterword tells a rejected row's smallest change, or who else accepted a row and why they
-    lost.
-    """
-
-    verdict: str
-    reasons: list[str]
-    afterword: list[str]
-
-
-def describe_row(rules: RuleSet, row: RowReasons, *, everything: bool = False) -> RowWords:
-    """Every failed condition is always told. Long lists of anything else need ``everything``."""
+    """``values`` holds the row at ``row.row``. Long lists of what passed need ``everything``."""
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
     most = None if everything else _MOST
-    if row.shares:
-        reasons = cut_short([share_text(share) for share in row.shares], most)
-    elif row.failed:
-        reasons = [check_text(check, exact=everything) for check in row.failed]
-    else:
+    moved = [edit.feature for edit in row.change.edits] if row.change else []
+    reasons = [check_text(check, exact=everything, moved=moved) for check in row.failed]
+    if row.accepted or _is_too_far(rules, rule, row):
+        reasons += cut_short([share_text(share, moved) for share in row.shares], most)
+    if not reasons:
         reasons = cut_short([check_text(c, exact=everything) for c in row.met], most)
     if not row.accepted:
-        afterword = [change_text(row.change, most)]
+        after = [change_text(row.change, most) if row.change else _no_change(rules, row, fixed)]
     else:
-        afterword = _overlap(rules, row, most) if row.candidates else []
-    return RowWords(_verdict(rules, rule, row), reasons, afterword)
+        after = _overlap(rules, row, most) if row.candidates else []
+    after.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
+    asides = [Text(sentence, "aside") for sentence in after]
+    return Card(title, subtitle, [_verdict(rules, rule, row), Bullets(reasons), *asides])
+
+
+def _whole_row(rules: RuleSet, values: Columns, at: int, most: int | None) -> str:
+    """Exactly, so that a reader can check the answer without the data."""
+    cells = {feature.name: values[feature.name].item(at) for feature in rules.used_features}
+    parts = [f"{name} = {quoted(cell if cell == cell else None)}" for name, cell in cells.items()]
+    return f"The row: {', '.join(cut_short(parts, most)) or 'the rules read no column'}."
+
+
+def _is_too_far(rules: RuleSet, rule: Rule, row: RowReasons) -> bool:
+    # A root can round a distance just past the limit back onto the radius.
+    radius = rule.region.axes(rules.names).radius
+    return (
+        row.distance is not None and not row.accepted and (row.distance > radius or not row.failed)
+    )
 
 
 def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
     named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
     opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}."
+    conditions = counted(len(rule.region.conditions), "condition")
+    if failures := sum(check.condition is not None for check in row.failed):
+        opening += f" It fails {failures:,} of {conditions} of {named}."
+        named = "that rule"
     if rule.region.norm is None:
-        conditions = counted(len(rule.region.conditions), "condition")
-        if row.accepted:
-            return f"{opening} It meets every condition of {named}."
-        return f"{opening} It fails {len(row.failed):,} of {conditions} of {named}."
+        return f"{opening} It meets every condition of {named}." if row.accepted else opening
     if row.distance is None:
         return f"{opening} Its distance from {named} cannot be measured."
     distance, radius = told_apart(row.distance, rule.region.axes(rules.names).radius)
-    side = "within" if row.accepted else "beyond"
+    side = "beyond" if _is_too_far(rules, rule, row) else "within"
     return (
         f"{opening} It lies {distance} from the centre of {named}, {side} the radius of {radius}."
     )
 
 
-def check_text(check: Check, *, exact: bool = False) -> str:
-    """Such as ``width is 2.5, above 2 (allowed: 1 to 2)``."""
+def check_text(check: Check, *, exact: bool = False, moved: Sequence[str] = ()) -> str:
+    """Such as ``width is 2.5, above 2 (allowed: 1 to 2)``.
+
+    A derived feature that fails is told by one of its columns: the first of ``moved``, if any.
+    """
+    text = _feature_text(check, exact)
+    if check.problem == "missing" and check.inputs:
+        absent = [each.feature for each in check.inputs if each.value is None]
+        text = (
+            f"{joined(absent)} {'are' if absent[1:] else 'is'} missing, and so is {check.feature}"
+        )
+    elif check.problem in ("below", "above") and (lead := _leading(check.inputs, moved)):
+        text = f"{_in_context(lead, check.inputs)} should be {_about(lead)}, as {text}"
+    return f"{text}; no rule allows this" if check.everywhere else text
+
+
+def _feature_text(check: Check, exact: bool) -> str:
     value, condition = quoted(check.value), check.condition
     if isinstance(check.value, float) and isinstance(condition, Interval) and not exact:
         value = short_number(check.value)
+    if check.problem == "out of range" and check.inputs:
+        return f"{check.feature} is out of range (a division by zero, or a value beyond 1e50)"
     if check.problem == "out of range":
         return f"{check.feature} is {value}, out of range (infinite or beyond 1e50)"
     if condition is None:
@@ -151,22 +187,55 @@ def check_text(check: Check, *, exact: bool = False) -> str:
     )
 
 
+def _leading(inputs: Sequence[Input], moved: Sequence[str]) -> Input | None:
+    solved = {each.feature: each for each in inputs if (each.low, each.high) != (None, None)}
+    return next((solved[name] for name in (*moved, *solved) if name in solved), None)
+
+
+def _in_context(lead: Input, inputs: Sequence[Input]) -> str:
+    others = [each.feature for each in inputs if each is not lead]
+    context = f"for this {joined(others)} " if others else ""
+    return f"{lead.feature} is {short_number(lead.value or 0.0)}; {context}it"
+
+
+def _about(column: Input) -> str:
+    """A range that was solved for, and so is never exact."""
+    low, high = (
+        None
+        if end is None
+        else APPROXIMATE + told_apart(end, column.value or 0.0)[0].lstrip(APPROXIMATE)
+        for end in (column.low, column.high)
+    )
+    if low is None or high is None:
+        return f"at least {low}" if low else f"at most {high}"
+    return low if low == high else f"{low} to {high}"
+
+
 def brief_check_text(check: Check) -> str:
     """As `check_text`, without what is allowed where the row's fault is plain."""
-    text = check_text(check)
+    text = _feature_text(check, exact=False)
     return text.partition(" (allowed: ")[0] if check.problem else text
 
 
-def share_text(share: Share) -> str:
+def share_text(share: Share, moved: Sequence[str] = ()) -> str:
+    if share.value is None:
+        return f"{share.feature} is missing, which adds nothing to the distance"
     value, centre = told_apart(share.value, share.centre)
-    return (
-        f"{share.feature} is {value} (centre {centre}): {percent(share.share, 0)} of the distance"
-    )
+    text = f"{share.feature} is {value} (centre {centre})"
+    if lead := _leading(share.inputs, moved):
+        text = f"{_in_context(lead, share.inputs)} is typically {_about(lead)}, as {text}"
+    return f"{text}: {percent(share.share, 0)} of the distance"
 
 
-def change_text(change: Change | None, most: int | None = None) -> str:
-    if change is None:
-        return "No change can be named: it needs a category that the rules do not list."
+def _no_change(rules: RuleSet, row: RowReasons, fixed: Collection[str]) -> str:
+    if any(check.feature == rules.selector for check in row.failed):
+        return f"No change is offered, since there are no rules for this {rules.selector}."
+    if fixed:
+        return f"No change was found that gets it accepted without touching {joined(fixed)}."
+    return f"No change was found that puts it inside rule {row.rule}."
+
+
+def change_text(change: Change, most: int | None = None) -> str:
     edits = joined([_edit_text(edit) for edit in change.edits], most)
     return (
         f"Smallest change (size {change.size:.3g}): {edits}. "

@@ -28,7 +28,8 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
     if tally is None or not tally.rejected.seen or evidence.options.private:
         return
     rows = _varied(rules, tally.rejected.rows)
-    reasons = explain_rows(rules, rows.columns)
+    fixed = evidence.options.fixed
+    reasons = explain_rows(rules, rows.columns, fixed=fixed)
     labels = [None] * len(reasons) if rows.labels is None else rows.labels.tolist()
     which = "Every rejected row is shown."
     if len(reasons) < tally.rejected.seen:
@@ -38,10 +39,13 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
         )
     truths = ["" if label is None else f"True label {quoted(label)}" for label in labels]
     cards = [
-        row_card(rules, _title(evidence, rows, at), row, truths[at])
+        row_card(rules, _title(evidence, rows, at), row, rows.columns, truths[at], fixed=fixed)
         for at, row in enumerate(reasons)
     ]
-    yield f"{which} The main reason comes first. A number marked ≈ is shortened."
+    yield (
+        f"{which} Rows count from 1 below the header. The main reason comes first, and a number "
+        "marked ≈ is shortened."
+    )
     yield Cards(cards)
     yield Text(reasons.measure, "aside")
 

@@ -54,5 +54,6 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
         rules,
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(features),
+        scoring=rules.scoring and rules.scoring.renamed(new),
         rules=tuple(replace(rule, region=rule.region.renamed(new)) for rule in rules.rules),
     )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import assert_never
 
+from rulebox.rules import LEAF
 from rulebox.rules import expression as ex
 
 
@@ -12,8 +13,10 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
     match node:
         case ex.AllOf(nodes) | ex.AnyOf(nodes) | ex.Count(nodes):
             return nodes
-        case ex.Least(nodes) | ex.Greatest(nodes):
+        case ex.Least(nodes) | ex.Greatest(nodes) | ex.Total(nodes):
             return nodes
+        case ex.Tree(tests, positions):
+            return [tests[at] for at in positions if at != LEAF]
         case ex.AtMost(left, right) | ex.Below(left, right) | ex.Equal(left, right):
             return left, right
         case ex.Inside(test=operand) | ex.Score(distance=operand) | ex.Step(value=operand):
@@ -54,7 +57,12 @@ def step_uses(roots: Sequence[ex.Expression]) -> Counter[ex.Step]:
 
 
 def has_arithmetic(step: ex.Step) -> bool:
-    return any(isinstance(node, ex.Slack | ex.Distance | ex.Dot) for node in walk([step]))
+    return any(isinstance(node, ex.Slack | ex.Distance | ex.Dot | ex.Total) for node in walk([step]))
+
+
+def is_total(step: ex.Step) -> bool:
+    """Spelt out in the next, such steps would make a sum too deep to parse."""
+    return any(isinstance(node, ex.Total) for node in (step.value, *operands(step.value)))
 
 
 def result_type(node: ex.Expression) -> type:

@@ -48,7 +48,7 @@ from rulebox.rules.provenance import (
     Provenance,
     Reading,
 )
-from rulebox.rules.regions import Box, Region, Scaling, Sphere
+from rulebox.rules.regions import Box, Region, Scaling, Scored, Sphere
 from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN, Lowered, slacks
 from rulebox.rules.rulefile import (
     MODEL_FORMAT,
@@ -59,6 +59,8 @@ from rulebox.rules.rulefile import (
     rules_hash,
 )
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
+from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
+from rulebox.rules.trees import LEAF, Means
 from rulebox.rules.statistics import (
     data_hash,
     row_hashes,

@@ -10,6 +10,8 @@ from rulebox.rules.ruleset import RuleSet
 
 
 def labels_are_disjoint(rules: RuleSet) -> bool:
+    if rules.scoring is not None:
+        return True
     boxes = [rule.region for rule in rules.rules]
     conditions: dict[str, dict[int, Condition]] = defaultdict(dict)
     for position, box in enumerate(boxes):

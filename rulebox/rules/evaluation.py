@@ -60,6 +60,13 @@ class Evaluator:
     def margin(self, X: Any) -> NDArray[np.float64]:
         return self.run(X, [self.program.margin], np.float64)[:, 0]
 
+    def score(self, X: Any) -> NDArray[np.float64]:
+        score = self.program.scope.score
+        assert score is not None
+        found = self.run(X, [self.program.has_score, *score.sums], np.float64)
+        sums: NDArray[np.float64] = np.where(found[:, :1], found[:, 1:], np.nan)
+        return sums if len(score.sums) > 1 else sums[:, 0]
+
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
         return self._run_screened(X, [region.inside for region in self.program.regions], bool)

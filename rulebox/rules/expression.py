@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import msgspec
 
 from rulebox.rules.formula import Operator
+from rulebox.rules.trees import LEAF
 from rulebox.rules.values import Metric, Value
 
 T = TypeVar("T")
@@ -163,6 +164,40 @@ class Dot(Node, frozen=True):
     weights: tuple[float, ...]
 
 
+class Total(Node, frozen=True):
+    """One or more terms added from left to right, and then divided."""
+
+    terms: tuple["Expression", ...]
+    divisor: float = 1.0
+
+
+class Tree(Node, frozen=True):
+    """The weight of the leaf that a row reaches. ``nodes`` are positions in ``tests``, or leaves.
+
+    It is the `Case` that `as_case` gives. Kept flat, numpy can run many at once.
+    """
+
+    tests: tuple["Expression", ...]
+    nodes: tuple[int, ...]
+    weights: tuple[float, ...]
+
+    def as_case(self) -> "Expression":
+        """The deeper side of each split goes on in the same list of branches, so few are nested."""
+        built: list[tuple[int, Expression]] = []
+        weights = reversed(self.weights)
+        for node in reversed(self.nodes):
+            if node == LEAF:
+                built.append((0, Number(next(weights))))
+                continue
+            test, first, rest = self.tests[node], built.pop(), built.pop()
+            if first[0] > rest[0]:
+                test, first, rest = Equal(Count((test,)), Number(0)), rest, first
+            after = rest[1] if isinstance(rest[1], Case) else Case((), rest[1])
+            case = Case(((test, first[1]), *after.branches), after.otherwise)
+            built.append((max(first[0] + 1, rest[0]), case))
+        return built[0][1]
+
+
 class Score(Node, frozen=True):
     """``1 - length / radius``, or ``0 - length`` when the radius is zero.
 
@@ -221,8 +256,9 @@ class Step(Node, frozen=True):
 Comparison: TypeAlias = AtMost | Below | Equal
 Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | AnyOf | Inside
 FormulaPart: TypeAlias = Column | Binary | Abs
-Arithmetic: TypeAlias = FormulaPart | Slack | Distance | Dot | Score | Least | Greatest | Count
-Expression: TypeAlias = Test | Arithmetic | Number | Label | Reason | Case | Step
+Sum: TypeAlias = Distance | Dot | Total | Count
+Arithmetic: TypeAlias = FormulaPart | Slack | Sum | Score | Least | Greatest
+Expression: TypeAlias = Test | Arithmetic | Number | Label | Reason | Case | Tree | Step
 
 
 def fold_pairwise(terms: Sequence[T], combine: Callable[[T, T], T]) -> T:

@@ -94,6 +94,10 @@ class Block:
             case ex.Score(distance, radius, squared):
                 length = np.sqrt(self._run(distance)) if squared else self._run(distance)
                 return 1.0 - length / radius if radius else 0.0 - length
+            case ex.Total():
+                return self._total(node)
+            case ex.Tree():
+                return self._run(node.as_case())
             case ex.Label(position):
                 return np.float64(position)
             case ex.Reason():
@@ -171,6 +175,12 @@ class Block:
                     break
                 pending ^= taken
         return result
+
+    def _total(self, node: ex.Total) -> Any:
+        forest = self._layout.forest(node)
+        reached = forest.weights(self.run, self.rows) if forest else iter(())
+        terms = (next(reached) if isinstance(t, ex.Tree) else self._run(t) for t in node.terms)
+        return reduce(np.add, terms) / node.divisor
 
     def _slack(self, slack: ex.Slack) -> Any:
         column = self._column(slack.feature)

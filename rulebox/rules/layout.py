@@ -11,6 +11,7 @@ from rulebox.rules import expression as ex
 from rulebox.rules.columns import Columns
 from rulebox.rules.conditions import Categories, Condition
 from rulebox.rules.features import Feature
+from rulebox.rules.forest import Forest
 from rulebox.rules.values import Value
 
 _UNSEEN = -1.0
@@ -38,6 +39,7 @@ class Layout:
                     codes.setdefault(value, float(len(codes)))
         self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
         self._bounds: dict[ex.AllOf, Bounds | None] = {}
+        self._forests: dict[ex.Total, Forest | None] = {}
         self.reasons: dict[int, ex.Reason] = {}
 
     def matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
@@ -87,6 +89,12 @@ class Layout:
                     high = np.array([[test.high] for test in ranges])
                     self._bounds[node] = positions, low, high
         return self._bounds[node]
+
+    def forest(self, node: ex.Total) -> Forest | None:
+        if node not in self._forests:
+            trees = [term for term in node.terms if isinstance(term, ex.Tree)]
+            self._forests[node] = Forest(trees) if trees else None
+        return self._forests[node]
 
     def reason_code(self, reason: ex.Reason) -> int:
         # An address is unique without a counter that threads would have to share, and is small

@@ -23,7 +23,11 @@ MAX_FEATURES = 20_000
 MAX_RULES = 50_000
 MAX_FILE_BYTES = 512 * 2**20
 
-MAX_FORMULA_OPERATIONS = 50
+MAX_TERMS = 100_000
+MAX_LEAVES = 5_000_000
+MAX_TREE_DEPTH = 500
+
+MAX_FORMULA_OPERATIONS = 200
 # The guards of a product repeat its operands, so SQL grows threefold with each one nested.
 MAX_NESTED_PRODUCTS = 5
 

@@ -12,6 +12,7 @@ from rulebox.rules.blame import Peers, nearness
 from rulebox.rules.conditions import selects
 from rulebox.rules.derivation import derivation
 from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules.regions import LoweredScore
 from rulebox.rules.regions.lowered import BEYOND, Branch, Scope, first_of, greatest, least
 from rulebox.rules.ruleset import Plane, RuleSet, Vote
 
@@ -30,6 +31,9 @@ class Program:
             for feature in rules.derived_features
             if feature.formula is not None
         }
+        if rules.scoring is not None:
+            outcomes = [rule.region.scored_as for rule in rules.rules]
+            self.scope.score = LoweredScore(self.scope, rules.scoring, outcomes)
         self.regions = tuple(
             rule.region.lower(self.scope, position, rule.id)
             for position, rule in enumerate(rules.rules)
@@ -37,8 +41,22 @@ class Program:
 
     @cached_property
     def accepts(self) -> ex.Expression:
+        if self.scope.score and not self.scope.score.rejected:
+            return ex.Step("accepted", self.has_score)
         any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
         return ex.Step("accepted", self.scope.after_shared(any_rule))
+
+    @cached_property
+    def has_score(self) -> ex.Expression:
+        """The conditions of a score's rules, which are the same in all."""
+        own = () if self.scope.shared else self.regions[0].tests.values()
+        return self.scope.after_shared(ex.AllOf(tuple(own)))
+
+    @cached_property
+    def score(self) -> ex.Expression:
+        """The only sum, or the largest. It means nothing on a row without `has_score`."""
+        assert self.scope.score is not None
+        return greatest(self.scope.score.sums)
 
     @cached_property
     def margin(self) -> ex.Expression:

@@ -36,6 +36,8 @@ _INDENT_UP_TO_BYTES = 8 * 2**20
 
 def encode_rules(rules: RuleSet) -> str:
     document = {"format": FORMAT, "version": _version(rules), **msgspec.structs.asdict(rules)}
+    if rules.scoring is None:
+        del document["scoring"]
     encoded = msgspec.json.encode(document)
     if len(encoded) <= _INDENT_UP_TO_BYTES:
         encoded = msgspec.json.format(encoded, indent=2)

@@ -13,6 +13,7 @@ from rulebox.rules.features import Feature
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.regions import Region
+from rulebox.rules.scoring import Scoring
 from rulebox.rules.values import Frozen, Value
 from rulebox.rules.wording import printable_lines
 
@@ -71,6 +72,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         planes in ``vote``. Ties go to the earlier rule or label.
     penalty : float
         The margin lost to a failed category or a missing value.
+    scoring : Scoring or None
+        For a model that adds up trees or weights, the sums. Each rule is then one of their outcomes.
     provenance : Provenance
     """
 
@@ -81,6 +84,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     features: tuple[Feature, ...]
     rules: tuple[Rule, ...]
     vote: Vote | None = None
+    scoring: Scoring | None = None
 
     def __post_init__(self) -> None:
         from rulebox.rules.evidence import withhold_if_stale
@@ -120,8 +124,10 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     @cached_property
     def conditions(self) -> tuple[Condition, ...]:
-        """The distinct conditions of all rules, in order of first use."""
-        return tuple(dict.fromkeys(c for rule in self.rules for c in rule.region.conditions))
+        """The distinct conditions of all rules and splits, in order of first use."""
+        splits = self.scoring.splits if self.scoring else ()
+        groups = (*(rule.region.conditions for rule in self.rules), *splits)
+        return tuple(dict.fromkeys(condition for group in groups for condition in group))
 
     @cached_property
     def selector(self) -> str | None:
@@ -147,6 +153,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def tested_features(self) -> tuple[Feature, ...]:
         """The features that a rule tests, derived or not."""
         tested = {name for rule in self.rules for name in rule.region.features(self.names)}
+        tested |= self.scoring.features if self.scoring else set()
         return tuple(feature for feature in self.features if feature.name in tested)
 
     @cached_property
@@ -188,6 +195,15 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def margin(self, X: Any) -> NDArray[np.float64]:
         """A finite score for ranking rows, which is ``>= 0`` exactly when a row is accepted."""
         return self._evaluator.margin(X)
+
+    def score(self, X: Any) -> NDArray[np.float64]:
+        """Each row's score, with a column for each class if each has a sum. NaN if it has none.
+
+        Only a rule set with ``scoring`` has scores.
+        """
+        if self.scoring is None:
+            raise InputError("these rules have no score; margin() ranks their rows")
+        return self._evaluator.score(X)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each condition of a box, and for each feature that a sphere uses."""

@@ -109,8 +109,9 @@ def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...
 
 
 def term_count(rules: RuleSet) -> int:
-    """The conditions and the axes of all rules."""
-    return sum(len(rule.region.features(rules.names)) for rule in rules.rules)
+    """The conditions and the axes of all rules, and the leaves of a score."""
+    leaves = rules.scoring.leaves if rules.scoring else 0
+    return leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
 
 
 def support_counts(

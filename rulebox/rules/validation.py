@@ -42,6 +42,7 @@ def check_rule_set(rules: RuleSet) -> None:
         except InputError as error:
             raise InputError(f"rule {rule.id}: {error}") from None
     _check_overlap(rules)
+    _check_scoring(rules, features)
 
 
 def _check_nesting(value: object, depth: int = 1) -> None:
@@ -108,6 +109,24 @@ def _check_conditions(
         # Equal categories, such as 1 and True, may still differ in type.
         if isinstance(condition, Interval):
             checked.add(condition)
+
+
+def _check_scoring(rules: RuleSet, features: dict[str, Feature]) -> None:
+    outcomes = [rule.region.scored_as for rule in rules.rules]
+    if (scoring := rules.scoring) is None:
+        require(set(outcomes) == {None}, 'a rule of the type "scored" needs a "scoring"')
+        return
+    try:
+        scoring.check(features)
+    except InputError as error:
+        raise InputError(f"the score: {error}") from None
+    require(
+        scoring.outcomes - 1 <= len(outcomes) == len(set(outcomes) & set(range(scoring.outcomes)))
+        and len({rule.region.conditions for rule in rules.rules}) == 1
+        and rules.overlap == "margin"
+        and rules.selector is None,
+        "a score has a rule for each of its outcomes, or for all but one, with the same conditions",
+    )
 
 
 def _check_overlap(rules: RuleSet) -> None:

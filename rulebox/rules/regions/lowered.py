@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 from rulebox.rules import expression as ex
 from rulebox.rules.conditions import (
@@ -18,6 +18,9 @@ from rulebox.rules.conditions import (
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.wording import number_text
+
+if TYPE_CHECKING:
+    from rulebox.rules.regions.scored import LoweredScore
 
 # The margin of a value out of range: below any that a value in range can have.
 OUT_OF_RANGE_MARGIN = -1e250
@@ -89,7 +92,11 @@ class Scope:
         self.repeated_tests = [self.tests[c] for c, count in uses.most_common() if count > 1]
         self._guards: dict[object, Guard] = {}
         self.shared = {c: self.tests[c] for c in self.in_order(shared)}
+        self.score: LoweredScore | None = None
         self._all_shared = ex.Step("shared", ex.Inside(None, ex.AllOf((*self.shared.values(),))))
+
+    def test_of(self, condition: Condition) -> ex.Expression:
+        return self.tests.get(condition) or _test(condition, self.features[condition.feature])
 
     def in_order(self, conditions: Iterable[Condition]) -> list[Condition]:
         return sorted(conditions, key=lambda condition: self.order[condition.feature])

@@ -77,6 +77,11 @@ class Shape(Frozen, frozen=True):
         def conditions(self) -> tuple[Condition, ...]:
             """A field of each kind, which chooses its place in the file."""
 
+    @property
+    def scored_as(self) -> int | None:
+        """The outcome of the rule set's score that the region stands for, if any."""
+        return None
+
     # Which features do you use? Are you valid?
 
     def axes(self, names: Sequence[str]) -> Axes:

@@ -1,0 +1,182 @@
+"""A score: a sum of terms with a cut-off, or one sum for each class with the largest winning."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulebox.rules import limits
+from rulebox.rules.conditions import Condition
+from rulebox.rules.errors import require
+from rulebox.rules.features import Feature
+from rulebox.rules.trees import LEAF, depth_of
+from rulebox.rules.values import Floats, Frozen, Value
+
+# Conditions on one feature. The split holds where any of them does.
+Split: TypeAlias = tuple[Condition, ...]
+
+
+class Tree(Frozen, frozen=True, tag="tree"):
+    """The weight of the leaf that a row reaches.
+
+    ``nodes`` lists a node, then all under it where its split holds, then the rest. Each is a
+    position in `Scoring.splits`, or -1 for a leaf. ``rows`` weighs each leaf's training rows.
+    """
+
+    nodes: tuple[int, ...]
+    weights: tuple[float, ...]
+    rows: tuple[float, ...]
+
+
+class Linear(Frozen, frozen=True, tag="linear"):
+    """``(value - origin) * weight``, or 0 where the value is missing.
+
+    ``spread`` is a usual distance from the origin, if one is known. It only serves importance.
+    """
+
+    feature: str
+    origin: float
+    weight: float
+    spread: float | None = None
+
+
+class Sum(Frozen, frozen=True):
+    """``base`` and then each term, added in order. ``label`` is the class that it speaks for."""
+
+    label: Value
+    base: float
+    terms: tuple[Tree | Linear, ...]
+
+
+class Link(Frozen, frozen=True):
+    """The last step of the source model, to the number that its users know. No answer needs it."""
+
+    kind: Literal["probability", "logistic", "isolation", "pyod-isolation", "negated"]
+    constant: float = 0.0
+
+    @property
+    def name(self) -> str:
+        names = {"probability": "probability", "logistic": "probability"}
+        return (names | {"isolation": "score_samples"}).get(self.kind, "decision_function")
+
+    @np.errstate(all="ignore")
+    def of(self, scores: Floats) -> Floats:
+        match self.kind:
+            case "probability":
+                return scores
+            case "logistic":
+                return 1.0 / (1.0 + np.exp(-self.constant * scores))
+            case "isolation":
+                return -(2.0**-scores)
+            case "pyod-isolation":
+                return -(-(2.0**-scores) - self.constant)
+            case "negated":
+                return -scores
+
+
+class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
+    """Each score is a sum over ``divisor``. The outcome is the position of the first largest.
+
+    A single sum has a ``cutoff`` instead. Its outcome is 1 above that and 0 below, and on it 0 if
+    ``strict``, else 1.
+    """
+
+    meaning: str
+    cutoff: float | None = None
+    strict: bool = False
+    divisor: float = 1.0
+    link: Link | None = None
+    splits: tuple[Split, ...] = ()
+    sums: tuple[Sum, ...]
+
+    @property
+    def outcomes(self) -> int:
+        return max(len(self.sums), 2)
+
+    @property
+    def terms(self) -> Iterator[Tree | Linear]:
+        return chain.from_iterable(each.terms for each in self.sums)
+
+    @cached_property
+    def trees(self) -> tuple[Tree, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Tree))
+
+    @cached_property
+    def leaves(self) -> int:
+        return sum(len(tree.weights) for tree in self.trees)
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        weighted = (term.feature for term in self.terms if isinstance(term, Linear))
+        return frozenset([*weighted, *(split[0].feature for split in self.splits)])
+
+    def renamed(self, new: Mapping[str, str]) -> Self:
+        def moved(term: Tree | Linear) -> Tree | Linear:
+            return replace(term, feature=new[term.feature]) if isinstance(term, Linear) else term
+
+        return replace(
+            self,
+            splits=tuple(
+                tuple(replace(c, feature=new[c.feature]) for c in split) for split in self.splits
+            ),
+            sums=tuple(replace(each, terms=tuple(map(moved, each.terms))) for each in self.sums),
+        )
+
+    def check(self, features: Mapping[str, Feature]) -> None:
+        require(self.sums, "it has no sum")
+        require(
+            (self.cutoff is None) == (len(self.sums) > 1),
+            "it has a cut-off exactly when it has one sum",
+        )
+        require(
+            self.leaves <= limits.MAX_LEAVES and len([*self.terms]) <= limits.MAX_TERMS,
+            f"it is past the limit of {limits.MAX_TERMS:,} terms and {limits.MAX_LEAVES:,} leaves",
+        )
+        _check_weights("a base or a cut-off", [self.cutoff or 0.0, *(s.base for s in self.sums)], 0)
+        _check_weights("the divisor", [self.divisor], 1)
+        require(self.divisor > 0, "the divisor must be above zero")
+        _check_weights("the link's constant", [self.link.constant if self.link else 0.0], 0)
+        for split in self.splits:
+            names = {condition.feature for condition in split}
+            require(len(names) == 1 and names <= features.keys(), "a split tests one feature")
+            for condition in split:
+                condition.check(features[condition.feature])
+        for term in self.terms:
+            if isinstance(term, Tree):
+                self._check_tree(term)
+            else:
+                self._check_linear(term, features.get(term.feature))
+
+    def _check_tree(self, tree: Tree) -> None:
+        depth = depth_of(tree.nodes)
+        require(
+            depth is not None
+            and min(tree.nodes) == LEAF
+            and max(tree.nodes) < len(self.splits)
+            and len(tree.weights) == len(tree.rows) == tree.nodes.count(LEAF),
+            "a tree's nodes, weights and rows do not fit together",
+        )
+        most = limits.MAX_TREE_DEPTH
+        require((depth or 0) <= most, f"a tree is deeper than the limit of {most}")
+        _check_weights("a leaf's weight", tree.weights, limits.WEIGHT_RANGE[0])
+        _check_weights("a leaf's rows", tree.rows, 0)
+        require(min(tree.rows) >= 0, "a leaf's rows cannot be negative")
+
+    def _check_linear(self, term: Linear, feature: Feature | None) -> None:
+        require(feature and feature.kind == "number", f"{term.feature!r} is not a number feature")
+        require(self.divisor == 1, "a sum that weighs a feature has no divisor")
+        require(term.weight, f"the weight of {term.feature!r} is zero")
+        _check_weights("a weight", [term.weight], limits.WEIGHT_RANGE[0])
+        _check_weights("an origin or a spread", [term.origin, term.spread or 0.0], 0)
+
+
+def _check_weights(what: str, numbers: list[float] | tuple[float, ...], least: float) -> None:
+    """Within these sizes no engine can overflow a sum, or round its quotient to zero."""
+    most = limits.MAX_VALUE
+    require(
+        all(type(n) is float and (not n or least <= abs(n) <= most) for n in numbers),
+        f"{what} must be a plain float, zero or from {least:g} to {most:g} in size",
+    )

@@ -1,15 +1,16 @@
 """A tree's splits on one input column, as sets of that column's raw values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.bisection import Floats, last_passing
+from rulebox.convert.bisection import Floats, last_at_most, last_passing
 from rulebox.convert.stages import (
     REFUSED,
+    Absent,
     Array,
     Column,
     Encode,
@@ -21,6 +22,7 @@ from rulebox.convert.stages import (
 )
 from rulebox.rules import (
     CATEGORY_TYPES,
+    MAX_VALUE,
     Categories,
     Condition,
     Feature,
@@ -47,32 +49,41 @@ class Admitted(NamedTuple):
         outcomes = self.outcomes & other.outcomes
         return Admitted(outcomes if low <= high else outcomes & ~_OTHER, low, high)
 
+    @property
+    def wordiness(self) -> tuple[int, int]:
+        """Of a split's two sides, the one with less of this makes the shorter test."""
+        return self.outcomes & (_OTHER | _MISSING), self.outcomes.bit_count()
 
-EVERYTHING = Admitted(-1)
+
+EVERYTHING, PRESENT = Admitted(-1), Admitted(~_MISSING)
 Sides: TypeAlias = tuple[Admitted, Admitted]
 
 
 class Splits(NamedTuple):
-    """The splits on one of the tree's columns. Old trees have no direction for missing values."""
+    """The splits on one of a tree's columns. Old trees have no direction for missing values.
+
+    A value goes left if it is at most the threshold or, where a split has ``codes``, one of them.
+    """
 
     column: Column
     thresholds: Floats
     missing_left: NDArray[np.bool_] | None
+    codes: Sequence[Sequence[int] | None] = ()
 
+    def goes_left(self, values: Array) -> NDArray[np.bool_]:
+        """The last axis of ``values`` is that of the splits."""
+        left = values <= self.thresholds
+        for at, codes in enumerate(self.codes):
+            if codes is not None:
+                left[..., at] = np.isin(np.broadcast_to(values, left.shape)[..., at], codes)
+        if self.missing_left is None:
+            return left
+        return np.where(np.isnan(values), self.missing_left, left)
 
-def _goes_left(values: Array, thresholds: Floats | float) -> NDArray[np.bool_]:
-    """The tree compares a float32 value with a float64 threshold."""
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64) <= thresholds
-
-
-def _directions(values: Array, splits: Splits, at: int) -> tuple[Array, Array]:
-    """Which of the tree's own input values go left at one split, and which go right."""
-    left, absent = _goes_left(values, splits.thresholds[at]), np.isnan(values)
-    if splits.missing_left is None:
-        return left, ~left & ~absent
-    left = np.where(absent, splits.missing_left[at], left)
-    return left, ~left
+    def directions(self, values: Array) -> tuple[Array, Array]:
+        """Splits by values: which of the tree's own input values go left, and which go right."""
+        left = self.goes_left(values[:, None]).T
+        return left, ~left & (self.missing_left is not None or ~np.isnan(values))
 
 
 def _bits(flags: Array) -> int:
@@ -90,7 +101,8 @@ class NumberAxis:
     def __init__(self, name: str, columns: Sequence[Column]) -> None:
         self.feature = Feature(name, "number")
         raw = {p for column in columns for p in _raw_placeholders(column)}
-        self._placeholders = sorted(float(p) for p in raw if is_number(p))
+        points = {(float(p), float(p)) for p in raw if is_number(p)}
+        self._placeholders = sorted(points.union(*map(_absent_ranges, columns)))
         for column in columns:
             self._check(column)
 
@@ -110,16 +122,27 @@ class NumberAxis:
                     "put it before the scaler"
                 )
 
+    @property
+    def special_values(self) -> Array:
+        """One value for each outcome, of which the second stands for no ordinary number."""
+        return np.array([math.nan, math.nan, *(low for low, _ in self._placeholders)])
+
+    def usable(self, columns: Sequence[Column], takes_nan: bool) -> Admitted:
+        """The values for which the model gives an answer."""
+        filled = not any(np.isnan(column.apply(np.array([math.nan]))[0]) for column in columns)
+        return EVERYTHING if takes_nan or filled else PRESENT
+
     def sides(self, splits: Splits) -> list[Sides]:
-        special = splits.column.apply(np.array([math.nan, math.nan, *self._placeholders]))
+        if any(codes is not None for codes in splits.codes):
+            raise InputError(f"the model takes the number {self.feature.name!r} for a category")
+        lefts, rights = splits.directions(splits.column.apply(self.special_values))
         ordinary = splits.column.without_placeholders()
         lasts = last_passing(
-            lambda values: _goes_left(ordinary.apply(values), splits.thresholds),
-            len(splits.thresholds),
+            lambda values: splits.goes_left(ordinary.apply(values)), len(splits.thresholds)
         )
         sides = []
-        for at, last in enumerate(lasts.tolist()):
-            left, right = (_bits(goes) & ~_OTHER for goes in _directions(special, splits, at))
+        for last, *directions in zip(lasts.tolist(), lefts, rights, strict=True):
+            left, right = (_bits(goes) & ~_OTHER for goes in directions)
             below = Admitted(left | _OTHER * (last > -math.inf), high=last)
             first = math.nextafter(last, math.inf) if last > -math.inf else last
             sides.append((below, Admitted(right | _OTHER * (last < math.inf), low=first)))
@@ -143,15 +166,26 @@ class NumberAxis:
         has_range = admitted.outcomes & _OTHER
         low, high = admitted[1:] if has_range else (math.inf, -math.inf)
         pieces, points = [], []
-        for at, value in enumerate(self._placeholders):
-            wanted, inside = admitted.outcomes >> (at + 2) & 1, low <= value <= high
-            if inside and not wanted:
-                pieces.append((low, math.nextafter(value, -math.inf)))
-                low = math.nextafter(value, math.inf)
-            elif wanted and not inside:
-                points.append((value, value))
+        for at, (first, last) in enumerate(self._placeholders):
+            wanted = admitted.outcomes >> (at + 2) & 1
+            if not wanted and low <= last and first <= high:
+                pieces.append((low, math.nextafter(first, -math.inf)))
+                low = math.nextafter(last, math.inf)
+            elif wanted and not low <= first <= last <= high:
+                points.append((first, last))
         ranges = [(low, high), *reversed(pieces), *points]
-        return [(start, end) for start, end in ranges if start <= end]
+        return [(a, b) for a, b in ranges if max(a, -MAX_VALUE) <= min(b, MAX_VALUE)]
+
+
+def _absent_ranges(column: Column) -> Iterator[tuple[float, float]]:
+    """The raw numbers that become a value which the model takes for missing."""
+    for at, stage in enumerate(column.stages):
+        if isinstance(stage, Absent) and not isinstance(column.reader, Indicate):
+            before = Column(column.source, column.stages[:at]).without_placeholders()
+            ceilings = np.array([math.nextafter(stage.value, -math.inf), stage.value])
+            below, last = last_at_most(before.apply, ceilings).tolist()
+            if below < last:
+                yield max(math.nextafter(below, math.inf), -MAX_VALUE), min(last, MAX_VALUE)
 
 
 def _bound(number: float) -> float | None:
@@ -173,17 +207,23 @@ class CategoryAxis:
         self.refuses_unseen = any(encoder.unseen == REFUSED for encoder in encoders)
         outcomes = [self.spellings[0], object(), *self._values, *self.spellings[1:]]
         self._outcomes = np.fromiter(outcomes, dtype=object)
+        self.outcome_count = len(self._values) + 2
         self._encoded: dict[tuple[Stage, ...], Array] = {}
 
-    def sides(self, splits: Splits) -> list[Sides]:
-        values, usable = self._transformed(splits.column)
-        sides = []
-        for at in range(len(splits.thresholds)):
-            left, right = (goes & usable for goes in _directions(values, splits, at))
-            sides.append((self._admitted(left), self._admitted(right)))
-        return sides
+    def usable(self, columns: Sequence[Column], takes_nan: bool) -> Admitted:
+        """The values for which the model gives an answer."""
+        results = map(self.transformed, columns)
+        flags = [usable & (takes_nan or ~np.isnan(values)) for values, usable in results]
+        return self._admitted(np.all(flags, axis=0))
 
-    def _transformed(self, column: Column) -> tuple[Array, Array]:
+    def sides(self, splits: Splits) -> list[Sides]:
+        values, usable = self.transformed(splits.column)
+        return [
+            (self._admitted(left & usable), self._admitted(right & usable))
+            for left, right in zip(*splits.directions(values), strict=True)
+        ]
+
+    def transformed(self, column: Column) -> tuple[Array, Array]:
         """Each outcome as the tree sees it, and whether scikit-learn takes it at all."""
         count = column.stages.index(column.reader) + 1
         head = column.stages[:count]
@@ -197,10 +237,10 @@ class CategoryAxis:
         return values, usable
 
     def _admitted(self, flags: Array) -> Admitted:
-        count = len(self._values) + 2
+        count = self.outcome_count
         if (flags[count:] != flags[0]).any():
             raise InputError(
-                f"the tree tells {listed(self.spellings)} apart in {self.feature.name!r}, but "
+                f"the model tells {listed(self.spellings)} apart in {self.feature.name!r}, but "
                 "rules treat them all as missing; use one of them in the data and fit again"
             )
         return Admitted(_bits(flags[:count]))
@@ -228,7 +268,7 @@ def axis_for(name: str, columns: Sequence[Column], tested: Sequence[Column]) -> 
     )
     if encoded and as_number:
         raise InputError(
-            f"the tree splits on {name!r} both as a number and as a category; give the pipeline "
+            f"the model reads {name!r} both as a number and as a category; give the pipeline "
             "a second copy of the column, under another name, for one of the two"
         )
     if as_number or not any(isinstance(column.reader, Encode) for column in columns):

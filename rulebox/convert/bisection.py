@@ -27,5 +27,10 @@ def last_passing(passes: Callable[[Floats], NDArray[np.bool_]], count: int) -> F
     return np.select([none, every], [-np.inf, np.inf], _floats(low))
 
 
+def last_at_most(rising: Callable[[Floats], Floats], ceilings: Floats) -> Floats:
+    """For each ceiling, the last value at which a function that never falls is within it."""
+    return last_passing(lambda values: rising(values) <= ceilings, len(ceilings))
+
+
 def _floats(ranks: NDArray[np.int64]) -> Floats:
     return np.copysign(np.abs(ranks).view(np.float64), ranks)

@@ -1,13 +1,14 @@
-"""The checked arrays of a fitted scikit-learn tree."""
+"""The arrays of a fitted tree, and how to read those of scikit-learn."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.rules import InputError, limits
+from rulebox.rules import InputError
 
 _WHOLE = ("left_child", "right_child", "feature", "n_node_samples")
 _LEAF = -1
@@ -15,7 +16,10 @@ _LEAF = -1
 
 @dataclass(frozen=True)
 class Nodes:
-    """One entry for each node, the root first. ``values`` weighs each class."""
+    """One entry for each node, the root first. ``values`` has a column for each class or sum.
+
+    A split on a category lists the ``codes`` that go left.
+    """
 
     is_split: NDArray[np.bool_]
     left: list[int]
@@ -23,29 +27,28 @@ class Nodes:
     column: NDArray[np.int64]
     threshold: NDArray[np.float64]
     missing_left: NDArray[np.bool_] | None
-    rows: list[int]
+    rows: NDArray[Any]
     values: NDArray[np.float64]
+    codes: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
 
-def read_nodes(model: EstimatorView, width: int, classes: int) -> Nodes:
-    tree = _state(model)
+def read_nodes(
+    model: EstimatorView, width: int, classes: int, counted_by: str = "n_node_samples"
+) -> Nodes:
+    tree = tree_state(model)
     nodes: NDArray[Any] = tree.get("nodes", np.ndarray)
     values: NDArray[Any] = tree.get("values", np.ndarray)
     fields = nodes.dtype.names or ()
-    if nodes.ndim != 1 or not {*_WHOLE, "threshold"} <= set(fields):
+    if nodes.ndim != 1 or not {*_WHOLE, "threshold", counted_by} <= set(fields):
         raise tree.damaged("nodes")
-    if len(nodes) >= 2 * limits.MAX_RULES:
-        raise InputError(
-            f"the tree has {(len(nodes) + 1) // 2:,} leaves, past the limit of "
-            f"{limits.MAX_RULES:,} rules; fit it with max_leaf_nodes or max_depth"
-        )
     if values.shape != (len(nodes), 1, classes) or values.dtype.kind != "f":
         raise tree.damaged("values")
     if not (np.abs(values) < 2.0**63).all():
         raise tree.damaged("values")
     if any(nodes.dtype[name].kind != "i" for name in _WHOLE):
         raise tree.damaged("nodes")
-    left, right, column, rows = (nodes[name].astype(np.int64) for name in _WHOLE)
+    left, right, column = (nodes[name].astype(np.int64) for name in _WHOLE[:3])
+    rows = nodes[counted_by]
     is_split, threshold = left != _LEAF, nodes["threshold"].astype(np.float64)
     by_category = "split_kind" in fields and nodes["split_kind"][is_split].any()
     if by_category or model.attributes.get("is_categorical_") is not None:
@@ -69,13 +72,13 @@ def read_nodes(model: EstimatorView, width: int, classes: int) -> Nodes:
         column,
         threshold,
         missing_left,
-        rows.tolist(),
+        rows,
         values[:, 0].astype(np.float64),
     )
 
 
-def _state(model: EstimatorView) -> EstimatorView:
-    tree = model.attributes["tree_"]
+def tree_state(model: EstimatorView) -> EstimatorView:
+    tree = model.attributes.get("tree_")
     view = EstimatorView.of(tree)
     if view.key != "sklearn.Tree":
         raise model.damaged("tree_")

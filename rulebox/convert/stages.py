@@ -5,7 +5,7 @@ asking where the rounded result changes side.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeGuard
 
@@ -97,14 +97,52 @@ class Pick:
         return np.equal(values, self.code).astype(np.float64)
 
 
-Stage: TypeAlias = Scale | Impute | Indicate | Encode | Pick
+@dataclass(frozen=True)
+class Narrow:
+    """Round to float32, as most trees do before they compare."""
+
+    def apply(self, values: Array) -> Array:
+        return values.astype(np.float32).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Flush:
+    """Zero for values of up to this size."""
+
+    size: float
+
+    def apply(self, values: Array) -> Array:
+        return np.where(np.abs(values) <= self.size, 0.0, values)
+
+
+@dataclass(frozen=True)
+class Absent:
+    """NaN for a ``value`` that the model itself takes for missing."""
+
+    value: float
+
+    def apply(self, values: Array) -> Array:
+        return np.where(values == self.value, np.nan, values)
+
+
+Stage: TypeAlias = Scale | Impute | Indicate | Encode | Pick | Narrow | Flush | Absent
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """``offset`` plus each of some columns times its weight, such as a principal component."""
+
+    name: str
+    columns: Sequence["Column"]
+    weights: Sequence[float]
+    offset: float
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column as some step sees it: the input column at ``source``, after ``stages``."""
+    """A column as some step sees it: the input at ``source``, or a mix, after ``stages``."""
 
-    source: int
+    source: int | Mix
     stages: tuple[Stage, ...] = ()
     sparse: bool = False
 
@@ -113,9 +151,11 @@ class Column:
 
     def without_placeholders(self) -> "Column":
         """What becomes of a value that no imputer takes for missing."""
+        is_constant = isinstance(self.reader, Indicate)
         stages = (
             replace(stage, placeholders=()) if isinstance(stage, Impute | Indicate) else stage
             for stage in self.stages
+            if is_constant or not isinstance(stage, Absent)
         )
         return replace(self, stages=tuple(stages))
 
@@ -126,7 +166,7 @@ class Column:
         return values
 
     @property
-    def reader(self) -> Scale | Indicate | Encode | Pick | None:
+    def reader(self) -> Stage | None:
         """The first stage that looks at the value itself, which shows what kind it must be."""
         return next((stage for stage in self.stages if not isinstance(stage, Impute)), None)
 

@@ -14,7 +14,9 @@ from rulebox.convert.axes import EVERYTHING, Admitted, Axis, CategoryAxis, Sides
 from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.stages import Column, Scale
+from rulebox.convert.stages import Narrow
+from rulebox.convert.sources import raw_splits
+from rulebox.convert.summary import classes_of, settings_of, step_notes, unused_label
 from rulebox.rules import (
     Box,
     Categories,
@@ -46,60 +48,38 @@ _PARAMETERS = (
 
 def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     model.require_fitted("tree_")
-    classes = _classes(model)
-    inputs = trace(steps, model, model.width)
+    classes = classes_of(model)
+    inputs = trace(steps, model, model.width).then(Narrow())
     nodes = read_nodes(model, len(inputs.columns), len(classes))
-    axes, splits = _raw_splits(nodes, inputs)
+    if (size := (len(nodes.left) + 1) // 2) > limits.MAX_RULES:
+        raise InputError(
+            f"the tree has {size:,} leaves, past the limit of "
+            f"{limits.MAX_RULES:,} rules; fit it with max_leaf_nodes or max_depth"
+        )
+    sources, (splits,) = raw_splits([nodes], inputs)
+    axes = sources.axes
     rules: list[Rule] = []
     leaves = list(_leaves(nodes, axes, splits))
     for leaf, boxes in leaves:
         label = classes[int(nodes.values[leaf].argmax())]
-        support = _support(classes, nodes.values[leaf], nodes.rows[leaf])
+        support = _support(classes, nodes.values[leaf], int(nodes.rows[leaf]))
         for at, box in enumerate(boxes):
             rules.append(Rule(len(rules) + 1, label, box, () if at else support))
     tested = [axes[at] for at in sorted({source for source, _ in splits.values()})]
-    notes = (*_agreement_notes(inputs, tested), *_leaf_notes(nodes, len(leaves), rules))
+    exact = (
+        f"The rules agree with the tree on every {'float64 ' * inputs.are_scaled}row that "
+        "scikit-learn accepts. It compares in float32, so each bound is the exact value at which a "
+        "row changes side."
+    )
+    notes = (exact, *step_notes(inputs, tested), *_leaf_notes(nodes, len(leaves), rules))
     return RuleSet(
         provenance=Provenance(
-            model.name, "closed-set", _parameters(model), nodes.rows[0], notes=notes
+            model.name, "closed-set", settings_of(model, _PARAMETERS), int(nodes.rows[0]), notes=notes
         ),
-        rejected_label=_unused_label(classes),
+        rejected_label=unused_label(classes),
         features=tuple(axis.feature for axis in axes),
         rules=tuple(rules),
     )
-
-
-def _classes(model: EstimatorView) -> list[Value]:
-    if model.number("n_outputs_") != 1:
-        raise InputError(
-            f"the {model.name} predicts several outputs, and a rule has one label; "
-            "fit one tree for each output"
-        )
-    classes = [label for label in model.values("classes_") if label is not None]
-    if len(set(map(type, classes))) != 1:
-        raise model.damaged("classes_")
-    return classes
-
-
-def _raw_splits(nodes: Nodes, inputs: Inputs) -> tuple[list[Axis], dict[int, tuple[int, Sides]]]:
-    """An axis for each input, and for each split its input and the raw values on either side."""
-    by_column: dict[int, list[int]] = defaultdict(list)
-    for node in np.flatnonzero(nodes.is_split).tolist():
-        by_column[int(nodes.column[node])].append(node)
-    given: dict[int, list[Column]] = defaultdict(list)
-    tested: dict[int, list[Column]] = defaultdict(list)
-    for position, column in enumerate(inputs.columns):
-        given[column.source].append(column)
-        if position in by_column:
-            tested[column.source].append(column)
-    axes = [axis_for(name, given[at], tested[at]) for at, name in enumerate(inputs.names)]
-    splits: dict[int, tuple[int, Sides]] = {}
-    for position, group in by_column.items():
-        column = inputs.columns[position]
-        missing_left = None if nodes.missing_left is None else nodes.missing_left[group]
-        sides = axes[column.source].sides(Splits(column, nodes.threshold[group], missing_left))
-        splits |= {node: (column.source, pair) for node, pair in zip(group, sides, strict=True)}
-    return axes, splits
 
 
 def _leaves(
@@ -156,54 +136,6 @@ def _support(
 
 def _tidied(count: float) -> int | float:
     return round(count) if count > 0.5 and abs(count - round(count)) < 1e-6 else count
-
-
-def _unused_label(classes: Sequence[Any]) -> Value:
-    if isinstance(classes[0], str):
-        label = "unknown"
-        while label in classes:
-            label += "_"
-        return label
-    number: int = min(classes) - 1 if -1 in classes else -1
-    return float(number) if isinstance(classes[0], float) else number
-
-
-def _parameters(model: EstimatorView) -> dict[str, object]:
-    """The settings that are plain values, which leaves out a random generator, for one."""
-    settings = {name: plain(model.attributes.get(name, ...)) for name in _PARAMETERS}
-    return {
-        name: value
-        for name, value in settings.items()
-        if is_plain(value) and not (isinstance(value, int | float) and not abs(value) < 2**63)
-    }
-
-
-def _agreement_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
-    scaled = any(isinstance(stage, Scale) for column in inputs.columns for stage in column.stages)
-    yield (
-        f"The rules agree with the tree on every {'float64 ' * scaled}row that scikit-learn "
-        "accepts. It compares in float32, so each bound is the exact value at which a row changes "
-        "side."
-    )
-    if scaled:
-        yield (
-            "The bounds are in raw units. scikit-learn scales float32 input less precisely, which "
-            "can move a row that lies on a bound, as rounded measurements often do."
-        )
-    encoded = [axis for axis in axes if isinstance(axis, CategoryAxis)]
-    if strict := [axis.feature.name for axis in encoded if axis.refuses_unseen]:
-        yield (
-            f"scikit-learn raises an error on an unseen category of {listed(strict)}. "
-            "A rule that tests such a column rejects the row; other rules do not look at it."
-        )
-    spelt: dict[str, list[str]] = defaultdict(list)
-    for axis in encoded:
-        spelt[listed(axis.spellings).replace("nan", "NaN")].append(axis.feature.name)
-    for spelling, names in spelt.items():
-        yield (
-            "scikit-learn tells NaN, None and the empty string apart. In "
-            f"{listed(names)} the rules treat all three as it treats {spelling}."
-        )
 
 
 def _leaf_notes(nodes: Nodes, reached: int, rules: Sequence[Rule]) -> Iterator[str]:

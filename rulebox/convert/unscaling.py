@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.convert.bisection import Floats, last_passing
+from rulebox.convert.bisection import Floats, last_at_most
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.naming import renamed
 from rulebox.convert.pipelines import SCALERS, trace
@@ -102,7 +102,7 @@ class _Scaling:
         # One search serves both sides: a value is below a bound if it is at most the float before.
         under = [-math.inf if c.low is None else math.nextafter(c.low, -math.inf) for c in found]
         ceilings = np.array(under + [math.inf if c.high is None else c.high for c in found])
-        lasts = last_passing(lambda values: column.apply(values) <= ceilings, len(ceilings))
+        lasts = last_at_most(column.apply, ceilings)
         for interval, (below, high) in zip(found, lasts.reshape(2, -1).T.tolist(), strict=True):
             if below >= high:
                 yield Missing(interval.feature) if interval.or_missing else None

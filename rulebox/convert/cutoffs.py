@@ -1,0 +1,135 @@
+"""Move a model's cut-off: as the user asks, or as a wrapper round the model does."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.convert.bisection import cutoff_where
+from rulebox.convert.estimator_view import EstimatorView, plain
+from rulebox.convert.spheres import ENVELOPE, KMEANS
+from rulebox.rules import (
+    MAX_VALUE,
+    Floats,
+    InputError,
+    Link,
+    RuleSet,
+    Scoring,
+    Tree,
+    number_text,
+    with_same_evidence,
+)
+
+_SHARE = Link("probability")
+
+
+def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
+    """``cutoff`` is in the units that the source model's users know."""
+    cutoff, method, scoring = plain(cutoff), rules.provenance.method, rules.scoring  # type: ignore[assignment]
+    if type(cutoff) not in (int, float) or not abs(cutoff) <= MAX_VALUE:
+        raise InputError(f"--cutoff must be a finite number, not {cutoff!r}")
+    if method in (ENVELOPE, *KMEANS) and not rules.provenance.edits:
+        return _noted(_with_radius(rules, float(cutoff)), f"a distance of {cutoff:g}")
+    if scoring is None:
+        raise InputError(
+            f"--cutoff moves the threshold of a score, and the rules of a {method} have none; "
+            "leave it out"
+        )
+    rules, link = _with_one_sum(rules, 1), scoring.link or _SHARE
+    low, high = sorted(link.of(np.array([-np.inf if link.kind == "logistic" else 0.0, np.inf])))
+    low, high = (low, min(high, 1.0)) if link == scoring.link else (-math.inf, math.inf)
+    if link.kind != "negated" and not low < cutoff < high:
+        raise InputError(
+            f"the cut-off of this {method} is on its {link.name}, between {low + 0:g} and "
+            f"{high + 0:g}, and {cutoff:g} would give every row one answer"
+        )
+    moved = _upper_where(rules, lambda scores: link.reaches(scores, cutoff))
+    return _noted(moved, f"a {link.name if scoring.link else 'score'} of {number_text(cutoff + 0.0)}")
+
+
+def _noted(rules: RuleSet, cutoff: str) -> RuleSet:
+    was = rules.provenance
+    kept = (note for note in was.notes if not note.startswith("The cut-off is not"))
+    note = f"The cut-off is not the model's own: it was set to {cutoff}."
+    return replace(rules, provenance=replace(was, notes=(*kept, note)))
+
+
+def _with_radius(rules: RuleSet, radius: float) -> RuleSet:
+    if radius <= 0:
+        raise InputError(f"the cut-off of a {rules.provenance.method} is a distance above zero")
+    task = "open-set" if len(rules.labels) > 1 else "one-class"
+    resized = (replace(rule.region, threshold=radius * radius) for rule in rules.rules)
+    return replace(
+        rules,
+        provenance=replace(rules.provenance, task=task),
+        rules=tuple(replace(r, region=s) for r, s in zip(rules.rules, resized, strict=True)),
+    )
+
+
+def _scoring(rules: RuleSet) -> Scoring:
+    assert rules.scoring is not None
+    return rules.scoring
+
+
+def _upper_where(rules: RuleSet, holds: Callable[[Floats], NDArray[np.bool_]]) -> RuleSet:
+    return replace(rules, scoring=replace(_scoring(rules), **cutoff_where(holds)))
+
+
+def _with_one_sum(rules: RuleSet, kept: int) -> RuleSet:
+    """Of a forest's two shares, one, whose class becomes the outcome above a half."""
+    scoring = _scoring(rules)
+    if len(scoring.sums) == 1:
+        return rules
+    if len(scoring.sums) > 2 or scoring.link != _SHARE:
+        raise InputError(
+            f"this {rules.provenance.method} gives a row the class with the largest of "
+            f"{len(scoring.sums):,} scores, so it has no cut-off to move"
+        )
+    single = replace(scoring, sums=(scoring.sums[kept],), cutoff=0.5, strict=True)
+    regions = (replace(r.region, outcome=int(r.region.scored_as == kept)) for r in rules.rules)
+    turned = tuple(replace(r, region=s) for r, s in zip(rules.rules, regions, strict=True))
+    return with_same_evidence(rules, scoring=single, rules=turned)
+
+
+def simplified(rules: RuleSet) -> RuleSet:
+    """Two shares that add up to exactly 1, with no rounding in their sums, are as good as one."""
+    scoring = rules.scoring
+    if scoring is None or scoring.link != _SHARE or len(scoring.sums) != 2:
+        return rules
+    first, second = (
+        np.concatenate([term.weights for term in each.terms if isinstance(term, Tree)])
+        for each in scoring.sums
+    )
+    is_exact = ((first + second == 1) & (second * 2**20 % 1 == 0)).all()
+    return _with_one_sum(rules, 1) if is_exact else rules
+
+
+def as_wrapped(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
+    """scikit-learn's wrappers give the positive class to a row that reaches their threshold."""
+    method = wrapper.get("response_method", str, "auto")
+    if rules.scoring is None or rules.scoring.link is None or len(rules.labels) != 2:
+        raise InputError(
+            f"a {wrapper.name} converts round a forest, a booster or a logistic regression, and "
+            f"not a {rules.provenance.method}; fit rules to its answers with rulebox imitate"
+        )
+    link = _SHARE if method == "decision_function" else rules.scoring.link
+    if wrapper.name == "FixedThresholdClassifier":
+        positive, threshold = wrapper.get("pos_label", object, ...), wrapper.get("threshold", object)
+        auto = 0.0 if method == "decision_function" else 0.5
+        threshold = auto if isinstance(threshold, str) else wrapper.number("threshold")
+    else:
+        scorer = EstimatorView.of(wrapper.attributes.get("_curve_scorer"))
+        positive = plain(scorer.get("_kwargs", dict, {}).get("pos_label"))
+        threshold = wrapper.number("best_threshold_")
+    is_first = isinstance(positive, str | int | float) and positive == rules.labels[0]
+    if not is_first or len(rules.scoring.sums) == 2:
+        rules = _with_one_sum(rules, 0 if is_first else 1)
+        moved = _upper_where(rules, lambda scores: link.reaches(scores, threshold))
+    else:
+        whole = 0.0 if method == "decision_function" else 1.0
+        moved = _upper_where(rules, lambda scores: whole - link.of(scores) < threshold)
+    note = f"The cut-off is that of a {wrapper.name}, {number_text(threshold)}."
+    was = moved.provenance
+    return replace(moved, provenance=replace(was, notes=(*was.notes, note)))

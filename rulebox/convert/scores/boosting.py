@@ -1,0 +1,156 @@
+"""scikit-learn's two gradient boosters, and what every booster shares."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.encoders import ordinal
+from rulebox.convert.estimator_view import EstimatorView, is_plain
+from rulebox.convert.nodes import Nodes, read_nodes
+from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble
+from rulebox.convert.stages import Column, Encode, Narrow
+from rulebox.convert.summary import classes_of
+from rulebox.rules import Floats, InputError, Link, RuleSet, Value
+
+_HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "count", "value")
+
+
+def log_odds(sums: int, slope: float = 1.0, *, strict: bool = True) -> dict[str, Any]:
+    """How to read the scores of a classifier that takes probabilities from them."""
+    if sums > 1:
+        return {"meaning": "the class's raw score, of which the largest is the most probable"}
+    return {
+        "meaning": "the log-odds of the class" + (f", over {slope:g}" if slope != 1 else ""),
+        "cutoff": 0.0,
+        "strict": strict,
+        "link": Link("logistic", slope),
+    }
+
+
+def as_categories(column: Column, names: Sequence[Value], unseen: float) -> Column:
+    """A column that a booster encodes by itself: each name as its position."""
+    if not all(map(is_plain, names)):
+        raise InputError("the model has categories that are not text, numbers or booleans")
+    codes: dict[Value | None, float] = {name: float(at) for at, name in enumerate(names)}
+    return column.then(Encode(codes | {math.nan: math.nan}, unseen, narrow=False))
+
+
+def as_codes(column: Column, known: Iterable[int], unseen: float) -> Column:
+    """A column of whole numbers that a booster takes for categories as they are."""
+    if isinstance(column.reader, Encode):
+        return column
+    codes: dict[Value | None, float] = {code: float(code) for code in sorted(set(known))}
+    return column.then(Encode(codes | {math.nan: math.nan}, unseen, narrow=False))
+
+
+def codes_on(trees: Sequence[Nodes]) -> dict[int, set[int]]:
+    """For each column that is split by category, the codes that any split names."""
+    found: dict[int, set[int]] = {}
+    for tree in trees:
+        for node, codes in tree.codes.items():
+            found.setdefault(int(tree.column[node]), set()).update(codes)
+    return found
+
+
+def set_bits(words: NDArray[Any]) -> list[int]:
+    bits = np.unpackbits(np.ascontiguousarray(words, "<u4").view(np.uint8), bitorder="little")
+    return [*map(int, np.flatnonzero(bits))]
+
+
+def gradient_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    classes = classes_of(model)
+    inputs = trace(steps, model, model.width).then(Narrow())
+    rate = model.number("learning_rate")
+    trees = [
+        read_nodes(tree, len(inputs.columns), 1, "weighted_n_node_samples")
+        for tree in model.views("estimators_")
+    ]
+    trees = [replace(tree, values=rate * tree.values) for tree in trees]
+    ensemble = Ensemble(model, inputs, trees, takes_nan=False)
+    slope = 2.0 if model.get("loss", str) == "exponential" else 1.0
+    sums = ensemble.interleaved(classes, (_start(model, len(classes)) / slope).tolist())
+    reading = log_odds(len(sums), slope, strict=model.is_older_than(1, 4))
+    return ensemble.rules(model, classes, sums, [TO_THE_BIT.format(model.name)], **reading)
+
+
+def _start(model: EstimatorView, classes: int) -> Floats:
+    from scipy.special import logit
+
+    start = model.attributes.get("init_")
+    if isinstance(start, str):
+        return np.zeros(classes if classes > 2 else 1)
+    prior = EstimatorView.of(start)
+    if prior.key != "sklearn.DummyClassifier" or prior.get("strategy", str) != "prior":
+        raise InputError(
+            f"the {model.name} starts from the answers of a {prior.name}; fit it without init, or "
+            "use rulebox imitate"
+        )
+    tiny = np.finfo(float).eps
+    shares = np.clip(prior.numbers("class_prior_", classes), tiny, 1 - tiny)
+    if model.is_older_than(1, 4):
+        return np.log(shares if classes > 2 else shares[1:] / (1 - shares[1:]))
+    centred = np.log(shares / np.exp(np.log(shares).mean()))
+    return np.asarray(centred if classes > 2 else logit(shares[1:]))
+
+
+def hist_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    classes = classes_of(model)
+    model.require_fitted("_predictors")
+    rounds = (EstimatorView(model.path, {"trees": r}) for r in model.get("_predictors", list))
+    trees = [_hist_nodes(tree) for each in rounds for tree in each.views("trees")]
+    inputs = _hist_inputs(model, trace(steps, model, model.width))
+    ensemble = Ensemble(model, inputs, trees, takes_nan=True)
+    sums = ensemble.interleaved(classes, model.matrix("_baseline_prediction", None).ravel().tolist())
+    notes = [TO_THE_BIT.format(model.name)]
+    return ensemble.rules(model, classes, sums, notes, **log_odds(len(sums)))
+
+
+def _hist_nodes(tree: EstimatorView) -> Nodes:
+    nodes: NDArray[Any] = tree.get("nodes", np.ndarray)
+    needed = {*_HIST_FIELDS, "missing_go_to_left", "is_categorical", "bitset_idx"}
+    if nodes.ndim != 1 or not needed <= set(nodes.dtype.names or ()):
+        raise tree.damaged("nodes")
+    is_leaf, left, right, column, threshold, rows, values = (nodes[name] for name in _HIST_FIELDS)
+    codes = {}
+    for node in np.flatnonzero((is_leaf == 0) & (nodes["is_categorical"] != 0)).tolist():
+        sets = tree.matrix("raw_left_cat_bitsets", 8)
+        (at,) = tree.positions("nodes", [nodes["bitset_idx"][node]], len(sets))
+        codes[node] = set_bits(sets[at])
+    return Nodes(
+        is_leaf == 0,
+        left.astype(int).tolist(),
+        right.astype(int).tolist(),
+        column.astype(np.int64),
+        threshold.astype(float),
+        nodes["missing_go_to_left"] != 0,
+        rows,
+        values.astype(float)[:, None],
+        codes,
+    )
+
+
+def _hist_inputs(model: EstimatorView, inputs: Inputs) -> Inputs:
+    """Category columns are encoded, and since 1.4 moved to the front. An unseen one is missing."""
+    flags = model.each("is_categorical_", len(inputs.columns))
+    marked = [(column, flag is True) for column, flag in zip(inputs.columns, flags, strict=True)]
+    categories = [column for column, is_category in marked if is_category]
+    if not categories:
+        return inputs
+    if (inner := model.attributes.get("_preprocessor")) is None:
+        mapper = EstimatorView.of(model.attributes.get("_bin_mapper"))
+        known = mapper.each("bin_thresholds_", len(marked))
+        columns = [
+            as_codes(column, mapper.codes("bin_thresholds_", each), math.nan) if flag else column
+            for (column, flag), each in zip(marked, known, strict=True)
+        ]
+        return replace(inputs, columns=columns)
+    match EstimatorView.of(inner).get("transformers_", list):
+        case [("encoder", encoder, _), *_]:
+            encoded = ordinal(EstimatorView.of(encoder), categories)
+            return replace(inputs, columns=[*encoded, *(c for c, flag in marked if not flag)])
+    raise model.damaged("_preprocessor")

@@ -1,0 +1,190 @@
+"""LightGBM's classifiers, from the text that it saves."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.estimator_view import EstimatorView, state_of
+from rulebox.convert.nodes import Nodes
+from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble, require_size
+from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
+from rulebox.convert.stages import Absent, Flush
+from rulebox.convert.summary import classes_of
+from rulebox.rules import InputError, RuleSet, Value
+
+_OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
+# LightGBM reads a smaller value as zero.
+_ZERO = float(np.float32(1e-35))
+# The bits of a split's decision type. The two above them say what counts as missing.
+_BY_CATEGORY, _DEFAULT_LEFT = 1, 2
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+Fields = dict[str, str]
+
+
+def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    booster = model
+    if model.name != "Booster":
+        if model.attributes.get("_Booster") is None:
+            raise model.unfitted()
+        booster = state_of(model.attributes["_Booster"])
+    text = booster.get("_handle" if "_handle" in booster.attributes else "handle", str)
+    try:
+        with np.errstate(all="ignore"):
+            rounds = booster.get("best_iteration", int, 0)
+            return _converted(model, steps, text.replace("\r\n", "\n"), rounds)
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+        raise InputError(
+            "the LightGBM model is damaged, or from a release that rulebox cannot read; load it in "
+            "LightGBM and save it again with save_model"
+        ) from None
+
+
+def _converted(
+    model: EstimatorView, steps: Sequence[EstimatorView], text: str, rounds: int
+) -> RuleSet:
+    body, trailer = text.split("\nend of trees\n", 1)
+    require_size(0, body.count("\nTree="))
+    header, *saved = map(_fields, body.split("\nTree="))
+    objective, *options = header.get("objective", "custom").split(" ")
+    if objective not in _OBJECTIVES:
+        raise _unlike(f"has the objective {objective!r}, and gives no class")
+    count, notes = int(header["num_tree_per_iteration"]), [TO_THE_BIT.format("LightGBM model")]
+    if not 0 < count <= len(saved):
+        raise ValueError("it has no trees")
+    if 0 < rounds * count < len(saved):
+        saved = saved[: rounds * count]
+        notes.append(f"Like predict, the rules stop at the best round, {rounds:,}.")
+    require_size(sum(int(tree["num_leaves"]) for tree in saved), len(saved))
+    trees = [*map(_nodes, saved)]
+    inputs = _inputs(model, steps, header, trailer, saved, trees)
+    if not steps and any("_" in name for name in inputs.names):
+        notes.append("LightGBM writes a space in a column's name as _; --features restores it.")
+    classes: list[Value] = list(range(max(count, 2)))
+    if model.name == "Booster":
+        model = EstimatorView("lightgbm.LightGBM", {})
+    else:
+        classes = classes_of(model, "_classes")
+    ensemble = Ensemble(model, inputs, trees, takes_nan=True)
+    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    return ensemble.rules(
+        model,
+        classes,
+        ensemble.interleaved(classes, [0.0] * count),
+        notes,
+        divisor=float(len(trees) // count if "average_output" in header else 1),
+        **log_odds(count, slope),
+    )
+
+
+def _unlike(problem: str) -> InputError:
+    return InputError(f"the LightGBM model {problem}; fit rules to its answers with rulebox imitate")
+
+
+def _fields(lines: str) -> Fields:
+    return dict(line.partition("=")[::2] for line in lines.split("\n"))
+
+
+def _array(fields: Fields, name: str, kind: type) -> NDArray[Any]:
+    return np.array(fields.get(name, "").split(), dtype=kind)
+
+
+def _nodes(tree: Fields) -> Nodes:
+    """Splits come first, and then leaves, which the text numbers from -1 down."""
+    if tree.get("is_linear", "0") != "0":
+        raise _unlike("has linear leaves")
+    values, threshold = _array(tree, "leaf_value", float), _array(tree, "threshold", float)
+    decisions, splits = _array(tree, "decision_type", int), len(values) - 1
+    left, right = (_array(tree, name, int) for name in ("left_child", "right_child"))
+    left, right = (np.where(child < 0, splits + ~child, child) for child in (left, right))
+    as_zero = decisions >> 2 == _NOTHING_MISSING
+    missing_left = np.where(as_zero, threshold >= 0, decisions & _DEFAULT_LEFT != 0)
+    ends, words = _array(tree, "cat_boundaries", int), _array(tree, "cat_threshold", int)
+    codes = {}
+    for node in np.flatnonzero(decisions & _BY_CATEGORY).tolist():
+        at = int(threshold[node])
+        codes[node], missing_left[node] = set_bits(words[ends[at] : ends[at + 1]]), False
+        threshold[node] = 0.0
+
+    def padded(of_splits: NDArray[Any]) -> NDArray[Any]:
+        return np.append(of_splits.reshape(splits), np.zeros(len(values), of_splits.dtype))
+
+    rows = _array(tree, "leaf_count", float) if splits else np.ones(1)
+    return Nodes(
+        padded(np.ones(splits, dtype=bool)),
+        padded(left).tolist(),
+        padded(right).tolist(),
+        padded(_array(tree, "split_feature", int)),
+        padded(threshold),
+        padded(missing_left),
+        np.append(np.zeros(splits), rows),
+        np.append(np.zeros(splits), values)[:, None],
+        codes,
+    )
+
+
+def _inputs(
+    model: EstimatorView,
+    steps: Sequence[EstimatorView],
+    header: Fields,
+    trailer: str,
+    saved: Sequence[Fields],
+    trees: Sequence[Nodes],
+) -> Inputs:
+    names = header["feature_names"].split(" ")
+    is_default = names == [f"Column_{at}" for at in range(len(names))]
+    named = {} if is_default else {"feature_names_in_": np.array(names, dtype=object)}
+    inputs = trace(steps, EstimatorView(model.path, named), len(names))
+    columns, by_code = list(inputs.columns), codes_on(trees)
+    known = _pandas_categories(trailer, header["feature_infos"].split(" "))
+    for at in known.keys() | by_code.keys():
+        columns[at] = (
+            as_categories(columns[at], known[at], np.nan)
+            if at in known
+            else as_codes(columns[at], by_code[at], -1.0)
+        )
+    columns = [column.then(Flush(_ZERO)) for column in columns]
+    for at in _columns_missing_at_zero(saved):
+        columns[at] = columns[at].then(Absent(0.0))
+    return replace(inputs, columns=columns)
+
+
+def _pandas_categories(trailer: str, ranges: Sequence[str]) -> dict[int, list[Value]]:
+    """LightGBM lists the categories of each pandas column, but not which column that was."""
+    found = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
+    if not (lists := json.loads(found[1]) if found else None):
+        return {}
+    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
+    positions = [at for at, text in enumerate(ranges) if text[0] != "[" and text != "none"]
+    positions = sorted(map(int, declared[1].split(","))) if declared else positions
+    known = dict(zip(positions, lists, strict=False))
+    if len(positions) != len(lists) or any(
+        int(code) >= len(names)
+        for at, names in known.items()
+        for code in re.findall(r"-?\d+", ranges[at])
+    ):
+        raise InputError(
+            "the LightGBM model does not say which of its columns were pandas categories; fit it "
+            "with unordered ones, and with categorical_feature left at 'auto'"
+        )
+    return known
+
+
+def _columns_missing_at_zero(saved: Sequence[Fields]) -> set[int]:
+    at_zero: dict[bool, set[int]] = {True: set(), False: set()}
+    for tree in saved:
+        columns, decisions = (_array(tree, n, int) for n in ("split_feature", "decision_type"))
+        for column, decision in zip(columns.tolist(), decisions.tolist(), strict=True):
+            if not decision & _BY_CATEGORY:
+                at_zero[decision >> 2 == _ZERO_MISSING].add(column)
+    if at_zero[True] & at_zero[False]:
+        raise _unlike("takes zero for missing in some trees and not in others")
+    return at_zero[True]

@@ -1,0 +1,137 @@
+"""Linear classifiers as weights on raw values, with a small tree for categories and for gaps."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis
+from rulebox.convert.estimator_view import EstimatorView
+from rulebox.convert.mixes import slope_of, unfolded, value_at
+from rulebox.convert.pipelines import trace
+from rulebox.convert.scores.assembly import Assembly, require_size, weights_of
+from rulebox.convert.scores.boosting import log_odds
+from rulebox.convert.sources import Sources
+from rulebox.convert.spheres import centroid_spheres
+from rulebox.convert.stages import Column, Impute, Mix, Scale, is_number
+from rulebox.convert.summary import classes_of
+from rulebox.rules import LEAF, WEIGHT_RANGE, Floats, Linear, RuleSet, Sum, Tree, Value
+
+_CHOICES_PER_TREE = 100
+_ROUNDING = (
+    "The weights are in raw units, and are added in another order than in the {0}. Its score "
+    "differs by rounding, so a row that close to a cut-off or a tie may get the other class."
+)
+
+Parts = Sequence[tuple[Column, float]]
+
+
+def logistic_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    classes = classes_of(model)
+    weights = model.matrix("coef_", model.width)
+    constants = np.zeros(len(weights))
+    if model.flag("fit_intercept"):
+        constants += model.numbers("intercept_", len(weights))
+    # Told to, old releases take a softmax of the score and its negative.
+    slope = 2.0 if model.get("multi_class", str, "") == "multinomial" else 1.0
+    return _planes(model, steps, classes, weights, constants, log_odds(len(weights), slope))
+
+
+@np.errstate(all="ignore")
+def centroid_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    """Squared distances share the row's own square, so what tells them apart is linear."""
+    classes = classes_of(model)
+    centres = model.matrix("centroids_", model.width)
+    priors = np.full(len(classes), 1 / len(classes))
+    if "class_prior_" in model.attributes:
+        priors = np.array(model.numbers("class_prior_", len(classes)))
+    is_fair = bool(np.isclose(priors, 1 / len(classes)).all())
+    if len(centres) != len(classes):
+        raise model.damaged("centroids_")
+    if model.get("metric", str) != "euclidean":
+        return centroid_spheres(model, steps, classes, centres, is_fair)
+    spreads, start = np.ones(model.width), np.zeros(len(classes))
+    if not is_fair:
+        spreads = np.array(model.numbers("within_class_std_dev_", model.width))
+        start = 2 * np.log(priors)
+    middle, offsets = centres.mean(axis=0), centres - centres.mean(axis=0)
+    pulls = offsets / np.where(spreads, spreads, 1.0) ** 2
+    weights, constants = 2 * pulls, start - (pulls * (offsets + 2 * middle)).sum(axis=1)
+    reading: dict[str, Any] = {"meaning": "larger the nearer the row is to the class's centre"}
+    if len(classes) == 2:
+        weights, constants = weights[1:] - weights[:1], constants[1:] - constants[:1]
+        reading |= {"cutoff": 0.0, "strict": True}
+    return _planes(model, steps, classes, weights, constants, reading)
+
+
+def _planes(
+    model: EstimatorView,
+    steps: Sequence[EstimatorView],
+    classes: Sequence[Value],
+    weights: Floats,
+    constants: Floats,
+    reading: dict[str, Any],
+) -> RuleSet:
+    require_size(weights.size, 0)
+    inputs = trace(steps, model, model.width)
+    planes = [
+        unfolded(Mix("", inputs.columns, row, constant))
+        for row, constant in zip(weights.tolist(), constants.tolist(), strict=True)
+    ]
+    inputs = replace(inputs, columns=[*planes[0][0]])
+    weighed = {at for at, c in enumerate(inputs.columns) if any(plane[c] for plane, _ in planes)}
+    assembly = Assembly(inputs, Sources(inputs, weighed), takes_nan=False)
+    sums = [
+        _sum(assembly, label, *plane)
+        for label, plane in zip(classes[-len(planes) :], planes, strict=False)
+    ]
+    return assembly.rules(model, classes, sums, [_ROUNDING.format(model.name)], **reading)
+
+
+@np.errstate(all="ignore")
+def _sum(assembly: Assembly, label: Value, weights: dict[Column, float], base: float) -> Sum:
+    by_source: dict[object, list[tuple[Column, float]]] = defaultdict(list)
+    for column, weight in weights.items():
+        if weight:
+            by_source[column.source].append((column, weight))
+    terms: list[Tree | Linear] = []
+    for at in filter(by_source.__contains__, assembly.usable):
+        axis, parts = assembly.axes[at], by_source[at]
+        if isinstance(axis, CategoryAxis):
+            added = sum(weight * axis.transformed(column)[0] for column, weight in parts)
+            terms += _choices(assembly, at, np.asarray(added)[: axis.outcome_count], usual=0.0)
+            continue
+        line, start, jumps = _line(axis, parts)
+        base += start
+        terms += [line] * (abs(line.weight) >= WEIGHT_RANGE[0])
+        terms += _choices(assembly, at, jumps, usual=1e9)
+    return Sum(label, base, tuple(terms))
+
+
+def _line(axis: NumberAxis, parts: Parts) -> tuple[Linear, float, Floats]:
+    """The weight on a number, the sum at its origin, and what each special value adds to those."""
+    name, stages = axis.feature.name, [stage for column, _ in parts for stage in column.stages]
+    scale = next((stage for stage in stages if isinstance(stage, Scale)), None)
+    fills = [s.fill for s in stages if isinstance(s, Impute)]
+    origin = scale.centre if scale else 0.0
+    origin = origin or next((float(fill) for fill in fills if is_number(fill)), 0.0)
+    slope = sum(weight * slope_of(column, name) for column, weight in parts)
+    start = sum(weight * value_at(column, origin) for column, weight in parts)
+    special = axis.special_values
+    reached = sum(weight * column.apply(special) for column, weight in parts)
+    jumps = reached - start - np.nan_to_num(special - origin) * slope
+    jumps[1] = 0.0
+    return Linear(name, origin, slope, scale and scale.divisor / scale.factor), start, jumps
+
+
+def _choices(assembly: Assembly, axis: int, added: Floats, usual: float) -> Iterator[Tree]:
+    """Trees that try outcomes in turn. ``usual`` weighs the rows that have none of them."""
+    usable = assembly.usable[axis].outcomes
+    chosen = [(at, w) for at, w in enumerate(weights_of(added)) if w and usable >> at & 1]
+    for first in range(0, len(chosen), _CHOICES_PER_TREE):
+        outcomes, weights = zip(*chosen[first : first + _CHOICES_PER_TREE], strict=True)
+        nodes = [n for at in outcomes for n in (assembly.split(axis, Admitted(1 << at)), LEAF)]
+        others = usual or float(usable.bit_count() - len(outcomes))
+        yield Tree((*nodes, LEAF), (*weights, 0.0), (*[1.0] * len(weights), others))

@@ -1,0 +1,125 @@
+"""scikit-learn's feature selectors. Few of them store which columns they keep."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert.estimator_view import EstimatorView
+from rulebox.convert.nodes import read_nodes, tree_state
+from rulebox.convert.stages import Column
+from rulebox.rules import Floats, InputError
+
+Mask = NDArray[np.bool_]
+
+_RELATIVE_THRESHOLD = re.compile(r"(?:\s*(\d*\.?\d+(?:[eE][-+]?\d{1,3})?)\s*\*)?\s*(mean|median)\s*")
+
+
+def selected(step: EstimatorView, columns: Sequence[Column]) -> Iterable[Column]:
+    with np.errstate(all="ignore"):
+        return compress(columns, SELECTORS[step.key](step, len(columns)).tolist())
+
+
+def _stored(step: EstimatorView, width: int) -> Mask:
+    mask: NDArray[Any] = step.get("support_", np.ndarray)
+    if mask.shape != (width,) or mask.dtype != bool:
+        raise step.damaged("support_")
+    return mask
+
+
+def _vector(step: EstimatorView, attribute: str, width: int) -> Floats:
+    return np.array(step.numbers(attribute, width))
+
+
+def _scores(step: EstimatorView, width: int) -> Floats:
+    return np.nan_to_num(_vector(step, "scores_", width), nan=np.finfo(float).min, posinf=np.inf)
+
+
+def _best(step: EstimatorView, width: int) -> Mask:
+    count = width if step.get("k", object) == "all" else step.get("k", int)
+    return _ranks(_scores(step, width)) >= width - min(count, width)
+
+
+def _ranks(values: Floats) -> NDArray[np.intp]:
+    return np.argsort(np.argsort(values, kind="stable"))
+
+
+def _percentile(step: EstimatorView, width: int) -> Mask:
+    share, scores = step.number("percentile"), _scores(step, width)
+    if not 0 < share < 100:
+        return np.full(width, share > 0)
+    threshold = np.percentile(scores, 100 - share)
+    mask: Mask = scores > threshold
+    mask[np.flatnonzero(scores == threshold)[: int(width * share / 100) - mask.sum()]] = True
+    return mask
+
+
+def _false_discoveries(step: EstimatorView, width: int) -> Mask:
+    values = _vector(step, "pvalues_", width)
+    ordered = np.sort(values)
+    passing = ordered[ordered <= step.number("alpha") / width * np.arange(1, width + 1)]
+    return np.asarray(values <= passing.max(initial=-1.0))
+
+
+def _from_model(step: EstimatorView, width: int) -> Mask:
+    model = EstimatorView.of(step.attributes.get("estimator_"))
+    known = step.get("importance_getter", object, "auto") == "auto" and model.path[:8] == "sklearn."
+    if known and "coef_" in model.attributes and step.get("norm_order", object, 1) == 1:
+        importances = np.abs(model.matrix("coef_", width)).sum(axis=0)
+    elif known and re.match("RandomForest|ExtraTree|DecisionTree", model.name):
+        importances = _impurity_decreases(model, width)
+    else:
+        raise InputError(
+            f"rulebox cannot tell which columns a SelectFromModel of a {model.name} keeps; "
+            "select them with a ColumnTransformer, or use rulebox imitate"
+        )
+    most = step.get("max_features_", int, step.get("max_features", object, width))
+    if not isinstance(most, int):
+        raise step.damaged("max_features")
+    return (_ranks(-importances) < most) & ~(importances < _threshold(step, model, importances))
+
+
+def _threshold(step: EstimatorView, model: EstimatorView, importances: Floats) -> float:
+    is_sparse = (
+        "Lasso" in model.name
+        or model.get("penalty", str, "") == "l1"
+        or (model.name in ("ElasticNet", "LogisticRegression") and _is_all_l1(model))
+    )
+    given = step.get("threshold", object, 1e-5 if is_sparse else "mean")
+    if isinstance(given, str) and (found := _RELATIVE_THRESHOLD.fullmatch(given)):
+        middle = np.mean(importances) if found[2] == "mean" else np.median(importances)
+        return float(found[1] or 1) * float(middle)
+    return given if isinstance(given, float) else step.number("threshold")
+
+
+def _is_all_l1(model: EstimatorView) -> bool:
+    return model.attributes.get("l1_ratio") is not None and model.number("l1_ratio") == 1
+
+
+def _impurity_decreases(model: EstimatorView, width: int) -> Floats:
+    total = np.zeros(width)
+    trees = model.views("estimators_") if "estimators_" in model.attributes else [model]
+    for tree in trees:
+        nodes = read_nodes(tree, width, None, "weighted_n_node_samples")
+        impurity = nodes.rows * read_nodes(tree, width, None, "impurity").rows
+        gains = (impurity - impurity[nodes.left] - impurity[nodes.right])[nodes.is_split]
+        found = np.bincount(nodes.column[nodes.is_split], gains, width)
+        total += found / (found.sum() or 1.0)
+    return np.asarray(total / (total.sum() or 1.0))
+
+
+SELECTORS: dict[str, Callable[[EstimatorView, int], Mask]] = {
+    "sklearn.RFE": _stored,
+    "sklearn.RFECV": _stored,
+    "sklearn.SequentialFeatureSelector": _stored,
+    "sklearn.SelectKBest": _best,
+    "sklearn.SelectPercentile": _percentile,
+    "sklearn.SelectFdr": _false_discoveries,
+    "sklearn.SelectFpr": lambda s, n: _vector(s, "pvalues_", n) < s.number("alpha"),
+    "sklearn.SelectFwe": lambda s, n: _vector(s, "pvalues_", n) < s.number("alpha") / n,
+    "sklearn.VarianceThreshold": lambda s, n: _vector(s, "variances_", n) > s.number("threshold"),
+    "sklearn.SelectFromModel": _from_model,
+}

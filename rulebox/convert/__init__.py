@@ -3,5 +3,5 @@
 from rulebox.convert.bundles import picked
 from rulebox.convert.converters import to_rules
 from rulebox.convert.estimator_view import Record, plain
-from rulebox.convert.pipelines import steps_of, trace
+from rulebox.convert.pipelines import encoded_columns, steps_of
 from rulebox.convert.stages import Encode, spells_missing

@@ -1,6 +1,8 @@
 """The exact float at which a comparison changes its answer."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,14 @@ def last_passing(passes: Callable[[Floats], NDArray[np.bool_]], count: int) -> F
 def last_at_most(rising: Callable[[Floats], Floats], ceilings: Floats) -> Floats:
     """For each ceiling, the last value at which a function that never falls is within it."""
     return last_passing(lambda values: rising(values) <= ceilings, len(ceilings))
+
+
+def cutoff_where(holds: Callable[[Floats], NDArray[np.bool_]]) -> dict[str, Any]:
+    """The ``cutoff`` above which a test of a score holds, ``strict`` if that is shorter to write."""
+    last = float(last_passing(lambda scores: ~holds(scores), 1).clip(-MAX_VALUE, MAX_VALUE)[0])
+    first = min(math.nextafter(last, math.inf), MAX_VALUE)
+    strict = len(repr(last)) < len(repr(first))
+    return {"cutoff": (last if strict else first) + 0.0, "strict": strict}
 
 
 def _floats(ranks: NDArray[np.int64]) -> Floats:

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 
+from rulebox.convert import scores, spheres
 from rulebox.convert.bundles import picked
+from rulebox.convert.cutoffs import as_wrapped, simplified
 from rulebox.convert.decisions import decided
-from rulebox.convert.estimator_view import EstimatorView, Record
+from rulebox.convert.estimator_view import EstimatorView, Record, state_of
 from rulebox.convert.naming import named_by_user
 from rulebox.convert.own import own_rules
-from rulebox.convert.pipelines import steps_of
+from rulebox.convert.pipelines import steps_of, threshold_of
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.tree import tree_rules
 from rulebox.rules import InputError, RuleSet, Value, decode_rules
@@ -23,6 +25,24 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "rulebox.SphereClassifier": own_rules,
     "rulebox.SphereDetector": own_rules,
     "sklearn.DecisionTreeClassifier": tree_rules,
+    "sklearn.RandomForestClassifier": scores.forest_rules,
+    "sklearn.ExtraTreesClassifier": scores.forest_rules,
+    "sklearn.GradientBoostingClassifier": scores.gradient_boosting_rules,
+    "sklearn.HistGradientBoostingClassifier": scores.hist_boosting_rules,
+    "sklearn.IsolationForest": scores.isolation_rules,
+    "sklearn.LogisticRegression": scores.logistic_rules,
+    "sklearn.LogisticRegressionCV": scores.logistic_rules,
+    "sklearn.NearestCentroid": scores.centroid_rules,
+    "sklearn.EllipticEnvelope": spheres.envelope_rules,
+    "sklearn.KMeans": spheres.kmeans_rules,
+    "sklearn.MiniBatchKMeans": spheres.kmeans_rules,
+    "xgboost.XGBClassifier": scores.xgboost_rules,
+    "xgboost.XGBRFClassifier": scores.xgboost_rules,
+    "xgboost.Booster": scores.xgboost_rules,
+    "lightgbm.LGBMClassifier": scores.lightgbm_rules,
+    "lightgbm.Booster": scores.lightgbm_rules,
+    "pyod.IForest": scores.pyod_forest_rules,
+    "pyod.HBOS": scores.histogram_rules,
 }
 
 
@@ -38,14 +58,16 @@ def to_rules(
     Parameters
     ----------
     model : estimator or RuleSet
-        One of rulebox's estimators or a ``DecisionTreeClassifier``: alone, in a search such as
-        ``GridSearchCV``, or at the end of a ``Pipeline`` of scalers. A tree may also follow
-        ``SimpleImputer``, ``OneHotEncoder``, ``OrdinalEncoder`` and ``ColumnTransformer``.
+        One of rulebox's estimators; a tree, forest, booster, ``IsolationForest``,
+        ``LogisticRegression``, ``NearestCentroid``, ``EllipticEnvelope`` or ``KMeans`` of
+        scikit-learn; a classifier of XGBoost or LightGBM; or pyod's ``IForest`` or ``HBOS``. It
+        may be in a search or a ``Pipeline``, whose steps ``docs/models.md`` lists.
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order. Without them the
         columns are ``x0``, ``x1`` and so on.
     cutoff : float, optional
-        A new threshold for a model that has a score.
+        A new threshold, in the model's own units: the second class's probability, a detector's
+        ``score_samples`` (pyod's ``decision_function``), or a distance. ``KMeans`` needs one.
     adverse : label, optional
         A class to treat as a rejection, so that its rows get reasons.
 
@@ -59,11 +81,11 @@ def to_rules(
     ValueError
         If the model is not fitted or not supported. A model is never approximated.
     """
-    rules = decided(_converted(picked(model, None)[0]), cutoff, adverse)
+    rules = decided(_converted(picked(model, None)[0], cutoff), cutoff, adverse)
     return rules if features is None else named_by_user(rules, features)
 
 
-def _converted(model: object) -> RuleSet:
+def _converted(model: object, cutoff: float | None) -> RuleSet:
     match model:
         case RuleSet():
             return model
@@ -74,4 +96,10 @@ def _converted(model: object) -> RuleSet:
     *steps, last = steps_of(model) or [EstimatorView.of(model)]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")
-    return _CONVERTERS[last.key](last, steps)
+    if last.name in spheres.KMEANS and cutoff is None:
+        raise InputError(
+            f"a {last.name} gives every row a cluster; say how far from its centre a row may lie "
+            "with --cutoff DISTANCE (cutoff= in Python), in the units that it was fitted in"
+        )
+    rules = _CONVERTERS[last.key](state_of(model) if last.name == "Booster" else last, steps)
+    return as_wrapped(rules, wrapper) if (wrapper := threshold_of(model)) else simplified(rules)

@@ -1,7 +1,7 @@
 """Move a model's cut-off: as the user asks, or as a wrapper round the model does."""
 
-import math
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,26 +27,25 @@ _SHARE = Link("probability")
 
 def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
     """``cutoff`` is in the units that the source model's users know."""
-    cutoff, method, scoring = plain(cutoff), rules.provenance.method, rules.scoring  # type: ignore[assignment]
-    if type(cutoff) not in (int, float) or not abs(cutoff) <= MAX_VALUE:
+    if not isinstance(cutoff, Real) or isinstance(cutoff, bool) or not abs(cutoff) <= MAX_VALUE:
         raise InputError(f"--cutoff must be a finite number, not {cutoff!r}")
+    cutoff, method, scoring = float(cutoff), rules.provenance.method, rules.scoring
     if method in (ENVELOPE, *KMEANS) and not rules.provenance.edits:
-        return _noted(_with_radius(rules, float(cutoff)), f"a distance of {cutoff:g}")
+        return _noted(_with_radius(rules, cutoff), f"a distance of {number_text(cutoff)}")
     if scoring is None:
         raise InputError(
             f"--cutoff moves the threshold of a score, and the rules of a {method} have none; "
             "leave it out"
         )
     rules, link = _with_one_sum(rules, 1), scoring.link or _SHARE
-    low, high = sorted(link.of(np.array([-np.inf if link.kind == "logistic" else 0.0, np.inf])))
-    low, high = (low, min(high, 1.0)) if link == scoring.link else (-math.inf, math.inf)
-    if link.kind != "negated" and not low < cutoff < high:
+    low, high = link.span
+    if scoring.link and not low < cutoff < high:
         raise InputError(
-            f"the cut-off of this {method} is on its {link.name}, between {low + 0:g} and "
-            f"{high + 0:g}, and {cutoff:g} would give every row one answer"
+            f"the cut-off of this {method} is on its {link.name}, which lies between {low:g} and "
+            f"{high:g}; {cutoff:g} would give every row one answer"
         )
     moved = _upper_where(rules, lambda scores: link.reaches(scores, cutoff))
-    return _noted(moved, f"a {link.name if scoring.link else 'score'} of {number_text(cutoff + 0.0)}")
+    return _noted(moved, f"a {link.name if scoring.link else 'score'} of {number_text(cutoff)}")
 
 
 def _noted(rules: RuleSet, cutoff: str) -> RuleSet:
@@ -116,7 +115,10 @@ def as_wrapped(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
         )
     link = _SHARE if method == "decision_function" else rules.scoring.link
     if wrapper.name == "FixedThresholdClassifier":
-        positive, threshold = wrapper.get("pos_label", object, ...), wrapper.get("threshold", object)
+        positive, threshold = (
+            wrapper.get("pos_label", object, ...),
+            wrapper.get("threshold", object),
+        )
         auto = 0.0 if method == "decision_function" else 0.5
         threshold = auto if isinstance(threshold, str) else wrapper.number("threshold")
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rulebox.convert.cutoffs import with_cutoff
 from rulebox.convert.estimator_view import plain
 from rulebox.rules import (
     InputError,
@@ -17,11 +18,7 @@ from rulebox.rules import (
 
 
 def decided(rules: RuleSet, cutoff: float | None, adverse: Value | None) -> RuleSet:
-    if cutoff is not None:
-        raise InputError(
-            f"--cutoff moves the threshold of a score, and the rules of a "
-            f"{rules.provenance.method} have none; leave it out"
-        )
+    rules = rules if cutoff is None else with_cutoff(rules, cutoff)
     return rules if adverse is None else _with_adverse(rules, adverse)
 
 

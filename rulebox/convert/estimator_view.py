@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.rules import CATEGORY_TYPES, InputError, Value
+from rulebox.rules import CATEGORY_TYPES, InputError, Value, limits
 
 T = TypeVar("T")
 
@@ -102,6 +102,24 @@ class EstimatorView:
             raise self.damaged(attribute)
         return [float(number) for number in array.tolist()]
 
+    def matrix(self, attribute: str, width: int | None) -> NDArray[np.float64]:
+        """One or more rows of numbers, each ``width`` long if that is given."""
+        self.require_fitted(attribute)
+        array = np.atleast_2d(self.get(attribute, np.ndarray | float))  # type: ignore[arg-type]
+        is_sound = array.ndim == 2 and array.size and array.dtype.kind in "iuf"
+        if not is_sound or width not in (None, array.shape[1]):
+            raise self.damaged(attribute)
+        return array.astype(np.float64)
+
+    def views(self, attribute: str) -> list["EstimatorView"]:
+        """The estimators that an attribute lists, row by row."""
+        self.require_fitted(attribute)
+        members = self.attributes[attribute]
+        members = members.ravel().tolist() if isinstance(members, np.ndarray) else members
+        if not isinstance(members, list) or len(members) > limits.MAX_TERMS:
+            raise self.damaged(attribute)
+        return [*map(EstimatorView.of, members)]
+
     def positions(self, attribute: str, listed: object, count: int) -> list[int]:
         """Positions among ``count`` columns or categories, which the attribute lists."""
         listed = listed.tolist() if isinstance(listed, np.ndarray) else listed
@@ -133,6 +151,13 @@ class EstimatorView:
                 "or booleans; convert them and fit it again"
             )
         return values
+
+
+def state_of(thing: Any) -> EstimatorView:
+    """For an object that wraps compiled code: what its pickle holds, whether or not it is live."""
+    view = EstimatorView.of(thing)
+    state = view.attributes if isinstance(thing, Record) else thing.__getstate__()
+    return EstimatorView(view.path, state if isinstance(state, dict) else {})
 
 
 def plain(value: object) -> object:

@@ -23,7 +23,8 @@ def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
     current = [feature.name for feature in rules.column_features]
     if names == current:
         return rules
-    if current != default_names(len(current)):
+    # LightGBM writes a space in a name as an underscore.
+    if current not in (default_names(len(current)), [name.replace(" ", "_") for name in names]):
         raise InputError(
             f"the model already names its columns ({listed(current)}); features= and --features "
             "are for a model fitted on an array"

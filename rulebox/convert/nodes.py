@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.estimator_view import EstimatorView
+from rulebox.convert.estimator_view import EstimatorView, state_of
 from rulebox.rules import InputError
 
 _WHOLE = ("left_child", "right_child", "feature", "n_node_samples")
@@ -33,15 +33,15 @@ class Nodes:
 
 
 def read_nodes(
-    model: EstimatorView, width: int, classes: int, counted_by: str = "n_node_samples"
+    model: EstimatorView, width: int, classes: int | None, counted_by: str = "n_node_samples"
 ) -> Nodes:
-    tree = tree_state(model)
+    tree = _state(model)
     nodes: NDArray[Any] = tree.get("nodes", np.ndarray)
     values: NDArray[Any] = tree.get("values", np.ndarray)
     fields = nodes.dtype.names or ()
     if nodes.ndim != 1 or not {*_WHOLE, "threshold", counted_by} <= set(fields):
         raise tree.damaged("nodes")
-    if values.shape != (len(nodes), 1, classes) or values.dtype.kind != "f":
+    if values.shape != (len(nodes), 1, classes or values.shape[-1]) or values.dtype.kind != "f":
         raise tree.damaged("values")
     if not (np.abs(values) < 2.0**63).all():
         raise tree.damaged("values")
@@ -77,11 +77,8 @@ def read_nodes(
     )
 
 
-def tree_state(model: EstimatorView) -> EstimatorView:
+def _state(model: EstimatorView) -> EstimatorView:
     tree = model.attributes.get("tree_")
-    view = EstimatorView.of(tree)
-    if view.key != "sklearn.Tree":
+    if EstimatorView.of(tree).key != "sklearn.Tree":
         raise model.damaged("tree_")
-    # A live tree is compiled code with no __dict__. It gives the same state as its pickle holds.
-    state = view.attributes or tree.__getstate__()
-    return EstimatorView(model.path, state if isinstance(state, dict) else {})
+    return EstimatorView(model.path, state_of(tree).attributes)

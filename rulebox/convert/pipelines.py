@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from rulebox.convert import encoders, scalers
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.imputer import simple_imputer
+from rulebox.convert.mixes import pca, unfolded
 from rulebox.convert.refusal import unsupported
-from rulebox.convert.stages import Column, Scale
+from rulebox.convert.selectors import SELECTORS, selected
+from rulebox.convert.stages import Column, Mix, Scale, Stage
 from rulebox.rules import InputError, default_names, limits
 
 Transform = Callable[[EstimatorView, Sequence[Column]], Iterable[Column]]
@@ -22,6 +24,8 @@ _TRANSFORMERS: dict[str, Transform] = SCALERS | {
     "sklearn.SimpleImputer": simple_imputer,
     "sklearn.OneHotEncoder": encoders.one_hot,
     "sklearn.OrdinalEncoder": encoders.ordinal,
+    "sklearn.PCA": pca,
+    **dict.fromkeys(SELECTORS, selected),
 }
 _COLUMN_TRANSFORMER = "sklearn.ColumnTransformer"
 _PIPELINE = "sklearn.Pipeline"
@@ -31,6 +35,7 @@ _SEARCHES = {
     "sklearn.HalvingGridSearchCV",
     "sklearn.HalvingRandomSearchCV",
 }
+_THRESHOLDS = {"sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"}
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,32 @@ class Inputs:
     names: list[str]
     columns: list[Column]
 
+    def then(self, stage: Stage) -> "Inputs":
+        return replace(self, columns=[column.then(stage) for column in self.columns])
+
+    @property
+    def are_scaled(self) -> bool:
+        return any(isinstance(stage, Scale) for column in self.columns for stage in column.stages)
+
 
 def steps_of(model: object) -> list[EstimatorView]:
     """The estimators that rows pass through in turn, with pipelines and searches opened up."""
     return list(_Walk().steps(model, 0))
+
+
+def threshold_of(model: object) -> EstimatorView | None:
+    """The outermost wrapper that moves the model's cut-off, if there is one."""
+    walk = _Walk()
+    list(walk.steps(model, 0))
+    return walk.threshold
+
+
+def encoded_columns(model: object) -> list[Column]:
+    """What a pipeline gives to its last step, with each mix taken apart."""
+    *steps, _ = steps_of(model)
+    columns = [Column(source) for source in range(_width(steps[0]))] if steps else []
+    whole = Mix("", given := _Walk().through(steps, columns, 0), [1.0] * len(given), 0.0)
+    return list(unfolded(whole)[0])
 
 
 def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> Inputs:
@@ -69,6 +96,7 @@ class _Walk:
     def __init__(self) -> None:
         self._steps = 0
         self._columns = 0
+        self.threshold: EstimatorView | None = None
 
     def steps(self, thing: object, depth: int) -> Iterator[EstimatorView]:
         self._steps += 1
@@ -83,6 +111,12 @@ class _Walk:
                 yield from self.steps(step, depth + 1)
         elif view.key in _SEARCHES:
             yield from self.steps(_best_estimator(view), depth + 1)
+        elif view.key in _THRESHOLDS:
+            self.threshold = self.threshold or view
+            inner = view.attributes.get("estimator_", view.attributes.get("estimator"))
+            yield from self.steps(inner, depth + 1)
+        elif view.key == "sklearn.FrozenEstimator":
+            yield from self.steps(view.attributes.get("estimator"), depth + 1)
         elif not depth or not _passes_through(thing):
             yield view
 
@@ -164,6 +198,9 @@ def _best_estimator(search: EstimatorView) -> object:
 
 def _width(step: EstimatorView) -> int:
     """How many columns a supported step takes."""
+    if step.key == "sklearn.SelectFromModel":
+        step.require_fitted("estimator_")
+        return EstimatorView.of(step.attributes["estimator_"]).width
     if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
         raise unsupported(step, "pipeline step")
     return step.width

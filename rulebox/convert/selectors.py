@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.nodes import read_nodes, tree_state
+from rulebox.convert.nodes import read_nodes
 from rulebox.convert.stages import Column
 from rulebox.rules import Floats, InputError
 
 Mask = NDArray[np.bool_]
 
-_RELATIVE_THRESHOLD = re.compile(r"(?:\s*(\d*\.?\d+(?:[eE][-+]?\d{1,3})?)\s*\*)?\s*(mean|median)\s*")
+_RELATIVE_THRESHOLD = re.compile(
+    r"(?:\s*(\d*\.?\d+(?:[eE][-+]?\d{1,3})?)\s*\*)?\s*(mean|median)\s*"
+)
 
 
 def selected(step: EstimatorView, columns: Sequence[Column]) -> Iterable[Column]:

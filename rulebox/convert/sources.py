@@ -73,7 +73,9 @@ def raw_splits(trees: Sequence[Nodes], inputs: Inputs) -> tuple[Sources, list[Ra
         thresholds, lefts, every_codes = zip(*distinct, strict=True)
         directions = np.array(lefts) if directed else None
         splits = Splits(column, np.array(thresholds), directions, every_codes)
-        for sides, places in zip(sources.axes[source].sides(splits), distinct.values(), strict=True):
+        for sides, places in zip(
+            sources.axes[source].sides(splits), distinct.values(), strict=True
+        ):
             for number, node in places:
                 found[number][node] = source, sides
     return sources, found

@@ -48,9 +48,9 @@ def settings_of(model: EstimatorView, names: Iterable[str] | None = None) -> dic
     }
 
 
-def step_notes(inputs: Inputs, axes: Sequence[Axis]) -> Iterator[str]:
+def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Iterator[str]:
     """Where the steps before a model keep its rules from agreeing with it on every row."""
-    if inputs.are_scaled:
+    if inputs.are_scaled and bounds:
         yield (
             "The bounds are in raw units. scikit-learn scales float32 input less precisely, which "
             "can move a row that lies on a bound, as rounded measurements often do."

@@ -1,21 +1,19 @@
 """A DecisionTreeClassifier as one box for each leaf, in the units of the pipeline's input."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain, product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.axes import EVERYTHING, Admitted, Axis, CategoryAxis, Sides, Splits, axis_for
-from rulebox.convert.estimator_view import EstimatorView, is_plain, plain
+from rulebox.convert.axes import EVERYTHING, Admitted, Axis, Sides
+from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes, read_nodes
-from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.stages import Narrow
+from rulebox.convert.pipelines import trace
 from rulebox.convert.sources import raw_splits
+from rulebox.convert.stages import Narrow
 from rulebox.convert.summary import classes_of, settings_of, step_notes, unused_label
 from rulebox.rules import (
     Box,
@@ -27,7 +25,6 @@ from rulebox.rules import (
     RuleSet,
     Value,
     limits,
-    listed,
 )
 
 _PARAMETERS = (
@@ -74,7 +71,11 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     notes = (exact, *step_notes(inputs, tested), *_leaf_notes(nodes, len(leaves), rules))
     return RuleSet(
         provenance=Provenance(
-            model.name, "closed-set", settings_of(model, _PARAMETERS), int(nodes.rows[0]), notes=notes
+            model.name,
+            "closed-set",
+            settings_of(model, _PARAMETERS),
+            int(nodes.rows[0]),
+            notes=notes,
         ),
         rejected_label=unused_label(classes),
         features=tuple(axis.feature for axis in axes),

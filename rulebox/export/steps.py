@@ -57,7 +57,9 @@ def step_uses(roots: Sequence[ex.Expression]) -> Counter[ex.Step]:
 
 
 def has_arithmetic(step: ex.Step) -> bool:
-    return any(isinstance(node, ex.Slack | ex.Distance | ex.Dot | ex.Total) for node in walk([step]))
+    return any(
+        isinstance(node, ex.Slack | ex.Distance | ex.Dot | ex.Total) for node in walk([step])
+    )
 
 
 def is_total(step: ex.Step) -> bool:

@@ -2,12 +2,13 @@
 
 import codecs
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from rulebox.convert import picked, to_rules
+from rulebox.convert import Record, picked, to_rules
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.writing import write_text
 from rulebox.rules import (
@@ -21,6 +22,9 @@ from rulebox.rules import (
 )
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
+# How each library's own model file starts. XGBoost's first key is in JSON or in UBJSON.
+_XGBOOST = re.compile(rb'{(\s*"|[iUIlL][\0-\7]+)(learner|Config)')
+_LIGHTGBM = re.compile(rb"tree\r?\nversion=")
 
 
 def load_rules(
@@ -96,6 +100,10 @@ def _read_model(path: Path) -> object:
     if not content:
         raise InputError("it is empty; copy or save the model again")
     text = content.removeprefix(codecs.BOM_UTF8).lstrip()
+    if _XGBOOST.match(text):
+        return Record("xgboost.core.Booster", (), {"handle": text})
+    if _LIGHTGBM.match(text):
+        return Record("lightgbm.basic.Booster", (), {"_handle": text.decode(errors="replace")})
     return decode_rules(text) if text.startswith(b"{") else read_pickle(content)
 
 

@@ -60,7 +60,6 @@ from rulebox.rules.rulefile import (
 )
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
 from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
-from rulebox.rules.trees import LEAF, Means
 from rulebox.rules.statistics import (
     data_hash,
     row_hashes,
@@ -71,6 +70,7 @@ from rulebox.rules.statistics import (
     with_rejection_rates,
 )
 from rulebox.rules.times import as_times
+from rulebox.rules.trees import LEAF, Means
 from rulebox.rules.values import Floats, Frozen, Metric, Value
 from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
 from rulebox.rules.wording import (

@@ -27,19 +27,21 @@ class Forest:
 
     def __init__(self, trees: Sequence[ex.Tree]) -> None:
         self._trees = trees
-        self._gauges: dict[tuple[str, float] | ex.Expression, int] = {}
+        self._gauges: dict[tuple[str | ex.Expression, float] | ex.Expression, int] = {}
         tests = trees[0].tests
         used = {node for tree in trees for node in tree.nodes} - {LEAF}
         self._comparisons = {node: self._comparison(tests[node]) for node in used}
         self._small = max(len(tree.weights) for tree in trees) <= _MOST_LEAVES_TO_TRY
 
     def _comparison(self, test: ex.Expression) -> tuple[int, float]:
-        gauge: tuple[str, float] | ex.Expression = test
+        gauge: tuple[str | ex.Expression, float] | ex.Expression = test
         threshold = 0.0
         if isinstance(test, ex.Between) and test.low == -MAX_VALUE:
             gauge, threshold = (test.feature, 1.0), test.high
         elif isinstance(test, ex.Between) and test.high == MAX_VALUE:
             gauge, threshold = (test.feature, -1.0), -test.low
+        elif isinstance(test, ex.AtMost) and isinstance(test.right, ex.Number):
+            gauge, threshold = (test.left, 1.0), test.right.value
         return self._gauges.setdefault(gauge, len(self._gauges)), threshold
 
     def weights(self, run: Callable[[ex.Expression], NDArray[Any]], rows: int) -> Iterator[Floats]:
@@ -47,7 +49,10 @@ class Forest:
         gauges = np.empty((max(len(self._gauges), 1), rows))
         for gauge, at in self._gauges.items():
             if isinstance(gauge, tuple):
-                np.multiply(run(ex.Column(gauge[0])), gauge[1], out=gauges[at])
+                value, sign = gauge
+                np.multiply(
+                    run(ex.Column(value) if isinstance(value, str) else value), sign, gauges[at]
+                )
                 gauges[at, gauges[at] < -MAX_VALUE] = np.nan
             else:
                 gauges[at] = ~run(gauge)

@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from rulebox.rules import limits
 from rulebox.rules.conditions import Condition
@@ -75,6 +76,17 @@ class Link(Frozen, frozen=True):
                 return -(-(2.0**-scores) - self.constant)
             case "negated":
                 return -scores
+
+    def reaches(self, scores: Floats, threshold: float) -> NDArray[np.bool_]:
+        """Whether scores are on the high side of a threshold. pyod's numbers fall as they rise."""
+        falls = self.kind in ("pyod-isolation", "negated")
+        return self.of(scores) <= threshold if falls else self.of(scores) >= threshold
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the most that the source model can give."""
+        spans = {"isolation": (-1.0, 0.0), "pyod-isolation": (self.constant, self.constant + 1)}
+        return (spans | {"negated": (-np.inf, np.inf)}).get(self.kind, (0.0, 1.0))
 
 
 class Scoring(Frozen, frozen=True, dict=True, kw_only=True):

@@ -74,8 +74,8 @@ def test_formulas_are_read_as_people_type_them(typed, meant):
         ("a / (1 - 1)", "it divides by zero"),
         ("a * 1e999", "a constant is 0 or"),
         ("a*a*a*a*a*a", "could overflow"),
-        pytest.param("+".join("a" * 52), "longer than 50 operations", id="long"),
-        pytest.param("(" * 100_000, "longer than 50 operations", id="deep"),
+        pytest.param("+".join("a" * 202), "longer than 200 operations", id="long"),
+        pytest.param("(" * 100_000, "longer than 200 operations", id="deep"),
         (3, "a formula is text"),
     ],
 )

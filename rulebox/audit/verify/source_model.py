@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.audit.verify.trial import Findings, Tally
-from rulebox.convert import Encode, spells_missing, steps_of, trace
+from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
 from rulebox.export import HUGE, HardRows, Space, Trial
 from rulebox.rules import QUANTILE_LEVELS, Feature, counted, is_missing, value_text
 
@@ -113,9 +113,8 @@ def _column(trial: Trial, feature: Feature, filler: object) -> NDArray[Any]:
 def _fillers(model: Any, features: Sequence[Feature]) -> dict[str, object]:
     """A value for each column, should no rule read it. An encoder may refuse any but its own."""
     fillers = {feature.name: _typical(feature) for feature in features}
-    *steps, last = steps_of(model)
-    for column in trace(steps, last, last.width).columns if steps else ():
-        if isinstance(column.reader, Encode):
+    for column in encoded_columns(model):
+        if isinstance(column.reader, Encode) and isinstance(column.source, int):
             known = (value for value in column.reader.codes if not spells_missing(value))
             fillers[features[column.source].name] = next(known, np.nan)
     return fillers

@@ -13,7 +13,7 @@ from rulebox.convert.estimator_view import EstimatorView, is_plain
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble
-from rulebox.convert.stages import Column, Encode, Narrow
+from rulebox.convert.stages import Column, Encode, Narrow, is_number
 from rulebox.convert.summary import classes_of
 from rulebox.rules import Floats, InputError, Link, RuleSet, Value
 
@@ -105,7 +105,9 @@ def hist_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) ->
     trees = [_hist_nodes(tree) for each in rounds for tree in each.views("trees")]
     inputs = _hist_inputs(model, trace(steps, model, model.width))
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
-    sums = ensemble.interleaved(classes, model.matrix("_baseline_prediction", None).ravel().tolist())
+    sums = ensemble.interleaved(
+        classes, model.matrix("_baseline_prediction", None).ravel().tolist()
+    )
     notes = [TO_THE_BIT.format(model.name)]
     return ensemble.rules(model, classes, sums, notes, **log_odds(len(sums)))
 
@@ -134,6 +136,11 @@ def _hist_nodes(tree: EstimatorView) -> Nodes:
     )
 
 
+def _whole_numbers(mapper: EstimatorView, known: object) -> list[int]:
+    values = mapper.values("bin_thresholds_", known)
+    return [int(value) for value in values if is_number(value)]
+
+
 def _hist_inputs(model: EstimatorView, inputs: Inputs) -> Inputs:
     """Category columns are encoded, and since 1.4 moved to the front. An unseen one is missing."""
     flags = model.each("is_categorical_", len(inputs.columns))
@@ -145,7 +152,7 @@ def _hist_inputs(model: EstimatorView, inputs: Inputs) -> Inputs:
         mapper = EstimatorView.of(model.attributes.get("_bin_mapper"))
         known = mapper.each("bin_thresholds_", len(marked))
         columns = [
-            as_codes(column, mapper.codes("bin_thresholds_", each), math.nan) if flag else column
+            as_codes(column, _whole_numbers(mapper, each), math.nan) if flag else column
             for (column, flag), each in zip(marked, known, strict=True)
         ]
         return replace(inputs, columns=columns)

@@ -129,7 +129,9 @@ def histogram_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rul
     heights, edges = _by_column(model, "hist_"), _by_column(model, "bin_edges_")
     if [len(each) + 1 for each in heights] != [*map(len, edges)] or not all(map(len, heights)):
         raise model.damaged("hist_")
-    trees = [_histogram(model, at, *pair) for at, pair in enumerate(zip(heights, edges, strict=True))]
+    trees = [
+        _histogram(model, at, *pair) for at, pair in enumerate(zip(heights, edges, strict=True))
+    ]
     ensemble = Ensemble(model, trace(steps, model, len(trees)), trees, takes_nan=False)
     note = (
         "Every float64 row falls in the same bins as in the HBOS. pyod adds the features in "

@@ -86,7 +86,9 @@ def _converted(
 
 
 def _unlike(problem: str) -> InputError:
-    return InputError(f"the LightGBM model {problem}; fit rules to its answers with rulebox imitate")
+    return InputError(
+        f"the LightGBM model {problem}; fit rules to its answers with rulebox imitate"
+    )
 
 
 def _fields(lines: str) -> Fields:

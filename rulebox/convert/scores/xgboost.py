@@ -16,8 +16,8 @@ from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import Ensemble, require_size
 from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds
 from rulebox.convert.scores.ubjson import read_ubjson
-from rulebox.convert.stages import REFUSED, Absent, Column, Encode, Narrow
-from rulebox.rules import Floats, InputError, RuleSet, Sum, Value, limits
+from rulebox.convert.stages import REFUSED, Absent, Column, Narrow
+from rulebox.rules import Floats, InputError, RuleSet, Sum, Value
 
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _ROUNDING = (
@@ -45,7 +45,9 @@ def _learner(model: EstimatorView) -> dict[str, Any]:
         model = state_of(model.attributes["_Booster"])
     saved: Any = model.attributes["handle"]
     # A pickle holds a bytearray.
-    content = bytes(saved.arguments[0] if isinstance(saved, Record) and saved.arguments else saved[:])
+    content = bytes(
+        saved.arguments[0] if isinstance(saved, Record) and saved.arguments else saved[:]
+    )
     document = json.loads(content) if re.match(rb'{\s*"', content) else read_ubjson(content)
     learner: dict[str, Any] = document.get("Model", document)["learner"]
     return learner
@@ -132,7 +134,15 @@ def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
     rows = np.abs(_narrow(tree["sum_hessian"]))
     values = (conditions * weight)[:, None]
     return Nodes(
-        is_split, left.tolist(), right.tolist(), column, threshold, missing_left, rows, values, codes
+        is_split,
+        left.tolist(),
+        right.tolist(),
+        column,
+        threshold,
+        missing_left,
+        rows,
+        values,
+        codes,
     )
 
 

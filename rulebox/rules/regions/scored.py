@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import ClassVar
 
 from rulebox.rules import expression as ex
-from rulebox.rules.conditions import Condition
+from rulebox.rules.conditions import Condition, Interval
 from rulebox.rules.regions.lowered import (
+    BEYOND,
     TINY,
     Branch,
     Lowered,
@@ -62,7 +63,8 @@ class LoweredScore:
     def __init__(self, scope: Scope, scoring: Scoring, accepted: Collection[object]) -> None:
         self._scope, self._scoring = scope, scoring
         self.rejected = [at for at in range(scoring.outcomes) if at not in accepted]
-        tests = ([*map(scope.test_of, split)] for split in scoring.splits)
+        self._formulas: dict[str, ex.Expression] = {}
+        tests = ([*map(self._test, split)] for split in scoring.splits)
         self._splits = tuple(each[0] if len(each) == 1 else ex.AnyOf(tuple(each)) for each in tests)
         self._parts: dict[int, dict[str, list[ex.Expression]]] = {}
         self.sums = [
@@ -73,6 +75,18 @@ class LoweredScore:
             )
             for at, each in enumerate(scoring.sums)
         ]
+
+    def _test(self, condition: Condition) -> ex.Expression:
+        """A formula is computed once, and not at each of the many splits on it."""
+        name, scope = condition.feature, self._scope
+        match condition:
+            case Interval(low=None, high=float(high), or_missing=False) if scope.features[
+                name
+            ].formula:
+                value = first_of([(ex.InRange((name,)), ex.Column(name))], BEYOND)
+                step = self._formulas.setdefault(name, ex.Step(f"value_{scope.order[name]}", value))
+                return ex.AtMost(step, ex.Number(high))
+        return scope.test_of(condition)
 
     def _term(self, term: Tree | Linear) -> ex.Expression:
         if isinstance(term, Tree):

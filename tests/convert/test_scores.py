@@ -1,0 +1,66 @@
+"""Sums of trees and planes, against the libraries that fitted them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulebox
+from rulebox.rules import Interval, decode_rules, encode_rules
+from tests.convert.sources import SOURCES, fitted, source_scores
+
+
+def at_thresholds(rules, X):
+    """The rows, and copies with one value on a split's bound or on the float to either side."""
+    frame, rng = (
+        pd.DataFrame(X).set_axis(rules.names[: X.shape[1]], axis=1),
+        np.random.default_rng(0),
+    )
+    moves = [
+        (c.feature, np.nextafter(bound, to))
+        for c in rules.conditions
+        if isinstance(c, Interval) and c.feature in frame
+        for bound in c.span
+        if abs(bound) < 1e30
+        for to in (-np.inf, bound, np.inf)
+    ]
+    moved = frame.iloc[rng.integers(len(frame), size=4 * len(moves))].reset_index(drop=True)
+    for name in {name for name, _ in moves}:
+        values = np.array([value if feature == name else np.nan for feature, value in moves * 4])
+        moved[name] = np.where(np.isnan(values), moved[name], values)
+    both = pd.concat([frame, moved], ignore_index=True)
+    return both if isinstance(X, pd.DataFrame) else both.to_numpy()
+
+
+def as_source(rules, X):
+    scores = rules.score(X)
+    return rules.scoring.link.of(scores) if rules.provenance.task == "one-class" else scores
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_scores_and_labels_are_the_sources_at_and_beside_every_threshold(name):
+    (model, X), (*_, classes, bound) = fitted(name), SOURCES[name]
+    rules = rulebox.to_rules(model)
+    X = at_thresholds(rules, X)
+    if bound is not None:
+        theirs, ours = source_scores(model, X), as_source(rules, X)
+        np.testing.assert_allclose(
+            ours, theirs if theirs.ndim == ours.ndim else theirs[:, 1], 0, bound
+        )
+    answers = model.predict(X)
+    if classes:
+        assert rules.predict(X).tolist() == answers.tolist()
+    else:
+        assert rules.accepts(X).tolist() == (answers == (not name.startswith("pyod"))).tolist()
+    assert len(set(answers)) > 1
+    # Few rows are followed down the trees, and many try every split.
+    np.testing.assert_array_equal(rules.score(X[:50]), rules.score(X)[:50])
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_pickle_gives_the_same_rules_as_the_live_model_and_they_survive_a_file(name, tmp_path):
+    model, _ = fitted(name)
+    (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    text = encode_rules(rulebox.load_rules(path))
+    assert text == encode_rules(rulebox.to_rules(model)) == encode_rules(decode_rules(text))

@@ -35,7 +35,7 @@ def last_at_most(rising: Callable[[Floats], Floats], ceilings: Floats) -> Floats
 
 
 def cutoff_where(holds: Callable[[Floats], NDArray[np.bool_]]) -> dict[str, Any]:
-    """The ``cutoff`` above which a test of a score holds, ``strict`` if that is shorter to write."""
+    """The ``cutoff`` above which a test of a score holds; ``strict`` if that is shorter."""
     last = float(last_passing(lambda scores: ~holds(scores), 1).clip(-MAX_VALUE, MAX_VALUE)[0])
     first = min(math.nextafter(last, math.inf), MAX_VALUE)
     strict = len(repr(last)) < len(repr(first))

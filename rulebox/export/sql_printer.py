@@ -6,8 +6,8 @@ from typing import assert_never
 from rulebox.export.dialect import Dialect
 from rulebox.export.source_text import binary, rule_comment
 from rulebox.export.sql_arithmetic import Arithmetic, all_finite
-from rulebox.export.sql_layout import case, chain, comment, extreme, verbatim
 from rulebox.export.sql_limits import check_list
+from rulebox.export.sql_layout import block, case, chain, comment, extreme, verbatim
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import result_type, walk
 from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
@@ -79,6 +79,11 @@ class Printer:
                 return self._arithmetic.sum(node)
             case ex.Score(distance):
                 return self._arithmetic.score(node, self.value(distance))
+            case ex.Total(terms, divisor):
+                total = block("(", "\n+ ".join(map(self.value, terms)))
+                return total if divisor == 1 else f"({total} / {self._double(divisor)})"
+            case ex.Tree():
+                return self.value(node.as_case())
             case ex.Least(values):
                 return extreme(self._dialect.least, [*map(self.value, values)])
             case ex.Greatest(values):
@@ -208,7 +213,7 @@ class Printer:
                 return [f"{self.value(left)} <= {self.value(right)}"]
             case ex.Below(left, right):
                 return [f"{self.value(left)} < {self.value(right)}"]
-            case ex.Column() | ex.Binary() | ex.Abs():
+            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.Tree():
                 return [self.value(node)]
             case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
                 return [self.value(node)]

@@ -73,7 +73,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     penalty : float
         The margin lost to a failed category or a missing value.
     scoring : Scoring or None
-        For a model that adds up trees or weights, the sums. Each rule is then one of their outcomes.
+        For a model that adds up trees or weights, the sums. Each rule is then one outcome.
     provenance : Provenance
     """
 

@@ -81,7 +81,8 @@ def _from_model(step: EstimatorView, width: int) -> Mask:
     most = step.get("max_features_", int, step.get("max_features", object, width))
     if not isinstance(most, int):
         raise step.damaged("max_features")
-    return (_ranks(-importances) < most) & ~(importances < _threshold(step, model, importances))
+    weak = importances < _threshold(step, model, importances)
+    return np.asarray((_ranks(-importances) < most) & ~weak)
 
 
 def _threshold(step: EstimatorView, model: EstimatorView, importances: Floats) -> float:

@@ -100,9 +100,13 @@ def _spheres(
         f"The distance is in raw units, and is added up in another order than in the {model.name}. "
         "A row within rounding of a surface or a tie may get the other answer."
     )
-    task = "one-class" if is_detector else "closed-set"
     return RuleSet(
-        provenance=Provenance(model.name, task, settings_of(model), notes=(note,)),
+        provenance=Provenance(
+            model.name,
+            "one-class" if is_detector else "closed-set",
+            settings_of(model),
+            notes=(note,),
+        ),
         rejected_label=OUTLIER if is_detector else unused_label(labels),
         overlap="margin" if is_detector else "nearest",
         features=tuple(features),

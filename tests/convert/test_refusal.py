@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.svm import OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
 from rulebox import BoxDetector, load_rules, to_rules
@@ -68,13 +69,14 @@ def search(**settings):
 
 
 REFUSALS = {
-    "IsolationForest .*DecisionTreeClassifier.*--label": lambda: IsolationForest(),
+    "OneClassSVM .*imitate": lambda: OneClassSVM(),
+    "IsolationForest is not fitted": IsolationForest,
     "DecisionTreeRegressor": lambda: DecisionTreeRegressor().fit(X, Y),
     "ExtraTreeClassifier": lambda: ExtraTreeClassifier().fit(X, Y),
     "TunedTree": lambda: TunedTree().fit(X, Y),
     "TunedBoxes": lambda: TunedBoxes().fit(X),
     "TunedScaler": lambda: tree_after(TunedScaler()),
-    "PCA": lambda: tree_after(make_column_transformer((PCA(), [0, 1]))),
+    "KernelPCA": lambda: tree_after(make_column_transformer((KernelPCA(2), [0, 1]))),
     "FunctionTransformer": lambda: tree_after(FunctionTransformer(np.log1p)),
     "StandardScaler .* not a supported model": lambda: StandardScaler().fit(X),
     "SimpleImputer .* before a BoxDetector": lambda: make_pipeline(

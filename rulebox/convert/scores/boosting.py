@@ -93,7 +93,7 @@ def _start(model: EstimatorView, classes: int) -> Floats:
     tiny = np.finfo(float).eps
     shares = np.clip(prior.numbers("class_prior_", classes), tiny, 1 - tiny)
     if model.is_older_than(1, 4):
-        return np.log(shares if classes > 2 else shares[1:] / (1 - shares[1:]))
+        return np.asarray(np.log(shares if classes > 2 else shares[1:] / (1 - shares[1:])))
     centred = np.log(shares / np.exp(np.log(shares).mean()))
     return np.asarray(centred if classes > 2 else logit(shares[1:]))
 

@@ -123,7 +123,8 @@ def _line(axis: NumberAxis, parts: Parts) -> tuple[Linear, float, Floats]:
     reached = sum(weight * column.apply(special) for column, weight in parts)
     jumps = reached - start - np.nan_to_num(special - origin) * slope
     jumps[1] = 0.0
-    return Linear(name, origin, slope, scale and scale.divisor / scale.factor), start, jumps
+    spread = scale.divisor / scale.factor if scale else None
+    return Linear(name, origin, slope, spread), start, jumps
 
 
 def _choices(assembly: Assembly, axis: int, added: Floats, usual: float) -> Iterator[Tree]:

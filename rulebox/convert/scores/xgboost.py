@@ -45,9 +45,8 @@ def _learner(model: EstimatorView) -> dict[str, Any]:
         model = state_of(model.attributes["_Booster"])
     saved: Any = model.attributes["handle"]
     # A pickle holds a bytearray.
-    content = bytes(
-        saved.arguments[0] if isinstance(saved, Record) and saved.arguments else saved[:]
-    )
+    held: Any = saved.arguments[0] if isinstance(saved, Record) and saved.arguments else saved[:]
+    content = bytes(held)
     document = json.loads(content) if re.match(rb'{\s*"', content) else read_ubjson(content)
     learner: dict[str, Any] = document.get("Model", document)["learner"]
     return learner

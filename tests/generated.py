@@ -6,7 +6,20 @@ import random
 
 from msgspec.structs import replace
 
-from rulebox.rules import Box, Categories, Interval, Missing, Sphere, derived_feature, parse_formula
+from rulebox.rules import (
+    Box,
+    Categories,
+    Interval,
+    Linear,
+    Missing,
+    Scored,
+    Scoring,
+    Sphere,
+    Sum,
+    Tree,
+    derived_feature,
+    parse_formula,
+)
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
@@ -34,6 +47,7 @@ FORMULAS = [
     "-d * (a + 0.25 * b) / (c * c)",
     "(d)",
 ]
+SCORED = 1000
 AWKWARD_NUMBERS = [None, math.nan, math.inf, -math.inf, 1e200, 1e50, -1e50, 0.0, 5e-324, -1e-170]
 
 
@@ -89,7 +103,9 @@ def random_rules(seed):
 
 
 def any_rules(seed):
-    """Negative seeds give rules with formulas."""
+    """Negative seeds give rules with formulas, and those from `SCORED` on have scores."""
+    if seed >= SCORED:
+        return random_scored_rules(seed - SCORED)
     return random_rules(seed) if seed >= 0 else random_derived_rules(-seed)
 
 
@@ -127,6 +143,55 @@ def random_derived_rules(seed):
     plain = rule_set(pairs, features, rejected_label=rejected)
     vote = _vote(rng, plain, units) if overlap == "vote" else None
     return rule_set(pairs, features, rejected_label=rejected, overlap=overlap, vote=vote)
+
+
+def random_scored_rules(seed):
+    """Seeds cycle through one sum and three, with each outcome rejected in turn, and with none."""
+    rng = random.Random(seed)
+    count, rejected_outcome = [(1, 0), (3, 1), (1, 1), (3, None), (1, None)][seed % 5]
+    features = [Feature(name, "number") for name in "abcd"]
+    features += [Feature(kind, "category", kind) for kind in CATEGORIES if rng.random() < 0.4]
+    if seed % 3 == 1:
+        text = rng.choice(FORMULAS)
+        features.append(derived_feature(text, parse_formula(text, "abcd")))
+    units = {feature.name: 1.0 for feature in features if feature.kind == "number"}
+    splits = [
+        tuple(c for _ in range(rng.choice([1, 1, 2])) for c in _box(rng, [f], units).conditions)
+        for f in features * 2
+    ]
+    splits = [*filter(None, splits), *((Interval(name, high=rng.gauss(0, 1)),) for name in units)]
+    divisor, (labels, rejected) = rng.choice([1.0, 1.0, 3.0]), rng.choice(LABELS)
+
+    def nodes(depth):
+        if depth == 0 or rng.random() < 0.2:
+            return [-1]
+        return [rng.randrange(len(splits)), *nodes(depth - 1), *nodes(depth - 1)]
+
+    def term(depth):
+        if divisor == 1 and rng.random() < 0.3:
+            return Linear(rng.choice([*units]), _number(rng, 1.0), _number(rng, 1.0) or 1.0)
+        leaves = range((shape := nodes(depth)).count(-1))
+        weights = tuple(_number(rng, 1.0) for _ in leaves)
+        return Tree(tuple(shape), weights, tuple(float(rng.randrange(4)) for _ in leaves))
+
+    # One sum in ten is long enough to be carried from step to step.
+    length, depth = (110, 1) if seed % 10 == 2 else (rng.randint(1, 5), 3)
+    sums = [
+        Sum(label, _number(rng, 0.1), tuple(term(depth) for _ in range(length)))
+        for label in labels[:count]
+    ]
+    scoring = Scoring(
+        meaning="a test score",
+        cutoff=_number(rng, 0.2) if count == 1 else None,
+        strict=count == 1 and rng.random() < 0.5,
+        divisor=divisor,
+        splits=tuple(splits),
+        sums=tuple(sums),
+    )
+    needed = tuple(Interval(name, or_missing=rng.random() < 0.7) for name in rng.sample("abcd", 3))
+    outcomes = [at for at in range(scoring.outcomes) if at != rejected_outcome]
+    pairs = [(labels[at], Scored(at, needed)) for at in outcomes]
+    return rule_set(pairs, features, rejected_label=rejected, scoring=scoring)
 
 
 def _number(rng, unit):
@@ -187,6 +252,8 @@ def hard_rows(rules, seed=0):
     """Rows inside each rule, then with one value on an edge, one ulp off it, or unusable."""
     rng = random.Random(seed)
     homes = [_home(rules, rule, rng) for rule in rules.rules]
+    if rules.scoring:
+        return _scored_rows(rules, rng)
     rows = list(homes)
     for rule, home in zip(rules.rules, homes, strict=True):
         rows += _formula_edges(rules, rule, home, rng)
@@ -201,6 +268,22 @@ def hard_rows(rules, seed=0):
     for start, end in itertools.combinations(homes, 2):
         if all(oracle.ordinary(row[name]) for row in (start, end) for name in numbers):
             rows += _crossing(lambda row: oracle.predict(rules, row), start, end, numbers)
+    return rows
+
+
+def _scored_rows(rules, rng):
+    """Rows anywhere, with one value on a split or unusable, and either side of a new answer."""
+    homes = [_home(rules, rules.rules[0], rng) for _ in range(12)]
+    homes = [home | {name: rng.gauss(0, 2) for name in "abcd"} for home in homes]
+    rows = list(homes)
+    for feature in rules.column_features:
+        values = _edge_values(rules, rules.rules[0], feature, homes[0])
+        for c in rules.conditions:
+            if isinstance(c, Interval) and c.feature == feature.name:
+                values += [v for b in (c.low, c.high) if b is not None for v in neighbours(b)]
+        rows += [rng.choice(homes) | {feature.name: value} for value in values]
+    for start, end in itertools.pairwise(homes[:6]):
+        rows += _crossing(lambda row: oracle.outcome(rules, row), start, end, "abcd")
     return rows
 
 

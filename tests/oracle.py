@@ -2,7 +2,7 @@
 
 import math
 
-from rulebox.rules import Box, Categories, Interval, Missing
+from rulebox.rules import Box, Categories, Interval, Linear, Missing, Scored
 
 
 def missing(value):
@@ -91,11 +91,87 @@ def distance(rules, sphere, row):
     return math.inf if found is None else ordered_sum(list(found.values()))
 
 
+def branches(tree):
+    """A tree as nested (rows, mean weight, split, yes, no), where a leaf has only the first two."""
+    nodes, leaves = iter(tree.nodes), zip(tree.rows, tree.weights, strict=True)
+
+    def grown():
+        if (split := next(nodes)) == -1:
+            return next(leaves)
+        yes, no = grown(), grown()
+        share = yes[0] / (yes[0] + no[0]) if yes[0] + no[0] else 0.5
+        return yes[0] + no[0], share * yes[1] + (1 - share) * no[1], split, yes, no
+
+    return grown()
+
+
+def term_parts(scoring, term, row):
+    """A term's value, and what each of its features adds."""
+    if isinstance(term, Linear):
+        usable = ordinary(row[term.feature])
+        value = (float(row[term.feature]) - term.origin) * term.weight if usable else 0.0
+        return value, {term.feature: value}
+    node, added = branches(term), {scoring.splits[n][0].feature: 0.0 for n in term.nodes if n >= 0}
+    while len(node) > 2:
+        _, mean, position, yes, no = node
+        split = scoring.splits[position]
+        name = split[0].feature
+        node = yes if any(holds(condition, row[name]) for condition in split) else no
+        added[name] = added[name] - mean + node[1]
+    return node[1], added
+
+
+def sums(rules, row):
+    found, row = [], whole(rules, row)
+    for each in rules.scoring.sums:
+        total = each.base
+        for term in each.terms:
+            total += term_parts(rules.scoring, term, row)[0]
+        found.append(total / rules.scoring.divisor)
+    return found
+
+
+def outcome(rules, row):
+    found, cutoff = sums(rules, row), rules.scoring.cutoff
+    if cutoff is None:
+        return found.index(max(found))
+    return int(found[0] > cutoff if rules.scoring.strict else found[0] >= cutoff)
+
+
+def score(rules, row):
+    row = whole(rules, row)
+    has_one = all(holds(c, row[c.feature]) for c in rules.rules[0].region.conditions)
+    return max(sums(rules, row)) if has_one else None
+
+
+def score_margin(rules, region, row):
+    found, cutoff = sums(rules, row), rules.scoring.cutoff
+    if cutoff is not None:
+        found = [cutoff, found[0]]
+    gap = min(found[region.outcome] - s for at, s in enumerate(found) if at != region.outcome)
+    return gap if outcome(rules, row) == region.outcome else min(gap, -1e-100)
+
+
+def hardest_push(rules, row):
+    """The feature that does most for the outcome that has no rule."""
+    lost, single, pushes = outcome(rules, row), rules.scoring.cutoff is not None, {}
+    for term in rules.scoring.sums[0 if single else lost].terms:
+        for name, added in term_parts(rules.scoring, term, row)[1].items():
+            pushes[name] = pushes.get(name, 0.0) + added
+    names = [feature.name for feature in rules.features if feature.name in pushes]
+    return (min if single and not lost else max)(names, key=pushes.get, default="")
+
+
+def passes_jointly(rules, region, row):
+    if isinstance(region, Scored):
+        return outcome(rules, row) == region.outcome
+    return isinstance(region, Box) or distance(rules, region, row) <= region.threshold
+
+
 def inside(rules, rule, row):
     row, region = whole(rules, row), rule.region
-    return all(holds(c, row[c.feature]) for c in region.conditions) and (
-        isinstance(region, Box) or distance(rules, region, row) <= region.threshold
-    )
+    met = all(holds(c, row[c.feature]) for c in region.conditions)
+    return met and passes_jointly(rules, region, row)
 
 
 def side_scores(interval, value):
@@ -130,7 +206,8 @@ def rule_margin(rules, rule, row):
     scores = condition_scores(rules, region, row)
     if isinstance(region, Box):
         return min(scores, default=rules.penalty)
-    return min([*scores, distance_margin(rules, region, row)])
+    joint = score_margin if isinstance(region, Scored) else distance_margin
+    return min([*scores, joint(rules, region, row)])
 
 
 def distance_margin(rules, region, row):
@@ -186,7 +263,7 @@ def nearness(rules, rule, row):
     own = [c for c in region.conditions if any(c not in r.region.conditions for r in rules.rules)]
     checks = [holds(c, row[c.feature]) for c in own]
     if not isinstance(region, Box):
-        checks.append(distance(rules, region, row) <= region.threshold)
+        checks.append(passes_jointly(rules, region, row))
     return round(math.log10(1 + rule.rows) / 2, 2) - len(checks) + sum(checks) + 1 / (1 - score)
 
 
@@ -212,6 +289,8 @@ def blamed_feature(rules, row):
     row, region = whole(rules, row), deciding_rule(rules, row).region
     failed = [c for c in region.conditions if not holds(c, row[c.feature])]
     order = [feature.name for feature in rules.features]
+    if not failed and isinstance(region, Scored):
+        return hardest_push(rules, row)
     if not failed:
         if (found := terms(rules, region, row)) is not None:
             return max(found, key=found.get)

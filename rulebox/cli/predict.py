@@ -34,7 +34,9 @@ def predict(
 
     Writes every input row and column, then rulebox_accepted (0 or 1), rulebox_label, rulebox_rule
     (the deciding rule, or the nearest), rulebox_reason and rulebox_margin (0 or more exactly when
-    accepted). The output is CSV, unless FILE ends in .parquet or .tsv; .gz compresses text.
+    accepted). A forest, booster or plane adds rulebox_score, and rulebox_source_score if its
+    library reports it in other units, such as a probability. The output is CSV, unless FILE
+    ends in .parquet or .tsv; .gz compresses text.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined
 
 from rulebox.export.source_text import binary, heading, indented, is_short, offset, rule_comment
 from rulebox.export.sql_literals import column_labels
-from rulebox.export.steps import in_layers, step_uses
+from rulebox.export.steps import in_layers, steps_to_keep
 from rulebox.rules import Derivation, RuleSet, evaluator, require_rule_set
 from rulebox.rules import expression as ex
 from rulebox.template_loader import TEMPLATES
@@ -20,7 +20,8 @@ def to_polars(rules: RuleSet) -> str:
 
     Its ``score(frame, reasons=False)`` takes a ``DataFrame`` or a ``LazyFrame``, and returns one
     of the same kind with ``rulebox_accepted`` and ``rulebox_label`` added, and with ``reasons``
-    also ``rulebox_rule`` and ``rulebox_reason``. They agree with the rule set on every row.
+    also ``rulebox_rule`` and ``rulebox_reason``. A model with a score also gives
+    ``rulebox_score``. They agree with the rule set on every row.
 
     Parameters
     ----------
@@ -33,8 +34,8 @@ def to_polars(rules: RuleSet) -> str:
     """
     require_rule_set(rules)
     program = evaluator(rules).program
-    roots = [program.accepts, program.label, program.rule, program.reason]
-    shared = [step for step, uses in step_uses(roots).items() if uses > 1]
+    answers = program.answers(reasons=True)
+    shared = steps_to_keep([*answers.values()])
     printer = _Printer(rules, shared)
     derived = {repr(f"rulebox:column:{n}"): printer.derived(d) for n, d in program.derived.items()}
     steps = [
@@ -50,7 +51,7 @@ def to_polars(rules: RuleSet) -> str:
         numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
         texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
         layers=[layer for layer in (derived, *steps) if layer],
-        answers=[*map(printer.value, roots)],
+        answers={name: printer.value(answer) for name, answer in answers.items()},
         label_type=_TYPES[type(column_labels(rules)[0])],
     )
 
@@ -75,6 +76,8 @@ class _Printer:
                 return f"_step({name!r})" if node in self._shared else self.value(operand)
             case ex.Number(value) | ex.Reason(text=value):
                 return f"pl.lit({value!r})"
+            case ex.Nothing():
+                return "pl.lit(None, pl.Float64)"
             case ex.Label(position):
                 return f"pl.lit({self._labels[position]!r})"
             case ex.Between(feature, low, high):
@@ -119,6 +122,11 @@ class _Printer:
             case ex.Score(distance, radius, squared):
                 length = f"({self.value(distance)}).sqrt()" if squared else self.value(distance)
                 return f"(1.0 - _divided({length}, {radius!r}))" if radius else f"(0.0 - {length})"
+            case ex.Total(terms, divisor):
+                total = self._of("_total", terms)
+                return total if divisor == 1 else f"_divided({total}, {divisor!r})"
+            case ex.Tree():
+                return self.value(node.as_case())
             case ex.Least(values):
                 return self._of("pl.min_horizontal", values)
             case ex.Greatest(values):

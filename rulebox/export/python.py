@@ -24,7 +24,7 @@ def to_python(rules: RuleSet) -> str:
 
     The module offers ``accepts(row)``, ``predict(row)`` and ``reason(row)``, which agree with the
     rule set on every row. A row maps column names to values, or to their text as
-    ``csv.DictReader`` gives it.
+    ``csv.DictReader`` gives it. For a model with a score, there is also ``score(row)``.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ def to_python(rules: RuleSet) -> str:
     """
     require_rule_set(rules)
     program = evaluator(rules).program
-    uses = step_uses([program.accepts, program.label, program.reason])
+    uses = step_uses([*program.answers(reasons=True).values()])
     # Boxes read best, and run fastest, side by side in one test.
     steps = [s for s, count in uses.items() if count > 1 or not isinstance(s.value, ex.Inside)]
     printer = Printer(rules, steps)
@@ -69,4 +69,5 @@ def to_python(rules: RuleSet) -> str:
         },
         methods=methods,
         needs=printer.needs,
+        scored=rules.scoring is not None,
     )

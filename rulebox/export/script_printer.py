@@ -67,6 +67,8 @@ class ScriptPrinter(ABC):
                 return f"self.{name}" if node in self._methods else self.value(operand)
             case ex.Number(value) | ex.Reason(text=value):
                 return self.literal(value)
+            case ex.Nothing():
+                return "math.nan"
             case ex.Label():
                 return self._label(node)
             case ex.Between(feature, low, high):

@@ -14,7 +14,7 @@ from rulebox.export.sql_layout import block, chain, comment, finished, verbatim
 from rulebox.export.sql_limits import check_statement, check_width
 from rulebox.export.sql_names import as_stored, column_names, qualified, quoted, table_parts
 from rulebox.export.sql_query import scoring_query
-from rulebox.rules import InputError, RuleSet, listed, require_rule_set, rules_hash
+from rulebox.rules import InputError, RuleSet, evaluator, listed, require_rule_set, rules_hash
 
 FORMS = {
     "where": "true for the rows that the rules accept",
@@ -56,7 +56,8 @@ def to_sql(
     form : {"where", "outliers", "select", "view", "self-check", "column-check"}
         ``"where"`` is a predicate for the accepted rows, and ``"outliers"`` one for all the rest.
         ``"select"`` returns every column of ``table``, ``rulebox_accepted`` (0 or 1) and
-        ``rulebox_label``. ``"view"`` creates that query as ``<table>_scored``.
+        ``rulebox_label``, and ``rulebox_score`` if the model has one.
+        ``"view"`` creates that query as ``<table>_scored``.
         ``"self-check"`` is a read-only script that tries the others on hard rows that it holds,
         and ``"column-check"`` one that judges the type of each column of ``table``.
     table : str, optional
@@ -86,7 +87,8 @@ def to_sql(
     engine = dialect_named(dialect)
     _check_options(form, table, where, reasons)
     names = column_names(rules, engine, columns)
-    added = 4 if reasons else 2 if form in ("select", "view") else 0
+    scores = reasons or form in ("select", "view")
+    added = len(evaluator(rules).program.answers(reasons)) if scores else 0
     check_width(len(set(names.values())) + added, engine)
     references = {feature: verbatim(quoted(name, engine)) for feature, name in names.items()}
     header = sql_header(rules, engine, form)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from rulebox.export.dialect import Dialect
 from rulebox.export.sql_layout import chain, comment
+from rulebox.export.sql_limits import check_sum
 from rulebox.export.sql_printer import Printer
 from rulebox.export.steps import walk
 from rulebox.rules import RuleSet, evaluator
@@ -15,6 +16,8 @@ _MOST_COMMON_RANGES = 32
 
 def predicate(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str) -> str:
     accepts = evaluator(rules).program.accepts
+    if rules.scoring and (rules.scoring.outcomes > len(rules)):
+        check_sum(max(len(each.terms) for each in rules.scoring.sums))
     printer = Printer(rules, dialect, columns, [accepts])
     test = printer.value(accepts)
     most = dialect.most_planned_conditions

@@ -6,6 +6,7 @@ from itertools import accumulate
 from rulebox.export.dialect import Dialect
 from rulebox.rules import InputError
 
+_LONGEST_SUM = 800
 _SMALLER = "use fewer rules or features, or the dialect duckdb or spark"
 _STRINGS_AND_COMMENTS = r"--[^\n]*|'[^']*'|\[(?:[^\]]|\]\])*\]"
 
@@ -23,6 +24,15 @@ def check_list(feature: str, values: int, dialect: Dialect) -> None:
         raise InputError(
             f"a rule lists {values:,} categories of {feature!r}, and the limit in {dialect.title} "
             f"is {dialect.most_listed:,}; group the categories, or leave that column out"
+        )
+
+
+def check_sum(terms: int) -> None:
+    """A filter has nowhere to keep a partial sum, and engines parse a sum as deep as it is long."""
+    if terms > _LONGEST_SUM:
+        raise InputError(
+            f"the score adds {terms:,} terms, and the limit in a filter is {_LONGEST_SUM}; use the "
+            "form view or select, and filter on rulebox_accepted"
         )
 
 

@@ -6,8 +6,8 @@ from typing import assert_never
 from rulebox.export.dialect import Dialect
 from rulebox.export.source_text import binary, rule_comment
 from rulebox.export.sql_arithmetic import Arithmetic, all_finite
-from rulebox.export.sql_limits import check_list
 from rulebox.export.sql_layout import block, case, chain, comment, extreme, verbatim
+from rulebox.export.sql_limits import check_list
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import result_type, walk
 from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
@@ -60,6 +60,8 @@ class Printer:
                 return step_column(node) if node in self._shared else self.value(value)
             case ex.Number(number):
                 return self.literal(number)
+            case ex.Nothing():
+                return "NULL"
             case ex.Label(position):
                 self._labels = self._labels or [*map(self.literal, column_labels(self._rules))]
                 return self._labels[position]
@@ -213,7 +215,7 @@ class Printer:
                 return [f"{self.value(left)} <= {self.value(right)}"]
             case ex.Below(left, right):
                 return [f"{self.value(left)} < {self.value(right)}"]
-            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.Tree():
+            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.Tree() | ex.Nothing():
                 return [self.value(node)]
             case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
                 return [self.value(node)]

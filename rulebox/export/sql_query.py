@@ -12,11 +12,11 @@ from rulebox.export.sql_layout import block, call, listing
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.sql_names import check_clashes
 from rulebox.export.sql_printer import Printer, step_column
-from rulebox.export.steps import has_arithmetic, in_layers, result_type, step_uses
+from rulebox.export.steps import has_arithmetic, in_layers, result_type, steps_to_keep
 from rulebox.rules import InputError, RuleSet, evaluator
 from rulebox.rules import expression as ex
 
-ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason")
+ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_score")
 
 _JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SET utf8mb4"}
 
@@ -24,14 +24,16 @@ _JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SE
 def scoring_query(
     rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], source: str, reasons: bool
 ) -> str:
-    program = evaluator(rules).program
-    roots = [program.accepts, program.label, *([program.rule, program.reason] if reasons else [])]
+    answers = evaluator(rules).program.answers(reasons)
+    roots = [*answers.values()]
     shared = _steps_to_share(roots, dialect, len(columns))
-    check_clashes(columns.values(), [*ANSWERS, *map(step_column, shared)])
+    check_clashes(
+        columns.values(), [*ANSWERS[: 5 if rules.scoring else 4], *map(step_column, shared)]
+    )
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
         # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
-    query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), roots)
+    query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), answers)
     source = f"{source}{dialect.alias}source"
     if not shared:
         return query.joined(source, [])
@@ -53,7 +55,7 @@ def scoring_query(
 def _steps_to_share(
     roots: Sequence[ex.Expression], dialect: Dialect, features: int
 ) -> list[ex.Step]:
-    steps = [step for step, uses in step_uses(roots).items() if uses > 1]
+    steps = steps_to_keep(roots)
     # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
     if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
         return []
@@ -72,15 +74,17 @@ def _steps_to_share(
 
 class _Query:
     def __init__(
-        self, printer: Printer, layers: list[list[ex.Step]], roots: Sequence[ex.Expression]
+        self, printer: Printer, layers: list[list[ex.Step]], answers: Mapping[str, ex.Expression]
     ) -> None:
         self._printer = printer
         self._layers = dict(enumerate(layers, start=1))
-        self._roots = roots
+        self._roots = answers
 
-    def _answers(self) -> list[str]:
-        accepts, *others = self._roots
-        return [self._printer.flag(accepts), *map(self._printer.value, others)]
+    def _answers(self) -> dict[str, str]:
+        return {
+            name: (self._printer.flag if name == "accepted" else self._printer.value)(root)
+            for name, root in self._roots.items()
+        }
 
     def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
         return [f"{self._printer.definition(step)} AS {step_column(step)}" for step in layer]
@@ -129,15 +133,20 @@ class _Query:
         """A subquery for each row gives one JSON value, which holds all of the row's answers."""
         clauses = self._clauses(None, "\nLIMIT -1 OFFSET 0")
         answers = self._answers()
-        unpacked = [f"json_extract(answers.value, '$[{at}]')" for at in range(len(answers))]
+        unpacked = {name: _unpacked(at) for at, name in enumerate(answers)}
         labels = column_labels(rules)
         if isinstance(labels[0], float):
             # SQLite's JSON keeps only 15 digits, so a float label travels as its position.
             literals = [*map(self._printer.literal, labels)]
             positions = [*map(str, range(len(labels)))]
-            answers[1] = _recoded(answers[1], literals, positions)
-            unpacked[1] = _recoded(unpacked[1], positions, literals)
-        subquery = self._with(clauses, [call("json_array", [call("json_array", answers)])])
+            answers["label"] = _recoded(answers["label"], literals, positions)
+            unpacked["label"] = _recoded(unpacked["label"], positions, literals)
+        packed = [*answers.values()]
+        if score := answers.get("score"):
+            # What those digits leave out of a score travels beside it.
+            unpacked["score"] += f" + {_unpacked(len(packed))}"
+            packed.append(f"{score} - json_extract(json_array({score}), '$[0]')")
+        subquery = self._with(clauses, [call("json_array", [call("json_array", packed)])])
         select = listing("SELECT", ["source.*", *_named(unpacked)])
         join = block("CROSS JOIN json_each((", subquery, ")) AS answers")
         return f"{select}\nFROM {source}\n{join}"
@@ -156,8 +165,12 @@ class _Query:
         return "WITH " + ",\n".join(clauses) + f"\n{select}\nFROM rb_layer_{len(self._layers)}"
 
 
-def _named(answers: Sequence[str]) -> list[str]:
-    return [f"{answer} AS {name}" for answer, name in zip(answers, ANSWERS, strict=False)]
+def _named(answers: Mapping[str, str]) -> list[str]:
+    return [f"{answer} AS rulebox_{name}" for name, answer in answers.items()]
+
+
+def _unpacked(position: int) -> str:
+    return f"json_extract(answers.value, '$[{position}]')"
 
 
 def _recoded(value: str, old: Sequence[str], new: Sequence[str]) -> str:

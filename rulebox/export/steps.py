@@ -29,6 +29,8 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return *(part for branch in branches for part in branch), otherwise
         case ex.Between() | ex.InRange() | ex.InSet() | ex.IsMissing() | ex.Column():
             return ()
+        case ex.Nothing():
+            return ()
         case ex.Number() | ex.Label() | ex.Reason() | ex.Slack() | ex.Distance() | ex.Dot():
             return ()
         case _:
@@ -65,6 +67,11 @@ def has_arithmetic(step: ex.Step) -> bool:
 def is_total(step: ex.Step) -> bool:
     """Spelt out in the next, such steps would make a sum too deep to parse."""
     return any(isinstance(node, ex.Total) for node in (step.value, *operands(step.value)))
+
+
+def steps_to_keep(roots: Sequence[ex.Expression]) -> list[ex.Step]:
+    """Those that are worth computing once, or that cannot be spelt out."""
+    return [step for step, uses in step_uses(roots).items() if uses > 1 or is_total(step)]
 
 
 def result_type(node: ex.Expression) -> type:

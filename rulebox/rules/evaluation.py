@@ -29,7 +29,7 @@ class Decisions:
     """Everything that is decided about each row.
 
     ``rule`` is the id of the deciding rule, or of the nearest. ``reason`` and the ``feature`` that
-    it blames are empty for an accepted row.
+    it blames are empty for an accepted row. ``score`` is NaN for a row, or a model, without one.
     """
 
     accepted: NDArray[np.bool_]
@@ -38,6 +38,7 @@ class Decisions:
     reason: NDArray[np.object_]
     feature: NDArray[np.object_]
     margin: NDArray[np.float64]
+    score: NDArray[np.float64]
 
 
 class Evaluator:
@@ -78,7 +79,8 @@ class Evaluator:
     def decide(self, X: Any) -> Decisions:
         program = self.program
         outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
-        accepted, label, rule, reason, margin = self.run(X, outputs, np.float64).T
+        outputs.append(program.score if program.scope.score else ex.Nothing())
+        accepted, label, rule, reason, margin, score = self.run(X, outputs, np.float64).T
         codes, positions = np.unique(reason, return_inverse=True)
         reasons = [self._layout.reasons[int(code)] for code in codes]
         return Decisions(
@@ -88,6 +90,7 @@ class Evaluator:
             reason=np.array([reason.text for reason in reasons], dtype=object)[positions],
             feature=np.array([reason.feature for reason in reasons], dtype=object)[positions],
             margin=margin,
+            score=score,
         )
 
     def run(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:

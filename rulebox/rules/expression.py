@@ -99,6 +99,10 @@ class Number(Node, frozen=True):
     value: float | int
 
 
+class Nothing(Node, frozen=True):
+    """NULL or NaN: the score of a row that has none. It is only ever an answer."""
+
+
 class Label(Node, frozen=True):
     """A label, with its position among the rule set's labels; the rejected one comes last."""
 
@@ -258,7 +262,8 @@ Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | A
 FormulaPart: TypeAlias = Column | Binary | Abs
 Sum: TypeAlias = Distance | Dot | Total | Count
 Arithmetic: TypeAlias = FormulaPart | Slack | Sum | Score | Least | Greatest
-Expression: TypeAlias = Test | Arithmetic | Number | Label | Reason | Case | Tree | Step
+Constant: TypeAlias = Number | Nothing | Label | Reason
+Expression: TypeAlias = Test | Arithmetic | Constant | Case | Tree | Step
 
 
 def fold_pairwise(terms: Sequence[T], combine: Callable[[T, T], T]) -> T:

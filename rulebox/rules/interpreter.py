@@ -48,6 +48,8 @@ class Block:
                 return self._step(node)
             case ex.Number(value):
                 return np.float64(value)
+            case ex.Nothing():
+                return np.float64(np.nan)
             case ex.Between(feature, low, high):
                 column = self._column(feature)
                 return (column >= low) & (column <= high)

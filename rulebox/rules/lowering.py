@@ -54,9 +54,19 @@ class Program:
 
     @cached_property
     def score(self) -> ex.Expression:
-        """The only sum, or the largest. It means nothing on a row without `has_score`."""
+        """The only sum, or the largest."""
         assert self.scope.score is not None
-        return greatest(self.scope.score.sums)
+        best = greatest(self.scope.score.sums)
+        return ex.Step("score", first_of([(self.has_score, best)], ex.Nothing()))
+
+    def answers(self, reasons: bool) -> dict[str, ex.Expression]:
+        """What an export gives for each row, by the name of its column after ``rulebox_``."""
+        return {
+            "accepted": self.accepts,
+            "label": self.label,
+            **({"rule": self.rule, "reason": self.reason} if reasons else {}),
+            **({"score": self.score} if self.scope.score else {}),
+        }
 
     @cached_property
     def margin(self) -> ex.Expression:

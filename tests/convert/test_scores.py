@@ -64,3 +64,12 @@ def test_a_pickle_gives_the_same_rules_as_the_live_model_and_they_survive_a_file
     (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
     text = encode_rules(rulebox.load_rules(path))
     assert text == encode_rules(rulebox.to_rules(model)) == encode_rules(decode_rules(text))
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_verify_finds_the_source_the_rules_and_their_exports_alike_on_hard_rows(name):
+    model, X = fitted(name)
+    found = rulebox.verify_exports(model, X[:20], engines=["sqlite"])
+    assert found.passed, str(found)
+    assert found.source_compared
+    assert found.flipped > 0.6 * found.boundaries > 0

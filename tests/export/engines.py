@@ -73,7 +73,11 @@ def assert_all_forms_agree(db, rules, rows, with_reasons=True, **types):
     ]
 
     def answers(sql):
-        return sorted((row[0], *row[1 + len(rules.column_features) :]) for row in db.run(sql))
+        found = sorted((row[0], *row[1 + len(rules.column_features) :]) for row in db.run(sql))
+        if rules.scoring is None:
+            return found
+        assert [row[-1] for row in found] == [oracle.score(rules, row) for row in rows]
+        return [row[:-1] for row in found]
 
     select = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=with_reasons)
     assert answers(select) == [answer[: 5 if with_reasons else 3] for answer in expected]

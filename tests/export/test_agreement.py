@@ -2,7 +2,13 @@ import pytest
 
 from rulebox.rules import Box, Interval, derived_feature, parse_formula
 from tests.export.engines import assert_all_forms_agree, case, on
-from tests.generated import hard_rows, random_derived_rules, random_rules, rule_set
+from tests.generated import (
+    hard_rows,
+    random_derived_rules,
+    random_rules,
+    random_scored_rules,
+    rule_set,
+)
 
 SEEDS = {"sqlite": 48, "duckdb": 48, "postgres": 30, "mysql": 30, "spark": 6}
 SEEDS |= {"clickhouse": 18, "trino": 6, "bigquery": 18}
@@ -25,6 +31,16 @@ def test_every_form_of_sql_agrees_with_the_oracle_on_hard_rows(db, seed):
 )
 def test_formulas_and_spheres_with_conditions_agree_with_the_oracle(db, seed):
     rules = random_derived_rules(seed)
+    assert_all_forms_agree(db, rules, hard_rows(rules, seed))
+
+
+@pytest.mark.parametrize(
+    ("db", "seed"),
+    [case(dialect, seed) for dialect, count in SEEDS.items() for seed in range(count // 3 + 2)],
+    indirect=["db"],
+)
+def test_scores_agree_with_the_oracle_to_the_bit(db, seed):
+    rules = random_scored_rules(seed)
     assert_all_forms_agree(db, rules, hard_rows(rules, seed))
 
 

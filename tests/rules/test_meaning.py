@@ -4,10 +4,10 @@ import pytest
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests import oracle
-from tests.generated import any_rules, as_columns, hard_rows, random_rules
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, random_rules
 
 
-@pytest.mark.parametrize("seed", range(-40, 120))
+@pytest.mark.parametrize("seed", [*range(-40, 120), *range(SCORED, SCORED + 40)])
 def test_numpy_agrees_with_the_oracle_on_hard_rows(seed):
     rules = any_rules(seed)
     rows = hard_rows(rules, seed)
@@ -21,6 +21,9 @@ def test_numpy_agrees_with_the_oracle_on_hard_rows(seed):
     assert rules.margin(X).tolist() == [oracle.margin(rules, row) for row in rows]
     assert decided.rule.tolist() == [oracle.deciding_rule(rules, row).id for row in rows]
     assert decided.feature.tolist() == [oracle.blamed_feature(rules, row) for row in rows]
+    if rules.scoring:
+        scores = np.array([oracle.score(rules, row) for row in rows], dtype=float)
+        np.testing.assert_array_equal(decided.score, scores)
     assert np.isfinite(decided.margin).all()
     assert (decided.margin >= 0).tolist() == (decided.reason == "").tolist() == accepted
 
@@ -34,7 +37,7 @@ def test_a_row_gets_the_same_answer_alone_as_in_a_batch(seed):
     assert rules.margin(as_columns(rows)).tolist() == [rules.margin(X)[0] for X in alone]
 
 
-@pytest.mark.parametrize("seed", range(-10, 30))
+@pytest.mark.parametrize("seed", [*range(-10, 30), *range(SCORED, SCORED + 10)])
 def test_a_rule_file_reads_back_exactly(seed):
     rules = any_rules(seed)
     text = encode_rules(rules)

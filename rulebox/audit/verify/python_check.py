@@ -14,17 +14,21 @@ def check_python(trials: Trials, findings: Findings) -> None:
     module: dict[str, Any] = {"__name__": "exported_rules"}
     exec(compile(to_python(trials.scored.rules), "<exported rules>", "exec"), module)
     target = f"Python {platform.python_version()}"
+    scored = {"label": "predict", "reason": "reason"}
+    if trials.scored.rules.scoring is not None:
+        scored["score"] = "score"
     for trial, functions in (
         (trials.filtered, {"accepted": "accepts"}),
-        (trials.scored, {"label": "predict", "reason": "reason"}),
+        (trials.scored, scored),
     ):
         found = {answer: _answers(module[name], trial) for answer, name in functions.items()}
         findings.tally(target, ", ".join(functions.values())).add(trial, found)
 
 
 def _answers(function: Callable[[dict[str, Any]], object], trial: Trial) -> list[object]:
-    return [
+    found = [
         function(row)
         for start in range(0, len(trial), _ROWS_AT_ONCE)
         for row in trial.take(slice(start, start + _ROWS_AT_ONCE)).records()
     ]
+    return [answer if answer == answer else None for answer in found]

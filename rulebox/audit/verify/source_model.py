@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.trial import Findings, Tally
 from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
 from rulebox.export import HUGE, HardRows, Space, Trial
-from rulebox.rules import QUANTILE_LEVELS, Feature, counted, is_missing, value_text
+from rulebox.rules import QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, is_missing, value_text
 
 SOURCE = "Source model"
+_PYOD_MODELS = ("IForest", "HBOS")
 
 
 def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
     trial = hard.trial
-    if len(steps_of(model)) > 1 and space.rules.provenance.task != "closed-set":
+    if cause := _rounding(model, space.rules):
         trial = trial.take(~hard.delicate)
         findings.notes.append(
-            "Behind a scaler, surfaces and ties agree with the source model only within rounding, "
+            f"{cause}, surfaces and ties agree with the source model only within rounding, "
             "so it was compared a millionth of the way to either side of them."
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
@@ -45,12 +46,24 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
         )
 
 
+def _rounding(model: Any, rules: RuleSet) -> str | None:
+    """Why the source model's arithmetic is not the rules' own, if it is not."""
+    if steps_of(model)[-1].key.startswith("rulebox."):
+        return "Behind a scaler" if len(steps_of(model)) > 1 else None
+    terms = rules.scoring.terms if rules.scoring else ()
+    computes = any(isinstance(term, Linear) for term in terms) or rules.derived_features
+    if computes or any(rule.region.norm for rule in rules.rules):
+        return "As it adds in another order"
+    return None
+
+
 def compare_answers(tally: Tally, trial: Trial, answers: Sequence[Any]) -> None:
-    """A detector answers +1 or -1 where its rules give a label."""
+    """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
     rules = trial.rules
     distinct = {answer: _spellings(answer) for answer in set(answers)}
-    if rules.provenance.task == "one-class" and all(s & {1, -1} for s in distinct.values()):
-        tally.add(trial, {"accepted": [1 in distinct[answer] for answer in answers]})
+    yes, no = (0, 1) if rules.provenance.method in _PYOD_MODELS else (1, -1)
+    if rules.provenance.task == "one-class" and all(s & {yes, no} for s in distinct.values()):
+        tally.add(trial, {"accepted": [yes in distinct[answer] for answer in answers]})
         return
     labels = [*rules.labels, rules.rejected_label]
     meant = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.export.trials.settling import settled, slopes
+from rulebox.export.trials.settling import drawn_in, settled, slopes
 from rulebox.export.trials.space import HUGE, Points, Space
 from rulebox.rules import Interval, evaluator, labels_are_disjoint
 
@@ -106,7 +106,8 @@ def _formula_bound(
         return (space.values(points, [name]) - bound) * outwards
 
     middle, units = space.middle(rule.region), space.units(rule.region)
-    homes = np.where(units > 0, (space.scattered(rule.region, rays) + middle) / 2, middle)
+    halfway = np.where(units > 0, (space.scattered(rule.region, rays) + middle) / 2, middle)
+    homes = drawn_in(space, halfway, rule.region)
     slope = slopes(excess, middle, units)[0]
     step = slope * units / (np.square(slope).sum() or 1.0)
     ends, lengths = homes, np.abs(np.nan_to_num(excess(homes))).clip(1e-100, HUGE)
@@ -190,8 +191,13 @@ def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
 
 
 def flips(space: Space, inner: Points, outer: Points) -> NDArray[np.bool_]:
-    first, second = (space.rules.predict(space.columns(points)) for points in (inner, outer))
-    return np.asarray(first != second)
+    """Whether the label differs, or the score if there is one."""
+    rules, sides = space.rules, (space.columns(inner), space.columns(outer))
+    found: NDArray[np.bool_] = rules.predict(sides[0]) != rules.predict(sides[1])
+    if rules.scoring is not None:
+        first, second = (np.nan_to_num(rules.score(side)).reshape(len(inner), -1) for side in sides)
+        found |= (first != second).any(axis=1)
+    return found
 
 
 def bisected(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.export.trials import boundaries
+from rulebox.export.trials import boundaries, splits
 from rulebox.export.trials.space import Points, Space
 from rulebox.export.trials.trial import Trial
 from rulebox.rules import MAX_VALUE, Region
@@ -49,11 +49,13 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
 
     ``lean`` keeps the two rows either side of each boundary, and few others.
     """
-    bounds = list(boundaries.box_bounds(space, most // 4))
+    bounds = [*boundaries.box_bounds(space, most // 4), *splits.split_bounds(space, most // 4)]
     curved = [
         *boundaries.formula_bounds(space, most // 8),
         *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
+        *splits.formula_splits(space, most // 16),
+        *splits.outcome_borders(space, most // 16),
     ]
     groups = list(_unusual(space, min(most // 16, _FEW) if lean else most // 16))
     for found, delicate in ((bounds, False), (curved, True)):
@@ -69,12 +71,13 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
     )
     order = space.rng.permutation(len(trial))
     flips = [boundaries.flips(space, pairs.inner, pairs.outer) for pairs in (*bounds, *curved)]
+    every_bound = boundaries.bound_count(space) + splits.split_count(space)
     return HardRows(
         trial=trial.take(order),
         delicate=np.repeat([group.delicate for group in groups], sizes)[order],
         boundaries=sum(map(len, flips)),
         flipped=sum(int(flipped.sum()) for flipped in flips),
-        untried_bounds=boundaries.bound_count(space) - sum(len(b.origins) for b in bounds),
+        untried_bounds=every_bound - sum(len(pairs.origins) for pairs in bounds),
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from rulebox.rules import (
     Columns,
     Feature,
     Interval,
+    Linear,
     Region,
     RuleSet,
+    Scoring,
     Value,
     with_derived,
 )
@@ -63,12 +66,16 @@ class Space:
 
     def axes(self, region: Region) -> list[int]:
         names = [name for name in region.features(self.rules.names) if name in self.axis]
+        if region.scored_as is not None:
+            return [*self.axis.values()]
         if derived := self.derived(region):
             names += [column.name for column in self.rules.columns_behind(derived)]
         return [self.axis[name] for name in dict.fromkeys(names)]
 
     def derived(self, region: Region) -> list[Feature]:
-        names = region.features(self.rules.names) if self._derived else []
+        """Those that bound the region. A score's only have to exist."""
+        bounded = self._derived and region.scored_as is None
+        names = region.features(self.rules.names) if bounded else []
         return [self._derived[name] for name in names if name in self._derived]
 
     def intervals(self, region: Region) -> list[Interval]:
@@ -123,6 +130,10 @@ class Space:
         points = self._inside(region, shares)
         return drawn_in(self, points, region) if self.derived(region) else points
 
+    def anywhere(self, region: Region, count: int) -> Points:
+        """Points that meet a region's conditions on columns, spread evenly."""
+        return self._inside(region, self.rng.random((count, len(self.names))))
+
     def _inside(self, region: Region, shares: Points) -> Points:
         low, high = self.clipped(np.array([self._low, self._high]), region)
         points = self.clipped(low + shares * (high - low), region)
@@ -159,6 +170,9 @@ class Space:
                 marks[:, self.axis[interval.feature]] = interval.low, interval.high
             marks[np.abs(marks) > HUGE] = np.nan
             low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
+        for name, span in _scored_spans(self.rules.scoring).items():
+            if name in self.axis:
+                low[self.axis[name]], high[self.axis[name]] = span
         for feature in self.rules.columns_behind(self.rules.derived_features):
             at = self.axis[feature.name]
             if np.isnan(low[at]) and feature.reference and feature.reference.quantiles:
@@ -166,6 +180,22 @@ class Space:
         low, high = np.nan_to_num(low), np.nan_to_num(high)
         room = np.where(high > low, high - low, np.maximum(np.abs(low), 1.0)) / 2
         return low - room, high + room
+
+
+def _scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
+    """The range of each feature's splits, and that in which its weight can move the answer."""
+    if scoring is None:
+        return {}
+    marks: dict[str, list[float]] = defaultdict(list)
+    for condition in chain.from_iterable(scoring.splits):
+        if isinstance(condition, Interval):
+            marks[condition.feature] += [bound for bound in condition.span if abs(bound) < HUGE]
+    gap = 1 + abs(scoring.cutoff or 0.0) + max(abs(each.base) for each in scoring.sums)
+    for term in scoring.terms:
+        if isinstance(term, Linear):
+            reach = min(3 * term.spread if term.spread else gap / abs(term.weight), HUGE / 4)
+            marks[term.feature] += [term.origin - reach, term.origin + reach]
+    return {name: (min(found), max(found)) for name, found in marks.items() if found}
 
 
 def _counted(feature: Feature) -> list[Value]:

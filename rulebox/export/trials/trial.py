@@ -57,9 +57,13 @@ class Trial:
         return [dict(zip(names, row[1:], strict=True)) for row in rows]
 
     def expected(self, answers: Sequence[str]) -> dict[str, list[Any]]:
-        """Some of accepted, label, rule and reason. The last two cost far more."""
-        if {"rule", "reason"}.isdisjoint(answers):
-            ask = {"accepted": self.rules.accepts, "label": self.rules.predict}
+        """Some of accepted, label and score, and of rule and reason, which cost far more."""
+        run = evaluator(self.rules)
+        if {"rule", "reason", "score"}.isdisjoint(answers):
+            ask = {"accepted": run.accepts, "label": run.predict}
             return {answer: ask[answer](self.columns).tolist() for answer in answers}
-        decisions = evaluator(self.rules).decide(self.columns)
-        return {answer: getattr(decisions, answer).tolist() for answer in answers}
+        decisions = run.decide(self.columns)
+        found = {answer: getattr(decisions, answer).tolist() for answer in answers}
+        if "score" in found:
+            found["score"] = [None if math.isnan(score) else score for score in found["score"]]
+        return found

@@ -28,7 +28,9 @@ class Predictions:
     """Decides a batch of rows at a time, as they are written, and counts the rejections so far."""
 
     def __init__(self, table: Table, rules: RuleSet) -> None:
-        if taken := [column.name for column in table.columns if column.added_by_predict]:
+        self._link = rules.scoring and rules.scoring.link
+        self._added = ADDED_COLUMNS[: 5 + bool(rules.scoring) + bool(self._link)]
+        if taken := [c.name for c in table.columns if c.name.lower() in self._added]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
                 "rename or remove those columns"
@@ -54,17 +56,19 @@ class Predictions:
                 decisions.rule,
                 reason,
                 decisions.margin,
-            )
+                pa.array(decisions.score, from_pandas=True),
+                self._link and pa.array(self._link.of(decisions.score), from_pandas=True),
+            )[: len(self._added)]
             yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in answers)]
             progress(done := done + len(cells.positions), table.rows)
 
     def write_csv(self, target: Binary, delimiter: str, progress: Progress) -> None:
-        names = [*(column.header for column in self._table.columns), *ADDED_COLUMNS]
+        names = [*(column.header for column in self._table.columns), *self._added]
         # The header waits for the first batch, so that a refused table leaves no output.
         header = delimiter.join(_quoted(pa.array(names), delimiter).to_pylist()) + "\n"
         for columns in self._batches(escape_formula, progress):
             *cells, last = (_quoted(c.combine_chunks(), delimiter) for c in as_text(columns))
-            cells.append(pc.binary_join_element_wise(last, "", "\n"))
+            cells.append(pc.binary_join_element_wise(last, "", "\n", null_handling="replace"))
             lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
             target.write(header.encode())
             target.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0])
@@ -82,9 +86,9 @@ class Predictions:
         with ExitStack() as stack:
             for columns in self._batches(str, progress):
                 if not others and first in _LABEL_TYPES:
-                    columns[-4] = columns[-4].cast(_LABEL_TYPES[first])
+                    columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
                 batch = pa.table(
-                    columns, [*names, *ADDED_COLUMNS], metadata=table.source.schema.metadata
+                    columns, [*names, *self._added], metadata=table.source.schema.metadata
                 )
                 writer = writer or stack.enter_context(ParquetWriter(target, batch.schema))
                 writer.write(batch)

@@ -25,7 +25,8 @@ from rulebox.rules import MAX_FEATURES, InputError, Reading
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
 ADDED_COLUMNS = tuple(
-    f"rulebox_{name}" for name in ("accepted", "label", "rule", "reason", "margin")
+    f"rulebox_{name}"
+    for name in ("accepted", "label", "rule", "reason", "margin", "score", "source_score")
 )
 
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]

@@ -209,7 +209,8 @@ def _box(rng, features, units):
             high = low + rng.choice([0, 1, 2, 3, 3]) * units[name]
             low, high = (None if rng.random() < 0.2 else bound for bound in (low, high))
             scales = (rng.uniform(0.1, 5) * units[name] for _ in range(2))
-            conditions.append(Interval(name, low, high, *scales, or_missing))
+            margins = {side: rng.choice([0.0, 0.0, 0.7]) for side in ("low_margin", "high_margin")}
+            conditions.append(Interval(name, low, high, *scales, or_missing, **margins))
         else:
             pool, excluded = CATEGORIES[feature.category_type], rng.random() < 0.4
             values = tuple(rng.sample(pool, rng.randint(not excluded, len(pool) - 1)))

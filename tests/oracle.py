@@ -175,11 +175,13 @@ def inside(rules, rule, row):
 
 
 def side_scores(interval, value):
-    gaps = []
+    gaps, met = [], holds(interval, value)
     if interval.low is not None:
-        gaps.append((value - interval.low, interval.low_scale))
+        start = interval.low - met * interval.low_margin * interval.low_scale
+        gaps.append((value - start, interval.low_scale))
     if interval.high is not None:
-        gaps.append((interval.high - value, interval.high_scale))
+        end = interval.high + met * interval.high_margin * interval.high_scale
+        gaps.append((end - value, interval.high_scale))
     return [gap if abs(gap) < 1e-100 else gap / scale for gap, scale in gaps]
 
 

@@ -33,6 +33,8 @@ Part: TypeAlias = Literal[
     "condition",
     "low_scale",
     "high_scale",
+    "low_margin",
+    "high_margin",
     "centre",
     "weight",
     "radius",
@@ -50,8 +52,8 @@ class Move(Frozen, frozen=True):
     feature : str or None
         None for a sphere's radius or metric.
     part : str
-        "low", "high", "low_scale", "high_scale", "centre", "weight", "radius", "metric", or
-        "condition" for any other change to a condition, which is then given in words.
+        "low", "high", "low_scale", "high_scale", "low_margin", "high_margin", "centre", "weight",
+        "radius", "metric", or "condition" for any other change to a condition, given in words.
     old, new : float, str or None
         None for an open side, or for a feature that the rule does not use.
     shift : float or None
@@ -248,7 +250,7 @@ def _condition_differences(
     name: str, was: Condition | None, now: Condition | None
 ) -> Iterator[_Difference]:
     if isinstance(was, Interval) and isinstance(now, Interval):
-        parts: list[Part] = ["low_scale", "high_scale"]
+        parts: list[Part] = ["low_scale", "high_scale", "low_margin", "high_margin"]
         flags = ("or_missing", "low_is_limit", "high_is_limit")
         if all(getattr(was, flag) == getattr(now, flag) for flag in flags):
             parts[:0] = "low", "high"

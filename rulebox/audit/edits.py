@@ -84,6 +84,8 @@ def _reset(old: Condition | None, new: Interval | Categories, feature: Feature) 
                 high=high,
                 low_is_limit=was.low_is_limit and low == was.low,
                 high_is_limit=was.high_is_limit and high == was.high,
+                low_margin=was.low_margin * (low == was.low),
+                high_margin=was.high_margin * (high == was.high),
             )
         case Categories() as listing, Categories(values=values):
             if not listing.excluded and set(values) == set(listing.values):

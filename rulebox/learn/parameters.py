@@ -23,6 +23,7 @@ class Settings:
     contamination: float = 0.0
     limits: Any = None
     radii: str = "shared"
+    max_conditions: int | None = None
 
 
 def checked_settings(estimator: Any) -> Settings:
@@ -36,6 +37,8 @@ def checked_settings(estimator: Any) -> Settings:
         raise InputError(f"coverage is a share between 0 and 1, such as 0.95, not {coverage!r}")
     if not (is_number(share := settings.contamination) and 0 <= share <= 0.5):
         raise InputError(f"contamination is a share from 0 to 0.5, such as 0.02, not {share!r}")
+    if settings.max_conditions is not None:
+        check_count("max_conditions", settings.max_conditions)
     check_choice("radii", settings.radii, ("shared", "per-class"))
     return settings
 

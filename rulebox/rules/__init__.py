@@ -33,6 +33,7 @@ from rulebox.rules.formula_syntax import formula_text, parse_formula
 from rulebox.rules.frames import columns_for, default_names, infer_columns, unmasked
 from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import (
+    MAX_BOUND_MARGIN,
     MAX_FEATURES,
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,

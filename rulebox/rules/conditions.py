@@ -13,7 +13,9 @@ class Interval(Frozen, frozen=True, tag="interval"):
     """``low <= value <= high``, where None leaves a side open.
 
     A side's scale is the distance that counts as one unit of margin. A side marked as a limit
-    stands at a specification limit that the user gave.
+    stands at a specification limit that the user gave. ``low_margin`` and ``high_margin`` are the
+    margins of a value on each bound: a value that meets the condition is measured from that many
+    scales beyond the bound. They keep the rows of a flag or a count from all tying at zero.
     """
 
     feature: str
@@ -24,6 +26,8 @@ class Interval(Frozen, frozen=True, tag="interval"):
     or_missing: bool = False
     low_is_limit: bool = False
     high_is_limit: bool = False
+    low_margin: float = 0.0
+    high_margin: float = 0.0
 
     @property
     def span(self) -> tuple[float, float]:
@@ -34,9 +38,10 @@ class Interval(Frozen, frozen=True, tag="interval"):
     def check(self, feature: Feature) -> None:
         bounds = [bound for bound in (self.low, self.high) if bound is not None]
         scales = (self.low_scale, self.high_scale)
+        margins = (self.low_margin, self.high_margin)
         if feature.kind != "number":
             problem = "needs a number feature"
-        elif any(type(number) is not float for number in (*bounds, *scales)):
+        elif any(type(number) is not float for number in (*bounds, *scales, *margins)):
             problem = "must hold plain floats"
         elif not all(abs(bound) <= limits.MAX_VALUE for bound in bounds):
             problem = "has a bound beyond ±1e50"
@@ -44,6 +49,8 @@ class Interval(Frozen, frozen=True, tag="interval"):
             problem = "has its low bound above its high bound"
         elif not limits.within(limits.SCALE_RANGE, *scales):
             problem = "has a scale outside 1e-100 to 1e100"
+        elif not all(0 <= margin <= limits.MAX_BOUND_MARGIN for margin in margins):
+            problem = "has a margin on a bound outside 0 to 1,000"
         else:
             return
         raise InputError(f"the interval on {feature.name!r} {problem}")

@@ -12,6 +12,7 @@ MAX_VALUE = 1e50
 # Within these ranges no step of a distance or a margin overflows, which some databases treat as
 # an error. Weights and thresholds may also be exactly zero.
 SCALE_RANGE = (1e-100, 1e100)
+MAX_BOUND_MARGIN = 1_000.0
 WEIGHT_RANGE = (1e-75, 1e75)
 THRESHOLD_RANGE = (1e-200, 1e200)
 MAX_COEFFICIENT = 1e100

@@ -20,6 +20,8 @@ PRESENT = True
 # The least spread: far enough above the smallest valid scale for any fraction we take of it.
 _LEAST_SPREAD = 1e-90
 _MOST_INDICATORS = 100
+# A column is nearly constant if less than this share of it differs from one value.
+_RARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,10 @@ class Rows:
 class Encoding:
     """What the training rows say about each column.
 
-    ``spread`` and ``whole`` have an entry for each number column. ``extreme`` and ``limit`` have
-    one for each side: the furthest training value, and the specification limit or infinity.
+    ``spread``, ``whole`` and ``step`` have an entry for each number column. A step is the least
+    that a value is likely to differ by: 1 for whole numbers, and 0 for most others. The next three
+    have an entry for each side: the furthest training value, the specification limit, and where the
+    values plainly end, as a flag does at 1. The last two may be infinite.
     ``levels`` lists each column's levels, with None for missing. They are numbered in one run
     across the columns, and the number after the last stands for any other.
     """
@@ -66,8 +70,10 @@ class Encoding:
     numbers: tuple[str, ...]
     spread: Floats
     whole: Mask
+    step: Floats
     extreme: Floats
     limit: Floats
+    wall: Floats
     levels: Mapping[str, tuple[Value | None, ...]]
 
     @cached_property
@@ -81,6 +87,33 @@ class Encoding:
     @property
     def other_level(self) -> int:
         return sum(map(len, self.levels.values()))
+
+    @cached_property
+    def number_columns(self) -> Positions:
+        """The position in ``names`` of each number column."""
+        return np.flatnonzero(np.isin(self.names, self.numbers))
+
+    @cached_property
+    def side_columns(self) -> Positions:
+        return np.tile(self.number_columns, 2)
+
+    @cached_property
+    def level_columns(self) -> Positions:
+        columns = np.flatnonzero(np.isin(self.names, list(self.levels)))
+        return np.repeat(columns, [len(levels) for levels in self.levels.values()])
+
+    @property
+    def limited(self) -> Mask:
+        """The columns that have a specification limit."""
+        return np.isin(np.arange(len(self.names)), self.side_columns[np.isfinite(self.limit)])
+
+    def sides_of(self, columns: Mask) -> Mask:
+        return columns[..., self.side_columns]
+
+    def levels_of(self, columns: Mask) -> Mask:
+        """The levels of the columns, which never include the one that stands for any other."""
+        levels = columns[..., self.level_columns]
+        return np.concatenate([levels, np.zeros((*levels.shape[:-1], 1), dtype=bool)], axis=-1)
 
     def encode(self, columns: Columns, classes: Positions, usable: Mask) -> Rows:
         values = columns.select(self.numbers).numbers()
@@ -125,10 +158,21 @@ def learn_encoding(columns: Columns, usable: Mask, limit: Floats | None = None) 
         numbers=numbers,
         spread=np.maximum(spread, _LEAST_SPREAD),
         whole=np.asarray(whole),
+        step=np.maximum(whole, [_rare_step(column.compressed()) for column in values.T]),
         extreme=extreme,
         limit=np.full(len(extreme), np.inf) if limit is None else limit,
+        wall=np.full(len(extreme), np.inf),
         levels={name: found for name, found in levels.items() if found},
     )
+
+
+def _rare_step(values: Floats) -> float:
+    """How far a nearly constant column usually departs from its value, when it does."""
+    if not len(values):
+        return 0.0
+    gaps = np.abs(values - np.median(values))
+    departures = gaps[gaps > 0]
+    return float(np.median(departures)) if 0 < len(departures) < _RARE * len(values) else 0.0
 
 
 def _levels(column: NDArray[Any]) -> tuple[Value | None, ...]:

@@ -15,7 +15,7 @@ class BoxDetector(RuleDetector):
     Text, boolean and categorical columns become category conditions, and a missing value is
     admitted only in a column where normal training rows had one. Rows with a wild value, such as
     a -999, do not shape the boxes. Known outliers, given to ``fit`` as ``is_outlier``, tune the
-    bounds; from ten of them on, conditions that help to reject none are dropped.
+    bounds. Every box checks every column, and only a few columns differ from box to box.
 
     Parameters
     ----------
@@ -23,6 +23,9 @@ class BoxDetector(RuleDetector):
         The share of future normal rows to accept.
     max_rules : int, default=8
         The most boxes. Simple data gets fewer.
+    max_conditions : int, optional
+        The most conditions in all, where one that several boxes share counts once. A note names
+        the columns that this leaves unchecked. With ``by``, it holds for each value.
     contamination : float, default=0.0
         The share of training rows to set aside first, as the farthest from their neighbours.
     limits : mapping from column name to (low, high), optional
@@ -57,6 +60,7 @@ class BoxDetector(RuleDetector):
         *,
         coverage: float = 0.95,
         max_rules: int = 8,
+        max_conditions: int | None = None,
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         relations: bool = False,
@@ -66,6 +70,7 @@ class BoxDetector(RuleDetector):
     ) -> None:
         self.coverage = coverage
         self.max_rules = max_rules
+        self.max_conditions = max_conditions
         self.contamination = contamination
         self.limits = limits
         self.relations = relations
@@ -81,8 +86,8 @@ class BoxClassifier(RuleClassifier):
     """Label a row by the box that it lies deepest in, or as unknown if it lies in none.
 
     The bounds of each class are tuned against the other classes. Every box keeps both bounds on
-    every column, so that one absurd value is enough to make a row unknown. Categories, missing
-    values and wild values are treated as in `BoxDetector`.
+    every column, unless ``max_conditions`` forbids, so one absurd value makes a row unknown.
+    Categories, missing values and wild values are treated as in `BoxDetector`.
 
     Parameters
     ----------
@@ -90,6 +95,9 @@ class BoxClassifier(RuleClassifier):
         The share of future rows of the known classes to accept.
     max_rules_per_class : int, default=4
         The most boxes for a class. Simple or small classes get fewer.
+    max_conditions : int, optional
+        The most conditions in all, where one that several boxes share counts once. A note names
+        the columns that this leaves unchecked. With ``by``, it holds for each value.
     contamination : float, default=0.0
         The share of rows to set aside first, as the farthest from the rest of their class.
     limits : mapping from column name to (low, high), optional
@@ -129,6 +137,7 @@ class BoxClassifier(RuleClassifier):
         *,
         coverage: float = 0.95,
         max_rules_per_class: int = 4,
+        max_conditions: int | None = None,
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         unknown_label: Any = "auto",
@@ -139,6 +148,7 @@ class BoxClassifier(RuleClassifier):
     ) -> None:
         self.coverage = coverage
         self.max_rules_per_class = max_rules_per_class
+        self.max_conditions = max_conditions
         self.contamination = contamination
         self.limits = limits
         self.unknown_label = unknown_label

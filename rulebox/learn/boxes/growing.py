@@ -1,7 +1,7 @@
 """Boxes that all grow with one number, and the growth at which each row falls inside."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -58,6 +58,34 @@ class GrowingBoxes:
         step = max(1, 64 * _BLOCK // len(self))
         starts = range(0, max(1, len(rows)), step)
         return np.concatenate([self.entries(rows[at : at + step]).min(axis=0) for at in starts])
+
+    def column_entries(self, rows: Rows, encoding: Encoding) -> Floats:
+        """When the first box's condition on each column (first axis) takes in each row."""
+        entries = np.full((len(encoding.names), len(rows)), -np.inf)
+        excess = (rows.sides - self.base[0]) / self.scale[0]
+        entries[encoding.number_columns] = np.maximum(*np.hsplit(excess, 2)).T
+        levelled = np.unique(encoding.level_columns)
+        entries[levelled] = np.maximum(entries[levelled], self.level_entry[0, rows.levels.T])
+        return entries
+
+    def opened(self, columns: Mask, encoding: Encoding) -> "GrowingBoxes":
+        """The boxes with no condition on the columns."""
+        if not columns.any():
+            return self
+        level_entry = np.where(encoding.levels_of(columns), -np.inf, self.level_entry)
+        level_entry[:, encoding.other_level] = -np.inf
+        base = np.where(encoding.sides_of(columns), np.inf, self.base)
+        return replace(self, base=base, level_entry=level_entry)
+
+    def sharing(self, box: "GrowingBoxes", columns: Mask, encoding: Encoding) -> "GrowingBoxes":
+        """The boxes with one other box's conditions on the columns."""
+        sides, levels = encoding.sides_of(columns), encoding.levels_of(columns)
+        return replace(
+            self,
+            base=np.where(sides, box.base, self.base),
+            scale=np.where(sides, box.scale, self.scale),
+            level_entry=np.where(levels, box.level_entry, self.level_entry),
+        )
 
 
 def joined(parts: Sequence[GrowingBoxes]) -> GrowingBoxes:

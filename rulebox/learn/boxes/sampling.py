@@ -1,15 +1,17 @@
 """Which training rows the boxes are fitted, tuned and calibrated on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rulebox.learn.arrays import Mask, Positions, place_in_class
+from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.boxes.encoding import Encoding, Rows, coordinates, learn_encoding
 from rulebox.learn.boxes.limits import beyond_limits, limit_notes, limit_of_sides, side_limits
-from rulebox.learn.calibration import rows_needed
+from rulebox.learn.boxes.walls import walls
+from rulebox.learn.calibration import thinned
 from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import (
+    excused_rows,
     feature_scales,
     number_names,
     suspect_rows,
@@ -20,10 +22,6 @@ from rulebox.learn.screening import (
 from rulebox.learn.training import Training
 from rulebox.rules import Columns, InputError, listed
 
-# A large table gives this many rows, or enough for 200 of them to fall outside the rules.
-_ROWS = 50_000
-_MISSES = 200
-_FEWEST_OF_A_CLASS = 500
 _MOST_OUTLIERS = 10_000
 
 
@@ -31,10 +29,11 @@ _MOST_OUTLIERS = 10_000
 class Sample:
     """``rows`` belong to the classes that get boxes, and come in random order.
 
-    ``set_aside`` holds positions among all the training rows.
+    ``positions`` (of ``rows``) and ``set_aside`` count among all the training rows.
     """
 
     rows: Rows
+    positions: Positions
     outliers: Rows
     encoding: Encoding
     set_aside: Positions
@@ -54,16 +53,18 @@ def draw_sample(training: Training, settings: Settings, random: np.random.Genera
     kept = boxed & ~suspect
     _require_every_class(training, kept & usable)
 
-    # A long tail can look wild, so wild rows count as misses, for up to half of those allowed.
-    excused = wild & ((wild & kept).cumsum() > (1 - coverage) / 2 * kept.sum())
-    own = _thinned(random.permutation(np.flatnonzero(kept & ~excused)), codes, coverage)
+    excused = excused_rows(wild & kept, int(kept.sum()), coverage)
+    own = thinned(random.permutation(np.flatnonzero(kept & ~excused)), codes, coverage)
     outliers = random.permutation(np.flatnonzero(~boxed & usable))[:_MOST_OUTLIERS]
     drawn = np.concatenate([own, outliers])
     table = columns.take(drawn)
     encoding = learn_encoding(table, (usable & boxed)[drawn], limit)
     rows = encoding.encode(table, codes[drawn], usable[drawn])
+    ordinary = rows[(usable & boxed)[drawn]].sides
+    encoding = replace(encoding, wall=walls(ordinary, encoding.whole, coverage))
     notes += wild_notes(wild & kept) + limit_notes(beyond[kept], coverage)
-    return Sample(rows[: len(own)], rows[len(own) :], encoding, np.flatnonzero(suspect), notes)
+    set_aside = np.flatnonzero(suspect)
+    return Sample(rows[: len(own)], own, rows[len(own) :], encoding, set_aside, notes)
 
 
 def _suspects(
@@ -92,9 +93,3 @@ def _require_every_class(training: Training, usable: Mask) -> None:
             f"every training row of {listed(empty)} holds an infinite value or breaks a limit; "
             "correct those values or the limits"
         )
-
-
-def _thinned(order: Positions, codes: Positions, coverage: float) -> Positions:
-    size = max(_ROWS, _MISSES * rows_needed(coverage))
-    early = np.arange(len(order)) < size
-    return order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]

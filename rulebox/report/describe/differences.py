@@ -14,7 +14,7 @@ from rulebox.report.describe.rules import condition_text, telling_features
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
 from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
 
-_SCALING = ("low_scale", "high_scale", "weight")
+_SCALING = ("low_scale", "high_scale", "low_margin", "high_margin", "weight")
 _PARTS = {"low": "lower bound", "high": "upper bound"}
 
 

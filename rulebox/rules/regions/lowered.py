@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, assert_never
 
+from msgspec.structs import replace
+
 from rulebox.rules import expression as ex
 from rulebox.rules.conditions import (
     Categories,
@@ -187,7 +189,10 @@ class Lowered:
             return first_of([(self.tests[condition], BEYOND)], failed)
         name = condition.feature
         # Like a category, a point that is met does not constrain: it would hold every margin at 0.
+        met: list[tuple[ex.Expression, ex.Expression]]
         met = [(self.tests[condition], BEYOND)] if _is_point(condition) else []
+        if not met and (inner := _slacks_when_met(condition)) != slacks(condition):
+            met = [(_between(condition), least(inner))]
         return first_of(
             [
                 *met,
@@ -241,9 +246,8 @@ def _test(condition: Condition, feature: Feature) -> ex.Expression:
     match condition:
         case Missing():
             return ex.IsMissing(feature.name)
-        case Interval(low=low, high=high):
-            low, high = -MAX_VALUE if low is None else low, MAX_VALUE if high is None else high
-            present = ex.Between(feature.name, low, high)
+        case Interval():
+            present = _between(condition)
         case Categories():
             present = ex.InSet(feature.name, condition.values, condition.excluded)
             if condition.excluded and feature.category_type in ("integer", "float"):
@@ -251,6 +255,11 @@ def _test(condition: Condition, feature: Feature) -> ex.Expression:
         case _:
             assert_never(condition)
     return ex.AnyOf((present, ex.IsMissing(feature.name))) if condition.or_missing else present
+
+
+def _between(interval: Interval) -> ex.Between:
+    low, high = interval.span
+    return ex.Between(interval.feature, max(low, -MAX_VALUE), min(high, MAX_VALUE))
 
 
 def _is_point(interval: Interval) -> bool:
@@ -267,6 +276,15 @@ def slacks(interval: Interval) -> list[ex.Slack]:
         for bound, scale, upper in sides
         if bound is not None
     ]
+
+
+def _slacks_when_met(interval: Interval) -> list[ex.Slack]:
+    low, high = interval.low, interval.high
+    if low is not None and interval.low_margin:
+        low -= interval.low_margin * interval.low_scale
+    if high is not None and interval.high_margin:
+        high += interval.high_margin * interval.high_scale
+    return slacks(replace(interval, low=low, high=high))
 
 
 def mismatch(condition: Categories | Missing) -> ex.Reason:

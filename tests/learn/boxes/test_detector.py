@@ -95,35 +95,31 @@ def with_faults(seed, faults=30):
     return rows, is_outlier
 
 
-def test_known_outliers_improve_the_ranking_and_drop_idle_conditions():
+def test_known_outliers_improve_the_ranking_and_leave_every_column_checked():
     rows, is_outlier = with_faults(0)
     future, faulty = with_faults(1, faults=300)
     plain = BoxDetector().fit(rows[~is_outlier])
     shown = BoxDetector().fit(rows, is_outlier=is_outlier)
     errors = [1 - roc_auc_score(~faulty, m.decision_function(future)) for m in (plain, shown)]
     assert errors[1] < errors[0] / 3
-    assert conditions(shown)[0].feature == "x0"
-    assert len(conditions(shown)) <= 3
-    assert "No rule checks" in notes(shown)
-    assert not accepted(shown, [[1e6] * 10, [-1e6] * 10]).any()
+    assert not accepted(shown, 7 * np.vstack([np.eye(10), -np.eye(10)])).any()
 
 
-def test_a_handful_of_known_outliers_drops_nothing():
-    rows, is_outlier = with_faults(0, faults=3)
-    model = BoxDetector().fit(rows, is_outlier=is_outlier)
-    assert len(conditions(model)) == 10
-    assert "needs 10 known outliers" in notes(model)
+def test_under_a_budget_known_outliers_choose_the_columns_and_the_others_are_named():
+    rows, is_outlier = with_faults(0)
+    model = BoxDetector(max_conditions=1).fit(rows, is_outlier=is_outlier)
+    assert [condition.feature for condition in conditions(model)] == ["x0"]
+    assert "no rule checks 'x1', 'x2'" in notes(model)
 
 
 @pytest.mark.parametrize(("column", "fault"), [("line", "c"), ("line", None), ("b", np.nan)])
-def test_outliers_known_by_a_category_or_a_gap_keep_that_condition(column, fault):
+def test_outliers_known_by_a_category_or_a_gap_are_rejected(column, fault):
     table = pd.DataFrame(normal(230, 2), columns=["a", "b"])
     table["line"], table["shift"] = ["a", "b"] * 115, ["day"] * 2 + ["day", "day", "night"] * 76
     table.loc[200:, column] = fault
     model = BoxDetector().fit(table, is_outlier=table.index >= 200)
     assert not accepted(model, table[200:]).any()
     assert accepted(model, table[:200]).mean() > 0.9
-    assert "shift" not in {condition.feature for condition in conditions(model)}
 
 
 def test_a_limit_caps_the_rules_and_the_other_bounds_make_up_the_coverage():
@@ -142,10 +138,10 @@ def test_a_limit_that_rules_out_the_coverage_is_noted():
     assert conditions(model)[1].high < 3.2
 
 
-def test_a_limit_outlives_the_pruning_of_its_column():
+def test_a_limit_is_checked_however_small_the_budget():
     rows, is_outlier = with_faults(0)
     rows[-1, 7] = np.nan
-    model = BoxDetector(limits={"x7": (-9, 9)}).fit(rows, is_outlier=is_outlier)
+    model = BoxDetector(limits={"x7": (-9, 9)}, max_conditions=2).fit(rows, is_outlier=is_outlier)
     probes = np.zeros((3, 10))
     probes[1:, 7] = 9.5, np.nan
     assert accepted(model, probes).tolist() == [True, False, False]
@@ -163,6 +159,8 @@ def test_a_limit_outlives_the_pruning_of_its_column():
         ({"limits": {"x0": (50, 60)}}, "breaks a limit"),
         ({"coverage": 95}, "between 0 and 1"),
         ({"max_rules": 0}, "at least 1"),
+        ({"max_conditions": 0}, "at least 1"),
+        ({"max_conditions": 1, "limits": {"x0": (-9, 9), "x1": (-9, 9)}}, "at least 2, not 1"),
         ({"contamination": 2}, "from 0 to 0.5"),
     ],
 )
@@ -198,13 +196,20 @@ def test_rows_set_aside_are_counted_among_all_rows_and_are_never_known_outliers(
     assert model.set_aside_.tolist() == [40, 70]
 
 
-def test_a_column_that_only_some_boxes_check_is_named():
-    random = np.random.default_rng(0)
-    centres = [(0, 0)] * 200 + [(20, 0)] * 200 + [(0, 6), (6, 0), (14, 0), (26, 0)] * 20
-    rows = random.normal(centres)
-    model = BoxDetector().fit(rows, is_outlier=np.arange(len(rows)) >= 400)
-    assert accepted(model, [[20, 500], [0, 500]]).tolist() == [True, False]
-    assert "Only some rules check 'x1'" in notes(model)
+def test_a_column_that_tells_no_boxes_apart_has_one_condition_for_all():
+    rows = normal(400, 5)
+    rows[::2, 0] += 20
+    rules = BoxDetector().fit(rows).rules_
+    assert len(rules) == 2
+    assert [condition.feature for condition in rules.shared_conditions] == ["x1", "x2", "x3", "x4"]
+
+
+@pytest.mark.parametrize("budget", [1, 2, 5, 9, 14])
+def test_max_conditions_is_never_passed(budget):
+    rows = normal(450, 8) + 12 * (np.arange(450) % 3)[:, None]
+    model = BoxDetector(max_conditions=budget).fit(rows)
+    assert len(set(conditions(model))) <= budget
+    assert accepted(model, rows).mean() > 0.9
 
 
 @pytest.mark.parametrize("columns", [2, 6])

@@ -50,6 +50,9 @@ class Database:
         with closing(self.connection.cursor()) as cursor:
             cursor.executemany(f"INSERT INTO {name} VALUES ({markers})", rows)
 
+    def drop(self, table):
+        self.run(f"DROP TABLE {table}")
+
     def storable(self, value):
         return value
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rulebox import save_rules, to_polars
+from rulebox import save_rules
 from rulebox.rules import (
     Box,
     Categories,
@@ -19,21 +19,9 @@ from rulebox.rules import (
     parse_formula,
 )
 from tests import oracle
+from tests.export.frames import frame_of, scorer
 from tests.export.samples import AWKWARD_NAMES, box, many_boxes, named, scattered, wide_box
 from tests.generated import any_rules, as_columns, hard_rows, rule_set
-
-TYPES = {"text": pl.String, "integer": pl.Int64, "boolean": pl.Boolean}
-
-
-def scorer(rules):
-    module = {}
-    exec(to_polars(rules), module)
-    return module["score"]
-
-
-def frame_of(rules, rows, **types):
-    usual = {f.name: TYPES.get(f.category_type, pl.Float64) for f in rules.column_features}
-    return pl.DataFrame([pl.Series(n, [r[n] for r in rows], t) for n, t in (usual | types).items()])
 
 
 def expected(rules, rows):

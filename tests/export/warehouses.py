@@ -125,6 +125,9 @@ class Trino(Database):
         self.run(f"CREATE VIEW {name} AS SELECT id, {', '.join(named)} FROM {stored}")
         return name
 
+    def drop(self, table):
+        self.run(f"DROP VIEW {table}")
+
 
 class GoogleSQL(Database):
     """Google's reference evaluator of BigQuery's language, as Google builds it into tfx-bsl.
@@ -160,6 +163,9 @@ class GoogleSQL(Database):
         (self.batch,) = table.to_batches()
         self.clauses = [f"{name} AS (SELECT {', '.join(named)} FROM Examples)"]
         return name
+
+    def drop(self, table):
+        self.clauses = []
 
     def run(self, sql):
         sql = sql.removesuffix(";")

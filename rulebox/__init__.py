@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from rulebox.audit.diff import diff_rules as diff_rules
+    from rulebox.audit.imitation import imitate as imitate
     from rulebox.audit.importance import feature_importance as feature_importance
     from rulebox.audit.lime_comparison import compare_lime as compare_lime
     from rulebox.audit.reasons import explain_rows as explain_rows
@@ -49,6 +50,7 @@ _MODULE_OF = {
     "evaluate": "learn",
     "explain_rows": "audit.reasons",
     "feature_importance": "audit.importance",
+    "imitate": "audit.imitation",
     "load_rules": "files.models",
     "plot_rules": "report.figures.regions",
     "recount": "audit.recounting",

@@ -245,6 +245,8 @@ def voted_label(rules, accepting, row):
 def deciding_rule(rules, row):
     """The rule that decides the row, or the nearest. max and min keep the first of a tie."""
     accepting = [rule for rule in rules.rules if inside(rules, rule, row)]
+    if accepting and rules.overlap == "first":
+        return accepting[0]
     if accepting and rules.overlap == "nearest":
         return min(accepting, key=lambda rule: distance(rules, rule.region, row))
     if accepting and rules.overlap == "vote":

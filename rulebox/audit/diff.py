@@ -275,7 +275,8 @@ def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) ->
     place = {rule.id: at for at, rule in enumerate(new.rules)}
     order = [place[after.id] for _, after in pairs]
     if order != sorted(order):
-        yield "The rules are in another order, which settles ties."
+        settled = "which of them decides a row" if new.overlap == "first" else "ties"
+        yield f"The rules are in another order, which settles {settled}."
     if any(before.id != after.id for before, after in pairs):
         yield "Some rules have other ids."
 

@@ -210,7 +210,9 @@ def _candidates(
     margin = margins[row, at]
     distance = votes = np.full(len(row), None)
     rank = -margin
-    if rules.overlap == "nearest":
+    if rules.overlap == "first":
+        rank = at.astype(np.float64)
+    elif rules.overlap == "nearest":
         rank = contest[row, at]
         distance = np.sqrt(rank) if rules.rules[0].region.norm == "euclidean" else rank
     elif rules.overlap == "vote":

@@ -78,6 +78,7 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         reference=RECOUNTED,
         coverage=_coverage(rules, columns, labels),
         notes=tuple(notes),
+        fidelity=was.fidelity,
     )
     present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
     described = {feature.name: feature for feature in with_references(present, columns)}

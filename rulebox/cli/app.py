@@ -25,6 +25,7 @@ from rulebox.rules import InputError
 COMMANDS = (
     "demo",
     "fit",
+    "imitate",
     "explain",
     "predict",
     "export",

@@ -46,7 +46,7 @@ def compare(
     with progress("Running LIME") as advance:
         comparison = run_comparison(rules, columns, Plan(max_rows, random_state=seed), advance)
     if format == "json":
-        sys.stdout.writelines(comparison_json(comparison, names))
+        sys.stdout.writelines(comparison_json(rules, comparison, names))
     else:
         blocks = comparison_blocks(rules, comparison, names.title, everything=everything)
         more = f"--all shows all {len(comparison.rows):,} rows, with all of LIME's terms."

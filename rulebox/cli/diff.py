@@ -75,7 +75,10 @@ def diff(
         deliver(change_html(comparison, names, files), output, inputs)
         say(render([f"{headline(comparison)[1]}.", *error_blocks(comparison)], "text"))
     elif format == "json":
-        deliver("".join(diff_json(comparison.diff, names, error_records(comparison))), output)
+        deliver(
+            "".join(diff_json(before, after, comparison.diff, names, error_records(comparison))),
+            output,
+        )
     else:
         blocks = diff_blocks(before, after, comparison.diff, names, everything=everything)
         deliver(printable_lines(render([*blocks, *error_blocks(comparison)], format)), output)

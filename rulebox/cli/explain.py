@@ -147,9 +147,10 @@ def _rows_as_json(
     fixed: Sequence[str],
 ) -> None:
     from rulebox.audit import feature_importance, measure_text
-    from rulebox.report import json_lines, row_record
+    from rulebox.report import imitation_mark, json_lines, row_record
 
     record = {
+        **imitation_mark(rules),
         "importance": feature_importance(rules, columns),
         "measure": measure_text(rules, fixed),
     }

@@ -149,7 +149,7 @@ def fit(
     say("\n".join(rows.summary))
     with progress("Learning"):
         train(estimator, rows.columns, rows.labels, rows.target, rows.times)
-    estimator.rules_ = _remembering(estimator.rules_, rows.reading)
+    estimator.rules_ = remembering(estimator.rules_, rows.reading)
     rules = to_rules(estimator)
     save_model(estimator, output)
 
@@ -188,7 +188,7 @@ def train(estimator: Any, X: Any, labels: Any = None, target: Any = None, time: 
         estimator.rules_ = rename_normal(estimator.rules_, target)
 
 
-def _remembering(rules: RuleSet, reading: Reading | None) -> RuleSet:
+def remembering(rules: RuleSet, reading: Reading | None) -> RuleSet:
     notes = rules.provenance.notes
     if str(reading or ""):
         notes += (f"In table files, {reading}.",)

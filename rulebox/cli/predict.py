@@ -11,7 +11,7 @@ from rulebox.cli.options import Data, Model, Output
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
 from rulebox.files import check_target, write_whole
-from rulebox.rules import InputError, counted, printable_lines
+from rulebox.rules import InputError, counted, imitation_remarks, printable_lines
 
 if TYPE_CHECKING:
     from rulebox.files.tables import Predictions
@@ -59,6 +59,8 @@ def predict(
         else:
             with write_whole(output, [model, data]) as partial:
                 _write(predictions, partial, output.name.lower())
+    for remark in imitation_remarks(rules):
+        note(remark)
     rejected = predictions.reasons.total()
     note(
         f"{counted(table.rows, 'row')}: {table.rows - rejected:,} accepted, {rejected:,} rejected."

@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 
 import rulebox
-from rulebox.rules import RuleSet, counted, edit_remarks, number_text, printable, rules_hash
+from rulebox.rules import (
+    RuleSet,
+    counted,
+    edit_remarks,
+    imitation_remarks,
+    number_text,
+    printable,
+    rules_hash,
+)
 from rulebox.rules import expression as ex
 
 # An expression that is longer than this is broken into lines.
@@ -45,6 +53,8 @@ def heading(rules: RuleSet) -> list[str]:
     return [
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
+        *imitation_remarks(rules),
+        *["The first rule that a row meets decides it."] * (rules.overlap == "first"),
         *edit_remarks(rules),
         *map(printable, reading_warnings(rules)),
     ]

@@ -7,9 +7,11 @@ imported where they are needed: `rulebox.report.page` makes the audit report, an
 
 from rulebox.report.blocks import Cards
 from rulebox.report.describe.differences import diff_blocks
+from rulebox.report.describe.imitation import differing_rows
 from rulebox.report.describe.json_output import (
     comparison_json,
     diff_json,
+    imitation_mark,
     json_lines,
     model_record,
     row_record,
@@ -28,6 +30,8 @@ __all__ = [
     "comparison_json",
     "diff_blocks",
     "diff_json",
+    "differing_rows",
+    "imitation_mark",
     "json_lines",
     "model_record",
     "model_text",

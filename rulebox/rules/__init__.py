@@ -42,9 +42,11 @@ from rulebox.rules.limits import (
     WEIGHT_RANGE,
 )
 from rulebox.rules.provenance import (
+    IMITATION,
     MISSING_MARKS,
     RECOUNTED,
     Acceptance,
+    Answers,
     Coverage,
     Provenance,
     Reading,
@@ -63,6 +65,7 @@ from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
 from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
 from rulebox.rules.statistics import (
     data_hash,
+    imitation_remarks,
     row_hashes,
     support_counts,
     term_count,

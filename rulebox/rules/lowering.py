@@ -148,6 +148,8 @@ class Program:
     @cached_property
     def _wins(self) -> list[ex.Expression]:
         """A test for each rule. The first that holds decides the row; none holds if rejected."""
+        if self.rules.overlap == "first":
+            return [region.inside for region in self.regions]
         if self.rules.overlap == "nearest":
             return self._nearest_wins()
         if self.rules.overlap == "margin":

@@ -6,6 +6,7 @@ from msgspec import field
 
 from rulebox.rules.values import Frozen, Value
 
+IMITATION = "Imitation"
 RECOUNTED = "every row given to recount"
 # What files write for a missing number, in lower case. Not "-", which accountants write for zero.
 MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
@@ -46,6 +47,23 @@ class Coverage(Frozen, frozen=True):
         return "recounted row" if self.recounted else "held-out row"
 
 
+class Answers(Frozen, frozen=True):
+    """Held-out ``rows`` to which a ``rule`` gave its ``label``, and the model gave ``source``."""
+
+    rule: int
+    label: Value
+    source: Value
+    rows: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.rows < 2**63:
+            raise ValueError("its rows are not a count")
+
+    @property
+    def agree(self) -> bool:
+        return self.label == self.source
+
+
 class Reading(Frozen, frozen=True):
     """What `fit` was told about a table's cells, so that later tables are read alike.
 
@@ -77,6 +95,7 @@ class Provenance(Frozen, frozen=True):
 
     ``measured_on`` is a digest of the rules that support, coverage and rejection rates were
     measured on. ``edits`` has a sentence for each change made since the rules were learned.
+    ``fidelity`` compares an imitation with its model, on held-out rows.
     """
 
     method: str
@@ -90,6 +109,11 @@ class Provenance(Frozen, frozen=True):
     edits: tuple[str, ...] = ()
     measured_on: str | None = None
     reading: Reading | None = None
+    fidelity: tuple[Answers, ...] = ()
+
+    @property
+    def is_imitation(self) -> bool:
+        return self.method == IMITATION
 
     @property
     def is_stale(self) -> bool:

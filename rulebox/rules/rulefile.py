@@ -47,7 +47,7 @@ def encode_rules(rules: RuleSet) -> str:
 def _version(rules: RuleSet) -> int:
     """The earliest version that can hold the rules, so that a signed file keeps its hash."""
     parts = (rules.provenance, *rules.features, *rules.rules, *rules.conditions)
-    return VERSION if any(map(_needs_version_2, parts)) else 1
+    return VERSION if rules.overlap == "first" or any(map(_needs_version_2, parts)) else 1
 
 
 def _needs_version_2(part: Frozen) -> bool:

@@ -67,9 +67,9 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         The columns, and then any that are derived from them by a ``formula``.
     rejected_label : bool, int, float or str
         The answer for a row in no rule.
-    overlap : {"margin", "nearest", "vote"}
-        Who wins when several rules accept a row: the best margin, the nearest centre, or the
-        planes in ``vote``. Ties go to the earlier rule or label.
+    overlap : {"margin", "nearest", "vote", "first"}
+        Who wins when several rules accept a row: the best margin, the nearest centre, the
+        planes in ``vote``, or the first. Ties go to the earlier rule or label.
     penalty : float
         The margin lost to a failed category or a missing value.
     scoring : Scoring or None
@@ -79,7 +79,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     provenance: Provenance
     rejected_label: Value
-    overlap: Literal["margin", "nearest", "vote"] = "margin"
+    overlap: Literal["margin", "nearest", "vote", "first"] = "margin"
     penalty: float = 1.0
     features: tuple[Feature, ...]
     rules: tuple[Rule, ...]

@@ -38,6 +38,25 @@ def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
     return (centre - half if hits else 0.0), (centre + half if hits < rows else 1.0)
 
 
+def imitation_remarks(rules: RuleSet) -> tuple[str, ...]:
+    """What any reader of an imitation, or of its answers, must be told."""
+    if not rules.provenance.is_imitation:
+        return ()
+    warning = "These rules are an imitation of another model, and not that model."
+    if not (fidelity := rules.provenance.fidelity):
+        return warning, "How often the two agree has not been measured since the rules changed."
+    rows, agreed = sum(each.rows for each in fidelity), sum(e.rows for e in fidelity if e.agree)
+    # Rounded down, so that only full agreement reads as 100%.
+    share, low, high = (
+        f"{math.floor(1000 * each + 1e-9) / 10:g}%"
+        for each in (agreed / rows, *wilson_interval(agreed, rows))
+    )
+    return (
+        warning,
+        f"They agreed on {share} of {rows:,} held-out rows (95% interval {low} to {high}).",
+    )
+
+
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the statistics of its column."""
     sample = with_derived(features, _evenly_spaced(columns))
@@ -117,14 +136,18 @@ def term_count(rules: RuleSet) -> int:
 def support_counts(
     rules: RuleSet, columns: Columns, classes: Sequence[Value], codes: NDArray[np.intp]
 ) -> list[tuple[tuple[Value, int], ...]]:
-    """For each rule, the rows inside it by class. ``codes`` gives each row's place in classes."""
+    """For each rule, the rows inside it by class. ``codes`` gives each row's place in classes.
+
+    In an ordered list, a row counts only for the first rule that it meets.
+    """
     counts = np.zeros((len(rules), len(classes)), dtype=np.int64)
     step = max(1, 2**25 // len(rules))
     for start in range(0, columns.rows, step):
         rows = slice(start, start + step)
-        for count, inside in zip(
-            counts, evaluator(rules).inside(columns.take(rows)).T, strict=True
-        ):
+        held = evaluator(rules).inside(columns.take(rows))
+        if rules.overlap == "first":
+            held &= held.cumsum(axis=1) == 1
+        for count, inside in zip(counts, held.T, strict=True):
             count += np.bincount(codes[rows][inside], minlength=len(classes))
     return [
         tuple((label, count) for label, count in zip(classes, row, strict=True) if count)

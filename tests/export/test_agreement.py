@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from rulebox.rules import Box, Interval, derived_feature, parse_formula
 from tests.export.engines import assert_all_forms_agree, case, on
@@ -41,6 +42,16 @@ def test_formulas_and_spheres_with_conditions_agree_with_the_oracle(db, seed):
 )
 def test_scores_agree_with_the_oracle_to_the_bit(db, seed):
     rules = random_scored_rules(seed)
+    assert_all_forms_agree(db, rules, hard_rows(rules, seed))
+
+
+@pytest.mark.parametrize(
+    ("db", "seed"),
+    [case(dialect, 3 * seed) for dialect, count in SEEDS.items() for seed in range(count // 6)],
+    indirect=["db"],
+)
+def test_an_ordered_list_agrees_with_the_oracle(db, seed):
+    rules = replace(random_rules(seed), overlap="first")
     assert_all_forms_agree(db, rules, hard_rows(rules, seed))
 
 

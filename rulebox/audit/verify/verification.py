@@ -24,7 +24,16 @@ from rulebox.audit.verify.statements import Deployed
 from rulebox.audit.verify.trial import Findings, Trials
 from rulebox.convert import to_rules
 from rulebox.export import HardRows, Space, Trial, hard_rows, storable
-from rulebox.rules import Columns, InputError, RuleSet, columns_for, counted, is_missing, term_count
+from rulebox.rules import (
+    Columns,
+    InputError,
+    RuleSet,
+    columns_for,
+    counted,
+    imitation_remarks,
+    is_missing,
+    term_count,
+)
 
 # Rows times the work on each. These keep a large rule set to a minute or two.
 _FILTER_WORK = 40_000_000
@@ -160,7 +169,7 @@ def verify(
         flipped=hard.flipped,
         source_compared=any(check.target == SOURCE and check.rows for check in checks),
         warnings=tuple(findings.warnings),
-        notes=tuple(findings.notes),
+        notes=(*imitation_remarks(rules), *findings.notes),
         stale_views=tuple(findings.stale_views),
         unfit_columns=tuple(findings.unfit_columns),
     )

@@ -76,6 +76,7 @@ def read_training(
     numbers: Sequence[str] | None = None,
     sample: int | None = None,
     seed: int = 0,
+    label_option: str = "--label",
 ) -> TrainingRows:
     """Choose the features and their kinds, and read every row or a seeded sample."""
     if target is not None and label is None:
@@ -83,7 +84,7 @@ def read_training(
     roles = _roles(
         table,
         {
-            "--label": [] if label is None else [label],
+            label_option: [] if label is None else [label],
             "--id": [] if id is None else [id],
             "--time": [] if time is None else [time],
             "--ignore": ignore or [],
@@ -99,9 +100,9 @@ def read_training(
     cells = table.sample(wanted, sample, seed)
     arrays, left_out = _features(table, cells, roles)
     holder = {role: column for column, role in roles.items()}
-    labels = None if label is None else _labels(table, cells, holder["--label"])
+    labels = None if label is None else _labels(table, cells, holder[label_option], label_option)
     if sample is not None and sample < table.rows - len(table.source.empty_rows):
-        _note_sample(table, cells, holder.get("--label"), target)
+        _note_sample(table, cells, holder.get(label_option), target)
     ids = None if id is None else read_texts(table, cells, holder["--id"])
     kept = np.ones(len(cells.positions), dtype=bool) if labels is None else ~is_missing(labels)
     if not kept.all():
@@ -117,7 +118,9 @@ def read_training(
         columns=columns if kept.all() else columns.take(kept),
         positions=cells.positions[kept],
         labels=classes,
-        target=None if classes is None else _target(classes, target, holder["--label"]),
+        target=None
+        if classes is None
+        else _target(classes, target, holder[label_option], label_option),
         ids=None if ids is None else ids[kept],
         times=None if time is None else read_times(table, holder["--time"])[cells.positions[kept]],
         left_out=left_out,
@@ -200,7 +203,7 @@ def _features(
                     f"names such as {column.header!r} were read as {column.name!r}, "
                     "which is how exported SQL spells them.",
                 )
-        elif roles.get(column) not in ("--label", "--id", "--time"):
+        elif roles.get(column) not in ("--label", "--predictions", "--id", "--time"):
             passed_over = "--ignore" if column in roles else "not in --use"
             left_out[column.name or f"column {position}"] = result.reason if result else passed_over
     if not arrays:
@@ -209,12 +212,12 @@ def _features(
     return arrays, left_out
 
 
-def _labels(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
+def _labels(table: Table, cells: Cells, column: Column, option: str) -> NDArray[np.object_]:
     """Whole numbers or booleans if every label is one, and else text. None where there is none."""
     texts = read_texts(table, cells, column)
     distinct = {text for text in texts.tolist() if text and text.lower() not in MISSING_MARKS}
     if not distinct:
-        raise InputError(f"the --label column {column.name!r} is empty; name another")
+        raise InputError(f"the {option} column {column.name!r} is empty; name another")
     if column.holds != "text" or table.form != "typed":
         if all(text.lower() in BOOLEANS for text in distinct):
             return map_distinct(texts, lambda text: typed_like(True, text))
@@ -223,10 +226,10 @@ def _labels(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
     return read_categories(table, cells, column)
 
 
-def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | None:
+def _target(labels: NDArray[Any], asked: str | None, column: Column, option: str) -> Value | None:
     classes: list[Value] = [label for label, _ in Counter(labels.tolist()).most_common()]
     if asked is None:
-        _refuse_measurements(classes, len(labels), column)
+        _refuse_measurements(classes, len(labels), column, option)
         return None
     target = label_among(classes, asked.strip())
     if target not in classes:
@@ -236,13 +239,13 @@ def _target(labels: NDArray[Any], asked: str | None, column: Column) -> Value | 
     return target
 
 
-def _refuse_measurements(classes: list[Value], rows: int, column: Column) -> None:
+def _refuse_measurements(classes: list[Value], rows: int, column: Column, option: str) -> None:
     fractions = [c for c in classes if isinstance(c, str) and re.search("[.,]", c)]
     measured = 2 * sum(map(looks_like_number, fractions)) > len(classes)
     thin = rows < len(classes) * (10 if len(classes) > _MANY_CLASSES else 2)
     if len(classes) > FEW and (measured or thin):
         raise InputError(
-            f"--label {column.name!r} has {len(classes):,} different values in {rows:,} rows, so "
+            f"{option} {column.name!r} has {len(classes):,} different values in {rows:,} rows, so "
             f"it holds {'measurements' if measured else 'identifiers or measurements'}, not "
             "classes; name the column with each row's class"
         )

@@ -37,6 +37,9 @@ def diff_blocks(
 ) -> Iterator[Block]:
     detail = _EVERYTHING if everything else _ONE_SCREEN
     yield diff_sentence(diff)
+    for which, rules in (("old", old), ("new", new)):
+        if rules.provenance.is_imitation:
+            yield f"The {which} rules are an imitation of another model, and not that model."
     yield from rule_changes(old, new, diff, detail)
     if diff.flips:
         yield Heading("Rows whose answer flips")

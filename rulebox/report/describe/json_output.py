@@ -8,11 +8,12 @@ from rulebox.audit import LimeComparison, RuleDiff
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import by_support
-from rulebox.rules import RuleSet, formula_text
+from rulebox.rules import RuleSet, formula_text, imitation_remarks
 
 
 def model_record(rules: RuleSet) -> dict[str, object]:
     return {
+        **imitation_mark(rules),
         "summary": describe_model(rules),
         "provenance": rules.provenance,
         "features": [feature.name for feature in rules.features],
@@ -22,6 +23,12 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "overlap": rules.overlap,
         "rules": by_support(rules),
     }
+
+
+def imitation_mark(*models: RuleSet) -> dict[str, object]:
+    """The key that heads a document about an imitation."""
+    remarks = [" ".join(found) for found in map(imitation_remarks, models) if found]
+    return {"imitation": remarks} if remarks else {}
 
 
 def row_record(result: msgspec.Struct, position: int, names: RowNames) -> dict[str, object]:
@@ -41,18 +48,20 @@ def json_lines(record: Mapping[str, object], rows: Iterable[object] | None = Non
     yield "\n  ]\n}\n"
 
 
-def comparison_json(comparison: LimeComparison, names: RowNames) -> Iterator[str]:
+def comparison_json(rules: RuleSet, comparison: LimeComparison, names: RowNames) -> Iterator[str]:
     record = {name: v for name, v in vars(comparison).items() if name not in ("rows", "_index")}
     rows = (
         row_record(row, row.row, names) | {"reasons": row_record(row.reasons, row.row, names)}
         for row in comparison.rows
     )
-    return json_lines(record, rows)
+    return json_lines(imitation_mark(rules) | record, rows)
 
 
-def diff_json(diff: RuleDiff, names: RowNames, errors: Sequence[object] = ()) -> Iterator[str]:
+def diff_json(
+    old: RuleSet, new: RuleSet, diff: RuleDiff, names: RowNames, errors: Sequence[object] = ()
+) -> Iterator[str]:
     """With data, ``rows`` are those whose answer flips."""
-    record = {"differs": diff.differs, **msgspec.structs.asdict(diff)}
+    record = {**imitation_mark(old, new), "differs": diff.differs, **msgspec.structs.asdict(diff)}
     del record["flips"]
     if errors:
         record["errors"] = errors

@@ -8,7 +8,7 @@ from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSumm
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
 from rulebox.report.describe.rows import brief_check_text
 from rulebox.report.wording import cut_short, percent, quoted
-from rulebox.rules import RuleSet, counted
+from rulebox.rules import RuleSet, counted, imitation_remarks
 
 MOST_LIME_ROWS = 3
 _NEGLIGIBLE = 0.01
@@ -25,6 +25,7 @@ def comparison_blocks(
     """``title`` names the row at a position. Without it, no single row is shown."""
     rows = comparison.rows
     rejected = sum(not row.reasons.accepted for row in rows)
+    yield from imitation_remarks(rules)
     yield f"Exact reasons against LIME on {counted(len(rows), 'row')}, {rejected:,} rejected."
     yield _summary_table(comparison)
     yield Heading("Findings")
@@ -103,7 +104,7 @@ def _findings(comparison: LimeComparison) -> Iterator[str]:
 
 def _true_reason_text(rules: RuleSet) -> str:
     if rules.provenance.task == "closed-set":
-        return "A true reason is a feature that the row's leaf tests."
+        return "A true reason is a feature that the row's rule tests."
     return (
         "A true reason is a failed condition of the nearest box, an accepted row's tightest "
         "condition, or one of the fewest features that make up half the distance from a centre."

@@ -6,9 +6,16 @@ from collections.abc import Iterator, Sequence
 from rulebox.audit import feature_importance
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
 from rulebox.report.describe.formulas import features_text, formula_blocks
+from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
 from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import rule_summary
-from rulebox.report.describe.rules import by_support, describe_shapes, rule_cards, within_lines
+from rulebox.report.describe.rules import (
+    by_support,
+    describe_shapes,
+    has_axes,
+    rule_cards,
+    within_lines,
+)
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
@@ -19,6 +26,7 @@ from rulebox.rules import (
     RuleSet,
     counted,
     edit_remarks,
+    imitation_remarks,
     value_text,
 )
 
@@ -28,6 +36,7 @@ _OVERLAPS = {
     "margin": "the one with the most room to spare wins",
     "nearest": "the nearest centre wins",
     "vote": "linear classifiers vote between them",
+    "first": "the first in order wins",
 }
 
 
@@ -40,8 +49,11 @@ def model_text(
     if everything:
         blocks += [*_settings(rules), *describe_shapes(rules), *formula_blocks(rules)]
         blocks.append(rule_cards(rules, by_support(rules)))
+    elif rules.overlap == "first" and not has_axes(rules):
+        blocks += [Heading("Rules, in order"), *formula_blocks(rules), ordered_rules(rules)]
     else:
         blocks += rule_summary(rules, [f.name for f in ranked_features(rules, ranked)])
+    blocks += fidelity_blocks(rules)
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
     if rules.provenance.edits:
@@ -93,7 +105,13 @@ def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage)
 def describe_model(rules: RuleSet) -> list[str]:
     """Sentences on what the model is, how it answers, and how much it accepts."""
     coverage = [coverage_text(rules.provenance.coverage)] if rules.provenance.coverage else []
-    return [_what_it_is(rules), *_how_it_answers(rules), *edit_remarks(rules), *coverage]
+    return [
+        _what_it_is(rules),
+        *imitation_remarks(rules),
+        *_how_it_answers(rules),
+        *edit_remarks(rules),
+        *coverage,
+    ]
 
 
 def _what_it_is(rules: RuleSet) -> str:
@@ -108,7 +126,8 @@ def _how_it_answers(rules: RuleSet) -> Iterator[str]:
     rejected = quoted(rules.rejected_label)
     labels = joined([quoted(label) for label in rules.labels])
     if rules.provenance.task == "closed-set":
-        yield f"A row takes the class of the one rule that it meets. The classes are {labels}."
+        which = "first" if rules.overlap == "first" else "one"
+        yield f"A row takes the class of the {which} rule that it meets. The classes are {labels}."
     elif len(rules.labels) == 1:
         which = "the rule" if len(rules) == 1 else "any rule"
         yield f"A row inside {which} is {labels}; every other row is {rejected}."

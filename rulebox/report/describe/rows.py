@@ -31,7 +31,7 @@ from rulebox.report.wording import (
     short_number,
     told_apart,
 )
-from rulebox.rules import Columns, Interval, Rule, RuleSet, Value, counted
+from rulebox.rules import Columns, Interval, Rule, RuleSet, Value, counted, imitation_remarks
 
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
@@ -64,7 +64,11 @@ class Overview(NamedTuple):
 def overview(rules: RuleSet, columns: Columns, *, everything: bool) -> Overview:
     """A summary explains the first rejected rows or, if there are none, the first rows."""
     answers = rules.predict(columns).tolist()
-    blocks: list[Block] = [describe_model(rules)[0], _answers(rules, answers)]
+    blocks: list[Block] = [
+        describe_model(rules)[0],
+        *imitation_remarks(rules),
+        _answers(rules, answers),
+    ]
     blocks += importance_blocks(feature_importance(rules, columns), everything=everything)
     rejected = [at for at, answer in enumerate(answers) if answer == rules.rejected_label]
     pool = rejected if rejected and not everything else range(columns.rows)
@@ -134,7 +138,10 @@ def _is_too_far(rules: RuleSet, rule: Rule, row: RowReasons) -> bool:
 def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
     named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
-    opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}."
+    by = " by the imitation" * rules.provenance.is_imitation
+    opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}{by}."
+    if row.accepted and rules.overlap == "first" and not rule.region.features(rules.names):
+        return f"{opening} It meets no rule before {named}, which takes every other row."
     conditions = counted(len(rule.region.conditions), "condition")
     if failures := sum(check.condition is not None for check in row.failed):
         opening += f" It fails {failures:,} of {conditions} of {named}."
@@ -254,6 +261,8 @@ def _edit_text(edit: Edit) -> str:
 
 
 def _overlap(rules: RuleSet, row: RowReasons, most: int | None) -> list[str]:
+    if rules.overlap == "first":
+        return [f"Rule {row.rule} is the first that it meets."]
     best: dict[Value, Candidate] = {}
     for candidate in row.candidates:
         best.setdefault(candidate.label, candidate)

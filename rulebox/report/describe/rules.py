@@ -48,7 +48,8 @@ def has_axes(rules: RuleSet) -> bool:
 
 
 def by_support(rules: RuleSet) -> list[Rule]:
-    return sorted(rules.rules, key=lambda rule: -rule.rows)
+    """Or as they are, where their order is part of their meaning."""
+    return sorted(rules.rules, key=lambda rule: 0 if rules.overlap == "first" else -rule.rows)
 
 
 def in_turn(rules: RuleSet) -> list[Rule]:
@@ -58,6 +59,8 @@ def in_turn(rules: RuleSet) -> list[Rule]:
 
 
 def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
+    if rules.overlap == "first":
+        return list(rules.rules[:most])
     return sorted(in_turn(rules)[:most], key=lambda rule: (label_order(rule.label), rule.id))
 
 
@@ -160,7 +163,8 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = 
         Card(
             f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
-            list(_in_full(rules, rule, sharing, telling[rule.id])) or ["Accepts every row."],
+            list(_in_full(rules, rule, sharing, telling[rule.id]))
+            or [f"Accepts every{' other' * (rules.overlap == 'first')} row."],
             anchor=f"rule-{rule.id}",
         )
         for rule in chosen

@@ -13,6 +13,7 @@ Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
 
 # The gravest first, since the first finding of a level is the one that the verdict quotes.
 _CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
+    rules.imitation,
     data.foreign_labels,
     data.strange_labels,
     detection.weak_detection,

@@ -8,7 +8,7 @@ from rulebox.report.blocks import Finding
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import cut_short, joined, percent
-from rulebox.rules import Rule, RuleSet, counted, edit_remarks
+from rulebox.rules import Rule, RuleSet, counted, edit_remarks, imitation_remarks
 
 _MOST_EDITS = 5
 _THIN_SUPPORT = 10
@@ -41,6 +41,12 @@ def verification(evidence: Evidence) -> Iterator[Finding]:
         )
     for text in result.warnings:
         yield Finding("verification-warning", "warning", "Verification gave a warning", text)
+
+
+def imitation(evidence: Evidence) -> Iterator[Finding]:
+    if remarks := imitation_remarks(evidence.rules):
+        text = " ".join([*remarks, "Whatever this report finds is true of the imitation alone."])
+        yield Finding("imitation", "warning", "The rules are an imitation", text)
 
 
 def edits(evidence: Evidence) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
 from rulebox.report.describe.formulas import formula_blocks
+from rulebox.report.describe.imitation import fidelity_blocks
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
@@ -54,6 +55,7 @@ def the_rules(evidence: Evidence) -> Iterator[Block]:
             "MODEL --to json.",
             "warning",
         )
+    yield from fidelity_blocks(rules)
     if rules.vote and lists_vote(rules):
         yield from _vote(rules, rules.vote)
 
@@ -80,7 +82,9 @@ def _how_to_read(rules: RuleSet) -> Iterator[str]:
     yield from describe_shapes(rules)
     if Sharing(rules).families:
         yield "Each rule shows what tells it apart. What rules share stands once, after them."
-    if len(rules.labels) > 1 and rules.provenance.task != "closed-set":
+    if rules.overlap == "first":
+        yield "Read them in order: the first that a row meets decides it, and counts it."
+    elif len(rules.labels) > 1 and rules.provenance.task != "closed-set":
         yield overlap_text(rules)
     if not lists_vote(rules):
         yield "The rule file lists those classifiers."
@@ -158,7 +162,7 @@ def _method_limits(rules: RuleSet) -> Iterator[str]:
         "goes together, not what causes what."
     )
     if rules.provenance.task == "closed-set":
-        yield "A tree labels a row however unlike the training rows it is. It finds no outliers."
+        yield "The rules label a row however unlike the training rows it is. They find no outliers."
     else:
         yield "A rejected row is unusual, not necessarily wrong. An accepted one may be faulty."
     if rules.provenance.coverage is not None:

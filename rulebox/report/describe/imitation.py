@@ -1,0 +1,76 @@
+"""An ordered list of rules, and where an imitation differs from its model."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rulebox.report.blocks import Block, Cell, Content, Heading, Table
+from rulebox.report.describe.rules import condition_text
+from rulebox.report.estimates import share
+from rulebox.report.wording import joined, label_order, percent, quoted
+from rulebox.rules import Answers, Rule, RuleSet, Value, counted, value_text
+
+_MOST_CLASSES = 12
+
+
+def ordered_rules(rules: RuleSet) -> Table:
+    """Every rule, in the order in which they are tried."""
+    columns: dict[str, Sequence[Content]] = {
+        "Rule": [str(rule.id) for rule in rules.rules],
+        "Class": [value_text(rule.label) for rule in rules.rules],
+    }
+    if any(rule.support for rule in rules.rules):
+        columns["Rows"] = [f"{rule.rows:,.0f}" for rule in rules.rules]
+    if fidelity := rules.provenance.fidelity:
+        columns["Held out: differ"] = [_differing(fidelity, rule) for rule in rules.rules]
+    align = "rl".ljust(len(columns), "r") + "l"
+    columns["Conditions"] = [
+        [f"{each.feature}: {condition_text(each)}" for each in rule.region.conditions]
+        or ["every other row"]
+        for rule in rules.rules
+    ]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), align, "rule")
+
+
+def _differing(fidelity: Sequence[Answers], rule: Rule) -> str:
+    own = [each for each in fidelity if each.rule == rule.id]
+    differ = sum(each.rows for each in own if not each.agree)
+    return f"{differ:,} of {sum(each.rows for each in own):,}"
+
+
+def fidelity_blocks(rules: RuleSet) -> Iterator[Block]:
+    """Agreement for each of the model's answers, since a rare one hides in the total."""
+    if not (fidelity := rules.provenance.fidelity):
+        return
+    given: dict[Value, Counter[Value]] = {}
+    for each in fidelity:
+        given.setdefault(each.source, Counter())[each.label] += each.rows
+    worst = sorted(given, key=lambda label: given[label][label] - given[label].total())
+    lines = []
+    for label in sorted(worst[:_MOST_CLASSES], key=label_order):
+        counts = given[label]
+        others = [
+            f"{value_text(other)} ({n:,})" for other, n in counts.most_common() if other != label
+        ]
+        agreement = share(counts[label], counts.total()).cell
+        lines.append((value_text(label), f"{counts.total():,}", agreement, ", ".join(others[:3])))
+    head = "Model's answer", "Held-out rows", Cell("Agree", "95% interval"), "Otherwise, most often"
+    yield Heading("Where the imitation differs")
+    yield Table(head, lines, "lrrl", "inline")
+    if hidden := len(given) - len(lines):
+        yield f"Not shown: {counted(hidden, 'class', 'classes')} with fewer differences."
+    commonest = max(given, key=lambda label: given[label].total())
+    rows = sum(each.rows for each in fidelity)
+    yield (
+        f"For scale, always answering {quoted(commonest)} would agree on "
+        f"{percent(given[commonest].total() / rows)}."
+    )
+
+
+def differing_rows(names: Sequence[object], id: str | None, rows: int) -> str:
+    """``names`` are the numbers of the rows that differ, or their values in the column ``id``."""
+    if not names:
+        return f"They agree on all {rows:,} rows of the table."
+    which = joined(map(str, names), 8)
+    return (
+        f"In the whole table they differ on {len(names):,} of {rows:,} rows: {id or 'row'} {which}."
+    )

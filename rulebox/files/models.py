@@ -8,8 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rulebox.convert import Record, picked, to_rules
+from rulebox.convert import IMITATE, Record, picked, to_rules
+from rulebox.files.foreign import foreign_archive, refuse_foreign
 from rulebox.files.pickles import decompressed, read_pickle
+from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
 from rulebox.rules import (
     InputError,
@@ -35,14 +37,15 @@ def load_rules(
     cutoff: float | None = None,
     adverse: Value | None = None,
 ) -> RuleSet:
-    """Read a rule file, or the rules of a model in a pickle or joblib file.
+    """Read a rule file, or the rules of a model in a file of pickle, joblib or skops.
 
-    A pickle is read as data: nothing that it names is imported or called.
+    XGBoost's and LightGBM's own files open too. Each is read as data: nothing that it names is
+    imported or called.
 
     Parameters
     ----------
     path : str or path
-        The file. Its contents say which of the three it is, and whether it is compressed.
+        The file. Its contents say what kind it is, and whether it is compressed.
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order.
     key : str, optional
@@ -84,32 +87,36 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
     """
     require_rule_set(rules)
     text = encode_rules(rules)
-    _check_size(len(text.encode()))
+    limits.check_file_size(len(text.encode()))
     write_text(Path(path), text)
 
 
 def _read_model(path: Path) -> object:
     try:
-        _check_size(path.stat().st_size)
+        limits.check_file_size(path.stat().st_size)
         with path.open("rb") as file:
             content = file.read(limits.MAX_FILE_BYTES + 1)
+    except IsADirectoryError:
+        raise InputError(
+            f"it is a folder; give the model's own file, such as MLflow's model.pkl. {IMITATE}"
+        ) from None
     except OSError as error:
         raise InputError(f"{(error.strerror or str(error)).lower()}; check the path") from None
     content = decompressed(content)
-    _check_size(len(content))
+    limits.check_file_size(len(content))
     if not content:
         raise InputError("it is empty; copy or save the model again")
+    if content.startswith(b"PK\x03\x04"):
+        if SCHEMA not in (names := members(content)):
+            raise foreign_archive(names)
+        return read_skops(content)
     text = content.removeprefix(codecs.BOM_UTF8).lstrip()
     if _XGBOOST.match(text):
         return Record("xgboost.core.Booster", (), {"handle": text})
     if _LIGHTGBM.match(text):
         return Record("lightgbm.basic.Booster", (), {"_handle": text.decode(errors="replace")})
-    return decode_rules(text) if text.startswith(b"{") else read_pickle(content)
-
-
-def _check_size(size: int) -> None:
-    if size > limits.MAX_FILE_BYTES:
-        raise InputError(
-            f"a model file may hold {limits.MAX_FILE_BYTES // 2**20} MiB, before and after "
-            "decompression, and this one is larger; save a smaller model, without its data"
-        )
+    try:
+        return decode_rules(text) if text.startswith(b"{") else read_pickle(content)
+    except InputError:
+        refuse_foreign(content.removeprefix(codecs.BOM_UTF8))
+        raise

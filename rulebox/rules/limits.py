@@ -35,6 +35,7 @@ MAX_NESTED_PRODUCTS = 5
 # What reading and converting someone else's model may cost.
 MAX_NESTING = 32
 MAX_PICKLE_OPCODES = 3_000_000
+MAX_SKOPS_VALUES = 20_000_000
 MAX_PIPELINE_STEPS = 1_000
 MAX_TRANSFORMED_COLUMNS = 500_000
 MAX_ENCODED_CATEGORIES = 50_000
@@ -43,6 +44,14 @@ MAX_TREE_CONDITIONS = 2_000_000
 
 def within(bounds: tuple[float, float], *numbers: float) -> bool:
     return all(bounds[0] <= number <= bounds[1] for number in numbers)
+
+
+def check_file_size(size: int) -> None:
+    require(
+        size <= MAX_FILE_BYTES,
+        f"a model file may hold {MAX_FILE_BYTES // 2**20} MiB, before and after decompression, "
+        "and this one is larger; save a smaller model, without its data",
+    )
 
 
 def check_vector(what: str, vector: Sequence[float], length: int, most: float) -> None:

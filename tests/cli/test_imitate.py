@@ -49,7 +49,12 @@ def test_every_output_is_marked(cli, scored):
     verified = cli("verify", "a.json", "new.csv")
     assert verified.code == 0
     assert "an imitation of another" in verified.out
-    assert "an imitation of another" in cli("predict", "a.json", "new.csv").err
+    predicted = cli("predict", "a.json", "new.csv")
+    assert "an imitation of another" in predicted.err
+    assert {line.rpartition(",")[2] for line in predicted.out.splitlines()} == {
+        "rulebox_imitation",
+        "1",
+    }
     cli("report", "a.json", "new.csv", "--no-lime", "--findings", "found.json", "-o", "page.html")
     assert json.loads(Path("found.json").read_text())["findings"][0]["id"] == "imitation"
     assert "Where the imitation differs" in Path("page.html").read_text(encoding="utf-8")

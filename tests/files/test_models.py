@@ -103,7 +103,7 @@ FAULTS = {
     "truncated pickle": (lambda m: pickle.dumps(m)[:-40], "cut short"),
     "truncated gzip": (lambda m: gzip.compress(pickle.dumps(m))[:-4], "cut short"),
     "truncated rule file": (lambda m: encode_rules(to_rules(m)).encode()[:-40], "truncated"),
-    "text": (lambda m: b"version https://git-lfs.github.com/spec/v1\n", "not a pickle"),
+    "text": (lambda m: b"x marks the spot\n", "not a whole pickle"),
     "utf-16": (lambda m: encode_rules(to_rules(m)).encode("utf-16"), "UTF-8"),
     "other json": (lambda m: b'{"cells": []}', "not a rule file"),
     "endless nesting": (lambda m: b'{"format": ' + b"[" * 100_000, "32 deep"),
@@ -114,7 +114,7 @@ FAULTS = {
         "dict with a StandardScaler at 'scaler', a Pipeline at 'model'",
     ),
     "two pickles": (lambda m: pickle.dumps(m) * 2, "several pickles"),
-    "a forest": (lambda m: pickle.dumps(RandomForestClassifier()), "RandomForestClassifier (from"),
+    "a forest": (lambda m: pickle.dumps(RandomForestClassifier()), "Classifier is not fitted"),
     "unfitted tree": (lambda m: pickle.dumps(DecisionTreeClassifier()), "is not fitted"),
     "unfitted detector": (lambda m: pickle.dumps(BoxDetector()), "BoxDetector is not fitted"),
     "newer pickle": (lambda m: newer_state(), "version 2"),
@@ -136,7 +136,7 @@ def test_a_faulty_model_gives_one_message_that_names_the_file_and_cause(fault, m
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent.pkl", "no such file"), (".", "check the path"), ("data.csv", "a table, not a model")],
+    [("absent.pkl", "no such file"), (".", "it is a folder"), ("data.csv", "a table, not a model")],
 )
 def test_a_wrong_path_is_named(name, cause, tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")

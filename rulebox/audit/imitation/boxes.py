@@ -80,7 +80,11 @@ class BinnedRows:
         cells = self._cells[rows, columns] - BINS * (columns.start or 0)
         width = cells.shape[1]
         weights = np.repeat(gains[rows], width)
-        sums = np.bincount(cells.ravel(), weights, width * BINS).reshape(width, BINS)
+        sums = (
+            np.bincount(cells.ravel(), weights, width * BINS)
+            .reshape(width, BINS)
+            .astype(np.float64)
+        )
         running = np.zeros((width, VALUES + 1))
         np.cumsum(sums[:, :VALUES], axis=1, out=running[:, 1:])
         total, each = running[:, -1], self.price * _NAMED_CATEGORY

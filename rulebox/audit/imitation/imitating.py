@@ -136,7 +136,9 @@ def _classes(predictions: Any, rows: int) -> tuple[list[Value], NDArray[np.intp]
             f"predictions must hold one class for each of the {rows:,} rows of X, as predict gives "
             f"them, but their shape is {given.shape}"
         )
-    answers = [None if _is_blank(each) else each for each in map(plain, given.ravel().tolist())]
+    answers: list[Any] = [
+        None if _is_blank(each) else each for each in map(plain, given.ravel().tolist())
+    ]
     types = set(map(type, answers)) - {type(None)}
     if len(types) > 1 or not types <= CATEGORY_TYPES.keys():
         names = " and ".join(sorted(each.__name__ for each in types))

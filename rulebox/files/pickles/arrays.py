@@ -21,18 +21,30 @@ def build_dtype(record: Record) -> np.dtype[Any] | Record:
     match record.arguments, record.state:
         case (str(code), *_), (_, "<" | ">" | "|" as order, _, _, fields, _, _, int(flags), *_):
             parsed = _TYPE_CODE.fullmatch(code)
+        case (Record("numpy.record"), *_), (
+            _,
+            "|" as order,
+            _,
+            _,
+            fields,
+            int(size),
+            _,
+            int(flags),
+            *_,
+        ):
+            parsed = _TYPE_CODE.fullmatch(f"V{size}")
         case _:
             parsed = None
     if parsed is None:
         raise ValueError("an array has no valid type")
-    kind, size = parsed.groups()
+    kind, length = parsed.groups()
     if kind == "O":
         return np.dtype(object)
     if kind in "biufU":
         return np.dtype(order + code)
-    if flags & _HOLDS_OBJECTS or not int(size):
+    if flags & _HOLDS_OBJECTS or not int(length):
         return record
-    return _structure(fields, int(size)) or np.dtype(f"V{size}")
+    return _structure(fields, int(length)) or np.dtype(f"V{length}")
 
 
 def _structure(fields: object, size: int) -> np.dtype[Any] | None:
@@ -65,7 +77,11 @@ def count_of(shape: object) -> int:
 
 
 def build_array(
-    content: object, dtype: np.dtype[Any], shape: Any, fortran: bool, charge: Callable[[int], None]
+    content: object,
+    dtype: np.dtype[Any],
+    shape: Any,
+    fortran: bool,
+    charge: Callable[[int], None] = lambda _: None,
 ) -> NDArray[Any]:
     """An array over ``content``, which must fill the shape exactly."""
     count = count_of(shape)
@@ -80,5 +96,5 @@ def build_array(
     if dtype.kind == "U":
         charge(len(content))
         # numpy does not check characters; decoding does.
-        content.decode("utf-32-be" if dtype.str[0] == ">" else "utf-32-le")
+        content.decode("utf-32-be" if dtype.str[0] == ">" else "utf-32-le", "surrogatepass")
     return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")

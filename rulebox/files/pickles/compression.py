@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from rulebox.files.pickles.messages import LEGACY_JOBLIB, UNREADABLE
+from rulebox.files.pickles.messages import DAMAGED, LEGACY_JOBLIB
 from rulebox.rules import InputError, limits
 
 
@@ -24,7 +24,7 @@ def _lz4() -> Any:
 
 # By a file's first bytes, since joblib gives a compressed file any name.
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"\x78": zlib.decompressobj,
+    **{bytes([0x78, level]): zlib.decompressobj for level in (0x01, 0x5E, 0x9C, 0xDA)},
     b"\x1f\x8b": lambda: zlib.decompressobj(16 + zlib.MAX_WBITS),
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ": _lzma,
@@ -51,4 +51,4 @@ def _expand(decompressor: Any, content: bytes) -> bytes:
             return expanded
     except (zlib.error, lzma.LZMAError, OSError, RuntimeError):
         pass
-    raise InputError(UNREADABLE)
+    raise InputError(DAMAGED)

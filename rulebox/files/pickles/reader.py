@@ -6,11 +6,13 @@ the file could be imported, called or given an attribute.
 
 import pickletools
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 from rulebox.convert import Record, plain
-from rulebox.files.pickles.messages import DAMAGED, UNREADABLE
+from rulebox.files.pickles.messages import DAMAGED, UNKNOWN
 from rulebox.files.pickles.objects import Builder, named
 from rulebox.rules import InputError, limits
 
@@ -32,6 +34,10 @@ _CONSTANTS: dict[str, Callable[[], object]] = {
     "EMPTY_DICT": dict,
     "EMPTY_SET": lambda: Record("builtins.set", ()),
 }
+_OTHER_PICKLES = {
+    "a pickle of Python 2": {"STRING", "BINSTRING", "SHORT_BINSTRING", "INST", "OBJ"},
+    "a pickle with parts that are stored elsewhere": {"PERSID", "BINPERSID", "NEXT_BUFFER"},
+}
 
 
 def read_pickle(content: bytes) -> object:
@@ -42,13 +48,25 @@ def read_pickle(content: bytes) -> object:
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, OverflowError):
-        raise InputError(DAMAGED if content.startswith(_PICKLE_START) else UNREADABLE) from None
+        raise InputError(_why_unread(content)) from None
     if stream.read(1) == _PICKLE_START:
         raise InputError(
             "it holds several pickles, one after another; save the model alone, or in a Pipeline "
             "with any scaler or encoder that it needs"
         )
     return found
+
+
+def _why_unread(content: bytes) -> str:
+    """A pickle whose opcodes run to its end is whole, though it may use some that we do not."""
+    stream = BytesIO(content)
+    with suppress(ValueError, OverflowError):
+        opcodes = islice(pickletools.genops(stream), limits.MAX_PICKLE_OPCODES)
+        used = {opcode.name for opcode, _, _ in opcodes}
+        for kind, telling in _OTHER_PICKLES.items():
+            if used & telling and stream.tell() == len(content):
+                return f"it is {kind}; load the model, and save it again with joblib.dump"
+    return DAMAGED if content.startswith(_PICKLE_START) else UNKNOWN
 
 
 class _File:
@@ -173,10 +191,10 @@ class _Machine:
 
 
 def _entries(items: list[Any]) -> dict[object, object]:
-    return {_key(key): value for key, value in zip(items[::2], items[1::2], strict=True)}
+    return {safe_key(key): value for key, value in zip(items[::2], items[1::2], strict=True)}
 
 
-def _key(key: object) -> object:
+def safe_key(key: object) -> object:
     """Hashing a nested tuple, or many huge integers, can crash or stall; a record is safe."""
     key = plain(key)
     safe = isinstance(key, str | float) or (isinstance(key, int) and abs(key) < 2**60)

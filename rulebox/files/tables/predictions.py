@@ -30,6 +30,9 @@ class Predictions:
     def __init__(self, table: Table, rules: RuleSet) -> None:
         self._link = rules.scoring and rules.scoring.link
         self._added = ADDED_COLUMNS[: 5 + bool(rules.scoring) + bool(self._link)]
+        # A scored table travels on without its rules.
+        self._marks = ADDED_COLUMNS[-1:] * rules.provenance.is_imitation
+        self._added += self._marks
         if taken := [c.name for c in table.columns if c.name.lower() in self._added]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
@@ -58,7 +61,8 @@ class Predictions:
                 decisions.margin,
                 pa.array(decisions.score, from_pandas=True),
                 self._link and pa.array(self._link.of(decisions.score), from_pandas=True),
-            )[: len(self._added)]
+            )[: len(self._added) - len(self._marks)]
+            answers += tuple(np.ones(len(label), dtype=np.int32) for _ in self._marks)
             yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in answers)]
             progress(done := done + len(cells.positions), table.rows)
 

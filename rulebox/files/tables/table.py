@@ -26,7 +26,16 @@ from rulebox.rules import MAX_FEATURES, InputError, Reading
 MAX_COLUMNS = MAX_FEATURES + 1_000
 ADDED_COLUMNS = tuple(
     f"rulebox_{name}"
-    for name in ("accepted", "label", "rule", "reason", "margin", "score", "source_score")
+    for name in (
+        "accepted",
+        "label",
+        "rule",
+        "reason",
+        "margin",
+        "score",
+        "source_score",
+        "imitation",
+    )
 )
 
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]

@@ -50,7 +50,7 @@ def test_a_named_module_is_not_imported(tmp_path, monkeypatch):
 
 def test_state_cannot_be_set_on_a_class():
     with pytest.raises(InputError, match="damaged"):
-        read_pickle(b"cnumpy\nndarray\n(N}Vchanged\nI1\nstb.")
+        read_pickle(b"\x80\x02cnumpy\nndarray\n(N}Vchanged\nI1\nstb.")
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_steady_column_does_not_pay_for_a_drifting_one(method):
     rows = sensors(1200)
     rows["b"] += np.arange(1200) / 50
     model = method(coverage=0.99, max_rules=1).fit(rows[:1000], time=np.arange(1000))
-    assert "Drift in 'b':" in notes(model)
+    assert "Drift in 'b':" in notes(model) and "too wide to catch much in 'b'." in notes(model)
     assert model.rules_.accepts(rows[1000:]).mean() > 0.97
     assert model.rules_.accepts(rows[800:1000].assign(a=5.0)).mean() < 0.05
 

@@ -1,14 +1,16 @@
 """Any calibrated learner, on rows in time order: how many rules, and what to say of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.screening import excused_rows, number_names, wild_rows
 from rulebox.learn.timing.backtest import backtest
 from rulebox.learn.timing.blocks import later_folds
@@ -30,8 +32,9 @@ _MOVES = (0.5, 1, 2, 3, 4, 6, 8)
 _PROBES = 2_800
 # More rules must catch this much more of them, since neighbours in time look like a cluster.
 _LEAST_GAIN = 0.03
-# Rules are too wide if they catch under this share of what rules that ignore time would.
-_LEAST_KEPT = 0.5
+# Rules are too wide in a column if they catch under this share of what rules that ignore time
+# would, and lose so many probes that it is not chance.
+_LEAST_KEPT, _FEWEST_LOST = 0.5, 10
 # In standard deviations, from one block to the next.
 _NOTABLE_DRIFT = 0.5
 _FEWEST_ROWS = 20
@@ -72,27 +75,28 @@ def learn_in_time(
         )
         return replace(plain, notes=(*plain.notes, note))
     wild = wild_rows(training.columns, training.codes) & counts
-    probes = _probes(training.columns.take(counts & ~wild))
+    probes, moved = _probes(training.columns.take(counts & ~wild))
 
-    def caught(learned: Learned) -> float:
-        return float(1 - bare_rules(learned, training).accepts(probes).mean())
+    def caught(learned: Learned) -> Mask:
+        return ~bare_rules(learned, training).accepts(probes)
 
     most = max(Counter(label for label, _ in plain.regions).values())
     fits = {
         count: learn(count, training) for count in sorted({min(2**n, most) for n in range(most)})
     }
-    shares = {count: caught(fit) for count, fit in fits.items()}
+    shares = {count: caught(fit).mean() for count, fit in fits.items()}
     count = min(n for n, share in shares.items() if share >= max(shares.values()) - _LEAST_GAIN)
     chosen = fits[count]
     counts &= ~excused_rows(wild, int(counts.sum()), coverage)
     counts[[] if chosen.set_aside is None else chosen.set_aside] = False
     later = backtest(partial(learn, count), training, counts, coverage)
-    notes = (*_drift_notes(training), *_price_notes(shares[count], caught(plain)), *_misses(later))
+    price = _price_notes(caught(chosen), caught(plain), moved, probes.names)
+    notes = (*_drift_notes(training), *price, *_misses(later))
     return replace(chosen, coverage=later, notes=(*chosen.notes, *notes))
 
 
-def _probes(normal: Columns) -> Columns:
-    """Normal rows, each with one number moved, or with one category taken from another row."""
+def _probes(normal: Columns) -> tuple[Columns, Positions]:
+    """Normal rows with one number moved, or one category swapped, and which column that was."""
     random = np.random.default_rng(0)
     rows, others = (normal.take(random.integers(normal.rows, size=_PROBES)) for _ in range(2))
     which = random.permutation(_PROBES) % len(normal.names)
@@ -102,7 +106,7 @@ def _probes(normal: Columns) -> Columns:
         present = rows[name][np.abs(rows[name]) <= MAX_VALUE]
         arrays[name] = rows[name] + moves * (present.std() if len(present) else 0.0)
     changed = {n: np.where(which == at, arrays[n], rows[n]) for at, n in enumerate(normal.names)}
-    return Columns(changed, _PROBES)
+    return Columns(changed, _PROBES), which
 
 
 def _drift_notes(training: Training) -> Iterator[str]:
@@ -117,13 +121,21 @@ def _drift_notes(training: Training) -> Iterator[str]:
         )
 
 
-def _price_notes(caught: float, plainly: float) -> Iterator[str]:
-    if caught < _LEAST_KEPT * plainly:
+def _price_notes(
+    caught: Mask, plainly: Mask, moved: Positions, names: Sequence[str]
+) -> Iterator[str]:
+    now, before = (np.bincount(moved, each, len(names)) for each in (caught, plainly))
+    wide = (now < _LEAST_KEPT * before) & (before - now >= _FEWEST_LOST)
+    if caught.mean() < _LEAST_KEPT * plainly.mean():
+        wide |= now < _LEAST_KEPT * before
+    if wide.any():
+        own = wide[moved]
         yield (
-            "To hold on later rows, the rules are too wide to catch much. They reject "
-            f"{caught:.0%} of rows with one value moved by up to {max(_MOVES)} standard "
-            f"deviations, where rules that ignore time reject {plainly:.0%}. Give a longer "
-            "history, leave out columns that drift, or ask for less coverage."
+            "To hold on later rows, the rules are too wide to catch much in "
+            f"{listed(sorted(compress(names, wide)))}. They reject {caught[own].mean():.0%} of "
+            f"rows with one such value moved by up to {max(_MOVES)} standard deviations, where "
+            f"rules that ignore time reject {plainly[own].mean():.0%}. Give a longer history, "
+            "leave out columns that drift, or ask for less coverage."
         )
 
 

@@ -47,7 +47,7 @@ def test_fit_install_drift_report_edit_retrain_compare_and_verify(cli, db):
 
     def fit(where, model):
         columns = "--use", "heat", "--use", "flow", "--by", "machine", "--coverage", 0.99
-        run("fit", *url, "--table", table, "--where", where, *columns, "-o", model)
+        run("fit", *url, "--table", table, "--where", where, *columns, "--time=taken", "-o", model)
 
     def install(model):
         db.run(f"DROP VIEW IF EXISTS {view}")

@@ -27,7 +27,7 @@ def as_times(time: Any, rows: int) -> NDArray[Any]:
         given = pa.array(values, from_pandas=True)
         if pa.types.is_string(given.type):
             return _from_text(given)
-        if pa.types.is_timestamp(given.type) or pa.types.is_date(given.type):
+        if pa.types.is_timestamp(given.type) or given.type in (pa.date32(), pa.date64(), pa.null()):
             return np.asarray(given.cast(pa.timestamp("us"), safe=False))
         if pa.types.is_temporal(given.type):
             given = given.cast(f"int{given.type.bit_width}")

@@ -56,7 +56,7 @@ def rule_changes(old: RuleSet, new: RuleSet, diff: RuleDiff, detail: Detail) -> 
     for change in changed[: detail.rules]:
         before, after = change.old, change.new
         renumbered = f", now rule {after.id}" * (before.id != after.id)
-        yield Heading(f"Rule {before.id} ({quoted(before.label)}){renumbered}")
+        yield Heading(f"Rule {before.id} ({_whose(before, old.selector)}){renumbered}")
         yield _move_table(change, detail)
     if hidden := len(changed) - len(changed[: detail.rules]):
         yield f"{detail.hint} adds {counted(hidden, 'more changed rule')}."
@@ -83,6 +83,11 @@ def diff_sentence(diff: RuleDiff) -> str:
     return f"The models differ: {told}. {flips}"
 
 
+def _whose(rule: Rule, selector: str | None) -> str:
+    machine = (c for c in rule.region.conditions if c.feature == selector)
+    return ", ".join([quoted(rule.label), *(f"{selector} {condition_text(c)}" for c in machine)])
+
+
 def _apart_and_common(changed: list[ChangedRule]) -> tuple[list[ChangedRule], ChangedRule | None]:
     """The moves of single rules, and those that all made, which are shown once."""
     shared = set.intersection(*(set(each.moves) for each in changed)) if changed[1:] else set()
@@ -103,7 +108,9 @@ def _move_table(change: ChangedRule, detail: Detail) -> Table:
     header = ["Feature", "Part", "Old", "New", "Shift"][: 4 + any(move.shift for move in moves)]
     rows = [_move_cells(change, move, detail.exact)[: len(header)] for move in moves]
     if hidden := len(change.moves) - len(moves):
-        rows.append([f"and {hidden:,} more", *[""] * (len(header) - 1)])
+        only_scales = all(move.part in _SCALING for move in change.moves if move not in moves)
+        what = " in scales or weights" * only_scales
+        rows.append([f"and {hidden:,} more{what}", *[""] * (len(header) - 1)])
     return Table(header, rows, "llllr")
 
 

@@ -21,8 +21,9 @@ def held_out_coverage(evidence: Evidence) -> Iterator[Finding]:
     coverage = evidence.rules.provenance.coverage
     if coverage is None or not coverage.rows:
         return
-    if coverage.estimate < coverage.requested:
-        clear = coverage.high < coverage.requested
+    clear = coverage.high < coverage.requested
+    # A gap that the printed figure does not show would read as a mistake.
+    if clear or round(coverage.estimate, 3) < coverage.requested:
         yield Finding(
             "low-coverage",
             "warning" if clear else "note",

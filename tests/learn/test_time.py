@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 from rulebox import (
+    BoxDetector,
     GalaxyClassifier,
     SphereClassifier,
     SphereDetector,
@@ -23,7 +24,7 @@ from rulebox.learn.training import Training
 from rulebox.rules import InputError, as_times, infer_columns
 from tests.report.cases import Page
 
-DETECTORS = [SphereDetector]
+DETECTORS = [BoxDetector, SphereDetector]
 
 
 def sensors(rows, memory=0.0, seed=0, names="abc"):
@@ -107,6 +108,21 @@ def test_the_order_of_rows_does_not_matter(method):
     second = method(max_rules=1, contamination=0.005).fit(rows.iloc[order], time=days[order])
     assert first.rules_.rules == second.rules_.rules
     assert first.set_aside_.tolist() == order[second.set_aside_].tolist() == [17]
+
+
+def test_one_episode_in_one_sensor_does_not_widen_the_others():
+    rows = sensors(1000)
+    rows.loc[900:914, "b"] += 6
+    rules = BoxDetector(coverage=0.99, max_rules=1).fit(rows, time=np.arange(1000)).rules_
+    assert rules.accepts(rows[900:915]).mean() > 0.5
+    assert not rules.accepts(rows[:50].assign(a=5.0)).any()
+
+
+def test_a_slow_whole_number_may_pass_the_value_on_which_it_lingered():
+    rows = sensors(900).assign(a=50 + np.arange(900) // 100, lit=np.arange(900) // 70 % 2)
+    rules = BoxDetector(max_rules=1).fit(rows, time=np.arange(900)).rules_
+    bounds = {each.feature: (each.low, each.high) for each in rules.rules[0].region.conditions}
+    assert bounds["a"][1] > 58 and bounds["lit"] == (0, 1)
 
 
 def test_a_relation_that_stops_holding_is_left_out():

@@ -9,6 +9,7 @@ from rulebox.learn.arrays import Positions, place_in_class
 from rulebox.learn.boxes.coverage import Refit, calibrate
 from rulebox.learn.boxes.encoding import Rows
 from rulebox.learn.boxes.growing import GrowingBoxes
+from rulebox.learn.boxes.later import later_refits, with_lasting_walls, with_room_for_chance
 from rulebox.learn.boxes.planning import make_plan
 from rulebox.learn.boxes.rounding import tightened, written
 from rulebox.learn.boxes.sampling import draw_sample
@@ -29,13 +30,18 @@ def learn_boxes(training: Training, settings: Settings) -> Learned:
     fitted = rows[to_fit]
 
     plan = make_plan(fitted, sample.outliers, encoding, settings)
-    folds = []
-    for train, held in deal_folds(fitted.classes):
-        own = fitted[train]
-        folds.append(Refit(plan.fit(own), own, fitted[held]))
-    folds.append(Refit(plan.fit(fitted), fitted, rows[~to_fit]))
+    if training.times is None:
+        splits = [(fitted[train], fitted[held]) for train, held in deal_folds(fitted.classes)]
+        splits.append((fitted, rows[~to_fit]))
+        folds = [Refit(plan.fit(own), own, held) for own, held in splits]
+    else:
+        folds = later_refits(plan, training, sample, to_fit)
+        encoding = with_lasting_walls(encoding, training, coverage)
     growth, accepted = calibrate(folds, coverage, encoding)
-    boxes, margins = tightened(folds[-1].boxes, growth, encoding)
+    boxes = folds[-1].boxes
+    if growth > 0:
+        boxes = with_room_for_chance(boxes, training, encoding, coverage)
+    boxes, margins = tightened(boxes, growth, encoding)
     order = _by_support(boxes, fitted)
     boxes = boxes[order]
 

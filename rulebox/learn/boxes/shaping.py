@@ -81,11 +81,11 @@ def _sides(
     spread, step = (np.tile(each[used], 2) for each in (encoding.spread, encoding.step))
     scale = np.maximum((1 - _POOLED) * slope + _POOLED * spread, _LEAST_STEPS * step)
     if used.any():
-        scale *= _stretches((np.hstack([-numbers, numbers]) - base) / scale, coverage)
+        scale *= stretches((np.hstack([-numbers, numbers]) - base) / scale, coverage)
     return np.array([base, scale])
 
 
-def _stretches(entries: Floats, coverage: float) -> Floats:
+def stretches(entries: Floats, coverage: float) -> Floats:
     """Widen the sides that a line does not fit, as of rare flags, until a usual growth will do.
 
     Otherwise the growth would have to reach their rows, and every other column would pay for it.

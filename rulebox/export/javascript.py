@@ -1,12 +1,13 @@
 """A rule set as a JavaScript function, with which the report answers a row that a reader types."""
 
 import json
+from collections.abc import Collection
 
 from jinja2 import Environment, StrictUndefined
 
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.steps import step_uses
-from rulebox.rules import Lowered, RuleSet, Value, evaluator
+from rulebox.rules import Lowered, RuleSet, Value, evaluator, printable
 from rulebox.rules import expression as ex
 from rulebox.template_loader import TEMPLATES
 
@@ -18,9 +19,22 @@ class _Printer(ScriptPrinter):
     CHOICE = "{test} ? {value}"
     IF = "if ({test}) {{\n{body}\n}}"
 
+    def __init__(self, rules: RuleSet, methods: Collection[ex.Step]) -> None:
+        super().__init__(rules, methods)
+        features = (*rules.used_features, *rules.derived_features)
+        self._places = {feature.name: at for at, feature in enumerate(features)}
+
     def literal(self, value: Value | tuple[Value, ...]) -> str:
         # A bare "<" could end the script's element, or open a comment in it.
         return json.dumps(value).replace("<", "\\u003c")
+
+    def value(self, node: ex.Expression) -> str:
+        if isinstance(node, ex.Reason):
+            return self.literal(printable(node.text))
+        return super().value(node)
+
+    def _column(self, feature: str) -> str:
+        return f"self.x[{self._places[feature]}]"
 
     def _label(self, label: ex.Label) -> str:
         return str(label.position)
@@ -38,8 +52,7 @@ def to_javascript(rules: RuleSet) -> str:
     printer = _Printer(rules, steps)
     environment = Environment(loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True)
     source = environment.get_template("rules.js.jinja").render(
-        columns=[(printer.literal(f.name), f.category_type == "text") for f in rules.used_features],
-        derived={printer.literal(name): printer.derived(d) for name, d in program.derived.items()},
+        derived=[printer.derived(program.derived[f.name]) for f in rules.derived_features],
         steps={
             name: printer.body(value)
             for name, value in ({step.name: step.value for step in steps} | answers).items()
@@ -54,4 +67,4 @@ def to_javascript(rules: RuleSet) -> str:
 
 
 def _parts(region: Lowered) -> list[ex.Expression]:
-    return [*region.tests.values(), *region.terms, region.total]
+    return [*region.tests.values(), *region.terms, region.total, region.joint]

@@ -154,9 +154,28 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Field:
+    """One to type a number in, or to pick from ``choices``."""
+
+    name: str
+    choices: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class TryRow:
+    """``script`` is the rules as a function, and ``data`` what ``try-row.js`` says around it."""
+
+    starts: Sequence[str]
+    fields: Sequence[Field]
+    script: str
+    data: Mapping[str, object]
+
+
+@dataclass(frozen=True)
 class SignOff:
     decisions: Sequence[str]
 
 
 _Anywhere: TypeAlias = str | Heading | Text | Bullets | Table | Cards | Folded
-Block: TypeAlias = _Anywhere | Facts | Tiles | Banner | Finding | Pictures | Listing | SignOff
+_Interactive: TypeAlias = Listing | TryRow | SignOff
+Block: TypeAlias = _Anywhere | Facts | Tiles | Banner | Finding | Pictures | _Interactive

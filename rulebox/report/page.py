@@ -26,6 +26,7 @@ from rulebox.report.sections.rows import lime, rejections
 from rulebox.report.sections.rules import importance, limits, the_rules
 from rulebox.report.sections.subgroups import subgroups
 from rulebox.report.sections.summary import purpose, summary
+from rulebox.report.sections.try_row import try_row
 from rulebox.report.sections.verdict import HEADLINES, verdict
 from rulebox.rules import InputError, RuleSet, Value
 
@@ -58,6 +59,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Performance": performance,
     "Subgroups": subgroups,
     "Example rejections": rejections,
+    "Try a row": try_row,
     "Comparison with LIME": lime,
     "SQL and Python": code,
     "Limits": limits,

@@ -29,6 +29,15 @@ def told_apart(first: float, second: float) -> tuple[str, str]:
     return number_text(first), number_text(second)
 
 
+def roughly(estimate: float, beside: float) -> str:
+    """An estimate, with few digits but enough to see on which side of a number it lies."""
+    for digits in range(_SHORT_DIGITS, 18):
+        rounded = float(f"{estimate:.{digits}g}")
+        if (rounded < beside, rounded > beside) == (estimate < beside, estimate > beside):
+            break
+    return APPROXIMATE + number_text(rounded)
+
+
 def quoted(value: Value | None) -> str:
     """A value exactly, with text in quotes so that it stands out from the sentence."""
     if value is None:

@@ -91,7 +91,7 @@ class Page(HTMLParser):
             self._section = None
 
     def handle_data(self, data):
-        if self._section:
+        if self._section and not self.cdata_elem:
             self.text[self._section] += data
         if self._in_row:
             self.rows[self._section][-1][-1] += data

@@ -1,7 +1,5 @@
 """The report in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -10,12 +8,12 @@ from rulebox.report.sections import code
 from rulebox.rules import Box, Categories, Interval, Sphere
 from tests.generated import rule_set
 from tests.report.cases import learned
+from tests.report.chromium import chromium
 
 NAME = "<script>window.ran = 1</script>"
 LABEL = '"><img src=x onerror="window.ran = 2">'
 CATEGORY = "</code></pre><script>window.ran = 3</script>\r"
 LONG = "a_very_long_name_" * 8
-QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 
 X = {
     NAME: np.linspace(0, 10, 60),
@@ -31,28 +29,20 @@ RULES = learned([*zip((LABEL, "$_$"), BOXES, strict=True)], X, Y)
 @pytest.fixture(scope="module")
 def opened(unavailable, tmp_path_factory):
     """The page, and everything that it asked for or complained of as it loaded."""
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        unavailable("playwright is not installed")
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        unavailable("Chromium is not on the PATH")
     path = tmp_path_factory.mktemp("report") / "audit.html"
     with pytest.MonkeyPatch.context() as patch:
         # So that the Python is packed, and the SQL is not.
         patch.setattr(code, "_MOST_SHOWN_CHARACTERS", len(to_python(RULES)) - 1)
         options = {"title": NAME, "owner": LABEL, "dialect": "duckdb", "form": "where"}
         path.write_bytes(to_html(RULES, X, Y, groups=X["cost in $^$"], **options).encode())
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
-        page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
+    with chromium(unavailable) as browser:
+        page = browser.page
         events = []
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.goto(path.as_uri())
         yield page, events
-        browser.close()
 
 
 def test_the_page_makes_no_request_and_logs_no_error(opened):
@@ -63,10 +53,31 @@ def test_the_page_makes_no_request_and_logs_no_error(opened):
 def test_markup_in_names_and_labels_stays_text(opened):
     page, _ = opened
     assert page.evaluate("window.ran") is None
-    assert page.locator("script").count() == 1 and page.locator("img:not(figure img)").count() == 0
+    assert page.locator("script").count() == 2 and page.locator("img:not(figure img)").count() == 0
     assert page.title() == NAME
     rules = page.inner_text("#the-rules")
     assert NAME in rules and LABEL in rules and "cost in $^$" in rules
+
+
+def test_a_reader_types_a_row_and_its_markup_stays_text(opened):
+    page, _ = opened
+    form = page.locator(".try-row")
+    form.get_by_label(NAME).fill("4.75")
+    assert f"Main reason: column {NAME} is above 4.5" in form.get_by_role("status").inner_text()
+    form.get_by_label(NAME).fill("1")
+    form.get_by_label("cost in").select_option(label=repr(CATEGORY))
+    assert f"Accepted as {LABEL!r}" in form.get_by_role("status").inner_text()
+    assert page.evaluate("window.ran") is None
+    form.get_by_role("button").click()
+    assert form.get_by_label(NAME).input_value() != "1"
+
+
+def test_without_scripts_the_page_shows_no_dead_form(opened):
+    page = opened[0].context.browser.new_page(java_script_enabled=False)
+    page.goto(opened[0].url)
+    assert page.locator(".try-row").is_hidden() and page.locator("#rule-1").is_visible()
+    assert "With scripts on" in page.inner_text("#try-a-row")
+    page.close()
 
 
 def test_every_figure_loads(opened):

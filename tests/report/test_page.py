@@ -44,8 +44,9 @@ def page(html):
     return Page(html)
 
 
-def test_with_data_and_labels_every_section_is_there(page):
-    assert len(page.text) == len(contents.SECTIONS)
+def test_with_data_and_labels_every_section_that_needs_no_time_is_there(page):
+    expected = [title.lower().replace(" ", "-") for title in contents.SECTIONS]
+    assert [*page.text] == [anchor for anchor in expected if anchor != "monitoring"]
 
 
 def test_the_summary_counts_the_rows(page):
@@ -101,7 +102,7 @@ def test_the_same_inputs_give_the_same_report_whatever_the_plot_settings(html):
 def test_without_data_the_sections_that_need_it_are_left_out():
     assert [*Page(to_html(part_rules())).text] == [
         *("verdict", "summary", "owner-and-purpose", "the-rules", "the-rules-in-pictures"),
-        "importance",
+        *("importance", "try-a-row"),
         *("sql-and-python", "limits", "record", "sign-off"),
     ]
 
@@ -160,7 +161,7 @@ def test_a_new_section_is_one_function_and_one_table_row(monkeypatch):
         ({"X": parts(2), "target": "good"}, "pass y too"),
         ({"X": parts(0)}, "the data has no rows"),
         ({"X": {"width": [1.0]}}, "the rules need 'colour'"),
-        ({"dialect": "oracle"}, "oracle"),
+        ({"dialect": "abacus"}, "abacus"),
         ({"form": "insert"}, "no SQL form 'insert'"),
         ({"random_state": None}, "random_state must be"),
     ],

@@ -91,6 +91,14 @@ def test_a_broken_relation_is_told_by_the_column_that_the_change_moves():
     assert card(rules, row | {"flow": None})[1] == ["flow is missing, and so is load"]
 
 
+def test_a_card_never_asks_for_more_of_a_column_that_its_change_lowers():
+    gap = derived_feature("gap", parse_formula("a - b", "ab"))
+    sphere = Sphere("euclidean", 1.0, (0.0, 0.0, -10.0), (1.0, 0.0, 0.01))
+    _, reasons, after = card(rule_set([("ok", sphere)], [*"ab", gap]), {"a": 2.0, "b": 20.123456})
+    assert "): lower a to " in after[0]
+    assert reasons[1].startswith("b is ≈20.12; for this a it is typically ≈12, as gap is")
+
+
 def test_a_row_within_the_radius_is_not_told_that_it_lies_beyond():
     sphere = Sphere("euclidean", 4.0, (0.0, 0.0), (1.0, 0.0), (Interval("b", 0.0, 1.0),))
     verdict, reasons, _ = card(rule_set([("ok", sphere)], "ab"), {"a": 1.0, "b": 3.0})

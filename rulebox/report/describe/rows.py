@@ -22,11 +22,11 @@ from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import (
-    APPROXIMATE,
     cut_short,
     joined,
     percent,
     quoted,
+    roughly,
     row_title,
     short_number,
     told_apart,
@@ -105,14 +105,14 @@ def row_card(
     """``values`` holds the row at ``row.row``. Long lists of what passed need ``everything``."""
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
     most = None if everything else _MOST
-    moved = [edit.feature for edit in row.change.edits] if row.change else []
+    moved = row.change.edits if row.change else ()
     reasons = [check_text(check, exact=everything, moved=moved) for check in row.failed]
     if row.accepted or _is_too_far(rules, rule, row):
         reasons += cut_short([share_text(share, moved) for share in row.shares], most)
     if not reasons:
         reasons = cut_short([check_text(c, exact=everything) for c in row.met], most)
     if not row.accepted:
-        after = [change_text(row.change, most) if row.change else _no_change(rules, row, fixed)]
+        after = [_change(rule, row.change, most) if row.change else _no_change(rules, row, fixed)]
     else:
         after = _overlap(rules, row, most) if row.candidates else []
     after.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
@@ -157,10 +157,10 @@ def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     )
 
 
-def check_text(check: Check, *, exact: bool = False, moved: Sequence[str] = ()) -> str:
+def check_text(check: Check, *, exact: bool = False, moved: Sequence[Edit] = ()) -> str:
     """Such as ``width is 2.5, above 2 (allowed: 1 to 2)``.
 
-    A derived feature that fails is told by one of its columns: the first of ``moved``, if any.
+    A derived feature that fails is told by one of its columns: the one ``moved`` to mend it.
     """
     text = _feature_text(check, exact)
     if check.problem == "missing" and check.inputs:
@@ -194,9 +194,16 @@ def _feature_text(check: Check, exact: bool) -> str:
     )
 
 
-def _leading(inputs: Sequence[Input], moved: Sequence[str]) -> Input | None:
+def _leading(inputs: Sequence[Input], moved: Sequence[Edit]) -> Input | None:
+    """A column that is moved towards its range, or else one that is not moved away from it."""
     solved = {each.feature: each for each in inputs if (each.low, each.high) != (None, None)}
-    return next((solved[name] for name in (*moved, *solved) if name in solved), None)
+    for edit in moved:
+        column = solved.pop(edit.feature, None)
+        if column and isinstance(edit.to, float) and column.value is not None:
+            is_too_low = column.low is not None and column.value < column.low
+            if (edit.to > column.value) == is_too_low:
+                return column
+    return next(iter(solved.values()), None)
 
 
 def _in_context(lead: Input, inputs: Sequence[Input]) -> str:
@@ -208,9 +215,7 @@ def _in_context(lead: Input, inputs: Sequence[Input]) -> str:
 def _about(column: Input) -> str:
     """A range that was solved for, and so is never exact."""
     low, high = (
-        None
-        if end is None
-        else APPROXIMATE + told_apart(end, column.value or 0.0)[0].lstrip(APPROXIMATE)
+        None if end is None else roughly(end, column.value or 0.0)
         for end in (column.low, column.high)
     )
     if low is None or high is None:
@@ -224,7 +229,7 @@ def brief_check_text(check: Check) -> str:
     return text.partition(" (allowed: ")[0] if check.problem else text
 
 
-def share_text(share: Share, moved: Sequence[str] = ()) -> str:
+def share_text(share: Share, moved: Sequence[Edit] = ()) -> str:
     if share.value is None:
         return f"{share.feature} is missing, which adds nothing to the distance"
     value, centre = told_apart(share.value, share.centre)
@@ -242,11 +247,12 @@ def _no_change(rules: RuleSet, row: RowReasons, fixed: Collection[str]) -> str:
     return f"No change was found that puts it inside rule {row.rule}."
 
 
-def change_text(change: Change, most: int | None = None) -> str:
+def _change(rule: Rule, change: Change, most: int | None) -> str:
     edits = joined([_edit_text(edit) for edit in change.edits], most)
+    overlap = "where it overlaps another, " * (change.label != rule.label)
     return (
         f"Smallest change (size {change.size:.3g}): {edits}. "
-        f"It is then inside rule {change.rule}, and accepted as {quoted(change.label)}."
+        f"It is then inside rule {change.rule}, {overlap}and accepted as {quoted(change.label)}."
     )
 
 

@@ -14,7 +14,7 @@ from rulebox.report.describe.rows import row_card
 from rulebox.report.evidence.batches import taken
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.wording import quoted, row_title
-from rulebox.rules import InputError, RuleSet, evaluator, term_count
+from rulebox.rules import InputError, evaluator, term_count
 
 _EXAMPLES = 6
 _LIME_ROWS = 10
@@ -25,9 +25,8 @@ _LARGE_TERMS = 600
 
 def rejections(evidence: Evidence) -> Iterator[Block]:
     rules, tally = evidence.rules, evidence.tally
-    if tally is None or not tally.rejected.seen or evidence.options.private:
+    if tally is None or (rows := example_rows(evidence)) is None:
         return
-    rows = _varied(rules, tally.rejected.rows)
     fixed = evidence.options.fixed
     reasons = explain_rows(rules, rows.columns, fixed=fixed)
     labels = [None] * len(reasons) if rows.labels is None else rows.labels.tolist()
@@ -39,7 +38,7 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
         )
     truths = ["" if label is None else f"True label {quoted(label)}" for label in labels]
     cards = [
-        row_card(rules, _title(evidence, rows, at), row, rows.columns, truths[at], fixed=fixed)
+        row_card(rules, title_of(evidence, rows, at), row, rows.columns, truths[at], fixed=fixed)
         for at, row in enumerate(reasons)
     ]
     yield (
@@ -50,15 +49,19 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
     yield Text(reasons.measure, "aside")
 
 
-def _varied(rules: RuleSet, rejected: Rows) -> Rows:
-    """The first row of each main reason, then any others, in the data's order."""
+def example_rows(evidence: Evidence) -> Rows | None:
+    """The first rejected row of each main reason, then any others, in the data's order."""
+    rules, tally = evidence.rules, evidence.tally
+    if tally is None or not tally.rejected.seen or evidence.options.private:
+        return None
+    rejected = tally.rejected.rows
     blamed = evaluator(rules).decide(rejected.columns).feature.tolist()
     firsts = [blamed.index(feature) for feature in dict.fromkeys(blamed)]
     chosen = np.array([*dict.fromkeys([*firsts, *range(len(blamed))])][:_EXAMPLES])
     return taken(rejected, chosen[np.argsort(rejected.positions[chosen])])
 
 
-def _title(evidence: Evidence, rows: Rows, at: int) -> str:
+def title_of(evidence: Evidence, rows: Rows, at: int) -> str:
     key = None if rows.ids is None else rows.ids[at]
     return row_title(int(rows.positions[at]), evidence.options.id_name, key)
 
@@ -81,5 +84,5 @@ def lime(evidence: Evidence) -> Iterator[Block]:
         "LIME is a common way to estimate a model's reasons. These rules need no estimate, so "
         "their exact reasons can score LIME's."
     )
-    title = None if options.private else partial(_title, evidence, sample)
+    title = None if options.private else partial(title_of, evidence, sample)
     yield from comparison_blocks(rules, comparison, title)

@@ -134,6 +134,7 @@ class Lowered:
     sum: ex.Distance | ex.Dot | None = None
     guard: "Guard | None" = None
     total: ex.Expression = BEYOND
+    joint: ex.Expression = ex.AllOf(())
 
     def __init__(
         self, scope: Scope, position: int, rule_id: int, conditions: Iterable[Condition]
@@ -150,6 +151,7 @@ class Lowered:
 
     def _require(self, joint: ex.Expression) -> None:
         """Add a joint test to the conditions."""
+        self.joint = joint
         self.checks += (joint,)
         test = ex.AllOf(self.checks) if len(self.checks) > 1 else joint
         self.own_test = ex.Inside(self._position, test)

@@ -1,0 +1,152 @@
+"""A form in which the reader types a row, and the page itself works out the rules' answer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rulebox.export import Space, to_javascript
+from rulebox.report.blocks import Block, Field, TryRow
+from rulebox.report.describe.rules import condition_text
+from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.sections.rows import example_rows, title_of
+from rulebox.report.wording import quoted
+from rulebox.rules import (
+    Categories,
+    Columns,
+    Condition,
+    Feature,
+    Interval,
+    RuleSet,
+    Value,
+    evaluator,
+    number_text,
+    printable,
+    term_count,
+)
+
+_Row: TypeAlias = Mapping[str, Any]
+
+_MOST_TERMS = 5_000
+_FEWEST_DIGITS = 3
+
+
+def try_row(evidence: Evidence) -> Iterator[Block]:
+    rules = evidence.rules
+    if not rules.used_features or rules.scoring:
+        return
+    if (terms := term_count(rules)) > _MOST_TERMS:
+        yield (
+            f"These rules have {terms:,} conditions and terms, and a page holds a script for up to "
+            f"{_MOST_TERMS:,}. To try a row, put it in a file and run rulebox explain MODEL FILE."
+        )
+        return
+    examples = {}
+    if (rows := example_rows(evidence)) is not None:
+        positions = range(rows.columns.rows)
+        examples = {title_of(evidence, rows, at): _row(rows.columns, at) for at in positions}
+    yield row_form(rules, examples, private=evidence.options.private)
+
+
+def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = False) -> TryRow:
+    """The reader can start from a made-up row, or from any of the ``examples``."""
+    starts = {"A made-up row": _made_up(rules), **examples}
+    rows = [*starts.values()]
+    choices = _choices(rules, rows, private)
+    texts = {name: {value: str(at) for at, value in enumerate(choices[name])} for name in choices}
+    data = {
+        "choices": [choices.get(feature.name) for feature in rules.used_features],
+        "starts": [
+            [_typed(row[f.name], texts.get(f.name)) for f in rules.used_features] for row in rows
+        ],
+        "labels": [printable(quoted(label)) for label in (*rules.labels, rules.rejected_label)],
+        **_rules_data(rules),
+    }
+    fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]
+    return TryRow([*starts], fields, to_javascript(rules), data)
+
+
+def _row(columns: Columns, at: int) -> _Row:
+    return {name: columns[name].item(at) for name in columns.names}
+
+
+def _made_up(rules: RuleSet) -> _Row:
+    """The middle of the best supported rule, in as few digits as keep its answer."""
+    space = Space(rules)
+    with np.errstate(all="ignore"):
+        middle = space.middle(max(rules.rules, key=lambda rule: rule.rows).region)
+    is_number = np.array([feature.kind == "number" for feature in rules.used_features])
+    rounded = [[float(f"{v:.{digits}g}") for v in middle] for digits in range(_FEWEST_DIGITS, 18)]
+    rows = space.columns(np.where(is_number, rounded, middle))
+    answers = rules.predict(rows)
+    return _row(rows, int(np.argmax(answers == answers[-1])))
+
+
+def _choices(rules: RuleSet, rows: Sequence[_Row], private: bool) -> dict[str, list[Value | None]]:
+    """Each category column's values. None is missing, and the last stands for any other."""
+    named: dict[str, set[Any]] = {f.name: set() for f in rules.used_features if f.kind != "number"}
+    for condition in rules.conditions:
+        if isinstance(condition, Categories):
+            named[condition.feature].update(condition.values)
+    choices: dict[str, list[Value | None]] = {}
+    for feature in (each for each in rules.used_features if each.name in named):
+        values = named[feature.name] | {row[feature.name] for row in rows}
+        if feature.reference and not private:
+            values.update(value for value, _ in feature.reference.counts)
+        if feature.category_type == "boolean":
+            choices[feature.name] = [None, False, True]
+            continue
+        others: list[Value] = [*range(len(values) + 1)]
+        if feature.category_type == "text":
+            others = [*map(str, others)]
+        other = next(value for value in others if value not in values)
+        choices[feature.name] = [None, *sorted(values - {None}), other]
+    return choices
+
+
+def _field(feature: Feature, choices: Sequence[Value | None] | None) -> Field:
+    if choices is None:
+        return Field(feature.name)
+    texts = [*map(quoted, choices)]
+    if feature.category_type != "boolean":
+        texts[-1] = "any other value"
+    return Field(feature.name, texts)
+
+
+def _typed(value: Any, places: Mapping[Value | None, str] | None) -> str:
+    """What a field holds for a value: a number in full, or the place of a choice."""
+    if places is not None:
+        return places[value]
+    return number_text(value) if value == value else ""
+
+
+def _rules_data(rules: RuleSet) -> dict[str, object]:
+    """What the page says of each condition and term, in the order of the script's answers."""
+    features = (*rules.used_features, *rules.derived_features)
+    place = {feature.name: at for at, feature in enumerate(features)}
+    # The leaves of a tree repeat a few conditions many times.
+    listed = {condition: at for at, condition in enumerate(dict.fromkeys(rules.conditions))}
+    described = {}
+    for rule, lowered in zip(rules.rules, evaluator(rules).program.regions, strict=True):
+        axes = rule.region.axes(rules.names)
+        described[rule.id] = {
+            "label": rules.labels.index(rule.label),
+            "conditions": [listed[condition] for condition in lowered.tests],
+            "axes": [*zip(map(place.get, axes.names), axes.centre, axes.weights, strict=True)],
+            "radius": axes.radius,
+            "squared": rule.region.norm == "euclidean",
+        }
+    return {
+        "names": [printable(feature.name) for feature in features],
+        "isText": [feature.category_type == "text" for feature in features],
+        "conditions": [(place[each.feature], *_requirement(each)) for each in listed],
+        "rules": described,
+    }
+
+
+def _requirement(condition: Condition) -> tuple[str, list[float]]:
+    """Its words, with every bound in full, and those bounds."""
+    if isinstance(condition, Interval):
+        bounds = [bound for bound in (condition.low, condition.high) if bound is not None]
+        return condition_text(condition, exact=True), bounds
+    return printable(condition_text(condition)), []

@@ -1,0 +1,192 @@
+"""The page's own answers, read off its form in Chromium and in Firefox."""
+
+import json
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+
+from rulebox import export, to_html
+from rulebox.report.layout import page_html
+from rulebox.report.sections import try_row
+from rulebox.report.wording import quoted
+from rulebox.rules import (
+    Box,
+    Categories,
+    Feature,
+    Interval,
+    Sphere,
+    columns_for,
+    derived_feature,
+    evaluator,
+    parse_formula,
+    printable,
+)
+from tests import oracle
+from tests.generated import any_rules, as_columns, hard_rows, rule_set
+from tests.report.cases import Page, part_rules, parts
+from tests.report.chromium import chromium
+from tests.report.firefox import firefox
+
+READ = """
+const form = document.querySelector(".try-row");
+const texts = (part, selector) => [...part.querySelectorAll(selector)].map((e) => e.textContent);
+const read = () => ({
+  said: texts(form, ".banner > *, .working > p"),
+  lines: [...form.querySelectorAll("tbody tr")].map((line) => texts(line, "th, td")),
+});
+"""
+EVERY_START = """
+const start = form.querySelector(".start select");
+return JSON.stringify([...start.options].map((_, at) => {
+  start.selectedIndex = at;
+  start.dispatchEvent(new Event("change"));
+  return read();
+}));
+"""
+TYPE = """
+form.querySelectorAll(".fields :is(input, select)").forEach((field, at) => {
+  const text = arguments[0][at];
+  field.value = field.options ? [...field.options].find((o) => o.text == text).value : text;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+});
+return read();
+"""
+MACHINE = Feature("machine", "category", "text")
+MACHINES = rule_set(
+    [
+        ("ok", Box((Categories("machine", (name,), selects=True), Interval("x", low, low + 1))))
+        for name, low in (("A", 0.0), ("0", 8.0))
+    ],
+    [MACHINE, "x"],
+)
+CASES = {f"seed {seed}": any_rules(seed) for seed in range(-5, 6)} | {"machines": MACHINES}
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, unavailable, tmp_path_factory):
+    profile = tmp_path_factory.mktemp("profile")
+    is_firefox = request.param == "firefox"
+    with firefox(profile, unavailable) if is_firefox else chromium(unavailable) as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def show(rules, rows=()):
+        form = try_row.row_form(rules, {str(at): row for at, row in enumerate(rows)})
+        path = tmp_path / "page.html"
+        path.write_bytes(page_html("", [], "", [("Try a row", [form])]).encode())
+        browser.open(path)
+
+    return show
+
+
+@cache
+def rows_for(case):
+    """The tests' own hard rows, and those of `verify`."""
+    rules = CASES[case]
+    tables = [
+        columns_for(rules, as_columns(hard_rows(rules))),
+        export.hard_rows(export.Space(rules), 200).trial.columns,
+    ]
+    names = [feature.name for feature in rules.used_features]
+    return [{n: table[n].item(at) for n in names} for table in tables for at in range(table.rows)]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
+    rules, rows = CASES[case], rows_for(case)
+    show(rules, rows)
+    made_up, *answers = json.loads(browser.run(READ + EVERY_START))
+    assert made_up["said"][0].startswith("Accepted") or rules.derived_features
+    reasons = evaluator(rules).decide(columns_for(rules, as_columns(rows))).reason
+    unused = dict.fromkeys(rules.names)
+    for row, reason, answer in zip(rows, reasons, answers, strict=True):
+        row = unused | row
+        rule, accepted = oracle.deciding_rule(rules, row), oracle.accepts(rules, row)
+        title, words, *_ = answer["said"]
+        label = printable(quoted(oracle.predict(rules, row)))
+        assert title == f"{'Accepted' if accepted else 'Rejected'} as {label}"
+        assert f" rule {rule.id}." in words.replace(" (", ".")
+        assert accepted or words.endswith(f"Main reason: {printable(reason)}.")
+        row = oracle.whole(rules, row)
+        assert {line[0]: line[3] == "met" for line in answer["lines"] if len(line) == 4} == {
+            each.feature: oracle.holds(each, row[each.feature]) for each in rule.region.conditions
+        }
+        if isinstance(rule.region, Sphere):
+            check_distance(rules, rule.region, row, answer)
+
+
+def check_distance(rules, sphere, row, answer):
+    verdict, terms = answer["said"][2], oracle.terms(rules, sphere, row)
+    assert ("cannot be measured" in verdict) == (not terms)
+    if terms:
+        shown = {line[0]: number(line[4]) for line in answer["lines"] if len(line) == 5}
+        assert shown == pytest.approx(terms, rel=1e-3, abs=0)
+        is_within = oracle.distance(rules, sphere, row) <= sphere.threshold
+        distance, radius = (number(verdict.rstrip(".").split()[at]) for at in (2, -1))
+        assert ("within" in verdict) == is_within
+        assert distance <= radius if is_within else distance > radius or "just" in verdict
+
+
+def number(text):
+    return float(text.lstrip("≈"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_script_gives_every_margin_to_the_last_bit(browser, case):
+    rules, rows = CASES[case], rows_for(case)
+    blanks = ["" if f.category_type == "text" else math.nan for f in rules.used_features]
+    values = [
+        [blank if v is None else v for v, blank in zip(row.values(), blanks, strict=True)]
+        for row in rows
+    ]
+    script = f"{json.dumps(values)}.map({export.to_javascript(rules)})"
+    margins = browser.run(f"return {script}.map((answer) => answer.margin).join()").split(",")
+    assert [*map(float, margins)] == rules.margin(as_columns(rows)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("typed", "title", "words"),
+    [
+        (["'A'", " +.5 "], "Accepted as 'ok'", "inside rule 1"),
+        (["'A'", "−1e-3"], "Rejected as 'outlier'", "x is below 0"),
+        (["'A'", ""], "Rejected as 'outlier'", "x is missing"),
+        (["'A'", "-Inf"], "Rejected as 'outlier'", "x is out of range"),
+        (["missing", "8.5"], "Rejected as 'outlier'", "machine is missing"),
+        (["any other value", "8.5"], "Rejected as 'outlier'", "machine has an unseen value"),
+        *((["'A'", text], "No answer", "x is not a number") for text in ("0,5", "0x1", "1 2", ".")),
+    ],
+)
+def test_what_a_reader_types_is_read_as_meant_or_refused(browser, show, typed, title, words):
+    show(MACHINES)
+    said = browser.run(READ + TYPE, typed)["said"]
+    assert said[0] == title and words in said[1]
+
+
+def test_a_shortened_formula_never_seems_to_meet_a_bound_that_it_fails(browser, show):
+    ratio = derived_feature("ratio", parse_formula("a / b", "ab"))
+    show(rule_set([("ok", Box((Interval("ratio", None, 0.33333),)))], [*"ab", ratio]))
+    assert browser.run(READ + TYPE, ["1", "3"])["lines"] == [
+        ["ratio", "≈0.333333", "at most 0.33333", "fails"]
+    ]
+
+
+def test_a_long_chain_of_choices_does_not_overflow_the_parser(browser, show):
+    spans = np.arange(2000.0).tolist()
+    show(rule_set([(f"c{low % 3}", Box((Interval("x", low, low + 0.5),))) for low in spans], "x"))
+    assert "rule 2000." in browser.run(READ + TYPE, ["1999"])["said"][1]
+
+
+def test_the_form_starts_from_the_example_rows_unless_they_are_private():
+    X = parts() | {"width": np.r_[np.linspace(0, 10, 199), 12.34567]}
+    for rows in (True, False):
+        html = to_html(part_rules(), X, rows=rows, lime=False)
+        assert ("Row 200" in Page(html).text["try-a-row"]) == ("12.34567" in html) == rows
+
+
+def test_past_the_limit_the_page_says_how_else_to_try_a_row(monkeypatch):
+    monkeypatch.setattr(try_row, "_MOST_TERMS", 1)
+    assert "run rulebox explain" in Page(to_html(part_rules())).text["try-a-row"]

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from rulebox.audit.diff_pairing import in_order, pair_rules
+from rulebox.audit.diff_scores import score_changes
 from rulebox.convert import to_rules
 from rulebox.rules import (
     Columns,
@@ -40,6 +41,7 @@ Part: TypeAlias = Literal[
     "radius",
     "metric",
     "missing",
+    "outcome",
 ]
 _Difference: TypeAlias = tuple[str | None, Part, float | str | None, float | str | None]
 
@@ -120,7 +122,7 @@ class RuleDiff(Frozen, frozen=True):
     unchanged : int
         How many rules are the same in both.
     settings : tuple of str
-        A sentence for each difference outside the rules, such as in how overlaps are settled.
+        A sentence for each difference outside the rules, such as in a score or its cut-off.
     flips : Flips or None
         None without data.
     """
@@ -271,6 +273,7 @@ def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) ->
             yield f"The {name.replace('_', ' ')} setting was {was} and is {now}."
     if old.vote and new.vote and old.vote != new.vote:
         yield "The linear classifiers that vote on overlaps differ."
+    yield from score_changes(old, new)
     yield from _feature_changes(old, new)
     place = {rule.id: at for at, rule in enumerate(new.rules)}
     order = [place[after.id] for _, after in pairs]

@@ -35,6 +35,13 @@ def edited(
     if repeated := {name for name in named if named.count(name) > 1}:
         raise InputError(f"{listed(sorted(repeated))} is edited twice; give one change for each")
     chosen = [rule for rule in rules.rules if rule_id in (None, rule.id)]
+    if rules.scoring and (weighed := [name for name in dropped if name in rules.scoring.features]):
+        raise InputError(
+            f"{listed(weighed)} is part of the score, and cannot be taken out of it; fit the "
+            "model again without it"
+        )
+    if rules.scoring and len(chosen) < len(rules):
+        raise InputError("the rules of a score have the same conditions; leave out --rule")
     used = {name for rule in chosen for name in rule.region.features(rules.names)}
     if idle := [name for name in dropped if name not in used]:
         which = "no rule uses" if rule_id is None else f"rule {rule_id} does not use"

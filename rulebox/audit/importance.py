@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.audit.score_swings import score_swings
 from rulebox.convert import to_rules
 from rulebox.rules import (
     QUANTILE_LEVELS,
@@ -30,7 +31,7 @@ from rulebox.rules import (
 if TYPE_CHECKING:
     import pandas
 
-Measure: TypeAlias = Literal["width", "centres", "distance", "usage", "rejections"]
+Measure: TypeAlias = Literal["width", "centres", "distance", "usage", "contribution", "rejections"]
 References: TypeAlias = Mapping[str, Reference]
 
 # A condition that admits every reference row is taken to be this many standard deviations wide.
@@ -50,8 +51,9 @@ class Score(Frozen, frozen=True):
     """One feature in a `Ranking`.
 
     ``share`` is its part of the total, from 0 to 1. ``value`` is the measure itself: the mean
-    width in standard deviations, the mean scaled term, the number of rules that use the feature,
-    or the number of rows rejected for it. It is None for a feature that the rules do not use.
+    width in standard deviations, the mean scaled term, the mean move of a score, the number of
+    rules that use the feature, or the number of rows rejected for it. It is None for a feature that
+    the rules do not use.
     """
 
     feature: str
@@ -64,7 +66,7 @@ class Ranking(Frozen, frozen=True):
 
     Attributes
     ----------
-    measure : {"width", "centres", "distance", "usage", "rejections"}
+    measure : {"width", "centres", "distance", "usage", "contribution", "rejections"}
     label : bool, int, float, str or None
         The class that it is about, or None for all.
     meaning : str
@@ -127,7 +129,8 @@ def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importan
 
     Boxes are ranked by the widths of their intervals and spheres by their centres. Widths are set
     against the statistics that a rulebox model keeps, or those of ``X`` for a model without any,
-    such as a tree. With neither, features are ranked by how much the rules use them.
+    such as a tree. With neither, features are ranked by how much the rules use them. A model with
+    a score is ranked by how far each feature moves it.
 
     Parameters
     ----------
@@ -146,7 +149,7 @@ def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importan
     if X is None and y is not None:
         raise InputError("y labels the rows of X, so pass X too")
     columns = None if X is None else columns_for(rules, X)
-    overall, *by_class = _from_shape(rules, columns)
+    overall, *by_class = (_from_score if rules.scoring else _from_shape)(rules, columns)
     rejections = (
         (_training_rejections(rules), ()) if columns is None else _rejections(rules, columns, y)
     )
@@ -171,6 +174,19 @@ def stored_references(rules: RuleSet) -> References | None:
     found = {f.name: f.reference for f in rules.tested_features if f.reference is not None}
     described = all(r.quantiles or r.counts or r.missing_rate == 1 for r in found.values())
     return found if described and len(found) == len(rules.tested_features) else None
+
+
+def _from_score(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
+    assert rules.scoring is not None
+    swings, meaning = score_swings(rules, columns)
+    names = dict.fromkeys(name for each in swings for name in each)
+    overall = {name: sum(each.get(name, 0.0) for each in swings) / len(swings) for name in names}
+    own = {each.label: swing for each, swing in zip(rules.scoring.sums, swings, strict=True)}
+    ranked = {None: overall} | {label: own.get(label, overall) for label in rules.labels}
+    return [
+        Ranking("contribution", label, meaning, _scores(rules, values, values))
+        for label, values in ranked.items()
+    ]
 
 
 def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:

@@ -12,7 +12,16 @@ from numpy.typing import NDArray
 from rulebox.audit.verify.trial import Findings, Tally
 from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
 from rulebox.export import HUGE, HardRows, Space, Trial
-from rulebox.rules import QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, is_missing, value_text
+from rulebox.rules import (
+    MAX_VALUE,
+    QUANTILE_LEVELS,
+    Feature,
+    Linear,
+    RuleSet,
+    counted,
+    is_missing,
+    value_text,
+)
 
 SOURCE = "Source model"
 _PYOD_MODELS = ("IForest", "HBOS")
@@ -25,6 +34,14 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
         findings.notes.append(
             f"{cause}, surfaces and ties agree with the source model only within rounding, "
             "so it was compared a millionth of the way to either side of them."
+        )
+    # Rules give no score past their limit, and a huge term swamps all the others in a sum.
+    limit = HUGE if cause else MAX_VALUE
+    if space.rules.scoring and (huge := _beyond(limit, space, trial)).any():
+        trial = trial.take(~huge)
+        findings.notes.append(
+            f"No agreement with the source model is promised beyond ±{limit:g}, so it was not "
+            f"compared on {counted(int(huge.sum()), 'hard row')}."
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
     fillers = _fillers(model, space.rules.column_features)
@@ -44,6 +61,11 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
             f"The source model refuses {counted(refused, 'hard row')} with a missing value, a huge "
             "number or an unseen category, so it has no answer to compare there."
         )
+
+
+def _beyond(limit: float, space: Space, trial: Trial) -> NDArray[np.bool_]:
+    numbers = [name for name in space.names if name not in space.pools]
+    return np.asarray((np.abs(trial.columns.select(numbers).numbers()) > limit).any(axis=1))
 
 
 def _rounding(model: Any, rules: RuleSet) -> str | None:
@@ -105,11 +127,26 @@ def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any
         return np.column_stack(list(arrays.values()))
     if type(model).__module__ == "rulebox":
         return arrays
+    if steps_of(model)[0].key.startswith(("xgboost.", "lightgbm.")):
+        return _with_categories(arrays, trial.rules.column_features)
     import narwhals as nw
 
     if find_spec("pandas"):
         return nw.from_dict(arrays, backend="pandas").to_native()
     return nw.from_dict({k: v.tolist() for k, v in arrays.items()}, backend="polars").to_native()
+
+
+def _with_categories(arrays: Mapping[str, NDArray[Any]], features: Sequence[Feature]) -> Any:
+    """These libraries take a category only in pandas' type for it."""
+    import pandas
+
+    def typed(feature: Feature) -> Any:
+        cells = arrays[feature.name]
+        if feature.category_type == "integer":
+            return pandas.Categorical([None if cell != cell else int(cell) for cell in cells])
+        return pandas.Categorical(cells) if feature.kind == "category" else cells
+
+    return pandas.DataFrame({feature.name: typed(feature) for feature in features})
 
 
 def _column(trial: Trial, feature: Feature, filler: object) -> NDArray[Any]:

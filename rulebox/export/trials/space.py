@@ -170,7 +170,7 @@ class Space:
                 marks[:, self.axis[interval.feature]] = interval.low, interval.high
             marks[np.abs(marks) > HUGE] = np.nan
             low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
-        for name, span in _scored_spans(self.rules.scoring).items():
+        for name, span in scored_spans(self.rules.scoring).items():
             if name in self.axis:
                 low[self.axis[name]], high[self.axis[name]] = span
         for feature in self.rules.columns_behind(self.rules.derived_features):
@@ -182,7 +182,7 @@ class Space:
         return low - room, high + room
 
 
-def _scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
+def scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
     """The range of each feature's splits, and that in which its weight can move the answer."""
     if scoring is None:
         return {}

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rulebox.export.trials.boundaries import Boundaries, bisected, drawn
-from rulebox.export.trials.space import HUGE, Points, Space
+from rulebox.export.trials.settling import slopes
+from rulebox.export.trials.space import HUGE, Points, Space, scored_spans
 from rulebox.rules import LEAF, MAX_VALUE, Categories, Interval, Scoring, Split, admits_missing
 
 _CLOUD = 2_000
@@ -153,4 +154,15 @@ def cloud(space: Space, count: int) -> Points:
     region = space.rules.rules[0].region
     middle, far = space.middle(region), space.anywhere(region, count)
     numbers = [name not in space.pools for name in space.names]
-    return np.where(numbers, middle + (far - middle) * space.rng.random((count, 1)), far)
+    sizes = space.rng.random((count, 1))
+    points = np.where(numbers, middle + (far - middle) * sizes, far)
+    spans = {n: s for n, s in scored_spans(space.rules.scoring).items() if n not in space.axis}
+    if not spans:
+        return points
+    # Nothing says where the columns of a mix, such as a principal component, usually lie.
+    low, high = np.array([*spans.values()]).T
+    targets = (low + high) / 2 + (high - low) * sizes * space.rng.uniform(-1, 1, (count, len(low)))
+    units = space.units(region)
+    inverse = np.linalg.pinv(slopes(lambda at: space.values(at, [*spans]), middle, units))
+    misses = np.nan_to_num(targets - space.values(points, [*spans])).clip(-HUGE, HUGE)
+    return np.asarray(points + misses @ inverse.T * units)

@@ -116,8 +116,13 @@ class EstimatorView:
         self.require_fitted(attribute)
         members = self.attributes[attribute]
         members = members.ravel().tolist() if isinstance(members, np.ndarray) else members
-        if not isinstance(members, list) or len(members) > limits.MAX_TERMS:
+        if not isinstance(members, list):
             raise self.damaged(attribute)
+        if len(members) > limits.MAX_TERMS:
+            raise InputError(
+                f"the {self.name} has {len(members):,} parts, past the limit of "
+                f"{limits.MAX_TERMS:,}; fit a smaller one, or use rulebox imitate"
+            )
         return [*map(EstimatorView.of, members)]
 
     def positions(self, attribute: str, listed: object, count: int) -> list[int]:

@@ -18,6 +18,11 @@ Mask = NDArray[np.bool_]
 _RELATIVE_THRESHOLD = re.compile(
     r"(?:\s*(\d*\.?\d+(?:[eE][-+]?\d{1,3})?)\s*\*)?\s*(mean|median)\s*"
 )
+_MODES = {
+    "k_best": ("KBest", "k"),
+    "percentile": ("Percentile", "percentile"),
+    **{mode: (mode.title(), "alpha") for mode in ("fpr", "fdr", "fwe")},
+}
 
 
 def selected(step: EstimatorView, columns: Sequence[Column]) -> Iterable[Column]:
@@ -64,6 +69,14 @@ def _false_discoveries(step: EstimatorView, width: int) -> Mask:
     ordered = np.sort(values)
     passing = ordered[ordered <= step.number("alpha") / width * np.arange(1, width + 1)]
     return np.asarray(values <= passing.max(initial=-1.0))
+
+
+def _by_mode(step: EstimatorView, width: int) -> Mask:
+    if (mode := step.get("mode", str)) not in _MODES:
+        raise step.damaged("mode")
+    name, parameter = _MODES[mode]
+    alike = EstimatorView(step.path, {**step.attributes, parameter: step.attributes.get("param")})
+    return SELECTORS[f"sklearn.Select{name}"](alike, width)
 
 
 def _from_model(step: EstimatorView, width: int) -> Mask:
@@ -124,5 +137,6 @@ SELECTORS: dict[str, Callable[[EstimatorView, int], Mask]] = {
     "sklearn.SelectFpr": lambda s, n: _vector(s, "pvalues_", n) < s.number("alpha"),
     "sklearn.SelectFwe": lambda s, n: _vector(s, "pvalues_", n) < s.number("alpha") / n,
     "sklearn.VarianceThreshold": lambda s, n: _vector(s, "variances_", n) > s.number("threshold"),
+    "sklearn.GenericUnivariateSelect": _by_mode,
     "sklearn.SelectFromModel": _from_model,
 }

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import rulebox
-from rulebox.rules import Interval, decode_rules, encode_rules
-from tests.convert.sources import SOURCES, fitted, source_scores
+from rulebox.rules import Interval, decode_rules, encode_rules, limits
+from tests.convert.sources import SOURCES, fitted, source_scores, table
 
 
 def at_thresholds(rules, X):
@@ -73,3 +73,37 @@ def test_verify_finds_the_source_the_rules_and_their_exports_alike_on_hard_rows(
     assert found.passed, str(found)
     assert found.source_compared
     assert found.flipped > 0.6 * found.boundaries > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("xgboost", "model.json"),
+        ("xgboost, categories", "model.ubj"),
+        ("lightgbm", "model.txt"),
+        ("lightgbm, categories", "model"),
+    ],
+)
+def test_a_boosters_own_file_gives_the_same_scores(name, file, tmp_path):
+    model, X = fitted(name)
+    getattr(model, "booster_", model).save_model(tmp_path / file)
+    scores = rulebox.load_rules(tmp_path / file).score(X)
+    np.testing.assert_array_equal(scores, rulebox.to_rules(model).score(X))
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_early_stopping_is_followed(name):
+    X, y = table("gaps")
+    model = SOURCES[name][0](n_estimators=60, early_stopping_rounds=3, learning_rate=0.5)
+    quiet = {"verbose": False} if name == "xgboost" else {}
+    model.fit(X[::2], y[::2], eval_set=[(X[1::2], y[1::2])], **quiet)
+    rules = rulebox.to_rules(model)
+    assert len(rules.scoring.trees) < 3 * 30
+    np.testing.assert_allclose(rules.score(X), source_scores(model, X), 0, SOURCES[name][3])
+
+
+@pytest.mark.parametrize("limit", ["MAX_TERMS", "MAX_LEAVES", "MAX_TREE_DEPTH"])
+def test_a_model_past_a_limit_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(limits, limit, 3)
+    with pytest.raises(ValueError, match="limit"):
+        rulebox.to_rules(fitted("forest")[0])

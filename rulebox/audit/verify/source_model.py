@@ -44,9 +44,14 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
             f"compared on {counted(int(huge.sum()), 'hard row')}."
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
+    is_xgboost = steps_of(model)[-1].key.startswith("xgboost.")
     fillers = _fillers(model, space.rules.column_features)
     for oddities, rows in _by_oddities(space, trial).items():
         group = trial.take(np.array(rows))
+        # XGBoost means to refuse an unseen category, but takes some for the next that it knows.
+        if is_xgboost and oddities and np.isnan(space.rules.score(group.columns)).all():
+            refused += len(group)
+            continue
         try:
             with warnings.catch_warnings(action="ignore"):
                 answers = model.predict(_model_input(model, group, fillers))

@@ -1,0 +1,77 @@
+"""Cut-offs, adverse classes and the wrappers that move a threshold, against scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+import rulebox
+from rulebox.rules import encode_rules, evaluator
+from tests.convert.sources import SOURCES, fitted, table
+
+
+@pytest.mark.parametrize("name", ["forest", "forest, impure", "boosting", "hist", "lightgbm"])
+def test_a_cut_off_is_a_probability_and_a_row_exactly_on_it_reaches_it(name):
+    model, X = fitted(name)
+    chances = model.predict_proba(X)[:, 1]
+    inner = np.unique(chances[(chances > 0) & (chances < 1)])
+    for cutoff in inner[:: max(1, len(inner) // 4)]:
+        found = rulebox.to_rules(model, cutoff=cutoff).predict(X)
+        # Libraries compute exp in their own ways, so only a forest's share is exact.
+        clear = np.abs(chances - cutoff) > (-1 if name.startswith("forest") else 1e-15)
+        assert found[clear].tolist() == (chances >= cutoff)[clear].tolist()
+
+
+def test_a_detectors_cut_off_is_in_its_own_units():
+    model, X = fitted("isolation")
+    cutoff = np.sort(model.score_samples(X))[40]
+    accepted = rulebox.to_rules(model, cutoff=cutoff).accepts(X)
+    assert accepted.tolist() == (model.score_samples(X) >= cutoff).tolist()
+    model, X = fitted("pyod forest")
+    cutoff = np.sort(model.decision_function(X))[140]
+    accepted = rulebox.to_rules(model, cutoff=cutoff).accepts(X)
+    assert accepted.tolist() == (model.decision_function(X) <= cutoff).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "cutoff", "message"),
+    [
+        ("isolation", 0.5, "between -1 and 0"),
+        ("boosting", 50, "between 0 and 1"),
+        ("boosting", float("nan"), "finite number"),
+        ("extra trees", 0.5, "largest of 3 scores"),
+    ],
+)
+def test_a_cut_off_that_cannot_be_meant_is_refused(name, cutoff, message):
+    with pytest.raises(ValueError, match=message):
+        rulebox.to_rules(fitted(name)[0], cutoff=cutoff)
+
+
+WRAPPERS = {
+    "fixed": lambda model: FixedThresholdClassifier(model, threshold=0.3),
+    "auto": FixedThresholdClassifier,
+    "first class": lambda model: FixedThresholdClassifier(model, threshold=0.8, pos_label="bad"),
+    "tuned": lambda model: TunedThresholdClassifierCV(model, cv=2, thresholds=9),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("name", ["forest, impure", "hist", "logistic"])
+def test_a_wrappers_threshold_is_followed_live_and_from_a_file(name, wrapper, tmp_path):
+    X, y = table(SOURCES[name][1])
+    model = WRAPPERS[wrapper](SOURCES[name][0]()).fit(X, np.where(y == 2, "good", "bad"))
+    rules = rulebox.to_rules(model)
+    assert rules.predict(X).tolist() == model.predict(X).tolist()
+    (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    assert encode_rules(rulebox.load_rules(path)) == encode_rules(rules)
+
+
+@pytest.mark.parametrize(("name", "adverse"), [("hist", 0), ("hist", 1), ("extra trees", 1)])
+def test_an_adverse_class_keeps_its_label_and_gains_reasons(name, adverse):
+    model, X = fitted(name)
+    decided = evaluator(rulebox.to_rules(model, adverse=adverse)).decide(X)
+    assert decided.label.tolist() == model.predict(X).tolist()
+    assert (decided.label != adverse).tolist() == decided.accepted.tolist()
+    assert set(decided.feature[~decided.accepted]) <= set(X.columns)
+    assert len(set(decided.feature[~decided.accepted])) > 1

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from rulebox.convert.cutoffs import with_cutoff
 from rulebox.convert.estimator_view import plain
+from rulebox.convert.unordering import unordered
 from rulebox.rules import (
     InputError,
     RuleSet,
@@ -50,7 +51,8 @@ def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
         return rules
     if len(rules.labels) == 1:
         raise InputError(f"every rule gives {adverse!r}, so --adverse would reject every row")
-    if rules.vote is not None or not labels_are_disjoint(rules):
+    is_list = rules.overlap == "first"
+    if not is_list and (rules.vote is not None or not labels_are_disjoint(rules)):
         raise InputError(
             f"--adverse needs classes whose rules do not overlap, and those of this "
             f"{rules.provenance.method} do; fit the class to accept with --target instead"
@@ -59,11 +61,18 @@ def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
         f"{adverse!r} is the adverse class: its rules are left out, and a row in no other rule is "
         f"rejected as {adverse!r}. So is a row that the model gives no class."
     )
+    if is_list:
+        note = (
+            f"{adverse!r} is the adverse class: the other classes were cut into boxes that need no "
+            f"order. A row in none is rejected as {adverse!r}, as one with an infinity may be."
+        )
     notes = (*rules.provenance.notes, note)
+    kept = tuple(rule for rule in rules.rules if rule.label != adverse)
     return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, task="open-set", coverage=None, notes=notes),
         rejected_label=adverse,
         features=tuple(map(without_rejection_rate, rules.features)),
-        rules=tuple(rule for rule in rules.rules if rule.label != adverse),
+        rules=unordered(rules, adverse) if is_list else kept,
+        overlap="margin" if is_list else rules.overlap,
     )

@@ -23,7 +23,7 @@ from rulebox.report.sections.performance import performance
 from rulebox.report.sections.pictures import pictures
 from rulebox.report.sections.record import record, sign_off
 from rulebox.report.sections.rows import lime, rejections
-from rulebox.report.sections.rules import importance, limits, the_rules
+from rulebox.report.sections.rules import imitation, importance, limits, the_rules
 from rulebox.report.sections.subgroups import subgroups
 from rulebox.report.sections.summary import purpose, summary
 from rulebox.report.sections.try_row import try_row
@@ -52,6 +52,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Summary": summary,
     "Owner and purpose": purpose,
     "The rules": the_rules,
+    "A short imitation": imitation,
     "The rules in pictures": pictures,
     "Importance": importance,
     "Acceptance": acceptance,

@@ -64,6 +64,7 @@ from rulebox.rules.rulefile import (
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
 from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
 from rulebox.rules.statistics import (
+    agreement_text,
     data_hash,
     imitation_remarks,
     row_hashes,

@@ -16,6 +16,7 @@ from rulebox.rules.evaluation import evaluator, with_derived
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.provenance import Answers
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.values import Value
 from rulebox.rules.wild_values import ordinary_range
@@ -45,16 +46,17 @@ def imitation_remarks(rules: RuleSet) -> tuple[str, ...]:
     warning = "These rules are an imitation of another model, and not that model."
     if not (fidelity := rules.provenance.fidelity):
         return warning, "How often the two agree has not been measured since the rules changed."
+    return warning, agreement_text(fidelity)
+
+
+def agreement_text(fidelity: Sequence[Answers]) -> str:
     rows, agreed = sum(each.rows for each in fidelity), sum(e.rows for e in fidelity if e.agree)
     # Rounded down, so that only full agreement reads as 100%.
     share, low, high = (
         f"{math.floor(1000 * each + 1e-9) / 10:g}%"
         for each in (agreed / rows, *wilson_interval(agreed, rows))
     )
-    return (
-        warning,
-        f"They agreed on {share} of {rows:,} held-out rows (95% interval {low} to {high}).",
-    )
+    return f"They agreed on {share} of {rows:,} held-out rows (95% interval {low} to {high})."
 
 
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:

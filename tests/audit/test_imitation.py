@@ -5,9 +5,11 @@ from msgspec.structs import replace
 from sklearn.datasets import load_breast_cancer
 from sklearn.naive_bayes import GaussianNB
 
-from rulebox import explain_rows, imitate, recount, to_python
+from rulebox import explain_rows, imitate, recount, to_python, to_rules
 from rulebox.audit import edited
-from rulebox.rules import Interval, decode_rules, encode_rules
+from rulebox.rules import Box, Interval, Rule, decode_rules, encode_rules
+from tests import oracle
+from tests.generated import hard_rows, random_rules, rule_set
 
 
 def applicants(rows, seed=0):
@@ -148,3 +150,32 @@ def test_the_agreement_survives_a_file_and_a_recount_but_no_edit(rules):
     ):
         assert "an imitation of another model" in str(changed)
         assert "held-out" not in str(changed).lower()
+
+
+@pytest.mark.parametrize("seed", range(0, 120, 3))
+def test_a_list_with_an_adverse_class_gives_the_same_labels_without_order(seed):
+    boxes = random_rules(seed)
+    last = Rule(0, boxes.labels[-1], Box(()))
+    listed = replace(boxes, overlap="first", rules=(*boxes.rules[:4], last))
+    rows = hard_rows(listed, seed)
+    rows = [r for r in rows if not any(type(v) is float and abs(v) > 1e50 for v in r.values())]
+    X = {name: [row[name] for row in rows] for name in listed.names}
+    expected = [oracle.deciding_rule(listed, row).label for row in rows]
+    if set(expected) == {listed.labels[0]}:
+        with pytest.raises(ValueError, match="--adverse would reject"):
+            to_rules(listed, adverse=listed.labels[0])
+        return
+    cut = to_rules(listed, adverse=listed.labels[0])
+    assert cut.predict(X).tolist() == expected
+    assert cut.accepts(X).tolist() == [label != listed.labels[0] for label in expected]
+
+
+def test_a_list_that_would_shatter_is_refused():
+    names = [f"x{at}" for at in range(40)]
+    pairs = [
+        ("bad", Box((Interval(a, 0.0), Interval(b, 0.0))))
+        for a, b in zip(names[::2], names[1::2], strict=True)
+    ]
+    listed = rule_set([*pairs, ("good", Box(()))], names, overlap="first")
+    with pytest.raises(ValueError, match="over 500 boxes"):
+        to_rules(listed, adverse="bad")

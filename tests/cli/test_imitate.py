@@ -1,8 +1,10 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.audit.test_imitation import applicants, policy
 
@@ -72,3 +74,24 @@ def test_every_output_is_marked(cli, scored):
 def test_bad_options_are_named(cli, scored, options, message):
     ran = cli("imitate", "scored.csv", *options.split())
     assert (ran.code, message in ran.err) == (2, True)
+
+
+def test_an_adverse_class_gets_reasons_and_keeps_the_mark(cli, scored):
+    cli(*COMMAND, "--ignore", "truth", "-o", "a.json")
+    shown = cli("explain", "a.json", "new.csv", "--adverse", "decline").out
+    assert "Rejected as 'decline' by the imitation." in shown
+    assert "of 120 held-out rows" in shown
+
+
+def test_a_score_is_shown_with_a_short_imitation_and_its_agreement(cli):
+    X = applicants(500)[["debt", "noise"]]
+    model = GradientBoostingClassifier(n_estimators=10, max_depth=1).fit(X, X.debt > 35)
+    Path("model.pkl").write_bytes(pickle.dumps(model))
+    X.to_csv("rows.csv", index=False)
+    X[:5].to_csv("few.csv", index=False)
+    cli("report", "model.pkl", "rows.csv", "--no-lime", "-o", "page.html")
+    for text in (cli("explain", "model.pkl", "rows.csv").out, Path("page.html").read_text("utf-8")):
+        shown = " ".join(text.partition("These rules imitate the model")[2].split())
+        assert "They agreed on 100% of 100 held-out rows" in shown
+        assert "debt: at least 36" in shown
+    assert "None was made" in cli("explain", "model.pkl", "few.csv").out

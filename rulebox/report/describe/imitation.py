@@ -3,13 +3,51 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from rulebox.audit import imitation_of
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.estimates import share
 from rulebox.report.wording import joined, label_order, percent, quoted
-from rulebox.rules import Answers, Rule, RuleSet, Value, counted, value_text
+from rulebox.rules import (
+    Answers,
+    Columns,
+    InputError,
+    Rule,
+    RuleSet,
+    Value,
+    agreement_text,
+    counted,
+    value_text,
+)
 
 _MOST_CLASSES = 12
+_SHORT_CONDITIONS = 12
+
+
+def short_imitation(rules: RuleSet, columns: Columns, fewest_rows: int = 0) -> Iterator[Block]:
+    """For a score, which nobody can read. It is withheld if a rule holds under ``fewest_rows``."""
+    if rules.scoring is None or not rules.used_features:
+        return
+    scores = rules.score(columns)
+    scored = columns.select(feature.name for feature in rules.used_features)
+    scored = scored.take(~np.isnan(scores if scores.ndim == 1 else scores[:, 0]))
+    try:
+        short, _ = imitation_of(scored, rules.predict(scored), _SHORT_CONDITIONS, trusted=True)
+    except InputError:
+        yield "None was made: that takes 20 rows or more, and more than one answer among them."
+        return
+    if any(rule.rows < fewest_rows for rule in short.rules):
+        yield f"It is withheld, since one of its rules holds fewer than {fewest_rows} rows."
+        return
+    yield (
+        f"These rules imitate the model's answers on {counted(scored.rows, 'row')} of this data. "
+        "They are not the model, and no answer, reason or export uses them. The first that a row "
+        f"meets gives its class. {agreement_text(short.provenance.fidelity)}"
+    )
+    yield ordered_rules(short)
+    yield from _by_answer(short.provenance.fidelity)
 
 
 def ordered_rules(rules: RuleSet) -> Table:
@@ -38,9 +76,13 @@ def _differing(fidelity: Sequence[Answers], rule: Rule) -> str:
 
 
 def fidelity_blocks(rules: RuleSet) -> Iterator[Block]:
+    if fidelity := rules.provenance.fidelity:
+        yield Heading("Where the imitation differs")
+        yield from _by_answer(fidelity)
+
+
+def _by_answer(fidelity: Sequence[Answers]) -> Iterator[Block]:
     """Agreement for each of the model's answers, since a rare one hides in the total."""
-    if not (fidelity := rules.provenance.fidelity):
-        return
     given: dict[Value, Counter[Value]] = {}
     for each in fidelity:
         given.setdefault(each.source, Counter())[each.label] += each.rows
@@ -54,7 +96,6 @@ def fidelity_blocks(rules: RuleSet) -> Iterator[Block]:
         agreement = share(counts[label], counts.total()).cell
         lines.append((value_text(label), f"{counts.total():,}", agreement, ", ".join(others[:3])))
     head = "Model's answer", "Held-out rows", Cell("Agree", "95% interval"), "Otherwise, most often"
-    yield Heading("Where the imitation differs")
     yield Table(head, lines, "lrrl", "inline")
     if hidden := len(given) - len(lines):
         yield f"Not shown: {counted(hidden, 'class', 'classes')} with fewer differences."

@@ -17,7 +17,8 @@ from rulebox.audit import (
     Share,
     feature_importance,
 )
-from rulebox.report.blocks import Block, Bullets, Card, Text
+from rulebox.report.blocks import Block, Bullets, Card, Heading, Text
+from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rules import condition_text
@@ -70,6 +71,8 @@ def overview(rules: RuleSet, columns: Columns, *, everything: bool) -> Overview:
         _answers(rules, answers),
     ]
     blocks += importance_blocks(feature_importance(rules, columns), everything=everything)
+    if imitation := list(short_imitation(rules, columns)):
+        blocks += [Heading("A short imitation"), *imitation]
     rejected = [at for at, answer in enumerate(answers) if answer == rules.rejected_label]
     pool = rejected if rejected and not everything else range(columns.rows)
     shown = pool if everything else pool[:_MOST_ROWS]

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
 from rulebox.report.describe.formulas import formula_blocks
-from rulebox.report.describe.imitation import fidelity_blocks
+from rulebox.report.describe.imitation import fidelity_blocks, short_imitation
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
 from rulebox.report.describe.sharing import Sharing
 from rulebox.report.describe.worked_example import worked_example
 from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, joined, percent, quoted
 from rulebox.rules import Rule, RuleSet, Vote, admits_missing, counted, number_text
 
@@ -89,6 +90,12 @@ def _how_to_read(rules: RuleSet) -> Iterator[str]:
     if not lists_vote(rules):
         yield "The rule file lists those classifiers."
     yield "Every number in the tables is exactly the one that runs."
+
+
+def imitation(evidence: Evidence) -> Iterator[Block]:
+    if tally := evidence.tally:
+        fewest = FEWEST_ROWS * evidence.options.private
+        yield from short_imitation(evidence.rules, tally.sample.rows.columns, fewest)
 
 
 def importance(evidence: Evidence) -> Iterator[Block]:

@@ -140,7 +140,7 @@ def _checks(
     values = np.column_stack([plain_values(rows[c.feature]) for c in conditions])
     names = objects(condition.feature for condition in conditions)
     everywhere = np.zeros(problems.shape, dtype=bool)
-    common = [at for at, name in enumerate(names) if name in allowed]
+    common = [at for at, name in enumerate(names) if name in allowed and not holds[:, at].all()]
     everywhere[:, common] = ~evaluator(rules).run(
         rows, [allowed[name] for name in names[common]], bool
     )

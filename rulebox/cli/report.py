@@ -1,6 +1,8 @@
 """``rulebox report``: the audit report, as one HTML file."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -20,8 +22,20 @@ if TYPE_CHECKING:
 _FAILED = 1
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A report builds millions of lasting objects, which the collector would walk over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 @reads_tables
 @reads_models
+@_collecting_seldom()
 def report(
     model: options.Model,
     data: options.OptionalData = None,

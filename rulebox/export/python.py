@@ -17,6 +17,7 @@ class _Method:
     name: str
     returns: str
     body: str
+    kept: bool
 
 
 def to_python(rules: RuleSet) -> str:
@@ -43,7 +44,9 @@ def to_python(rules: RuleSet) -> str:
     printer = Printer(rules, steps)
 
     def method(name: str, returns: str, value: ex.Expression) -> _Method:
-        return _Method(name, returns, indented(printer.body(value), 8))
+        # To keep the result of a few comparisons costs more than to make them again.
+        kept = not isinstance(value, ex.Inside) or value.rule is None
+        return _Method(name, returns, indented(printer.body(value), 8), kept)
 
     methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
     methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]

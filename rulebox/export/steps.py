@@ -1,7 +1,7 @@
 """Which steps of a program are used more than once, and the order to compute them in."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import assert_never
 
@@ -10,7 +10,12 @@ from rulebox.rules import expression as ex
 
 
 def operands(node: ex.Expression) -> Sequence[ex.Expression]:
+    # The commonest come first, since a large rule set has a million nodes.
     match node:
+        case ex.Between() | ex.IsMissing() | ex.Number() | ex.Slack() | ex.InRange() | ex.Reason():
+            return ()
+        case ex.Case(branches, otherwise):
+            return *(part for branch in branches for part in branch), otherwise
         case ex.AllOf(nodes) | ex.AnyOf(nodes) | ex.Count(nodes):
             return nodes
         case ex.Least(nodes) | ex.Greatest(nodes) | ex.Total(nodes):
@@ -25,32 +30,28 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return left, right
         case ex.Abs(operand):
             return (operand,)
-        case ex.Case(branches, otherwise):
-            return *(part for branch in branches for part in branch), otherwise
-        case ex.Between() | ex.InRange() | ex.InSet() | ex.IsMissing() | ex.Column():
-            return ()
-        case ex.Nothing():
-            return ()
-        case ex.Number() | ex.Label() | ex.Reason() | ex.Slack() | ex.Distance() | ex.Dot():
+        case ex.InSet() | ex.Column() | ex.Nothing() | ex.Label() | ex.Distance() | ex.Dot():
             return ()
         case _:
             assert_never(node)
 
 
-def walk(roots: Sequence[ex.Expression]) -> Iterator[ex.Expression]:
+def walk(roots: Sequence[ex.Expression]) -> list[ex.Expression]:
     """Every use of a node, after its operands. A step's value is visited only once."""
     entered: set[ex.Step] = set()
+    uses = []
 
-    def visit(node: ex.Expression) -> Iterator[ex.Expression]:
+    def visit(node: ex.Expression) -> None:
         if node not in entered:
             if isinstance(node, ex.Step):
                 entered.add(node)
             for operand in operands(node):
-                yield from visit(operand)
-        yield node
+                visit(operand)
+        uses.append(node)
 
     for root in roots:
-        yield from visit(root)
+        visit(root)
+    return uses
 
 
 def step_uses(roots: Sequence[ex.Expression]) -> Counter[ex.Step]:

@@ -31,6 +31,9 @@ class Targets:
     where: str | None = None
     deployed: Deployed | None = None
     forms: Collection[str] = tuple(FORMS)
+    reasons: bool = True
+    # The Python export, if it has been written already.
+    module: str | None = None
 
     def __repr__(self) -> str:
         return "Targets(...)"  # A traceback can show locals, and `db` can hold a password.
@@ -103,7 +106,9 @@ def statements_for(
     statements, refused = {}, dict[str, list[str]]()
     for form in targets.forms:
         try:
-            statements[form] = exported(rules, engine.dialect, form, targets.columns)
+            statements[form] = exported(
+                rules, engine.dialect, form, targets.columns, reasons=targets.reasons
+            )
         except InputError as error:
             if form == "where" and (targets.chosen or targets.columns):
                 raise
@@ -175,7 +180,9 @@ def check_table(
         statements = {targets.deployed.subject: targets.deployed.statement}
     else:
         statements = {
-            form: exported(rules, engine.dialect, form, targets.columns, name, targets.where)
+            form: exported(
+                rules, engine.dialect, form, targets.columns, name, targets.where, targets.reasons
+            )
             for form in forms
             # The select does all that the view does, so one more pass would show nothing.
             if form != "view" or "select" not in forms

@@ -10,9 +10,10 @@ from rulebox.export import Trial, to_python
 _ROWS_AT_ONCE = 500
 
 
-def check_python(trials: Trials, findings: Findings) -> None:
+def check_python(trials: Trials, findings: Findings, source: str | None = None) -> None:
     module: dict[str, Any] = {"__name__": "exported_rules"}
-    exec(compile(to_python(trials.scored.rules), "<exported rules>", "exec"), module)
+    source = source or to_python(trials.scored.rules)
+    exec(compile(source, "<exported rules>", "exec"), module)
     target = f"Python {platform.python_version()}"
     scored = {"label": "predict", "reason": "reason"}
     if trials.scored.rules.scoring is not None:

@@ -59,6 +59,7 @@ def exported(
     columns: Mapping[str, str] | None,
     table: str = TRIAL_TABLE,
     where: str | None = None,
+    reasons: bool = True,
 ) -> Statement:
     """A view is the same query as a select, so it is checked without the reasons."""
     sql = to_sql(
@@ -68,7 +69,7 @@ def exported(
         table=table,
         columns=columns,
         where=where,
-        reasons=form == "select",
+        reasons=reasons and form == "select",
     )
     return Statement(form, _bare(sql))
 

@@ -149,7 +149,7 @@ def verify(
         if live is not None:
             check_live_model(live, space, hard, findings)
         if not targets.deployed:
-            check_python(trials, findings)
+            check_python(trials, findings, targets.module)
         for engine, statements in zip(engines, plans, strict=True):
             check_engine(engine, statements, targets, trials, findings)
     checks = tuple(tally.check() for tally in findings.tallies.values())

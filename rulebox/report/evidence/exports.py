@@ -12,7 +12,7 @@ from rulebox.export import FILTERS, check_form, dialect_named, not_run, to_pytho
 from rulebox.rules import InputError, RuleSet, term_count
 
 _SOME_TABLE = "my_table"
-# Past this, forms that the report does not show would take minutes to verify.
+# Past this, SQL that the report does not show would take minutes to verify.
 _MOST_TERMS_IN_EVERY_FORM = 2_000
 
 
@@ -57,7 +57,8 @@ class SqlChoice:
         """What to verify, and where."""
         targets = Targets(columns=self.columns)
         if term_count(rules) > _MOST_TERMS_IN_EVERY_FORM:
-            targets = replace(targets, forms=["select" if self.reasons else self.form_for(rules)])
+            form = "select" if self.reasons else self.form_for(rules)
+            targets = replace(targets, forms=[form], reasons=self.reasons)
         if self.db is None:
             return targets
         engines = [dialect for dialect in self.shown if dialect in EMBEDDED]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -125,7 +125,8 @@ def gather_evidence(
     exports = make_exports(rules, options.sql)
     tally = Tally(AnswerKey(rules, options.target), options.seed, options.groups)
     data = () if batches is None else _counted(batches, tally)
-    verification = verify(rules, options.sql.targets(rules), data, source)
+    targets = replace(options.sql.targets(rules), module=exports[-1].code)
+    verification = verify(rules, targets, data, source)
     return Evidence(rules, options, exports, verification, None if batches is None else tally)
 
 

@@ -72,10 +72,10 @@ def lime(evidence: Evidence) -> Iterator[Block]:
         return
     sample = tally.sample.rows
     large = term_count(rules) + 10 * len(rules.used_features) > _LARGE_TERMS
-    most, seeds = (_LIME_ROWS_IF_LARGE, 2) if large else (_LIME_ROWS, 3)
+    most = _LIME_ROWS_IF_LARGE if large else _LIME_ROWS
     try:
         comparison = compare_lime(
-            rules, sample.columns, max_rows=most, n_seeds=seeds, random_state=options.seed
+            rules, sample.columns, max_rows=most, n_seeds=2, random_state=options.seed
         )
     except InputError as error:
         yield f"The comparison could not be made: {error}."

@@ -2,6 +2,7 @@
 
 from rulebox.audit.changes import Change, Edit, fixed_columns, measure_text
 from rulebox.audit.checks import Check, Input, Share
+from rulebox.audit.contributions import Contribution, RowScore
 from rulebox.audit.diff import ChangedRule, Flips, Move, RuleDiff, diff_rules, find_flips
 from rulebox.audit.edits import edited, feature_named
 from rulebox.audit.imitation import imitation_of

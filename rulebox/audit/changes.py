@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rulebox.audit.checks import by_row, objects, plain_values
 from rulebox.audit.edits import feature_named
 from rulebox.audit.formula_search import FormulaSearch, typical_value, unit_of
+from rulebox.audit.score_search import ScoreSearch, scales_of
 from rulebox.rules import (
     MAX_VALUE,
     Categories,
@@ -63,10 +64,14 @@ def measure_text(rules: RuleSet, fixed: Collection[str] = ()) -> str:
     unit = "in standard deviations" if any(spreads) else "in its own units"
     if any(spreads) and not all(spreads):
         unit += " (in its own units if it never varied)"
+    if rules.scoring:
+        unit = "over the spread that the model gives its column"
     return (
         f"The size of a change adds up each number's move {unit}, "
         "and 1 for any other edit, such as changing a category or filling in a missing value."
-    ) + f" No change touches {listed(list(fixed))}." * bool(fixed)
+        + " It is searched for, so a smaller one may exist." * bool(rules.scoring)
+        + f" No change touches {listed(list(fixed))}." * bool(fixed)
+    )
 
 
 class Changer:
@@ -77,12 +82,15 @@ class Changer:
         self._fixed = {*fixed, *filter(None, [rules.selector])}
         self._features = {feature.name: feature for feature in rules.features}
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
+        self._scales = scales_of(rules) if rules.scoring else {}
 
     def into(self, position: int, rows: Columns) -> list[Change | None]:
         """A change for each rejected row, or None where no way into the rule is found."""
         rules, rule = self._rules, self._rules.rules[position]
         values = self._meeting_conditions(position, rows)
-        if any(self._features[name].formula for name in rule.region.features(rules.names)):
+        if rules.scoring:
+            values = self._rescored(position, rows, Columns(values, rows.rows))
+        elif any(self._features[name].formula for name in rule.region.features(rules.names)):
             values |= self._searched(position, Columns(values, rows.rows))
         elif rule.region.axes(rules.names).names:
             values |= self._moved_inside(position, Columns(values, rows.rows))
@@ -111,7 +119,9 @@ class Changer:
             edited[:, at] = (before != after) & ~(is_missing(before) & is_missing(after))
             if self._features[name].kind == "number":
                 is_move = (np.abs(before) <= MAX_VALUE) & ~np.isnan(after)
-                moves = np.abs(after - before) / unit_of(self._features[name])
+                scale = self._scales.get(name)
+                unit = scale.unit if scale else unit_of(self._features[name])
+                moves = np.abs(after - before) / unit
                 costs[is_move, at] = moves[is_move]
         return edited, np.where(edited, costs, 0.0)
 
@@ -132,7 +142,9 @@ class Changer:
         feature = self._features[condition.feature]
         if isinstance(condition, Interval):
             usable = np.abs(column) <= MAX_VALUE
-            return np.clip(np.where(usable, column, typical_value(feature)), *condition.span)
+            scale = self._scales.get(feature.name)
+            typical = scale.typical if scale else typical_value(feature)
+            return np.clip(np.where(usable, column, typical), *condition.span)
         if isinstance(condition, Categories):
             named = set(condition.values)
             known = (v for v in self._known[feature.name] if (v in named) != condition.excluded)
@@ -167,6 +179,15 @@ class Changer:
             outside = ~self._inside(position, Columns({**rows.arrays, **values}, rows.rows))
             for row in np.flatnonzero(outside & hopeful):
                 moved[row] = search.moved(given[row], digits, wary=wary)
+        return values
+
+    def _rescored(self, position: int, given: Columns, start: Columns) -> _Values:
+        """The columns, moved until the score has the rule's outcome, one row at a time."""
+        search = ScoreSearch(self._rules, position, self._scales, self._known, self._fixed)
+        values = {name: column.copy() for name, column in start.arrays.items()}
+        for at in range(given.rows):
+            for name, value in search.moved(given.row(at), start.row(at)).items():
+                values[name][at] = value
         return values
 
     @cached_property

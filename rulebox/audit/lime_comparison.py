@@ -41,7 +41,8 @@ class ComparedRow(Frozen, frozen=True):
 
     ``row`` is its position in the data. ``true_features`` are those of a rejected row's failed
     conditions, of an accepted row's tightest, or of all of a leaf's. For a sphere they are the
-    fewest that make up half the distance. A derived feature is given as its columns.
+    fewest that make up half the distance, and for a score half of all contributions. A derived
+    feature is given as its columns.
     """
 
     row: int
@@ -98,7 +99,7 @@ class LimeComparison:
     chance : float
         How often a feature picked at random would be a true one.
     conditions : int
-        The distinct conditions, or spheres, in the exact reasons.
+        The distinct conditions, spheres or scores in the exact reasons.
     seconds_per_row : float
         The time that exact reasons take, over up to 2,000 rows of the data.
     skipped : int
@@ -199,7 +200,7 @@ def run_comparison(
     top = min(plan.top, len(columns.names))
 
     started = time.perf_counter()
-    explain_rows(rules, background)
+    explain_rows(rules, background, changes=rules.scoring is None)
     seconds = (time.perf_counter() - started) / background.rows
 
     runs: dict[SetUp, list[list[LimeExplanation]]] = {}
@@ -273,6 +274,10 @@ def _draw(
 
 def true_reasons(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
     """The features, derived or not, that account for a row's answer."""
+    if reasons.score:
+        ranked = reasons.score.by_size
+        *sizes, whole = accumulate((abs(each.amount) for each in ranked), initial=0.0)
+        return tuple(c.feature for c, size in zip(ranked, sizes, strict=True) if size < whole / 2)
     if reasons.shares and not reasons.failed:
         before = accumulate((share.share for share in reasons.shares[:-1]), initial=0.0)
         return tuple(s.feature for s, sum in zip(reasons.shares, before, strict=True) if sum < 0.5)
@@ -289,6 +294,8 @@ def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _cited(rules: RuleSet, reasons: RowReasons) -> list[object]:
+    if reasons.score:
+        return [reasons.score.label]
     if reasons.shares and not reasons.failed:
         return [reasons.rule]
     true = true_reasons(rules, reasons)

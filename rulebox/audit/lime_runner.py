@@ -36,13 +36,16 @@ class LimeExplanation(Frozen, frozen=True):
 
 
 def score_text(rules: RuleSet) -> str:
+    if rules.scoring and rules.provenance.task == "closed-set":
+        return "LIME explains how far the score is on the side of the row's predicted class."
     if rules.provenance.task == "closed-set":
         return "LIME explains the share of the row's predicted class in the leaf that it falls in."
     return "LIME explains the rules' own margin, so a positive weight counts towards acceptance."
 
 
 def _step(rules: RuleSet) -> float:
-    return _STEP_ON_A_TREE if rules.provenance.task == "closed-set" else _STEP
+    is_flat = rules.scoring.trees if rules.scoring else rules.provenance.task == "closed-set"
+    return _STEP_ON_A_TREE if is_flat else _STEP
 
 
 def settings_text(rules: RuleSet, set_up: SetUp) -> str:
@@ -133,12 +136,18 @@ class LimeRunner:
 
     def _score(self, rows: Columns, label: Value) -> Floats:
         rules = self._rules
-        if rules.provenance.task == "closed-set":
+        is_closed = rules.provenance.task == "closed-set"
+        if is_closed and not rules.scoring:
             shares = [
                 dict(rule.support).get(label, 0) / rule.rows if rule.rows else rule.label == label
                 for rule in rules.rules
             ]
             inside = evaluator(rules).inside(rows)
             return np.where(inside.any(axis=1), np.take(shares, inside.argmax(axis=1)), 0.0)
+        program = evaluator(rules).program
+        margin = program.margin
+        if is_closed and label in rules.labels:
+            margin = program.regions[[rule.label for rule in rules.rules].index(label)].margin
         # LIME squares the score, which must not overflow.
-        return np.clip(rules.margin(rows), -1e100, 1e100)
+        margins: Floats = evaluator(rules).run(rows, [margin], np.float64)[:, 0]
+        return margins.clip(-1e100, 1e100)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulebox.audit.changes import Change, Changer, fixed_columns, groups, measure_text
 from rulebox.audit.checks import Check, Share, by_row, findings, objects
+from rulebox.audit.contributions import RowScore, row_scores
 from rulebox.convert import to_rules
 from rulebox.rules import Columns, Floats, Frozen, RuleSet, Value, columns_for, evaluator
 
@@ -58,6 +59,8 @@ class RowReasons(Frozen, frozen=True, gc=False):
         rules. None if there is no way in.
     candidates : tuple of Candidate
         The rules that accept the row, if there are several, with the winner first.
+    score : RowScore or None
+        For a model that adds up trees or weights, the row's score and what each feature adds.
     """
 
     row: int
@@ -71,11 +74,13 @@ class RowReasons(Frozen, frozen=True, gc=False):
     shares: tuple[Share, ...]
     change: Change | None
     candidates: tuple[Candidate, ...]
+    score: RowScore | None = None
 
     @property
     def main_feature(self) -> str | None:
         """The feature of a rejected row's main reason, as in the SQL and Python exports."""
-        return None if self.accepted else (self.failed or self.shares)[0].feature
+        causes = self.failed or self.shares or (self.score.contributions if self.score else ())
+        return causes[0].feature if causes and not self.accepted else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,10 +125,19 @@ class Reasons:
             for row in self.rows
         ]
         columns = [*names, "failed", "change", "change_size"]
-        return pandas.DataFrame(records, columns=columns, index=self._index)
+        frame = pandas.DataFrame(records, columns=columns, index=self._index)
+        if any(scores := [row.score for row in self.rows]):
+            frame["score"] = [s.value if s else np.nan for s in scores]
+            frame["baseline"] = [s.baseline if s else np.nan for s in scores]
+            frame["contributions"] = [
+                s and {each.feature: each.amount for each in s.contributions} for s in scores
+            ]
+        return frame
 
 
-def explain_rows(rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = None) -> Reasons:
+def explain_rows(
+    rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = None, changes: bool = True
+) -> Reasons:
     """Give the exact reasons for each row's answer, and a way in for each rejected row.
 
     Parameters
@@ -134,6 +148,8 @@ def explain_rows(rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = 
     fixed : str or iterable of str, optional
         Columns that no change may touch, such as age. A row that cannot reach its nearest rule
         without them is told about the nearest that it can reach.
+    changes : bool, default=True
+        False leaves the changes out. For scores and formulas they take nearly all of the time.
 
     Returns
     -------
@@ -142,7 +158,7 @@ def explain_rows(rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = 
     rules = to_rules(rules)
     columns = columns_for(rules, X)
     fixed = fixed_columns(rules, fixed)
-    changer = Changer(rules, fixed)
+    changer = Changer(rules, fixed) if changes else None
     step = max(64, _CELLS_PER_BLOCK // (2 * len(rules) + len(rules.used_features)))
     rows: list[RowReasons] = []
     # Arithmetic runs on whole blocks, so it also meets the unusable values that it sets aside.
@@ -152,7 +168,9 @@ def explain_rows(rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = 
     return Reasons(tuple(rows), measure_text(rules, fixed), columns.index)
 
 
-def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Iterator[RowReasons]:
+def _explain(
+    rules: RuleSet, changer: Changer | None, rows: Columns, start: int
+) -> Iterator[RowReasons]:
     program = evaluator(rules).program
     margins = [region.margin for region in program.regions]
     contest = program.votes if rules.overlap == "vote" else []
@@ -166,9 +184,10 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     positions = {rule.id: at for at, rule in enumerate(rules.rules)}
     changes = np.full(rows.rows, None)
     for rule_id, group in groups(ids):
-        if len(group := group[~accepted[group]]):
+        if changer and len(group := group[~accepted[group]]):
             changes[group] = objects(changer.into(positions[rule_id], rows.take(group)))
-    if changer.has_fixed and (stuck := ~accepted & np.equal(changes, np.array(None))).any():
+    stuck = ~accepted & np.equal(changes, np.array(None))
+    if changer and changer.has_fixed and stuck.any():
         ids[stuck], changes[stuck] = _detours(rules, changer, rows.take(stuck), ids[stuck])
 
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)
@@ -184,7 +203,8 @@ def _explain(rules: RuleSet, changer: Changer, rows: Columns, start: int) -> Ite
     candidates = _candidates(rules, ids, by_rule, results[:, len(rules) :])
     fields = [accepted, labels, ids, margin, *found, changes]
     numbers = range(start, start + rows.rows)
-    return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates)
+    scores = row_scores(rules, rows)
+    return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates, scores)
 
 
 def _detours(rules: RuleSet, changer: Changer, rows: Columns, ids: Any) -> tuple[Any, Any]:

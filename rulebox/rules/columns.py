@@ -52,6 +52,10 @@ class Columns:
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         return Columns(arrays, len(np.broadcast_to(0, self.rows)[rows]), index)
 
+    def row(self, at: int) -> dict[str, Any]:
+        """One row's Python values, by name."""
+        return {name: array.item(at) for name, array in self.arrays.items()}
+
     def select(self, names: Iterable[str]) -> "Columns":
         names = tuple(names)
         if names == self.names:

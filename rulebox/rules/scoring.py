@@ -13,7 +13,7 @@ from rulebox.rules import limits
 from rulebox.rules.conditions import Condition
 from rulebox.rules.errors import require
 from rulebox.rules.features import Feature
-from rulebox.rules.trees import LEAF, depth_of
+from rulebox.rules.trees import LEAF, Means, depth_of
 from rulebox.rules.values import Floats, Frozen, Value
 
 # Conditions on one feature. The split holds where any of them does.
@@ -124,6 +124,16 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     def features(self) -> frozenset[str]:
         weighted = (term.feature for term in self.terms if isinstance(term, Linear))
         return frozenset([*weighted, *(split[0].feature for split in self.splits)])
+
+    @cached_property
+    def baselines(self) -> tuple[float, ...]:
+        """Each score before any feature is looked at: its base, and the mean of each tree."""
+
+        def start(each: Sum) -> float:
+            trees = (term for term in each.terms if isinstance(term, Tree))
+            return sum((Means.of(t.nodes, t.weights, t.rows).means[0] for t in trees), each.base)
+
+        return tuple(start(each) / self.divisor for each in self.sums)
 
     def renamed(self, new: Mapping[str, str]) -> Self:
         def moved(term: Tree | Linear) -> Tree | Linear:

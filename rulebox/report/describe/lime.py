@@ -6,8 +6,9 @@ from itertools import zip_longest
 
 from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSummary, true_reasons
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
-from rulebox.report.describe.rows import brief_check_text
-from rulebox.report.wording import cut_short, percent, quoted
+from rulebox.report.describe.row_scores import signed
+from rulebox.report.describe.rows import answer_text, brief_check_text
+from rulebox.report.wording import cut_short, percent, short_number
 from rulebox.rules import RuleSet, counted, imitation_remarks
 
 MOST_LIME_ROWS = 3
@@ -103,6 +104,11 @@ def _findings(comparison: LimeComparison) -> Iterator[str]:
 
 
 def _true_reason_text(rules: RuleSet) -> str:
+    if rules.scoring:
+        return (
+            "A true reason is one of the fewest features that make up half of all contributions, "
+            "by size. Those add up to the score, but are not the only way to share it out."
+        )
     if rules.provenance.task == "closed-set":
         return "A true reason is a feature that the row's rule tests."
     return (
@@ -118,6 +124,8 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
         s.feature: f"{s.feature}: {percent(s.share, 0)} of the distance" for s in reasons.shares
     }
     exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
+    for each in reasons.score.contributions if reasons.score else ():
+        exact[each.feature] = f"{each.feature} adds {signed(short_number(each.amount))}"
     true = cut_short([exact[name] for name in true_reasons(rules, reasons)], most)
 
     def terms(explanation: LimeExplanation) -> list[str]:
@@ -129,5 +137,5 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
 
     rows = zip_longest(true, terms(row.default), terms(row.tuned), fillvalue="")
     table = Table(["Exact", "LIME default", "LIME tuned"], list(rows), "l")
-    answer = "accepted" if reasons.accepted else "rejected"
-    return Card(f"{title}: {answer} as {quoted(reasons.label)}", "", [table])
+    answer = answer_text(rules, reasons.label)
+    return Card(f"{title}: {answer[0].lower()}{answer[1:]}", "", [table])

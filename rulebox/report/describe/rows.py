@@ -21,6 +21,7 @@ from rulebox.report.blocks import Block, Bullets, Card, Heading, Text
 from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
+from rulebox.report.describe.row_scores import score_blocks
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import (
     cut_short,
@@ -112,15 +113,20 @@ def row_card(
     reasons = [check_text(check, exact=everything, moved=moved) for check in row.failed]
     if row.accepted or _is_too_far(rules, rule, row):
         reasons += cut_short([share_text(share, moved) for share in row.shares], most)
-    if not reasons:
+    if not reasons and not rules.scoring:
         reasons = cut_short([check_text(c, exact=everything) for c in row.met], most)
+    story: list[Block] = [_verdict(rules, rule, row), Bullets(reasons)]
+    if rules.scoring and row.score:
+        story = [*score_blocks(rules.scoring, f"{answer_text(rules, row.label)}.", row.score, most)]
     if not row.accepted:
-        after = [_change(rule, row.change, most) if row.change else _no_change(rules, row, fixed)]
+        after = [
+            _change(rules, rule, row.change, most) if row.change else _no_change(rules, row, fixed)
+        ]
     else:
         after = _overlap(rules, row, most) if row.candidates else []
     after.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
     asides = [Text(sentence, "aside") for sentence in after]
-    return Card(title, subtitle, [_verdict(rules, rule, row), Bullets(reasons), *asides])
+    return Card(title, subtitle, [*story, *asides])
 
 
 def _whole_row(rules: RuleSet, values: Columns, at: int, most: int | None) -> str:
@@ -138,11 +144,19 @@ def _is_too_far(rules: RuleSet, rule: Rule, row: RowReasons) -> bool:
     )
 
 
+def answer_text(rules: RuleSet, label: Value) -> str:
+    """A score that only picks a class accepts nothing: that class may be a refusal."""
+    verb = "Classed" if rules.scoring and rules.provenance.task == "closed-set" else "Accepted"
+    by = " by the imitation" * rules.provenance.is_imitation
+    return f"{'Rejected' if label == rules.rejected_label else verb} as {quoted(label)}{by}"
+
+
 def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
     named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
-    by = " by the imitation" * rules.provenance.is_imitation
-    opening = f"{'Accepted' if row.accepted else 'Rejected'} as {quoted(row.label)}{by}."
+    opening = f"{answer_text(rules, row.label)}."
+    if rules.scoring:
+        return f"{opening} It has no score, since the model cannot take all its values."
     if row.accepted and rules.overlap == "first" and not rule.region.features(rules.names):
         return f"{opening} It meets no rule before {named}, which takes every other row."
     conditions = counted(len(rule.region.conditions), "condition")
@@ -247,11 +261,18 @@ def _no_change(rules: RuleSet, row: RowReasons, fixed: Collection[str]) -> str:
         return f"No change is offered, since there are no rules for this {rules.selector}."
     if fixed:
         return f"No change was found that gets it accepted without touching {joined(fixed)}."
+    if rules.scoring:
+        return "No change was found that gets it accepted."
     return f"No change was found that puts it inside rule {row.rule}."
 
 
-def _change(rule: Rule, change: Change, most: int | None) -> str:
+def _change(rules: RuleSet, rule: Rule, change: Change, most: int | None) -> str:
     edits = joined([_edit_text(edit) for edit in change.edits], most)
+    if rules.scoring:
+        return (
+            f"Smallest change found (size {change.size:.3g}): {edits}. "
+            f"It is then accepted as {quoted(change.label)}."
+        )
     overlap = "where it overlaps another, " * (change.label != rule.label)
     return (
         f"Smallest change (size {change.size:.3g}): {edits}. "

@@ -13,7 +13,6 @@ from rulebox.report.sections.rows import example_rows, title_of
 from rulebox.report.wording import quoted
 from rulebox.rules import (
     Categories,
-    Columns,
     Condition,
     Feature,
     Interval,
@@ -44,7 +43,7 @@ def try_row(evidence: Evidence) -> Iterator[Block]:
     examples = {}
     if (rows := example_rows(evidence)) is not None:
         positions = range(rows.columns.rows)
-        examples = {title_of(evidence, rows, at): _row(rows.columns, at) for at in positions}
+        examples = {title_of(evidence, rows, at): rows.columns.row(at) for at in positions}
     yield row_form(rules, examples, private=evidence.options.private)
 
 
@@ -66,10 +65,6 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
     return TryRow([*starts], fields, to_javascript(rules), data)
 
 
-def _row(columns: Columns, at: int) -> _Row:
-    return {name: columns[name].item(at) for name in columns.names}
-
-
 def _made_up(rules: RuleSet) -> _Row:
     """The middle of the best supported rule, in as few digits as keep its answer."""
     space = Space(rules)
@@ -79,7 +74,7 @@ def _made_up(rules: RuleSet) -> _Row:
     rounded = [[float(f"{v:.{digits}g}") for v in middle] for digits in range(_FEWEST_DIGITS, 18)]
     rows = space.columns(np.where(is_number, rounded, middle))
     answers = rules.predict(rows)
-    return _row(rows, int(np.argmax(answers == answers[-1])))
+    return rows.row(int(np.argmax(answers == answers[-1])))
 
 
 def _choices(rules: RuleSet, rows: Sequence[_Row], private: bool) -> dict[str, list[Value | None]]:

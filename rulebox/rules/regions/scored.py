@@ -67,6 +67,7 @@ class LoweredScore:
         tests = ([*map(self._test, split)] for split in scoring.splits)
         self._splits = tuple(each[0] if len(each) == 1 else ex.AnyOf(tuple(each)) for each in tests)
         self._parts: dict[int, dict[str, list[ex.Expression]]] = {}
+        self._contributions: dict[int, dict[str, ex.Expression]] = {}
         self.sums = [
             _in_steps(
                 f"score_{at + 1}",
@@ -104,6 +105,9 @@ class LoweredScore:
             return [(ex.Number(cutoff), self.sums[0], strict)]
         return [(self.sums[0], ex.Number(cutoff), not strict)]
 
+    def wins(self, outcome: int) -> ex.Expression:
+        return ex.AllOf(tuple(map(_comparison, self.contests(outcome))))
+
     def _parts_of(self, position: int) -> dict[str, list[ex.Expression]]:
         """For each feature, in order, the terms of its contribution to one sum."""
         if position not in self._parts:
@@ -122,7 +126,10 @@ class LoweredScore:
 
     def contributions(self, position: int) -> dict[str, ex.Expression]:
         """What each feature adds to one sum, before the divisor."""
-        return {name: ex.Total(tuple(terms)) for name, terms in self._parts_of(position).items()}
+        if position not in self._contributions:
+            parts = self._parts_of(position)
+            self._contributions[position] = {n: ex.Total(tuple(parts[n])) for n in parts}
+        return self._contributions[position]
 
     @cached_property
     def reason(self) -> ex.Expression | None:
@@ -135,7 +142,7 @@ class LoweredScore:
         problem = "does most to lower the score" if extreme is least else "adds most to the score"
         if not (parts := self._parts_of(0 if single else outcome)):
             return ex.Reason("the score is the same for every row", "")
-        needed = ex.Step("adverse", ex.AllOf(tuple(map(_comparison, self.contests(outcome)))))
+        needed = ex.Step("adverse", self.wins(outcome))
         pushes = [
             _in_steps(f"push_{at + 1}", terms, lambda total: first_of([(needed, total)], _ZERO))
             for at, terms in enumerate(parts.values())

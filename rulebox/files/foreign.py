@@ -17,8 +17,11 @@ _SIGNATURES: tuple[tuple[bytes, str, str], ...] = (
     (rb"version https://git-lfs", "a Git LFS pointer", "fetch the model with git lfs pull"),
     (rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", "a PyTorch file", IMITATE),
     (rb"\x89HDF\r\n", "an HDF5 file, such as a Keras model", IMITATE),
-    (rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model", IMITATE),
-    (rb"\x08\x01\x12", "a TensorFlow model", IMITATE),
+    (
+        rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]",
+        "an ONNX model or another protocol buffer",
+        IMITATE,
+    ),
     (rb".{4}TFL3", "a TensorFlow Lite model", IMITATE),
     (rb'.{4}\0\0\0\0{".*"dtype"', "a safetensors file", IMITATE),
     (rb"GGUF", "a GGUF model", IMITATE),

@@ -9,6 +9,7 @@ import zlib
 from functools import cache
 from io import BytesIO
 from itertools import chain
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -23,6 +24,7 @@ SCHEMA = "schema.json"
 _NEWEST_PROTOCOL = 2
 _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 _BROKEN_ARCHIVE = (BadZipFile, EOFError, OSError, RuntimeError, lzma.LZMAError, zlib.error)
+_BROKEN_CONTENT = (ValueError, LookupError, TypeError, OverflowError, SyntaxError, TokenError)
 
 
 def members(content: bytes) -> list[str]:
@@ -38,7 +40,7 @@ def read_skops(content: bytes) -> object:
         return _Archive(ZipFile(BytesIO(content))).read()
     except InputError:
         raise
-    except (*_BROKEN_ARCHIVE, ValueError, LookupError, TypeError, OverflowError):
+    except (*_BROKEN_ARCHIVE, *_BROKEN_CONTENT):
         raise InputError(DAMAGED) from None
 
 
@@ -126,4 +128,5 @@ def _numbers_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _key(text: str, kind: Any) -> object:
     """JSON makes text of every key."""
-    return text if "str" in kind["__class__"].lower() else safe_key(json.loads(text))
+    is_number = str(kind["__class__"]).startswith(("int", "uint", "float", "bool"))
+    return safe_key(json.loads(text)) if is_number else text

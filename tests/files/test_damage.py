@@ -2,18 +2,14 @@
 
 import copy
 import json
-import math
 import pickle
 import random
 import zlib
 from collections import Counter
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import pytest
-from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -24,23 +20,13 @@ from rulebox import BoxClassifier, GalaxyClassifier, load_rules, to_python, to_s
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests.convert.edges import NUMBERS, table
+from tests.fuzz.damage import JSON_VALUES, PYTHON_VALUES, put_a_wrong_value, with_damaged_bytes
 
 # Python's own parser warns of a damaged escape.
 pytestmark = pytest.mark.filterwarnings("ignore:invalid .*escape sequence")
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "v1"
 ROUNDS = 120
-
-JSON_VALUES = [
-    *(None, True, 0, -1, 2, 2**31, 2**63, 10**400, 0.5, -0.0, 5e-324, 1e50, -1e308),
-    *("", "x", "width", "\0", "\ud800", [], [[]], [None], [0, 1], {}, {"type": "box"}),
-]
-PYTHON_VALUES = [
-    *JSON_VALUES,
-    *(math.nan, math.inf, b"x", (), (1, 0), ("a", "b", "c"), {0: 1}, len, slice(1), "drop"),
-    *(np.float32(2), np.dtype("f2"), np.dtype("i1"), np.array(1), np.zeros((2, 2))),
-    *(np.array([]), np.array([7, -7, 0]), np.array(["a", "b"]), np.array([None, [1]], object)),
-]
 
 
 def outcome(content, path):
@@ -61,42 +47,6 @@ def outcome(content, path):
 def assert_clean(damaged, folder):
     outcomes = Counter(outcome(damaged(random.Random(s)), folder / "m") for s in range(ROUNDS))
     assert outcomes.keys() == {"opened", "refused"}
-
-
-def with_damaged_bytes(content, rng):
-    content = bytearray(content)
-    for _ in range(rng.choice([1, 1, 2, 8])):
-        at, other = rng.randrange(len(content)), rng.randrange(len(content))
-        span = rng.choice([1, 1, 4, 40])
-        content[at : at + span] = rng.choice(
-            [b"", rng.randbytes(span), b"\xff" * span, content[other : other + span]]
-        )
-    return bytes(content[: rng.randrange(len(content))] if rng.random() < 0.1 else content)
-
-
-def places(value):
-    """Every (container, key) at which something in ``value`` can be replaced."""
-    if isinstance(value, BaseEstimator):
-        value = vars(value)
-    if isinstance(value, dict | list | tuple):
-        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
-            if not isinstance(value, tuple):
-                yield value, key
-            yield from places(entry)
-    elif isinstance(value, np.ndarray) and value.ndim == 1 and not value.dtype.names:
-        yield from ((value, at) for at in range(len(value)))
-
-
-def put_a_wrong_value(whole, values, rng):
-    (container, key), (other, other_key) = rng.choices(list(places(whole)), k=2)
-    value = copy.deepcopy(other[other_key] if rng.random() < 0.2 else rng.choice(values))
-    if isinstance(container, np.ndarray):
-        with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
-            container[key] = value
-    elif rng.random() < 0.1:
-        del container[key]
-    else:
-        container[key] = value
 
 
 @cache

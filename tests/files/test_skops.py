@@ -75,6 +75,13 @@ def test_an_array_that_belies_its_header_is_refused(path):
         load_rules(path)
 
 
+@pytest.mark.parametrize(("old", "new"), [(b"(3,), }", b"((3,), "), (b"{'descr'", b"  {\n 'x'")])
+def test_a_header_that_does_not_parse_is_refused(old, new, path):
+    path.write_bytes(rewritten(dumps(np.arange(3.0)), lambda _, content: content.replace(old, new)))
+    with pytest.raises(ValueError, match="damaged"):
+        load_rules(path)
+
+
 def test_a_later_protocol_is_named(path):
     def later(_, content):
         return json.dumps(json.loads(content) | {"protocol": 3})

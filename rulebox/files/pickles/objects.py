@@ -57,6 +57,8 @@ class Builder:
                 return build_array(content, dtype, (1,), False, self._charge)[0]
             case "numpy._core.numeric._frombuffer", (data, np.dtype() as dtype, shape, str(order)):
                 return build_array(data, dtype, shape, order == "F", self._charge)
+            case "dill._dill._create_array", (Record(name), _, state, _):
+                return self.finish(Record(name, (), state))
         return Record(function.name, arguments)
 
     def finish(self, record: Record) -> object:

@@ -117,3 +117,10 @@ def test_a_pickle_past_the_limit_on_opcodes_is_refused(monkeypatch):
 def test_nodes_with_a_field_that_is_an_array_keep_their_numbers():
     nodes = np.array([(1.5, [1, 2], 7)], dtype=[("cut", "f8"), ("bits", "u4", 2), ("rows", "i8")])
     assert read_pickle(pickle.dumps(nodes)).tolist() == [(1.5, 7)]
+
+
+def test_an_array_as_dill_saves_it_comes_back_equal():
+    function, arguments, state = np.arange(3.0).__reduce__()
+    content = pickle.dumps(Reduced(print, (function, arguments, state, None), None), 0)
+    content = content.replace(b"__builtin__\nprint", b"dill._dill\n_create_array")
+    assert read_pickle(content).tolist() == [0, 1, 2]

@@ -7,7 +7,7 @@ from jinja2 import Environment, StrictUndefined
 
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.steps import step_uses
-from rulebox.rules import Lowered, RuleSet, Value, evaluator, printable
+from rulebox.rules import LEAF, Lowered, RuleSet, Value, evaluator, printable
 from rulebox.rules import expression as ex
 from rulebox.template_loader import TEMPLATES
 
@@ -23,6 +23,7 @@ class _Printer(ScriptPrinter):
         super().__init__(rules, methods)
         features = (*rules.used_features, *rules.derived_features)
         self._places = {feature.name: at for at, feature in enumerate(features)}
+        self._trees: dict[ex.Tree, int] = {}
 
     def literal(self, value: Value | tuple[Value, ...]) -> str:
         # A bare "<" could end the script's element, or open a comment in it.
@@ -31,7 +32,31 @@ class _Printer(ScriptPrinter):
     def value(self, node: ex.Expression) -> str:
         if isinstance(node, ex.Reason):
             return self.literal(printable(node.text))
+        if isinstance(node, ex.Tree):
+            return f"tree(self, {self._trees.setdefault(node, len(self._trees))})"
         return super().value(node)
+
+    def forest(self) -> dict[str, str]:
+        """The trees printed so far, as lists, which are a fraction of the size of choices.
+
+        A split is the place of its test, and a leaf the complement of the place of its weight.
+        """
+        tests: dict[ex.Expression, int] = {}
+        weights: dict[float, int] = {}
+        trees = []
+        for tree in self._trees:
+            leaves = (~weights.setdefault(weight, len(weights)) for weight in tree.weights)
+            trees.append(
+                [
+                    next(leaves) if at == LEAF else tests.setdefault(tree.tests[at], len(tests))
+                    for at in tree.nodes
+                ]
+            )
+        return {
+            "tests": ",".join(map(self.value, tests)),
+            "weights": ",".join(map(repr, weights)),
+            "trees": json.dumps(trees, separators=(",", ":")),
+        }
 
     def _column(self, feature: str) -> str:
         return f"self.x[{self._places[feature]}]"
@@ -48,6 +73,9 @@ def to_javascript(rules: RuleSet) -> str:
     program = evaluator(rules).program
     answers = {"label": program.label, "chosen": program.rule, "reason": program.reason}
     parts = [part for region in program.regions for part in _parts(region)]
+    score = program.scope.score
+    if score:
+        parts += [program.has_score, *score.sums]
     steps = [*step_uses([program.accepts, program.margin, *answers.values(), *parts])]
     printer = _Printer(rules, steps)
     environment = Environment(loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True)
@@ -60,7 +88,12 @@ def to_javascript(rules: RuleSet) -> str:
         regions={
             rule.id: region for rule, region in zip(rules.rules, program.regions, strict=True)
         },
+        has_score=score and printer.value(program.has_score),
+        sums=[(total, score.contributions(at)) for at, total in enumerate(score.sums)]
+        if score
+        else [],
         value=printer.value,
+        forest=printer.forest,
     )
     # Nobody reads this source, and every report carries it.
     return "\n".join(filter(None, map(str.strip, source.split("\n"))))

@@ -1,5 +1,5 @@
 // Reads the form and lays out the answer. `decide`, printed from the rules, makes every judgement.
-(decide, { choices, starts, labels, names, isText, conditions, rules }) => {
+(decide, { choices, starts, answers, labels, names, isText, conditions, rules, scoring }) => {
   const form = document.querySelector(".try-row");
   const start = form.querySelector(".start select");
   const fields = [...form.querySelectorAll(".fields :is(input, select)")];
@@ -32,6 +32,11 @@
     return `≈${rounded(number, digits)}`;
   }
 
+  function toldApart(first, second) {
+    const digits = digitsFor((each) => Math.sign(rounded(first, each) - rounded(second, each)));
+    return [short(first, digits), short(second, digits)];
+  }
+
   function shown(at, answer, bounds = []) {
     if (choices[at]) return fields[at].selectedOptions[0].text;
     const number = answer.values[at];
@@ -54,7 +59,9 @@
 
   function conditionTable(rule, answer) {
     const lines = rule.conditions.map((each, at) => [answer.holds[at], ...conditions[each]]);
-    const rows = lines.sort((a, b) => a[0] - b[0]).map(([holds, at, text, bounds]) =>
+    // A score's conditions only say which rows have one.
+    const told = lines.filter(([holds]) => !(holds && scoring)).sort((a, b) => a[0] - b[0]);
+    const rows = told.map(([holds, at, text, bounds]) =>
       [names[at], shown(at, answer, bounds), text, mark(holds, holds ? "met" : "fails")]);
     return rows.length ? [table(["Feature", "Value", "Must be", "Result"], rows)] : [];
   }
@@ -71,15 +78,36 @@
     const terms = table(["Feature", "Value", "Centre", "Weight", "Adds"], rows);
     if (!answer.measured) return [element("p", {}, mark(false, "Its distance cannot be measured.")), terms];
     const distance = squared ? Math.sqrt(answer.total) : answer.total;
-    const digits = digitsFor((each) => Math.sign(rounded(distance, each) - rounded(radius, each)));
+    const [found, limit] = toldApart(distance, radius);
     // A root can round a distance just past the limit back onto the radius.
     const side = answer.joint ? "within" : distance > radius ? "beyond" : "just beyond";
-    const verdict = `It lies ${short(distance, digits)} from the centre, ${side} the radius of ${short(radius, digits)}.`;
+    const verdict = `It lies ${found} from the centre, ${side} the radius of ${limit}.`;
     const method = squared
       ? "Each feature adds the square of (value − centre) × weight. The distance is the square root of the sum"
       : "Each feature adds (value − centre) × weight, without its sign. The distance is the sum";
     const aside = element("p", { className: "aside" }, `${method}, ${short(answer.total)}.`);
     return [element("p", {}, mark(answer.joint, verdict)), terms, aside];
+  }
+
+  function standing({ sums, position }) {
+    const rivals = sums.map((_, at) => at).filter((at) => at != position);
+    const [rival] = rivals.sort((a, b) => sums[b] - sums[a]);
+    const bar = scoring.cutoff ?? sums[rival];
+    const [own, other] = toldApart(sums[position], bar);
+    const side = ["below", "exactly on", "above"][1 + Math.sign(sums[position] - bar)];
+    const against = rivals.length ? `against ${other} for ${scoring.sums[rival].label}` : `${side} the cut-off of ${other}`;
+    return `Its score for ${scoring.sums[position].label} is ${own}, ${against}.`;
+  }
+
+  function scoreTable(answer) {
+    if (!answer.score) return [];
+    const { sums, position, added } = answer.score;
+    const { baseline, features } = scoring.sums[position];
+    const lines = features.map((at, place) => [added[place] / scoring.divisor, at]);
+    const rows = lines.sort((a, b) => Math.abs(b[0]) - Math.abs(a[0])).map(([amount, at]) =>
+      [names[at], shown(at, answer), short(amount).replace(/^≈?(?=\d)/, amount ? "$&+" : "")]);
+    const total = [element("strong", {}, "Score"), "", element("strong", {}, short(sums[position]))];
+    return [table(["Feature", "Value", "Adds"], [["Baseline", "", short(baseline)], ...rows, total])];
   }
 
   function announce(tone, title, ...words) {
@@ -99,14 +127,14 @@
     const rule = rules[answer.rule];
     const anchor = `rule-${answer.rule}`;
     const link = element("a", document.getElementById(anchor) ? { href: `#${anchor}` } : {}, `rule ${answer.rule}`);
-    if (answer.accepted) {
-      announce("supported", `Accepted as ${labels[answer.label]}`, "It is inside ", link, ".");
-    } else {
-      const whose = labels.length > 2 ? ` (${labels[rule.label]})` : "";
-      const reason = `${whose}. Main reason: ${answer.reason}.`;
-      announce("concerns", `Rejected as ${labels[answer.label]}`, "The nearest is ", link, reason);
-    }
-    working.append(...conditionTable(rule, answer), ...distanceTable(rule, answer));
+    const whose = labels.length > 1 ? ` (${labels[rule.label]})` : "";
+    let words = answer.accepted ? ["It is inside ", link, "."] : ["The nearest is ", link, `${whose}.`];
+    if (scoring) words = [answer.score ? standing(answer.score) : "It has no score."];
+    if (!answer.accepted) words.push(` Main reason: ${answer.reason}.`);
+    // Green would mislead where the class may be a refusal.
+    const tone = !answer.accepted ? "concerns" : scoring?.onlyClasses ? "unproven" : "supported";
+    announce(tone, answers[answer.label], ...words);
+    working.append(...conditionTable(rule, answer), ...distanceTable(rule, answer), ...scoreTable(answer));
   }
 
   function fill() {

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -24,7 +25,7 @@ from rulebox.rules import (
     printable,
 )
 from tests import oracle
-from tests.generated import any_rules, as_columns, hard_rows, rule_set
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 from tests.report.cases import Page, part_rules, parts
 from tests.report.chromium import chromium
 from tests.report.firefox import firefox
@@ -61,7 +62,8 @@ MACHINES = rule_set(
     ],
     [MACHINE, "x"],
 )
-CASES = {f"seed {seed}": any_rules(seed) for seed in range(-5, 6)} | {"machines": MACHINES}
+SEEDS = [*range(-5, 6), *range(SCORED, SCORED + 5)]
+CASES = {f"seed {seed}": any_rules(seed) for seed in SEEDS} | {"machines": MACHINES}
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -100,7 +102,7 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
     rules, rows = CASES[case], rows_for(case)
     show(rules, rows)
     made_up, *answers = json.loads(browser.run(READ + EVERY_START))
-    assert made_up["said"][0].startswith("Accepted") or rules.derived_features
+    assert made_up["said"][0].startswith("Accepted") or rules.derived_features or rules.scoring
     reasons = evaluator(rules).decide(columns_for(rules, as_columns(rows))).reason
     unused = dict.fromkeys(rules.names)
     for row, reason, answer in zip(rows, reasons, answers, strict=True):
@@ -109,8 +111,11 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
         title, words, *_ = answer["said"]
         label = printable(quoted(oracle.predict(rules, row)))
         assert title == f"{'Accepted' if accepted else 'Rejected'} as {label}"
-        assert f" rule {rule.id}." in words.replace(" (", ".")
         assert accepted or words.endswith(f"Main reason: {printable(reason)}.")
+        if rules.scoring:
+            check_score(rules, row, answer)
+            continue
+        assert f" rule {rule.id}." in words.replace(" (", ".")
         row = oracle.whole(rules, row)
         assert {line[0]: line[3] == "met" for line in answer["lines"] if len(line) == 4} == {
             each.feature: oracle.holds(each, row[each.feature]) for each in rule.region.conditions
@@ -129,6 +134,22 @@ def check_distance(rules, sphere, row, answer):
         distance, radius = (number(verdict.rstrip(".").split()[at]) for at in (2, -1))
         assert ("within" in verdict) == is_within
         assert distance <= radius if is_within else distance > radius or "just" in verdict
+
+
+def check_score(rules, row, answer):
+    score, words = oracle.score(rules, row), answer["said"][1]
+    assert ("It has no score" in words) == (score is None)
+    if score is None:
+        assert {line[3] for line in answer["lines"]} == {"fails"}
+        return
+    sums, expected = oracle.sums(rules, row), Counter(Score=score)
+    for term in rules.scoring.sums[sums.index(score)].terms:
+        _, added = oracle.term_parts(rules.scoring, term, oracle.whole(rules, row))
+        expected.update({name: each / rules.scoring.divisor for name, each in added.items()})
+    shown = {line[0]: number(line[2]) for line in answer["lines"][1:]}
+    assert shown == pytest.approx(expected, rel=1e-3)
+    if (cutoff := rules.scoring.cutoff) is not None:
+        assert ("above" in words, "below" in words) == (score > cutoff, score < cutoff)
 
 
 def number(text):

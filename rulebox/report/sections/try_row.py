@@ -7,6 +7,7 @@ import numpy as np
 
 from rulebox.export import Space, to_javascript
 from rulebox.report.blocks import Block, Field, TryRow
+from rulebox.report.describe.rows import answer_text
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.sections.rows import example_rows, title_of
@@ -26,20 +27,27 @@ from rulebox.rules import (
 
 _Row: TypeAlias = Mapping[str, Any]
 
-_MOST_TERMS = 5_000
+# Either makes a script of a megabyte or two.
+_MOST_TERMS, _MOST_LEAVES = 5_000, 20_000
 _FEWEST_DIGITS = 3
 
 
 def try_row(evidence: Evidence) -> Iterator[Block]:
     rules = evidence.rules
-    if not rules.used_features or rules.scoring:
+    if not rules.used_features:
         return
-    if (terms := term_count(rules)) > _MOST_TERMS:
-        yield (
-            f"These rules have {terms:,} conditions and terms, and a page holds a script for up to "
-            f"{_MOST_TERMS:,}. To try a row, put it in a file and run rulebox explain MODEL FILE."
-        )
-        return
+    leaves = rules.scoring.leaves if rules.scoring else 0
+    sizes = [
+        (term_count(rules) - leaves, _MOST_TERMS, "conditions and terms"),
+        (leaves, _MOST_LEAVES, "leaves"),
+    ]
+    for size, most, what in sizes:
+        if size > most:
+            yield (
+                f"These rules have {size:,} {what}, and a page holds a script for up to {most:,}. "
+                "To try a row, put it in a file and run rulebox explain MODEL FILE."
+            )
+            return
     examples = {}
     if (rows := example_rows(evidence)) is not None:
         positions = range(rows.columns.rows)
@@ -58,7 +66,10 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
         "starts": [
             [_typed(row[f.name], texts.get(f.name)) for f in rules.used_features] for row in rows
         ],
-        "labels": [printable(quoted(label)) for label in (*rules.labels, rules.rejected_label)],
+        "labels": [printable(quoted(label)) for label in rules.labels],
+        "answers": [
+            printable(answer_text(rules, a)) for a in (*rules.labels, rules.rejected_label)
+        ],
         **_rules_data(rules),
     }
     fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]
@@ -120,7 +131,8 @@ def _rules_data(rules: RuleSet) -> dict[str, object]:
     features = (*rules.used_features, *rules.derived_features)
     place = {feature.name: at for at, feature in enumerate(features)}
     # The leaves of a tree repeat a few conditions many times.
-    listed = {condition: at for at, condition in enumerate(dict.fromkeys(rules.conditions))}
+    distinct = dict.fromkeys(c for rule in rules.rules for c in rule.region.conditions)
+    listed = {condition: at for at, condition in enumerate(distinct)}
     described = {}
     for rule, lowered in zip(rules.rules, evaluator(rules).program.regions, strict=True):
         axes = rule.region.axes(rules.names)
@@ -136,6 +148,27 @@ def _rules_data(rules: RuleSet) -> dict[str, object]:
         "isText": [feature.category_type == "text" for feature in features],
         "conditions": [(place[each.feature], *_requirement(each)) for each in listed],
         "rules": described,
+        "scoring": _score_data(rules, place),
+    }
+
+
+def _score_data(rules: RuleSet, place: Mapping[str, int]) -> dict[str, object] | None:
+    scoring, score = rules.scoring, evaluator(rules).program.scope.score
+    if scoring is None or score is None:
+        return None
+    sums = [
+        {
+            "label": printable(quoted(each.label)),
+            "baseline": scoring.baselines[at],
+            "features": [place[name] for name in score.contributions(at)],
+        }
+        for at, each in enumerate(scoring.sums)
+    ]
+    return {
+        "sums": sums,
+        "cutoff": scoring.cutoff,
+        "divisor": scoring.divisor,
+        "onlyClasses": rules.provenance.task == "closed-set",
     }
 
 

@@ -1,8 +1,8 @@
 """A rule set's answers for a table, computed a block of rows at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,19 @@ from rulebox.rules.columns import Columns
 from rulebox.rules.derivation import derivation
 from rulebox.rules.features import Feature
 from rulebox.rules.frames import columns_for
+from rulebox.rules.grid import CELLS, Grid, grid_for
 from rulebox.rules.interpreter import Block
-from rulebox.rules.layout import Layout
+from rulebox.rules.layout import Layout, by_feature
 from rulebox.rules.lowering import Program
 from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.screening import Screen, screen_for
+from rulebox.rules.screening import Estimate, Screen, screen_for
 from rulebox.rules.values import Value
 
 _MOST_ROWS = 2**14
 _VALUES_PER_BLOCK = 2**23
+# numpy copies rows shorter than its buffer before it broadcasts. errstate restores the size.
+_BUFFER = 2**9
+_FEW_REJECTED = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,15 @@ class Evaluator:
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
-        return self._run_screened(X, [self.program.accepts], bool)[:, 0]
+        return self._run_tests(X, [self.program.accepts], bool)[:, 0]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self._labels.take(self._run_screened(X, [self.program.label], np.intp)[:, 0])
+        if len(self._rules.labels) == 1:
+            return self._labels.take(~self.accepts(X))
+        return self._labels.take(self._run_tests(X, [self.program.label], np.intp)[:, 0])
 
     def margin(self, X: Any) -> NDArray[np.float64]:
-        return self.run(X, [self.program.margin], np.float64)[:, 0]
+        return self._run_ranked(X, [self.program.margin])[:, 0]
 
     def score(self, X: Any) -> NDArray[np.float64]:
         score = self.program.scope.score
@@ -70,7 +76,7 @@ class Evaluator:
 
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
-        return self._run_screened(X, [region.inside for region in self.program.regions], bool)
+        return self._run_tests(X, [region.inside for region in self.program.regions], bool)
 
     def rule_margins(self, X: Any) -> NDArray[np.float64]:
         """Rows by rules: each rule's own margin."""
@@ -80,8 +86,9 @@ class Evaluator:
         program = self.program
         outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
         outputs.append(program.score if program.scope.score else ex.Nothing())
-        accepted, label, rule, reason, margin, score = self.run(X, outputs, np.float64).T
-        codes, positions = np.unique(reason, return_inverse=True)
+        accepted, label, rule, reason, margin, score = self._run_ranked(X, outputs).T
+        codes = np.unique(reason)
+        positions = np.searchsorted(codes, reason)
         reasons = [self._layout.reasons[int(code)] for code in codes]
         return Decisions(
             accepted=accepted.astype(bool),
@@ -99,8 +106,9 @@ class Evaluator:
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
         with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)
             for rows in _slices(columns.rows, self._block_rows):
-                block = Block(self._layout, np.ascontiguousarray(self._matrix(columns, rows)))
+                block = Block(self._layout, by_feature(self._matrix(columns, rows)))
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
         return results.T
@@ -121,22 +129,63 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return screen_for(self.program)
 
-    def _run_screened(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
-        """Run on estimated distances, then again exactly on the rows that they do not settle."""
-        if self._screen is None:
-            return self.run(X, outputs, dtype)
+    @cached_property
+    def _grid(self) -> Grid | None:
+        with np.errstate(all="ignore"):
+            return grid_for(self.program, self._layout)
+
+    def _run_tests(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
+        """`run`, for outputs that need no margin's exact value."""
         columns = columns_for(self._rules, X)
+        by_acceptance = columns.rows >= CELLS and outputs == [self.program.accepts]
+        screen = self._screen or (self._grid if by_acceptance else None)
+        if screen is None:
+            return self.run(columns, outputs, dtype)
+        return self._run_screened(screen.estimate, columns, outputs, dtype)
+
+    def _run_ranked(self, X: Any, outputs: Sequence[ex.Expression]) -> NDArray[np.float64]:
+        """`run`, for outputs that need the exact value of the best margin only."""
+        columns = columns_for(self._rules, X)
+        if self._screen and self._screen.ranking_pays:
+            estimate = partial(self._screen.rank, self._layout)
+            return self._run_screened(estimate, columns, outputs, np.float64)
+        if self.program.accepts in outputs and columns.rows > self._block_rows:
+            return self._run_screened(self._as_if_accepted, columns, outputs, float, by_feature)
+        return self.run(columns, outputs, np.float64)
+
+    def _as_if_accepted(self, matrix: NDArray[np.float64]) -> Estimate:
+        """Reasons take many small steps, so a block's few rejected rows wait for the others'."""
+        steps: dict[ex.Expression, NDArray[Any]] = {}
+        rejected = ~Block(self._layout, matrix, steps).run(self.program.accepts)
+        if np.count_nonzero(rejected) > len(rejected) * _FEW_REJECTED:
+            return steps, np.zeros_like(rejected)
+        return steps | {self.program.accepts: np.ones_like(rejected)}, rejected
+
+    def _run_screened(
+        self,
+        estimate: Callable[[NDArray[np.float64]], Estimate],
+        columns: Columns,
+        outputs: Sequence[ex.Expression],
+        dtype: type,
+        arrange: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.asarray,
+    ) -> NDArray[Any]:
+        """Run on estimates, then again exactly on the rows that they do not settle."""
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         unsettled = np.zeros(columns.rows, dtype=bool)
         with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)
             for rows in _slices(columns.rows, self._block_rows):
-                matrix = self._matrix(columns, rows)
-                steps, unsettled[rows] = self._screen.estimate(matrix)
-                block = Block(self._layout, matrix, steps)
+                matrix = arrange(self._matrix(columns, rows))
+                steps, doubtful = estimate(matrix)
+                if 2 * np.count_nonzero(doubtful) > len(doubtful):  # The estimates do not pay here.
+                    rest = slice(rows.start, None)
+                    results[:, rest] = self.run(columns.take(rest), outputs, dtype).T
+                    break
+                block, unsettled[rows] = Block(self._layout, matrix, steps), doubtful
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
-        if unsettled.any():
-            results[:, unsettled] = self.run(columns.take(unsettled), outputs, dtype).T
+        if len(again := np.flatnonzero(unsettled)):
+            results[:, again] = self.run(columns.take(again), outputs, dtype).T
         return results.T
 
 
@@ -150,7 +199,7 @@ def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
     derived = dict(zip(derivations, np.empty((len(derivations), columns.rows)), strict=True))
     with np.errstate(all="ignore"):
         for rows in _slices(columns.rows, _MOST_ROWS):
-            matrix = np.ascontiguousarray(layout.matrix(inputs, rows))
+            matrix = by_feature(layout.matrix(inputs, rows))
             block, complete = Block(layout, matrix), not np.isnan(matrix).any()
             for name, (own, checked, _) in derivations.items():
                 values = derived[name][rows]

@@ -109,7 +109,7 @@ class Block:
 
     def _column(self, feature: str) -> Array:
         column: Array = self._matrix[self._layout.position[feature]]
-        return column if self._within is None else column[self._within[1]]
+        return column if self._within is None else column.take(self._within[1])
 
     def _columns(self, features: tuple[str, ...], rows: slice) -> Array:
         picked = self._layout.positions(features)
@@ -117,7 +117,7 @@ class Block:
             return self._matrix[picked, rows]
         return self._matrix[:, self._within[1][rows]][picked]
 
-    def _subset(self, rows: Array) -> "Block":
+    def subset(self, rows: Array) -> "Block":
         whole, mine = self._within or (self, None)
         return Block(
             self._layout, self._matrix, within=(whole, rows if mine is None else mine[rows])
@@ -161,17 +161,23 @@ class Block:
         return self._in_range[feature]
 
     def _case(self, case: ex.Case) -> Any:
-        result = np.empty(self.rows)
-        pending = np.ones(self.rows, dtype=bool)
+        result: Any = None
+        pending: Any = None
         left = self.rows
         for test, value in (*case.branches, (None, case.otherwise)):
-            taken = pending if test is None else pending & self._run(test)
+            taken = np.True_ if test is None else self._run(test)
+            if pending is not None:
+                taken = pending & taken
+            elif not taken.ndim:
+                taken = np.full(self.rows, taken)
             count = int(np.count_nonzero(taken))
             if count == self.rows:
                 return self._run(value)
             if count:
+                if pending is None:
+                    result, pending = np.empty(self.rows), np.ones(self.rows, dtype=bool)
                 rows = np.flatnonzero(taken)
-                result[rows] = self._subset(rows)._run(value)
+                result[rows] = self.subset(rows)._run(value)
                 left -= count
                 if not left:
                     break

@@ -16,6 +16,7 @@ from rulebox.rules.values import Value
 
 _UNSEEN = -1.0
 _MOST_TESTS_KEPT = 2_000
+_VALUES_IN_CACHE = 2**15
 
 Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
 
@@ -101,3 +102,13 @@ class Layout:
         # enough to be exact as a float.
         self.reasons[id(reason)] = reason
         return id(reason)
+
+
+def by_feature(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A features by rows matrix with each feature's values side by side in memory."""
+    if matrix.flags.c_contiguous:
+        return matrix
+    copy, step = np.empty(matrix.shape), max(64, _VALUES_IN_CACHE // len(matrix))
+    for start in range(0, matrix.shape[1], step):
+        copy[:, start : start + step] = matrix[:, start : start + step]
+    return copy

@@ -10,21 +10,32 @@ surface or to a tie is not settled here.
 
 Where the best margin wins, ``1 - distance / threshold`` stands in for each margin. It has the same
 sign and order, and rows whose two best are so close that a square root could tie them are left too.
+
+A row's rule and reason depend only on how the spheres rank, and its margin on the best alone. So
+where no two spheres nearly tie, one distance in the fixed order gives them all.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules import expression as ex
+from rulebox.rules.interpreter import Block
+from rulebox.rules.layout import Layout
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.lowering import Program
 from rulebox.rules.regions.sphere import LoweredSphere
 
 Floats = NDArray[np.float64]
+# Stand-ins for some steps, and the rows for which they cannot be trusted.
+Estimate = tuple[dict[ex.Expression, NDArray[Any]], NDArray[np.bool_]]
 
 # Covers products that underflow, at the largest weights and values allowed.
 _UNDERFLOW = 1e-140
 _MARGIN_ROUNDING = 64 * 2.0**-53
+# With fewer, to rank the spheres costs more than to take every distance in the fixed order.
+_FEWEST_FEATURES, _FEWEST_SPHERES = 32, 6
 
 
 class Screen:
@@ -46,21 +57,51 @@ class Screen:
         self._relative_error = 8 * (len(names) + 6) * 2.0**-53
         self._ranks_by = rules.overlap if len(rules.labels) > 1 else None
         self._margin_slopes = -1 / np.where(self._thresholds > 0, self._thresholds, 1)
-        self._spheres = spheres
+        self._spheres, self._program = spheres, program
+        self.ranking_pays = len(names) >= _FEWEST_FEATURES and len(spheres) >= _FEWEST_SPHERES
 
-    def estimate(self, matrix: Floats) -> tuple[dict[ex.Expression, Floats], NDArray[np.bool_]]:
-        """Stand-ins for the costly steps of a features by rows matrix, and the unsettled rows."""
+    def _distances(self, matrix: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """The estimates, a bound on each row's error, and the rows that are plainly in range."""
         quadratic = self._squares @ np.square(matrix)
         distances = self._pulls @ matrix
         distances += quadratic[self._shared]
         distances += self._constants
         error = self._relative_error * (quadratic[-2] + self._constants.max()) + _UNDERFLOW
+        # NaN fails this test, so missing values go the exact way too.
+        return distances, error, quadratic[-1] < MAX_VALUE**2 / 2
+
+    def _steps(self, distances: Floats) -> dict[ex.Expression, NDArray[Any]]:
+        in_range = np.ones(distances.shape[1], dtype=bool)
+        steps: dict[ex.Expression, NDArray[Any]] = {}
+        for lowered, row in zip(self._spheres, distances, strict=True):
+            steps[lowered.total], steps[lowered.guard.in_range] = row, in_range
+        return steps
+
+    def rank(self, layout: Layout, matrix: Floats) -> Estimate:
+        """As `estimate`, for every answer about a row, with its margin exact."""
+        distances, error, settled = self._distances(matrix)
+        trial = Block(layout, matrix, self._steps(distances))
+        margins = np.array([trial.run(lowered.margin) for lowered in self._spheres])
+        nearness = np.array([trial.run(each) for each in self._program.nearness])
+        # A root moves by at most error / root, and a nearness by no more than its margin.
+        doubt = (error * np.sqrt(-self._margin_slopes / distances)).max(axis=0)
+        doubt = 2 * doubt + _MARGIN_ROUNDING * (1 + np.abs(margins).max(axis=0))
+        settled &= np.abs(distances - self._thresholds).min(axis=0) > error
+        settled &= _apart(distances, 2 * error) & _apart(margins, doubt)
+        doubt += _MARGIN_ROUNDING * np.abs(nearness).max(axis=0)
+        settled &= (margins.max(axis=0) >= 0) | _apart(nearness, doubt)
+        best = np.where(settled, margins.argmax(axis=0), -1)
+        for at in np.unique(best[settled]):
+            rows = np.flatnonzero(best == at)
+            distances[at, rows] = trial.subset(rows).run(self._spheres[at].sum)
+        return self._steps(distances), ~settled
+
+    def estimate(self, matrix: Floats) -> Estimate:
+        """Stand-ins for the costly steps of a features by rows matrix, and the unsettled rows."""
+        distances, error, settled = self._distances(matrix)
         gaps = distances - self._thresholds
-        # NaN fails both tests, so missing values go the exact way too.
-        settled = (quadratic[-1] < MAX_VALUE**2 / 2) & (np.abs(gaps).min(axis=0) > error)
-        steps: dict[ex.Expression, Floats] = {
-            lowered.total: row for lowered, row in zip(self._spheres, distances, strict=True)
-        }
+        settled &= np.abs(gaps).min(axis=0) > error
+        steps = self._steps(distances)
         if self._ranks_by == "nearest":
             # Spheres that reject the row are moved out of the running.
             contenders = np.maximum(distances, np.copysign(np.inf, gaps))
@@ -74,12 +115,17 @@ class Screen:
         return steps, ~settled
 
 
+def _apart(values: Floats, doubt: Floats) -> NDArray[np.bool_]:
+    """Whether each column's values all differ by more than its doubt."""
+    return np.asarray(np.diff(np.sort(values, axis=0), axis=0).min(axis=0, initial=np.inf) > doubt)
+
+
 def _at_most_one(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.asarray(flags.sum(axis=0, dtype=np.int32) <= 1)
 
 
 def screen_for(program: Program) -> Screen | None:
-    """A screen that serves ``accepts``, ``inside`` and ``label``, if the rules can have one."""
+    """A screen, if the rules are Euclidean spheres without conditions."""
     spheres = [
         region
         for region in program.regions

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import os
@@ -263,9 +264,13 @@ def test_an_option_that_takes_one_value_is_refused_twice(predict):
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_shows_progress_apart_from_the_rows(start, tmp_path):
     screen, terminal = os.openpty()
-    out, _ = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), stderr=terminal).communicate()
-    shown = os.read(screen, 2**16)
-    os.close(screen), os.close(terminal)
+    process, shown = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), stderr=terminal), b""
+    os.close(terminal)
+    with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error.
+        while more := os.read(screen, 2**16):
+            shown += more
+    os.close(screen)
+    out, _ = process.communicate()
     assert b"Predicting" in shown
     assert len(cells(out.decode())) == 2
 
@@ -284,3 +289,13 @@ def test_a_cell_that_pandas_read_as_missing_for_a_tree_must_be_settled(predict):
     for mark, first in (("None", "a"), ("", "b")):
         _, *rows = cells(predict(rules, content, "--missing", mark).out)
         assert [row[-4] for row in rows] == [first, "b", "b"] * 3
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_the_widest_table_keeps_its_unused_columns(predict, output):
+    names = ["a", *(f"unused{at}" for at in range(20_000))]
+    content = ",".join(names) + "\n" + (",".join(["1"] * len(names)) + "\n") * 3
+    assert predict(ONE_RANGE, content, "-o", output).code == 0
+    is_text = output.endswith(".csv")
+    header = cells(Path(output).read_text())[0] if is_text else pq.read_schema(output).names
+    assert header == [*names, *ADDED]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from rulebox.rules import Sphere
+from rulebox.rules import Sphere, evaluation, screening
 from rulebox.rules.evaluation import evaluator
 from rulebox.rules.screening import screen_for
-from tests.generated import rule_set
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 
 OVERLAPS = pytest.mark.parametrize("overlap", ["nearest", "margin"])
 
@@ -57,3 +57,53 @@ def test_margins_that_tie_between_spheres_of_different_sizes_go_the_exact_way():
     exact = evaluator(rules).run(X, [evaluator(rules).program.label], int)[:, 0]
     assert set(exact[:100]) == {0, 1}
     assert rules.predict(X).tolist() == np.array([*sizes, "unknown"])[exact].tolist()
+
+
+def assert_decides_as_in_the_fixed_order(rules, X):
+    run = evaluator(rules)
+    program, decided = run.program, run.decide(X)
+    exact = run.run(X, [program.accepts, program.label, program.rule, program.margin], float).T
+    assert decided.accepted.tolist() == exact[0].astype(bool).tolist()
+    labels = [*rules.labels, rules.rejected_label]
+    assert decided.label.tolist() == [labels[int(at)] for at in exact[1]]
+    assert decided.rule.tolist() == exact[2].tolist()
+    assert decided.margin.tobytes() == rules.margin(X).tobytes() == exact[3].tobytes()
+    codes = run.run(X, [program.reason], float)[:, 0]
+    assert decided.reason.tolist() == [run._layout.reasons[int(code)].text for code in codes]
+
+
+@OVERLAPS
+@pytest.mark.parametrize("labels", ["aaaaaaaa", "aabbcdef"])
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_ranking_wide_spheres_changes_no_margin_rule_or_reason(overlap, labels, offset):
+    rng = np.random.default_rng(0)
+    centres = offset + rng.normal(size=(8, 64)) * 0.3
+    regions = [Sphere("euclidean", 64.0, tuple(c), (1.0,) * 64) for c in centres.tolist()]
+    names, supports = [f"x{at}" for at in range(64)], [5, 5, 5, 5, 90, 90, 700, 700]
+    rules = rule_set(list(zip(labels, regions, strict=True)), names, supports, overlap=overlap)
+    directions = rng.normal(size=(100, 64))
+    surfaces = centres[0] + 8 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    # Points as far from one centre as from its neighbour, inside both and outside both.
+    across = centres[7] - centres[6]
+    along = directions - np.outer(directions @ across, across) / (across @ across)
+    ties = (centres[6] + centres[7]) / 2 + np.vstack([along / 4, along * 2])
+    ordinary = centres[rng.integers(8, size=1000)] + rng.normal(size=(1000, 64))
+    X = np.vstack([ordinary, surfaces, ties, centres, ordinary[:3]])
+    X[-3:, 5] = np.nan, np.inf, 1e60
+
+    run = evaluator(rules)
+    with np.errstate(all="ignore"):
+        _, unsettled = run._screen.rank(run._layout, X.T)
+    assert run._screen.ranking_pays
+    assert unsettled[:1000].mean() < 0.01 and unsettled[1000:1300].all()
+    assert_decides_as_in_the_fixed_order(rules, X)
+
+
+@pytest.mark.parametrize("seed", [*range(40), *range(SCORED, SCORED + 6)])
+def test_rows_that_are_put_off_or_ranked_get_the_same_answers(seed, monkeypatch):
+    monkeypatch.setattr(evaluation, "_MOST_ROWS", 32)
+    monkeypatch.setattr(evaluation, "_FEW_REJECTED", 0.5)
+    monkeypatch.setattr(screening, "_FEWEST_FEATURES", 1)
+    monkeypatch.setattr(screening, "_FEWEST_SPHERES", 1)
+    rules = any_rules(seed)
+    assert_decides_as_in_the_fixed_order(rules, as_columns(hard_rows(rules)[:200]))

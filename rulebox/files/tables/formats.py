@@ -23,7 +23,7 @@ from rulebox.rules import InputError
 
 # A header may begin with PAR1 too, but it goes on with text.
 _PARQUET = re.compile(rb"PAR1(?![\w ,;|\t\r\n])")
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(r'(?:\s|((?:#|//|```).*)\n)*(\[\s*)?\{\s*["}]')
 _ARFF = re.compile(r"(\s|%.*\n)*+@relation\s", re.IGNORECASE)
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\S)""")
 _OF_TEXT = ("delimiter", "header", "skip_rows")
@@ -52,7 +52,9 @@ def load(path: Path, folder: Path, options: ReadOptions) -> Source:
         with (gzip.open if start.startswith(_GZIP) else open)(path, "rt", encoding=codec) as text:
             opening = text.read(2**16)
             text.seek(0)
-            if _JSON.match(opening):
+            if found := _JSON.match(opening):
+                if found[1]:
+                    raise InputError(f"JSON has no lines such as {found[1][:40]!r}; delete them")
                 _refuse_options(options, "JSON Lines", "sheet", *_OF_TEXT)
                 return _load_json(text, folder)
             if _ARFF.match(opening):

@@ -95,7 +95,7 @@ class Scope:
         self._guards: dict[object, Guard] = {}
         self.shared = {c: self.tests[c] for c in self.in_order(shared)}
         self.score: LoweredScore | None = None
-        self._all_shared = ex.Step("shared", ex.Inside(None, ex.AllOf((*self.shared.values(),))))
+        self.all_shared = ex.Step("shared", ex.Inside(None, ex.AllOf((*self.shared.values(),))))
 
     def test_of(self, condition: Condition) -> ex.Expression:
         return self.tests.get(condition) or _test(condition, self.features[condition.feature])
@@ -105,7 +105,7 @@ class Scope:
 
     def after_shared(self, test: ex.Expression) -> ex.Expression:
         """The conditions that are the same in every rule, and the test."""
-        return ex.AllOf((self._all_shared, test)) if self.shared else test
+        return ex.AllOf((self.all_shared, test)) if self.shared else test
 
     def guard(self, features: tuple[str, ...], optional: frozenset[str] = frozenset()) -> "Guard":
         if (features, optional) not in self._guards:
@@ -193,8 +193,8 @@ class Lowered:
         # Like a category, a point that is met does not constrain: it would hold every margin at 0.
         met: list[tuple[ex.Expression, ex.Expression]]
         met = [(self.tests[condition], BEYOND)] if _is_point(condition) else []
-        if not met and (inner := _slacks_when_met(condition)) != slacks(condition):
-            met = [(_between(condition), least(inner))]
+        if not met and (condition.low_margin or condition.high_margin):
+            met = [(_between(condition), least(_slacks_when_met(condition) or [BEYOND]))]
         return first_of(
             [
                 *met,

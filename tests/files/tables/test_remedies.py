@@ -131,3 +131,12 @@ def test_a_sample_that_lost_the_target_can_be_raised(cli, tmp_path):
     options = ("fit", path, "-o", "m.json", "--label", "y", "--target", "rare", "--sample")
     assert "raise --sample" in cli(*options, 5).err
     assert cli(*options, 4000).code == 0 and Path("m.json").exists()
+
+
+@pytest.mark.parametrize("remark", ["// exported today", "```json"])
+def test_a_remark_above_json_can_be_deleted(cli, tmp_path, remark):
+    rows = table("", '{{"a": {}, "b": {}}}')
+    message = cli("fit", saved(tmp_path, remark + rows), "-o", "m.json").err
+    assert f"no lines such as {remark!r}; delete them" in message
+    cli("fit", saved(tmp_path, rows), "-o", "m.json")
+    assert learned() == CLEAN

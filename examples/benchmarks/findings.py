@@ -1,67 +1,78 @@
-"""How often the audit report warns of a sound model.
+"""How often the report warns of a sound model, on made-up data in which nothing is wrong.
 
-Each model is fitted on fresh synthetic rows and judged on more from the same source, with plain
-faults and two group columns that mean nothing. Any warning is a false one.
+python examples/benchmarks/findings.py [--models 100] [--seed 0]
 """
 
 import argparse
 from collections import Counter
-from itertools import cycle
 
 import numpy as np
+from datasets import print_table
 
 import rulebox
+from rulebox.report import page
 from rulebox.report.evidence.batches import array_batches
-from rulebox.report.page import About, Grouping, ReportOptions, SqlChoice, findings, gather_evidence
 
-LEARNERS = ("BoxDetector", "SphereDetector", "BoxClassifier", "SphereClassifier")
-CLASSES = 3
+LEARNERS = [
+    ("BoxDetector", {}),
+    ("SphereDetector", {}),
+    ("BoxDetector", {"relations": True}),
+    ("BoxClassifier", {}),
+    ("SphereClassifier", {}),
+]
 
 
-def warnings_of(learner: str, seed: int) -> set[str]:
-    random = np.random.default_rng(seed)
-    features = random.choice([3, 6, 12])
-    centres = random.normal(size=(CLASSES, features)) + 6 * np.eye(CLASSES, features)
+def process(random):
+    """A maker of rows in up to three clusters, with a skewed column, a relation and a category."""
+    width = random.integers(4, 13)
+    centres = 8 * np.eye(3, width)
 
-    def draw(rows: int) -> tuple[np.ndarray, np.ndarray]:
-        classes = random.integers(CLASSES, size=rows)
-        return centres[classes] + random.normal(size=(rows, features)), classes
+    def make(rows, clusters, faults=0):
+        cluster = random.integers(clusters, size=rows + faults)
+        X = centres[cluster] + random.normal(size=(rows + faults, width))
+        X[np.arange(rows, len(X)), random.integers(3, width, size=faults)] += 12
+        columns = {f"x{at}": column.round(2) for at, column in enumerate(X.T)}
+        columns["skewed"] = random.lognormal(0, 0.5, len(X)).round(2)
+        columns["related"] = (2 * X[:, -1] + random.normal(0, 0.3, len(X))).round(2)
+        columns["shift"] = random.choice(["early", "late", "night"], len(X), p=[0.5, 0.4, 0.1])
+        return columns, np.array([*"abc", "fault"])[np.r_[cluster[:rows], [3] * faults].astype(int)]
 
-    is_detector = learner.endswith("Detector")
-    X, y = draw(random.choice([300, 1000]))
-    model = getattr(rulebox, learner)(random_state=seed).fit(X, None if is_detector else y)
-    X, y = draw(random.choice([300, 1000, 5000]))
-    labels = np.array(["normal"] * len(y) if is_detector else y.tolist(), dtype=object)
-    faults = len(X) // 10
-    X[:faults] += 8 * random.choice([-1, 1], size=(faults, features))
-    labels[:faults] = model.rules_.rejected_label
-    groups = {"few": random.integers(2, size=len(X)), "many": random.integers(8, size=len(X))}
-    options = ReportOptions(
-        about=About(),
-        sql=SqlChoice(),
-        target=None,
-        groups=tuple(map(Grouping, groups)),
+    return make
+
+
+def warnings_of(name, settings, random):
+    make, is_detector = process(random), name.endswith("Detector")
+    clusters = random.integers(1 if is_detector else 2, 4)
+    training = make(random.choice([300, 1000, 3000]), clusters)
+    model = getattr(rulebox, name)(**settings).fit(*training[: 1 if is_detector else 2])
+    X, y = make(random.choice([300, 1000, 3000]), clusters, faults=random.choice([30, 100, 300]))
+    groups = {"line": random.integers(2, size=len(y)), "site": random.integers(8, size=len(y))}
+    options = page.ReportOptions(
+        about=page.About(),
+        sql=page.SqlChoice(),
+        target="normal" if is_detector else None,
+        groups=tuple(map(page.Grouping, groups)),
         id_name=None,
         private=False,
         lime=False,
-        seed=seed,
+        seed=0,
     )
-    batches = array_batches(model.rules_, X, labels, groups, None)
-    found = findings(gather_evidence(model.rules_, batches, options))
-    return {f"{each.id}: {each.title}" for each in found if each.level != "note"}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0, help="The first model's seed.")
-    asked = parser.parse_args()
-    seeds = range(asked.seed, asked.seed + asked.models)
-    found = [(name, warnings_of(name, seed)) for name, seed in zip(cycle(LEARNERS), seeds)]
-    print(f"{sum(bool(each) for _, each in found)} of {len(found)} models get a warning.")
-    for (name, warning), count in Counter((n, w) for n, each in found for w in each).items():
-        print(f"  {count} {name}, {warning}")
+    y = np.where(y == "fault", y, "normal") if is_detector else y
+    rules = rulebox.to_rules(model)
+    evidence = page.gather_evidence(rules, array_batches(rules, X, y, groups, None), options)
+    return [each for each in page.findings(evidence) if each.level != "note"]
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    warned = Counter()
+    for number in range(given.models):
+        name, settings = LEARNERS[number % len(LEARNERS)]
+        found = warnings_of(name, settings, np.random.default_rng([given.seed, number]))
+        warned.update(["any"] * bool(found) + [*{each.id for each in found}])
+        for each in found:
+            print(f"{number}, {name}: {each.title}. {each.text}", flush=True)
+    print_table(["Warning", f"Of {given.models} models"], warned.most_common() or [("any", 0)])

@@ -79,6 +79,11 @@ def class_name(label: Value) -> str:
     return text if text[:1].isalpha() else f"class {text}"
 
 
+def is_detector(rules: RuleSet) -> bool:
+    """Whether the rules only accept or reject, as also a pair of classes does if one is adverse."""
+    return rules.provenance.task != "closed-set" and len(rules.labels) == 1
+
+
 def always(rules: RuleSet, answer: Value) -> str:
     if answer == rules.rejected_label:
         return "rejecting every row"

@@ -206,7 +206,10 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return self._evaluator.score(X)
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row for each condition of a box, and for each feature that a sphere uses."""
+        """One row for each condition of a box, and for each feature that a sphere uses.
+
+        A score has one for its start, for each weighted feature and for each node of a tree.
+        """
         import pandas
 
         from rulebox.rules.records import rule_records

@@ -41,6 +41,9 @@ def importance_tables(
 ) -> Iterator[Block]:
     """The ``scores`` beside each feature's share of the rejections, and then each class."""
     overall, rejections = importance.overall, importance.rejections
+    if overall.measure == "contribution" and not overall.scores[0].share:
+        yield overall.meaning
+        return
     top = overall.scores[0].share or 1.0
     places = max(0, math.ceil(math.log10(0.05 / top)))
     columns: dict[str, Sequence[Content]] = {
@@ -51,6 +54,8 @@ def importance_tables(
     legend = f"Importance: {_lower(overall.meaning)}"
     if overall.measure == "width":
         columns["Width"] = [f"{score.value or 0:.2f} sd" if score.share else "" for score in scores]
+    elif overall.measure == "contribution":
+        columns["Mean move"] = [f"{score.value or 0:.3g}" for score in scores]
     elif overall.measure == "usage":
         columns["Rules"] = [f"{score.value or 0:,.0f}" for score in scores]
         legend += " Interval widths need statistics that this model lacks, so give it DATA."
@@ -66,7 +71,9 @@ def importance_tables(
         yield _column_table(shown, places)
         legend += " By column: each formula's share is split equally among its columns."
     classes = importance.by_class
-    if len(classes) > 1 and (every_class or len(classes) <= _MOST_CLASSES):
+    # Two classes on either side of one cut-off have the same ranking.
+    differ = overall.measure != "contribution" or len(classes) > 2
+    if differ and len(classes) > 1 and (every_class or len(classes) <= _MOST_CLASSES):
         yield _class_table(classes, None if in_full else _FEATURES_PER_CLASS)
     yield Text(legend, "aside")
 

@@ -22,6 +22,7 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "rejected_label": rules.rejected_label,
         "overlap": rules.overlap,
         "rules": by_support(rules),
+        **({"scoring": rules.scoring} if rules.scoring else {}),
     }
 
 

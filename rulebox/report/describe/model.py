@@ -16,6 +16,7 @@ from rulebox.report.describe.rules import (
     rule_cards,
     within_lines,
 )
+from rulebox.report.describe.scores import answer_sentences, score_in_full, score_summary, size_text
 from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import joined, quoted
@@ -46,13 +47,18 @@ def model_text(
     """What the model is, its rules and its important features: on one screen, or ``everything``."""
     ranked = feature_importance(rules)
     blocks: list[Block] = [*describe_model(rules)]
-    if everything:
+    names = [feature.name for feature in ranked_features(rules, ranked)]
+    if rules.scoring and everything:
+        blocks += [*_settings(rules), Heading("The score"), *score_in_full(rules, rules.scoring)]
+    elif rules.scoring:
+        blocks += [Heading("The score"), *score_summary(rules, rules.scoring, names)]
+    elif everything:
         blocks += [*_settings(rules), *describe_shapes(rules), *formula_blocks(rules)]
         blocks.append(rule_cards(rules, by_support(rules)))
     elif rules.overlap == "first" and not has_axes(rules):
         blocks += [Heading("Rules, in order"), *formula_blocks(rules), ordered_rules(rules)]
     else:
-        blocks += rule_summary(rules, [f.name for f in ranked_features(rules, ranked)])
+        blocks += rule_summary(rules, names)
     blocks += fidelity_blocks(rules)
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
@@ -65,9 +71,11 @@ def model_text(
 
 def notebook_html(rules: RuleSet) -> str:
     """A fragment with the first few rules, whose styles touch nothing else on the page."""
+    blocks: list[Block] = [" ".join(describe_model(rules))]
+    if rules.scoring:
+        return render_html("notebook", blocks=[*blocks, *score_in_full(rules, rules.scoring)])
     shown = within_lines(rules, rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
-    blocks: list[Block] = [" ".join(describe_model(rules)), *formula_blocks(rules)]
-    blocks.append(rule_cards(rules, shown))
+    blocks += [*formula_blocks(rules), rule_cards(rules, shown)]
     if hidden := len(rules) - len(shown):
         blocks.append(Text(f"{counted(hidden, 'more rule')}: see to_pandas().", "aside"))
     return render_html("notebook", blocks=blocks)
@@ -117,6 +125,7 @@ def describe_model(rules: RuleSet) -> list[str]:
 def _what_it_is(rules: RuleSet) -> str:
     kinds = Counter((rule.region.noun, rule.region.plural) for rule in rules.rules)
     shapes = joined(counted(count, *nouns) for nouns, count in sorted(kinds.items()))
+    shapes = size_text(rules.scoring) if rules.scoring else shapes
     rows = None if rules.provenance.reference == RECOUNTED else rules.provenance.rows
     learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
     return f"{rules.provenance.method}: {shapes} on {features_text(rules)}{learned}."
@@ -125,7 +134,9 @@ def _what_it_is(rules: RuleSet) -> str:
 def _how_it_answers(rules: RuleSet) -> Iterator[str]:
     rejected = quoted(rules.rejected_label)
     labels = joined([quoted(label) for label in rules.labels])
-    if rules.provenance.task == "closed-set":
+    if rules.scoring:
+        yield from answer_sentences(rules, rules.scoring)
+    elif rules.provenance.task == "closed-set":
         which = "first" if rules.overlap == "first" else "one"
         yield f"A row takes the class of the {which} rule that it meets. The classes are {labels}."
     elif len(rules.labels) == 1:

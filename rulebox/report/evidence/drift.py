@@ -93,7 +93,8 @@ def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
         for condition in rule.region.conditions
         if isinstance(condition, Categories) and condition.feature == feature.name
     ]
-    # A tree that refuses new categories lists each old one in some leaf.
-    if rules.provenance.task != "closed-set" or any(each.excluded for each in conditions):
+    # A tree that refuses new categories lists each old one in some leaf, and a score in each rule.
+    lists_all = conditions and (rules.scoring or rules.provenance.task == "closed-set")
+    if not lists_all or any(each.excluded for each in conditions):
         return None
     return {value for condition in conditions for value in condition.values}

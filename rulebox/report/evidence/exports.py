@@ -48,8 +48,9 @@ class SqlChoice:
         return list(dict.fromkeys(self.dialects or EMBEDDED))
 
     def form_for(self, rules: RuleSet) -> str:
-        # A filter is the whole of a detector, but says nothing of a classifier's labels.
-        filters = len(rules.labels) == 1 and self.table is None and not self.reasons
+        # A filter is the whole of a detector, but says nothing of labels or of a score.
+        plain = len(rules.labels) == 1 and not rules.scoring
+        filters = plain and self.table is None and not self.reasons
         check_form(form := self.form or ("where" if filters else "select"))
         return form
 

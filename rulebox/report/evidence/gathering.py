@@ -57,8 +57,9 @@ class Evidence:
     def importance(self) -> Importance:
         """With data, the rejections are counted over all its rows."""
         rules, tally = self.rules, self.tally
-        # Only a model without statistics of its own needs rows for its widths.
-        sample = tally.sample.rows.columns if tally and not stored_references(rules) else None
+        # Only a score, or a model without statistics of its own, needs rows to be ranked.
+        needs_rows = rules.scoring or not stored_references(rules)
+        sample = tally.sample.rows.columns if tally and needs_rows else None
         found = feature_importance(rules, sample)
         if tally is None:
             return found

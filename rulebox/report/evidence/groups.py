@@ -11,7 +11,7 @@ from rulebox.report.estimates import Estimate
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.grouping import Grouping
 from rulebox.report.privacy import pooled
-from rulebox.report.wording import label_order, quoted
+from rulebox.report.wording import is_detector, label_order, quoted
 from rulebox.rules import Value
 
 # Rows by their true label, if any, and the answer given.
@@ -128,7 +128,7 @@ def _measures(key: AnswerKey, whole: Counts) -> Iterator[Measure]:
 
     if any(answer == rejected for _, answer in whole):
         yield Measure("Accepted", usable, lambda _, answer: answer != rejected, False)
-    if labelled and rules.provenance.task == "one-class":
+    if labelled and is_detector(rules):
         yield Measure("False alarms", lambda k: usable(k) and not is_fault(k), is_wrong, True)
         yield Measure("Missed faults", is_fault, is_wrong, True)
     elif labelled:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rulebox.report.estimates import Estimate, mean_share, share
 from rulebox.report.evidence.batches import concatenated
 from rulebox.report.evidence.tally import AnswerKey, Tally
+from rulebox.report.wording import is_detector
 from rulebox.rules import Columns, Value, evaluator
 
 
@@ -134,7 +135,7 @@ def roc_curves(tally: Tally) -> Curves:
     columns = concatenated([sample.rows for sample in samples]).columns
     codes = np.repeat(np.arange(len(answers)), sizes)
     weights = np.repeat([s.seen / size for s, size in zip(samples, sizes, strict=True)], sizes)
-    scores = {} if rules.provenance.task == "one-class" else _class_scores(key, columns)
+    scores = {} if is_detector(rules) else _class_scores(key, columns)
     if rules.provenance.task != "closed-set":
         scores[rules.rejected_label] = -rules.margin(columns)
     curves = {
@@ -148,7 +149,7 @@ def roc_curves(tally: Tally) -> Curves:
 def _class_scores(key: AnswerKey, columns: Columns) -> dict[Value, NDArray[np.float64]]:
     """For a tree, each class's share of the row's leaf. Else the best margin of its rules."""
     rules = key.rules
-    if rules.provenance.task != "closed-set":
+    if rules.scoring or rules.provenance.task != "closed-set":
         margins = evaluator(rules).rule_margins(columns)
         return {
             label: margins[:, [rule.label == label for rule in rules.rules]].max(axis=1)

@@ -26,6 +26,7 @@ from rulebox.report.figures.geometry import (
 )
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
 from rulebox.report.figures.points import MOST_POINTS, draw_plane
+from rulebox.report.figures.scores import draw_contribution, scored_scene
 from rulebox.report.figures.style import (
     INK,
     MUTED,
@@ -48,6 +49,7 @@ def plot_rules(
 
     A box is drawn as its bounds on those features. A sphere is drawn as its section through its
     own centre. A row inside an outline can still be rejected for a feature that is not drawn.
+    A score needs ``X``. Along one feature it is drawn as what that adds, and over two as the rows.
 
     Parameters
     ----------
@@ -72,13 +74,19 @@ def plot_rules(
         columns = columns_for(rules, X, rules.columns_behind([*rules.used_features, *chosen]))
         if columns.rows > MOST_POINTS:
             columns = columns.take(np.random.default_rng(0).permutation(columns.rows)[:MOST_POINTS])
+    scene = Scene(rules, columns)
+    if rules.scoring:
+        if (scored := scored_scene(scene)) is None:
+            raise InputError("a score has no bounds to draw; pass X, with rows that it can score")
+        scene = scene if len(chosen) == 2 else scored
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure(layout="constrained").add_subplot()
-    scene = Scene(rules, columns)
     if len(chosen) == 2:
         draw_pair(ax, scene, chosen)
+    elif rules.scoring:
+        draw_contribution(ax, scene, chosen[0])
     elif relation := relation_of(rules, chosen[0]):
         draw_band(ax, scene, relation, outlined_rules(rules))
     else:
@@ -127,7 +135,7 @@ def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
     limits = [axis_limits(scene, feature, drawn) for feature in pair]
     draw_plane(ax, scene, pair, limits, colour)
     numbered: list[NDArray[np.float64]] = []
-    for rule in drawn:
+    for rule in () if scene.rules.scoring else drawn:
         spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
         if len(spans) == 2:
             centred = is_centred(scene.rules, rule, pair)

@@ -15,7 +15,7 @@ from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import Tally
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.report.wording import always, joined, percent, quoted
+from rulebox.report.wording import always, is_detector, joined, percent, quoted
 from rulebox.rules import Value, counted
 
 # Without the owner's own bar, the rules must at least find more than they miss.
@@ -43,22 +43,25 @@ def weak_detection(evidence: Evidence) -> Iterator[Finding]:
         return
     if evidence.rules.provenance.task != "closed-set":
         yield from _missed_faults(evidence, tally, confusion)
-    if evidence.rules.provenance.task != "one-class":
+    if not is_detector(evidence.rules):
         if weak := _below_bar(evidence, _classes(tally, confusion)):
             text = f"The rules give the right label to only {joined(each.text for each in weak)}."
             yield _weak(evidence, "A class is often missed", text)
         yield from _baseline(evidence, confusion)
     if len(evidence.rules) > 1 and (unsound := _unsound_rules(tally, confusion)):
         named = f"Rule{'s' * (len(unsound) > 1)} {joined(map(str, unsound))}"
+        if evidence.rules.scoring:
+            labels = (quoted(rule.label) for rule in evidence.rules.rules if rule.id in unsound)
+            named = f"The answer{'s' * (len(unsound) > 1)} {joined(labels)}"
         fault = "a larger share of the faults than of the normal rows"
-        if evidence.rules.provenance.task != "one-class":
+        if not is_detector(evidence.rules):
             fault = "more rows of other classes than of the right one"
         text = f"{named} accept{'s' * (len(unsound) == 1)} {fault}."
         yield Finding("weak-detection", "warning", "A rule lets the wrong rows through", text)
 
 
 def _strangers(evidence: Evidence) -> str:
-    return "faults" if evidence.rules.provenance.task == "one-class" else "unknown classes"
+    return "faults" if is_detector(evidence.rules) else "rows to reject"
 
 
 def detection_bar(evidence: Evidence) -> float:
@@ -141,7 +144,7 @@ def _unsound_rules(tally: Tally, confusion: Confusion) -> list[int]:
     faults = confusion.expected[rules.rejected_label]
 
     def is_unsound(rule: int) -> bool:
-        if rules.provenance.task != "one-class":
+        if not is_detector(rules):
             return share_among(wrong[rule], labelled[rule], len(rules)).low > 0.5
         # Shares of each side, so that the answer does not depend on how common faults are here.
         normal = share_among(labelled[rule] - wrong[rule], confusion.rows - faults, len(rules))
@@ -162,7 +165,7 @@ def thin_evidence(evidence: Evidence) -> Iterator[Finding]:
     elif confusion.rows < _FEWEST_ROWS:
         text = f"Results on {counted(confusion.rows, 'labelled row')} are mostly luck."
         yield _thin("Too few rows", f"{text} Give at least {_FEWEST_ROWS}, and better hundreds.")
-    elif evidence.rules.provenance.task == "one-class":
+    elif is_detector(evidence.rules):
         yield from _few_faults(evidence, confusion)
         yield from _few_normal_rows(evidence, confusion)
     else:

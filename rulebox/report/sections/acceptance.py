@@ -21,8 +21,10 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
         if tally.labelled and tally.can_reject:
             yield Heading("By true label")
             yield from _true_labels(tally, evidence.options.private)
-        yield Heading("By rule")
-        yield from _rules(tally)
+        # The rules of a score are just its answers.
+        if not evidence.rules.scoring:
+            yield Heading("By rule")
+            yield from _rules(tally)
     measured = (table(evidence.rules) for table in (held_out_table, group_table, block_table))
     if tables := [*filter(None, measured)]:
         yield Heading("In training")

@@ -12,7 +12,7 @@ from rulebox.report.evidence.performance import Confusion, Curve, Curves, roc_cu
 from rulebox.report.figures.geometry import label_colours
 from rulebox.report.figures.performance import draw_confusion, draw_roc
 from rulebox.report.figures.style import PALETTE, svg_source
-from rulebox.report.wording import always, joined, percent, quoted
+from rulebox.report.wording import always, is_detector, joined, percent, quoted
 from rulebox.rules import RuleSet, Value, counted, value_text
 
 _MOST_IN_MATRIX = 12
@@ -46,7 +46,7 @@ def performance(evidence: Evidence) -> Iterator[Block]:
         if confusion.expected[label] or confusion.answered[label]
     ]
     yield from _matrix(rules, confusion, labels)
-    if rules.provenance.task != "one-class":
+    if not is_detector(rules):
         yield from _classes(confusion, curves, [c for c in labels if c != rules.rejected_label])
     yield from _roc(rules, confusion, curves)
 
@@ -84,6 +84,8 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
 def _sides(rules: RuleSet) -> tuple[str, str]:
     if rules.provenance.task == "one-class":
         return "Normal rows", "Outliers"
+    if rules.scoring or is_detector(rules):
+        return "Good rows", "Adverse rows"
     return "Rows of known classes", "Rows of unknown classes"
 
 
@@ -156,7 +158,7 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
         titles = f"{good} rejected", f"{bad} rejected"
         shown.append(
             _roc_picture(
-                "Rejection by margin",
+                f"Rejection by {'score' if rules.scoring else 'margin'}",
                 [("every cut-off", curves.rejection, PALETTE[0])],
                 titles,
                 point,
@@ -177,6 +179,8 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
         if rules.provenance.task == "closed-set"
         else "their margin: how far inside or outside the nearest rule they lie"
     )
+    if rules.scoring:
+        score = "their score" if rules.scoring.cutoff is not None else "the lead of each score"
     yield Heading("ROC curve")
     yield (
         f"Rows are ranked by {score}. The curve shows what each cut-off would catch, against its "

@@ -14,6 +14,7 @@ from rulebox.report.figures.points import MOST_POINTS
 from rulebox.report.figures.regions import draw_pair, outlined_rules
 from rulebox.report.figures.style import svg_source
 from rulebox.report.privacy import FEWEST_ROWS
+from rulebox.report.sections.score_pictures import score_pictures
 from rulebox.rules import Feature, Rule, counted
 
 _MOST_FEATURES = 8
@@ -34,6 +35,9 @@ def pictures(evidence: Evidence) -> Iterator[Block]:
             "rows. The tables count every row.",
             "aside",
         )
+    if rules.scoring:
+        yield from score_pictures(evidence, rules.scoring, scene)
+        return
     yield from _single_features(scene, ranked)
     yield from _relations(scene, ranked)
     yield from _pairs(scene, telling_pairs(scene, ranked)[:2])

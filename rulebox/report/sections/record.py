@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import rulebox
 from rulebox.report.blocks import Block, Bullets, Cell, Facts, Heading, SignOff, Text
+from rulebox.report.describe.scores import MOST_SCORE_LINES, term_lines
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.sections.rules import listed_rules, lists_vote
 from rulebox.rules import counted
@@ -61,7 +62,14 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
     )
     rules = evidence.rules
     listed = sum(map(len, listed_rules(rules)))
-    if listed == len(rules) and lists_vote(rules):
+    if rules.scoring and (lines := term_lines(rules.scoring)) > MOST_SCORE_LINES:
+        text = (
+            f"The report does not list the score's {lines:,} weights. Keep the rule file with it."
+        )
+        yield Text(text, "warning")
+    elif rules.scoring:
+        yield "The printed report holds every term of the score."
+    elif listed == len(rules) and lists_vote(rules):
         yield f"The printed report holds {'the rule' if listed == 1 else f'all {listed:,} rules'}."
     else:
         held = f"{listed:,} of the {counted(len(rules), 'rule')}"

@@ -1,6 +1,6 @@
 """The rules themselves: their tables, the features that matter, and their limits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
 from rulebox.report.describe.formulas import formula_blocks
@@ -8,6 +8,7 @@ from rulebox.report.describe.imitation import fidelity_blocks, short_imitation
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
 from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
+from rulebox.report.describe.scores import answer_sentences, score_in_full
 from rulebox.report.describe.sharing import Sharing
 from rulebox.report.describe.worked_example import worked_example
 from rulebox.report.evidence.gathering import Evidence
@@ -35,6 +36,10 @@ def lists_vote(rules: RuleSet) -> bool:
 
 def the_rules(evidence: Evidence) -> Iterator[Block]:
     rules = evidence.rules
+    if rules.scoring:
+        yield " ".join(answer_sentences(rules, rules.scoring))
+        yield from score_in_full(rules, rules.scoring)
+        return
     yield " ".join(_how_to_read(rules))
     yield from formula_blocks(rules)
     shown, folded = listed_rules(rules)
@@ -120,6 +125,9 @@ def _unusual_values(rules: RuleSet) -> Iterator[str]:
     admitted.update(*(rule.region.axes(rules.names).may_be_missing for rule in rules.rules))
     names = [feature.name for feature in rules.tested_features if feature.name in admitted]
     yield "An empty cell, NULL and NaN all count as missing. No row is dropped from the results."
+    if rules.scoring:
+        yield from _unusual_in_a_score(rules, names)
+        return
     if names:
         yield (
             f"Some rules allow a missing value in {joined(names)}, and their tables say so. "
@@ -140,6 +148,20 @@ def _unusual_values(rules: RuleSet) -> Iterator[str]:
         yield (
             "Categories must match exactly, in case and spaces. A new one fails a list of allowed "
             "categories, and passes a list of excluded ones."
+        )
+
+
+def _unusual_in_a_score(rules: RuleSet, optional: Sequence[str]) -> Iterator[str]:
+    if optional:
+        yield f"A row that lacks {joined(optional)} is still scored, as in the source model."
+    yield (
+        "A row on which the source model would raise an error has no score, nor has one with a "
+        f"number beyond ±1e50. It is rejected as {quoted(rules.rejected_label)}."
+    )
+    if any(feature.kind == "category" for feature in rules.used_features):
+        yield (
+            "Categories must match exactly, in case and spaces. Unless a condition lists the "
+            "allowed ones, a new or misspelt category is scored without a warning."
         )
 
 
@@ -170,6 +192,8 @@ def _method_limits(rules: RuleSet) -> Iterator[str]:
     )
     if rules.provenance.task == "closed-set":
         yield "The rules label a row however unlike the training rows it is. They find no outliers."
+    elif rules.scoring and rules.provenance.task != "one-class":
+        yield "A row is scored however unlike the training rows it is. No outlier is found."
     else:
         yield "A rejected row is unusual, not necessarily wrong. An accepted one may be faulty."
     if rules.provenance.coverage is not None:
@@ -180,4 +204,7 @@ def _method_limits(rules: RuleSet) -> Iterator[str]:
     used = {feature.name for feature in rules.used_features}
     if unused := [feature.name for feature in rules.column_features if feature.name not in used]:
         yield f"No rule looks at {joined(unused)}. Any value there goes unnoticed."
-    yield "The margin ranks rows. It is not a probability."
+    if rules.scoring:
+        yield "A score ranks rows. Nothing here checks that it is right as a probability."
+    else:
+        yield "The margin ranks rows. It is not a probability."

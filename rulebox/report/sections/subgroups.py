@@ -12,6 +12,7 @@ from rulebox.report.evidence.groups import Counts, Gap, Subgroups
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.tally import Tally
 from rulebox.report.findings.groups import conclusion
+from rulebox.report.wording import is_detector
 from rulebox.rules import Value, value_text
 
 
@@ -75,7 +76,7 @@ def _results(tally: Tally, commonest: Value, counts: Counts) -> dict[str, str | 
     if tally.labelled:
         confusion = Confusion.of(tally.key, counts)
         results["Right answers"] = confusion.right, confusion.rows
-        if rules.provenance.task == "one-class":
+        if is_detector(rules):
             results["False alarms"] = confusion.wrongly_rejected(rejected)
             outliers = confusion.expected[rejected]
             results["Missed faults"] = outliers - confusion.counts[rejected, rejected], outliers

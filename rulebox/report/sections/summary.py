@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rulebox.report.blocks import Block, Cell, Facts, Heading, Text, Tiles
 from rulebox.report.describe.model import describe_model
+from rulebox.report.describe.scores import is_scorecard
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.findings import findings
 from rulebox.report.layout import as_written
@@ -50,8 +51,13 @@ def _this_data(evidence: Evidence) -> Iterator[str]:
 
 def _headlines(evidence: Evidence) -> Iterator[Cell]:
     rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
-    noun = "rule" if len(rules) == 1 else "rules"
-    yield Cell(f"{len(rules):,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
+    size, noun = len(rules), "rule"
+    if rules.scoring:
+        size = max(len(each.terms) for each in rules.scoring.sums)
+        noun = "term" if is_scorecard(rules.scoring) else "tree"
+    yield Cell(
+        f"{size:,}", f"{noun}{'s' * (size != 1)} on {counted(len(rules.used_features), 'feature')}"
+    )
     if tally is not None and tally.can_reject:
         yield Cell(
             percent(tally.accepted / tally.rows), f"of {counted(tally.rows, 'row')} accepted"

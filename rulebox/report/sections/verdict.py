@@ -8,7 +8,7 @@ from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.findings import findings, verdict_of
 from rulebox.report.findings.detection import detection_bar
-from rulebox.report.wording import joined, percent, quoted
+from rulebox.report.wording import is_detector, joined, percent, quoted
 from rulebox.rules import counted
 
 HEADLINES = {
@@ -43,7 +43,7 @@ def _why_sound(evidence: Evidence) -> str:
     """Green only means that a bar was cleared, so the reader is told how high it stood."""
     if evidence.confusion is None:
         return "No check raised a concern, but the rows have no labels to check the answers by."
-    sought = "the faults" if evidence.rules.provenance.task == "one-class" else "each class"
+    sought = "the faults" if is_detector(evidence.rules) else "each class"
     whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
     return (
         f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
@@ -55,15 +55,19 @@ def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
     """Each kind of error gets a tile of the same size, even when it could not be measured."""
     task, rejected = evidence.rules.provenance.task, evidence.rules.rejected_label
     faults, caught = confusion.expected[rejected], confusion.counts[rejected, rejected]
-    if task == "one-class":
+    named = _name_of_faults(evidence)
+    if is_detector(evidence.rules):
         yield _tile("False alarms", *confusion.wrongly_rejected(rejected), "normal row", "rejected")
-        yield _tile("Missed faults", faults - caught, faults, "faulty row", "accepted")
+        yield _tile(
+            "Missed faults", faults - caught, faults, f"{named or 'faulty'} row", "accepted"
+        )
     elif task == "open-set":
         known, right = confusion.rows - faults, confusion.right - caught
         yield _tile(
             "Wrong answers", known - right, known, "known-class row", "mislabelled or rejected"
         )
-        yield _tile("Missed unknowns", faults - caught, faults, "unknown-class row", "accepted")
+        noun = f"{named or 'unknown-class'} row"
+        yield _tile("Missed rejections", faults - caught, faults, noun, "accepted")
     else:
         yield _tile(
             "Wrong answers", confusion.rows - confusion.right, confusion.rows, "row", "mislabelled"
@@ -72,6 +76,15 @@ def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
         rows = confusion.expected[worst]
         wrong = rows - confusion.counts[worst, worst]
         yield _tile("Weakest class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
+
+
+def _name_of_faults(evidence: Evidence) -> str:
+    """Their label, if all the rows to reject have the same one."""
+    tally, rejected = evidence.tally, evidence.rules.rejected_label
+    if tally is None or evidence.options.private:
+        return ""
+    labels = [k for k in tally.by("label") if k is not None and tally.key.expected(k) == rejected]
+    return quoted(labels[0]) if len(labels) == 1 and isinstance(labels[0], str) else ""
 
 
 def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
@@ -108,7 +121,7 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
     else:
         yield "how they will do if the data changes"
     if confusion and rules.provenance.task != "closed-set":
-        stranger = "fault" if rules.provenance.task == "one-class" else "unknown class"
+        stranger = "fault" if is_detector(rules) else "unknown class"
         seen = confusion.expected[rules.rejected_label]
         yield f"whether they catch {'other kinds of' if seen else 'any'} {stranger}"
     if evidence.unverified:

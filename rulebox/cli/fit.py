@@ -156,10 +156,13 @@ def fit(
     say(fit_summary.model_text(rules))
     say(fit_summary.coverage_text(rules))
     if not getattr(estimator, "relations", True):
-        normal = rows.columns
-        if rows.labels is not None and rows.target is not None:
-            normal = normal.take(rows.labels == rows.target)
-        if missed := missed_relation(rules, normal, rows.labels if rows.target is None else None):
+        normal, classes, times = rows.columns, rows.labels, rows.times
+        if classes is not None and rows.target is not None:
+            kept = classes == rows.target
+            normal, classes, times = normal.take(kept), None, None if times is None else times[kept]
+        with progress("Trying relations"):
+            missed = missed_relation(estimator, normal, classes, times)
+        if missed:
             say(fit_summary.missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
         outliers = rows.columns.take(rows.labels != rows.target)

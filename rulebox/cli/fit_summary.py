@@ -101,8 +101,9 @@ def _higher_coverage(coverage: Coverage) -> list[str]:
 
 def missed_relation_text(missed: MissedRelation) -> str:
     return _paragraph(
-        f"--relations would help: {printable(missed.formula)} hardly varies in these rows, yet the "
-        f"rules accept {missed.accepted:.0%} of rows moved {BREAK} of its standard deviations off."
+        f"--relations would help: the rows keep {printable(missed.formula)} within a band. Of "
+        f"rows moved {BREAK} of its standard deviations, these rules accept {missed.accepted:.0%}, "
+        f"and rules with relations {missed.accepted_with_relations:.0%}."
     )
 
 

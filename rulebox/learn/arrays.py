@@ -35,3 +35,12 @@ def round_to_power(values: Floats, exponent: Floats) -> Floats:
 def round_significant(values: Floats, digits: int) -> Floats:
     exponent = np.floor(np.log10(np.where(values == 0, 1, np.abs(values))))
     return round_to_power(values, exponent + 1 - digits)
+
+
+def spread_out(rows: Positions, most: int) -> Positions:
+    """About ``most`` of the rows, in their order and without a random draw."""
+    if len(rows) <= most:
+        return rows
+    # Steps of the golden ratio spread evenly, and fall in with no period that rows may have.
+    steps = np.arange(most) * (np.sqrt(5) - 1) / 2 % 1
+    return rows.take(np.unique((steps * len(rows)).astype(np.intp)))

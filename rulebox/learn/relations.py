@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.arrays import Floats, Positions, spread_out
 from rulebox.learn.calibration import Fold
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.regression import MOST_UNEXPLAINED, Regression, short_regressions
 from rulebox.learn.screening import number_names, wild_rows
 from rulebox.learn.timing.blocks import block_numbers, later_folds
 from rulebox.learn.training import Training
-from rulebox.rules import MAX_VALUE, Columns, RuleSet, formula_text, linear_formula
+from rulebox.rules import MAX_VALUE
 
 MOST_COLUMNS = 1_000
 _MOST_RELATIONS = 100
@@ -21,10 +20,6 @@ _FEWEST_ROWS, _MOST_ROWS = 20, 10_000
 # Columns are left out, the emptiest first, until this share of the rows is complete.
 _LEAST_COMPLETE = 0.5
 _MOST_LEVERAGE = 0.5
-# To see whether rules miss a relation, rows are moved this many standard deviations off it.
-BREAK = 5
-_RELATIONS_TO_TRY, _ROWS_TO_BREAK = 5, 500
-_MOST_COLUMNS_UNASKED = 200
 
 
 @dataclass(frozen=True)
@@ -74,44 +69,8 @@ def find_relations(training: Training) -> list[Relation]:
     ]
 
 
-class MissedRelation(NamedTuple):
-    """``accepted`` is the share of rows that pass although they are `BREAK` deviations off it."""
-
-    formula: str
-    accepted: float
-
-
-def missed_relation(rules: RuleSet, normal: Columns, labels: Any = None) -> MissedRelation | None:
-    """A relation that the rows keep and the rules do not check, if most rows that break it pass."""
-    if len(number_names(normal)) > _MOST_COLUMNS_UNASKED:
-        return None
-    sample = _spread_out(np.arange(normal.rows))
-    labels = np.zeros(normal.rows) if labels is None else labels
-    classes, codes = np.unique(labels[sample], return_inverse=True)
-    training = Training(normal.take(sample), tuple(classes), codes, normal.names)
-    tried = []
-    for relation in find_relations(training)[:_RELATIONS_TO_TRY]:
-        table = training.columns.take(relation.rows[:_ROWS_TO_BREAK])
-        column = training.columns[relation.column][relation.rows]
-        own = np.unique(codes[relation.rows], return_inverse=True)[1]
-        spread = np.std(column - cell_means(column[:, None], own)[own, 0])
-        step = BREAK * spread * np.sqrt(relation.unexplained) * (-1) ** np.arange(table.rows)
-        moved = Columns({**table.arrays, relation.column: table[relation.column] + step}, len(step))
-        formula = formula_text(linear_formula(relation.terms))
-        tried.append(MissedRelation(formula, float(rules.accepts(moved).mean())))
-    return next((each for each in tried if each.accepted > 0.5), None)
-
-
-def _spread_out(rows: Positions) -> Positions:
-    if len(rows) <= _MOST_ROWS:
-        return rows
-    # Steps of the golden ratio spread evenly, and fall in with no period that rows may have.
-    steps = np.arange(_MOST_ROWS) * (np.sqrt(5) - 1) / 2 % 1
-    return rows.take(np.unique((steps * len(rows)).astype(np.intp)))
-
-
 def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
-    rows = _spread_out(np.flatnonzero(training.codes < len(training.labels)))
+    rows = spread_out(np.flatnonzero(training.codes < len(training.labels)), _MOST_ROWS)
     table = training.columns.select(number_names(training.columns)).take(rows)
     tame = ~wild_rows(table, training.codes[rows])
     rows, values = rows[tame], table.numbers()[tame]

@@ -89,9 +89,30 @@ def test_each_machine_gets_its_own_relation(learner):
     assert not rules.accepts(a.assign(machine="b")).any()
 
 
-def test_only_a_relation_that_the_rules_miss_is_suggested():
+def test_a_relation_is_suggested_with_what_it_would_catch():
     table = pumps(500)
-    columns = infer_columns(table)
-    missed = missed_relation(BoxDetector().fit(table).rules_, columns)
-    assert "flow" in missed.formula and "pressure" in missed.formula and missed.accepted > 0.5
-    assert missed_relation(BoxDetector(relations=True).fit(table).rules_, columns) is None
+    table.loc[:20, "flow"] = np.nan
+    missed = missed_relation(BoxDetector().fit(table), infer_columns(table))
+    assert missed.formula in {
+        f.name for f in BoxDetector(relations=True).fit(table).rules_.features
+    }
+    assert missed.accepted > 0.8 and missed.accepted_with_relations < 0.1
+
+
+@pytest.mark.parametrize(
+    ("model", "columns"),
+    [
+        (SphereDetector(), ["flow", "heat"]),
+        (BoxDetector(derive={"excess": "pressure - 0.82 * flow"}), ["flow", "pressure"]),
+    ],
+)
+def test_no_relation_is_suggested_if_there_is_none_or_a_formula_checks_it(model, columns):
+    table = pumps(500)[columns]
+    assert missed_relation(model.fit(table), infer_columns(table)) is None
+
+
+def test_a_relation_within_one_machine_is_suggested():
+    a, b = pumps(300).assign(machine="a"), pumps(200, seed=1, slope=-1.2).assign(machine="b")
+    table = pd.concat([b, a])
+    missed = missed_relation(SphereDetector(by="machine").fit(table), infer_columns(table))
+    assert missed.formula in ("pressure - 0.82 * flow", "flow - 1.22 * pressure")

@@ -1,0 +1,91 @@
+"""Whether relations would help: a trial fit with them, and rows that are moved off each."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from rulebox.learn.arrays import Positions, spread_out
+from rulebox.learn.kmeans import cell_means
+from rulebox.learn.relations import find_relations
+from rulebox.learn.screening import number_names
+from rulebox.learn.training import Training
+from rulebox.rules import Columns, InputError, RuleSet, linear_terms, with_derived
+
+# Rows are moved this many of a relation's standard deviations off it.
+BREAK = 5
+# Relations help if they stop this share of those rows more.
+_LEAST_GAIN = 0.25
+# Nobody asked for the trial, so these keep it short.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_RELATIONS = 2_000, 200, 10
+
+
+class MissedRelation(NamedTuple):
+    """The shares of rows that pass when they are `BREAK` deviations off the relation."""
+
+    formula: str
+    accepted: float
+    accepted_with_relations: float
+
+    @property
+    def gain(self) -> float:
+        return self.accepted - self.accepted_with_relations
+
+
+def missed_relation(
+    fitted: Any,
+    normal: Columns,
+    labels: NDArray[Any] | None = None,
+    times: NDArray[Any] | None = None,
+) -> MissedRelation | None:
+    """The relation whose breach ``relations=True`` would catch so much better, if there is one."""
+    if len(number_names(normal)) > _MOST_COLUMNS:
+        return None
+    rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
+    table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
+    classes, codes = np.unique(labels, return_inverse=True)
+    if not find_relations(Training(table, tuple(classes), codes, table.names)):
+        return None
+    # What the sample cannot teach is no fault of the user's fit.
+    with suppress(InputError):
+        trial = clone(fitted).set_params(relations=True)
+        trial.fit(table, labels, time=None if times is None else times[rows])
+        tried = _breaches(fitted.rules_, trial.rules_, table, codes)
+        helpful = (each for each in tried if each.gain >= _LEAST_GAIN)
+        return max(helpful, key=lambda each: each.gain, default=None)
+    return None
+
+
+def _largest_group(columns: Columns, by: str | None) -> Positions:
+    """Each machine gets relations of its own, so one machine is tried."""
+    if by is None:
+        return np.arange(columns.rows)
+    groups = np.unique(columns[by].astype(str), return_inverse=True)[1]
+    return np.flatnonzero(groups == np.bincount(groups).argmax())
+
+
+def _breaches(
+    plain: RuleSet, related: RuleSet, table: Columns, codes: Positions
+) -> Iterator[MissedRelation]:
+    passing = plain.accepts(table) & related.accepts(table)
+    table, codes = table.take(passing), codes[passing]
+    given = {feature.name for feature in plain.features}
+    found = [feature for feature in related.derived_features if feature.name not in given]
+    for feature in found[:_MOST_RELATIONS]:
+        assert feature.formula is not None
+        sums = with_derived([feature], table)[feature.name]
+        if not (linear := linear_terms(feature.formula)) or np.isnan(sums).all():
+            continue
+        complete = np.flatnonzero(~np.isnan(sums))
+        rows, own = table.take(complete), np.unique(codes[complete], return_inverse=True)[1]
+        column, coefficient = next(iter(linear[0].items()))
+        spread = np.std(sums[complete] - cell_means(sums[complete, None], own)[own, 0])
+        # An exact sum has no spread, and rounding noise is no breach of it.
+        spread = max(spread / abs(coefficient), 1e-3 * rows[column].std())
+        shifted = rows[column] + BREAK * spread * (-1) ** np.arange(rows.rows)
+        moved = Columns({**rows.arrays, column: shifted}, rows.rows)
+        shares = (float(rules.accepts(moved).mean()) for rules in (plain, related))
+        yield MissedRelation(feature.name, *shares)

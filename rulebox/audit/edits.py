@@ -76,7 +76,7 @@ def _edited_rule(
     kept = [name for name in rules.names if name not in dropped]
     region = rule.region.rearranged(rules.names, kept).rearranged(kept, rules.names)
     region = region.with_conditions(conditions.values())
-    if not region.features(rules.names):
+    if rule.region.features(rules.names) and not region.features(rules.names):
         raise InputError(f"rule {rule.id} would test nothing and accept every row; drop less")
     return replace(rule, region=region)
 

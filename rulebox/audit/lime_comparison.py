@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, combinations
+from itertools import accumulate, combinations, takewhile
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -284,7 +284,12 @@ def true_reasons(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
     checks = reasons.failed or reasons.met
     if reasons.accepted and rules.provenance.task != "closed-set":
         checks = tuple(check for check in checks if check.excess == checks[0].excess)
-    return tuple(check.feature for check in checks)
+    names = [check.feature for check in checks]
+    if reasons.accepted and rules.overlap == "first":
+        # The row has its class only because it also fails these.
+        for rule in takewhile(lambda rule: rule.id != reasons.rule, rules.rules):
+            names += rule.region.features(rules.names) if rule.label != reasons.label else ()
+    return tuple(dict.fromkeys(names))
 
 
 def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:

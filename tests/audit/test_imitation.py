@@ -6,7 +6,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.naive_bayes import GaussianNB
 
 from rulebox import explain_rows, imitate, recount, to_python, to_rules
-from rulebox.audit import edited
+from rulebox.audit import edited, true_reasons
 from rulebox.rules import Box, Interval, Rule, decode_rules, encode_rules
 from tests import oracle
 from tests.generated import hard_rows, random_rules, rule_set
@@ -168,6 +168,15 @@ def test_a_list_with_an_adverse_class_gives_the_same_labels_without_order(seed):
     cut = to_rules(listed, adverse=listed.labels[0])
     assert cut.predict(X).tolist() == expected
     assert cut.accepts(X).tolist() == [label != listed.labels[0] for label in expected]
+
+
+def test_the_true_reasons_of_the_last_rule_are_the_tests_of_those_before_it(rules):
+    row = next(row for row in explain_rows(rules, applicants(50)) if row.rule == len(rules))
+    assert set(true_reasons(rules, row)) == {"income", "debt", "region"}
+
+
+def test_a_column_can_be_dropped_though_the_last_rule_tests_nothing(rules):
+    assert size(edited(rules, dropped=["region"])) == 2
 
 
 def test_a_list_that_would_shatter_is_refused():

@@ -109,6 +109,10 @@ def _true_reason_text(rules: RuleSet) -> str:
             "A true reason is one of the fewest features that make up half of all contributions, "
             "by size. Those add up to the score, but are not the only way to share it out."
         )
+    if rules.overlap == "first":
+        return (
+            "A true reason is a feature of the row's rule, or of an earlier one of another class."
+        )
     if rules.provenance.task == "closed-set":
         return "A true reason is a feature that the row's rule tests."
     return (
@@ -126,7 +130,8 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
     exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
     for each in reasons.score.contributions if reasons.score else ():
         exact[each.feature] = f"{each.feature} adds {signed(short_number(each.amount))}"
-    true = cut_short([exact[name] for name in true_reasons(rules, reasons)], most)
+    names = true_reasons(rules, reasons)
+    true = cut_short([exact.get(name, f"{name}, in an earlier rule") for name in names], most)
 
     def terms(explanation: LimeExplanation) -> list[str]:
         return [

@@ -268,7 +268,7 @@ def nearness(rules, rule, row):
     checks = [holds(c, row[c.feature]) for c in own]
     if not isinstance(region, Box):
         checks.append(passes_jointly(rules, region, row))
-    return round(math.log10(1 + rule.rows) / 2, 2) - len(checks) + sum(checks) + 1 / (1 - score)
+    return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks) + 1 / (1 - score)
 
 
 def failing_everywhere(rules, row):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulebox.audit.checks import by_row, objects, plain_values
 from rulebox.audit.edits import feature_named
-from rulebox.audit.formula_search import FormulaSearch, typical_value, unit_of
+from rulebox.audit.formula_search import Attempt, FormulaSearch, typical_value, unit_of
 from rulebox.audit.score_search import ScoreSearch, scales_of
 from rulebox.rules import (
     MAX_VALUE,
@@ -27,8 +27,14 @@ from rulebox.rules import (
 
 _Values: TypeAlias = dict[str, NDArray[Any]]
 
-# Digits of a column's unit, and whether to be wary. Each try is for the rows that the last left.
-_TRIES = ((4, False), (4, True), (7, True), (12, False))
+# Each is for the rows that the last left outside.
+_ATTEMPTS = (
+    Attempt(4),
+    Attempt(5, wary=True),
+    Attempt(8, wary=True),
+    Attempt(4, wary=True, afresh=True),
+    Attempt(12),
+)
 # So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
 _FIXED_UNIT = 1e-12
 
@@ -175,10 +181,10 @@ class Changer:
         tests = self._lowered[position].tests
         plain = [test for c, test in tests.items() if self._features[c.feature].formula is None]
         hopeful = self._run(rows, plain, bool).all(axis=1)
-        for digits, wary in _TRIES if search.names else ():
+        for attempt in _ATTEMPTS if search.names else ():
             outside = ~self._inside(position, Columns({**rows.arrays, **values}, rows.rows))
             for row in np.flatnonzero(outside & hopeful):
-                moved[row] = search.moved(given[row], digits, wary=wary)
+                moved[row] = search.moved(given[row], attempt)
         return values
 
     def _rescored(self, position: int, given: Columns, start: Columns) -> _Values:

@@ -1,7 +1,7 @@
 """Real columns that satisfy a region with derived features, which no closed form gives."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _STEP = 1e-20j
 _FILLED_PRICE = 1e-3
 # Rounds off the corners of a Manhattan distance, from outside, as a share of the radius.
 _SMOOTHING = 1e-4
+# The solver's time grows with the cube of the columns that it may move.
+_MOST_MOVED = 80
 
 
 def calculated(formula: Formula, values: Mapping[str, Any]) -> Any:
@@ -45,10 +47,23 @@ def typical_value(feature: Feature) -> float:
     return quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 1.0
 
 
+class Attempt(NamedTuple):
+    """``digits`` are those of a column's unit that a move is rounded to.
+
+    A ``wary`` attempt aims far enough inside to allow for that. One made ``afresh`` sets out from
+    a typical row, in case a pole lies between this one and the region.
+    """
+
+    digits: int
+    wary: bool = False
+    afresh: bool = False
+
+
 class FormulaSearch:
     """Moves the columns ``names`` by the fewest units in all, and leaves ``fixed`` ones alone.
 
     With linear formulas the problem is convex, so the least is found. Otherwise it is a local one.
+    Of very many columns, only those that bear most on the failing tests are moved.
     """
 
     def __init__(self, rules: RuleSet, region: Region, fixed: Collection[str]) -> None:
@@ -72,14 +87,11 @@ class FormulaSearch:
         typical = [centre.get(column.name, typical_value(column)) for column in columns]
         self._typical = np.clip(typical, *self._spans)
 
-    def moved(self, row: Floats, digits: int, *, wary: bool) -> Floats:
-        """The row, which meets its own columns' conditions, moved and rounded to ``digits``.
-
-        A ``wary`` search aims far enough inside to allow for any rounding, and sets out from a
-        typical row, in case a pole lies between this one and the region.
-        """
+    def moved(self, row: Floats, attempt: Attempt) -> Floats:
+        """The row, which meets its own columns' conditions, moved and rounded."""
         from scipy.optimize import Bounds, minimize
 
+        digits, wary, afresh = attempt
         filled = ~(np.abs(row) <= MAX_VALUE) & (self._needed | ~np.isnan(row))
         start = np.where(filled, self._typical, row)
         # Beside a division by zero there is no smallest move, so such a zero is replaced too.
@@ -94,23 +106,24 @@ class FormulaSearch:
         free = np.flatnonzero(self._free & ~np.isnan(start))
         if not len(free):
             return row
+        if len(free) > _MOST_MOVED:
+            room, slopes = self._linearised(start, free, 0.0, absent)
+            pull = np.abs(slopes[room < 0] / room[room < 0, None]).sum(axis=0)
+            free = np.sort(free[np.argsort(-pull, kind="stable")[:_MOST_MOVED]])
         units, origin = self._units[free], start[free]
         places = digits - 1 - np.floor(np.log10(units)).astype(int)
         # Each move is a rise less a fall, which makes their total size linear.
         signs = np.vstack([np.eye(len(free)), -np.eye(len(free))])
 
         def slacks(moves: Floats) -> tuple[Floats, Floats]:
-            points = np.tile(start[:, None], len(free)).astype(complex)
-            points[free] += (units * (moves @ signs))[:, None] + np.diag(units * _STEP)
-            found = self._slacks(points, absent)
-            return found.real[:, 0], found.imag / _STEP.imag
+            return self._linearised(start, free, moves @ signs, absent)
 
         low, high = (self._spans[:, free] - origin) / units
         most = np.concatenate([high, -low])
-        guess = np.maximum(signs @ ((self._typical[free] - origin) / units), 0) * wary
-        steepness = np.abs(slacks(guess)[1]).sum(axis=1)
-        scales = np.where(steepness > 0, steepness, 1.0)
-        room = wary * 2 * 10.0 ** (1 - digits) * (steepness > 0)
+        guess = np.maximum(signs @ ((self._typical[free] - origin) / units), 0) * afresh
+        slopes = np.abs(slacks(guess)[1])
+        scales = np.where(slopes.any(axis=1), slopes.sum(axis=1), 1.0)
+        room = wary * 2 * (slopes @ (10.0**-places / units)) / scales
         prices = np.tile(np.where(filled[free], _FILLED_PRICE, 1.0), 2)
         inside = {
             "type": "ineq",
@@ -124,7 +137,7 @@ class FormulaSearch:
             method="SLSQP",
             bounds=Bounds(0, most),
             constraints=inside,
-            options={"ftol": 1e-9},
+            options={"ftol": 1e-9, "maxiter": 500},
         )
         shifts = best.x @ signs
         for at in np.flatnonzero(np.abs(shifts) > 1e-3 * 10.0**-digits):
@@ -133,6 +146,16 @@ class FormulaSearch:
             target = round(float(origin[at] + shifts[at] * units[at] + onwards), int(places[at]))
             start[free[at]] = np.clip(target + 0.0, *self._spans[:, free[at]])
         return start
+
+    def _linearised(
+        self, row: Floats, free: Any, shifts: Any, absent: Any
+    ) -> tuple[Floats, Floats]:
+        """The slacks once the ``free`` columns shift by so many units, and their slopes there."""
+        units = self._units[free]
+        points = np.tile(row[:, None], len(free)).astype(complex)
+        points[free] += (units * shifts)[:, None] + np.diag(units * _STEP)
+        found = self._slacks(points, absent)
+        return found.real[:, 0], found.imag / _STEP.imag
 
     def _slacks(self, points: Any, absent: Any) -> Any:
         """Tests by points, for columns by points. A point is inside where none is below zero."""

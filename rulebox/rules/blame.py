@@ -25,17 +25,15 @@ from rulebox.rules.regions.lowered import (
 from rulebox.rules.ruleset import Rule
 
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
-# A rule with a hundred times the support is worth one more failed check.
-_CHECKS_PER_TENFOLD = 0.5
 
 
 def nearness(rule: Rule, region: Lowered) -> ex.Expression:
     """How well a rule explains a rejected row. Only such rows may reach it.
 
-    Each failed check costs 1. A near miss earns up to 1 back, and support earns more, since a
-    person compares a row with what is usual, not with a rare case that it happens to resemble.
+    Each failed check costs 1. A near miss earns up to 1 back, and so does each tenfold of support,
+    since a person compares a row with what is usual, not with a rare case that it resembles.
     """
-    start = round(_CHECKS_PER_TENFOLD * math.log10(1 + rule.rows), 2) - len(region.checks)
+    start = round(math.log10(1 + rule.rows), 2) - len(region.checks)
     total: ex.Expression = ex.Number(start)
     if region.checks:
         total = ex.Binary("+", total, ex.Count(region.checks))

@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 from rulebox import explain_rows
+from rulebox.audit import changes
 from rulebox.rules import (
     Box,
     Categories,
@@ -121,6 +122,27 @@ def test_a_linear_programme_finds_no_smaller_way_through_relations(seed):
     best = linprog(np.ones(10), np.hstack([sides, -sides]), 0.5 - sides @ row)
     assert reasons.change.size == pytest.approx(best.fun, abs=0.05)
     assert len(edits(reasons)) == np.count_nonzero(best.x)
+
+
+@pytest.mark.parametrize("columns", [50, 300])
+def test_tight_relations_are_mended_by_no_more_than_broke_them(columns, monkeypatch):
+    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(columns)]
+    weights = np.zeros((15, columns))
+    for each in weights:
+        each[rng.choice(20, 4, replace=False)] = rng.uniform(0.1, 1, 4).round(2)
+    terms = ({n: w for n, w in zip(names, each, strict=True) if w} for each in weights.tolist())
+    derived = [derived_feature(f"r{at}", linear_formula(each)) for at, each in enumerate(terms)]
+    scales = (1.0,) * columns + tuple(np.geomspace(3, 300, 15).tolist())
+    sphere = Sphere("euclidean", 1.3 * columns, (0.0,) * len(scales), scales)
+    rules = rule_set([("x", sphere)], [*names, *derived])
+    rows = rng.normal(size=(4, columns)) @ (np.eye(columns) - np.linalg.pinv(weights) @ weights)
+    assert rules.accepts(rows).all()
+    rows[:, :20] += 0.3
+    sizes = [reasons.change.size for reasons in explain_rows(rules, rows)]
+    assert max(sizes) < 20 * 0.3
+    # Rounding often spoils the first attempt, so the next must be nearly as good.
+    monkeypatch.setattr(changes, "_ATTEMPTS", changes._ATTEMPTS[1:2])
+    assert [r.change.size for r in explain_rows(rules, rows)] == pytest.approx(sizes, rel=0.05)
 
 
 def test_a_value_that_may_be_missing_is_left_missing():

@@ -1,24 +1,27 @@
 """Write a table again with the rules' answers after its own columns."""
 
 import io
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import BinaryIO
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow.parquet import ParquetWriter
 
-from rulebox.files.tables.categories import map_distinct
 from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
-from rulebox.files.tables.source import as_text
+from rulebox.files.tables.source import as_text, overlapped
 from rulebox.files.tables.table import ADDED_COLUMNS, Table
 from rulebox.rules import InputError, RuleSet, evaluator, listed, value_text
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+# A column with more distinct values than fit is written plain, which takes half the time.
+_DICTIONARY_BYTES = 2**16
 
 Binary = BinaryIO | io.BufferedIOBase
 Progress = Callable[[int, int], None]
@@ -49,10 +52,7 @@ class Predictions:
         for cells in batches if table.rows else [table.take(table.columns, np.arange(0))]:
             decisions = evaluator(self._rules).decide(self._reader.read(cells).columns)
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
-            label, reason = (
-                pa.array(map_distinct(values, lambda value: spell(value_text(value))), pa.string())
-                for values in (decisions.label, decisions.reason)
-            )
+            label, reason = _spelt(decisions.label, spell), _spelt(decisions.reason, spell)
             answers = (
                 decisions.accepted.astype(np.int32),
                 label,
@@ -70,16 +70,14 @@ class Predictions:
         names = [*(column.header for column in self._table.columns), *self._added]
         # The header waits for the first batch, so that a refused table leaves no output.
         header = delimiter.join(_quoted(pa.array(names), delimiter).to_pylist()) + "\n"
-        for columns in self._batches(escape_formula, progress):
-            *cells, last = (_quoted(c.combine_chunks(), delimiter) for c in as_text(columns))
-            cells.append(pc.binary_join_element_wise(last, "", "\n", null_handling="replace"))
-            lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
+        batches = self._batches(escape_formula, progress)
+        for lines in overlapped(partial(_lines, delimiter), batches):
             target.write(header.encode())
-            target.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0])
+            target.write(lines)
             header = ""
 
     def write_parquet(self, target: Binary, progress: Progress) -> None:
-        table, writer = self._table, None
+        table = self._table
         names = [c.header or f"column {at}" for at, c in enumerate(table.columns, 1)]
         if repeated := [name for name, n in Counter(map(str.lower, names)).items() if n > 1]:
             raise InputError(
@@ -87,15 +85,30 @@ class Predictions:
                 "and Parquet cannot keep them apart; write CSV, or rename them"
             )
         first, *others = set(map(type, (*self._rules.labels, self._rules.rejected_label)))
-        with ExitStack() as stack:
-            for columns in self._batches(str, progress):
-                if not others and first in _LABEL_TYPES:
-                    columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
-                batch = pa.table(
-                    columns, [*names, *self._added], metadata=table.source.schema.metadata
-                )
-                writer = writer or stack.enter_context(ParquetWriter(target, batch.schema))
-                writer.write(batch)
+        metadata = table.source.schema.metadata
+
+        def as_table(columns: list[pa.Array]) -> pa.Table:
+            if not others and first in _LABEL_TYPES:
+                columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
+            return pa.table(columns, [*names, *self._added], metadata=metadata)
+
+        head = next(batches := map(as_table, self._batches(str, progress)))
+        with ParquetWriter(target, head.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as to:
+            deque(overlapped(to.write, chain([head], batches)), maxlen=0)
+
+
+def _spelt(values: NDArray[Any], spell: Callable[[str], str]) -> pa.Array:
+    """Each distinct value is spelt once."""
+    codes = {value: at for at, value in enumerate(set(values.tolist()))}
+    texts = pa.array([spell(value_text(value)) for value in codes], pa.string())
+    return texts.take(np.fromiter(map(codes.__getitem__, values.tolist()), np.int32, len(values)))
+
+
+def _lines(delimiter: str, columns: list[pa.Array]) -> pa.Buffer:
+    *cells, last = (_quoted(c.combine_chunks(), delimiter) for c in as_text(columns))
+    cells.append(pc.binary_join_element_wise(last, "", "\n", null_handling="replace"))
+    lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
 
 
 def _quoted(cells: pa.Array, delimiter: str) -> pa.Array:

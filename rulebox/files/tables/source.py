@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from threading import get_ident
+from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,22 @@ def first_bytes(path: Path) -> bytes:
         return file.read(8)
 
 
+def overlapped(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """As `map`, but a second thread works on each item while this one makes the next."""
+    with ThreadPoolExecutor(1) as pool:
+        started = []
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > 1:
+                yield started.pop(0).result()
+        yield from (last.result() for last in started)
+
+
 def stored(folder: Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> Source:
     """Keep cells that are slow to parse in a scratch file."""
-    path, rows = folder / "cells", 0
+    path = folder / "cells"
     with path.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
-        for batch in batches:
-            writer.write(batch)
-            rows += len(batch)
+        rows = sum(overlapped(lambda batch: writer.write(batch) or len(batch), batches))
 
     def read(positions: list[int]) -> Iterator[pa.Table]:
         with pa.OSFile(str(path)) as file:
@@ -47,13 +61,17 @@ def stored(folder: Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> Sour
     return Source(schema, rows, read)
 
 
-@cache
 def duckdb_connection() -> Any:
+    return _connection_of(get_ident())
+
+
+@cache
+def _connection_of(thread: int) -> Any:
     import duckdb
 
     settings: dict[str, Any] = {"autoload_known_extensions": False, "threads": 2}
     connection = duckdb.connect(config=settings)
-    return connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    return connection.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
 
 
 def as_text(arrays: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,3 +72,15 @@ def test_a_doubtful_time_is_refused_until_its_format_is_given(tmp_path, cell, fa
     assert times(tmp_path, content, time_format=spelt)[1] == np.datetime64("2024-02-01T10:00")
     with pytest.raises(InputError, match="--time-format"):
         times(tmp_path, content, time_format="%Q")
+
+
+def test_the_machines_own_zone_changes_no_time(tmp_path):
+    path = saved(tmp_path, "t,a\n2024-03-14T15:30:00+09:00,1\n2024-03-10 02:30,2\n")
+    script = (
+        "import pathlib, sys; from rulebox.files.tables import open_table, read_training\n"
+        "with open_table(pathlib.Path(sys.argv[1])) as table:\n"
+        "    print(*read_training(table, time='t', use=['a']).times.astype('M8[m]'))"
+    )
+    environment = os.environ | {"TZ": "America/New_York"}
+    shown = subprocess.check_output([sys.executable, "-c", script, path], env=environment)
+    assert shown.split() == [b"2024-03-14T06:30", b"2024-03-10T02:30"]

@@ -103,7 +103,8 @@ def report(
         typer.Option(
             "--form",
             metavar="FORM",
-            help="where, outliers, select or view. [default: where for one label, else select]",
+            help="where, outliers, select or view. "
+            "[default: where for one label and no score, else select]",
         ),
     ] = None,
     table: sql_options.Table = None,

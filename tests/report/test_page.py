@@ -44,9 +44,9 @@ def page(html):
     return Page(html)
 
 
-def test_with_data_and_labels_every_section_that_needs_no_time_is_there(page):
+def test_with_data_and_labels_every_section_that_needs_no_time_or_score_is_there(page):
     expected = [title.lower().replace(" ", "-") for title in contents.SECTIONS]
-    assert [*page.text] == [anchor for anchor in expected if anchor != "monitoring"]
+    assert [*page.text] == [a for a in expected if a not in ("monitoring", "a-short-imitation")]
 
 
 def test_the_summary_counts_the_rows(page):
@@ -216,7 +216,7 @@ def test_the_worked_example_is_the_rules_own_arithmetic():
 
 def test_a_rules_counts_add_up():
     rule = Rule(1, "bus", Box(()), (("bus", 58), ("van", 7), ("opel", 5), ("saab", 4)))
-    assert support_text(rule) == "74 training rows (58 bus, 7 van and 9 of 2 other classes)"
+    assert support_text(rule) == "74 training rows (58 bus, 7 van and 9 in 2 other classes)"
 
 
 def test_the_sign_off_says_when_rules_are_left_out(monkeypatch):

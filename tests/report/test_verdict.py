@@ -173,3 +173,12 @@ def test_only_positive_evidence_is_green():
     assert 'class="banner unproven"' in unrun and 'class="good"' not in unrun
     assert "Partial. The SQL for PostgreSQL was not run" in Page(unrun).text["sql-and-python"]
     assert judged(X, y, sql=SqlChoice(dialects=["postgres"]))[0] == "unproven"
+
+
+def test_many_false_alarms_come_before_one_leaky_rule():
+    X, y = sample()
+    X[:400, 1], X[-8:] = 9.0, (20.5, 0, 0)
+    rules = detector(box(), box(20.0, 21.0))
+    first, *others = findings(evidence_of(rules, columns(X), y, target="normal"))
+    assert first.title == "Too many false alarms"
+    assert any(each.text.endswith("wrong for 8 of 8 rows.") for each in others)

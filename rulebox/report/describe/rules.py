@@ -73,7 +73,7 @@ def support_text(rule: Rule) -> str:
     parts = [f"{n:,} {_class_name(label)}" for label, n in classes]
     if len(classes) > 3:
         rest = sum(n for _, n in classes[2:])
-        parts[2:] = [f"{rest:,} of {len(classes) - 2:,} other classes"]
+        parts[2:] = [f"{rest:,} in {len(classes) - 2:,} other classes"]
     return f"{rows} ({joined(parts)})"
 
 

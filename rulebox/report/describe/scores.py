@@ -121,7 +121,7 @@ def score_in_full(rules: RuleSet, scoring: Scoring) -> Iterator[Block]:
     """Every number exactly, and every term if there are few enough to read."""
     if scoring.cutoff is None:
         yield "Of equal scores, that of the class listed first wins."
-    else:
+    elif short_number(scoring.cutoff) != number_text(scoring.cutoff):
         yield f"The cut-off is exactly {number_text(scoring.cutoff)}."
     yield from formula_blocks(rules)
     if (lines := term_lines(scoring)) > MOST_SCORE_LINES:

@@ -18,7 +18,7 @@ from rulebox.rules import Feature, Floats, RuleSet, Value, evaluator
 
 MOST_SCORED_ROWS = 2_000
 MOST_SCORES_DRAWN = 6
-_BINS = 36
+_BINS = 8, 40
 _SLICES = 24
 _ROWS_PER_SLICE = 10
 _MOST_CATEGORIES = 12
@@ -29,10 +29,12 @@ def draw_scores(
     ax: Axes, groups: Mapping[Value, Floats], cutoff: float | None, title: str, private: bool
 ) -> None:
     """A histogram for each group of rows. The cut-off lies on the edge of a bin."""
-    low, high = np.quantile(np.concatenate([*groups.values()]), [0.005, 0.995]).tolist()
+    every = np.concatenate([*groups.values()])
+    low, high = np.quantile(every, [0.005, 0.995]).tolist()
+    bins = int(np.clip(np.sqrt(len(every)), *_BINS))
     mark = low if cutoff is None else cutoff
     low, high = min(low, mark), max(high, mark)
-    width = max((high - low) / _BINS, abs(mark) * 1e-9) or 1 / _BINS
+    width = max((high - low) / bins, abs(mark) * 1e-9) or 1 / bins
     steps = np.arange(np.floor((low - mark) / width) - 1, np.ceil((high - mark) / width) + 2)
     edges = mark + width * steps
     entries: list[tuple[Artist, Value]] = []

@@ -20,6 +20,7 @@ _CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
     shifts.lasting_shift,
     coverage.false_alarms,
     groups.subgroup_gaps,
+    detection.weak_rules,
     data.drift,
     data.new_categories,
     coverage.held_out_coverage,

@@ -56,11 +56,11 @@ def false_alarms(evidence: Evidence) -> Iterator[Finding]:
     if rejected < _FEWEST_ALARMS:
         return
     accepted = share(rows - rejected, rows)
-    which = "rows that they should" if confusion else "rows"
-    found = f"accept {accepted.text(f'the {rows:,} {which}')}."
+    which = "rows that they should accept" if confusion else "rows"
+    found = f"The rules reject {rejected:,} of the {rows:,} {which} ({percent(rejected / rows)})."
     if (coverage := rules.provenance.coverage) is None:
         if confusion and accepted.high < _LEAST_COVERAGE:
-            yield Finding("false-alarms", "warning", "Many false alarms", f"The rules {found}")
+            yield Finding("false-alarms", "warning", "Too many false alarms", found)
     elif accepted.high < coverage.requested:
         # Rules that were calibrated on a sample miss the request by that sample's luck.
         luck = share(coverage.requested * coverage.rows, coverage.rows).low
@@ -68,8 +68,8 @@ def false_alarms(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "false-alarms",
             "warning" if clear else "note",
-            "Acceptance in this data is below the request",
-            f"{percent(coverage.requested)} was requested, but the rules {found}"
+            "Too many false alarms" if confusion and clear else "More rows are rejected than asked",
+            f"{found} They were asked to reject no more than {percent(1 - coverage.requested)}."
             + " Chance in the training rows could explain a gap of this size." * (not clear)
             + " Without labels, true faults may be the cause." * (not confusion),
         )

@@ -48,20 +48,31 @@ def weak_detection(evidence: Evidence) -> Iterator[Finding]:
             text = f"The rules give the right label to only {joined(each.text for each in weak)}."
             yield _weak(evidence, "A class is often missed", text)
         yield from _baseline(evidence, confusion)
-    if len(evidence.rules) > 1 and (unsound := _unsound_rules(tally, confusion)):
-        named = f"Rule{'s' * (len(unsound) > 1)} {joined(map(str, unsound))}"
-        if evidence.rules.scoring:
-            labels = (quoted(rule.label) for rule in evidence.rules.rules if rule.id in unsound)
-            named = f"The answer{'s' * (len(unsound) > 1)} {joined(labels)}"
+
+
+def weak_rules(evidence: Evidence) -> Iterator[Finding]:
+    rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
+    if not (tally and confusion and len(rules) > 1):
+        return
+    labelled, wrong = tally.rule_errors()
+    if not (unsound := sorted(_unsound_rules(tally, confusion), key=lambda rule: -wrong[rule])):
+        return
+    several = len(unsound) > 1
+    named = f"Rule{'s' * several} {joined(map(str, unsound))}"
+    if rules.scoring:
+        labels = (quoted(rule.label) for rule in rules.rules if rule.id in unsound)
+        named = f"The answer{'s' * several} {joined(labels)}"
+    fault = "more rows of other classes than of the right one"
+    if is_detector(rules):
         fault = "a larger share of the faults than of the normal rows"
-        if not is_detector(evidence.rules):
-            fault = "more rows of other classes than of the right one"
-        text = f"{named} accept{'s' * (len(unsound) == 1)} {fault}."
-        yield Finding("weak-detection", "warning", "A rule lets the wrong rows through", text)
+    errors, rows = (sum(counts[rule] for rule in unsound) for counts in (wrong, labelled))
+    text = f"{named} accept{'s' * (not several)} {fault}. "
+    text += f"That is wrong for {errors:,} of {counted(rows, 'row')}."
+    yield Finding("weak-detection", "warning", "A rule lets the wrong rows through", text)
 
 
 def _strangers(evidence: Evidence) -> str:
-    return "faults" if is_detector(evidence.rules) else "rows to reject"
+    return "faults" if is_detector(evidence.rules) else "unknown classes"
 
 
 def detection_bar(evidence: Evidence) -> float:

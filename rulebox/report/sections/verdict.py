@@ -25,7 +25,7 @@ def verdict(evidence: Evidence) -> Iterator[Block]:
     yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
     if evidence.confusion:
         yield Tiles(list(_errors(evidence, evidence.confusion)))
-    shown, unshown = " ".join(_shown(evidence)), joined(_not_shown(evidence), None)
+    shown, unshown = " ".join(_shown(evidence)), "; ".join(_not_shown(evidence))
     yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
     yield Text("This report claims compliance with no law or standard.", "aside")
 
@@ -67,7 +67,7 @@ def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
             "Wrong answers", known - right, known, "known-class row", "mislabelled or rejected"
         )
         noun = f"{named or 'unknown-class'} row"
-        yield _tile("Missed rejections", faults - caught, faults, noun, "accepted")
+        yield _tile(f"Missed {named or 'unknowns'}", faults - caught, faults, noun, "accepted")
     else:
         yield _tile(
             "Wrong answers", confusion.rows - confusion.right, confusion.rows, "row", "mislabelled"
@@ -75,7 +75,7 @@ def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
         worst = min(confusion.expected, key=lambda c: (confusion.recall(c).value, repr(c)))
         rows = confusion.expected[worst]
         wrong = rows - confusion.counts[worst, worst]
-        yield _tile("Weakest class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
+        yield _tile("Wrong in the worst class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
 
 
 def _name_of_faults(evidence: Evidence) -> str:
@@ -91,7 +91,8 @@ def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
     if not rows:
         return Cell(f"{name}: not measured", f"There is no {noun} here.")
     rate = share(errors, rows)
-    likely = f"Likely {percent(rate.low, 0)} to {percent(rate.high, 0)} in the long run."
+    places = int(rate.high < 0.1)
+    likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
     text = f"{errors:,} of {counted(rows, noun)} {fate}. {likely}"
     return Cell(f"{name}: {percent(rate.value)}", text)
 

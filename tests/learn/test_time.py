@@ -144,6 +144,13 @@ def test_modes_that_recur_keep_their_rules(method):
     assert len(method(max_rules=3).fit(rows, time=time).rules_) == 2
 
 
+def test_one_rule_is_kept_when_later_rows_fall_between_several():
+    rows, time = sensors(1000), np.arange(1000)
+    rows[["a", "b"]] += np.where(time >= 900, 10.0, 20.0 * (time % 2))[:, None]
+    rules = SphereDetector(coverage=0.99, max_rules=3).fit(rows, time=time).rules_
+    assert len(rules) == 1 and rules.provenance.coverage.estimate > 0.97
+
+
 def test_classes_that_follow_one_another_are_each_tested_on_their_later_rows():
     rows, time = sensors(40), np.arange(40) // 10
     model = SphereClassifier(max_rules_per_class=1).fit(

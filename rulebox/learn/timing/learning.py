@@ -86,10 +86,15 @@ def learn_in_time(
     }
     shares = {count: caught(fit).mean() for count, fit in fits.items()}
     count = min(n for n, share in shares.items() if share >= max(shares.values()) - _LEAST_GAIN)
-    chosen = fits[count]
     counts &= ~excused_rows(wild, int(counts.sum()), coverage)
-    counts[[] if chosen.set_aside is None else chosen.set_aside] = False
+    counts[[] if fits[count].set_aside is None else fits[count].set_aside] = False
     later = backtest(partial(learn, count), training, counts, coverage)
+    if count > 1 and later and _falls_short(later):
+        # The rules may be mere stretches of time, and later rows then fall between them.
+        single = backtest(partial(learn, 1), training, counts, coverage)
+        if single and not _falls_short(single):
+            count, later = 1, single
+    chosen = fits[count]
     price = _price_notes(caught(chosen), caught(plain), moved, probes.names)
     notes = (*_drift_notes(training), *price, *_misses(later))
     return replace(chosen, coverage=later, notes=(*chosen.notes, *notes))
@@ -139,10 +144,14 @@ def _price_notes(
         )
 
 
+def _falls_short(later: Coverage) -> bool:
+    return 1 - later.estimate > 2 * (1 - later.requested) + 2 / later.rows
+
+
 def _misses(later: Coverage | None) -> Iterator[str]:
     if later is None:
         yield "No rules could be learned from the earlier rows alone, so coverage was not measured."
-    elif 1 - later.estimate > 2 * (1 - later.requested) + 2 / later.rows:
+    elif _falls_short(later):
         worst = min(later.by_block, key=lambda block: block.estimate)
         yield (
             f"Later rows held states that earlier ones lacked: {worst.estimate:.1%} of the block "

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from rulebox.convert import scores, spheres
 from rulebox.convert.bundles import picked
 from rulebox.convert.cutoffs import as_wrapped, simplified
@@ -85,6 +87,8 @@ def to_rules(
     return rules if features is None else named_by_user(rules, features)
 
 
+# A number that overflows is refused when the rules are checked.
+@np.errstate(all="ignore")
 def _converted(model: object, cutoff: float | None) -> RuleSet:
     match model:
         case RuleSet():

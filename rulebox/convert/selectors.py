@@ -46,7 +46,7 @@ def _scores(step: EstimatorView, width: int) -> Floats:
 
 
 def _best(step: EstimatorView, width: int) -> Mask:
-    count = width if step.get("k", object) == "all" else step.get("k", int)
+    count = width if isinstance(step.attributes.get("k"), str) else step.get("k", int)
     return _ranks(_scores(step, width)) >= width - min(count, width)
 
 

@@ -27,6 +27,8 @@ MAX_FILE_BYTES = 512 * 2**20
 MAX_TERMS = 100_000
 MAX_LEAVES = 5_000_000
 MAX_TREE_DEPTH = 500
+# Every class's sum is compared with every other's.
+MAX_SUMS = 1_000
 
 MAX_FORMULA_OPERATIONS = 200
 # The guards of a product repeat its operands, so SQL grows threefold with each one nested.

@@ -149,6 +149,8 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
 
     def check(self, features: Mapping[str, Feature]) -> None:
         require(self.sums, "it has no sum")
+        most = limits.MAX_SUMS
+        require(len(self.sums) <= most, f"it is past the limit of {most:,} classes")
         require(
             (self.cutoff is None) == (len(self.sums) > 1),
             "it has a cut-off exactly when it has one sum",

@@ -22,7 +22,20 @@ PYTHON_VALUES = [
     *(np.float32(2), np.dtype("f2"), np.dtype("i1"), np.array(1), np.zeros((2, 2))),
     *(np.array([]), np.array([7, -7, 0]), np.array(["a", "b"]), np.array([None, [1]], object)),
 ]
-WORDS = ["", "0", "1", "-1", "2", "7", "-7", "255", "2147483647", "99999999999999999999", "0.5"]
+WORDS = [
+    "",
+    "0",
+    "1",
+    "-1",
+    "2",
+    "7",
+    "-7",
+    "255",
+    "19999",
+    "2147483647",
+    "99999999999999999999",
+    "0.5",
+]
 WORDS += ["1e308", "-1e308", "1e-320", "1e60", "nan", "inf", "-inf", "x", "[]", "null", "\n", "é"]
 
 
@@ -66,6 +79,24 @@ def put_a_wrong_value(whole, values, rng):
         del container[key]
     else:
         container[key] = value
+
+
+def put_a_wrong_attribute(record, rng):
+    """In the model or one of its steps, and not deep in one of its many trees."""
+    state = rng.choice([step for _, step in record.state.get("steps", [("", record)])]).state
+    old = state[name := rng.choice(list(state))]
+    values = PYTHON_VALUES
+    if isinstance(old, np.ndarray) and old.dtype.kind == "f" and rng.random() < 0.7:
+        fills = (0, np.nan, np.finfo(old.dtype).max, np.finfo(old.dtype).smallest_subnormal)
+        values = [-old, old[:1], old[None], *(np.full_like(old, fill) for fill in fills)]
+    state[name] = copy.deepcopy(rng.choice(values))
+
+
+def with_a_wrong_setting(text, rng):
+    """Each name counts once, however many trees repeat it."""
+    found = {each[1]: each for each in re.finditer(r'(\w+)(?:=|":"?\[?)([-\d.eE+]+)', text)}
+    start, end = found[rng.choice(list(found))].span(2)
+    return text[:start] + rng.choice(WORDS) + text[end:]
 
 
 def with_damaged_opcodes(content, rng):

@@ -102,8 +102,11 @@ def pickle_opcodes(rng, path):
 
 def attributes(rng, _):
     record = copy.deepcopy(read_pickle(saved(name := any_name(rng), 5)))
-    for _ in range(rng.choice([1, 1, 2, 6])):
-        damage.put_a_wrong_value(record, damage.PYTHON_VALUES, rng)
+    if count := rng.choice([0, 0, 0, 1, 2, 6]):
+        for _ in range(count):
+            damage.put_a_wrong_value(record, damage.PYTHON_VALUES, rng)
+    else:
+        damage.put_a_wrong_attribute(record, rng)
     return to_rules(record, cutoff=2.0 if name == "kmeans" else None)
 
 
@@ -125,8 +128,10 @@ def skops(rng, path):
 
 
 def xgboost_json(rng, path):
-    values = [*damage.JSON_VALUES, *damage.WORDS]
-    return opened(with_wrong_values(saved(any_name(rng, "xgboost"), "json"), rng, values), path)
+    text = saved(any_name(rng, "xgboost"), "json").decode()
+    if rng.random() < 0.5:
+        return opened(damage.with_a_wrong_setting(text, rng), path)
+    return opened(with_wrong_values(text, rng, [*damage.JSON_VALUES, *damage.WORDS]), path)
 
 
 def xgboost_binary(rng, path):
@@ -134,7 +139,8 @@ def xgboost_binary(rng, path):
 
 
 def lightgbm_text(rng, path):
-    return opened(damage.with_damaged_words(saved(any_name(rng, "lightgbm"), "text"), rng), path)
+    damaged = rng.choice([damage.with_damaged_words, damage.with_a_wrong_setting])
+    return opened(damaged(saved(any_name(rng, "lightgbm"), "text"), rng), path)
 
 
 def rule_files(rng, path):

@@ -25,6 +25,8 @@ from rulebox.rules.trees import Means, by_feature
 _ZERO = ex.Number(0.0)
 # Engines parse a sum as deep as it is long, so a long one is carried on from step to step.
 _TERMS_PER_STEP = 100
+# Each step holds the one before, and our own walks recurse through them.
+_MOST_STEPS = 50
 
 
 class Scored(Shape, frozen=True, tag="scored"):
@@ -186,8 +188,9 @@ def _in_steps(
     divisor: float = 1.0,
 ) -> ex.Expression:
     carried: tuple[ex.Expression, ...] = ()
-    while len(terms) > _TERMS_PER_STEP + 1:
-        total = ex.Total((*carried, *terms[:_TERMS_PER_STEP]))
-        terms = terms[_TERMS_PER_STEP:]
+    size = max(_TERMS_PER_STEP, len(terms) // _MOST_STEPS)
+    while len(terms) > size + 1:
+        total = ex.Total((*carried, *terms[:size]))
+        terms = terms[size:]
         carried = (ex.Step(f"{name}_before_{len(terms)}", guarded(total)),)
     return ex.Step(name, guarded(ex.Total((*carried, *terms) or (_ZERO,), divisor)))

@@ -17,7 +17,7 @@ from rulebox.export.sql_printer import Printer
 from rulebox.export.trials.hard_rows import hard_rows
 from rulebox.export.trials.portable import portable
 from rulebox.export.trials.space import Space
-from rulebox.rules import InputError, RuleSet, counted, printable, term_count
+from rulebox.rules import InputError, RuleSet, counted, evaluator, printable, term_count
 
 # These keep a script to a few megabytes, and an engine's work on it to seconds.
 _MOST_CELLS = 200_000
@@ -26,6 +26,11 @@ _FEWEST_ROWS, _MOST_ROWS = 64, 8_000
 _MOST_PARTS = 16
 # The power of two that stands for infinity. Zero times it is NaN.
 _INFINITE = 1024
+_NO_ANSWER = {
+    # The reason of an accepted row is empty, which in Oracle is NULL.
+    "reason": "rb_wanted_accepted = 1",
+    "score": "COALESCE(rulebox_score, rb_wanted_score) IS NULL",
+}
 _READING = (
     "It reads no table and changes nothing. It gives PASS, or FAIL and a place that differs.",
     "Numbers in its rows are m * 2^e: digits that were misread in a bound would be in a row too.",
@@ -41,7 +46,7 @@ class SelfCheck:
     def __init__(
         self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], reasons: bool
     ) -> None:
-        self._dialect, self._reasons = dialect, reasons
+        self._dialect = dialect
         self._literal = Printer(rules, dialect, columns, []).literal
         width, work = len(columns) + 1, term_count(rules) + 1
         most = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // width, _MOST_WORK // work))
@@ -52,12 +57,14 @@ class SelfCheck:
         self._cells: list[Sequence[str]] = []
         self._values: list[str] = []
 
-        answers = ["accepted", "label", *(["rule", "reason"] if reasons else [])]
-        wanted = trial.expected(answers)
+        wanted = trial.expected([*evaluator(rules).program.answers(reasons)])
         labels = dict(zip([*rules.labels, rules.rejected_label], column_labels(rules), strict=True))
         wanted["label"] = [labels[label] for label in wanted["label"]]
         wanted["accepted"] = [*map(int, wanted["accepted"])]
-        self._answers = {answer: type(values[0]) for answer, values in wanted.items()}
+        self._answers = {
+            answer: float if answer == "score" else type(values[0])
+            for answer, values in wanted.items()
+        }
         self._add("rb_row", int, range(len(trial)))
         self._add("rb_place", str, [*map(printable, trial.origins)])
         for answer, values in wanted.items():
@@ -180,8 +187,7 @@ class SelfCheck:
         for answer, kind in self._answers.items():
             exact = self._dialect.exact_text if kind is str else "{0}"
             test = f"{exact.format(f'rulebox_{answer}')} = {exact.format(f'rb_wanted_{answer}')}"
-            # The reason of an accepted row is empty, which in Oracle is NULL.
-            same.append(f"({test} OR rb_wanted_accepted = 1)" if answer == "reason" else test)
+            same.append(f"({test} OR {_NO_ANSWER[answer]})" if answer in _NO_ANSWER else test)
         return case([("\n  AND ".join(same), "0")], "1")
 
 

@@ -93,7 +93,11 @@ def to_sql(
     references = {feature: verbatim(quoted(name, engine)) for feature, name in names.items()}
     header = sql_header(rules, engine, form)
     if form == "self-check":
-        filters = {each: predicate(rules, engine, references, each) for each in FILTERS}
+        try:
+            filters = {each: predicate(rules, engine, references, each) for each in FILTERS}
+        except InputError as error:
+            filters = {}
+            header.append(f"The forms where and outliers are not checked: {error}.")
         scoring = partial(scoring_query, rules, engine, references, reasons=reasons)
         return SelfCheck(rules, engine, references, reasons).script(filters, scoring, header)
     # On a line of its own, a comment at the end of the condition swallows nothing.

@@ -2,7 +2,7 @@
 
 import random
 
-from rulebox.rules import Box, Categories, Interval, Sphere
+from rulebox.rules import Box, Categories, Interval, Scored, Scoring, Sphere, Sum, Tree
 from rulebox.rules.features import Feature
 from tests.generated import rule_set
 
@@ -84,3 +84,20 @@ def scattered(rules, count):
         {feature.name: 1 + rng.uniform(-0.5, 0.5) * (1 + at % 2 * 9) for feature in rules.features}
         for at in range(count)
     ]
+
+
+def forest(trees, depth):
+    """A detector that adds full trees on f0, f1 and f2."""
+    rng, names = random.Random(0), ["f0", "f1", "f2"]
+    splits = tuple((Interval(names[at % 3], high=rng.gauss(0, 1)),) for at in range(60))
+
+    def nodes(left):
+        return [rng.randrange(60), *nodes(left - 1), *nodes(left - 1)] if left else [-1]
+
+    def tree():
+        weights = tuple(rng.gauss(0, 1) for _ in range(2**depth))
+        return Tree(tuple(nodes(depth)), weights, (1.0,) * 2**depth)
+
+    total = Sum("ok", 0.0, tuple(tree() for _ in range(trees)))
+    scoring = Scoring(meaning="a test score", cutoff=0.0, splits=splits, sums=(total,))
+    return rule_set([("ok", Scored(1))], names, scoring=scoring)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulebox.export.trials.hard_rows import HardRows
 from rulebox.export.trials.trial import Trial
-from rulebox.rules import MAX_VALUE, Columns, Floats, Interval, RuleSet
+from rulebox.rules import MAX_VALUE, Columns, Floats, Interval, Linear, RuleSet
 
 _SHORT_BITS = 10
 
@@ -38,6 +38,8 @@ def _bounds_of_plain_columns(rules: RuleSet) -> dict[str, list[float]]:
     """Of those that no sum and no formula reads, so that only these bounds decide acceptance."""
     computed = {feature.name for feature in rules.columns_behind(rules.derived_features)}
     computed.update(name for rule in rules.rules for name in rule.region.axes(rules.names).names)
+    terms = rules.scoring.terms if rules.scoring else ()
+    computed.update(term.feature for term in terms if isinstance(term, Linear))
     bounds: dict[str, list[float]] = defaultdict(lambda: [-MAX_VALUE, MAX_VALUE])
     for condition in rules.conditions:
         if isinstance(condition, Interval) and condition.feature not in computed:

@@ -11,7 +11,7 @@ from rulebox.export.sql_layout import comment, finished, verbatim
 from rulebox.export.sql_limits import check_statement
 from rulebox.export.sql_names import column_names, quoted
 from rulebox.export.sql_query import scoring_query
-from rulebox.rules import InputError, RuleSet, rules_hash
+from rulebox.rules import InputError, RuleSet, require_rule_set, rules_hash
 
 _FILTER_MACROS = {"where": "accepts", "outliers": "outliers"}
 
@@ -48,9 +48,7 @@ def to_dbt(
             f"{name!r} cannot start the name of a macro; give --name (name= in Python) a letter, "
             "then letters, digits or underscores"
         )
-    filters = {
-        form: to_sql(rules, dialect=dialect, form=form, columns=columns) for form in _FILTER_MACROS
-    }
+    require_rule_set(rules)
     engine = dialect_named(dialect)
     names = column_names(rules, engine, columns)
     references = {feature: verbatim(quoted(column, engine)) for feature, column in names.items()}
@@ -63,26 +61,37 @@ def to_dbt(
 
     header = map(comment, sql_header(rules, engine, "select"))
     check_statement(query := finished("\n".join([*header, scoring(mark)])), engine)
+    try:
+        filters = {
+            form: _escaped(to_sql(rules, dialect=dialect, form=form, columns=columns))
+            for form in _FILTER_MACROS
+        }
+        tried = {form: predicate(rules, engine, references, form) for form in filters}
+        rejected = f"{{{{ model }}}}\nWHERE {{{{ {name}_outliers() }}}}"
+    except InputError as error:
+        refusal = f"{{{{ exceptions.raise_compiler_error({str(error)!r}) }}}}"
+        filters, tried = dict.fromkeys(_FILTER_MACROS, refusal), {}
+        scored = f"(\n{{{{ {name}_score(model) }}}}\n){engine.alias}scored"
+        rejected = f"{scored}\nWHERE rulebox_accepted = 0"
     macros = [
         _macro(f"{name}_score(relation)", _escaped(query).replace(mark, "{{ relation }}")),
-        *(_macro(f"{name}_{_FILTER_MACROS[f]}()", _escaped(sql)) for f, sql in filters.items()),
-        f"{{% test {name}_accepted(model) %}}\nSELECT * FROM {{{{ model }}}}\n"
-        f"WHERE {{{{ {name}_outliers() }}}}\n{{% endtest %}}\n",
+        *(_macro(f"{name}_{_FILTER_MACROS[form]}()", sql) for form, sql in filters.items()),
+        f"{{% test {name}_accepted(model) %}}\nSELECT * FROM {rejected}\n{{% endtest %}}\n",
     ]
 
     # The check is sized with the SQL in it, which then gives way to calls of the macros.
-    marked = {form: f"{mark}{predicate(rules, engine, references, form)}{mark}" for form in filters}
     check = SelfCheck(rules, engine, references, reasons).statement(
-        marked,
+        {form: f"{mark}{sql}{mark}" for form, sql in tried.items()},
         lambda rows: f"{mark}{scoring(f'{mark}{rows}{engine.alias}rb_given{mark}')}{mark}",
         sql_header(rules, engine, "self-check"),
     )
-    start, _, between, _, middle, _, rows, _, end = _escaped(check).split(mark)
+    *pieces, _, rows, _, end = _escaped(check).split(mark)
+    calls = [f"{name}_{macro}()" for macro in _FILTER_MACROS.values()][: len(pieces) // 2]
+    texts = zip(pieces[::2], [*calls, f"{name}_score(rows)"], strict=True)
+    body = "".join(f"{text}{{{{ {call} }}}}" for text, call in texts) + end
     test = (
-        f"{{% set rows %}}\n{rows}\n{{% endset %}}\nSELECT * FROM (\n"
-        f"{start}{{{{ {name}_accepts() }}}}{between}{{{{ {name}_outliers() }}}}"
-        f"{middle}{{{{ {name}_score(rows) }}}}{end}\n"
-        f"){engine.alias}checked\nWHERE verdict <> 'PASS'\n"
+        f"{{% set rows %}}\n{rows}\n{{% endset %}}\n"
+        f"SELECT * FROM (\n{body}\n){engine.alias}checked\nWHERE verdict <> 'PASS'\n"
     )
     return {
         f"macros/rulebox_{name}.sql": "\n".join(macros),

@@ -62,11 +62,17 @@ class Dialect:
 
     # A filter of more conditions than this is hidden from the planner, which would choke on it.
     most_planned_conditions: int | None = None
+    # Past that many, this wraps each long part of any form, so that it is compiled on its own.
+    apart: str | None = None
     most_columns: int | None = None
     most_bytes: int | None = None
     most_view_bytes: int | None = None
     most_listed: int | None = None
+    # Names and constants.
+    most_operands: int | None = None
     deepest_case: int | None = None
+    # The most terms of a score in a filter. Engines parse a sum as deep as it is long.
+    longest_sum: int = 800
 
     # For the self-check: a table of constants, and what a double can hold. No infinity, no NaN.
     inline_rows: InlineRows = standard_rows

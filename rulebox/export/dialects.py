@@ -47,7 +47,13 @@ _TRINO = Dialect(
     tests_are_values=False,
     sharing="join",
     step_join=("CROSS JOIN LATERAL (SELECT", ")"),
+    most_planned_conditions=100,
+    # An expression becomes one Java method, of at most 64 kB. TRY starts another.
+    apart="TRY({0})",
     most_bytes=1_000_000,
+    # A query also becomes one Java class. Trino 434 compiled this many, and not 25,000.
+    most_operands=13_000,
+    longest_sum=300,
     infinity="infinity()",
     type_names={"float32": ("real",)},
 )
@@ -143,6 +149,7 @@ DIALECTS = {
         sharing="with",
         all_columns_but="EXCEPT",
         most_bytes=256 * 2**10,
+        longest_sum=400,
         inline_rows=rows.clickhouse_rows,
         infinity="inf",
         type_of="replaceRegexpOne(toTypeName((SELECT {column} FROM {table} LIMIT 0)), "
@@ -215,6 +222,7 @@ DIALECTS = {
         sharing="join",
         step_join=("CROSS APPLY (SELECT", ")"),
         most_columns=1024,
+        most_operands=65_535,
         deepest_case=10,
         smallest=_NEVER_UNDERFLOWS,
         type_of="(SELECT CONCAT(TYPE_NAME(system_type_id), CASE WHEN system_type_id IN (106, 108) "

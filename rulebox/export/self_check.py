@@ -113,8 +113,11 @@ class SelfCheck:
         return "".join(f"{comment(note)}\n" for note in notes) + self._joined(parts)
 
     def statement(self, filters: Mapping[str, str], scoring: Scoring, header: Sequence[str]) -> str:
-        """One statement, on as many of the rows as it can hold."""
-        return self._parts({**filters, "select": scoring}, header)[0]
+        """One statement, on as many of the rows and forms as it can hold."""
+        with suppress(InputError):
+            return self._parts({**filters, "select": scoring}, header)[0]
+        note = "The forms where and outliers are not checked: one statement has no room for them."
+        return self._parts({"select": scoring}, [*header, note])[0]
 
     def _joined(self, parts: Sequence[str]) -> str:
         if len(parts) > 1:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 from rulebox.export.dialect import Dialect
 from rulebox.export.sql_layout import chain, comment
-from rulebox.export.sql_limits import check_sum
+from rulebox.export.sql_limits import check_operands, check_sum
 from rulebox.export.sql_printer import Printer
-from rulebox.export.steps import walk
 from rulebox.rules import RuleSet, evaluator
 from rulebox.rules import expression as ex
 
@@ -17,16 +16,16 @@ _MOST_COMMON_RANGES = 32
 def predicate(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str) -> str:
     accepts = evaluator(rules).program.accepts
     if rules.scoring and (rules.scoring.outcomes > len(rules)):
-        check_sum(max(len(each.terms) for each in rules.scoring.sums))
+        check_sum(max(len(each.terms) for each in rules.scoring.sums), dialect)
     printer = Printer(rules, dialect, columns, [accepts])
-    test = printer.value(accepts)
-    most = dialect.most_planned_conditions
+    check_operands(test := printer.value(accepts), dialect)
     if form == "outliers":
         test = f"({printer.complement(test)})"
-    elif most is not None and _conditions(accepts) > most:
+    elif printer.is_large:
         ranges = [*map(printer.value, _common_ranges(rules))]
         opening = f"( {comment('These ranges hold every rule, and only let the engine skip data.')}"
-        test = chain("AND", [*ranges, f"{test} IS TRUE"], opening if ranges else "(")
+        hidden = test if dialect.apart else f"{test} IS TRUE"
+        test = chain("AND", [*ranges, hidden], opening if ranges else "(")
     return test
 
 
@@ -42,7 +41,3 @@ def _common_ranges(rules: RuleSet) -> list[ex.Between]:
         for name, pairs in found.items()
         if len(pairs) == len(rules)
     ][:_MOST_COMMON_RANGES]
-
-
-def _conditions(test: ex.Expression) -> int:
-    return sum(isinstance(node, ex.Between | ex.InSet | ex.IsMissing) for node in walk([test]))

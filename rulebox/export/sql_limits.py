@@ -6,8 +6,7 @@ from itertools import accumulate
 from rulebox.export.dialect import Dialect
 from rulebox.rules import InputError
 
-_LONGEST_SUM = 800
-_SMALLER = "use fewer rules or features, or the dialect duckdb or spark"
+_SMALLER = "use fewer rules, trees or features, or the dialect duckdb or spark"
 _STRINGS_AND_COMMENTS = r"--[^\n]*|'[^']*'|\[(?:[^\]]|\]\])*\]"
 
 
@@ -27,12 +26,24 @@ def check_list(feature: str, values: int, dialect: Dialect) -> None:
         )
 
 
-def check_sum(terms: int) -> None:
-    """A filter has nowhere to keep a partial sum, and engines parse a sum as deep as it is long."""
-    if terms > _LONGEST_SUM:
+def check_sum(terms: int, dialect: Dialect) -> None:
+    """A filter has nowhere to keep a partial sum."""
+    if terms > dialect.longest_sum:
         raise InputError(
-            f"the score adds {terms:,} terms, and the limit in a filter is {_LONGEST_SUM}; use the "
-            "form view or select, and filter on rulebox_accepted"
+            f"the score adds {terms:,} terms, and the limit for a filter in {dialect.title} is "
+            f"{dialect.longest_sum}; use the form view or select, and filter on rulebox_accepted"
+        )
+
+
+def check_operands(sql: str, dialect: Dialect) -> None:
+    """Of a whole filter or query, since an engine may compile all of its steps together."""
+    if (most := dialect.most_operands) is None:
+        return
+    found = re.findall(rf'{_STRINGS_AND_COMMENTS}|"[^"]*"|\brb_\w+|\b\d[\d.]*(?:e-?\d+)?', sql)
+    if (count := sum(not each.startswith("--") for each in found)) > most:
+        raise InputError(
+            f"the SQL holds {count:,} names and constants, and the limit in "
+            f"{dialect.title} is {most:,}; {_SMALLER}"
         )
 
 

@@ -14,6 +14,7 @@ from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
 from rulebox.rules import expression as ex
 
 _BULK_CONSTANTS = 1000
+_LONG_PART = 150
 
 
 def step_column(step: ex.Step) -> str:
@@ -40,6 +41,7 @@ class Printer:
         self._shared = set(shared)
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
+        self.is_large = _is_large(roots, dialect)
         operands = dict(columns)
         self._arithmetic = Arithmetic(
             operands, self._double, dialect.underflow_raises, self._absent
@@ -53,6 +55,14 @@ class Printer:
             operands[name] = f"({self.value(derivation.value)})"
 
     def value(self, node: ex.Expression) -> str:
+        sql = self._value(node)
+        return sql if isinstance(node, ex.Step | ex.Tree | ex.Inside) else self._apart(sql)
+
+    def _apart(self, sql: str) -> str:
+        wrapper = self._dialect.apart
+        return wrapper.format(sql) if wrapper and self.is_large and len(sql) > _LONG_PART else sql
+
+    def _value(self, node: ex.Expression) -> str:
         match node:
             case ex.Step() if self._is_flag(node):
                 return f"{step_column(node)} = 1"
@@ -285,7 +295,16 @@ class Printer:
         if node.rule in self._introduced and isinstance(node.test, ex.AtMost):
             return parts[0]
         self._introduced.add(node.rule)
-        return chain("AND", parts, f"( {comment(rule_comment(self._rules, node.rule))}")
+        opening = f"( {comment(rule_comment(self._rules, node.rule))}"
+        return self._apart(chain("AND", parts, opening))
+
+
+def _is_large(roots: Sequence[ex.Expression], dialect: Dialect) -> bool:
+    """A planner chokes on comparisons alone, but a compiler on arithmetic too."""
+    if (most := dialect.most_planned_conditions) is None:
+        return False
+    conditions = sum(isinstance(node, ex.Between | ex.InSet | ex.IsMissing) for node in walk(roots))
+    return conditions > most or (dialect.apart is not None and _constants(roots) > 2 * most)
 
 
 def _constants(roots: Sequence[ex.Expression]) -> int:

@@ -9,6 +9,7 @@ from typing import assert_never
 
 from rulebox.export.dialect import Dialect
 from rulebox.export.sql_layout import block, call, listing
+from rulebox.export.sql_limits import check_operands
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.sql_names import check_clashes
 from rulebox.export.sql_printer import Printer, step_column
@@ -41,7 +42,9 @@ def scoring_query(
         case "with":
             return query.with_clauses(source, dialect.all_columns_but)
         case "join":
-            return query.joined(source, query.step_joins(dialect))
+            sql = query.joined(source, query.step_joins(dialect))
+            check_operands(sql, dialect)
+            return sql
         case "lateral":
             return query.lateral(source, [*dict.fromkeys(columns.values())])
         case "json_table":

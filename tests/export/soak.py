@@ -17,15 +17,18 @@ from rulebox.export.trials.boundaries import bisected
 from rulebox.export.trials.hard_rows import hard_rows
 from rulebox.export.trials.space import Space
 from rulebox.export.trials.trial import Trial
+from rulebox.rules import evaluator
 from tests import oracle
 from tests.export.engines import DATABASES, selected
 from tests.export.frames import frame_of_columns, scorer
-from tests.generated import any_rules
+from tests.generated import random_derived_rules, random_rules, random_scored_rules
 
-ANSWERS = ("accepted", "label", "rule", "reason")
 # Each engine's percentage of the rows. The quick ones take more.
-SHARES = {"polars": 22, "duckdb": 22, "clickhouse": 22, "postgres": 10, "sqlite": 10}
-SHARES |= {"trino": 5, "spark": 4, "mysql": 3, "bigquery": 2}
+SHARES = {"polars": 30, "duckdb": 25, "clickhouse": 25, "postgres": 6, "sqlite": 6}
+SHARES |= {"trino": 3, "spark": 2, "mysql": 2, "bigquery": 1}
+_KINDS = (random_rules, random_derived_rules, random_scored_rules)
+# The evaluator limits the size of a result.
+_MOST_ROWS = {"bigquery": 2_000}
 _RAYS = 8_000
 _CONFIRMED = 20
 
@@ -64,9 +67,13 @@ def soak_rows(rules, seed):
     return Trial(rules, space.columns(points), origins, blank)
 
 
+def answers_of(rules):
+    return list(evaluator(rules).program.answers(reasons=True))
+
+
 def in_polars(rules, cells):
     scored = scorer(rules)(frame_of_columns(rules, cells), reasons=True)
-    return {answer: scored[f"rulebox_{answer}"].to_list() for answer in ANSWERS}
+    return {answer: scored[f"rulebox_{answer}"].to_list() for answer in answers_of(rules)}
 
 
 def in_database(db, rules, cells):
@@ -75,10 +82,10 @@ def in_database(db, rules, cells):
     table = db.table(kinds, rows := list(zip(*cells.values(), strict=True)))
     query = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=True)
     query = query.removesuffix(";")
-    names = ", ".join(f"rulebox_{answer}" for answer in ANSWERS)
+    names = ", ".join(f"rulebox_{answer}" for answer in answers_of(rules))
     ids, *found = zip(*sorted(db.run(f"SELECT id, {names} FROM (\n{query}\n) AS q")), strict=True)
     assert ids == tuple(range(len(rows)))
-    answers = dict(zip(ANSWERS, found, strict=True))
+    answers = dict(zip(answers_of(rules), found, strict=True))
     for form in ("where", "outliers"):
         answers[form] = np.bincount(selected(db, rules, table, form), minlength=len(rows)).tolist()
     db.drop(table)
@@ -87,7 +94,7 @@ def in_database(db, rules, cells):
 
 def mismatches(trial, run):
     """The rows on which any answer differs."""
-    rules, wanted = trial.rules, trial.expected(ANSWERS)
+    wanted = trial.expected(answers_of(rules := trial.rules))
     blanks = dict.fromkeys(rules.names)
     confirmed = trial.take(slice(_CONFIRMED)).records()
     labels = [oracle.predict(rules, blanks | row) for row in confirmed]
@@ -108,13 +115,17 @@ def soak(engine, run, rows):
     count = 100_000 * (1 + list(SHARES).index(engine))
     while done < rows:
         count += 1
-        seed = count // 2 * (-1) ** count
-        if not (rules := any_rules(seed)).used_features or not (trial := soak_rows(rules, count)):
+        make, seed = _KINDS[count % 3], count // 3
+        if not (rules := make(seed)).used_features or not (trial := soak_rows(rules, count)):
             continue
-        differing = sorted(mismatches(trial, run))
+        size = _MOST_ROWS.get(engine, len(trial))
+        parts = {at: trial.take(slice(at, at + size)) for at in range(0, len(trial), size)}
+        differing = sorted(at + row for at, part in parts.items() for row in mismatches(part, run))
         done, wrong, sets = done + len(trial), wrong + len(differing), sets + 1
         if differing:
-            print(f"{engine} differs on any_rules({seed}):", trial.take(differing[:1]).records())
+            print(
+                f"{engine} differs on {make.__name__}({seed}):", trial.take(differing[:1]).records()
+            )
         if done >= rows or sets % 10 == 0:
             print(f"{engine}: {sets:,} rule sets, {done:,} rows, {wrong:,} differ", flush=True)
     return wrong

@@ -12,10 +12,11 @@ import pytest
 from rulebox import load_rules, save_rules, to_dbt, to_sql
 from rulebox.export import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval
-from tests.export.engines import on
-from tests.export.samples import box
+from tests import oracle
+from tests.export.engines import on, table_of
+from tests.export.samples import box, forest, scattered
 from tests.export.test_self_check import BOUNDS, BOXES, moved
-from tests.generated import rule_set
+from tests.generated import SCORED, any_rules, rule_set
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dbt"
 TEXTS = ("{{ 1 + 1 }}", "{% endmacro %}", "{# gone #}", "a\rb", "{\r\n", "{{{", "50%", "it's }}")
@@ -59,6 +60,10 @@ def test_the_example_builds_and_fails_once_a_bound_moves_by_one_float(db, dbt, c
         assert cli(*step.replace("duckdb", db.dialect).split()).code == 0
     save_rules(JINJA, "jinja.json")
     cli("export", "jinja.json", "--to", "dbt", "--dialect", db.dialect, "--reasons", "-o", ".")
+    save_rules(any_rules(SCORED), "score.json")
+    cli(
+        "export", "score.json", "--to", "dbt", "--dialect", db.dialect, "--name", "score", "-o", "."
+    )
     assert dbt(db) == (
         0,
         {
@@ -68,6 +73,7 @@ def test_the_example_builds_and_fails_once_a_bound_moves_by_one_float(db, dbt, c
             "parts_accepted_parts_": ("warn", 2),
             "rulebox_parts_self_check": ("pass", 0),
             "rulebox_rules_self_check": ("pass", 0),
+            "rulebox_score_self_check": ("pass", 0),
         },
     )
     if db.dialect == "postgres":
@@ -85,9 +91,10 @@ def test_the_example_builds_and_fails_once_a_bound_moves_by_one_float(db, dbt, c
 
 
 def rendered(files, text):
-    """By Jinja alone, which does not know dbt's generic tests."""
-    macros = files["macros/rulebox_rules.sql"].partition("{% test")[0]
-    return jinja2.Environment().from_string(macros + text).render().strip()
+    """By Jinja alone, to which a generic test is a macro."""
+    macros = re.sub(r"\{% (end)?test", r"{% \1macro", files["macros/rulebox_rules.sql"])
+    exceptions = {"raise_compiler_error": pytest.fail}
+    return jinja2.Environment().from_string(macros + text).render(exceptions=exceptions).strip()
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -108,6 +115,24 @@ def test_the_singular_test_gives_a_row_only_if_a_macro_is_wrong(db):
     name = "macros/rulebox_rules.sql"
     edited = {name: moved(files[name], db.dialect, bound, 0.0)}
     assert [row[:2] for row in db.run(rendered(edited, test))] == [("FAIL", place)]
+
+
+@on("sqlite")
+def test_a_score_too_long_for_a_filter_still_has_its_model_and_both_tests(db):
+    files = to_dbt(rules := forest(801, 1), dialect="sqlite")
+    rows = scattered(rules, 20)
+    rejected = db.run(rendered(files, f"{{{{ rules_accepted('{table_of(db, rules, rows)}') }}}}"))
+    wanted = [at for at, row in enumerate(rows) if not oracle.accepts(rules, row)]
+    assert 0 < len(wanted) < 20 and sorted(row[0] for row in rejected) == wanted
+    assert db.run(rendered(files, files["tests/rulebox_rules_self_check.sql"])) == []
+    with pytest.raises(pytest.fail.Exception, match="filter on rulebox_accepted"):
+        rendered(files, "{{ rules_outliers() }}")
+
+
+def test_a_self_check_with_no_room_for_the_filters_says_so():
+    files = to_dbt(forest(20, 6), dialect="clickhouse")
+    test = files["tests/rulebox_rules_self_check.sql"]
+    assert "are not checked" in test and len(rendered(files, test).encode()) <= 262_144
 
 
 @pytest.mark.parametrize("name", ["", "1st", "a b", "../x", "a\n", "größe"])

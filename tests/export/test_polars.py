@@ -20,8 +20,8 @@ from rulebox.rules import (
 )
 from tests import oracle
 from tests.export.frames import frame_of, scorer
-from tests.export.samples import AWKWARD_NAMES, box, many_boxes, named, scattered, wide_box
-from tests.generated import any_rules, as_columns, hard_rows, rule_set
+from tests.export.samples import AWKWARD_NAMES, box, forest, many_boxes, named, scattered, wide_box
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 
 
 def expected(rules, rows):
@@ -45,11 +45,14 @@ def assert_agrees(rules, rows, **types):
     assert scored[:, : frame.width].equals(frame)
     lazy = score(frame.lazy())
     assert isinstance(lazy, pl.LazyFrame)
-    assert lazy.collect().columns == [*frame.columns, "rulebox_accepted", "rulebox_label"]
+    added = ["rulebox_accepted", "rulebox_label", *(["rulebox_score"] if rules.scoring else [])]
+    assert lazy.collect().columns == [*frame.columns, *added]
+    if rules.scoring:
+        assert scored["rulebox_score"].to_list() == [oracle.score(rules, row) for row in rows]
     assert lazy.collect()["rulebox_label"].to_list() == [label for _, label, _, _ in wanted]
 
 
-@pytest.mark.parametrize("seed", range(-12, 24))
+@pytest.mark.parametrize("seed", [*range(-12, 24), *range(SCORED, SCORED + 10)])
 def test_polars_agrees_with_the_oracle_on_hard_rows(seed):
     rules = any_rules(seed)
     assert_agrees(rules, hard_rows(rules, abs(seed)))
@@ -97,7 +100,9 @@ def test_a_quotient_is_exact_for_one_row_and_for_constant_columns(formula, rows)
         assert scorer(rules)(frame)["rulebox_accepted"].to_list() == [True] * rows
 
 
-@pytest.mark.parametrize("rules", [wide_box(400), many_boxes(200)], ids=["wide", "many"])
+@pytest.mark.parametrize(
+    "rules", [wide_box(400), many_boxes(200), forest(210, 1)], ids=["wide", "many", "forest"]
+)
 def test_large_rules_stay_within_the_depth_that_python_and_polars_allow(rules):
     frame = frame_of(rules, rows := scattered(rules, 4))
     assert answers(scorer(rules)(frame, reasons=True)) == expected(rules, rows)

@@ -11,9 +11,18 @@ from rulebox import to_sql
 from rulebox.export import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval, Sphere
 from tests.export.engines import EMBEDDED, case, on, on_all_but
-from tests.export.samples import AWKWARD_NAMES, box, is_possible, many_boxes, named, wide_box
-from tests.generated import any_rules, rule_set
+from tests.export.samples import (
+    AWKWARD_NAMES,
+    box,
+    forest,
+    is_possible,
+    many_boxes,
+    named,
+    wide_box,
+)
+from tests.generated import SCORED, any_rules, rule_set
 
+SCORES = range(SCORED, SCORED + 6)
 BOUNDS = {
     "rule 1, x at its lower bound": 0.1,
     "rule 1, x at its upper bound": 88.059666,
@@ -48,13 +57,13 @@ def moved(sql, dialect, number, towards, count=-1):
 
 @pytest.mark.parametrize(
     ("db", "seed"),
-    [case(dialect, seed) for dialect in EMBEDDED for seed in range(-6, 12)]
+    [case(dialect, seed) for dialect in EMBEDDED for seed in (*range(-6, 12), *SCORES)]
     + [
         case(d, seed)
         for d in ("postgres", "mysql", "clickhouse", "bigquery")
-        for seed in (-1, 0, 2)
+        for seed in (-1, 0, 2, *SCORES[:2])
     ]
-    + [case(dialect, 4) for dialect in ("spark", "trino")],
+    + [case(dialect, seed) for dialect in ("spark", "trino") for seed in (4, SCORED)],
     indirect=["db"],
 )
 def test_the_self_check_passes(db, seed):
@@ -84,6 +93,26 @@ def test_the_self_check_notices_a_sphere_that_grew_or_shrank_by_one_float(db, to
     sphere = Sphere("euclidean", 2.345, (0.3, -1.1, 7.0), (1.5, 0.7, 1.0))
     script = to_sql(rule_set([("ok", sphere)], "xyz"), dialect=db.dialect, form="self-check")
     assert outcomes(db, moved(script, db.dialect, 2.345, towards)) == [("FAIL", "rule 1, surface")]
+
+
+@on_all_but("spark", "trino")
+def test_the_self_check_notices_a_split_or_a_weight_that_moved_by_one_float(db):
+    rules = forest(1, 2)
+    script = to_sql(rules, dialect=db.dialect, form="self-check")
+    (tree,) = rules.scoring.trees
+    split = rules.scoring.splits[tree.nodes[0]][0]
+    ((verdict, place),) = outcomes(db, moved(script, db.dialect, split.high, math.inf))
+    assert (verdict, place) == ("FAIL", f"the split of {split.feature} at {split.high!r}")
+    weight = rules.score({name: [9.0] for name in rules.names}).item()
+    ((verdict, _, _, *wrong),) = db.run(moved(script, db.dialect, weight, math.inf))
+    assert verdict == "FAIL" and wrong[:2] == [0, 0]
+
+
+@on("sqlite")
+def test_a_score_too_long_for_a_filter_is_still_checked_as_a_select(db):
+    script = to_sql(forest(801, 1), dialect="sqlite", form="self-check")
+    assert "-- The forms where and outliers are not checked: the score adds 801" in script
+    assert outcomes(db, script) == [("PASS", None)]
 
 
 @on("sqlite")
@@ -117,7 +146,7 @@ def test_a_script_past_the_size_limit_comes_in_parts_that_hold_every_row(db):
     parts = statements(to_sql(rules, dialect="clickhouse", form="self-check"))
     found = [db.run(part)[0] for part in parts]
     assert len(parts) > 1 and {verdict for verdict, *_ in found} == {"PASS"}
-    whole = duckdb.sql(to_sql(rules, dialect="duckdb", form="self-check")).fetchone()
+    whole = duckdb.sql(to_sql(rules, dialect="duckdb", form="self-check")).fetchall()[0]
     assert sum(rows for _, _, rows, *_ in found) == whole[2]
 
 

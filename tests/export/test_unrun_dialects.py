@@ -22,13 +22,14 @@ from tests.export.engines import DATABASES
 from tests.export.samples import (
     AWKWARD_NAMES,
     box,
+    forest,
     is_possible,
     many_boxes,
     named,
     wide_box,
     wide_sphere,
 )
-from tests.generated import any_rules, rule_set
+from tests.generated import SCORED, any_rules, rule_set
 
 UNRUN = ["athena", "bigquery", "databricks", "oracle", "redshift", "snowflake", "sqlserver"]
 
@@ -78,7 +79,11 @@ def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
     if not shell or not library:
         unavailable("RULEBOX_TEST_PWSH and RULEBOX_TEST_SCRIPTDOM are not set")
     awkward = [name for name in [*AWKWARD_NAMES, "a]b"] if is_possible(name, "sqlserver")]
-    sets = [*map(any_rules, range(-6, 12)), named(awkward), colours("a\\\nGO\n", "$(x)")]
+    sets = [
+        *map(any_rules, [*range(-6, 12), *range(SCORED, SCORED + 5)]),
+        named(awkward),
+        colours("a\\\nGO\n", "$(x)"),
+    ]
     for at, rules in enumerate(sets):
         for form in (*FORMS, "self-check", "column-check"):
             table = None if form == "self-check" else "lab.parts"
@@ -96,7 +101,7 @@ def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
     assert {line.partition(":")[0] for line in ran.stdout.splitlines()} == {"foreign"}, ran.stdout
 
 
-@pytest.mark.parametrize("seed", [-1, 0, 2, 4])
+@pytest.mark.parametrize("seed", [-1, 0, 2, 4, SCORED])
 def test_the_logic_of_snowflakes_self_check_passes_in_duckdb(seed):
     """DuckDB reads the same syntax, but for two words. That says nothing of Snowflake itself."""
     sql = to_sql(any_rules(seed), dialect="snowflake", form="self-check", reasons=True)
@@ -147,6 +152,8 @@ def quotients(count):
         ("sqlserver", lambda: box(("x", 5e-324, 1.0)), "where", "5e-324, .* rulebox edit"),
         ("sqlserver", lambda: wide_box(1025), "where", "SQL Server is 1,024; use fewer"),
         ("oracle", lambda: colours(*map(str, range(1001))), "where", "1,001 categories of 'colour"),
+        ("sqlserver", lambda: forest(140, 7), "where", "constants, .* is 65,535; use fewer"),
+        ("clickhouse", lambda: forest(401, 1), "where", "ClickHouse is 400; use the form view"),
         ("athena", lambda: many_boxes(1200), "where", "Athena is 262,144; use fewer"),
         ("bigquery", lambda: many_boxes(900), "view", "view in BigQuery is 256,000; leave out"),
     ],

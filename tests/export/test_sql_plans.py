@@ -6,8 +6,9 @@ import pytest
 
 from rulebox import to_sql
 from rulebox.rules import Box, Interval
+from tests import oracle
 from tests.export.engines import on, selected, table_of
-from tests.export.samples import box, many_boxes, scattered, wide_sphere
+from tests.export.samples import box, forest, many_boxes, scattered, wide_sphere
 from tests.generated import rule_set
 
 
@@ -42,7 +43,19 @@ def test_a_lookup_in_a_view_uses_the_index_of_its_table(db):
     assert f"{table}_by_id" in plan(db, f"SELECT * FROM {table}_scored WHERE id = 7")
 
 
-@on("duckdb", "spark")
+@on("clickhouse")
+@pytest.mark.parametrize("rules", [box(("f0", 0.0, 2.0)), many_boxes(3)], ids=["one", "many"])
+def test_a_box_filter_skips_partitions_and_granules_in_clickhouse(db, rules):
+    kinds, rows = dict.fromkeys(("f0", "f1", "f2"), "float"), [[at / 2] * 3 for at in range(40)]
+    for layout in ("ORDER BY f0", "PARTITION BY f0 >= 10 ORDER BY id"):
+        table = db.table(kinds, rows[:20], layout=layout)
+        db.run(f"INSERT INTO {table} SELECT id, f0 + 100, f1, f2 FROM {table}")
+        query = f"SELECT * FROM {table} WHERE {to_sql(rules, dialect='clickhouse')}"
+        ((_, _, parts, *_),) = db.run(f"EXPLAIN ESTIMATE {query}")
+        assert parts == 1
+
+
+@on("duckdb", "spark", "trino")
 @pytest.mark.parametrize("rules", [box(("f0", 0.0, 2.0)), many_boxes(140)], ids=["one", "many"])
 def test_a_box_filter_skips_the_row_groups_of_a_parquet_file_that_it_cannot_match(
     db, tmp_path, rules
@@ -58,6 +71,8 @@ def test_a_box_filter_skips_the_row_groups_of_a_parquet_file_that_it_cannot_matc
         file.write(b"\xff" * chunk.total_compressed_size)
     expected = rules.accepts(columns).nonzero()[0].tolist()
     source = f"'{path}'" if db.dialect == "duckdb" else f"parquet.`{path}`"
+    if db.dialect == "trino":
+        source = db.external(tmp_path, "f0 DOUBLE, f1 DOUBLE, f2 DOUBLE, id BIGINT")
     assert expected and selected(db, rules, source) == expected
 
 
@@ -78,6 +93,14 @@ def test_each_distance_is_computed_once_for_each_row(db):
         to_sql(rules, dialect=db.dialect, form="select", table=table).replace("abs(", "counted(")
     )
     assert len(calls) == 10 * 4 * 3
+
+
+@on("trino")
+@pytest.mark.parametrize("rules", [forest(100, 3), wide_sphere(30, 14)], ids=["trees", "spheres"])
+def test_large_rules_stay_within_the_size_of_a_java_method(db, rules):
+    rows = scattered(rules, 20)
+    wanted = [at for at, row in enumerate(rows) if oracle.accepts(rules, row)]
+    assert 0 < len(wanted) < 20 and selected(db, rules, table_of(db, rules, rows)) == wanted
 
 
 @on("postgres", "spark")

@@ -153,6 +153,7 @@ def quotients(count):
         ("sqlserver", lambda: wide_box(1025), "where", "SQL Server is 1,024; use fewer"),
         ("oracle", lambda: colours(*map(str, range(1001))), "where", "1,001 categories of 'colour"),
         ("sqlserver", lambda: forest(140, 7), "where", "constants, .* is 65,535; use fewer"),
+        ("trino", lambda: forest(55, 6), "select", "Trino is 13,000; use fewer rules, trees"),
         ("clickhouse", lambda: forest(401, 1), "where", "ClickHouse is 400; use the form view"),
         ("athena", lambda: many_boxes(1200), "where", "Athena is 262,144; use fewer"),
         ("bigquery", lambda: many_boxes(900), "view", "view in BigQuery is 256,000; leave out"),

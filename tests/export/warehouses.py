@@ -112,17 +112,21 @@ class Trino(Database):
 
     def table(self, columns, rows, name=None):
         """A Parquet file, so that filters reach its statistics. A view gives it any names."""
-        stored = f"stored{next(_numbers)}"
-        (path := self.folder / stored).mkdir()
+        (path := self.folder / f"files{next(_numbers)}").mkdir()
         pyarrow.parquet.write_table(arrow_table(columns, rows), path / "rows.parquet")
         declared = [f"c{at} {self.types.get(k, k)}" for at, k in enumerate(columns.values())]
-        self.run(
-            f"CREATE TABLE {stored} (id INTEGER, {', '.join(declared)}) "
-            f"WITH (format = 'PARQUET', external_location = '{path.as_uri()}')"
-        )
+        stored = self.external(path, ", ".join(["id INTEGER", *declared]))
         name = name or f"t{next(_numbers)}"
         named = [f"c{at} AS {self.name(column)}" for at, column in enumerate(columns)]
         self.run(f"CREATE VIEW {name} AS SELECT id, {', '.join(named)} FROM {stored}")
+        return name
+
+    def external(self, folder, declared):
+        name = f"stored{next(_numbers)}"
+        self.run(
+            f"CREATE TABLE {name} ({declared}) "
+            f"WITH (format = 'PARQUET', external_location = '{folder.as_uri()}')"
+        )
         return name
 
     def drop(self, table):

@@ -116,3 +116,12 @@ def test_a_relation_within_one_machine_is_suggested():
     table = pd.concat([b, a])
     missed = missed_relation(SphereDetector(by="machine").fit(table), infer_columns(table))
     assert missed.formula in ("pressure - 0.82 * flow", "flow - 1.22 * pressure")
+
+
+def test_a_sphere_still_sees_a_shift_of_all_columns_when_relations_explain_nearly_all():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(1500, 1)) + random.normal(0, 0.05, (1500, 40))
+    rules = SphereDetector(relations=True, max_rules=1).fit(rows[:1000]).rules_
+    assert len(rules.derived_features) > 30
+    assert rules.accepts(rows[1000:]).mean() > 0.9
+    assert rules.accepts(rows[1000:] - rows[1000:].mean(axis=1, keepdims=True) + 3).mean() < 0.05

@@ -22,7 +22,7 @@ class SphereDetector(RuleDetector):
     ----------
     coverage : float, default=0.95
         The share of future normal rows to accept.
-    max_rules : int, default=8
+    max_rules : int, default=12
         The most spheres. Simple data gets fewer.
     contamination : float, default=0.0
         The share of training rows to set aside first, as the farthest from their neighbours.
@@ -55,7 +55,7 @@ class SphereDetector(RuleDetector):
         self,
         *,
         coverage: float = 0.95,
-        max_rules: int = 8,
+        max_rules: int = 12,
         contamination: float = 0.0,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,

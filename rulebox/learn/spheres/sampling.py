@@ -110,8 +110,11 @@ def _axes(
     replaced = {
         derived.explains
         for derived in training.derived.values()
-        if gappy.isdisjoint(set(derived.inputs) - {derived.explains})
+        if derived.explains and gappy.isdisjoint(set(derived.inputs) - {derived.explains})
     }
+    # If most columns left, the distance would see little of where a row lies along the relations.
+    if 2 * len(replaced) > len(absent.keys() - {*empty, *training.derived}):
+        replaced = set()
     axes = tuple(name for name in absent if name not in {*empty, *replaced})
     if not axes:
         raise InputError(

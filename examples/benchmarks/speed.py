@@ -1,11 +1,12 @@
 """Time rulebox beside a rival for each kind of work, in one process and on one thread.
 
-python examples/benchmarks/speed.py --data DIR [--only NAME]...
+python examples/benchmarks/speed.py --data DIR [--before SOURCE] [--only NAME]...
 """
 
 import argparse
 import os
 import pickle
+import resource
 import subprocess
 import sys
 import tempfile
@@ -19,10 +20,11 @@ from datasets import load, print_table
 from lime.lime_tabular import LimeTabularExplainer
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import rulebox
-from rulebox.rules import Box, Interval, Sphere
+from rulebox.rules import Box, Interval, Sphere, evaluator
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.ruleset import Rule
@@ -34,16 +36,34 @@ PEAK_MEMORY = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+DUCKDB = "import duckdb, sys; duckdb.connect(config={'threads': 2}).execute(sys.stdin.read())"
+ACCEPTS = (
+    "import numpy, rulebox, time, timeit; "
+    "rules, X = rulebox.load_rules('rules.json'), numpy.load('rows.npy'); "
+    "print(min(timeit.repeat(lambda: rules.accepts(X), 'pass', time.process_time, 20, 1)))"
+)
+
+
+def processor_time():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def seconds(work, repeats=3):
-    """The best of several runs."""
+    """The least processor time of several runs, which other work on the machine changes little."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = processor_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(processor_time() - start)
     return min(times)
+
+
+def measured(command, **options):
+    """A command's time on the clock, its processor time, and its peak memory in MiB."""
+    clock, processor = time.perf_counter(), processor_time()
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command], **options)
+    return time.perf_counter() - clock, processor_time() - processor, int(peak) / 1024
 
 
 def faster(work, rival, ours, theirs):
@@ -123,6 +143,10 @@ def wide_spheres(data, scratch):
     ours = seconds(lambda: rules.predict(X))
     theirs = seconds(lambda: euclidean_distances(X, centres))
     yield relative(work, "`euclidean_distances`", ours, theirs)
+    decide = partial(evaluator(rules).decide, X)
+    first, later = seconds(decide, repeats=1), seconds(decide)
+    yield relative("the same with margins and reasons", "`predict`", later, ours)
+    yield relative("its first call, which also builds the reasons", "`predict`", first, ours)
 
 
 def box_fit(data, scratch):
@@ -190,25 +214,58 @@ def start_up(data, scratch):
 
 
 def streaming(data, scratch):
-    model = scratch / "rules.json"
-    rulebox.save_rules(boxes_round(clusters(8, 20, 1)[1] / 10), model)
+    """The rival is DuckDB on two threads, running the exported query with its reasons."""
+    centres, model = clusters(8, 20, 1)[1] / 10, scratch / "rules.json"
     columns = ", ".join(f"round(5 * random() - 2.5, 4) AS x{at}" for at in range(20))
-    for kind in ("parquet", "csv"):
+    for kind, name in (("parquet", "Parquet"), ("csv", "CSV")):
         table, answers = scratch / f"rows.{kind}", scratch / f"answers.{kind}"
-        command = [*RULEBOX, "predict", model, table, "-o", answers]
-        times, peaks = [], []
+        duckdb.execute(f"COPY (SELECT {columns} FROM range({10 * MILLION})) TO '{table}'")
+        for count, boxes in ((1, "1 box"), (8, "8 boxes")):
+            rulebox.save_rules(rules := boxes_round(centres[:count]), model)
+            query = rulebox.to_sql(rules, dialect="duckdb", form="select", table="t", reasons=True)
+            script = f"CREATE VIEW t AS FROM '{table}'; COPY ({query}\n) TO '{answers}'"
+            runs = []
+            for command, given in (
+                ([*RULEBOX, "predict", model, table, "-o", answers], b""),
+                ([sys.executable, "-c", DUCKDB], script.encode()),
+            ):
+                os.sync()  # Or the disk would still be writing while the command runs.
+                runs.append(measured(command, input=given))
+                answers.unlink()
+            clock, processor, peak = zip(*runs, strict=True)
+            work = f"`rulebox predict`, {boxes}, 10M × 20 {name}, peak {peak[0]:,.0f} MiB"
+            yield relative(work, "DuckDB", *processor)
+            yield relative("the same, on the clock", "DuckDB", *clock)
+        table.unlink()
 
-        def run(command=command, peaks=peaks):
-            measured = [sys.executable, "-c", PEAK_MEMORY, *command]
-            peaks.append(int(subprocess.run(measured, check=True, capture_output=True).stdout))
 
-        for rows in (MILLION, 10 * MILLION):
-            duckdb.execute(f"COPY (SELECT {columns} FROM range({rows})) TO '{table}'")
-            os.sync()  # Or the disk would still be writing the table while the command runs.
-            times.append(seconds(run, repeats=2))
-        work = f"`rulebox predict`, 10M × 20 {kind}, peak {max(peaks) / 1024:,.0f} MiB"
-        yield relative(work, "the same on 1M rows", times[1], times[0])
-        table.unlink(), answers.unlink()
+def against(before, scratch):
+    """The same work by this source and by an earlier one, in turn."""
+    sources = Path(rulebox.__file__).parents[1], before.resolve()
+
+    def run(source, *command):
+        environment = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
+        return subprocess.check_output(command, cwd=scratch, env=environment)
+
+    X, centres = clusters(8, 10, MILLION)
+    rulebox.save_rules(boxes_round(centres), scratch / "rules.json")
+    np.save(scratch / "rows.npy", X)
+    times = [
+        [float(run(each, sys.executable, "-c", ACCEPTS)) for each in sources] for _ in range(3)
+    ]
+    yield relative("`accepts`, 8 boxes × 10 features, 1M rows", "before", *np.min(times, axis=0))
+
+    X = X[:10_000]
+    tree = DecisionTreeClassifier(max_leaf_nodes=1343, random_state=0)
+    tree.fit(X, np.random.default_rng(0).integers(2, size=len(X)) + (X[:, 0] > 0))
+    header = ",".join(f"x{at}" for at in range(10))
+    for rules, rows in ((boxes_round(centres[:3]), X[:1000]), (rulebox.to_rules(tree), X)):
+        rulebox.save_rules(rules, scratch / "rules.json")
+        np.savetxt(scratch / "rows.csv", rows, "%.4f", ",", header=header, comments="")
+        command = [*RULEBOX, "report", "rules.json", "rows.csv", "-o", "report.html"]
+        times = [seconds(partial(run, each, *command), repeats=1) for each in sources]
+        work = f"`rulebox report`, {len(rules):,} boxes, {len(rows):,} rows"
+        yield relative(work, "before", *times)
 
 
 CASES = {
@@ -229,8 +286,13 @@ CASES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder with satellite.csv")
-    parser.add_argument("--only", action="append", choices=CASES, help="run just this case")
+    parser.add_argument("--before", type=Path, help="a checkout of an earlier version to time too")
+    parser.add_argument("--only", action="append", choices=[*CASES, "before"], help="run just this")
     options = parser.parse_args()
+    if options.before:
+        CASES["before"] = lambda data, scratch: against(options.before, scratch)
+    elif "before" in (options.only or ()):
+        parser.error("--only before needs --before")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         print_table(
             ["Work", "Time", "Rival", "Its time", "Ratio"],

@@ -171,7 +171,7 @@ class Evaluator:
     ) -> NDArray[Any]:
         """Run on estimates, then again exactly on the rows that they do not settle."""
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
-        unsettled = np.zeros(columns.rows, dtype=bool)
+        unsettled = [np.arange(0)]
         with np.errstate(all="ignore"):
             np.setbufsize(_BUFFER)
             for rows in _slices(columns.rows, self._block_rows):
@@ -181,10 +181,11 @@ class Evaluator:
                     rest = slice(rows.start, None)
                     results[:, rest] = self.run(columns.take(rest), outputs, dtype).T
                     break
-                block, unsettled[rows] = Block(self._layout, matrix, steps), doubtful
+                unsettled.append(rows.start + np.flatnonzero(doubtful))
+                block = Block(self._layout, matrix, steps)
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
-        if len(again := np.flatnonzero(unsettled)):
+        if len(again := np.concatenate(unsettled)):
             results[:, again] = self.run(columns.take(again), outputs, dtype).T
         return results.T
 

@@ -24,8 +24,11 @@ OPERATIONS: dict[Operator, Callable[[Any, Any], Any]] = {
 }
 
 
-class Node(msgspec.Struct, frozen=True, eq=False):
-    """Nodes compare by identity, so a shared one is cheap to look up."""
+class Node(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """Nodes compare by identity, so a shared one is cheap to look up.
+
+    They form no cycles, and the garbage collector would take most of the time to build a program.
+    """
 
 
 class Between(Node, frozen=True):

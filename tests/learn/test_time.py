@@ -110,6 +110,11 @@ def test_the_order_of_rows_does_not_matter(method):
     assert first.set_aside_.tolist() == order[second.set_aside_].tolist() == [17]
 
 
+def test_time_is_not_blamed_for_what_a_limit_rejects():
+    model = BoxDetector(max_rules=1, limits={"a": (-1, 1)}).fit(sensors(600), time=np.arange(600))
+    assert model.rules_.provenance.coverage.estimate < 0.75 and "Later rows" not in notes(model)
+
+
 def test_one_episode_in_one_sensor_does_not_widen_the_others():
     rows = sensors(1000)
     rows.loc[900:914, "b"] += 6

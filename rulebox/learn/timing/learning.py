@@ -89,14 +89,16 @@ def learn_in_time(
     counts &= ~excused_rows(wild, int(counts.sum()), coverage)
     counts[[] if fits[count].set_aside is None else fits[count].set_aside] = False
     later = backtest(partial(learn, count), training, counts, coverage)
-    if count > 1 and later and _falls_short(later):
+    # Misses that have nothing to do with time, as from limits, show without it too.
+    expected = min(coverage, plain.coverage.estimate if plain.coverage else 1)
+    if count > 1 and later and _falls_short(later, expected):
         # The rules may be mere stretches of time, and later rows then fall between them.
         single = backtest(partial(learn, 1), training, counts, coverage)
-        if single and not _falls_short(single):
+        if single and not _falls_short(single, expected):
             count, later = 1, single
     chosen = fits[count]
     price = _price_notes(caught(chosen), caught(plain), moved, probes.names)
-    notes = (*_drift_notes(training), *price, *_misses(later))
+    notes = (*_drift_notes(training), *price, *_misses(later, expected))
     return replace(chosen, coverage=later, notes=(*chosen.notes, *notes))
 
 
@@ -144,14 +146,14 @@ def _price_notes(
         )
 
 
-def _falls_short(later: Coverage) -> bool:
-    return 1 - later.estimate > 2 * (1 - later.requested) + 2 / later.rows
+def _falls_short(later: Coverage, expected: float) -> bool:
+    return 1 - later.estimate > 2 * (1 - expected) + 2 / later.rows
 
 
-def _misses(later: Coverage | None) -> Iterator[str]:
+def _misses(later: Coverage | None, expected: float) -> Iterator[str]:
     if later is None:
         yield "No rules could be learned from the earlier rows alone, so coverage was not measured."
-    elif _falls_short(later):
+    elif _falls_short(later, expected):
         worst = min(later.by_block, key=lambda block: block.estimate)
         yield (
             f"Later rows held states that earlier ones lacked: {worst.estimate:.1%} of the block "

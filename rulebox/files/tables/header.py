@@ -113,5 +113,6 @@ def _check_names(row: Row, position: int) -> None:
         raise InputError(
             f"the row that should name the columns holds {listed(cells, 4)}. If the table has no "
             f"header, pass --header 0; if these are its names, pass --header {position + 1}; if "
-            "the cells are split wrongly, pass --delimiter (';' for one column with decimal commas)"
+            "the cells are split wrongly, name the delimiter: --delimiter ';' reads one column "
+            "with decimal commas"
         )

@@ -1,5 +1,6 @@
 """Each remedy is taken from the message as a user would copy it, and must give the right values."""
 
+import gzip
 import re
 import shlex
 from pathlib import Path
@@ -72,6 +73,7 @@ def test_following_the_message_gives_the_clean_table(cli, tmp_path, case):
             "--delimiter(?= ';')",
             {"a,mm": CLEAN["a"]},
         ),
+        (table("a", "{}").replace(".", ","), "--delimiter(?= ';')", {"a": CLEAN["a"]}),
         (table("a state", "{} ok"), "--delimiter", {"a": CLEAN["a"]}),
         (table("a;b", "{:.3f};7"), r"--decimal(?= \.)", {"a": CLEAN["a"]}),
         (table("a;b", "{:.3f};7"), "--decimal(?= ,)", {"a": (1500, 23500)}),
@@ -82,7 +84,7 @@ def test_following_the_message_gives_the_clean_table(cli, tmp_path, case):
             {"c": (0, 8)},
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_each_side_of_a_doubt_can_be_followed(cli, tmp_path, content, option, expected):
     path = saved(tmp_path, content)
@@ -133,10 +135,41 @@ def test_a_sample_that_lost_the_target_can_be_raised(cli, tmp_path):
     assert cli(*options, 4000).code == 0 and Path("m.json").exists()
 
 
-@pytest.mark.parametrize("remark", ["// exported today", "```json"])
-def test_a_remark_above_json_can_be_deleted(cli, tmp_path, remark):
-    rows = table("", '{{"a": {}, "b": {}}}')
-    message = cli("fit", saved(tmp_path, remark + rows), "-o", "m.json").err
-    assert f"no lines such as {remark!r}; delete them" in message
-    cli("fit", saved(tmp_path, rows), "-o", "m.json")
+JSON = table("", '{{"a": {}, "b": {}}}')
+ARFF = "@relation r\n@attribute a numeric\n@attribute b numeric\n@data"
+NOTED = table("a,b,note", '{},{},""')
+ZIPPED = gzip.compress(table().encode())
+# The file as it came, the advice, and the file after following it.
+EDITS = {
+    "remark above JSON": ("// today" + JSON, "such as '// today'; delete them", JSON),
+    "broken JSON": (JSON + '{"a": 2', "mend the file", JSON),
+    "keys alike": (JSON + '{"A": 2}', "rename it", JSON.replace("}", ', "c": null}', 1)),
+    "sparse ARFF": (table(ARFF, "{{0 {}, 1 {}}}"), "save it as dense ARFF", table(ARFF)),
+    "gzip cut short": (ZIPPED[:-20], "copy it again", ZIPPED),
+    "total": (
+        table("n,a,b", ",{},{}") + "Total,500,900\n",
+        "delete that row",
+        table("n,a,b", ",{},{}"),
+    ),
+    "short row": (table() + "7\n", "mend or delete that row", table()),
+    "open quote": (NOTED + '2,55,"5\n', "close the quote", NOTED + '2,55,""\n'),
+    "two marks": (table() + '"2,5",55\n', "write every number one way", table() + "2.5,55\n"),
+    "one name twice": (table("a,a"), "rename them", table()),
+}
+
+
+@pytest.mark.parametrize("case", EDITS)
+def test_editing_the_file_as_told_gives_the_clean_table(cli, tmp_path, case):
+    given, advice, edited = EDITS[case]
+    refused = cli("fit", saved(tmp_path, given), "-o", "m.json")
+    assert refused.code == 2 and advice in refused.err
+    assert cli("fit", saved(tmp_path, edited), "-o", "m.json").code == 0
     assert learned() == CLEAN
+
+
+def test_a_category_that_means_no_value_can_be_named(cli, tmp_path):
+    path = saved(tmp_path, table("a,c", rows=zip(A, ["up", "NA"] * 20, strict=True)))
+    advice = remedy(cli("fit", path, "-o", "first.json").err, "--missing")
+    cli("fit", path, "-o", "m.json", *advice)
+    counts = rulebox.load_rules("m.json").features[1].reference.counts
+    assert [value for value, _ in counts] == ["up"]

@@ -49,6 +49,8 @@ class Dialect:
     orders_zeros: bool = False
     any_column_holds_text: bool = False
     underflow_raises: bool = False
+    # Wraps a sum of many trees, which the engine would run out of memory compiling.
+    large_sum: str = "{0}"
     least: str = "LEAST"
     greatest: str = "GREATEST"
     # If not, a test that is stored or negated becomes 1 or 0 first.

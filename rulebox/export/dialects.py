@@ -35,6 +35,8 @@ _SPARK = Dialect(
     exact_text="CAST({0} AS STRING)",
     is_nan="isnan({0})",
     orders_zeros=True,
+    # Spark interprets what stands in zip_with.
+    large_sum="zip_with(array(0), array(0), (rb_left, rb_right) -> {0})[0]",
     sharing="with",
     all_columns_but="EXCEPT",
     most_planned_conditions=200,

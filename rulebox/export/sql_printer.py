@@ -14,6 +14,7 @@ from rulebox.rules import MAX_VALUE, RuleSet, Value, evaluator
 from rulebox.rules import expression as ex
 
 _BULK_CONSTANTS = 1000
+_MOST_COMPILED_LEAVES = 100
 _LONG_PART = 150
 
 
@@ -42,6 +43,8 @@ class Printer:
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
         self.is_large = _is_large(roots, dialect)
+        is_large = rules.scoring and rules.scoring.leaves > _MOST_COMPILED_LEAVES
+        self._total = dialect.large_sum if is_large else "{0}"
         operands = dict(columns)
         self._arithmetic = Arithmetic(
             operands, self._double, dialect.underflow_raises, self._absent
@@ -92,7 +95,7 @@ class Printer:
             case ex.Score(distance):
                 return self._arithmetic.score(node, self.value(distance))
             case ex.Total(terms, divisor):
-                total = block("(", "\n+ ".join(map(self.value, terms)))
+                total = self._total.format(block("(", "\n+ ".join(map(self.value, terms))))
                 return total if divisor == 1 else f"({total} / {self._double(divisor)})"
             case ex.Tree():
                 return self.value(node.as_case())

@@ -18,6 +18,8 @@ _LOCAL = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
+    # The default of 1 GB cannot parse the reasons of a forest.
+    "spark.driver.memory": "4g",
     "spark.log.level": "OFF",
 }
 

@@ -3,6 +3,8 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,18 +52,33 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_readme_shows_real_output(cli, monkeypatch):
-    cli("demo")
-    monkeypatch.chdir("rulebox-demo")
-    steps = re.findall(
-        r"^\$ rulebox (.*)\n((?:[^$].*\n|\n)*)", "".join(blocks("README.md", "console")), re.M
-    )
+def follow(session, cli):
+    """Run each command, and find each line shown in its output. Three dots stand for any text."""
+    steps = re.findall(r"^\$ rulebox (.*)\n((?:[^$].*\n|\n)*)", session, re.M)
     assert steps
     for command, shown in steps:
         ran = cli(*shlex.split(command))
-        assert ran.code == 0, ran.err
-        real = (ran.out + ran.err).splitlines()
-        assert [line for line in shown.splitlines() if line not in ("", "...", *real)] == []
+        assert ran.code == command.startswith("diff"), ran.err
+        real = ran.out + ran.err
+        for line in filter(None, shown.splitlines()):
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert re.search(f"^{pattern}$", real, re.M), f"{line!r} is not in:\n{real}"
+
+
+def test_the_readme_shows_real_output(cli, monkeypatch):
+    cli("demo")
+    monkeypatch.chdir("rulebox-demo")
+    follow("".join(blocks("README.md", "console")), cli)
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorial-*.md")), ids=lambda p: p.stem)
+def test_a_tutorial_can_be_followed(page, cli):
+    steps = re.findall(r"^```(\w+)\n(.*?)^```", text_of(page), re.S | re.M)
+    for language, text in steps:
+        if language == "python":
+            subprocess.run([sys.executable, "-c", text], check=True)
+        else:
+            follow(text, cli)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md"])

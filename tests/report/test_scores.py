@@ -29,7 +29,7 @@ def added_by_hand(lines, row):
     for term, test, amount in lines:
         if term:
             level = 0
-        if level == test.count("· ") and holds(test.lstrip("· "), row):
+        if level == test.count("│ ") and holds(test.lstrip("│ "), row):
             total += float(amount or 0)
             level = None if amount else level + 1
     return total
@@ -67,6 +67,7 @@ def test_an_adverse_class_is_judged_as_a_fault():
     page = Page(to_html(to_rules(model, adverse=1), X, y, lime=False))
     missed = int((model.predict(X)[y == 1] == 0).sum())
     assert f"{missed} of {y.sum()} faulty rows accepted" in page.text["verdict"]
+    assert "Whether these rows were kept out of training" in page.text["verdict"]
     assert "cut-off" in page.figures[0][1] and "Adds to the score" in page.figures[1][1]
 
 

@@ -107,9 +107,9 @@ class Telling(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Such as ``petal_length ≈1.462 (low)``."""
+        """Such as ``petal_length at ≈1.462 (low)``."""
         standing = f" ({self.standing})" if self.standing else ""
-        return f"{self.feature} {short_number(self.centre)}{standing}"
+        return f"{self.feature} at {short_number(self.centre)}{standing}"
 
 
 def telling_features(rules: RuleSet, most: int | None = 3) -> dict[int, list[Telling]]:

@@ -28,7 +28,7 @@ MOST_SCORE_LINES = 1_000
 _OPEN_LINES = 100
 _BRIEF_TERMS = 10
 _MOST_SUMS = 12
-_DEEPER = "· "
+_DEEPER = "│ "
 
 
 def term_lines(scoring: Scoring) -> int:
@@ -173,7 +173,7 @@ def _how_to_read(scoring: Scoring) -> Iterator[str]:
     if scoring.trees:
         yield "Where it has several lines, the first that holds counts."
     if not is_scorecard(scoring):
-        yield f"Under a line with no amount, choose likewise among those marked {_DEEPER.strip()}."
+        yield "Under a line with no amount, choose likewise among those one level further in."
     if len(scoring.trees) < len([*scoring.terms]):
         yield "A formula adds 0 for a missing value."
     yield "Every number is exactly the one that runs."

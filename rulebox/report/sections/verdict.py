@@ -8,7 +8,7 @@ from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.findings import findings, verdict_of
 from rulebox.report.findings.detection import detection_bar
-from rulebox.report.wording import is_detector, joined, percent, quoted
+from rulebox.report.wording import class_name, is_detector, joined, percent, quoted
 from rulebox.rules import counted
 
 HEADLINES = {
@@ -84,7 +84,11 @@ def _name_of_faults(evidence: Evidence) -> str:
     if tally is None or evidence.options.private:
         return ""
     labels = [k for k in tally.by("label") if k is not None and tally.key.expected(k) == rejected]
-    return quoted(labels[0]) if len(labels) == 1 and isinstance(labels[0], str) else ""
+    if len(labels) != 1:
+        return ""
+    if isinstance(labels[0], str):
+        return quoted(labels[0])
+    return "" if is_detector(evidence.rules) else class_name(labels[0])
 
 
 def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
@@ -120,6 +124,9 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
     elif evidence.holds_training_rows:
         yield "how they do on new rows"
     else:
+        # Without a record of the training rows, a report on those very rows would pass for a test.
+        if rules.provenance.data_hash is None:
+            yield "whether these rows were kept out of training"
         yield "how they will do if the data changes"
     if confusion and rules.provenance.task != "closed-set":
         stranger = "fault" if is_detector(rules) else "unknown class"

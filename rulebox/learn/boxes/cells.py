@@ -57,6 +57,8 @@ class Mixture:
                 break
             cells = moved
         telling = self._telling(cells, most, among)
+        # Boxes that differ in nothing but a list of categories say what one box would.
+        telling &= telling.sum() > 1 or telling[self._encoding.number_columns].any()
         return cells * telling.any(), telling
 
     def _telling(self, cells: Positions, most: int, among: Mask) -> Mask:

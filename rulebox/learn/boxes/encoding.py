@@ -20,6 +20,9 @@ PRESENT = True
 # The least spread: far enough above the smallest valid scale for any fraction we take of it.
 _LEAST_SPREAD = 1e-90
 _MOST_INDICATORS = 100
+# A column of two equal categories then has half the variance of a number. No rarer level than this
+# weighs more for being rare.
+_LEVEL_WEIGHT, _RARE_LEVEL = 0.7, 0.1
 # A column is nearly constant if less than this share of it differs from one value.
 _RARE = 0.05
 
@@ -182,9 +185,11 @@ def _levels(column: NDArray[Any]) -> tuple[Value | None, ...]:
 
 
 def coordinates(rows: Rows, encoding: Encoding) -> Floats:
-    """Points whose distances compare rows: standardised numbers, and a 0/1 for common levels."""
+    """Points whose distances compare rows: standardised numbers, and a mark for common levels."""
     numbers = (rows.numbers - column_means(rows.numbers, 0.0)) / encoding.spread
     counts = np.bincount(rows.levels.ravel(), minlength=encoding.other_level + 1)
     common = np.argsort(-counts, kind="stable")[: min(_MOST_INDICATORS, np.count_nonzero(counts))]
-    indicators = [(rows.levels == level).any(axis=1) for level in common]
+    # As in correspondence analysis, so that columns which go together outweigh any single one.
+    weights = _LEVEL_WEIGHT / np.sqrt(np.maximum(counts / len(rows), _RARE_LEVEL))
+    indicators = [weights[level] * (rows.levels == level).any(axis=1) for level in common]
     return np.column_stack([np.nan_to_num(numbers), *indicators])

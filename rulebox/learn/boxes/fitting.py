@@ -1,7 +1,7 @@
 """From encoded rows to growing boxes: the steps that every fold repeats."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -74,6 +74,14 @@ class Plan:
     outliers: Rows
     encoding: Encoding
     settings: Settings
+
+    def with_at_most(self, counts: Mapping[int, int]) -> "Plan":
+        """The plan with no more than so many boxes for each class."""
+        layouts = {
+            code: replace(layout, count=min(layout.count, counts[code]))
+            for code, layout in self.layouts.items()
+        }
+        return replace(self, layouts=layouts)
 
     def fit(self, rows: Rows) -> GrowingBoxes:
         encoding, coverage = self.encoding, self.settings.coverage

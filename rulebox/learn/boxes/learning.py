@@ -20,6 +20,9 @@ from rulebox.rules import Box, listed
 
 # Boxes are fitted to this many rows of a class at most. Further rows only calibrate them.
 _MOST_TO_FIT = 10_000
+# The rows are cut anew, into fewer cells, if more than this share lose the box made for them.
+_MOST_ORPHANS = 0.05
+_ENOUGH_TO_COUNT = 2_000
 
 
 def learn_boxes(training: Training, settings: Settings) -> Learned:
@@ -30,19 +33,25 @@ def learn_boxes(training: Training, settings: Settings) -> Learned:
     fitted = rows[to_fit]
 
     plan = make_plan(fitted, sample.outliers, encoding, settings)
-    if training.times is None:
-        splits = [(fitted[train], fitted[held]) for train, held in deal_folds(fitted.classes)]
-        splits.append((fitted, rows[~to_fit]))
-        folds = [Refit(plan.fit(own), own, held) for own, held in splits]
-    else:
-        folds = later_refits(plan, training, sample, to_fit)
-        encoding = with_lasting_walls(encoding, training, coverage)
-    growth, accepted = calibrate(folds, coverage, encoding)
-    boxes = folds[-1].boxes
-    if growth > 0:
-        boxes = with_room_for_chance(boxes, training, encoding, coverage)
-    boxes, margins = tightened(boxes, growth, encoding)
-    order = _by_support(boxes, fitted)
+    while True:
+        if training.times is None:
+            splits = [(fitted[train], fitted[held]) for train, held in deal_folds(fitted.classes)]
+            splits.append((fitted, rows[~to_fit]))
+            folds = [Refit(plan.fit(own), own, held) for own, held in splits]
+        else:
+            folds = later_refits(plan, training, sample, to_fit)
+            encoding = with_lasting_walls(sample.encoding, training, coverage)
+        growth, accepted = calibrate(folds, coverage, encoding)
+        boxes = folds[-1].boxes
+        if growth > 0:
+            boxes = with_room_for_chance(boxes, training, encoding, coverage)
+        boxes, margins = tightened(boxes, growth, encoding)
+        order = _by_support(boxes, fitted)
+        # Boxes that others have swallowed still rank their rows, so cannot simply be left out.
+        nearest = folds[-1].boxes.entries(fitted[:_ENOUGH_TO_COUNT]).argmin(axis=0)
+        if np.mean(~np.isin(nearest, order)) <= _MOST_ORPHANS:
+            break
+        plan = plan.with_at_most(Counter(boxes.classes[order].tolist()))
     boxes = boxes[order]
 
     regions = written(boxes, encoding, training.given_names, margins[order])

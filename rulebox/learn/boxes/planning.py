@@ -26,6 +26,11 @@ _OWN_SHARE = 0.6
 _CONDITION_PRICE = 0.0003
 _BOX_PRICE = 0.002
 _DOUBT = 1.5
+# Among several classes, what tells a class's boxes apart also tells it from the others. So every
+# column that helps may differ from box to box, and the prices are this share of the above.
+_PRICE_AMONG_CLASSES = 0.05
+# Rows that enter before this growth are accepted in any case, so their order earns nothing.
+_SURELY_ACCEPTED = 1.0
 _FOLDS = 3
 _ENOUGH_HELD_OUT = 600
 _ROWS_PER_BOX = 10
@@ -80,7 +85,8 @@ class _Planner:
         self.code = code
         self._settings = settings
         members = rows[rows.classes == code]
-        if len(members) < len(rows):
+        self._alone = len(members) == len(rows)
+        if not self._alone:
             encoding = replace(encoding, spread=_class_spread(members, encoding))
             outliers = rows[rows.classes != code]
         narrowing, groups = group_spreads(members, encoding)
@@ -93,6 +99,7 @@ class _Planner:
     def layout(self, budget: int | None) -> Layout:
         every = np.ones(len(self._encoding.names), dtype=bool)
         own = max(_OWN_CONDITIONS, _OWN_CONDITIONS_PER_BOX * self._settings.max_rules)
+        own = own if self._alone else len(every) * self._settings.max_rules
         counts = self._counts
         if budget is not None:
             spare = max(budget - len(every), int(_OWN_SHARE * budget))
@@ -107,7 +114,8 @@ class _Planner:
             return layouts[0]
         sizes = np.array([[each.conditions, each.count] for each in layouts])
         prices = _CONDITION_PRICE, _BOX_PRICE + _DOUBT / len(self._rows)
-        costs = sizes @ prices + np.mean(list(self._trials(layouts)), axis=0)
+        costs = sizes @ prices * (1.0 if self._alone else _PRICE_AMONG_CLASSES)
+        costs += np.mean(list(self._trials(layouts)), axis=0)
         return layouts[int(costs.argmin())]
 
     def _trials(self, layouts: list[Layout]) -> Iterator[list[float]]:
@@ -145,7 +153,7 @@ class _Planner:
 
 def _confusions(entries: Floats, batch: Batch) -> float:
     """One minus the area under the ROC curve: how often a rival enters before an own row."""
-    own, rivals = np.split(np.clip(entries, -FAR, FAR), [batch.owned])
+    own, rivals = np.split(np.clip(entries, _SURELY_ACCEPTED, FAR), [batch.owned])
     own = np.sort(own)
     before = (own.searchsorted(rivals, "left") + own.searchsorted(rivals, "right")) / 2
     return float(batch.weights[batch.owned :] @ (1 - before / len(own)))

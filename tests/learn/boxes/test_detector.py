@@ -204,6 +204,16 @@ def test_a_column_that_tells_no_boxes_apart_has_one_condition_for_all():
     assert [condition.feature for condition in rules.shared_conditions] == ["x1", "x2", "x3", "x4"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_of_categories_get_a_box_each_and_no_other_pair_passes(seed):
+    machine, shift = np.random.default_rng(seed).integers([4, 2], size=(600, 2)).T
+    table = pd.DataFrame({"machine": machine, "tool": machine, "shift": shift}).astype(str)
+    model = BoxDetector().fit(table)
+    assert len(model.rules_) == 4 and accepted(model, table).all()
+    for step in (1, 2, 3):
+        assert not accepted(model, table.assign(tool=((machine + step) % 4).astype(str))).any()
+
+
 @pytest.mark.parametrize("budget", [1, 2, 5, 9, 14])
 def test_max_conditions_is_never_passed(budget):
     rows = normal(450, 8) + 12 * (np.arange(450) % 3)[:, None]

@@ -2,7 +2,7 @@
 
 import argparse
 import csv
-from itertools import combinations
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 from rulebox import BoxDetector, SphereDetector
 
-# No default was chosen on these.
+# No default of the box learner was chosen on these.
 UNSEEN = ["glass", "landsat", "magic_gamma", "mnist", "pima", "thyroid", "wbc"]
 HARD = ["heart", "segment"]
 KNOWN_OUTLIERS = 20
-DETECTORS = {"Box": BoxDetector, "Sphere": SphereDetector}
+DETECTORS = {"box": BoxDetector, "sphere": SphereDetector}
 
 
 class Task(NamedTuple):
@@ -88,66 +88,54 @@ def rivals(task):
     return [roc_auc_score(task.is_outlier, each) for each in scores]
 
 
-def accuracy(task):
-    settings = {}, {"max_conditions": 20}, {"relations": True}
-    boxes = [BoxDetector(**each).fit(task.train) for each in settings]
-    spheres = [SphereDetector(relations=each).fit(task.train) for each in (False, True)]
-    return [*(auc(model, task) for model in boxes + spheres), *rivals(task)]
-
-
-def size(task):
-    models = [BoxDetector(relations=each).fit(task.train) for each in (False, True)]
-    accepted = models[0].rules_.accepts(task.test)
-    return [
-        accepted[~task.is_outlier].mean(),
-        1 - accepted[task.is_outlier].mean(),
-        *(count for model in models for count in (len(model.rules_), conditions(model))),
-    ]
-
-
-def known_outliers(task):
-    task = with_known_outliers(task)
-    row = []
-    for kind in DETECTORS.values():
-        models = kind().fit(task.train), fit_with_faults(kind(), task.train, task.faults)
-        faults = task.test[task.is_outlier]
-        row += [auc(models[1], task), *(model.rules_.accepts(faults).mean() for model in models)]
+def accuracy(kind, task):
+    plain, related = (kind(relations=each).fit(task.train) for each in (False, True))
+    accepted = plain.rules_.accepts(task.test)
+    row = [auc(plain, task), auc(related, task)]
+    row += [accepted[~task.is_outlier].mean(), 1 - accepted[task.is_outlier].mean()]
+    row.append(len(plain.rules_))
+    if kind is BoxDetector:
+        short = kind(max_conditions=20).fit(task.train)
+        row += [conditions(plain), conditions(related), auc(short, task)]
     return row
 
 
-def seeds(task):
-    """The share of test rows on which two of three seeds disagree."""
+def known_outliers(kind, task):
+    task = with_known_outliers(task)
+    models = kind().fit(task.train), fit_with_faults(kind(), task.train, task.faults)
+    faults = task.test[task.is_outlier]
+    return [auc(models[1], task), *(model.rules_.accepts(faults).mean() for model in models)]
+
+
+def seeds(kind, task):
+    """The share of test rows on which two seeds disagree."""
     task = with_known_outliers(task)
     row = []
-    for kind in DETECTORS.values():
-        for faults in (task.faults[:0], task.faults):
-            models = (fit_with_faults(kind(random_state=s), task.train, faults) for s in range(3))
-            answers = [model.predict(task.test) for model in models]
-            row.append(np.mean([a != b for a, b in combinations(answers, 2)]))
+    for faults in (task.faults[:0], task.faults):
+        models = (fit_with_faults(kind(random_state=s), task.train, faults) for s in range(2))
+        row.append(np.mean(np.not_equal(*(model.predict(task.test) for model in models))))
     return row
 
 
-def intervals(task, fits=40, rows=1_000, faults=100):
+def intervals(kind, task, fits=40, rows=1_000, faults=100):
     """How many 95% intervals hold the share accepted of all the normal rows that were not drawn."""
     normal = np.vstack([task.train, task.test[~task.is_outlier]])
     random = np.random.default_rng(0)
-    held = np.zeros(len(DETECTORS), dtype=int)
+    held = 0
     for _ in range(fits):
         train, others = np.split(random.permutation(normal), [rows])
         known = random.permutation(task.test[task.is_outlier])[:faults]
-        for at, kind in enumerate(DETECTORS.values()):
-            rules = fit_with_faults(kind(), train, known).rules_
-            interval = rules.provenance.coverage
-            held[at] += interval.low <= rules.accepts(others).mean() <= interval.high
-    return held.tolist()
+        rules = fit_with_faults(kind(), train, known).rules_
+        interval = rules.provenance.coverage
+        held += int(interval.low <= rules.accepts(others).mean() <= interval.high)
+    return held
 
 
-def caught(task):
+def caught(kind, task):
     """Fault rows whose margin is below that of 99% of the normal test rows."""
-    for kind in DETECTORS.values():
-        for relations in (False, True):
-            margins = kind(relations=relations).fit(task.train).decision_function(task.test)
-            yield np.mean(margins[task.is_outlier] < np.quantile(margins[~task.is_outlier], 0.01))
+    for relations in (False, True):
+        margins = kind(relations=relations).fit(task.train).decision_function(task.test)
+        yield np.mean(margins[task.is_outlier] < np.quantile(margins[~task.is_outlier], 0.01))
 
 
 def with_means(measure, folder, names):
@@ -163,18 +151,6 @@ def with_means(measure, folder, names):
     yield from ([name, *measure(load(folder, name))] for name in names if name in HARD)
 
 
-TABLES = {
-    "accuracy": (
-        accuracy,
-        "AUC|Box|20 conditions|With relations|Sphere|With relations|One box|IsolationForest|kNN",
-    ),
-    "size": (size, "BoxDetector|Coverage|Rejected|Boxes|Conditions|Boxes, relations|Conditions"),
-    "known-outliers": (
-        known_outliers,
-        "Known outliers|Box AUC|Passed without|Passed with|Sphere AUC|Passed without|Passed with",
-    ),
-    "seeds": (seeds, "Answers that flip|Box|With outliers|Sphere|With outliers"),
-}
 # These have enough rows to draw from, and to know the true coverage by.
 LARGE = ["annthyroid", "celeba", "magic_gamma"]
 
@@ -182,20 +158,33 @@ LARGE = ["annthyroid", "celeba", "magic_gamma"]
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds adbench, hard and plant")
-    parser.add_argument("--only", choices=[*TABLES, "intervals", "tennessee"])
+    parser.add_argument("--method", choices=DETECTORS, default="box")
+    parts = ["accuracy", "rivals", "known-outliers", "seeds", "intervals", "tennessee"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sets", nargs="+", help="the sets to use, by name")
     options = parser.parse_args()
-    folder = options.data
+    folder, kind = options.data, DETECTORS[options.method]
     names = options.sets or [*sorted(path.stem for path in folder.glob("adbench/*.npz")), *HARD]
-    for part, (measure, header) in TABLES.items():
-        if options.only in (None, part):
+    sizes = "|Conditions|With relations|AUC with 20 conditions" * (kind is BoxDetector)
+    tables = {
+        "accuracy": (
+            partial(accuracy, kind),
+            f"|AUC|With relations|Coverage|Rejected|Rules{sizes}",
+        ),
+        "rivals": (rivals, "AUC|One box|IsolationForest|kNN"),
+        "known-outliers": (partial(known_outliers, kind), "|AUC|Faults passed without|With"),
+        "seeds": (partial(seeds, kind), "Answers that flip|Without known outliers|With"),
+    }
+    for part in options.only:
+        if part in tables:
+            measure, header = tables[part]
             print_table(header.split("|"), with_means(measure, folder, names))
-    if options.only in (None, "intervals"):
-        rows = ([name, *intervals(load(folder, name))] for name in LARGE if name in names)
-        print_table(["Intervals of 40 that hold", *DETECTORS], rows)
-    if options.only in (None, "tennessee"):
-        header = ["Caught at 1% false alarms", "Box", "With relations", "Sphere", "With relations"]
-        print_table(header, [["Tennessee Eastman", *caught(load(folder, "tennessee"))]])
+        elif part == "intervals":
+            rows = ([name, intervals(kind, load(folder, name))] for name in LARGE if name in names)
+            print_table(["", "Intervals of 40 that hold"], rows)
+        else:
+            row = ["Tennessee Eastman", *caught(kind, load(folder, "tennessee"))]
+            print_table(["Caught at 1% false alarms", "Without relations", "With"], [row])
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 The boxes of two folds can differ so much that one growth means different things in each. So a
 held-out row is measured by its standing: the share of those boxes' own rows that enter before it.
-The final boxes then grow until they reach the same standing among their own rows.
+The final boxes then grow until they reach the same standing among their own rows. Few rows are
+too coarse a measure for that, and then the standing is the growth itself.
 """
 
 from bisect import bisect_left
@@ -24,8 +25,10 @@ _FEWEST_OUTSIDE = 10
 # Where no held-out row could enter at all, as when there is one training row.
 _BLIND_GROWTH = 3.0
 _LEAST_GROWTH = -3.0
-# Beyond the last own row, a standing goes on rising with the growth.
+# Beyond the own rows, a standing goes on changing with the growth.
 _FURTHEST = 1e6
+# Standings are shares if about this many own rows will be left outside.
+_ENOUGH_OUTSIDE = 25
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,14 @@ class Refit:
 class _Standings:
     """Turns a growth into a standing among the own rows' entries, and back."""
 
-    def __init__(self, fit: Refit) -> None:
+    def __init__(self, fit: Refit, by_share: bool) -> None:
         self.entries = np.sort(_entries(fit.boxes, fit.own))
         growths, first = np.unique(self.entries, return_index=True)
-        shares = first / max(1, len(self.entries) - 1)
-        self._growths = np.concatenate([[growths[0] - 1], growths, [growths[-1] + _FURTHEST]])
-        self._shares = np.concatenate([[-1], shares, [shares[-1] + _FURTHEST]])
+        shares = first / max(1, len(self.entries) - 1) if by_share else growths
+        self._growths = np.concatenate(
+            [[growths[0] - _FURTHEST], growths, [growths[-1] + _FURTHEST]]
+        )
+        self._shares = np.concatenate([[shares[0] - _FURTHEST], shares, [shares[-1] + _FURTHEST]])
         held_out = _entries(fit.boxes, fit.held_out)
         self.held_out = np.where(held_out < np.inf, self.standing(held_out), np.inf)
 
@@ -68,7 +73,8 @@ def calibrate(folds: Sequence[Refit], coverage: float, encoding: Encoding) -> tu
 
     Also gives the held-out rows that are accepted when the growth is set by the other rows alone.
     """
-    scales = [_Standings(fold) for fold in folds]
+    by_share = (1 - coverage) * len(folds[-1].own) >= _ENOUGH_OUTSIDE
+    scales = [_Standings(fold, by_share) for fold in folds]
     standings = np.concatenate([scale.held_out for scale in scales])
     reachable = np.sort(standings[standings < np.inf])
     if not reachable.size:

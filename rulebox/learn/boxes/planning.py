@@ -28,7 +28,7 @@ _BOX_PRICE = 0.002
 _DOUBT = 1.5
 # Among several classes, what tells a class's boxes apart also tells it from the others. So every
 # column that helps may differ from box to box, and the prices are this share of the above.
-_PRICE_AMONG_CLASSES = 0.05
+_PRICE_AMONG_CLASSES = 0.15
 # Rows that enter before this growth are accepted in any case, so their order earns nothing.
 _SURELY_ACCEPTED = 1.0
 _FOLDS = 3

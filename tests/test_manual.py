@@ -52,6 +52,18 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.S | re.M)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", text_of(page))
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page))] == []
+
+
 def follow(session, cli):
     """Run each command, and find each line shown in its output. Three dots stand for any text."""
     steps = re.findall(r"^\$ rulebox (.*)\n((?:[^$].*\n|\n)*)", session, re.M)

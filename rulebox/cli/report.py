@@ -201,7 +201,7 @@ def report(
     if findings_file is not None:
         deliver(page.findings_json(found), findings_file, inputs)
     for finding in found:
-        note(f"{'Note' if finding.level == 'note' else 'Warning'}: {finding.title}.")
+        note(f"{finding.level.capitalize()}: {finding.title}.")
     note(f"{page.HEADLINES[page.verdict_of(found)]}.")
     if not evidence.verification.passed or (fail_on and page.reaches(found, fail_on)):
         raise typer.Exit(_FAILED)

@@ -1,5 +1,5 @@
 // Reads the form and lays out the answer. `decide`, printed from the rules, makes every judgement.
-(decide, { choices, starts, answers, labels, names, isText, conditions, rules, scoring }) => {
+(decide, { choices, starts, answers, labels, names, isText, conditions, rules, scoring, onlyClasses }) => {
   const form = document.querySelector(".try-row");
   const start = form.querySelector(".start select");
   const fields = [...form.querySelectorAll(".fields :is(input, select)")];
@@ -132,7 +132,7 @@
     if (scoring) words = [answer.score ? standing(answer.score) : "It has no score."];
     if (!answer.accepted) words.push(` Main reason: ${answer.reason}.`);
     // Green would mislead where the class may be a refusal.
-    const tone = !answer.accepted ? "concerns" : scoring?.onlyClasses ? "unproven" : "supported";
+    const tone = !answer.accepted ? "concerns" : onlyClasses ? "unproven" : "supported";
     announce(tone, answers[answer.label], ...words);
     working.append(...conditionTable(rule, answer), ...distanceTable(rule, answer), ...scoreTable(answer));
   }

@@ -78,6 +78,8 @@ def test_bad_options_are_named(cli, scored, options, message):
 
 def test_an_adverse_class_gets_reasons_and_keeps_the_mark(cli, scored):
     cli(*COMMAND, "--ignore", "truth", "-o", "a.json")
+    plain = cli("explain", "a.json", "new.csv", "--row", "1").out
+    assert "Classed as '" in plain and "Accepted as" not in plain
     shown = cli("explain", "a.json", "new.csv", "--adverse", "decline").out
     assert "Rejected as 'decline' by the imitation." in shown
     assert "of 120 held-out rows" in shown

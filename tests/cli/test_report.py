@@ -66,7 +66,7 @@ def test_a_report_without_labels_or_lime_does_not_load_scikit_learn(run):
 def test_a_failed_verification_is_written_and_exits_1(run):
     Path("parts.csv").write_text(TABLE.replace("south,-1", "south,1"))
     ran = run("report rules.json parts.csv --predictions answer --no-lime -o audit.html")
-    assert ran.code == 1 and "Warning: Verification failed." in ran.err
+    assert ran.code == 1 and "Failure: Verification failed." in ran.err
     assert ["Source model", "predictions", "4", "1"] in Page(read()).rows["sql-and-python"]
 
 

@@ -7,8 +7,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
-from rulebox import export, to_html
+from rulebox import export, to_html, to_rules
 from rulebox.report.layout import page_html
 from rulebox.report.sections import try_row
 from rulebox.report.wording import quoted
@@ -63,7 +64,8 @@ MACHINES = rule_set(
     [MACHINE, "x"],
 )
 SEEDS = [*range(-5, 6), *range(SCORED, SCORED + 5)]
-CASES = {f"seed {seed}": any_rules(seed) for seed in SEEDS} | {"machines": MACHINES}
+TREE = to_rules(DecisionTreeClassifier().fit([[0.0], [1.0]], ["bad", "good"]))
+CASES = {f"seed {seed}": any_rules(seed) for seed in SEEDS} | {"machines": MACHINES, "tree": TREE}
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -102,7 +104,8 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
     rules, rows = CASES[case], rows_for(case)
     show(rules, rows)
     made_up, *answers = json.loads(browser.run(READ + EVERY_START))
-    assert made_up["said"][0].startswith("Accepted") or rules.derived_features or rules.scoring
+    verb = "Classed" if rules.provenance.task == "closed-set" else "Accepted"
+    assert made_up["said"][0].startswith(verb) or rules.derived_features or rules.scoring
     reasons = evaluator(rules).decide(columns_for(rules, as_columns(rows))).reason
     unused = dict.fromkeys(rules.names)
     for row, reason, answer in zip(rows, reasons, answers, strict=True):
@@ -110,7 +113,7 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
         rule, accepted = oracle.deciding_rule(rules, row), oracle.accepts(rules, row)
         title, words, *_ = answer["said"]
         label = printable(quoted(oracle.predict(rules, row)))
-        assert title == f"{'Accepted' if accepted else 'Rejected'} as {label}"
+        assert title == f"{verb if accepted else 'Rejected'} as {label}"
         assert accepted or words.endswith(f"Main reason: {printable(reason)}.")
         if rules.scoring:
             check_score(rules, row, answer)

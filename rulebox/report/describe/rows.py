@@ -145,8 +145,8 @@ def _is_too_far(rules: RuleSet, rule: Rule, row: RowReasons) -> bool:
 
 
 def answer_text(rules: RuleSet, label: Value) -> str:
-    """A score that only picks a class accepts nothing: that class may be a refusal."""
-    verb = "Classed" if rules.scoring and rules.provenance.task == "closed-set" else "Accepted"
+    """A model that only picks a class accepts nothing: that class may be a refusal."""
+    verb = "Classed" if rules.provenance.task == "closed-set" else "Accepted"
     by = " by the imitation" * rules.provenance.is_imitation
     return f"{'Rejected' if label == rules.rejected_label else verb} as {quoted(label)}{by}"
 

@@ -70,6 +70,7 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
         "answers": [
             printable(answer_text(rules, a)) for a in (*rules.labels, rules.rejected_label)
         ],
+        "onlyClasses": rules.provenance.task == "closed-set",
         **_rules_data(rules),
     }
     fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]
@@ -168,7 +169,6 @@ def _score_data(rules: RuleSet, place: Mapping[str, int]) -> dict[str, object] |
         "sums": sums,
         "cutoff": scoring.cutoff,
         "divisor": scoring.divisor,
-        "onlyClasses": rules.provenance.task == "closed-set",
     }
 
 

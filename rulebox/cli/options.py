@@ -13,7 +13,11 @@ Command = Callable[..., None]
 _DATA_HELP = "A table: CSV, TSV, Parquet, JSON Lines or Excel, or - for standard input."
 
 Model = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A pickle, a joblib file or a rule file.")
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A rule file, or a model as pickle, joblib, skops, XGBoost or LightGBM saves it.",
+    ),
 ]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[Path | None, typer.Argument(metavar="DATA", help=_DATA_HELP)]

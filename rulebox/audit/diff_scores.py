@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from rulebox.audit.score_swings import score_swings
 from rulebox.rules import LEAF, Linear, RuleSet, Scoring, Tree, counted, number_text
 
@@ -33,7 +35,10 @@ def score_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
 def _cutoff(scoring: Scoring) -> str:
     if scoring.cutoff is None:
         return "absent"
-    return f"{'above' if scoring.strict else 'from'} {number_text(scoring.cutoff)}"
+    text = f"{'above' if scoring.strict else 'from'} {number_text(scoring.cutoff)}"
+    if scoring.link and scoring.link.kind != "probability":
+        text += f" ({scoring.link.name} {scoring.link.of(np.array([scoring.cutoff]))[0]:.6g})"
+    return text
 
 
 def _size(scoring: Scoring) -> str:

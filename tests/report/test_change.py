@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
-from rulebox import save_rules
+from rulebox import save_rules, to_rules
 from rulebox.report.change.errors import ErrorChange
 from rulebox.rules import Box, Interval, rules_hash
 from tests.report.cases import Page, learned
@@ -96,6 +97,17 @@ def test_a_class_that_only_the_new_model_knows_counts_against_the_old(compare):
         ("False alarms", 150, 40, 0),
         ("Missed unknowns", 50, 0, 0),
         ("Wrong classes", 150, 10, 0),
+    ]
+
+
+def test_a_pair_of_classes_with_one_adverse_is_judged_as_a_detector(compare):
+    for name, high in (("old.json", 129), ("new.json", 89)):
+        tree = DecisionTreeClassifier().fit([[high], [high + 1]], ["normal", "leak"])
+        save_rules(to_rules(tree, features=[NAME], adverse="leak"), name)
+    errors = json.loads(compare("--format", "json").out)["errors"]
+    assert [(e["name"], e["rows"], e["old"], e["new"]) for e in errors] == [
+        ("False alarms", 100, 0, 10),
+        ("Missed faults", 100, 30, 0),
     ]
 
 

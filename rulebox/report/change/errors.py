@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rulebox.files.tables import Rows
 from rulebox.report.estimates import Estimate, share
 from rulebox.report.evidence.tally import AnswerKey
+from rulebox.report.wording import is_detector
 from rulebox.rules import RuleSet, Value, data_hash, is_missing, row_hashes
 
 _Z_95 = NormalDist().inv_cdf(0.975)
@@ -95,7 +96,7 @@ def compare_errors(
     if tasks == {"closed-set"}:
         wrong = (~(each.same_class & each.accepted) for each in (was, now))
         return [count("Wrong answers", "row", labelled, *wrong)]
-    detecting = "one-class" in tasks
+    detecting = "one-class" in tasks or (is_detector(old) and old.labels == new.labels)
     normal, strange = ("normal row", "faulty row") if detecting else ("known row", "unknown row")
     missed = "Missed faults" if detecting else "Missed unknowns"
     changes = [

@@ -62,7 +62,7 @@ def _typed(cells):
 
 
 def number_columns(table):
-    """Leave out the category columns, which spheres cannot use."""
+    """Leave out the category columns."""
     return table.select(f.name for f in table.features() if f.kind == "number")
 
 

@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import rulebox
+from rulebox.rules.rulefile import VERSION
 
 HERE = Path(__file__).parent
 ESTIMATORS = [name for name in rulebox.__all__ if name.endswith(("Detector", "Classifier"))]
@@ -25,7 +26,7 @@ def short(path):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_is_frozen_in_the_current_version(name):
-    assert {HERE / f"v1/{name}.{suffix}" for suffix in ("json", "pkl")} <= {*MODEL_FILES}
+    assert {HERE / f"v{VERSION}/{name}.{suffix}" for suffix in ("json", "pkl")} <= {*MODEL_FILES}
 
 
 @pytest.mark.parametrize("path", MODEL_FILES, ids=short)
@@ -47,7 +48,7 @@ def test_a_rule_file_of_any_version_is_written_back_byte_for_byte(path, tmp_path
 def test_a_frozen_pickle_opens_with_pickle_too(path):
     model = pickle.loads(path.read_bytes())
     assert rulebox.to_rules(model) == rulebox.load_rules(beside(path, ".json"))
-    if path.stem in ESTIMATORS:
+    if hasattr(model, "rules_"):
         recorded = json.loads(beside(path, ".answers").read_text())
         assert model.predict(pd.DataFrame(recorded["rows"])).tolist() == recorded["predictions"]
-        assert type(clone(model)) is getattr(rulebox, path.stem)
+        assert type(clone(model)) is getattr(rulebox, model.rules_.provenance.method)

@@ -12,8 +12,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -42,6 +45,7 @@ def fitted_models():
         (OneHotEncoder(handle_unknown="ignore"), ["colour"]),
     )
     search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_leaf_nodes": [8]}, cv=2)
+    ratio = {"density": "weight / width"}
     return {
         "BoxDetector": rulebox.BoxDetector().fit(X),
         "BoxClassifier": rulebox.BoxClassifier().fit(X, y),
@@ -50,12 +54,25 @@ def fitted_models():
         "SphereClassifier": rulebox.SphereClassifier(random_state=0).fit(complete, y),
         "GalaxyClassifier": rulebox.GalaxyClassifier().fit(complete, y),
         "tree": make_pipeline(prepared, search).fit(X, y),
+        "formulas": rulebox.BoxDetector(derive=ratio, by="colour").fit(X.fillna({"colour": "red"})),
+        "gaps": rulebox.SphereClassifier(derive=ratio, random_state=0).fit(X, y),
+        "timed": rulebox.BoxDetector().fit(X, time=np.arange(len(X))),
+        "forest": IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(complete),
+        "plane": make_pipeline(clone(prepared), LogisticRegression()).fit(X, y),
+        "imitation": rulebox.imitate(X, y),
     }
+
+
+def scattered_rows(rules):
+    X, _ = training_table()
+    X[NUMBERS] *= np.random.default_rng(1).normal(1, 0.1, (len(X), 2))
+    return X[[feature.name for feature in rules.column_features]].to_dict("records")
 
 
 def answers(model, rules):
     """The estimator's predictions on rows by the rules' edges, and the rules' own."""
-    rows = hard_rows(rules)
+    # Rows by the edges of a score or a formula would take a search, so those get scattered ones.
+    rows = scattered_rows(rules) if rules.scoring or rules.derived_features else hard_rows(rules)
     rows = as_columns(random.Random(0).sample(rows, min(len(rows), 60)))
     found = {"labels": rules.predict(rows).tolist(), "margins": rules.margin(rows).tolist()}
     if hasattr(model, "rules_"):
@@ -69,11 +86,12 @@ def write(folder):
         rules = rulebox.to_rules(model)
         rulebox.save_rules(rules, folder / f"{name}.json")
         (folder / f"{name}.answers").write_text(json.dumps(answers(model, rules)) + "\n")
+        if hasattr(model, "rules_"):
+            (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
+        else:
+            (folder / f"{name}.rules.pkl").write_bytes(pickle.dumps(rules))
         if name == "tree":
             joblib.dump(model, folder / "tree.joblib", compress=3)
-            (folder / "tree.rules.pkl").write_bytes(pickle.dumps(rules))
-        else:
-            (folder / f"{name}.pkl").write_bytes(pickle.dumps(model))
 
 
 if __name__ == "__main__":

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Collection
 
-from jinja2 import Environment, StrictUndefined
-
 from rulebox.export.script_printer import ScriptPrinter
+from rulebox.export.source_text import rendered
 from rulebox.export.steps import step_uses
 from rulebox.rules import LEAF, Lowered, RuleSet, Value, evaluator, printable
 from rulebox.rules import expression as ex
-from rulebox.template_loader import TEMPLATES
 
 
 class _Printer(ScriptPrinter):
@@ -78,8 +76,8 @@ def to_javascript(rules: RuleSet) -> str:
         parts += [program.has_score, *score.sums]
     steps = [*step_uses([program.accepts, program.margin, *answers.values(), *parts])]
     printer = _Printer(rules, steps)
-    environment = Environment(loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True)
-    source = environment.get_template("rules.js.jinja").render(
+    source = rendered(
+        "rules.js.jinja",
         derived=[printer.derived(program.derived[f.name]) for f in rules.derived_features],
         steps={
             name: printer.body(value)

@@ -3,14 +3,19 @@
 from collections.abc import Collection, Sequence
 from typing import assert_never
 
-from jinja2 import Environment, StrictUndefined
-
-from rulebox.export.source_text import binary, heading, indented, is_short, offset, rule_comment
+from rulebox.export.source_text import (
+    binary,
+    heading,
+    indented,
+    is_short,
+    offset,
+    rendered,
+    rule_comment,
+)
 from rulebox.export.sql_literals import column_labels
 from rulebox.export.steps import in_layers, steps_to_keep
 from rulebox.rules import Derivation, RuleSet, evaluator, require_rule_set
 from rulebox.rules import expression as ex
-from rulebox.template_loader import TEMPLATES
 
 _TYPES = {bool: "Boolean", int: "Int64", float: "Float64", str: "String"}
 
@@ -42,11 +47,8 @@ def to_polars(rules: RuleSet) -> str:
         {repr(f"rulebox:step:{step.name}"): printer.value(step.value) for step in layer}
         for layer in in_layers(shared)
     ]
-    environment = Environment(
-        loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    )
-    environment.filters["indented"] = lambda text, spaces: indented(text, spaces).lstrip()
-    return environment.get_template("polars.py.jinja").render(
+    return rendered(
+        "polars.py.jinja",
         heading=heading(rules),
         numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
         texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from jinja2 import Environment, StrictUndefined
-
 from rulebox.export.python_printer import Printer
-from rulebox.export.source_text import heading, indented
+from rulebox.export.source_text import heading, indented, rendered
 from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import MISSING_MARKS, Reading, RuleSet, evaluator, require_rule_set
 from rulebox.rules import expression as ex
-from rulebox.template_loader import TEMPLATES
 
 
 @dataclass(frozen=True)
@@ -52,13 +49,8 @@ def to_python(rules: RuleSet) -> str:
     methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
     labels = (*rules.labels, rules.rejected_label)
     reading = rules.provenance.reading or Reading()
-    environment = Environment(
-        loader=TEMPLATES,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return environment.get_template("module.py.jinja").render(
+    return rendered(
+        "module.py.jinja",
         heading=heading(rules),
         label_type=" | ".join(dict.fromkeys(type(label).__name__ for label in labels)),
         numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],

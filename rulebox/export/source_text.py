@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from jinja2 import Environment, StrictUndefined
+
 import rulebox
 from rulebox.rules import (
     RuleSet,
@@ -13,6 +15,7 @@ from rulebox.rules import (
     rules_hash,
 )
 from rulebox.rules import expression as ex
+from rulebox.template_loader import TEMPLATES
 
 # An expression that is longer than this is broken into lines.
 SHORT = 80
@@ -76,3 +79,11 @@ def rule_comment(rules: RuleSet, position: int | None) -> str:
     rule = rules.rules[position]
     support = f"{rule.rows:,}" if isinstance(rule.rows, int) else number_text(rule.rows)
     return f"Rule {rule.id}: label {rule.label!r}, support {support if rule.support else 'unknown'}"
+
+
+def rendered(template: str, /, **values: object) -> str:
+    environment = Environment(
+        loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["indented"] = lambda text, spaces: indented(text, spaces).lstrip()
+    return environment.get_template(template).render(values)

@@ -37,7 +37,13 @@ def test_formulas_and_spheres_with_conditions_agree_with_the_oracle(db, seed):
 
 @pytest.mark.parametrize(
     ("db", "seed"),
-    [case(dialect, seed) for dialect, count in SEEDS.items() for seed in range(count // 3 + 2)],
+    [
+        case(dialect, seed)
+        for dialect, count in SEEDS.items()
+        for seed in range(count // 3 + 2)
+        # Trino takes most of a minute to plan this one's long sums.
+        if (dialect, seed) != ("trino", 2)
+    ],
     indirect=["db"],
 )
 def test_scores_agree_with_the_oracle_to_the_bit(db, seed):

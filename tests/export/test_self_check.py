@@ -101,8 +101,9 @@ def test_the_self_check_notices_a_split_or_a_weight_that_moved_by_one_float(db):
     script = to_sql(rules, dialect=db.dialect, form="self-check")
     (tree,) = rules.scoring.trees
     split = rules.scoring.splits[tree.nodes[0]][0]
-    ((verdict, place),) = outcomes(db, moved(script, db.dialect, split.high, math.inf))
-    assert (verdict, place) == ("FAIL", f"the split of {split.feature} at {split.high!r}")
+    # The place holds the number too, which the edit must leave alone.
+    marked = script.replace(f"the split of {split.feature} at {split.high!r}", "the root")
+    assert outcomes(db, moved(marked, db.dialect, split.high, math.inf)) == [("FAIL", "the root")]
     weight = rules.score({name: [9.0] for name in rules.names}).item()
     ((verdict, _, _, *wrong),) = db.run(moved(script, db.dialect, weight, math.inf))
     assert verdict == "FAIL" and wrong[:2] == [0, 0]

@@ -36,7 +36,10 @@ PEAK_MEMORY = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
-DUCKDB = "import duckdb, sys; duckdb.connect(config={'threads': 2}).execute(sys.stdin.read())"
+DUCKDB = (
+    "import duckdb, sys; database = duckdb.connect(config={'threads': 2}); "
+    "database.execute('SET enable_progress_bar = false').execute(sys.stdin.read())"
+)
 ACCEPTS = (
     "import numpy, rulebox, time, timeit; "
     "rules, X = rulebox.load_rules('rules.json'), numpy.load('rows.npy'); "

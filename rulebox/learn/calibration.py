@@ -81,14 +81,24 @@ def estimate_coverage(
     accepted: Mask,
     classes: Sequence[Value] = (),
     codes: Positions | None = None,
+    own: Mask | None = None,
 ) -> Coverage:
-    """Summarise which held-out rows were accepted; ``codes`` gives their places in classes."""
+    """Summarise which held-out rows were accepted; ``codes`` gives their places in classes.
+
+    Those rows met refits, and the final rules can differ from all of them. So the interval also
+    allows for ``own``, the training rows that the final rules accept: new rows may do as well as
+    those, and cannot be expected to do better.
+    """
     by_class = tuple(
         Acceptance(label, *_share(accepted[codes == code]))
         for code, label in enumerate(classes)
         if len(classes) > 1 and np.any(codes == code)
     )
-    return Coverage(float(requested), *_share(accepted), by_class)
+    rows, estimate, low, high = _share(accepted)
+    if own is not None:
+        _, share, least, _ = _share(own)
+        low, high = min(low, least), max(high, share)
+    return Coverage(float(requested), rows, estimate, low, high, by_class)
 
 
 def _share(accepted: Mask) -> tuple[int, float, float, float]:

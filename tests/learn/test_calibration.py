@@ -23,6 +23,17 @@ def test_the_threshold_covers_the_asked_share_of_ways_to_hold_one_row_back(rows,
     assert sum(hits) == covered
 
 
+def test_the_interval_takes_in_what_the_final_rules_do_on_their_own_rows():
+    def interval(own):
+        found = estimate_coverage(0.95, np.arange(1000) < 950, own=np.arange(1000) < own)
+        assert found.estimate == 0.95
+        return found.low, found.high
+
+    assert interval(955) == pytest.approx((0.9347, 0.9619), abs=1e-4)
+    assert interval(982) == pytest.approx((0.9347, 0.982), abs=1e-4)
+    assert interval(942) == pytest.approx((0.9258, 0.9619), abs=1e-4)
+
+
 def test_the_estimate_counts_each_class_and_omits_one_with_no_rows():
     accepted, codes = np.array([True, True, False, True]), np.array([0, 0, 2, 2])
     coverage = estimate_coverage(0.9, accepted, ["a", "b", "c"], codes)

@@ -56,7 +56,8 @@ def learn_boxes(training: Training, settings: Settings) -> Learned:
 
     regions = written(boxes, encoding, training.given_names, margins[order])
     held_out = np.concatenate([fold.held_out.classes for fold in folds])
-    estimate = estimate_coverage(coverage, accepted, training.labels, held_out)
+    inside = boxes.first_entry(rows) <= 0
+    estimate = estimate_coverage(coverage, accepted, training.labels, held_out, inside)
     return Learned(
         [(training.classes[code], box) for code, box in zip(boxes.classes, regions, strict=True)],
         coverage=estimate if accepted.size else None,

@@ -55,16 +55,18 @@ def learn_spheres(training: Training, settings: Settings) -> Learned:
             distances[held], tried[held] = refit.class_distances(rows[held], len(labels)), True
     held_out, held_codes = distances[tried], rows.codes[tried]
     # Repeated rows share one distance, which can fall just outside a radius from other fits.
-    own = _thresholds(fitted.class_distances(usable, len(labels)), usable.codes, settings)
+    final = fitted.class_distances(rows, len(labels))
+    own = _thresholds(final[rows.usable], usable.codes, settings)
     thresholds = np.maximum(_thresholds(held_out, held_codes, settings), own)
     if len(usable) < FOLDS:
         # A fit to one or two rows has no scale, so its distances can be of any size.
         thresholds = np.minimum(thresholds, round_significant(_MOST_STRETCH**2 * own, 4))
     accepted = np.asarray((held_out <= thresholds).any(axis=1))
+    inside = np.asarray((final <= thresholds).any(axis=1))
     return Learned(
         regions=list(_regions(fitted, thresholds, sample, training, settings.coverage)),
         overlap="nearest" if len(labels) > 1 else "margin",
-        coverage=estimate_coverage(settings.coverage, accepted, labels, held_codes),
+        coverage=estimate_coverage(settings.coverage, accepted, labels, held_codes, inside),
         notes=(*sample.notes, *_calibration_notes(held_codes, labels, settings)),
         set_aside=sample.set_aside,
     )

@@ -1,9 +1,29 @@
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 
 import pytest
 
 from rulebox.cli.app import main
+
+
+def pytest_addoption(parser):
+    parser.addoption("--few-seeds", action="store_true", help="run each seeded test on three seeds")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--few-seeds"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        given = dict(getattr(getattr(item, "callspec", None), "params", {}))
+        if given.pop("seed", None) is not None:
+            cases[item.function, given.get("db")].append(item)
+    # The first, the middle and the last, since a range of seeds often holds several kinds of rule.
+    kept = {each[at] for each in cases.values() for at in (0, len(each) // 2, -1)}
+    dropped = {item for each in cases.values() for item in each} - kept
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_configure():

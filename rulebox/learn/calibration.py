@@ -96,8 +96,9 @@ def estimate_coverage(
     )
     rows, estimate, low, high = _share(accepted)
     if own is not None:
-        _, share, least, _ = _share(own)
-        low, high = min(low, least), max(high, share)
+        # Laplace's rule, since a few rows that all pass do not show that every row will.
+        share = round((int(own.sum()) + 1) / (len(own) + 2), 6)
+        low, high = min(low, _share(own)[2]), max(high, share)
     return Coverage(float(requested), rows, estimate, low, high, by_class)
 
 

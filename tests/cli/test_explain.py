@@ -77,7 +77,7 @@ def test_a_sphere_is_told_by_centre_and_radius_and_not_by_ranges(cli):
     spheres = [(label, Sphere("euclidean", 4.0, c, (1.0, 1.0))) for label, c in centres.items()]
     save_rules(rule_set(spheres, ["same", "apart"]), "spheres.json")
     out = flowing(cli("explain", "spheres.json").out)
-    assert "1 x 10 2 apart 5, same 1" in out
+    assert "1 x 10 2 apart at 5, same at 1" in out
     assert "it has no range for any one of them" in out
 
 

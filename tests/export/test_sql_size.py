@@ -64,6 +64,7 @@ def test_more_working_columns_than_the_engine_allows_are_refused_with_the_limit(
 
 def test_a_query_longer_than_a_mysql_packet_is_refused_with_the_limit():
     names = [f"{at:060}" for at in range(1000)]
-    region = Box(tuple(Interval(name, 1 / 3, 2 / 3) for name in names))
+    # Conditions that all rules share would be written only once.
+    boxes = [Box(tuple(Interval(name, 1 / 3, at + 2 / 3) for name in names)) for at in range(135)]
     with pytest.raises(InputError, match="limit in MySQL or MariaDB is 16,777,216"):
-        to_sql(rule_set([("ok", region)] * 135, names), dialect="mysql")
+        to_sql(rule_set([("ok", region) for region in boxes], names), dialect="mysql")

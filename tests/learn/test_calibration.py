@@ -30,7 +30,7 @@ def test_the_interval_takes_in_what_the_final_rules_do_on_their_own_rows():
         return found.low, found.high
 
     assert interval(955) == pytest.approx((0.9347, 0.9619), abs=1e-4)
-    assert interval(982) == pytest.approx((0.9347, 0.982), abs=1e-4)
+    assert interval(982) == pytest.approx((0.9347, 0.981), abs=1e-4)
     assert interval(942) == pytest.approx((0.9258, 0.9619), abs=1e-4)
 
 

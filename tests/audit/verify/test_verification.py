@@ -119,7 +119,8 @@ def test_empty_saved_answers_compare_nothing_and_say_so():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"engines": ["oracle"]}, "no engine 'oracle'"),
+        ({"engines": ["db2"]}, "no engine 'db2'"),
+        ({"engines": ["oracle"]}, "cannot connect to Oracle; .* --form self-check"),
         ({"engines": ["postgres"]}, "give its URL with --db"),
         ({"table": "parts"}, "name that with --db"),
         ({"where": "x > 0"}, "restricts a table"),

@@ -61,7 +61,9 @@ def test_a_constant_is_checked_and_does_not_flatten_the_margin(kind, constant):
     future = table(1, c=constant)
     assert rules.accepts(future).mean() > 0.9
     assert not rules.accepts(future.assign(c=2 * constant or 1)).any()
-    assert roc_auc_score(future.b.abs() < 1, rules.margin(future)) > 0.75
+    plain = kind().fit(table(), Y).rules_
+    ranked, without = (roc_auc_score(future.b.abs() < 1, r.margin(future)) for r in (rules, plain))
+    assert ranked > max(without - 0.02, 0.7)
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 6])

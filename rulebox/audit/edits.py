@@ -14,6 +14,7 @@ from rulebox.rules import (
     RuleSet,
     Vote,
     fields_without_figures,
+    formula_inputs,
     listed,
     requirement_text,
 )
@@ -31,10 +32,12 @@ def edited(
     ids = [rule.id for rule in rules.rules]
     if rule_id is not None and rule_id not in ids:
         raise InputError(f"there is no rule {rule_id}; the rules are {listed(ids)}")
+    chosen = [rule for rule in rules.rules if rule_id in (None, rule.id)]
+    used = {name for rule in chosen for name in rule.region.features(rules.names)}
+    dropped = _with_their_formulas(rules, dropped, used)
     named = [*(condition.feature for condition in wanted), *dropped]
     if repeated := {name for name in named if named.count(name) > 1}:
         raise InputError(f"{listed(sorted(repeated))} is edited twice; give one change for each")
-    chosen = [rule for rule in rules.rules if rule_id in (None, rule.id)]
     if rules.scoring and (weighed := [name for name in dropped if name in rules.scoring.features]):
         raise InputError(
             f"{listed(weighed)} is part of the score, and cannot be taken out of it; fit the "
@@ -42,7 +45,6 @@ def edited(
         )
     if rules.scoring and len(chosen) < len(rules):
         raise InputError("the rules of a score have the same conditions; leave out --rule")
-    used = {name for rule in chosen for name in rule.region.features(rules.names)}
     if idle := [name for name in dropped if name not in used]:
         which = "no rule uses" if rule_id is None else f"rule {rule_id} does not use"
         raise InputError(f"{which} {listed(idle)}, so there is nothing to drop")
@@ -58,6 +60,15 @@ def edited(
         return replace(rules, **fields, vote=_vote_on_used(rules, fields["rules"]))
     except InputError as error:
         raise InputError(f"the edit cannot be made: {error}") from None
+
+
+def _with_their_formulas(rules: RuleSet, dropped: Collection[str], used: set[str]) -> list[str]:
+    """A formula would go on reading a dropped column, so it goes too."""
+    inputs = {f.name: formula_inputs(f.formula) for f in rules.features if f.formula is not None}
+    formulas = [f for f in inputs if f in used and not set(dropped).isdisjoint(inputs[f])]
+    only_in_formulas = {name for formula in formulas for name in inputs[formula]} - used
+    columns = [name for name in dropped if name not in only_in_formulas]
+    return [*columns, *(formula for formula in formulas if formula not in dropped)]
 
 
 def feature_named(rules: RuleSet, name: str) -> Feature:

@@ -12,6 +12,7 @@ from rulebox.audit.score_swings import score_swings
 from rulebox.convert import to_rules
 from rulebox.rules import (
     QUANTILE_LEVELS,
+    Categories,
     Columns,
     Condition,
     Frozen,
@@ -275,6 +276,9 @@ def _width(condition: Condition, reference: Reference) -> float:
         low = least if condition.low is None else max(condition.low, least)
         high = most if condition.high is None else min(condition.high, most)
         return min(max(high - low, 0.0) / reference.sd, 1e100)
+    if isinstance(condition, Categories) and condition.selects:
+        # Between them, the rules of all machines admit every machine.
+        return _WIDEST
     admitted = reference.missing_rate
     if not isinstance(condition, Missing):
         named = set(condition.values)

@@ -71,7 +71,12 @@ class LimeRunner:
         }
         self._is_number = np.array([name not in self._values for name in self._names])
         self._table = self._encoded(background)
-        self._varies = np.ptp(self._table, axis=0) > 0
+        ordered = np.sort(self._table, axis=0)
+        # An end on which several rows stand is a floor or a ceiling, as 0 is for a count.
+        self._range = (
+            np.where(ordered[0] == ordered[1], ordered[0], -np.inf),
+            np.where(ordered[-1] == ordered[-2], ordered[-1], np.inf),
+        )
         labels = {
             self._names.index(name): ["missing" if v is None else value_text(v) for v in values]
             for name, values in self._values.items()
@@ -94,9 +99,10 @@ class LimeRunner:
         """``row`` is one of the background's rows, and ``label`` the rules' answer for it."""
         self._random.seed(seed)
         point = self._encoded(row)[0]
-        # LIME moves a column that never varies by whole units, which can drown out all the rest.
-        free = self._varies | (set_up == "default")
-        arguments = point, lambda m: self._score(self._decoded(np.where(free, m, point)), label)
+        # A step past a floor, or off a constant, fails a bound that no real row would fail, and
+        # that can drown out all the rest.
+        low, high = self._range if set_up == "tuned" else (-np.inf, np.inf)
+        arguments = point, lambda m: self._score(self._decoded(m.clip(low, high)), label)
         if set_up == "default":
             found = self._default.explain_instance(*arguments, num_samples=self._samples)
             steps = np.ones(len(point))
@@ -104,7 +110,7 @@ class LimeRunner:
             found = self._around(point).explain_instance(
                 *arguments, num_samples=self._samples, num_features=len(point)
             )
-            steps = np.where(self._is_number & self._varies, _step(self._rules), 1.0)
+            steps = np.where(self._is_number & (low < high), _step(self._rules), 1.0)
         # In regression, LIME files the weights under 1 and their negation under 0.
         terms = [
             LimeTerm(self._names[at], text, float(weight / steps[at]))

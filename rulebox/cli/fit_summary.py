@@ -14,7 +14,6 @@ from rulebox.rules import (
     Value,
     counted,
     printable,
-    term_count,
     value_text,
 )
 
@@ -27,7 +26,8 @@ _MOST_GROUPS = 20
 def model_text(rules: RuleSet) -> str:
     features = counted(len(rules.used_features), "feature")
     if rules.rules[0].region.norm is None:
-        conditions = counted(term_count(rules), "condition")
+        # As in the budget of --max-conditions, one that several rules share counts once.
+        conditions = counted(len(rules.conditions), "condition")
         size = f"{counted(len(rules), 'rule')} with {conditions}, on {features}"
     else:
         size = f"{counted(len(rules), 'rule')}, each one condition on a distance over {features}"

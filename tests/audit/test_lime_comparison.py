@@ -91,6 +91,15 @@ def test_a_constant_column_does_not_drown_out_the_tuned_set_up(parts):
     assert (found.tuned.top_is_true, round(found.tuned.local_fit, 2)) == (1, 1)
 
 
+def test_a_count_on_its_lowest_value_does_not_drown_out_the_tuned_set_up(parts):
+    box = Box(
+        (Interval("a", -2.0, 2.0), Interval("children", 0.0, 1.0, 0.001, 0.001, low_margin=3.0))
+    )
+    rows = parts.assign(children=((parts["a"].abs() < 1) & (parts["b"] > 0)) * 0.5)
+    found = compare_lime(rule_set([("ok", box)], ["a", "children"]), rows, max_rows=1)
+    assert found.tuned.top_is_true == 1
+
+
 def test_a_tree_is_explained_by_the_class_shares_of_its_leaves(parts):
     tree = DecisionTreeClassifier(max_depth=2, random_state=0)
     tree.fit(parts[NUMBERS], (parts["b"] > 0) & (parts["c"] > 0))

@@ -56,6 +56,19 @@ def test_a_dropped_column_need_not_exist_and_categories_can_be_set(cli, rows):
     assert cli("explain", "e.pkl").code == cli("verify", "e.pkl").code == 0
 
 
+@pytest.mark.parametrize("method", [BoxDetector, SphereDetector])
+@pytest.mark.parametrize("broken", ["heat", "a=b"])
+def test_a_dropped_column_takes_its_relations_with_it(cli, rows, method, broken):
+    rows = rows.assign(flow=np.resize([1.5, 2.5, 4.0], 400))
+    old = method(relations=True).fit(rows).rules_
+    (relation,) = old.derived_features
+    save_rules(old, "related.json")
+    rows.drop(columns=broken).to_csv("fewer.csv", index=False)
+    ran = cli("edit", "related.json", "fewer.csv", "--drop", broken, "-o", "e.json")
+    assert ran.code == 0 and f"{relation.name} was" in ran.out
+    assert broken not in [feature.name for feature in load_rules("e.json").used_features]
+
+
 def test_only_the_target_counts_towards_coverage(cli, rows):
     labels = "--label", "status", "--target", "ok"
     ran = cli("edit", "boxes.json", "rows.csv", *labels, "--set", "a=b=0:30", "-o", "e.json")

@@ -81,6 +81,15 @@ def test_a_limit_bounds_the_rules_whatever_its_column_is_called(cli, iris):
         assert (condition.high, condition.high_is_limit) == (5.6, True)
 
 
+def test_the_printed_count_of_conditions_keeps_to_the_budget(cli):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(600, 8))
+    rows[:, 0] += 20 * random.integers(3, size=600)
+    pd.DataFrame(rows, columns=list("abcdefgh")).to_csv("modes.csv", index=False)
+    printed = cli("fit", "modes.csv", "--max-conditions", 10, "-o", "rules.json").out
+    assert "3 rules with 10 conditions" in printed
+
+
 def test_a_sample_trains_on_that_many_rows_chosen_by_the_seed(cli, iris):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         cli("fit", "iris.csv", "--sample", 60, "--seed", seed, "-o", f"{name}.json")

@@ -11,6 +11,7 @@ from rulebox import (
     BoxDetector,
     SphereClassifier,
     SphereDetector,
+    feature_importance,
     load_rules,
     recount,
     verify_exports,
@@ -67,6 +68,11 @@ def test_an_unseen_or_missing_machine_is_rejected_for_that_reason(model):
 def test_the_exports_and_a_pickle_agree_with_the_model(model):
     assert verify_exports(model, plant(1)).passed
     assert pickle.loads(pickle.dumps(model)).rules_ == model.rules_
+
+
+def test_the_column_that_names_the_machine_is_the_least_important():
+    ranked = feature_importance(BoxDetector(by="machine").fit(plant(0))).overall.scores
+    assert ranked[-1].feature == "machine"
 
 
 def test_overall_coverage_weighs_machines_by_their_rows(model):

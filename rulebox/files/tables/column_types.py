@@ -117,9 +117,9 @@ class ColumnTyper:
         if trend:
             self._table.note(
                 ("trend", column),
-                f"column {column.name!r} only {trend} down the table, as a batch number or a time "
-                f"does. If it is one, pass --ignore {column.name!r}, or the rules will reject "
-                "every later row.",
+                f"column {column.name!r} {trend} down the table, as a batch number or a time does. "
+                f"If it is one, pass --ignore {column.name!r}, or the rules will reject every "
+                "later row.",
             )
         return None
 
@@ -225,10 +225,11 @@ def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
 
 
 def _trend(present: NDArray[np.float64]) -> str | None:
-    """A clock that is set back now and then still only rises."""
+    """A clock that is set back now and then, or starts again for each machine, counts too."""
     up, down = (present[1:] > present[:-1]).sum(), (present[1:] < present[:-1]).sum()
     steady = len(present) >= FEW and max(up, down) > max(1, 50 * min(up, down))
-    return ("rises" if up > down else "falls") if steady else None
+    how = "nearly always" if up and down else "only"
+    return f"{how} {'rises' if up > down else 'falls'}" if steady else None
 
 
 def _are_dates(present: NDArray[np.float64]) -> bool:

@@ -126,5 +126,5 @@ def _familiarity(model: Any, X: Any) -> Floats:
 
 
 def _size(rules: RuleSet) -> dict[str, float]:
-    conditions = len({each for rule in rules.rules for each in rule.region.conditions})
+    conditions = len(rules.conditions)
     return {"rules": float(len(rules))} | ({"conditions": float(conditions)} if conditions else {})

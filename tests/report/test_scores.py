@@ -5,12 +5,14 @@ import re
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn import ensemble
+from sklearn.datasets import make_classification
 
 from rulebox import plot_rules, to_html, to_rules
 from rulebox.report import model_text
 from rulebox.report.findings import findings
 from rulebox.rules import InputError
-from tests.convert.sources import fitted, table
+from tests.convert.sources import fitted, hist, lgbm, table, xgb
 from tests.generated import random_scored_rules
 from tests.report.cases import Page, evidence_of
 
@@ -103,3 +105,21 @@ def test_any_score_is_described_without_its_bookkeeping(seed):
     rules = random_scored_rules(seed)
     for text in (model_text(rules), model_text(rules, everything=True), rules._repr_html_()):
         assert " sum" in text and "score rule" not in text
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ensemble.RandomForestClassifier(20, random_state=0),
+        lambda: ensemble.IsolationForest(n_estimators=20, random_state=0),
+        hist,
+        xgb,
+        lgbm,
+    ],
+    ids=["forest", "isolation", "hist", "xgboost", "lightgbm"],
+)
+def test_the_leaves_give_the_training_rows_away(make):
+    X, y = make_classification(600, 6, flip_y=0.2, random_state=0)
+    rules = to_rules(make().fit(X[:300], y[:300]))
+    assert evidence_of(rules, X[:300]).holds_training_rows
+    assert not evidence_of(rules, X[300:]).holds_training_rows

@@ -113,6 +113,8 @@ class Evidence:
                 return True
             if tally.sample.rows.columns.names == tuple(f.name for f in rules.column_features):
                 return False
+        if tally.leaves.are_of_training_rows:
+            return True
         # With no fingerprint to compare, the same count of rows in every rule gives them away.
         return tally.rows == rules.provenance.rows and all(
             abs(tally.inside[rule.id] - rule.rows) < 0.5 for rule in rules.rules

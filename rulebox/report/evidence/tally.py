@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rulebox.files.tables import Rows
 from rulebox.report.evidence.batches import Reservoir
+from rulebox.report.evidence.leaves import LeafCounts
 from rulebox.report.evidence.periods import Calendar
 from rulebox.report.grouping import Grouping
 from rulebox.report.wording import label_order
@@ -123,6 +124,7 @@ class Tally:
         self.rows = 0
         self.outcomes: Counter[Outcome] = Counter()
         self.inside: Counter[int] = Counter()
+        self.leaves = LeafCounts(rules)
         # Rows by their group, true label and answer.
         self.groups: dict[Grouping, Counter[tuple[Any, Any, Value]]] = {
             grouping: Counter() for grouping in groupings
@@ -154,6 +156,7 @@ class Tally:
         inside = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
         for rule, counts in zip(rules.rules, inside, strict=True):
             self.inside[rule.id] += sum(count for _, count in counts)
+        self.leaves.add(columns)
         self._keep_samples(rows, decisions, expecting)
 
     def check(self) -> None:

@@ -97,6 +97,11 @@ class LoweredScore:
         product = ex.Dot((term.feature,), (term.origin,), (term.weight,))
         return first_of([(ex.InRange((term.feature,)), product)], _ZERO)
 
+    def leaf_number(self, tree: Tree) -> ex.Expression:
+        """Which leaf a row reaches, from 0."""
+        numbers = tuple(map(float, range(len(tree.weights))))
+        return ex.Total((ex.Tree(self._splits, tree.nodes, numbers),))
+
     def contests(self, outcome: int) -> list[tuple[ex.Expression, ex.Expression, bool]]:
         """What must be below what for the outcome, and whether strictly."""
         cutoff, strict = self._scoring.cutoff, self._scoring.strict

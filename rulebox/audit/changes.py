@@ -32,6 +32,7 @@ _ATTEMPTS = (
     Attempt(4),
     Attempt(5, wary=True),
     Attempt(8, wary=True),
+    Attempt(4, wary=True, keeps_divisors=True),
     Attempt(4, wary=True, afresh=True),
     Attempt(12),
 )

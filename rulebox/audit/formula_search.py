@@ -38,6 +38,14 @@ def calculated(formula: Formula, values: Mapping[str, Any]) -> Any:
     return values[formula] if isinstance(formula, str) else formula
 
 
+def _divisors(formula: Formula) -> set[str]:
+    """The columns that stand anywhere under a division."""
+    if not isinstance(formula, Operation):
+        return set()
+    under = formula_inputs(formula.right) if formula.op == "/" else ()
+    return {*under, *_divisors(formula.left), *_divisors(formula.right)}
+
+
 def unit_of(feature: Feature) -> float:
     return (feature.reference and feature.reference.sd) or 1.0
 
@@ -51,12 +59,14 @@ class Attempt(NamedTuple):
     """``digits`` are those of a column's unit that a move is rounded to.
 
     A ``wary`` attempt aims far enough inside to allow for that. One made ``afresh`` sets out from
-    a typical row, in case a pole lies between this one and the region.
+    a typical row, in case a pole lies between this one and the region. One that
+    ``keeps_divisors`` cannot slide into a pole, where the moves get ever smaller and none arrives.
     """
 
     digits: int
     wary: bool = False
     afresh: bool = False
+    keeps_divisors: bool = False
 
 
 class FormulaSearch:
@@ -80,6 +90,7 @@ class FormulaSearch:
         self._uses = np.array([np.isin(self.names, formula_inputs(f)) for f in self._formulas])
         self._needed = self._uses[[f.name not in optional for f in tested]].any(axis=0)
         self._free = np.array([name not in fixed for name in self.names])
+        self._divides = np.isin(self.names, [n for f in self._formulas for n in _divisors(f)])
         self._units = np.array([unit_of(column) for column in columns])
         spans = [intervals.get(name, Interval(name)).span for name in self.names]
         self._spans = np.array(spans).T
@@ -91,7 +102,7 @@ class FormulaSearch:
         """The row, which meets its own columns' conditions, moved and rounded."""
         from scipy.optimize import Bounds, minimize
 
-        digits, wary, afresh = attempt
+        digits, wary, afresh, keeps_divisors = attempt
         filled = ~(np.abs(row) <= MAX_VALUE) & (self._needed | ~np.isnan(row))
         start = np.where(filled, self._typical, row)
         # Beside a division by zero there is no smallest move, so such a zero is replaced too.
@@ -103,7 +114,7 @@ class FormulaSearch:
         filled |= (start == 0) & self._free & self._uses[divides_by_zero].any(axis=0)
         start[filled] = self._typical[filled]
         absent = self._uses[:, np.isnan(start)].any(axis=1)
-        free = np.flatnonzero(self._free & ~np.isnan(start))
+        free = np.flatnonzero(self._free & ~np.isnan(start) & ~(keeps_divisors & self._divides))
         if not len(free):
             return row
         if len(free) > _MOST_MOVED:

@@ -28,9 +28,11 @@ def min_max(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     clip = _feature_range(scaler) if scaler.flag("clip") else None
     factors = _statistic(scaler, "scale_", len(columns), above=0.0)
     offsets = _statistic(scaler, "min_", len(columns))
+    lows, highs = (_statistic(scaler, end, len(columns)) for end in ("data_min_", "data_max_"))
+    middles = [low / 2 + high / 2 for low, high in zip(lows, highs, strict=True)]
     return [
-        scaled(column, Scale(factor=factor, offset=offset, clip=clip))
-        for column, factor, offset in zip(columns, factors, offsets, strict=True)
+        scaled(column, Scale(factor=factor, offset=offset, clip=clip, middle=middle))
+        for column, factor, offset, middle in zip(columns, factors, offsets, middles, strict=True)
     ]
 
 

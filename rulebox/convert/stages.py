@@ -35,13 +35,17 @@ def is_number(value: Value | None) -> TypeGuard[int | float]:
 
 @dataclass(frozen=True)
 class Scale:
-    """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases."""
+    """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases.
+
+    ``middle`` lies among the training values, for a scaler that knows them but does not centre.
+    """
 
     centre: float = 0.0
     divisor: float = 1.0
     factor: float = 1.0
     offset: float = 0.0
     clip: tuple[float, float] | None = None
+    middle: float = 0.0
 
     def apply(self, values: Array) -> Array:
         scaled = (values - self.centre) / self.divisor * self.factor + self.offset

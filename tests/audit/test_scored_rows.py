@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingClassifier
 
 from rulebox import compare_lime, explain_rows, save_rules, to_rules
@@ -182,10 +183,20 @@ def test_a_class_that_is_not_adverse_is_never_called_accepted(cli):
     assert "Classed as 0. Its score for 0 is" in out and "Accepted as" not in out
 
 
+def test_behind_a_min_max_scaler_a_columns_zero_does_not_move_its_contribution():
+    model, X = fitted("logistic")
+    moved = X.assign(ash=X["ash"] + 2000)
+    other = clone(model).fit(moved, model.predict(X))
+    model = clone(model).fit(X, model.predict(X))
+    for rows in zip(explain_rows(model, X[:5]), explain_rows(other, moved[:5]), strict=True):
+        here, there = ({c.feature: c.amount for c in row.score.contributions} for row in rows)
+        assert there == pytest.approx(here, abs=1e-6)
+
+
 @pytest.mark.parametrize("name", ["logistic", "boosting, three", "isolation"])
 def test_lime_is_scored_against_the_largest_contributions(name):
     model, X = fitted(name)
-    comparison = compare_lime(model, X, max_rows=4, n_seeds=1, n_samples=1000)
+    comparison = compare_lime(model, X, max_rows=30, n_seeds=1, n_samples=1000)
     for row in comparison.rows:
         sizes = {c.feature: abs(c.amount) for c in row.reasons.score.contributions}
         true = sorted(sizes.pop(feature) for feature in row.true_features)

@@ -115,8 +115,8 @@ def _line(axis: NumberAxis, parts: Parts) -> tuple[Linear, float, Floats]:
     name, stages = axis.feature.name, [stage for column, _ in parts for stage in column.stages]
     scale = next((stage for stage in stages if isinstance(stage, Scale)), None)
     fills = [s.fill for s in stages if isinstance(s, Impute)]
-    origin = scale.centre if scale else 0.0
-    origin = origin or next((float(fill) for fill in fills if is_number(fill)), 0.0)
+    centre, middle = (scale.centre, scale.middle) if scale else (0.0, 0.0)
+    origin = centre or next((float(fill) for fill in fills if is_number(fill)), 0.0) or middle
     slope = sum(weight * slope_of(column, name) for column, weight in parts)
     start = sum(weight * value_at(column, origin) for column, weight in parts)
     special = axis.special_values

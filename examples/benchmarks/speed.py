@@ -266,7 +266,8 @@ def against(before, scratch):
         rulebox.save_rules(rules, scratch / "rules.json")
         np.savetxt(scratch / "rows.csv", rows, "%.4f", ",", header=header, comments="")
         command = [*RULEBOX, "report", "rules.json", "rows.csv", "-o", "report.html"]
-        times = [seconds(partial(run, each, *command), repeats=1) for each in sources]
+        repeats = 1 if len(rows) == len(X) else 5
+        times = [seconds(partial(run, each, *command), repeats=repeats) for each in sources]
         work = f"`rulebox report`, {len(rules):,} boxes, {len(rows):,} rows"
         yield relative(work, "before", *times)
 

@@ -145,12 +145,22 @@ def typed_like(example: Value, text: str) -> Value | None:
     return int(text) if re.fullmatch("-?[0-9]+", text) else int(number)
 
 
-def labels_for(rules: RuleSet, texts: NDArray[np.object_]) -> NDArray[np.object_]:
+def read_labels(table: Table, cells: Cells, column: Column, rules: RuleSet) -> NDArray[np.object_]:
     """Labels as the rules spell and type them, wherever they can be."""
     own = [*rules.labels, rules.rejected_label]
-    spelt = {escape_formula(label).strip(): label for label in own if isinstance(label, str)}
-    spelt |= {label.strip(): label for label in own if isinstance(label, str)}
-    return map_distinct(texts, lambda text: spelt.get(text) or label_among(own, text))
+    names = [label for label in own if isinstance(label, str)]
+    spellings = (_composed, lambda name: escape_formula(name).strip(), str.strip)
+    spelt = {spell(name): name for spell in spellings for name in names}
+    alike = {_likeness(name): name for name in names}
+
+    def label_of(text: str) -> Value | None:
+        label = spelt.get(text) or spelt.get(_composed(text)) or label_among(own, text)
+        # A misspelt label would count as a fault or as a new class.
+        if isinstance(label, str) and label not in own and (twin := alike.get(_likeness(label))):
+            _note_doubts(table, column, label, twin)
+        return label
+
+    return map_distinct(read_texts(table, cells, column), label_of)
 
 
 def label_among(labels: Sequence[Value], text: str) -> Value | None:

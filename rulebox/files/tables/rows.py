@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from rulebox.files.tables.categories import (
     known_categories,
-    labels_for,
     read_categories,
+    read_labels,
     read_texts,
     refuse_doubtful_marks,
 )
@@ -106,8 +106,10 @@ class RowReader:
             if (known := self._known.get(feature.name)) is not None:
                 refuse_doubtful_marks(table, rules, feature, arrays[feature.name], known)
         columns = columns_for(rules, Columns(arrays, len(cells.positions)), list(self._features))
-        labels, predictions, ids = (
-            None if column is None else read_texts(table, cells, column) for column in self._extras
+        *answers, id = self._extras
+        labels, predictions = (
+            None if column is None else read_labels(table, cells, column, rules)
+            for column in answers
         )
         groups = [
             self._numbers.checked(cells, column, self._numbers.read(cells, column)).astype(object)
@@ -118,9 +120,9 @@ class RowReader:
         return Rows(
             columns,
             cells.positions,
-            labels=None if labels is None else labels_for(rules, labels),
-            predictions=None if predictions is None else labels_for(rules, predictions),
-            ids=ids,
+            labels=labels,
+            predictions=predictions,
+            ids=None if id is None else read_texts(table, cells, id),
             groups=np.column_stack(groups) if groups else None,
             times=None if self._times is None else self._times[cells.positions],
         )

@@ -73,6 +73,21 @@ def test_labels_take_the_type_of_the_rules_labels(tmp_path, own, cells, expected
     assert repr(rows.labels.tolist()) == repr(rows.predictions.tolist()) == repr(expected)
 
 
+@pytest.mark.parametrize("trained", ["caf\xe9", "cafe\u0301"])
+def test_a_label_is_found_however_its_accent_is_encoded(tmp_path, trained):
+    path = saved(tmp_path, "x,y\n1,caf\xe9\n1,cafe\u0301\n1,fault\n")
+    rows, notes = rows_for(path, rules_over({"x": (0, 2)}, label=trained), label="y")
+    assert (rows.labels.tolist(), notes) == ([trained, trained, "fault"], "")
+
+
+@pytest.mark.parametrize("typed", ["OK", "ok.", "\uff4f\uff4b"])
+def test_a_label_that_only_resembles_a_known_one_is_kept_with_a_note(tmp_path, typed):
+    path = saved(tmp_path, f"x,y\n1,{typed}\n1,ok\n")
+    rows, notes = rows_for(path, rules_over({"x": (0, 2)}, label="ok"), label="y")
+    assert rows.labels.tolist() == [typed, "ok"]
+    assert f"{typed!r} in column 'y' is not the same category as 'ok'" in notes
+
+
 def test_batches_hold_every_row_once_and_in_order(tmp_path):
     path = saved(tmp_path, pd.DataFrame({"a": range(300_000)}).to_parquet())
     with open_table(path) as table:

@@ -19,8 +19,8 @@ from rulebox.rules import (
     Interval,
     RuleSet,
     Value,
+    is_spelt,
     listed,
-    value_text,
 )
 
 _CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, "boolean": True}
@@ -108,7 +108,7 @@ def _named_as_rules(rules: RuleSet, labels: Any, target: str) -> list[Value | No
     if rules.provenance.task != "one-class":
         raise InputError("--target names the normal class, and these rules have several classes")
     found = dict.fromkeys(labels.tolist()).keys() - {None}
-    normal = {label for label in found if value_text(label) == target.strip()}
+    normal = {label for label in found if is_spelt(label, target.strip())}
     if not normal:
         raise InputError(
             f"no row has the label {target!r}; the labels are {listed(sorted(found, key=str))}"

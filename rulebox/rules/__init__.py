@@ -80,6 +80,7 @@ from rulebox.rules.values import Floats, Frozen, Metric, Value
 from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
 from rulebox.rules.wording import (
     counted,
+    is_spelt,
     number_text,
     printable,
     printable_lines,

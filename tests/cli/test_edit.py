@@ -113,3 +113,15 @@ def test_an_edit_keeps_what_fit_was_told_about_cells(cli, rows):
     new = load_rules("e.json")
     assert new.provenance.reading.missing == ("-999",)
     assert new.features[0].reference.missing_rate == 0.1
+
+
+@pytest.mark.parametrize("trained", ["caf\xe9", "cafe\u0301"])
+@pytest.mark.parametrize("typed", ["caf\xe9", "cafe\u0301"])
+def test_a_target_is_found_however_its_accent_is_encoded(cli, rows, trained, typed):
+    for name, normal in {"old.csv": trained, "new.csv": typed}.items():
+        rows.assign(status=[normal] * 390 + ["bad"] * 10).to_csv(name, index=False)
+    assert cli("fit", "old.csv", "--label", "status", "--target", trained, "-o", "m.json").code == 0
+    labelled = ["new.csv", "--label", "status", "--target", typed]
+    edited = cli("edit", "m.json", *labelled, "--set", "heat=:50", "-o", "e.json")
+    assert "of 390 recounted rows" in " ".join(edited.out.split())
+    assert "390" in cli("diff", "m.json", "e.json", *labelled).out.partition("False alarms")[2]

@@ -24,10 +24,10 @@ from rulebox.rules import (
     data_hash,
     evaluator,
     is_missing,
+    is_spelt,
     listed,
     row_hashes,
     support_counts,
-    value_text,
 )
 
 _SAMPLE_ROWS = 20_000
@@ -65,7 +65,8 @@ class AnswerKey:
         """A row of a class that was not learned should be rejected."""
         if self.target is not None:
             # A target from the command line is text, whatever the labels are.
-            normal = label == self.target or value_text(label) == self.target
+            typed = isinstance(self.target, str) and is_spelt(label, self.target)
+            normal = typed or label == self.target
             return self.classes[0] if normal else self.rules.rejected_label
         return label if label in self.classes else self.rules.rejected_label
 

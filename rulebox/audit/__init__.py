@@ -11,8 +11,6 @@ from rulebox.audit.importance import (
     Ranking,
     Score,
     feature_importance,
-    sphere_terms,
-    stored_references,
 )
 from rulebox.audit.lime_comparison import (
     ComparedRow,
@@ -25,3 +23,4 @@ from rulebox.audit.lime_comparison import (
 from rulebox.audit.lime_runner import LimeExplanation
 from rulebox.audit.reasons import Candidate, RowReasons, explain_rows
 from rulebox.audit.recounting import recount
+from rulebox.audit.shape_measures import sphere_terms, stored_references

@@ -104,8 +104,9 @@ def trino(connect):
         command += ["-XX:ReservedCodeCacheSize=512M", "-Djdk.attach.allowAttachSelf=true"]
         command += ["-Dconfig=config.properties", "-cp", f"{trino_home()}/lib/*"]
         command += ["io.trino.server.TrinoServer"]
-        with _serving(command, folder, None, signal.SIGKILL, lambda: connect(port)) as connection:
-            yield connection, Path(folder)
+        files = Path(folder)
+        with _serving(command, folder, None, signal.SIGKILL, lambda: connect(port, files)) as ready:
+            yield ready, files
 
 
 def _run(command, folder, user):

@@ -90,12 +90,14 @@ class Trino(Database):
             unavailable("Java or the trino client is not installed, or RULEBOX_TEST_TRINO not set")
         import trino
 
-        def connect(port):
+        def connect(port, files):
             settings = {"user": "owner", "catalog": "hive", "schema": "plant", "max_attempts": 1}
             database = cls(trino.dbapi.connect("127.0.0.1", port, **settings))
+            database.folder = files
             try:
                 database.run("CREATE SCHEMA IF NOT EXISTS plant")
-                database.run("SELECT count(*) FROM system.runtime.nodes")
+                # Trino answers for some seconds before it has a node to read the catalog's files.
+                database.run(f"SELECT id FROM {database.table({'x': 'float'}, [[0.0]])}")
             except (trino.exceptions.Error, trino.exceptions.HttpError):
                 return None
             return database.connection

@@ -9,59 +9,59 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from rulebox.audit.diff import diff_rules as diff_rules
-    from rulebox.audit.imitation import imitate as imitate
-    from rulebox.audit.importance import feature_importance as feature_importance
-    from rulebox.audit.lime_comparison import compare_lime as compare_lime
-    from rulebox.audit.reasons import explain_rows as explain_rows
-    from rulebox.audit.recounting import recount as recount
-    from rulebox.audit.verify.verification import verify_exports as verify_exports
     from rulebox.convert.converters import to_rules as to_rules
+    from rulebox.evaluation.protocols import evaluate as evaluate
+    from rulebox.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
+    from rulebox.explain.diff import diff_rules as diff_rules
+    from rulebox.explain.importance import feature_importance as feature_importance
+    from rulebox.explain.lime import compare_lime as compare_lime
+    from rulebox.explain.reasons import explain_rows as explain_rows
     from rulebox.export.dbt import to_dbt as to_dbt
     from rulebox.export.polars import to_polars as to_polars
     from rulebox.export.python import to_python as to_python
-    from rulebox.export.sql import to_sql as to_sql
+    from rulebox.export.sql.forms import to_sql as to_sql
     from rulebox.files.models import load_rules as load_rules
     from rulebox.files.models import save_rules as save_rules
-    from rulebox.learn import BoxClassifier as BoxClassifier
-    from rulebox.learn import BoxDetector as BoxDetector
-    from rulebox.learn import DensityBoxDetector as DensityBoxDetector
-    from rulebox.learn import GalaxyClassifier as GalaxyClassifier
-    from rulebox.learn import LeavePClassesOut as LeavePClassesOut
-    from rulebox.learn import SphereClassifier as SphereClassifier
-    from rulebox.learn import SphereDetector as SphereDetector
-    from rulebox.learn import evaluate as evaluate
+    from rulebox.learn.boxes.estimators import BoxClassifier as BoxClassifier
+    from rulebox.learn.boxes.estimators import BoxDetector as BoxDetector
+    from rulebox.learn.density.detector import DensityBoxDetector as DensityBoxDetector
+    from rulebox.learn.imitation import imitate as imitate
+    from rulebox.learn.spheres.estimators import SphereClassifier as SphereClassifier
+    from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
+    from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
+    from rulebox.measure.recounting import recount as recount
     from rulebox.report.figures.regions import plot_rules as plot_rules
     from rulebox.report.page import to_html as to_html
     from rulebox.rules.ruleset import RuleSet as RuleSet
+    from rulebox.verify.verification import verify_exports as verify_exports
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
 _MODULE_OF = {
-    "BoxClassifier": "learn",
-    "BoxDetector": "learn",
-    "DensityBoxDetector": "learn",
-    "GalaxyClassifier": "learn",
-    "LeavePClassesOut": "learn",
+    "BoxClassifier": "learn.boxes.estimators",
+    "BoxDetector": "learn.boxes.estimators",
+    "DensityBoxDetector": "learn.density.detector",
+    "GalaxyClassifier": "learn.spheres.galaxy",
+    "LeavePClassesOut": "evaluation.splitter",
     "RuleSet": "rules.ruleset",
-    "SphereClassifier": "learn",
-    "SphereDetector": "learn",
-    "compare_lime": "audit.lime_comparison",
-    "diff_rules": "audit.diff",
-    "evaluate": "learn",
-    "explain_rows": "audit.reasons",
-    "feature_importance": "audit.importance",
-    "imitate": "audit.imitation",
+    "SphereClassifier": "learn.spheres.estimators",
+    "SphereDetector": "learn.spheres.estimators",
+    "compare_lime": "explain.lime",
+    "diff_rules": "explain.diff",
+    "evaluate": "evaluation.protocols",
+    "explain_rows": "explain.reasons",
+    "feature_importance": "explain.importance",
+    "imitate": "learn.imitation",
     "load_rules": "files.models",
     "plot_rules": "report.figures.regions",
-    "recount": "audit.recounting",
+    "recount": "measure.recounting",
     "save_rules": "files.models",
     "to_dbt": "export.dbt",
     "to_html": "report.page",
     "to_polars": "export.polars",
     "to_python": "export.python",
     "to_rules": "convert.converters",
-    "to_sql": "export.sql",
-    "verify_exports": "audit.verify.verification",
+    "to_sql": "export.sql.forms",
+    "verify_exports": "verify.verification",
 }
 
 __all__ = list(_MODULE_OF)

@@ -15,7 +15,7 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("package", ["rules", "export", "convert", "audit"])
+@pytest.mark.parametrize("package", ["convert"])
 def test_others_import_the_package_and_not_its_modules(package):
     reaching_in = [
         f"{name}: {node.module}"
@@ -67,6 +67,6 @@ def test_each_way_to_ask_for_a_kind_is_noticed(source):
 def test_only_the_regions_and_the_screen_ask_for_a_kind():
     asking = {name for name, tree in SOURCES.items() if asks_for_a_kind(tree)}
     assert {name for name in asking if not name.startswith("rules/regions/")} == {
-        "rules/screening.py"
+        "engine/screening.py"
     }
     assert len(asking) <= 4

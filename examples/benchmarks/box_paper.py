@@ -11,16 +11,16 @@ from matplotlib.patches import Rectangle
 from msgspec.structs import replace
 
 from rulebox import DensityBoxDetector
+from rulebox.evaluation.baselines import ONE_CLASS_BASELINES
+from rulebox.evaluation.protocols import Experiment
+from rulebox.evaluation.results import UNKNOWN
+from rulebox.evaluation.splitter import WITHHELD_OUTLIERS, one_class_splits
 from rulebox.learn.boxes.encoding import learn_encoding
 from rulebox.learn.density.bandwidths import search_bandwidths
 from rulebox.learn.density.combinations import FITTINGS, BoxMaker
 from rulebox.learn.density.fitness import Contest
 from rulebox.learn.density.genetic import Evolution
 from rulebox.learn.density.modes import KERNELS, Density
-from rulebox.learn.evaluation.baselines import ONE_CLASS_BASELINES
-from rulebox.learn.evaluation.metrics import UNKNOWN
-from rulebox.learn.evaluation.splitter import WITHHELD_OUTLIERS, one_class_splits
-from rulebox.learn.evaluation.trials import Experiment
 from rulebox.rules.wording import requirement_text
 
 BASELINES = ["IsolationForest", "OneClassSVM", "Gaussian", "Parzen", "kNN"]

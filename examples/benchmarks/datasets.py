@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits, load_wine
 
-from rulebox.rules.frames import infer_columns
+from rulebox.engine.columns import infer_columns
 
 # The box paper's ten tasks, as a data set and its target class.
 PAPER_TASKS = [

@@ -24,7 +24,8 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 import rulebox
-from rulebox.rules import Box, Interval, Sphere, evaluator
+from rulebox.engine.evaluator import evaluator
+from rulebox.rules import Box, Interval, Sphere
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
 from rulebox.rules.ruleset import Rule

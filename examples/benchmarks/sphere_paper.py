@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from sphere_rivals import rival_outcomes
 
 from rulebox import LeavePClassesOut
-from rulebox.learn.evaluation.baselines import always_unknown
-from rulebox.learn.evaluation.protocols import classes_left_out
-from rulebox.learn.evaluation.results import summarise
-from rulebox.learn.evaluation.splitter import Split
-from rulebox.learn.evaluation.trials import Experiment
+from rulebox.evaluation.baselines import always_unknown
+from rulebox.evaluation.protocols import Experiment, classes_left_out
+from rulebox.evaluation.results import summarise
+from rulebox.evaluation.splitter import Split
 from rulebox.learn.spheres.bounding import bound_classes
 from rulebox.learn.spheres.softening import SOFTENINGS, choose_softening, softened_answers
 

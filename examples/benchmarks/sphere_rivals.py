@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC, OneClassSVM
 
-from rulebox.learn.evaluation.metrics import UNKNOWN
+from rulebox.evaluation.results import UNKNOWN
 
 
 def rival_outcomes(train, codes, test):

@@ -13,7 +13,7 @@ import typer
 import rulebox
 from rulebox.cli.fit import save_model, train
 from rulebox.cli.terminal import progress, say
-from rulebox.files import write_text
+from rulebox.files.writing import write_text
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def demo(
     Example:
       rulebox demo
     """
-    from rulebox.report import model_text
+    from rulebox.report.describe.model import model_text
 
     training, new = _wines()
     _check_folder(folder, _csv_text(training))

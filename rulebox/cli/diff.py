@@ -10,7 +10,7 @@ from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Id, Label, OptionalData, Target
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import deliver, say
-from rulebox.files import check_target
+from rulebox.files.writing import check_target
 from rulebox.rules import InputError, printable_lines
 
 
@@ -44,9 +44,13 @@ def diff(
       rulebox diff march.pkl april.pkl may.csv --label status -o change.html
       rulebox diff deployed.json candidate.pkl parts.csv --id serial --format markdown
     """
-    from rulebox.files.tables import read_rows
-    from rulebox.report import RowNames, diff_blocks, diff_json, render
-    from rulebox.report.change import SourceFile, compare_models, error_blocks, error_records
+    from rulebox.files.tables.rows import read_rows
+    from rulebox.report.change import compare_models, error_blocks, error_records
+    from rulebox.report.describe.differences import diff_blocks
+    from rulebox.report.describe.json_output import diff_json
+    from rulebox.report.describe.rows import RowNames
+    from rulebox.report.evidence.gathering import SourceFile
+    from rulebox.report.layout import render
 
     for option, name in {"--id": id, "--label": label}.items():
         if data is None and name is not None:
@@ -69,7 +73,7 @@ def diff(
         names = RowNames(id, rows[0].ids)
     comparison = compare_models(before, after, rows, target)
     if as_page:
-        from rulebox.report.change.page import change_html, headline
+        from rulebox.report.change import change_html, headline
 
         files = [SourceFile.of(old), SourceFile.of(new), *data_file]
         deliver(change_html(comparison, names, files), output, inputs)

@@ -11,17 +11,9 @@ from rulebox.cli.methods import parsed_limits
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, say
-from rulebox.files import check_target
-from rulebox.rules import (
-    Categories,
-    Columns,
-    InputError,
-    Interval,
-    RuleSet,
-    Value,
-    is_spelt,
-    listed,
-)
+from rulebox.engine.columns import Columns
+from rulebox.files.writing import check_target
+from rulebox.rules import Categories, InputError, Interval, RuleSet, Value, is_spelt, listed
 
 _CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, "boolean": True}
 
@@ -65,8 +57,9 @@ def edit(
       rulebox edit model.pkl recent.csv --rule 2 --set colour=red,blue --drop humidity -o new.json
       rulebox edit changed-by-hand.json recent.csv -o recounted.json
     """
-    from rulebox.audit import edited, recount
-    from rulebox.files.tables import read_rows
+    from rulebox.explain.edits import edited
+    from rulebox.files.tables.rows import read_rows
+    from rulebox.measure.recounting import recount
 
     if rule is not None and not settings and not drop:
         raise InputError("--rule picks the rule to change; give the change with --set or --drop")
@@ -86,8 +79,8 @@ def edit(
 
 
 def _condition(rules: RuleSet, option: str) -> Interval | Categories:
-    from rulebox.audit import feature_named
-    from rulebox.files.tables import typed_like
+    from rulebox.explain.edits import feature_named
+    from rulebox.files.tables.categories import typed_like
 
     # A name or a category may itself hold an equals sign.
     splits = [(option[:at].strip(), option[at + 1 :]) for at, c in enumerate(option) if c == "="]

@@ -14,9 +14,11 @@ from rulebox.cli.terminal import say
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.audit import RowReasons
-    from rulebox.report import RowNames, Style
-    from rulebox.rules import Columns, RuleSet
+    from rulebox.engine.columns import Columns
+    from rulebox.explain.reasons import RowReasons
+    from rulebox.report.describe.rows import RowNames
+    from rulebox.report.layout import Style
+    from rulebox.rules import RuleSet
 
 Format: TypeAlias = Annotated[
     Literal["text", "markdown", "json"],
@@ -68,7 +70,7 @@ def explain(
         raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
     rules = open_model(model, opening)
     if data is not None:
-        from rulebox.audit import fixed_columns
+        from rulebox.explain.changes import fixed_columns
 
         kept = fixed_columns(rules, fixed)
         columns, names = read_named(data, reading, rules, id)
@@ -78,13 +80,13 @@ def explain(
         else:
             _rows_as_text(rules, columns, names, picked, kept, format, everything)
     elif format == "json":
-        from rulebox.audit import feature_importance
-        from rulebox.report import json_lines, model_record
+        from rulebox.explain.importance import feature_importance
+        from rulebox.report.describe.json_output import json_lines, model_record
 
         record = model_record(rules) | {"importance": feature_importance(rules)}
         sys.stdout.writelines(json_lines(record))
     else:
-        from rulebox.report import model_text
+        from rulebox.report.describe.model import model_text
 
         say(model_text(rules, style=format, everything=everything))
 
@@ -92,8 +94,8 @@ def explain(
 def read_named(
     data: Path, reading: ReadOptions, rules: "RuleSet", id: str | None
 ) -> tuple["Columns", "RowNames"]:
-    from rulebox.files.tables import read_rows
-    from rulebox.report import RowNames
+    from rulebox.files.tables.rows import read_rows
+    from rulebox.report.describe.rows import RowNames
 
     with open_data(data, reading) as table:
         rows = read_rows(table, rules, id=id)
@@ -129,7 +131,7 @@ def _explained(
     """Reasons a batch at a time: those of a whole table can be far larger than the table."""
     import numpy as np
 
-    from rulebox.audit import explain_rows
+    from rulebox.explain.reasons import explain_rows
 
     step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
     for start in range(0, len(positions), step):
@@ -146,8 +148,9 @@ def _rows_as_json(
     picked: Sequence[int] | None,
     fixed: Sequence[str],
 ) -> None:
-    from rulebox.audit import feature_importance, measure_text
-    from rulebox.report import imitation_mark, json_lines, row_record
+    from rulebox.explain.changes import measure_text
+    from rulebox.explain.importance import feature_importance
+    from rulebox.report.describe.json_output import imitation_mark, json_lines, row_record
 
     record = {
         **imitation_mark(rules),
@@ -170,8 +173,10 @@ def _rows_as_text(
 ) -> None:
     import numpy as np
 
-    from rulebox.audit import measure_text
-    from rulebox.report import Cards, overview, render, row_card
+    from rulebox.explain.changes import measure_text
+    from rulebox.report.blocks import Cards
+    from rulebox.report.describe.rows import overview, row_card
+    from rulebox.report.layout import render
 
     closing: list[str] = []
     if picked is None:

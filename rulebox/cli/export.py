@@ -61,16 +61,12 @@ def export(
       rulebox export model.pkl --to dbt --dialect bigquery --name parts -o my_dbt_project
       rulebox export model.pkl --to python -o rules.py
     """
-    from rulebox.export import (
-        CHECKS,
-        dialect_named,
-        not_run,
-        reading_warnings,
-        to_dbt,
-        to_polars,
-        to_python,
-        to_sql,
-    )
+    from rulebox.export.dbt import to_dbt
+    from rulebox.export.polars import to_polars
+    from rulebox.export.python import to_python
+    from rulebox.export.source_text import reading_warnings
+    from rulebox.export.sql.dialects import dialect_named
+    from rulebox.export.sql.forms import CHECKS, not_run, to_sql
     from rulebox.rules import encode_rules
 
     given = {"dialect": dialect, "form": form, "table": table, "column": column, "where": where}

@@ -2,15 +2,19 @@
 
 import pickle
 import sys
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from rulebox.cli.methods import (
     By,
-    Coverage,
+    CoverageOption,
     Derive,
     Limit,
     MaxConditions,
@@ -34,11 +38,161 @@ from rulebox.cli.table_options import (
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
-from rulebox.files import check_target, write_whole
-from rulebox.rules import InputError, Reading, RuleSet
+from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation
+from rulebox.files.writing import check_target, write_whole
+from rulebox.learn.calibration import rows_needed
+from rulebox.rules import (
+    Acceptance,
+    Coverage,
+    InputError,
+    Reading,
+    RuleSet,
+    Value,
+    counted,
+    printable,
+    value_text,
+)
+
+_WIDTH = 100
+_HIGHER_COVERAGES = (0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
+_ALARM_BASE = 100_000
+_MOST_GROUPS = 20
 
 _NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
 _MOST_ROWS_ON_A_TERMINAL = 200
+
+
+def model_text(rules: RuleSet) -> str:
+    features = counted(len(rules.used_features), "feature")
+    if rules.rules[0].region.norm is None:
+        # As in the budget of --max-conditions, one that several rules share counts once.
+        conditions = counted(len(rules.conditions), "condition")
+        size = f"{counted(len(rules), 'rule')} with {conditions}, on {features}"
+    else:
+        size = f"{counted(len(rules), 'rule')}, each one condition on a distance over {features}"
+    return _paragraph(f"{rules.provenance.method} learned {size}.", *rules.provenance.notes)
+
+
+def coverage_text(rules: RuleSet) -> str:
+    coverage = rules.provenance.coverage
+    if coverage is None:
+        return _paragraph(
+            "These rules were not calibrated to a coverage, so the share of new rows that they "
+            "accept is not known. Measure it with: rulebox evaluate"
+        )
+    kind = "normal rows" if rules.provenance.task == "one-class" else "rows of the known classes"
+    alarms, fewest, most = (
+        round(_ALARM_BASE * (1 - share))
+        for share in (coverage.estimate, coverage.high, coverage.low)
+    )
+    return _paragraph(
+        f"Coverage: {100 * coverage.requested:g}% was asked for; "
+        f"{_acceptance(coverage, coverage.noun)}.",
+        *_shares(coverage.by_class, coverage),
+        *_by_group(rules, coverage),
+        *_by_block(coverage),
+        f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
+        f"per {_ALARM_BASE:,} {kind}.",
+        *_higher_coverage(coverage),
+    )
+
+
+def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
+    worst = sorted(coverage.by_group, key=lambda each: each.estimate)[:_MOST_GROUPS]
+    shown = [each for each in coverage.by_group if each in worst]
+    which = f"the {len(shown)} lowest" if len(shown) < len(coverage.by_group) else "each value"
+    return [f"For {which} of {rules.selector}:", *_shares(shown, coverage)] if shown else []
+
+
+def _by_block(coverage: Coverage) -> list[str]:
+    if not coverage.by_block:
+        return []
+    return [
+        "Each block of time was tried on rules learned from the rows before it:",
+        *_by_class(
+            [
+                (each.label, f"{each.estimate:6.1%} of {counted(each.rows, 'row')} accepted")
+                for each in coverage.by_block
+            ]
+        ),
+        "The interval allows for rows that resemble their neighbours.",
+    ]
+
+
+def _shares(shares: Sequence[Acceptance], coverage: Coverage) -> list[str]:
+    return _by_class([(each.label, _acceptance(each, coverage.noun)) for each in shares])
+
+
+def _acceptance(share: Acceptance | Coverage, noun: str) -> str:
+    return (
+        f"{share.estimate:.1%} of {counted(share.rows, noun)} accepted "
+        f"(95% interval {share.low:.1%} to {share.high:.1%})"
+    )
+
+
+def _higher_coverage(coverage: Coverage) -> list[str]:
+    higher = [share for share in _HIGHER_COVERAGES if share > coverage.requested][:2]
+    needs = [f"{100 * share:g}% needs at least {rows_needed(share):,}" for share in higher]
+    if not needs:
+        return []
+    return [f"A higher coverage needs rows to calibrate on: {', and '.join(needs)}."]
+
+
+def missed_relation_text(missed: MissedRelation) -> str:
+    return _paragraph(
+        f"--relations would help: the rows keep {printable(missed.formula)} within a band. Of "
+        f"rows moved {BREAK} of its standard deviations, these rules accept {missed.accepted:.0%}, "
+        f"and rules with relations {missed.accepted_with_relations:.0%}."
+    )
+
+
+def known_outliers_text(rejected: NDArray[np.bool_]) -> str:
+    if not len(rejected):
+        return _paragraph("Every row is of the target class, so there were no known outliers.")
+    return _paragraph(
+        f"Known outliers: {rejected.sum():,} of {len(rejected):,} rejected "
+        f"({rejected.mean():.1%}). These are training rows; rulebox evaluate tests on new ones."
+    )
+
+
+def left_out_text(rejections: Sequence[LeftOut]) -> str:
+    if not rejections:
+        return _paragraph(
+            "Coverage says nothing about catching the unknown, and no class could be left out "
+            "to try that."
+        )
+    mean = np.mean([each.rejected / each.rows for each in rejections])
+    shares = [
+        (each.label, f"{each.rejected / each.rows:.1%} of {counted(each.rows, 'row')} rejected")
+        for each in rejections
+    ]
+    return _paragraph(
+        f"Unknown classes: when a class is left out of training, on average {mean:.1%} of it "
+        "is rejected.",
+        *_by_class(shares),
+    )
+
+
+def set_aside_text(names: Sequence[object], id_column: str | None, most: int | None) -> str:
+    """List rows by their key, or by their number below the header."""
+    shown = ", ".join(printable(str(name)) for name in names[:most])
+    if most is not None and len(names) > most:
+        shown += f" and {len(names) - most:,} more; send the output to a file to list them all"
+    by = "row number" if id_column is None else printable(id_column)
+    return _paragraph(f"Set aside as suspect: {counted(len(names), 'row')}, by {by}:", f"  {shown}")
+
+
+def _by_class(lines: Sequence[tuple[Value, str]]) -> list[str]:
+    labels = [printable(value_text(label)) for label, _ in lines]
+    width = max(map(len, labels), default=0)
+    return [f"  {label:<{width}}  {text}" for label, (_, text) in zip(labels, lines, strict=True)]
+
+
+def _paragraph(*lines: str) -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n" + "\n".join(map(wrapper.fill, lines))
 
 
 @reads_tables
@@ -66,7 +220,7 @@ def fit(
     method: Annotated[
         str, typer.Option(metavar="NAME", help="box, sphere, density-box or galaxy.")
     ] = "box",
-    coverage: Coverage = None,
+    coverage: CoverageOption = None,
     max_rules: MaxRules = None,
     max_conditions: MaxConditions = None,
     relations: Relations = False,
@@ -124,10 +278,10 @@ def fit(
         by=by,
     )
 
-    from rulebox.cli import fit_summary
     from rulebox.convert import to_rules
-    from rulebox.files.tables import column_named, read_training
-    from rulebox.learn import left_out_rejections, missed_relation
+    from rulebox.evaluation.advice import left_out_rejections, missed_relation
+    from rulebox.files.tables.table import column_named
+    from rulebox.files.tables.training import read_training
 
     with opening as source, progress("Reading"):
         if by is not None:
@@ -153,8 +307,8 @@ def fit(
     rules = to_rules(estimator)
     save_model(estimator, output)
 
-    say(fit_summary.model_text(rules))
-    say(fit_summary.coverage_text(rules))
+    say(model_text(rules))
+    say(coverage_text(rules))
     if not getattr(estimator, "relations", True):
         normal, classes, times = rows.columns, rows.labels, rows.times
         if classes is not None and rows.target is not None:
@@ -163,26 +317,26 @@ def fit(
         with progress("Trying relations"):
             missed = missed_relation(estimator, normal, classes, times)
         if missed:
-            say(fit_summary.missed_relation_text(missed))
+            say(missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
         outliers = rows.columns.take(rows.labels != rows.target)
-        say(fit_summary.known_outliers_text(~rules.accepts(outliers)))
+        say(known_outliers_text(~rules.accepts(outliers)))
     elif rows.labels is not None:
         with progress("Leaving classes out") as advance:
             rejections = left_out_rejections(
                 estimator, rows.columns, rows.labels, advance, rows.times
             )
-        say(fit_summary.left_out_text(rejections))
+        say(left_out_text(rejections))
     if len(set_aside := getattr(estimator, "set_aside_", ())):
         names = rows.positions + 1 if rows.ids is None else rows.ids
         most = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
-        say(fit_summary.set_aside_text(names[set_aside].tolist(), id, most))
+        say(set_aside_text(names[set_aside].tolist(), id, most))
     note(f"\nWrote {output}. Read its rules with: rulebox explain {output}")
 
 
 def train(estimator: Any, X: Any, labels: Any = None, target: Any = None, time: Any = None) -> None:
     """Fit as the options say: on all rows, on every class, or on the target class."""
-    from rulebox.learn import rename_normal
+    from rulebox.learn.training import rename_normal
 
     if target is None:
         estimator.fit(X, labels, time=time)

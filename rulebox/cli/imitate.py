@@ -16,7 +16,7 @@ from rulebox.cli.table_options import (
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
-from rulebox.files import check_target
+from rulebox.files.writing import check_target
 
 
 @reads_tables
@@ -57,9 +57,10 @@ def imitate(
     check_model_name(output, "imitate")
     check_target(output, [data])
 
-    from rulebox.audit import imitation_of
-    from rulebox.files.tables import read_training
-    from rulebox.report import differing_rows, model_text
+    from rulebox.files.tables.training import read_training
+    from rulebox.learn.imitation import imitation_of
+    from rulebox.report.describe.imitation import differing_rows
+    from rulebox.report.describe.model import model_text
 
     with open_data(data, reading) as table, progress("Reading"):
         rows = read_training(

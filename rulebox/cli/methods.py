@@ -18,7 +18,7 @@ METHODS: dict[str, tuple[str | None, str | None]] = {
     "galaxy": (None, "GalaxyClassifier"),
 }
 
-Coverage = Annotated[
+CoverageOption = Annotated[
     float | None,
     typer.Option(help="The share of normal rows to accept; 0.95 unless given.", metavar="SHARE"),
 ]

@@ -10,11 +10,12 @@ from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Data, Model, Output
 from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, progress
-from rulebox.files import check_target, write_whole
-from rulebox.rules import InputError, counted, imitation_remarks, printable_lines
+from rulebox.files.writing import check_target, write_whole
+from rulebox.measure.statistics import imitation_remarks
+from rulebox.rules import InputError, counted, printable_lines
 
 if TYPE_CHECKING:
-    from rulebox.files.tables import Predictions
+    from rulebox.files.tables.predictions import Predictions
 
 _PARQUET = (".parquet", ".pq")
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip")
@@ -44,7 +45,7 @@ def predict(
       rulebox predict model.pkl sensors/ -o scored.parquet
       rulebox predict tree.pkl parts.xlsx --sheet March --features width,height
     """
-    from rulebox.files.tables import Predictions
+    from rulebox.files.tables.predictions import Predictions
 
     output = None if output == Path("-") else output
     if output is not None:

@@ -13,11 +13,11 @@ from rulebox.cli import options, sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.table_options import ReadOptions, database_file, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
-from rulebox.files import check_target
+from rulebox.files.writing import check_target
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.files.tables import Rows
+    from rulebox.files.tables.rows import Rows
 
 _FAILED = 1
 
@@ -136,8 +136,8 @@ def report(
       rulebox report model.pkl spring.csv --time taken --every week -o audit.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
-    from rulebox.audit import fixed_columns
-    from rulebox.files.tables import stream_rows
+    from rulebox.explain.changes import fixed_columns
+    from rulebox.files.tables.rows import stream_rows
     from rulebox.report import page
 
     columns = {"label": label, "id": id, "predictions": predictions, "time": time}

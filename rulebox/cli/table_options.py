@@ -19,11 +19,11 @@ import typer
 
 from rulebox.cli.options import option_group
 from rulebox.cli.terminal import note, progress
-from rulebox.files import ReadOptions
+from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.files.tables import Table
+    from rulebox.files.tables.table import Table
 
 __all__ = [
     "AsCategory",
@@ -66,7 +66,7 @@ reads_tables = option_group("reading", ReadOptions, _OPTIONS)
 @contextmanager
 def open_data(path: Path, reading: ReadOptions, name: str | None = None) -> Iterator["Table"]:
     """Open DATA, and print the reader's notes when the block ends."""
-    from rulebox.files.tables import open_table
+    from rulebox.files.tables.table import open_table
 
     with ExitStack() as stack:
         with progress(f"Reading {name or path}"):
@@ -96,7 +96,7 @@ def open_database(
     db: str, name: str, where: str | None, sample: int | None, seed: int, reading: ReadOptions
 ) -> Iterator["Table"]:
     """As `open_data`, on a scratch copy of a table in a database, or of a sample of it."""
-    from rulebox.audit.verify import copy_table
+    from rulebox.files.databases.connect import copy_table
 
     with TemporaryDirectory(prefix="rulebox-") as folder:
         path = Path(folder, "table.jsonl")

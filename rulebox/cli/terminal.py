@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rulebox.files import write_text
+from rulebox.files.writing import write_text
 from rulebox.rules import printable, printable_lines
 
 

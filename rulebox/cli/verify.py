@@ -62,8 +62,11 @@ def verify(
       rulebox verify model.pkl --db postgresql://reader@localhost/plant --table lab.parts
       rulebox verify model.pkl --sql deployed.sql
     """
-    from rulebox.audit.verify import Deployed, Targets, summary, verification
-    from rulebox.files.tables import stream_rows
+    from rulebox.files.tables.rows import stream_rows
+    from rulebox.verify import verification
+    from rulebox.verify.databases import Targets
+    from rulebox.verify.results import summary
+    from rulebox.verify.sql import Deployed
 
     if predictions is not None and data is None:
         raise InputError("--predictions names a column of DATA; give that table after MODEL")

@@ -5,15 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from rulebox.rules import (
-    InputError,
-    RuleSet,
-    default_names,
-    formula_text,
-    listed,
-    with_inputs,
-    with_same_evidence,
-)
+from rulebox.engine.columns import default_names
+from rulebox.rules import InputError, RuleSet, formula_text, listed, with_inputs, with_same_evidence
 
 
 def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:

@@ -10,7 +10,8 @@ from rulebox.convert.mixes import pca, unfolded
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.selectors import SELECTORS, selected
 from rulebox.convert.stages import Column, Mix, Scale, Stage
-from rulebox.rules import InputError, default_names, limits
+from rulebox.engine.columns import default_names
+from rulebox.rules import InputError, limits
 
 Transform = Callable[[EstimatorView, Sequence[Column]], Iterable[Column]]
 

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from rulebox.export.dialects import dialect_named
-from rulebox.export.self_check import SelfCheck
-from rulebox.export.sql import sql_header, to_sql
-from rulebox.export.sql_filter import predicate
-from rulebox.export.sql_layout import comment, finished, verbatim
-from rulebox.export.sql_limits import check_statement
-from rulebox.export.sql_names import column_names, quoted
-from rulebox.export.sql_query import scoring_query
+from rulebox.export.sql.dialect import check_statement, column_names, quoted
+from rulebox.export.sql.dialects import dialect_named
+from rulebox.export.sql.forms import sql_header, to_sql
+from rulebox.export.sql.query import predicate, scoring_query
+from rulebox.export.sql.self_check import SelfCheck
+from rulebox.export.sql.syntax import comment, finished, verbatim
 from rulebox.rules import InputError, RuleSet, require_rule_set, rules_hash
 
 _FILTER_MACROS = {"where": "accepts", "outliers": "outliers"}

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Collection
 
+from rulebox.engine import expression as ex
+from rulebox.engine.evaluator import evaluator
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.source_text import rendered
 from rulebox.export.steps import step_uses
-from rulebox.rules import LEAF, Lowered, RuleSet, Value, evaluator, printable
-from rulebox.rules import expression as ex
+from rulebox.rules import LEAF, Lowered, RuleSet, Value, printable
 
 
 class _Printer(ScriptPrinter):

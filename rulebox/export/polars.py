@@ -3,6 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import assert_never
 
+from rulebox.engine import expression as ex
+from rulebox.engine.derivation import Derivation
+from rulebox.engine.evaluator import evaluator
 from rulebox.export.source_text import (
     binary,
     heading,
@@ -12,10 +15,9 @@ from rulebox.export.source_text import (
     rendered,
     rule_comment,
 )
-from rulebox.export.sql_literals import column_labels
+from rulebox.export.sql.syntax import column_labels
 from rulebox.export.steps import in_layers, steps_to_keep
-from rulebox.rules import Derivation, RuleSet, evaluator, require_rule_set
-from rulebox.rules import expression as ex
+from rulebox.rules import RuleSet, require_rule_set
 
 _TYPES = {bool: "Boolean", int: "Int64", float: "Float64", str: "String"}
 

@@ -1,12 +1,40 @@
 """A rule set as a Python module that needs only the standard library."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from rulebox.export.python_printer import Printer
-from rulebox.export.source_text import heading, indented, rendered
+from rulebox.engine import expression as ex
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.script_printer import ScriptPrinter
+from rulebox.export.source_text import heading, indented, rendered, rule_comment
 from rulebox.export.steps import result_type, step_uses
-from rulebox.rules import MISSING_MARKS, Reading, RuleSet, evaluator, require_rule_set
-from rulebox.rules import expression as ex
+from rulebox.rules import MISSING_MARKS, Reading, RuleSet, Value, require_rule_set
+
+
+class Printer(ScriptPrinter):
+    AND, OR, ELSE, NOT = "and", "or", "else", "not {}"
+    BETWEEN = "{low!r} <= {value} <= {high!r}"
+    AMONG, NOT_AMONG = "{value} in {values}", "{value} not in {values}"
+    CHOICE = "{value} if {test}"
+    IF = "if {test}:\n{body}"
+
+    def __init__(self, rules: RuleSet, methods: Collection[ex.Step]) -> None:
+        super().__init__(rules, methods)
+        self._introduced: set[int | None] = set()
+
+    def literal(self, value: Value | tuple[Value, ...]) -> str:
+        return repr(value)
+
+    def _label(self, label: ex.Label) -> str:
+        return repr(label.value)
+
+    def _inside(self, node: ex.Inside) -> str:
+        if node.rule in self._introduced:
+            return self.value(node.test)
+        self._introduced.add(node.rule)
+        tests = node.test.tests if isinstance(node.test, ex.AllOf) else (node.test,)
+        lines = indented("\nand ".join(map(self.value, tests)) or "True", 4)
+        return f"(  # {rule_comment(self._rules, node.rule)}\n{lines}\n)"
 
 
 @dataclass(frozen=True)

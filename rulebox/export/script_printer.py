@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, assert_never
 
+from rulebox.engine import expression as ex
+from rulebox.engine.derivation import Derivation
 from rulebox.export.source_text import binary, indented, is_short, offset
-from rulebox.rules import MAX_VALUE, Derivation, RuleSet, Value
-from rulebox.rules import expression as ex
+from rulebox.rules import MAX_VALUE, RuleSet, Value
 
 
 class ScriptPrinter(ABC):

@@ -5,16 +5,9 @@ from collections.abc import Iterable
 from jinja2 import Environment, StrictUndefined
 
 import rulebox
-from rulebox.rules import (
-    RuleSet,
-    counted,
-    edit_remarks,
-    imitation_remarks,
-    number_text,
-    printable,
-    rules_hash,
-)
-from rulebox.rules import expression as ex
+from rulebox.engine import expression as ex
+from rulebox.measure.statistics import imitation_remarks
+from rulebox.rules import RuleSet, counted, edit_remarks, number_text, printable, rules_hash
 from rulebox.template_loader import TEMPLATES
 
 # An expression that is longer than this is broken into lines.

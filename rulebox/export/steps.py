@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import assert_never
 
+from rulebox.engine import expression as ex
 from rulebox.rules import LEAF
-from rulebox.rules import expression as ex
 
 
 def operands(node: ex.Expression) -> Sequence[ex.Expression]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rulebox.convert import IMITATE, Record, picked, to_rules
-from rulebox.files.foreign import foreign_archive, refuse_foreign
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
@@ -23,10 +22,82 @@ from rulebox.rules import (
     require_rule_set,
 )
 
+_START_BYTES = 4096
+_TABLE = "give the model first, and the table after it"
+_UNPACK = "unpack it, and give the model file inside"
+_SAVE_MODEL = "save the model itself, with save_model"
+_OUTPUT = "give the model or the rule file that it was made from"
+
+# How a file starts, what it is then, and what to do. The first match counts.
+_SIGNATURES: tuple[tuple[bytes, str, str], ...] = (
+    (rb"version https://git-lfs", "a Git LFS pointer", "fetch the model with git lfs pull"),
+    (rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", "a PyTorch file", IMITATE),
+    (rb"\x89HDF\r\n", "an HDF5 file, such as a Keras model", IMITATE),
+    (
+        rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]",
+        "an ONNX model or another protocol buffer",
+        IMITATE,
+    ),
+    (rb".{4}TFL3", "a TensorFlow Lite model", IMITATE),
+    (rb'.{4}\0\0\0\0{".*"dtype"', "a safetensors file", IMITATE),
+    (rb"GGUF", "a GGUF model", IMITATE),
+    (rb"CBM1", "a CatBoost model", IMITATE),
+    (rb'\s*{\s*"(ctr_data|features_info|model_info|oblivious_trees)"', "a CatBoost model", IMITATE),
+    (rb"RD[XAB][23]\n|[XB]\n\0\0\0[\x02\x03]", "an R data file", IMITATE),
+    (rb"\xac\xed\0\x05", "a Java object, such as a Weka model", IMITATE),
+    (rb"MATLAB \d", "a MATLAB file", IMITATE),
+    (rb"svm_type |solver_type ", "a LIBSVM or LIBLINEAR model", IMITATE),
+    (rb"\s*<.*<PMML\b|\s*<PMML\b", "a PMML model", IMITATE),
+    (
+        rb"(binf)?.{136}.\0{7}\w+:\w+\x06\0{7}gbtree|binf",
+        "an XGBoost model in the old binary format",
+        "load it in XGBoost 1.6 to 3.0, and save it as .json or .ubj",
+    ),
+    (rb'booster\[0\]:|\s*\[\s*{\s*"nodeid"', "a dump of XGBoost's trees", _SAVE_MODEL),
+    (rb'\s*{\s*"name":\s*"tree"', "a dump of LightGBM's trees", _SAVE_MODEL),
+    (rb"\s*(--|#|\"\"\"|/\*|{#).*exported by rulebox", "code that rulebox exported", _OUTPUT),
+    (rb"\s*<(?i:!doctype html|html)", "a web page, such as a report", "give the model's own file"),
+    (rb"\s*<\?xml", "an XML file", IMITATE),
+    (rb"\xff\xfe|\xfe\xff", "text in UTF-16", "if it is a rule file, save it as UTF-8"),
+    (rb"\x93NUMPY", "a numpy array", "give a fitted model"),
+    (rb"PAR1|ARROW1", "a table, not a model", _TABLE),
+    (rb"SQLite format 3|.{8}DUCK", "a database, not a model", "give the model first"),
+    (rb"\x28\xb5\x2f\xfd", "compressed with Zstandard", "decompress it first"),
+    (rb".{257}ustar", "a tar archive", _UNPACK),
+    (rb"7z\xbc\xaf|Rar!", "a 7-Zip or RAR archive", _UNPACK),
+)
+# The same, by the name of a member of a ZIP archive.
+_MEMBERS = (
+    (r"[^/]+/data\.pkl$", "a PyTorch file", IMITATE),
+    (r"model\.weights\.h5$", "a Keras model", IMITATE),
+    (r"model\.ini$", "an H2O model", IMITATE),
+    (r"xl/workbook", "a table, not a model", _TABLE),
+    (r".*\.npy$", "an archive of numpy arrays", "give a fitted model"),
+)
+
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".xls")
 # How each library's own model file starts. XGBoost's first key is in JSON or in UBJSON.
 _XGBOOST = re.compile(rb'{(\s*"|[iUIlL][\0-\7]+)(learner|Config)')
 _LIGHTGBM = re.compile(rb"tree\r?\nversion=")
+
+
+def refuse_foreign(content: bytes) -> None:
+    for pattern, kind, remedy in _SIGNATURES:
+        if re.match(pattern, content[:_START_BYTES], re.DOTALL):
+            raise _refusal(kind, remedy)
+
+
+def foreign_archive(members: Sequence[str]) -> InputError:
+    for pattern, kind, remedy in _MEMBERS:
+        if any(re.match(pattern, name) for name in members):
+            return _refusal(kind, remedy)
+    return _refusal("a ZIP archive", _UNPACK)
+
+
+def _refusal(kind: str, remedy: str) -> InputError:
+    if remedy is IMITATE:
+        return InputError(f"it is {kind}, which rulebox does not open. {IMITATE}")
+    return InputError(f"it is {kind}; {remedy}")
 
 
 def load_rules(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
-from rulebox.rules import Acceptance, Coverage, Value, wilson_interval
+from rulebox.measure.statistics import wilson_interval
+from rulebox.rules import Acceptance, Coverage, Value
 
 FOLDS = 5
 # A large table gives this many rows, or enough for 200 of them to fall outside the rules.

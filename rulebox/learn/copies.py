@@ -12,7 +12,7 @@ import numpy as np
 
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.training import Learned, Training
-from rulebox.rules import row_hashes
+from rulebox.measure.statistics import row_hashes
 
 # A row that occurs more often is a usual state of the process, and keeps its weight.
 _MOST_COPIES = 20

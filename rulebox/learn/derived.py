@@ -11,6 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import with_derived
 from rulebox.learn.arrays import Floats, Mask, round_to_power
 from rulebox.learn.relations import MOST_COLUMNS, Relation, find_relations
 from rulebox.learn.screening import number_names
@@ -18,7 +20,6 @@ from rulebox.learn.training import Derived, Learned, Training
 from rulebox.rules import (
     MAX_FEATURES,
     MAX_VALUE,
-    Columns,
     Condition,
     Feature,
     Formula,
@@ -30,7 +31,6 @@ from rulebox.rules import (
     linear_formula,
     linear_terms,
     parse_formula,
-    with_derived,
 )
 
 # A sum that varies by less than this share of its terms' spread varies only by rounding.

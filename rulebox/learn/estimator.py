@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 import rulebox
+from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
 from rulebox.learn.copies import learn_without_copies
 from rulebox.learn.derived import learn_with_derived
 from rulebox.learn.groups import learn_by_group, with_group_column
@@ -26,17 +27,13 @@ from rulebox.rules import (
     MAX_FEATURES,
     MODEL_FORMAT,
     MODEL_VERSION,
-    Columns,
     InputError,
     Provenance,
     RuleSet,
     Value,
     decode_rules,
     encode_rules,
-    infer_columns,
-    is_missing,
     refuse_newer,
-    unmasked,
 )
 
 

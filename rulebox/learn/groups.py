@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import rows_needed
 from rulebox.learn.training import Learned, Training
@@ -14,7 +15,6 @@ from rulebox.rules import (
     MAX_WHOLE_CATEGORY,
     Acceptance,
     Categories,
-    Columns,
     Coverage,
     InputError,
     Region,

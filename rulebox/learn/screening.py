@@ -6,17 +6,10 @@ from collections import Counter
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Floats, Mask, Positions
-from rulebox.rules import (
-    MAX_VALUE,
-    WILD_SHARE,
-    Columns,
-    InputError,
-    counted,
-    listed,
-    middle_width,
-    ordinary_range,
-)
+from rulebox.measure.statistics import WILD_SHARE, middle_width, ordinary_range
+from rulebox.rules import MAX_VALUE, InputError, counted, listed
 
 _REFERENCE_ROWS = 500
 

@@ -9,9 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Positions
+from rulebox.measure.statistics import (
+    data_hash,
+    row_hashes,
+    support_counts,
+    with_references,
+    with_rejection_rates,
+)
 from rulebox.rules import (
-    Columns,
     Coverage,
     Feature,
     Provenance,
@@ -21,11 +28,6 @@ from rulebox.rules import (
     Value,
     Vote,
     as_measured,
-    data_hash,
-    row_hashes,
-    support_counts,
-    with_references,
-    with_rejection_rates,
     with_same_evidence,
 )
 

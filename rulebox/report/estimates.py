@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rulebox.measure.statistics import wilson_interval
 from rulebox.report.blocks import Cell
 from rulebox.report.wording import percent
-from rulebox.rules import Acceptance, Coverage, wilson_interval
+from rulebox.rules import Acceptance, Coverage
 
 
 @dataclass(frozen=True)

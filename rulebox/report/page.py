@@ -5,29 +5,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, get_args
 
-from rulebox.audit import fixed_columns
 from rulebox.convert import to_rules
+from rulebox.explain.changes import fixed_columns
 from rulebox.report.blocks import Block
 from rulebox.report.evidence.batches import array_batches, group_columns
-from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import Evidence, SourceFile, gather_evidence
 from rulebox.report.evidence.periods import Every
 from rulebox.report.findings import findings, findings_json, reaches, verdict_of
 from rulebox.report.grouping import Grouping
 from rulebox.report.layout import as_written, page_html
-from rulebox.report.options import About, ReportOptions, read_about
-from rulebox.report.sections.acceptance import acceptance
-from rulebox.report.sections.code import code
+from rulebox.report.options import About, ReportOptions, SqlChoice, read_about
 from rulebox.report.sections.monitoring import monitoring
-from rulebox.report.sections.performance import performance
+from rulebox.report.sections.performance import acceptance, performance, subgroups
 from rulebox.report.sections.pictures import pictures
-from rulebox.report.sections.record import record, sign_off
-from rulebox.report.sections.rows import lime, rejections
+from rulebox.report.sections.record import code, record, sign_off
+from rulebox.report.sections.rows import lime, rejections, try_row
 from rulebox.report.sections.rules import imitation, importance, limits, the_rules
-from rulebox.report.sections.subgroups import subgroups
-from rulebox.report.sections.summary import purpose, summary
-from rulebox.report.sections.try_row import try_row
-from rulebox.report.sections.verdict import HEADLINES, verdict
+from rulebox.report.sections.summary import HEADLINES, purpose, summary, verdict
 from rulebox.rules import InputError, RuleSet, Value
 
 __all__ = [

@@ -1,11 +1,8 @@
 """What a rule means, its evaluation and its JSON form."""
 
-from rulebox.rules.columns import Columns, is_missing
 from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
-from rulebox.rules.derivation import Derivation
 from rulebox.rules.disjoint import labels_are_disjoint
 from rulebox.rules.errors import InputError, listed, require_distinct
-from rulebox.rules.evaluation import Decisions, evaluator, label_array, with_derived
 from rulebox.rules.evidence import (
     as_measured,
     edit_remarks,
@@ -30,8 +27,6 @@ from rulebox.rules.formula import (
     with_inputs,
 )
 from rulebox.rules.formula_syntax import formula_text, parse_formula
-from rulebox.rules.frames import columns_for, default_names, infer_columns, unmasked
-from rulebox.rules.interpreter import sum_pairwise
 from rulebox.rules.limits import (
     MAX_BOUND_MARGIN,
     MAX_FEATURES,
@@ -63,21 +58,8 @@ from rulebox.rules.rulefile import (
 )
 from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
 from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
-from rulebox.rules.statistics import (
-    agreement_text,
-    data_hash,
-    imitation_remarks,
-    row_hashes,
-    support_counts,
-    term_count,
-    wilson_interval,
-    with_references,
-    with_rejection_rates,
-)
-from rulebox.rules.times import as_times
 from rulebox.rules.trees import LEAF, Means
 from rulebox.rules.values import Floats, Frozen, Metric, Value
-from rulebox.rules.wild_values import WILD_SHARE, middle_width, ordinary_range
 from rulebox.rules.wording import (
     counted,
     is_spelt,

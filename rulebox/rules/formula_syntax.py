@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Literal, NamedTuple, NoReturn, cast
 
-from rulebox.rules.derivation import derivation
+from rulebox.engine.derivation import derivation
 from rulebox.rules.errors import InputError
 from rulebox.rules.formula import Formula, Operation, Operator
 from rulebox.rules.limits import MAX_FORMULA_OPERATIONS

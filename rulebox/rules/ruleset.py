@@ -20,7 +20,7 @@ from rulebox.rules.wording import printable_lines
 if TYPE_CHECKING:
     import pandas
 
-    from rulebox.rules.evaluation import Evaluator
+    from rulebox.engine.evaluator import Evaluator
 
 
 class Rule(Frozen, frozen=True):
@@ -180,7 +180,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     @cached_property
     def _evaluator(self) -> "Evaluator":
-        from rulebox.rules.evaluation import Evaluator
+        from rulebox.engine.evaluator import Evaluator
 
         return Evaluator(self)
 

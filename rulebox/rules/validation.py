@@ -3,9 +3,9 @@
 import math
 from itertools import filterfalse
 
+from rulebox.engine.derivation import derivation
 from rulebox.rules import limits
 from rulebox.rules.conditions import Condition, Interval
-from rulebox.rules.derivation import derivation
 from rulebox.rules.errors import InputError, listed, require, require_distinct
 from rulebox.rules.features import CATEGORY_TYPES, QUANTILE_LEVELS, Feature
 from rulebox.rules.regions import Region

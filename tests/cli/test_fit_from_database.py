@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from rulebox import load_rules, to_sql
-from rulebox.audit.verify.engines import engine
-from tests.audit.verify.test_stored_tables import database_file
+from rulebox.files.databases import engine
 from tests.export.engines import SERVERS, on
+from tests.verify.test_stored_tables import database_file
 
 RANDOM = np.random.default_rng(0)
 ROWS = pd.DataFrame(

@@ -11,8 +11,8 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rulebox import to_sql
+from rulebox.engine.evaluator import evaluator
 from rulebox.rules import Interval
-from rulebox.rules.evaluation import evaluator
 from rulebox.rules.evidence import with_same_evidence
 from tests.generated import neighbours
 

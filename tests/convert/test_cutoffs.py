@@ -7,7 +7,8 @@ import pytest
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 import rulebox
-from rulebox.rules import encode_rules, evaluator
+from rulebox.engine.evaluator import evaluator
+from rulebox.rules import encode_rules
 from tests.convert.sources import SOURCES, fitted, table
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from rulebox import to_sql
-from rulebox.rules.evaluation import evaluator
+from rulebox.engine.evaluator import evaluator
 from tests import oracle
 from tests.export.databases import CONNECTABLE
 from tests.export.warehouses import WAREHOUSES

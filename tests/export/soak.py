@@ -13,11 +13,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from rulebox import to_sql
-from rulebox.export.trials.boundaries import bisected
-from rulebox.export.trials.hard_rows import hard_rows
-from rulebox.export.trials.space import Space
-from rulebox.export.trials.trial import Trial
-from rulebox.rules import evaluator
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.hard_rows.boundaries import bisected
+from rulebox.export.hard_rows.rows import Trial, hard_rows
+from rulebox.export.hard_rows.space import Space
 from tests import oracle
 from tests.export.engines import DATABASES, selected
 from tests.export.frames import frame_of_columns, scorer

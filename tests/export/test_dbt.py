@@ -10,7 +10,7 @@ import jinja2
 import pytest
 
 from rulebox import load_rules, save_rules, to_dbt, to_sql
-from rulebox.export import DIALECTS
+from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval
 from tests import oracle
 from tests.export.engines import on, table_of

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas
 
-from rulebox.rules.evaluation import evaluator
+from rulebox.engine.evaluator import evaluator
 from tests.export.engines import on
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

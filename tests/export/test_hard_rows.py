@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from rulebox.export.trials.hard_rows import hard_rows
-from rulebox.export.trials.space import Space
+from rulebox.export.hard_rows.rows import hard_rows
+from rulebox.export.hard_rows.space import Space
 from rulebox.rules import Box, Categories, Interval, Sphere
 from rulebox.rules.features import Feature
 from rulebox.rules.ruleset import Plane, Vote

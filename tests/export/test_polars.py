@@ -8,16 +8,8 @@ import polars as pl
 import pytest
 
 from rulebox import save_rules
-from rulebox.rules import (
-    Box,
-    Categories,
-    Feature,
-    Interval,
-    Sphere,
-    derived_feature,
-    evaluator,
-    parse_formula,
-)
+from rulebox.engine.evaluator import evaluator
+from rulebox.rules import Box, Categories, Feature, Interval, Sphere, derived_feature, parse_formula
 from tests import oracle
 from tests.export.frames import frame_of, scorer
 from tests.export.samples import AWKWARD_NAMES, box, forest, many_boxes, named, scattered, wide_box

@@ -9,8 +9,8 @@ import pandas
 import pytest
 
 from rulebox import to_python
+from rulebox.engine.evaluator import evaluator
 from rulebox.rules import Box, Categories, Interval
-from rulebox.rules.evaluation import evaluator
 from rulebox.rules.features import Feature
 from tests import oracle
 from tests.export.samples import AWKWARD_NAMES, many_boxes, named, scattered, wide_box, wide_sphere

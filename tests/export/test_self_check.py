@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from rulebox import to_sql
-from rulebox.export import DIALECTS
+from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval, Sphere
 from tests.export.engines import EMBEDDED, case, on, on_all_but
 from tests.export.samples import (

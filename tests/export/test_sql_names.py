@@ -1,7 +1,7 @@
 import pytest
 
 from rulebox import to_sql
-from rulebox.export.dialects import DIALECTS
+from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
 from tests.export.engines import assert_all_forms_agree, on, selected

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from rulebox import to_sql
-from rulebox.export.dialects import DIALECTS
+from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Box, Categories, Interval, Missing, Sphere
 from rulebox.rules.features import Feature
 from tests.export.engines import (

@@ -8,7 +8,8 @@ import duckdb
 import pytest
 
 from rulebox import save_rules, to_sql, verify_exports
-from rulebox.export import DIALECTS, FORMS
+from rulebox.export.sql.dialects import DIALECTS
+from rulebox.export.sql.forms import FORMS
 from rulebox.rules import (
     Box,
     Categories,

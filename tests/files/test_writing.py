@@ -1,6 +1,6 @@
 import pytest
 
-from rulebox.files import write_text, write_whole
+from rulebox.files.writing import write_text, write_whole
 from rulebox.rules.errors import InputError
 
 

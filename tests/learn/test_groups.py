@@ -16,7 +16,8 @@ from rulebox import (
     recount,
     verify_exports,
 )
-from rulebox.rules import InputError, evaluator
+from rulebox.engine.evaluator import evaluator
+from rulebox.rules import InputError
 
 DETECTORS = [BoxDetector, SphereDetector]
 

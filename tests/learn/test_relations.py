@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from rulebox import BoxClassifier, BoxDetector, SphereClassifier, SphereDetector
-from rulebox.learn import missed_relation
-from rulebox.rules import InputError, infer_columns, linear_terms
+from rulebox.engine.columns import infer_columns
+from rulebox.evaluation.advice import missed_relation
+from rulebox.rules import InputError, linear_terms
 
 DETECTORS = pytest.mark.parametrize("learner", [BoxDetector, SphereDetector])
 LEARNERS = pytest.mark.parametrize(

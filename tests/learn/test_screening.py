@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rulebox.engine.columns import infer_columns
 from rulebox.learn.screening import wild_rows
-from rulebox.rules.frames import infer_columns
 
 RANDOM = np.random.default_rng(0)
 

@@ -16,12 +16,14 @@ from rulebox import (
     load_rules,
     to_html,
 )
-from rulebox.learn.evaluation.splitter import Split, splits_in_time
+from rulebox.engine.columns import infer_columns
+from rulebox.evaluation.splitter import Split, splits_in_time
 from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.timing.dependence import dependent_columns
 from rulebox.learn.timing.drift import drifts, room_for_chance
 from rulebox.learn.training import Training
-from rulebox.rules import InputError, as_times, infer_columns
+from rulebox.measure.times import as_times
+from rulebox.rules import InputError
 from tests.report.cases import Page
 
 DETECTORS = [BoxDetector, SphereDetector]

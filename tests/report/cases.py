@@ -6,14 +6,13 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from rulebox.engine.columns import infer_columns
 from rulebox.learn.training import Learned, Training, build_rules
 from rulebox.report.evidence.batches import array_batches, group_columns
-from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.evidence.gathering import gather_evidence
 from rulebox.report.grouping import Grouping
-from rulebox.report.options import About, ReportOptions
+from rulebox.report.options import About, ReportOptions, SqlChoice
 from rulebox.rules import Box, Categories, Interval
-from rulebox.rules.frames import infer_columns
 from rulebox.rules.provenance import Provenance
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rulebox import to_html, to_python, to_sql
-from rulebox.report.sections import code
+from rulebox.report.sections import record
 from rulebox.rules import Box, Categories, Interval, Sphere
 from tests.generated import rule_set
 from tests.report.cases import learned
@@ -32,7 +32,7 @@ def opened(unavailable, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "audit.html"
     with pytest.MonkeyPatch.context() as patch:
         # So that the Python is packed, and the SQL is not.
-        patch.setattr(code, "_MOST_SHOWN_CHARACTERS", len(to_python(RULES)) - 1)
+        patch.setattr(record, "_MOST_SHOWN_CHARACTERS", len(to_python(RULES)) - 1)
         options = {"title": NAME, "owner": LABEL, "dialect": "duckdb", "form": "where"}
         path.write_bytes(to_html(RULES, X, Y, groups=X["cost in $^$"], **options).encode())
     with chromium(unavailable) as browser:

@@ -9,7 +9,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import save_rules, to_rules
-from rulebox.report.change.errors import ErrorChange
+from rulebox.report.evidence.errors import ErrorChange
 from rulebox.rules import Box, Interval, rules_hash
 from tests.report.cases import Page, learned
 

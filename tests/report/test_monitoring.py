@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from rulebox import to_html
+from rulebox.engine.evaluator import evaluator
 from rulebox.learn.calibration import estimate_coverage
 from rulebox.report.evidence.batches import array_batches
 from rulebox.report.evidence.periods import Calendar, control_chart
-from rulebox.rules import InputError, evaluator
+from rulebox.rules import InputError
 from tests.report.cases import Page, part_rules
 
 # Measured to reject 1% of 2,000 rows.

@@ -9,7 +9,7 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification
 
 from rulebox import plot_rules, to_html, to_rules
-from rulebox.report import model_text
+from rulebox.report.describe.model import model_text
 from rulebox.report.findings import findings
 from rulebox.rules import InputError
 from tests.convert.sources import fitted, hist, lgbm, table, xgb

@@ -5,8 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from rulebox import plot_rules, to_html
-from rulebox.report import model_text
-from rulebox.report.describe.sharing import Sharing
+from rulebox.report.describe.model import model_text
+from rulebox.report.describe.rules import Sharing
 from rulebox.rules import Box, Categories, Interval, requirement_text
 from tests.generated import random_rules
 from tests.report.cases import Page, learned

@@ -10,8 +10,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import export, to_html, to_rules
+from rulebox.engine.columns import columns_for
+from rulebox.engine.evaluator import evaluator
 from rulebox.report.layout import page_html
-from rulebox.report.sections import try_row
+from rulebox.report.sections import rows as try_row
 from rulebox.report.wording import quoted
 from rulebox.rules import (
     Box,
@@ -19,9 +21,7 @@ from rulebox.rules import (
     Feature,
     Interval,
     Sphere,
-    columns_for,
     derived_feature,
-    evaluator,
     parse_formula,
     printable,
 )

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from rulebox import recount, to_html
 from rulebox.report.comparisons import ratio_interval, share_among
 from rulebox.report.estimates import share
-from rulebox.report.evidence.exports import SqlChoice
 from rulebox.report.findings import findings, verdict_of
+from rulebox.report.options import SqlChoice
 from rulebox.rules import Box, Coverage, Interval
 from tests.report.cases import Page, evidence_of, learned
 

@@ -5,21 +5,13 @@ import numpy as np
 import pytest
 
 from rulebox import explain_rows, feature_importance
-from rulebox.report import render
+from rulebox.engine.columns import columns_for
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rules import condition_text
+from rulebox.report.layout import render
 from rulebox.report.wording import percent, short_number, told_apart
-from rulebox.rules import (
-    Box,
-    Categories,
-    Feature,
-    Interval,
-    Sphere,
-    columns_for,
-    derived_feature,
-    parse_formula,
-)
+from rulebox.rules import Box, Categories, Feature, Interval, Sphere, derived_feature, parse_formula
 from rulebox.rules.ruleset import Plane, Vote
 from tests.generated import rule_set
 

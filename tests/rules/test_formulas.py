@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 import rulebox
-from rulebox.export.trials.hard_rows import hard_rows
-from rulebox.export.trials.space import Space
+from rulebox.export.hard_rows.rows import hard_rows
+from rulebox.export.hard_rows.space import Space
 from rulebox.rules import (
     Box,
     Categories,

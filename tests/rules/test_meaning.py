@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rulebox.rules.evaluation import evaluator
+from rulebox.engine.evaluator import evaluator
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests import oracle
 from tests.generated import SCORED, any_rules, as_columns, hard_rows, random_rules

@@ -1,4 +1,4 @@
-"""Tell a file's format and load it."""
+"""Tell a file's format and load it. JSON Lines and workbooks are read here."""
 
 import codecs
 import csv
@@ -6,20 +6,23 @@ import gzip
 import json
 import re
 import shutil
+import zipfile
 import zlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+from xml.etree import ElementTree
 
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from rulebox.files.read_options import ReadOptions
-from rulebox.files.tables.delimited import load_delimited, load_rows
-from rulebox.files.tables.parquet import load_parquet
-from rulebox.files.tables.source import Source, duckdb_connection, first_bytes, stored
-from rulebox.files.tables.workbook import load_workbook
-from rulebox.rules import InputError
+from rulebox.files.tables.delimited import is_filled, load_delimited, load_rows
+from rulebox.files.tables.source import Source, duckdb_connection, first_bytes, load_parquet, stored
+from rulebox.rules import InputError, counted, listed, number_text
+
+_FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
 
 # A header may begin with PAR1 too, but it goes on with text.
 _PARQUET = re.compile(rb"PAR1(?![\w ,;|\t\r\n])")
@@ -31,6 +34,91 @@ _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_TYPES = {"BIGINT": "BIGINT", "UBIGINT": "BIGINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
 _KEY_OF_LONG_ID = r'("(?:[^"\\]|\\.)*")\s*:\s*-?\d{16,}\s*[,}]'
+
+
+def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
+    """A sheet has titles as a text file does, so it is loaded as one, without its empty rows."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheet = book.get_sheet_by_name(_sheet_name(book, options.sheet))
+            had_choice = options.sheet is None and len(book.sheet_names) > 1
+            mark = options.decimal or "."
+            rows = [[_cell_text(cell, mark) for cell in row] for row in _unmerged(sheet)]
+    except CalamineError as error:
+        raise InputError(
+            f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
+            "or save it again without a password"
+        ) from None
+    except BaseException as error:
+        # A panic in calamine is no Exception, and its class cannot be imported.
+        if type(error).__name__ not in ("PanicException", "OverflowError"):
+            raise
+        raise InputError("a date or a time in it is out of range; format it as a number") from None
+    loaded = load_rows([row if is_filled(row) else [] for row in rows], folder, options)
+    notes = [f"sheet {sheet.name!r} was read; --sheet names another."] if had_choice else []
+    if unsaved := _formulas_without_values(path, sheet.name):
+        notes.append(
+            f"no value is saved for {counted(len(unsaved), 'formula')} ({listed(unsaved, 3)}), so "
+            "such cells read as missing or 0. Open the workbook in a spreadsheet and save it again."
+        )
+    return replace(loaded, form="workbook", notes=(*notes, *loaded.notes))
+
+
+def _unmerged(sheet: CalamineSheet) -> list[list[Any]]:
+    """Each merged cell with the value that it shows. A title is not spread across the columns."""
+    rows, (down, across) = sheet.to_python(), sheet.start or (0, 0)
+    first_data = next((at for at, row in enumerate(rows) if float in map(type, row)), 1)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        top, bottom, left, right = top - down, bottom - down, left - across, right - across
+        if 0 <= top < len(rows) and 0 <= left < len(rows[top]):
+            for row in rows[top : bottom + 1]:
+                span = len(row[left : right + 1]) if top >= first_data else 1
+                row[left : left + span] = [rows[top][left]] * span
+    return rows
+
+
+def _formulas_without_values(path: Path, sheet: str) -> list[str]:
+    """A program that writes formulas leaves them to be worked out, and calamine does not say."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            book, links = map(archive.read, ("xl/workbook.xml", "xl/_rels/workbook.xml.rels"))
+            sheets = ElementTree.fromstring(book).iterfind(".//{*}sheet")
+            [ids] = (e.attrib.values() for e in sheets if e.get("name") == sheet)
+            [part] = (
+                e.attrib["Target"] for e in ElementTree.fromstring(links) if e.get("Id") in ids
+            )
+            xml = archive.read(part[1:] if part.startswith("/") else f"xl/{part}")
+    except (zipfile.BadZipFile, LookupError, ValueError):
+        return []  # Only .xlsx is written so.
+    placeholder = b"0?" if b'fullCalcOnLoad="1"' in book else b""
+    return [cell.decode() for cell in re.findall(_FORMULA % placeholder, xml)]
+
+
+def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:
+    if asked is not None:
+        for name in book.sheet_names:
+            if name.strip().casefold() == asked.strip().casefold():
+                return name
+        raise InputError(f"it has no sheet {asked!r}; its sheets are {listed(book.sheet_names)}")
+    sizes = {
+        sheet.name: min(cells.height, cells.width)
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible
+        and (cells := book.get_sheet_by_name(sheet.name)).height
+    }
+    # A sheet of one row or one column, beside a table, is a cover or a note.
+    tables = [name for name, size in sizes.items() if size > 1] or list(sizes)
+    if len(tables) > 1:
+        raise InputError(f"it has the sheets {listed(sizes)}; choose one with --sheet")
+    if not tables:
+        raise InputError("its visible sheets are empty")
+    return tables[0]
+
+
+def _cell_text(cell: object, mark: str) -> str:
+    if isinstance(cell, bool):
+        return "TRUE" if cell else "FALSE"
+    return number_text(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
 
 
 def load(path: Path, folder: Path, options: ReadOptions) -> Source:

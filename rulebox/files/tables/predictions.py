@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow.parquet import ParquetWriter
 
+from rulebox.engine.evaluator import evaluator
 from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
 from rulebox.files.tables.source import as_text, overlapped
 from rulebox.files.tables.table import ADDED_COLUMNS, Table
-from rulebox.rules import InputError, RuleSet, evaluator, listed, value_text
+from rulebox.rules import InputError, RuleSet, listed, value_text
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 # A column with more distinct values than fit is written plain, which takes half the time.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns, columns_for
 from rulebox.files.tables.categories import (
     known_categories,
     read_categories,
@@ -14,11 +15,9 @@ from rulebox.files.tables.categories import (
     read_texts,
     refuse_doubtful_marks,
 )
-from rulebox.files.tables.names import column_named, feature_columns
-from rulebox.files.tables.numbers import NumberReader
-from rulebox.files.tables.table import Cells, Table
-from rulebox.files.tables.times import read_times
-from rulebox.rules import Columns, RuleSet, columns_for
+from rulebox.files.tables.numbers import NumberReader, read_times
+from rulebox.files.tables.table import Cells, Table, column_named, feature_columns
+from rulebox.rules import RuleSet
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.evaluator import label_array
 from rulebox.files.tables.categories import (
     label_among,
     map_distinct,
@@ -17,21 +19,10 @@ from rulebox.files.tables.categories import (
     typed_like,
 )
 from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
-from rulebox.files.tables.names import column_named
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
-from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.files.tables.times import read_times
-from rulebox.rules import (
-    MISSING_MARKS,
-    Columns,
-    InputError,
-    Reading,
-    Value,
-    counted,
-    is_missing,
-    label_array,
-    listed,
-)
+from rulebox.files.tables.numbers import read_times
+from rulebox.files.tables.table import Cells, Column, Table, column_named
+from rulebox.rules import MISSING_MARKS, InputError, Reading, Value, counted, listed
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")

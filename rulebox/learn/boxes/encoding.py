@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns, is_missing
 from rulebox.learn.arrays import Floats, Mask, Positions, column_means
 from rulebox.learn.screening import number_names
-from rulebox.rules import MAX_VALUE, Columns, InputError, Value, is_missing
+from rulebox.rules import MAX_VALUE, InputError, Value
 
 PRESENT = True
 # The least spread: far enough above the smallest valid scale for any fraction we take of it.

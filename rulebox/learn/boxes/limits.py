@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Floats, Mask
 from rulebox.learn.screening import number_names
-from rulebox.rules import MAX_VALUE, Columns, InputError, counted, listed
+from rulebox.rules import MAX_VALUE, InputError, counted, listed
 
 
 def side_limits(limits: Any, columns: Columns) -> dict[str, tuple[float, float]]:

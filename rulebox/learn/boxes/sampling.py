@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.boxes.encoding import Encoding, Rows, coordinates, learn_encoding
 from rulebox.learn.boxes.limits import beyond_limits, limit_notes, limit_of_sides, side_limits
@@ -20,7 +21,7 @@ from rulebox.learn.screening import (
     without_identifiers,
 )
 from rulebox.learn.training import Training
-from rulebox.rules import Columns, InputError, listed
+from rulebox.rules import InputError, listed
 
 _MOST_OUTLIERS = 10_000
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from rulebox.engine.interpreter import sum_pairwise
 from rulebox.learn.arrays import Floats, Positions
-from rulebox.rules import THRESHOLD_RANGE, WEIGHT_RANGE, Metric, Sphere, sum_pairwise
+from rulebox.rules import THRESHOLD_RANGE, WEIGHT_RANGE, Metric, Sphere
 
 
 @dataclass(frozen=True)

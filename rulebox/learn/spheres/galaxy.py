@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import columns_for
+from rulebox.engine.evaluator import evaluator, label_array
 from rulebox.learn.estimator import RuleClassifier
 from rulebox.learn.parameters import check_choice, is_number
 from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
@@ -12,17 +14,7 @@ from rulebox.learn.spheres.overlaps import PairwiseVotes, Refits, prepare_overla
 from rulebox.learn.spheres.rows import complete_rows
 from rulebox.learn.spheres.softening import choose_softening
 from rulebox.learn.training import Learned, Training
-from rulebox.rules import (
-    InputError,
-    Metric,
-    Plane,
-    RuleSet,
-    Value,
-    Vote,
-    columns_for,
-    evaluator,
-    label_array,
-)
+from rulebox.rules import InputError, Metric, Plane, RuleSet, Value, Vote
 
 MOST_SOFTENING = 1e6
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.svm import SVC
 
+from rulebox.evaluation.results import UNKNOWN
 from rulebox.learn.arrays import Floats, Mask, Positions
-from rulebox.learn.evaluation.metrics import UNKNOWN
 from rulebox.rules import InputError, counted
 
 # The planes grow with the square of the classes.

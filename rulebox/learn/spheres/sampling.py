@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Floats, Mask, Positions, column_means
 from rulebox.learn.calibration import thinned
 from rulebox.learn.parameters import Settings
@@ -18,7 +19,7 @@ from rulebox.learn.screening import (
 )
 from rulebox.learn.timing.drift import room_for_drift
 from rulebox.learn.training import Training
-from rulebox.rules import MAX_VALUE, Columns, InputError, Value, listed
+from rulebox.rules import MAX_VALUE, InputError, Value, listed
 
 _MOST_OUTLIERS = 10_000
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.evaluation.results import UNKNOWN, label_measures
+from rulebox.evaluation.splitter import LeavePClassesOut
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.calibration import FOLDS
-from rulebox.learn.evaluation.metrics import UNKNOWN, label_measures
-from rulebox.learn.evaluation.splitter import LeavePClassesOut
 from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
 from rulebox.learn.spheres.overlaps import prepare_overlaps
 from rulebox.rules import Metric

@@ -11,7 +11,8 @@ from scipy.special import ndtri, stdtrit
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.training import Learned, Training, bare_rules
-from rulebox.rules import Acceptance, Coverage, InputError, number_text, wilson_interval
+from rulebox.measure.statistics import wilson_interval
+from rulebox.rules import Acceptance, Coverage, InputError, number_text
 
 # Rejections are too few to show how they cluster, so this many rows nearest the bounds stand in.
 _FEWEST_NEAR = 25

@@ -10,22 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.screening import excused_rows, number_names, wild_rows
 from rulebox.learn.timing.backtest import backtest
 from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.timing.drift import drifts
 from rulebox.learn.training import Learned, Training, bare_rules
-from rulebox.rules import (
-    MAX_VALUE,
-    Columns,
-    Coverage,
-    InputError,
-    as_times,
-    counted,
-    listed,
-    row_hashes,
-)
+from rulebox.measure.statistics import row_hashes
+from rulebox.measure.times import as_times
+from rulebox.rules import MAX_VALUE, Coverage, InputError, counted, listed
 
 # Faults are imitated by moving one value of a normal row by so many standard deviations.
 _MOVES = (0.5, 1, 2, 3, 4, 6, 8)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rulebox.audit import ChangedRule, Flips, Move, RuleDiff
+from rulebox.explain.diff import ChangedRule, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, telling_features

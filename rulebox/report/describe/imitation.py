@@ -5,22 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rulebox.audit import imitation_of
+from rulebox.engine.columns import Columns
+from rulebox.learn.imitation import imitation_of
+from rulebox.measure.statistics import agreement_text
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.estimates import share
 from rulebox.report.wording import joined, label_order, percent, quoted
-from rulebox.rules import (
-    Answers,
-    Columns,
-    InputError,
-    Rule,
-    RuleSet,
-    Value,
-    agreement_text,
-    counted,
-    value_text,
-)
+from rulebox.rules import Answers, InputError, Rule, RuleSet, Value, counted, value_text
 
 _MOST_CLASSES = 12
 _SHORT_CONDITIONS = 12

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rulebox.audit import Importance, Ranking, Score
+from rulebox.explain.importance import Importance, Ranking, Score
+from rulebox.measure.statistics import wilson_interval
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
-from rulebox.rules import Feature, RuleSet, value_text, wilson_interval
+from rulebox.rules import Feature, RuleSet, value_text
 
 _FEW_REJECTIONS = 100
 # How far a share of the rejections must surely exceed the importance, to be worth a remark.

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from rulebox.audit import LimeComparison, RuleDiff
+from rulebox.explain.diff import RuleDiff
+from rulebox.explain.lime import LimeComparison
+from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import by_support
-from rulebox.rules import RuleSet, formula_text, imitation_remarks
+from rulebox.rules import RuleSet, formula_text
 
 
 def model_record(rules: RuleSet) -> dict[str, object]:

@@ -4,12 +4,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 
-from rulebox.audit import ComparedRow, LimeComparison, LimeExplanation, LimeSummary, true_reasons
+from rulebox.explain.lime import (
+    ComparedRow,
+    LimeComparison,
+    LimeExplanation,
+    LimeSummary,
+    true_reasons,
+)
+from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
-from rulebox.report.describe.row_scores import signed
-from rulebox.report.describe.rows import answer_text, brief_check_text
+from rulebox.report.describe.rows import answer_text, brief_check_text, signed
 from rulebox.report.wording import cut_short, percent, short_number
-from rulebox.rules import RuleSet, counted, imitation_remarks
+from rulebox.rules import RuleSet, counted
 
 MOST_LIME_ROWS = 3
 _NEGLIGIBLE = 0.01

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rulebox.audit import feature_importance
+from rulebox.explain.importance import feature_importance
+from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
-from rulebox.report.describe.formulas import features_text, formula_blocks
 from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
 from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import rule_summary
 from rulebox.report.describe.rules import (
     by_support,
     describe_shapes,
+    features_text,
+    formula_blocks,
     has_axes,
     rule_cards,
     within_lines,
@@ -27,7 +29,6 @@ from rulebox.rules import (
     RuleSet,
     counted,
     edit_remarks,
-    imitation_remarks,
     value_text,
 )
 

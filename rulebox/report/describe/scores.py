@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from rulebox.report.blocks import Block, Card, Cards, Content, Folded, Table, Text
-from rulebox.report.describe.formulas import formula_blocks
-from rulebox.report.describe.rules import condition_text
+from rulebox.report.describe.rules import condition_text, formula_blocks
 from rulebox.report.wording import joined, quoted, short_number
 from rulebox.rules import (
     LEAF,

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.files.tables import Rows
-from rulebox.rules import Columns, InputError, RuleSet, Value, as_times, columns_for
+from rulebox.engine.columns import Columns, columns_for
+from rulebox.files.tables.rows import Rows
+from rulebox.measure.times import as_times
+from rulebox.rules import InputError, RuleSet, Value
 
 _BATCH_ROWS = 100_000
 _BESIDE_COLUMNS = [each.name for each in fields(Rows) if each.name != "columns"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rulebox.report.comparisons import share_among
-from rulebox.report.describe.sharing import known_categories
+from rulebox.report.describe.rules import known_categories
 from rulebox.report.estimates import share
 from rulebox.report.evidence.tally import FeatureCounts, Tally
 from rulebox.rules import Categories, Feature, RuleSet, Value

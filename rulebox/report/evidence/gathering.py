@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from rulebox.audit import (
+from rulebox.explain.importance import (
     Importance,
     Ranking,
     Score,
     feature_importance,
     stored_references,
 )
-from rulebox.audit.verify import DataBatch, Verification, verify
-from rulebox.export import dialect_named
-from rulebox.files.tables import Rows, Table
-from rulebox.report.evidence.exports import Export, make_exports
+from rulebox.export.sql.dialects import dialect_named
+from rulebox.files.tables.rows import Rows
+from rulebox.files.tables.table import Table
 from rulebox.report.evidence.groups import Subgroups, compare_groups
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.evidence.periods import ControlChart, control_chart
 from rulebox.report.evidence.tally import AnswerKey, Tally
-from rulebox.report.options import ReportOptions
+from rulebox.report.options import Export, ReportOptions, make_exports
 from rulebox.rules import RuleSet, Value, counted, rules_hash
+from rulebox.verify.results import Verification
+from rulebox.verify.verification import DataBatch, verify
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.report.estimates import Estimate, mean_share, share
 from rulebox.report.evidence.batches import concatenated
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.wording import is_detector
-from rulebox.rules import Columns, Value, evaluator
+from rulebox.rules import Value
 
 
 @dataclass(frozen=True)

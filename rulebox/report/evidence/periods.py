@@ -12,8 +12,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.evaluator import Decisions
 from rulebox.report.estimates import Estimate, share
-from rulebox.rules import Decisions, InputError, RuleSet
+from rulebox.rules import InputError, RuleSet
 
 Every: TypeAlias = Literal["day", "week", "month"]
 

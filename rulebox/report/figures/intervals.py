@@ -9,16 +9,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from rulebox.report.figures.geometry import (
+from rulebox.report.figures.style import (
+    ACCEPTED,
+    INK,
+    MUTED,
+    REJECTED,
     Scene,
     Span,
     axis_limits,
     condition_on,
     is_centred,
     label_colours,
+    label_text,
     span,
 )
-from rulebox.report.figures.style import ACCEPTED, INK, MUTED, REJECTED, label_text
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, percent
 from rulebox.rules import Categories, Condition, Feature, Rule, Value

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
-from rulebox.report.figures.geometry import Scene
-from rulebox.report.figures.style import INK, MUTED, PALETTE, add_legend, label_text
+from rulebox.engine.evaluator import evaluator
+from rulebox.report.figures.style import INK, MUTED, PALETTE, Scene, add_legend, label_text
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.rules import Feature, Floats, RuleSet, Value, evaluator
+from rulebox.rules import Feature, Floats, RuleSet, Value
 
 MOST_SCORED_ROWS = 2_000
 MOST_SCORES_DRAWN = 6

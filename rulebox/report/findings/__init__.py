@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from rulebox.report.blocks import Finding
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.findings import coverage, data, detection, groups, rules, shifts
+from rulebox.report.findings import answers, data, rules
 
 Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
 
@@ -16,19 +16,19 @@ _CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
     rules.imitation,
     data.foreign_labels,
     data.strange_labels,
-    detection.weak_detection,
-    shifts.lasting_shift,
-    coverage.false_alarms,
-    groups.subgroup_gaps,
-    detection.weak_rules,
+    answers.weak_detection,
+    data.lasting_shift,
+    answers.false_alarms,
+    answers.subgroup_gaps,
+    answers.weak_rules,
     data.drift,
     data.new_categories,
-    coverage.held_out_coverage,
+    answers.held_out_coverage,
     rules.edits,
     rules.verification,
     rules.revealing_rules,
     data.training_rows,
-    detection.thin_evidence,
+    answers.thin_evidence,
     rules.thin_rules,
 )
 _LEVELS = ("failure", "warning", "note")

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Finding
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import cut_short, joined, percent
-from rulebox.rules import Rule, RuleSet, counted, edit_remarks, imitation_remarks
+from rulebox.rules import Rule, RuleSet, counted, edit_remarks
 
 _MOST_EDITS = 5
 _THIN_SUPPORT = 10

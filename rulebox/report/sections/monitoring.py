@@ -6,9 +6,9 @@ from functools import partial
 from rulebox.report.blocks import Block, Cell, Heading, Picture, Pictures, Table, Text
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.periods import ControlChart, pooled
-from rulebox.report.figures.monitoring import draw_control_chart, draw_drivers
+from rulebox.report.figures.charts import draw_control_chart, draw_drivers
 from rulebox.report.figures.style import svg_source
-from rulebox.report.findings.shifts import drivers, shift_text
+from rulebox.report.findings.data import drivers, shift_text
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import percent
 from rulebox.rules import counted

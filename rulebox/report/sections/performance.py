@@ -1,18 +1,33 @@
-"""The answers against the true labels: metrics, the confusion matrix and ROC curves."""
+"""The answers against the true labels: for all rows, by class, by rule and by subgroup."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from rulebox.report.blocks import Block, Cell, Heading, Picture, Pictures, Table, Text
+from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, Table, Text
+from rulebox.report.describe.model import block_table, group_table, held_out_table
 from rulebox.report.estimates import Estimate, share
 from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.evidence.groups import Counts, Gap, Subgroups
 from rulebox.report.evidence.performance import Confusion, Curve, Curves, roc_curves
-from rulebox.report.figures.geometry import label_colours
-from rulebox.report.figures.performance import draw_confusion, draw_roc
-from rulebox.report.figures.style import PALETTE, svg_source
-from rulebox.report.wording import always, is_detector, joined, percent, quoted
+from rulebox.report.evidence.tally import Tally
+from rulebox.report.figures.charts import draw_confusion, draw_roc
+from rulebox.report.figures.style import PALETTE, label_colours, svg_source
+from rulebox.report.findings.answers import conclusion
+from rulebox.report.privacy import pooled
+from rulebox.report.wording import (
+    always,
+    class_name,
+    count_text,
+    is_detector,
+    joined,
+    label_order,
+    percent,
+    quoted,
+)
 from rulebox.rules import RuleSet, Value, counted, value_text
 
 _MOST_IN_MATRIX = 12
@@ -20,6 +35,93 @@ _MOST_IN_HEAT_MAP = 500
 # The characters of headings that fit across a phone.
 _LEVEL_HEADINGS = 32
 _ROC_HEIGHT = 3.5
+
+
+def acceptance(evidence: Evidence) -> Iterator[Block]:
+    tally = evidence.tally
+    if tally is not None:
+        yield Heading("By answer")
+        yield from _answers(tally)
+        if tally.labelled and tally.can_reject:
+            yield Heading("By true label")
+            yield from _true_labels(tally, evidence.options.private)
+        # The rules of a score are just its answers.
+        if not evidence.rules.scoring:
+            yield Heading("By rule")
+            yield from _rules(tally)
+    measured = (table(evidence.rules) for table in (held_out_table, group_table, block_table))
+    if tables := [*filter(None, measured)]:
+        yield Heading("In training")
+        yield "The share of rows that was accepted when the rules were last measured."
+        yield from tables
+
+
+def _answers(tally: Tally) -> Iterator[Block]:
+    rules, counts = tally.rules, tally.by("answer")
+    names = {rules.rejected_label: f"{value_text(rules.rejected_label)} (rejected)"}
+    names = names if tally.can_reject else {}
+    names |= {label: value_text(label) for label in tally.key.classes}
+    shares = {answer: counts[answer] / tally.rows for answer in names}
+    rows = [
+        (names[answer], f"{counts[answer]:,}", Cell(percent(part), bar=part))
+        for answer, part in shares.items()
+    ]
+    yield Table(("Answer", "Rows", "Share"), rows)
+
+
+def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
+    rejected = tally.rules.rejected_label
+    totals = tally.by("label")
+    known = [label for label in totals if label is None or tally.key.expected(label) != rejected]
+    name_of = pooled(totals, private, keep=known)
+    rows: Counter[tuple[bool, Value]] = Counter()
+    accepted: Counter[tuple[bool, Value]] = Counter()
+    for (label, answer), count in tally.by("label", "answer").items():
+        if label is not None:
+            line = tally.key.expected(label) == rejected, name_of[label]
+            rows[line] += count
+            accepted[line] += count * (answer != rejected)
+    lines = [
+        (
+            value_text(line[1]),
+            "rejected" if line[0] else "accepted",
+            f"{rows[line]:,}",
+            share(accepted[line], rows[line]).cell,
+        )
+        for line in sorted(rows, key=lambda line: (line[0], label_order(line[1])))
+    ]
+    head = ("True label", "Should be", "Rows", Cell("Accepted", "95% interval"))
+    yield Table(head, lines, "llr", layout="inline")
+
+
+def _rules(tally: Tally) -> Iterator[Block]:
+    rules = tally.rules
+    decided = tally.decided
+    labelled, wrong = tally.rule_errors()
+    ordered = sorted(rules.rules, key=lambda rule: -decided[rule.id])
+    overlap = any(tally.inside[rule.id] != decided[rule.id] for rule in ordered)
+    columns: dict[str | Cell, list[str | Cell]] = {
+        "Rule": [Cell(str(rule.id), class_name(rule.label), style="cited") for rule in ordered],
+        "Training rows": [count_text(rule.rows) if rule.support else "–" for rule in ordered],
+    }
+    if overlap:
+        columns["Rows that meet it"] = [f"{tally.inside[rule.id]:,}" for rule in ordered]
+    columns["Rows it decides"] = [f"{decided[rule.id]:,}" for rule in ordered]
+    if tally.labelled:
+        columns[Cell("Error", "95% interval")] = [
+            share(wrong[rule.id], labelled[rule.id]).cell
+            if labelled[rule.id]
+            else Cell("–", "no rows")
+            for rule in ordered
+        ]
+    yield (
+        "The busiest rules come first."
+        + " A row may meet several rules, but only one decides it." * overlap
+        + " A rule's error is the share of the rows it decides that get the wrong answer."
+        * bool(tally.labelled)
+    )
+    lines = list(zip(*columns.values(), strict=True))
+    yield Table(list(columns), lines, layout="inline")
 
 
 def performance(evidence: Evidence) -> Iterator[Block]:
@@ -200,3 +302,70 @@ def _roc_picture(
     areas = joined(f"{curve.area.value:.3f} ({value_text(name)})" for name, curve, _ in curves)
     source = svg_source(partial(draw_roc, curves=curves, titles=titles, point=point), _ROC_HEIGHT)
     return Picture(title, source, f"ROC curve. The area under it is {areas}.")
+
+
+def subgroups(evidence: Evidence) -> Iterator[Block]:
+    tally = evidence.tally
+    if tally is None or not evidence.subgroups:
+        return
+    yield (
+        "Under each figure is its 95% interval. A ratio sets a group against all the other rows: "
+        "1 means the same, and 2 twice as often. Its interval is widened for the number of "
+        "comparisons. These figures alone neither show nor rule out unfairness."
+    )
+    if tally.labelled:
+        yield (
+            "Ratios set like against like: rows with the same true label. So a group does not "
+            "stand out just because it holds more faults, or a harder class."
+        )
+    whole = tally.by("label", "answer")
+    commonest = max(evidence.rules.labels, key=tally.by("answer").__getitem__)
+    results = partial(_results, tally, commonest)
+    for column in evidence.subgroups:
+        named: list[tuple[Content, Counts]] = [(Cell("All rows", style="strong"), whole)]
+        named += [(value_text(group), counts) for group, counts in column.counts.items()]
+        rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
+        yield Heading(f"By {column.column}")
+        yield Table([column.column, "Rows", *results(whole)], rows, layout="stacked")
+        if column.gaps:
+            yield _ratios(column)
+        text = conclusion(evidence, column)
+        yield Text(text, "warning") if column.clear else text
+
+
+def _ratios(column: Subgroups) -> Table:
+    cells = {(gap.group, gap.measure.name): _ratio_cell(gap) for gap in column.gaps}
+    measures = list(dict.fromkeys(name for _, name in cells))
+    rows: list[list[Content]] = [
+        [value_text(group), *(cells.get((group, name), "–") for name in measures)]
+        for group in column.counts
+    ]
+    return Table([column.column, *(f"{name}, ratio" for name in measures)], rows, layout="stacked")
+
+
+def _ratio_cell(gap: Gap) -> Cell:
+    low, high = gap.ratio_interval
+    value = f"{gap.here.value / gap.elsewhere.value:.2f}" if gap.elsewhere.value else "–"
+    interval = f"{low:.2f} or more" if math.isinf(high) else f"{low:.2f} to {high:,.2f}"
+    return Cell(value, interval, style="bad" if gap.is_clear else "")
+
+
+def _results(tally: Tally, commonest: Value, counts: Counts) -> dict[str, str | Cell]:
+    rules = tally.rules
+    answers: Counter[Value] = Counter()
+    for (_, answer), count in counts.items():
+        answers[answer] += count
+    rows, rejected = counts.total(), rules.rejected_label
+    results = {}
+    if tally.can_reject:
+        results["Accepted"] = rows - answers[rejected], rows
+    if len(rules.labels) > 1:
+        results[f"Answered {value_text(commonest)}"] = answers[commonest], rows
+    if tally.labelled:
+        confusion = Confusion.of(tally.key, counts)
+        results["Right answers"] = confusion.right, confusion.rows
+        if is_detector(rules):
+            results["False alarms"] = confusion.wrongly_rejected(rejected)
+            outliers = confusion.expected[rejected]
+            results["Missed faults"] = outliers - confusion.counts[rejected, rejected], outliers
+    return {name: share(*pair).cell if pair[1] else "–" for name, pair in results.items()}

@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
-from rulebox.report.describe.formulas import formula_blocks
 from rulebox.report.describe.imitation import fidelity_blocks, short_imitation
 from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.model import overlap_text
-from rulebox.report.describe.rules import describe_shapes, leading_rules, rule_cards, within_lines
+from rulebox.report.describe.rule_summary import worked_example
+from rulebox.report.describe.rules import (
+    Sharing,
+    describe_shapes,
+    formula_blocks,
+    leading_rules,
+    rule_cards,
+    within_lines,
+)
 from rulebox.report.describe.scores import answer_sentences, score_in_full
-from rulebox.report.describe.sharing import Sharing
-from rulebox.report.describe.worked_example import worked_example
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, joined, percent, quoted

@@ -1,15 +1,144 @@
-"""What the model does and is for, in plain words, and what needs attention."""
+"""The first screen: the verdict, what the model does, and what needs attention."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from rulebox.report.blocks import Block, Cell, Facts, Heading, Text, Tiles
+from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Heading, Text, Tiles
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.scores import is_scorecard
+from rulebox.report.estimates import share
 from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.findings import findings
+from rulebox.report.evidence.performance import Confusion
+from rulebox.report.findings import findings, verdict_of
+from rulebox.report.findings.answers import detection_bar
 from rulebox.report.layout import as_written
-from rulebox.report.wording import always, percent
+from rulebox.report.wording import always, class_name, is_detector, joined, percent, quoted
 from rulebox.rules import counted
+
+HEADLINES = {
+    "failed": "These rules failed a check",
+    "concerns": "The evidence raises concerns",
+    "unproven": "Too little evidence to rely on these rules",
+    "supported": "These rules did well on this data",
+}
+
+
+def verdict(evidence: Evidence) -> Iterator[Block]:
+    found = findings(evidence)
+    tone = verdict_of(found)
+    yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
+    if evidence.confusion:
+        yield Tiles(list(_errors(evidence, evidence.confusion)))
+    shown, unshown = " ".join(_shown(evidence)), "; ".join(_not_shown(evidence))
+    yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
+    yield Text("This report claims compliance with no law or standard.", "aside")
+
+
+def _top_concern(found: Sequence[Finding]) -> str:
+    concerns = [finding for finding in found if finding.level != "note"]
+    if not concerns:
+        return ""
+    top, *others = concerns
+    more = f" The summary has {counted(len(others), 'more concern')}." * bool(others)
+    return f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}{more}"
+
+
+def _why_sound(evidence: Evidence) -> str:
+    """Green only means that a bar was cleared, so the reader is told how high it stood."""
+    if evidence.confusion is None:
+        return "No check raised a concern, but the rows have no labels to check the answers by."
+    sought = "the faults" if is_detector(evidence.rules) else "each class"
+    whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
+    return (
+        f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
+        "and no check raised a concern. Whether the errors below are acceptable is your call."
+    )
+
+
+def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
+    """Each kind of error gets a tile of the same size, even when it could not be measured."""
+    task, rejected = evidence.rules.provenance.task, evidence.rules.rejected_label
+    faults, caught = confusion.expected[rejected], confusion.counts[rejected, rejected]
+    named = _name_of_faults(evidence)
+    if is_detector(evidence.rules):
+        yield _tile("False alarms", *confusion.wrongly_rejected(rejected), "normal row", "rejected")
+        yield _tile(
+            "Missed faults", faults - caught, faults, f"{named or 'faulty'} row", "accepted"
+        )
+    elif task == "open-set":
+        known, right = confusion.rows - faults, confusion.right - caught
+        yield _tile(
+            "Wrong answers", known - right, known, "known-class row", "mislabelled or rejected"
+        )
+        noun = f"{named or 'unknown-class'} row"
+        yield _tile(f"Missed {named or 'unknowns'}", faults - caught, faults, noun, "accepted")
+    else:
+        yield _tile(
+            "Wrong answers", confusion.rows - confusion.right, confusion.rows, "row", "mislabelled"
+        )
+        worst = min(confusion.expected, key=lambda c: (confusion.recall(c).value, repr(c)))
+        rows = confusion.expected[worst]
+        wrong = rows - confusion.counts[worst, worst]
+        yield _tile("Wrong in the worst class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
+
+
+def _name_of_faults(evidence: Evidence) -> str:
+    """Their label, if all the rows to reject have the same one."""
+    tally, rejected = evidence.tally, evidence.rules.rejected_label
+    if tally is None or evidence.options.private:
+        return ""
+    labels = [k for k in tally.by("label") if k is not None and tally.key.expected(k) == rejected]
+    if len(labels) != 1:
+        return ""
+    if isinstance(labels[0], str):
+        return quoted(labels[0])
+    return "" if is_detector(evidence.rules) else class_name(labels[0])
+
+
+def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
+    if not rows:
+        return Cell(f"{name}: not measured", f"There is no {noun} here.")
+    rate = share(errors, rows)
+    places = int(rate.high < 0.1)
+    likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
+    text = f"{errors:,} of {counted(rows, noun)} {fate}. {likely}"
+    return Cell(f"{name}: {percent(rate.value)}", text)
+
+
+def _shown(evidence: Evidence) -> Iterator[str]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if confusion and evidence.holds_training_rows:
+        yield "How the rules do on the rows that they were learned from."
+    elif confusion:
+        yield f"How the rules do on {counted(confusion.rows, 'row')} with a known right answer."
+    elif tally:
+        yield f"The rules reject {tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
+    else:
+        yield "What the rules are."
+    if not evidence.verification.passed:
+        yield "Something that should give the rules' answers does not."
+    elif not evidence.unverified:
+        yield "Their SQL and Python give the same answers."
+
+
+def _not_shown(evidence: Evidence) -> Iterator[str]:
+    confusion, rules = evidence.confusion, evidence.rules
+    if confusion is None:
+        yield "whether the answers are right"
+    elif evidence.holds_training_rows:
+        yield "how they do on new rows"
+    else:
+        # Without a record of the training rows, a report on those very rows would pass for a test.
+        if rules.provenance.data_hash is None:
+            yield "whether these rows were kept out of training"
+        yield "how they will do if the data changes"
+    if confusion and rules.provenance.task != "closed-set":
+        stranger = "fault" if is_detector(rules) else "unknown class"
+        seen = confusion.expected[rules.rejected_label]
+        yield f"whether they catch {'other kinds of' if seen else 'any'} {stranger}"
+    if evidence.unverified:
+        yield f"whether the SQL for {joined(evidence.unverified)} works"
+    if not evidence.subgroups:
+        yield "whether they treat groups alike"
 
 
 def summary(evidence: Evidence) -> Iterator[Block]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, assert_never
 
 from msgspec.structs import replace
 
-from rulebox.rules import expression as ex
+from rulebox.engine import expression as ex
 from rulebox.rules.conditions import (
     Categories,
     Condition,

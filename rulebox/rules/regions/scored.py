@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from rulebox.rules import expression as ex
+from rulebox.engine import expression as ex
 from rulebox.rules.conditions import Condition, Interval
 from rulebox.rules.regions.lowered import (
     BEYOND,

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.rules import expression as ex
+from rulebox.engine import expression as ex
 from rulebox.rules import limits
 from rulebox.rules.conditions import Condition
 from rulebox.rules.errors import listed, require

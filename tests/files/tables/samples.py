@@ -9,8 +9,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from rulebox.files import ReadOptions
-from rulebox.files.tables import open_table, read_rows, read_training
+from rulebox.files.read_options import ReadOptions
+from rulebox.files.tables.rows import read_rows
+from rulebox.files.tables.table import open_table
+from rulebox.files.tables.training import read_training
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.features import CATEGORY_TYPES, Feature
 from rulebox.rules.provenance import Provenance

@@ -3,7 +3,7 @@ import hashlib
 import pandas as pd
 import pytest
 
-from rulebox.files.tables import open_table
+from rulebox.files.tables.table import open_table
 from rulebox.rules.errors import InputError
 from tests.files.tables.samples import (
     FORMS,

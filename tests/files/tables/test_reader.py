@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from rulebox.files.tables import open_table, stream_rows
+from rulebox.files.tables.rows import stream_rows
+from rulebox.files.tables.table import open_table
 from rulebox.rules.errors import InputError
 from tests.files.tables.samples import plain, rows_for, rules_over, saved
 

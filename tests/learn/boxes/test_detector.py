@@ -7,11 +7,11 @@ from sklearn.datasets import load_iris, make_moons
 from sklearn.metrics import roc_auc_score
 
 from rulebox import BoxDetector
+from rulebox.engine.columns import infer_columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.learn.boxes.encoding import learn_encoding
 from rulebox.learn.boxes.valleys import group_spreads
 from rulebox.rules.errors import InputError
-from rulebox.rules.evaluation import evaluator
-from rulebox.rules.frames import infer_columns
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import find_peaks
 from scipy.stats import gaussian_kde
 
+from rulebox.engine.columns import infer_columns
 from rulebox.learn.boxes.encoding import learn_encoding
 from rulebox.learn.boxes.rounding import rounded
 from rulebox.learn.density.clusters import MISSING, natural_clusters
@@ -13,7 +14,6 @@ from rulebox.learn.density.fitness import TICKS_PER_SCALE, Contest
 from rulebox.learn.density.folds import held_out_folds
 from rulebox.learn.density.growth import HeldOut
 from rulebox.learn.density.modes import KERNELS, MOST_MODES, Density
-from rulebox.rules.frames import infer_columns
 
 
 def encoded(X):

@@ -1,1 +1,0 @@
-"""The databases that verification can run SQL in."""

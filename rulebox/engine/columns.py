@@ -1,0 +1,279 @@
+"""The one in-memory table, and how callers' arrays and data frames become one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.rules.errors import InputError, listed
+from rulebox.rules.features import CATEGORY_TYPES, Feature
+from rulebox.rules.limits import MAX_WHOLE_CATEGORY
+from rulebox.rules.ruleset import RuleSet
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Rows held by column. Whatever takes ``X`` also takes one of these.
+
+    A number column is float64, with NaN where missing. A category column has dtype object and
+    holds plain Python values of one type, with None where missing. ``index`` is the caller's
+    pandas index, if there was one. ``matrix`` holds the same rows when they came as one numeric
+    array, so that wide tables need not be put together again.
+    """
+
+    arrays: Mapping[str, NDArray[Any]]
+    rows: int
+    index: Any = None
+    matrix: NDArray[np.float64] | None = None
+
+    @classmethod
+    def from_matrix(
+        cls, matrix: NDArray[np.float64], names: Sequence[str], index: Any = None
+    ) -> "Columns":
+        return cls(dict(zip(names, matrix.T, strict=True)), len(matrix), index, matrix)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.arrays[name]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.arrays)
+
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(_feature(name, array) for name, array in self.arrays.items())
+
+    def take(self, rows: NDArray[Any] | slice) -> "Columns":
+        """The rows picked by a mask, by positions or by a slice."""
+        index = None if self.index is None else self.index[rows]
+        if self.matrix is not None:
+            return Columns.from_matrix(self.matrix[rows], self.names, index)
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return Columns(arrays, len(np.broadcast_to(0, self.rows)[rows]), index)
+
+    def row(self, at: int) -> dict[str, Any]:
+        """One row's Python values, by name."""
+        return {name: array.item(at) for name, array in self.arrays.items()}
+
+    def select(self, names: Iterable[str]) -> "Columns":
+        names = tuple(names)
+        if names == self.names:
+            return self
+        return Columns({name: self.arrays[name] for name in names}, self.rows, self.index)
+
+    def numbers(self) -> NDArray[np.float64]:
+        """A rows by columns matrix, for a table of number columns. Do not write to it."""
+        if self.matrix is not None:
+            return self.matrix
+        stacked = np.array(list(self.arrays.values()), dtype=np.float64)
+        return stacked.reshape(len(self.arrays), self.rows).T
+
+
+def is_missing(column: NDArray[Any]) -> NDArray[np.bool_]:
+    missing: NDArray[np.bool_] = (
+        np.equal(column, np.array(None)) if column.dtype == object else np.isnan(column)
+    )
+    return missing
+
+
+def _feature(name: str, column: NDArray[Any]) -> Feature:
+    if column.dtype != object:
+        return Feature(name, "number")
+    first = next((value for value in column if value is not None), "")
+    return Feature(name, "category", CATEGORY_TYPES[type(first)])
+
+
+class _ColumnTypeError(InputError, TypeError):
+    """scikit-learn's convention is a TypeError for values that no model can use."""
+
+
+def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = None) -> Columns:
+    """The columns of ``X`` that the rules use, or that ``features`` need, each of its kind."""
+    wanted = rules.used_features if features is None else rules.columns_behind(features)
+    names = [feature.name for feature in wanted]
+    given = _given(X, [feature.name for feature in rules.column_features], set(names))
+    absent = [name for name in names if name not in given.arrays]
+    if absent:
+        raise InputError(f"the rules need {listed(absent)}, which the data has no column for")
+    if given.matrix is not None and all(feature.kind == "number" for feature in wanted):
+        return given.select(names)
+    arrays = {feature.name: _as_kind(feature, given[feature.name]) for feature in wanted}
+    return Columns(arrays, given.rows, given.index)
+
+
+def infer_columns(X: Any) -> Columns:
+    """Every column of ``X``. Text, booleans and categorical columns become categories."""
+    if isinstance(X, Columns):
+        return X
+    given = _given(X, None, None)
+    if given.matrix is not None:
+        return given
+    declared = _declared_categories(X)
+    arrays = {}
+    for position, (name, column) in enumerate(given.arrays.items()):
+        arrays[name] = _as_kind(_infer_feature(name, column, position in declared), column)
+    return Columns(arrays, given.rows, given.index)
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def _given(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -> Columns:
+    """The caller's columns by name, with their values as they came."""
+    if isinstance(X, Columns):
+        return X
+    if hasattr(X, "toarray"):
+        raise InputError("sparse data is not supported; pass X.toarray()")
+    if isinstance(X, Mapping):
+        arrays = {name: _array(v) for name, v in X.items() if wanted is None or name in wanted}
+        shapes = {array.shape for array in arrays.values()} or {(len(v),) for v in X.values()}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+            raise InputError("a mapping must give each column a list of values, all of one length")
+        return Columns(arrays, shape[0])
+    if hasattr(type(X), "collect"):
+        raise InputError("a lazy frame holds no rows yet; pass X.collect()")
+    if hasattr(X, "columns"):
+        return _from_frame(X, by_position, wanted)
+    array = _array(X)
+    if array.ndim != 2:
+        raise InputError(
+            f"expected a table of rows and columns, not an array of shape {array.shape}. "
+            "Reshape your data: one row is [[a, b, c]]"
+        )
+    names = _positional_names(array.shape[1], by_position)
+    if array.dtype.kind in "iuf":
+        return Columns.from_matrix(array.astype(np.float64, copy=False), names)
+    return Columns(dict(zip(names, array.T, strict=True)), len(array))
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array with its masked values missing, and anything else as it is."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    missing = np.array(np.nan if values.dtype.kind in "iuf" else None)
+    return np.where(values.mask, missing, values.data)
+
+
+def _array(values: Any) -> NDArray[Any]:
+    values = unmasked(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("every row must have the same number of values") from None
+    # numpy would turn the numbers in a list of mixed rows into text.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "UT" else array
+
+
+def _positional_names(count: int, names: Sequence[str] | None) -> Sequence[str]:
+    if names is not None and len(names) != count:
+        raise InputError(
+            f"the data has {count} unnamed columns, but the rules have {len(names)} features: "
+            f"{listed(names)}"
+        )
+    return default_names(count) if names is None else names
+
+
+def _from_frame(X: Any, by_position: Sequence[str] | None, wanted: set[str] | None) -> Columns:
+    import narwhals as nw
+
+    repeated = [name for name, count in Counter(map(str, X.columns)).items() if count > 1]
+    if repeated:
+        raise InputError(f"column names must be distinct, but these repeat: {listed(repeated)}")
+    frame = nw.from_native(X, eager_only=True)
+    named = any(isinstance(name, str) for name in frame.columns)
+    names = map(str, frame.columns) if named else _positional_names(frame.shape[1], by_position)
+    arrays = {}
+    for name, key in zip(names, frame.columns, strict=True):
+        if wanted is not None and name not in wanted:
+            continue
+        series = frame.get_column(key)
+        if series.dtype.is_integer() or series.dtype.is_float():
+            arrays[name] = series.cast(nw.Float64).to_numpy()
+        else:
+            arrays[name] = np.fromiter(series.to_list(), dtype=object, count=len(series))
+            arrays[name][series.is_null().to_numpy()] = None
+    return Columns(arrays, len(frame), nw.maybe_get_index(frame))
+
+
+def _declared_categories(X: Any) -> set[int]:
+    if not hasattr(X, "columns"):
+        return set()
+    import narwhals as nw
+
+    dtypes = nw.from_native(X, eager_only=True).schema.values()
+    return {at for at, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)}
+
+
+def _plain(column: NDArray[Any]) -> list[Any]:
+    """Python values, with None for everything that counts as missing."""
+    values = (v.item() if isinstance(v, np.generic) else v for v in column.tolist())
+    return [None if _absent(value) else value for value in values]
+
+
+def _absent(value: object) -> bool:
+    if isinstance(value, str):
+        return not value
+    if isinstance(value, float | Decimal):
+        return value != value
+    return value is None or type(value).__name__ == "NAType"
+
+
+def _infer_feature(name: str, column: NDArray[Any], declared: bool) -> Feature:
+    if column.dtype.kind in "iuf":
+        return Feature(name, "number")
+    types = set(map(type, _plain(column))) - {type(None)}
+    if types <= {int, float, Decimal}:
+        category_type = CATEGORY_TYPES[int if types == {int} else float]
+        return Feature(name, "category", category_type) if declared else Feature(name, "number")
+    if len(types) == 1 and (only := next(iter(types))) in CATEGORY_TYPES:
+        return Feature(name, "category", CATEGORY_TYPES[only])
+    raise _ColumnTypeError(
+        f"column {name!r} holds {' and '.join(sorted(t.__name__ for t in types))} values, but a "
+        "column of this argument must be all strings, all numbers or all booleans; convert it or "
+        "leave it out"
+    )
+
+
+def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
+    if feature.kind == "number" and column.dtype.kind in "biuf":
+        return column.astype(np.float64, copy=False)
+    if feature.kind == "number":
+        return np.array([_number(feature, value) for value in _plain(column)], dtype=np.float64)
+    values = column.tolist()
+    expected = {kind for kind, name in CATEGORY_TYPES.items() if name == feature.category_type}
+    already_plain = set(map(type, values)) <= expected - {float} | {type(None)} and "" not in values
+    if not already_plain:
+        values = [None if v is None else _category(feature, v) for v in _plain(column)]
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _number(feature: Feature, value: Any) -> float:
+    try:
+        return np.nan if value is None else float(value)
+    except OverflowError:
+        return np.inf if value > 0 else -np.inf
+    except (TypeError, ValueError):
+        raise InputError(f"column {feature.name!r} must hold numbers, not {value!r}") from None
+
+
+def _category(feature: Feature, value: object) -> object:
+    """The value in the feature's own type, where that type holds it exactly."""
+    if feature.category_type == "text" and isinstance(value, str):
+        return value
+    if feature.category_type != "text" and isinstance(value, int | float | Decimal):
+        number = _number(feature, value)
+        if feature.category_type == "boolean" and number in (0, 1):
+            return bool(number)
+        whole = number.is_integer() and abs(number) < MAX_WHOLE_CATEGORY
+        return int(number) if feature.category_type == "integer" and whole else number
+    raise InputError(
+        f"column {feature.name!r} must hold {feature.category_type} categories, not {value!r}; "
+        "categories compare exactly, so convert the column first"
+    )

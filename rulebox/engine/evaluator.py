@@ -1,0 +1,225 @@
+"""A rule set's answers for a table, computed a block of rows at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine import expression as ex
+from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.derivation import derivation
+from rulebox.engine.grid import CELLS, Grid, grid_for
+from rulebox.engine.interpreter import Block, Layout, by_feature
+from rulebox.engine.lowering import Program
+from rulebox.engine.screening import Estimate, Screen, screen_for
+from rulebox.rules.features import Feature
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Value
+
+_MOST_ROWS = 2**14
+_VALUES_PER_BLOCK = 2**23
+# numpy copies rows shorter than its buffer before it broadcasts. errstate restores the size.
+_BUFFER = 2**9
+_FEW_REJECTED = 0.25
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Everything that is decided about each row.
+
+    ``rule`` is the id of the deciding rule, or of the nearest. ``reason`` and the ``feature`` that
+    it blames are empty for an accepted row. ``score`` is NaN for a row, or a model, without one.
+    """
+
+    accepted: NDArray[np.bool_]
+    label: NDArray[Any]
+    rule: NDArray[np.int64]
+    reason: NDArray[np.object_]
+    feature: NDArray[np.object_]
+    margin: NDArray[np.float64]
+    score: NDArray[np.float64]
+
+
+class Evaluator:
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules = rules
+        self.program = Program(rules)
+        features = (*rules.used_features, *rules.derived_features)
+        self._layout = Layout(features, rules.conditions, self.program.scope.repeated_tests)
+        self._labels = label_array([*rules.labels, rules.rejected_label])
+        planes = len(rules.vote.planes) if rules.vote else 0
+        per_row = len(features) + 2 * len(rules) + planes
+        self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
+
+    def accepts(self, X: Any) -> NDArray[np.bool_]:
+        return self._run_tests(X, [self.program.accepts], bool)[:, 0]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        if len(self._rules.labels) == 1:
+            return self._labels.take(~self.accepts(X))
+        return self._labels.take(self._run_tests(X, [self.program.label], np.intp)[:, 0])
+
+    def margin(self, X: Any) -> NDArray[np.float64]:
+        return self._run_ranked(X, [self.program.margin])[:, 0]
+
+    def score(self, X: Any) -> NDArray[np.float64]:
+        score = self.program.scope.score
+        assert score is not None
+        found = self.run(X, [self.program.has_score, *score.sums], np.float64)
+        sums: NDArray[np.float64] = np.where(found[:, :1], found[:, 1:], np.nan)
+        return sums if len(score.sums) > 1 else sums[:, 0]
+
+    def inside(self, X: Any) -> NDArray[np.bool_]:
+        """Rows by rules: whether the rule accepts the row."""
+        return self._run_tests(X, [region.inside for region in self.program.regions], bool)
+
+    def rule_margins(self, X: Any) -> NDArray[np.float64]:
+        """Rows by rules: each rule's own margin."""
+        return self.run(X, [region.margin for region in self.program.regions], np.float64)
+
+    def decide(self, X: Any) -> Decisions:
+        program = self.program
+        outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
+        outputs.append(program.score if program.scope.score else ex.Nothing())
+        accepted, label, rule, reason, margin, score = self._run_ranked(X, outputs).T
+        codes = np.unique(reason)
+        positions = np.searchsorted(codes, reason)
+        reasons = [self._layout.reasons[int(code)] for code in codes]
+        return Decisions(
+            accepted=accepted.astype(bool),
+            label=self._labels[label.astype(np.intp)],
+            rule=rule.astype(np.int64),
+            reason=np.array([reason.text for reason in reasons], dtype=object)[positions],
+            feature=np.array([reason.feature for reason in reasons], dtype=object)[positions],
+            margin=margin,
+            score=score,
+        )
+
+    def run(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
+        """Rows by outputs: the results of any expressions from ``program``."""
+        columns = columns_for(self._rules, X)
+        results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
+        # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
+        with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)
+            for rows in _slices(columns.rows, self._block_rows):
+                block = Block(self._layout, by_feature(self._matrix(columns, rows)))
+                for result, output in zip(results, outputs, strict=True):
+                    result[rows] = block.run(output)
+        return results.T
+
+    def terms(self, X: Any, node: ex.Distance | ex.Dot) -> NDArray[np.float64]:
+        """Rows by features: the terms of a sum from ``program``, unguarded."""
+        matrix = self._matrix(columns_for(self._rules, X), slice(None))
+        with np.errstate(all="ignore"):
+            return Block(self._layout, matrix).terms(node, slice(None)).T
+
+    def _matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
+        if derived := self._rules.derived_features:
+            columns, rows = with_derived(derived, columns.take(rows)), slice(None)
+        return self._layout.matrix(columns, rows)
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        with np.errstate(all="ignore"):
+            return screen_for(self.program)
+
+    @cached_property
+    def _grid(self) -> Grid | None:
+        with np.errstate(all="ignore"):
+            return grid_for(self.program, self._layout)
+
+    def _run_tests(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
+        """`run`, for outputs that need no margin's exact value."""
+        columns = columns_for(self._rules, X)
+        by_acceptance = columns.rows >= CELLS and outputs == [self.program.accepts]
+        screen = self._screen or (self._grid if by_acceptance else None)
+        if screen is None:
+            return self.run(columns, outputs, dtype)
+        return self._run_screened(screen.estimate, columns, outputs, dtype)
+
+    def _run_ranked(self, X: Any, outputs: Sequence[ex.Expression]) -> NDArray[np.float64]:
+        """`run`, for outputs that need the exact value of the best margin only."""
+        columns = columns_for(self._rules, X)
+        if self._screen and self._screen.ranking_pays:
+            estimate = partial(self._screen.rank, self._layout)
+            return self._run_screened(estimate, columns, outputs, np.float64)
+        if self.program.accepts in outputs and columns.rows > self._block_rows:
+            return self._run_screened(self._as_if_accepted, columns, outputs, float, by_feature)
+        return self.run(columns, outputs, np.float64)
+
+    def _as_if_accepted(self, matrix: NDArray[np.float64]) -> Estimate:
+        """Reasons take many small steps, so a block's few rejected rows wait for the others'."""
+        steps: dict[ex.Expression, NDArray[Any]] = {}
+        rejected = ~Block(self._layout, matrix, steps).run(self.program.accepts)
+        if np.count_nonzero(rejected) > len(rejected) * _FEW_REJECTED:
+            return steps, np.zeros_like(rejected)
+        return steps | {self.program.accepts: np.ones_like(rejected)}, rejected
+
+    def _run_screened(
+        self,
+        estimate: Callable[[NDArray[np.float64]], Estimate],
+        columns: Columns,
+        outputs: Sequence[ex.Expression],
+        dtype: type,
+        arrange: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.asarray,
+    ) -> NDArray[Any]:
+        """Run on estimates, then again exactly on the rows that they do not settle."""
+        results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
+        unsettled = [np.arange(0)]
+        with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)
+            for rows in _slices(columns.rows, self._block_rows):
+                matrix = arrange(self._matrix(columns, rows))
+                steps, doubtful = estimate(matrix)
+                if 2 * np.count_nonzero(doubtful) > len(doubtful):  # The estimates do not pay here.
+                    rest = slice(rows.start, None)
+                    results[:, rest] = self.run(columns.take(rest), outputs, dtype).T
+                    break
+                unsettled.append(rows.start + np.flatnonzero(doubtful))
+                block = Block(self._layout, matrix, steps)
+                for result, output in zip(results, outputs, strict=True):
+                    result[rows] = block.run(output)
+        if len(again := np.concatenate(unsettled)):
+            results[:, again] = self.run(columns.take(again), outputs, dtype).T
+        return results.T
+
+
+def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
+    """The columns, and one more for each of the features that has a formula."""
+    derivations = {f.name: derivation(f.formula) for f in features if f.formula is not None}
+    if not derivations:
+        return columns
+    names = dict.fromkeys(name for each in derivations.values() for name in each.inputs)
+    layout, inputs = Layout([Feature(name, "number") for name in names]), columns.select(names)
+    derived = dict(zip(derivations, np.empty((len(derivations), columns.rows)), strict=True))
+    with np.errstate(all="ignore"):
+        for rows in _slices(columns.rows, _MOST_ROWS):
+            matrix = by_feature(layout.matrix(inputs, rows))
+            block, complete = Block(layout, matrix), not np.isnan(matrix).any()
+            for name, (own, checked, _) in derivations.items():
+                values = derived[name][rows]
+                values[:] = block.run(checked)
+                if not complete:
+                    values[
+                        np.isnan(matrix[[layout.position[each] for each in own]]).any(axis=0)
+                    ] = np.nan
+    return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
+
+
+def _slices(rows: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def evaluator(rules: RuleSet) -> Evaluator:
+    """The rule set's own evaluator, whose program is lowered only once."""
+    return rules._evaluator
+
+
+def label_array(labels: Sequence[Value]) -> NDArray[Any]:
+    """Labels in the narrowest dtype that keeps each one's type."""
+    types = set(map(type, labels))
+    return np.array(labels, dtype=None if len(types) == 1 else object)

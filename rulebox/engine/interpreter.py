@@ -1,0 +1,337 @@
+"""Run expressions with numpy, on one block of rows."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import repeat
+from typing import Any, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine import expression as ex
+from rulebox.engine.columns import Columns
+from rulebox.engine.forest import Forest
+from rulebox.rules.conditions import Categories, Condition
+from rulebox.rules.features import Feature
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.values import Value
+
+_UNSEEN = -1.0
+_MOST_TESTS_KEPT = 2_000
+_VALUES_IN_CACHE = 2**15
+
+Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
+
+Array = NDArray[Any]
+
+# Terms of a sum that are held at once, so that they stay in the processor's cache.
+_TERMS_AT_ONCE = 2**16
+
+
+class Layout:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        conditions: Sequence[Condition] = (),
+        repeated_tests: Sequence[ex.Expression] = (),
+    ) -> None:
+        self.worth_keeping = frozenset(repeated_tests[:_MOST_TESTS_KEPT])
+        self.position = {feature.name: at for at, feature in enumerate(features)}
+        self._text_codes: dict[str, dict[Value | None, float]] = {
+            feature.name: {None: np.nan} for feature in features if feature.category_type == "text"
+        }
+        for condition in conditions:
+            if isinstance(condition, Categories) and condition.feature in self._text_codes:
+                codes = self._text_codes[condition.feature]
+                for value in condition.values:
+                    codes.setdefault(value, float(len(codes)))
+        self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
+        self._bounds: dict[ex.AllOf, Bounds | None] = {}
+        self._forests: dict[ex.Total, Forest | None] = {}
+        self.reasons: dict[int, ex.Reason] = {}
+
+    def matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
+        """Some rows as a features by rows matrix, with a code for each text category."""
+        if columns.matrix is not None:
+            return columns.matrix[rows].T
+        count = len(range(columns.rows)[rows])
+        matrix = np.empty((len(self.position), count))
+        for name, position in self.position.items():
+            values: Any = columns[name][rows]
+            if name in self._text_codes:
+                values = list(map(self._text_codes[name].get, values.tolist(), repeat(_UNSEEN)))
+            matrix[position] = values
+        return matrix
+
+    def codes(self, feature: str, values: Sequence[Value]) -> list[float]:
+        codes = self._text_codes.get(feature)
+        return [float(value) if codes is None else codes[value] for value in values]
+
+    def positions(self, features: tuple[str, ...]) -> slice | list[int]:
+        """Where features stand in the matrix: a slice, which copies nothing, if they adjoin."""
+        first, last = self.position[features[0]], self.position[features[-1]]
+        if last - first + 1 == len(features):
+            return slice(first, last + 1)
+        return [self.position[name] for name in features]
+
+    def coefficients(
+        self, node: ex.Distance | ex.Dot
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        if node in self._coefficients:
+            return self._coefficients[node]
+        centre = node.centre if isinstance(node, ex.Distance) else node.origin
+        arrays = np.array(centre)[:, None], np.array(node.weights)[:, None]
+        if len(centre) > 1:
+            self._coefficients[node] = arrays
+        return arrays
+
+    def bounds(self, node: ex.AllOf) -> Bounds | None:
+        """For a box of plain ranges on adjoining features, what compares them all in one go."""
+        if node not in self._bounds:
+            ranges = [test for test in node.tests if isinstance(test, ex.Between)]
+            self._bounds[node] = None
+            if len(ranges) == len(node.tests) > 1 and not self.worth_keeping.issuperset(ranges):
+                positions = self.positions(tuple(test.feature for test in ranges))
+                if isinstance(positions, slice):
+                    low = np.array([[test.low] for test in ranges])
+                    high = np.array([[test.high] for test in ranges])
+                    self._bounds[node] = positions, low, high
+        return self._bounds[node]
+
+    def forest(self, node: ex.Total) -> Forest | None:
+        if node not in self._forests:
+            trees = [term for term in node.terms if isinstance(term, ex.Tree)]
+            self._forests[node] = Forest(trees) if trees else None
+        return self._forests[node]
+
+    def reason_code(self, reason: ex.Reason) -> int:
+        # An address is unique without a counter that threads would have to share, and is small
+        # enough to be exact as a float.
+        self.reasons[id(reason)] = reason
+        return id(reason)
+
+
+def by_feature(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A features by rows matrix with each feature's values side by side in memory."""
+    if matrix.flags.c_contiguous:
+        return matrix
+    copy, step = np.empty(matrix.shape), max(64, _VALUES_IN_CACHE // len(matrix))
+    for start in range(0, matrix.shape[1], step):
+        copy[:, start : start + step] = matrix[:, start : start + step]
+    return copy
+
+
+class Block:
+    """Some rows, as a features by rows matrix, and the steps computed for them so far.
+
+    A block may be a view of some rows of another, whose steps it then shares.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        matrix: Array,
+        steps: dict[ex.Expression, Array] | None = None,
+        within: "tuple[Block, Array] | None" = None,
+    ) -> None:
+        self._layout = layout
+        self._matrix = matrix
+        self._steps = {} if steps is None else steps
+        self._within = within
+        self._in_range: dict[str, Array] = {}
+        self._kept: dict[ex.Expression, Array] = {}
+        self.rows: int = matrix.shape[1] if within is None else len(within[1])
+
+    def run(self, node: ex.Expression) -> Array:
+        """One result for each row. It may be shared, so it must not be written to."""
+        return np.broadcast_to(self._run(node), self.rows)
+
+    def _run(self, node: ex.Expression) -> Any:
+        match node:
+            case ex.Step():
+                return self._step(node)
+            case ex.Number(value):
+                return np.float64(value)
+            case ex.Nothing():
+                return np.float64(np.nan)
+            case ex.Between(feature, low, high):
+                column = self._column(feature)
+                return (column >= low) & (column <= high)
+            case ex.ByLargestTerm():
+                return self._by_largest_term(node)
+            case ex.Case():
+                return self._case(node)
+            case ex.Slack():
+                return self._slack(node)
+            case ex.InRange(features):
+                return self._all_in_range(features)
+            case ex.IsMissing(feature):
+                return np.isnan(self._column(feature))
+            case ex.Equal(left, right):
+                return self._run(left) == self._run(right)
+            case ex.AtMost(left, right):
+                return self._run(left) <= self._run(right)
+            case ex.Below(left, right):
+                return self._run(left) < self._run(right)
+            case ex.Column(feature):
+                return self._column(feature)
+            case ex.Binary(op, left, right):
+                return ex.OPERATIONS[op](self._run(left), self._run(right))
+            case ex.Abs(operand):
+                return np.abs(self._run(operand))
+            case ex.AllOf():
+                return self._all_of(node)
+            case ex.AnyOf(tests):
+                return self._fold(np.logical_or, tests) if tests else np.False_
+            case ex.Least(values):
+                return self._fold(np.minimum, values)
+            case ex.Greatest(values):
+                return self._fold(np.maximum, values)
+            case ex.Inside(test=test):
+                return self._run(test)
+            case ex.Count(tests):
+                return reduce(np.add, map(self._run, tests), np.int32(0))
+            case ex.InSet(feature, values, excluded):
+                column = self._column(feature)
+                listed = np.isin(column, self._layout.codes(feature, values))
+                return (listed != excluded) & ~np.isnan(column)
+            case ex.Distance() | ex.Dot():
+                return self._reduce_terms(node, sum_pairwise)
+            case ex.Score(distance, radius, squared):
+                length = np.sqrt(self._run(distance)) if squared else self._run(distance)
+                return 1.0 - length / radius if radius else 0.0 - length
+            case ex.Total():
+                return self._total(node)
+            case ex.Tree():
+                return self._run(node.as_case())
+            case ex.Label(position):
+                return np.float64(position)
+            case ex.Reason():
+                return np.float64(self._layout.reason_code(node))
+            case _:
+                assert_never(node)
+
+    def _column(self, feature: str) -> Array:
+        column: Array = self._matrix[self._layout.position[feature]]
+        return column if self._within is None else column.take(self._within[1])
+
+    def _columns(self, features: tuple[str, ...], rows: slice) -> Array:
+        picked = self._layout.positions(features)
+        if self._within is None:
+            return self._matrix[picked, rows]
+        return self._matrix[:, self._within[1][rows]][picked]
+
+    def subset(self, rows: Array) -> "Block":
+        whole, mine = self._within or (self, None)
+        return Block(
+            self._layout, self._matrix, within=(whole, rows if mine is None else mine[rows])
+        )
+
+    def _step(self, step: ex.Step) -> Array:
+        if step not in self._steps:
+            if self._within is None:
+                self._steps[step] = self.run(step.value)
+            else:
+                whole, rows = self._within
+                self._steps[step] = whole._step(step)[rows]
+        return self._steps[step]
+
+    def _fold(self, combine: Callable[[Any, Any], Any], nodes: Sequence[ex.Expression]) -> Any:
+        return reduce(combine, map(self._run_once, nodes))
+
+    def _all_of(self, node: ex.AllOf) -> Any:
+        if self._within is None and (bounds := self._layout.bounds(node)):
+            positions, low, high = bounds
+            columns = self._matrix[positions]
+            inside = columns >= low
+            inside &= columns <= high
+            return inside.all(axis=0)
+        return self._fold(np.logical_and, node.tests) if node.tests else np.True_
+
+    def _run_once(self, node: ex.Expression) -> Any:
+        result = self._kept.get(node)
+        if result is None:
+            result = self._run(node)
+            if node in self._layout.worth_keeping:
+                self._kept[node] = result
+        return result
+
+    def _all_in_range(self, features: tuple[str, ...]) -> Any:
+        if len(features) > 1:
+            return (np.abs(self._columns(features, slice(None))) <= MAX_VALUE).all(axis=0)
+        (feature,) = features
+        if feature not in self._in_range:
+            self._in_range[feature] = np.abs(self._column(feature)) <= MAX_VALUE
+        return self._in_range[feature]
+
+    def _case(self, case: ex.Case) -> Any:
+        result: Any = None
+        pending: Any = None
+        left = self.rows
+        for test, value in (*case.branches, (None, case.otherwise)):
+            taken = np.True_ if test is None else self._run(test)
+            if pending is not None:
+                taken = pending & taken
+            elif not taken.ndim:
+                taken = np.full(self.rows, taken)
+            count = int(np.count_nonzero(taken))
+            if count == self.rows:
+                return self._run(value)
+            if count:
+                if pending is None:
+                    result, pending = np.empty(self.rows), np.ones(self.rows, dtype=bool)
+                rows = np.flatnonzero(taken)
+                result[rows] = self.subset(rows)._run(value)
+                left -= count
+                if not left:
+                    break
+                pending ^= taken
+        return result
+
+    def _total(self, node: ex.Total) -> Any:
+        forest = self._layout.forest(node)
+        reached = forest.weights(self.run, self.rows) if forest else iter(())
+        terms = (next(reached) if isinstance(t, ex.Tree) else self._run(t) for t in node.terms)
+        return reduce(np.add, terms) / node.divisor
+
+    def _slack(self, slack: ex.Slack) -> Any:
+        column = self._column(slack.feature)
+        gap = slack.bound - column if slack.upper else column - slack.bound
+        if slack.unscaled_below:
+            return np.where(np.abs(gap) < slack.unscaled_below, gap, gap / slack.scale)
+        return np.divide(gap, slack.scale, out=gap)
+
+    def _by_largest_term(self, case: ex.ByLargestTerm) -> Array:
+        largest = self._reduce_terms(case.distance, lambda terms: terms.argmax(axis=0))
+        terms, places = np.unique(largest.astype(np.intp), return_inverse=True)
+        outcomes = [*(value for _, value in case.branches), case.otherwise]
+        return np.array([self._run(outcomes[term]) for term in terms])[places]
+
+    def terms(self, node: ex.Distance | ex.Dot, rows: slice) -> Array:
+        centre, weights = self._layout.coefficients(node)
+        terms: Array = self._columns(node.features, rows) - centre
+        terms *= weights
+        if isinstance(node, ex.Distance):
+            (np.square if node.metric == "euclidean" else np.abs)(terms, out=terms)
+            if node.may_be_missing:
+                optional = np.array([[name in node.may_be_missing] for name in node.features])
+                terms[optional & np.isnan(terms)] = 0.0
+        return terms
+
+    def _reduce_terms(self, node: ex.Distance | ex.Dot, combine: Callable[[Array], Array]) -> Array:
+        result = np.empty(self.rows)
+        width = max(16, _TERMS_AT_ONCE // len(node.weights))
+        for start in range(0, self.rows, width):
+            rows = slice(start, start + width)
+            result[rows] = combine(self.terms(node, rows))
+        return result
+
+
+def sum_pairwise(terms: Array) -> Array:
+    """Sum along the first axis in the order of `fold_pairwise`, overwriting ``terms``."""
+    while len(terms) > 1:
+        # An odd last term stays where it is, and so is carried up.
+        terms[:-1:2] += terms[1::2]
+        terms = terms[::2]
+    total: Array = terms[0]
+    return total

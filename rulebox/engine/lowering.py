@@ -1,0 +1,366 @@
+"""The one step from a rule set to expressions: its test, label, margin and reason.
+
+Ties, missing values and the order of arithmetic are decided here and in the regions that this
+step asks, and nowhere else.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+from rulebox.engine import expression as ex
+from rulebox.engine.derivation import derivation
+from rulebox.rules.conditions import Condition, Interval, admits_missing, selects
+from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules.regions import LoweredScore
+from rulebox.rules.regions.lowered import (
+    BEYOND,
+    Branch,
+    Lowered,
+    Scope,
+    beyond_side,
+    blame,
+    first_of,
+    greatest,
+    least,
+    mismatch,
+    slacks,
+    unless,
+    when_missing,
+    when_out_of_range,
+)
+from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
+
+_ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
+
+_NOBODY = ex.Number(-1)
+
+
+def nearness(rule: Rule, region: Lowered) -> ex.Expression:
+    """How well a rule explains a rejected row. Only such rows may reach it.
+
+    Each failed check costs 1. A near miss earns up to 1 back, and so does each tenfold of support,
+    since a person compares a row with what is usual, not with a rare case that it resembles.
+    """
+    start = round(math.log10(1 + rule.rows), 2) - len(region.checks)
+    total: ex.Expression = ex.Number(start)
+    if region.checks:
+        total = ex.Binary("+", total, ex.Count(region.checks))
+    total = ex.Binary("+", total, ex.Binary("/", _ONE, ex.Binary("-", _ONE, region.margin)))
+    selectors = tuple(test for condition, test in region.tests.items() if selects(condition))
+    return first_of([(ex.AllOf(selectors), total)], ex.Number(-1e300)) if selectors else total
+
+
+class Peers:
+    """Rules that are for the same rows: all of them, or those of one machine.
+
+    ``chosen`` has, for each of the ``regions``, the test that the row is told about it.
+    """
+
+    def __init__(
+        self, scope: Scope, number: int, regions: Sequence[Lowered], chosen: Sequence[ex.Expression]
+    ) -> None:
+        self._scope, self._number = scope, number
+        self._regions, self.chosen = regions, tuple(chosen)
+        self._selectors = [*filter(selects, regions[0].tests)]
+        users: dict[str, dict[Condition, list[ex.Expression]]] = defaultdict(dict)
+        for region, test in zip(regions, chosen, strict=True):
+            for condition in region.tests:
+                if not selects(condition):
+                    users[condition.feature].setdefault(condition, []).append(test)
+        # The features that every rule tests, with each distinct condition and who has it.
+        self._common = {
+            name: conditions
+            for name, conditions in users.items()
+            if sum(map(len, conditions.values())) == len(regions) > 1
+        }
+
+    @property
+    def allowed(self) -> dict[str, ex.Expression]:
+        """For each feature that every rule tests, whether any of them lets its value pass."""
+        return {
+            name: ex.AnyOf(tuple(self._scope.tests[condition] for condition in conditions))
+            for name, conditions in self._common.items()
+        }
+
+    def reason(self, worst_term: ex.Expression) -> ex.Expression:
+        """The selector, then what fails in every rule, then what fails in the chosen one."""
+        branches: list[Branch] = []
+        for selector in self._selectors:
+            branches += [when_missing(selector.feature)] * (not admits_missing(selector))
+            no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
+            branches.append(unless([self._scope.tests[selector]], no_rules))
+        required = [n for n, each in self._common.items() if not any(map(admits_missing, each))]
+        branches += map(when_missing, required)
+        branches += self._failing_everywhere()
+        shared = {name for name, conditions in self._common.items() if len(conditions) == 1}
+        own = [region.reason(worst_term, frozenset(required), shared) for region in self._regions]
+        branches += zip(self.chosen, own, strict=True)
+        return first_of(branches[:-1], own[-1])
+
+    def _failing_everywhere(self) -> Iterator[Branch]:
+        """Out of range, category, and then the value that is furthest from any allowed."""
+        ranges = {
+            name: intervals
+            for name, conditions in self._common.items()
+            if (intervals := [c for c in conditions if isinstance(c, Interval)])
+        }
+        yield from map(when_out_of_range, ranges)
+        for name, conditions in self._common.items():
+            if name not in ranges:
+                tests = [self._scope.tests[condition] for condition in conditions]
+                yield unless(tests, self._as_chosen_rule_says(name))
+        scores = {name: score for name in ranges if (score := _best_slack(ranges[name]))}
+        if scores:
+            worst = ex.Step(f"furthest_{self._number}", least([*scores.values()]))
+            found: list[Branch] = [
+                (ex.Equal(score, worst), self._as_chosen_rule_says(name))
+                for name, score in scores.items()
+            ]
+            yield ex.Below(worst, _ZERO), first_of(found[:-1], found[-1][1])
+
+    def _as_chosen_rule_says(self, feature: str) -> ex.Expression:
+        """The reason for a present value that fails, in the bounds of the chosen rule."""
+        branches: list[Branch] = [
+            (ex.AnyOf(tuple(chosen)), _failure(condition))
+            for condition, chosen in self._common[feature].items()
+        ]
+        return first_of(branches[:-1], branches[-1][1])
+
+
+def _failure(condition: Condition) -> ex.Expression:
+    if not isinstance(condition, Interval):
+        return mismatch(condition)
+    sides: list[Branch] = [
+        (ex.Below(slack, _ZERO), beyond_side(condition, slack)) for slack in slacks(condition)
+    ]
+    return first_of(sides[:-1], sides[-1][1])
+
+
+def _best_slack(intervals: Sequence[Interval]) -> ex.Expression | None:
+    """Below zero where a value is in none of the intervals. None if they hold every number."""
+    spans: list[list[float]] = []
+    for low, high in sorted(interval.span for interval in intervals):
+        if spans and low <= math.nextafter(spans[-1][1], math.inf):
+            spans[-1][1] = max(spans[-1][1], high)
+        else:
+            spans.append([low, high])
+    if spans == [[-math.inf, math.inf]]:
+        return None
+    name = intervals[0].feature
+    scales = max(each.low_scale for each in intervals), max(each.high_scale for each in intervals)
+    merged = [Interval(name, _bound(low), _bound(high), *scales) for low, high in spans]
+    best = greatest([least(slacks(interval)) for interval in merged])
+    return first_of([(ex.InRange((name,)), best)], BEYOND)
+
+
+def _bound(side: float) -> float | None:
+    return side if math.isfinite(side) else None
+
+
+class Program:
+    """The expressions for a rule set's answers. Each is built when first asked for."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
+        self.scope = Scope(rules.features, conditions, rules.shared_conditions, rules.penalty)
+        self.derived = {
+            feature.name: derivation(feature.formula)
+            for feature in rules.derived_features
+            if feature.formula is not None
+        }
+        if rules.scoring is not None:
+            outcomes = [rule.region.scored_as for rule in rules.rules]
+            self.scope.score = LoweredScore(self.scope, rules.scoring, outcomes)
+        self.regions = tuple(
+            rule.region.lower(self.scope, position, rule.id)
+            for position, rule in enumerate(rules.rules)
+        )
+
+    @cached_property
+    def accepts(self) -> ex.Expression:
+        if self.scope.score and not self.scope.score.rejected:
+            return ex.Step("accepted", self.has_score)
+        any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
+        return ex.Step("accepted", self.scope.after_shared(any_rule))
+
+    @cached_property
+    def has_score(self) -> ex.Expression:
+        """The conditions of a score's rules, which are the same in all."""
+        own = () if self.scope.shared else self.regions[0].tests.values()
+        return self.scope.after_shared(ex.AllOf(tuple(own)))
+
+    @cached_property
+    def score(self) -> ex.Expression:
+        """The only sum, or the largest."""
+        assert self.scope.score is not None
+        best = greatest(self.scope.score.sums)
+        return ex.Step("score", first_of([(self.has_score, best)], ex.Nothing()))
+
+    def answers(self, reasons: bool) -> dict[str, ex.Expression]:
+        """What an export gives for each row, by the name of its column after ``rulebox_``."""
+        return {
+            "accepted": self.accepts,
+            "label": self.label,
+            **({"rule": self.rule, "reason": self.reason} if reasons else {}),
+            **({"score": self.score} if self.scope.score else {}),
+        }
+
+    @cached_property
+    def margin(self) -> ex.Expression:
+        return ex.Step("margin", greatest([region.margin for region in self.regions]))
+
+    @cached_property
+    def label(self) -> ex.Expression:
+        rules = self.rules
+        labels = {value: ex.Label(at, value) for at, value in enumerate(rules.labels)}
+        rejected = ex.Label(len(labels), rules.rejected_label)
+        if len(labels) == 1:
+            return first_of([(self.accepts, labels[rules.labels[0]])], rejected)
+        if rules.vote is not None:
+            winners = [(ex.Equal(self._voted, ex.Number(x.position)), x) for x in labels.values()]
+            return first_of(winners, rejected)
+        # Where no two labels overlap, as in a tree, margins need not be computed at all.
+        disjoint = labels_are_disjoint(rules)
+        wins = [region.inside for region in self.regions] if disjoint else self._wins
+        answers = [labels[rule.label] for rule in rules.rules]
+        return first_of(list(zip(wins, answers, strict=True)), rejected)
+
+    @cached_property
+    def nearness(self) -> list[ex.Expression]:
+        """For each rule, how well it explains a rejected row. Only such rows may reach these."""
+        return [*map(nearness, self.rules.rules, self.regions)]
+
+    @cached_property
+    def rule(self) -> ex.Expression:
+        """The id of the rule that decides an accepted row, or is nearest to a rejected one."""
+        ids = [ex.Number(rule.id) for rule in self.rules.rules]
+        if len(ids) == 1:
+            return ids[0]
+
+        def first(tests: list[ex.Expression]) -> ex.Expression:
+            return first_of(list(zip(tests, ids, strict=True))[:-1], ids[-1])
+
+        best = ex.Step("nearness", first_of([(self.accepts, BEYOND)], greatest(self.nearness)))
+        nearest = first([ex.Equal(each, best) for each in self.nearness])
+        winners = self._wins
+        if self.rules.overlap == "margin":
+            winners = [ex.Equal(region.margin, self.margin) for region in self.regions]
+        return ex.Step("rule", first_of([(self.accepts, first(winners))], nearest))
+
+    @cached_property
+    def reason(self) -> ex.Expression:
+        """The main reason why the nearest rule rejects a row."""
+        worst_term = self._worst_term()
+        branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
+        for peers in dict.fromkeys(self.peers):
+            branches.append((ex.AnyOf(peers.chosen), peers.reason(worst_term)))
+        return first_of(branches[:-1], branches[-1][1])
+
+    @cached_property
+    def peers(self) -> list[Peers]:
+        """For each rule, those that are for the same rows."""
+        groups: dict[object, list[int]] = {}
+        for position, region in enumerate(self.regions):
+            groups.setdefault(tuple(filter(selects, region.tests)), []).append(position)
+        found: dict[int, Peers] = {}
+        for number, members in enumerate(groups.values(), start=1):
+            regions = [self.regions[at] for at in members]
+            peers = Peers(self.scope, number, regions, [self._chosen[at] for at in members])
+            found |= dict.fromkeys(members, peers)
+        return [found[at] for at in range(len(self.regions))]
+
+    @cached_property
+    def _chosen(self) -> list[ex.Expression]:
+        return [ex.Equal(self.rule, ex.Number(rule.id)) for rule in self.rules.rules]
+
+    def _worst_term(self) -> ex.Expression:
+        """The largest term of the chosen rule's sum: one step serves all rules."""
+        branches = [
+            (ex.AllOf((chosen, region.guard.in_range)), term)
+            for chosen, region in zip(self._chosen, self.regions, strict=True)
+            if region.guard and (term := region.largest_term)
+        ]
+        return ex.Step("worst_term", first_of(branches, ex.Number(0.0)))
+
+    @cached_property
+    def _wins(self) -> list[ex.Expression]:
+        """A test for each rule. The first that holds decides the row; none holds if rejected."""
+        if self.rules.overlap == "first":
+            return [region.inside for region in self.regions]
+        if self.rules.overlap == "nearest":
+            return self._nearest_wins()
+        if self.rules.overlap == "margin":
+            best = self.margin
+            contends: list[ex.Expression] = [ex.AtMost(ex.Number(0.0), best)] * len(self.regions)
+        else:
+            positions = {label: ex.Number(at) for at, label in enumerate(self.rules.labels)}
+            contends = [ex.Equal(self._voted, positions[rule.label]) for rule in self.rules.rules]
+            margins = [
+                first_of([(test, region.margin)], ex.Number(-1.0))
+                for test, region in zip(contends, self.regions, strict=True)
+            ]
+            best = ex.Step("winning_margin", greatest(margins))
+        return [
+            ex.AllOf((test, ex.Equal(region.margin, best)))
+            for test, region in zip(contends, self.regions, strict=True)
+        ]
+
+    def _nearest_wins(self) -> list[ex.Expression]:
+        distances = [first_of([(r.inside, r.total)], BEYOND) for r in self.regions]
+        nearest = ex.Step("nearest", least(distances))
+        return [ex.AllOf((r.inside, ex.Equal(r.total, nearest))) for r in self.regions]
+
+    @cached_property
+    def candidates(self) -> list[ex.Expression]:
+        """For each label, whether one of its rules accepts the row."""
+        inside: dict[object, list[ex.Expression]] = {label: [] for label in self.rules.labels}
+        for rule, region in zip(self.rules.rules, self.regions, strict=True):
+            inside[rule.label].append(region.inside)
+        return [
+            ex.Step(f"candidate_{at + 1}", ex.AnyOf(tuple(tests)))
+            for at, tests in enumerate(inside.values())
+        ]
+
+    @cached_property
+    def votes(self) -> list[ex.Expression]:
+        """For each label, the pairs it wins against other candidates, or -1 if it is not one."""
+        vote = self.rules.vote
+        won: list[list[ex.Expression]] = [[] for _ in self.candidates]
+        if vote is not None:
+            for plane in vote.planes:
+                pair = [self.rules.labels.index(label) for label in (plane.first, plane.second)]
+                winner = self._duel(vote, plane, *pair)
+                for position in pair:
+                    won[position].append(ex.Equal(winner, ex.Number(position)))
+        counts = [ex.Count(tuple(tests)) if tests else ex.Number(0) for tests in won]
+        return [
+            ex.Step(f"votes_{at + 1}", first_of([(candidate, count)], _NOBODY))
+            for at, (candidate, count) in enumerate(zip(self.candidates, counts, strict=True))
+        ]
+
+    def _duel(self, vote: Vote, plane: Plane, first: int, second: int) -> ex.Expression:
+        """The position of the label that a plane votes for. It abstains without its features."""
+        dot = ex.Dot(*self.scope.weighted(vote.origin, plane.weights))
+        contested = [self.candidates[first], self.candidates[second]]
+        if dot.features and not self._checked_by_every_rule(dot.features):
+            contested.append(ex.InRange(dot.features))
+        # A rounded sum keeps its sign, so this is exactly `dot + bias <= 0`.
+        loses = ex.AtMost(dot if dot.features else ex.Number(0.0), ex.Number(0.0 - plane.bias))
+        winner = first_of([(loses, ex.Number(second))], ex.Number(first))
+        duel = first_of([(ex.AllOf(tuple(contested)), winner)], _NOBODY)
+        return ex.Step(f"duel_{first + 1}_{second + 1}", duel)
+
+    def _checked_by_every_rule(self, features: tuple[str, ...]) -> bool:
+        guards = {region.guard for region in self.regions}
+        return all(guard and set(features).issubset(guard.required) for guard in guards)
+
+    @cached_property
+    def _voted(self) -> ex.Expression:
+        """The position of the label with the most votes, or -1 for a rejected row."""
+        most = ex.Step("most_votes", greatest([ex.Number(0), *self.votes]))
+        leaders = [(ex.Equal(votes, most), ex.Number(at)) for at, votes in enumerate(self.votes)]
+        return ex.Step("voted", first_of(leaders, _NOBODY))

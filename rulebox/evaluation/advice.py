@@ -1,0 +1,139 @@
+"""Trial fits that say what a model would miss: unseen classes, and broken relations."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import with_derived
+from rulebox.learn.arrays import Positions, spread_out
+from rulebox.learn.kmeans import cell_means
+from rulebox.learn.relations import find_relations
+from rulebox.learn.screening import number_names
+from rulebox.learn.training import Training
+from rulebox.rules import InputError, RuleSet, Value, linear_terms
+
+# These bound the cost: with more classes several leave together, and more rows are thinned.
+_MOST_FITS = 5
+_MOST_ROWS_PER_CLASS = 2_000
+
+# Rows are moved this many of a relation's standard deviations off it.
+BREAK = 5
+# Relations help if they stop this share of those rows more.
+_LEAST_GAIN = 0.25
+# Nobody asked for the trial, so these keep it short.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_RELATIONS = 2_000, 200, 10
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    label: Value
+    rows: int
+    rejected: int
+
+
+def left_out_rejections(
+    classifier: Any,
+    columns: Columns,
+    labels: NDArray[Any],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    times: NDArray[Any] | None = None,
+) -> list[LeftOut]:
+    """Refit without each class. A class is omitted if the others cannot be learned alone."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    kept = np.sort(
+        np.concatenate([_thinned(np.flatnonzero(codes == c)) for c in range(len(classes))])
+    )
+    columns, labels, codes = columns.take(kept), labels[kept], codes[kept]
+    fits = min(len(classes), _MOST_FITS)
+    tried, rejected = np.zeros((2, len(kept)), dtype=bool)
+    for turn in range(fits):
+        absent = codes % fits == turn
+        with suppress(InputError):
+            time = None if times is None else times[kept[~absent]]
+            without = clone(classifier).fit(columns.take(~absent), labels[~absent], time=time)
+            rejected[absent] = ~without.rules_.accepts(columns.take(absent))
+            tried |= absent
+        progress(turn + 1, fits)
+    return [
+        LeftOut(label, int(rows.sum()), int(rejected[rows].sum()))
+        for code, label in enumerate(classes.tolist())
+        if (rows := tried & (codes == code)).any()
+    ]
+
+
+def _thinned(rows: Positions) -> Positions:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS_PER_CLASS), dtype=np.intp)]
+
+
+class MissedRelation(NamedTuple):
+    """The shares of rows that pass when they are `BREAK` deviations off the relation."""
+
+    formula: str
+    accepted: float
+    accepted_with_relations: float
+
+    @property
+    def gain(self) -> float:
+        return self.accepted - self.accepted_with_relations
+
+
+def missed_relation(
+    fitted: Any,
+    normal: Columns,
+    labels: NDArray[Any] | None = None,
+    times: NDArray[Any] | None = None,
+) -> MissedRelation | None:
+    """The relation whose breach ``relations=True`` would catch so much better, if there is one."""
+    if len(number_names(normal)) > _MOST_COLUMNS:
+        return None
+    rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
+    table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
+    classes, codes = np.unique(labels, return_inverse=True)
+    if not find_relations(Training(table, tuple(classes), codes, table.names)):
+        return None
+    # What the sample cannot teach is no fault of the user's fit.
+    with suppress(InputError):
+        trial = clone(fitted).set_params(relations=True)
+        trial.fit(table, labels, time=None if times is None else times[rows])
+        tried = _breaches(fitted.rules_, trial.rules_, table, codes)
+        helpful = (each for each in tried if each.gain >= _LEAST_GAIN)
+        return max(helpful, key=lambda each: each.gain, default=None)
+    return None
+
+
+def _largest_group(columns: Columns, by: str | None) -> Positions:
+    """Each machine gets relations of its own, so one machine is tried."""
+    if by is None:
+        return np.arange(columns.rows)
+    groups = np.unique(columns[by].astype(str), return_inverse=True)[1]
+    return np.flatnonzero(groups == np.bincount(groups).argmax())
+
+
+def _breaches(
+    plain: RuleSet, related: RuleSet, table: Columns, codes: Positions
+) -> Iterator[MissedRelation]:
+    passing = plain.accepts(table) & related.accepts(table)
+    table, codes = table.take(passing), codes[passing]
+    given = {feature.name for feature in plain.features}
+    found = [feature for feature in related.derived_features if feature.name not in given]
+    for feature in found[:_MOST_RELATIONS]:
+        assert feature.formula is not None
+        sums = with_derived([feature], table)[feature.name]
+        if not (linear := linear_terms(feature.formula)) or np.isnan(sums).all():
+            continue
+        complete = np.flatnonzero(~np.isnan(sums))
+        rows, own = table.take(complete), np.unique(codes[complete], return_inverse=True)[1]
+        column, coefficient = next(iter(linear[0].items()))
+        spread = np.std(sums[complete] - cell_means(sums[complete, None], own)[own, 0])
+        # An exact sum has no spread, and rounding noise is no breach of it.
+        spread = max(spread / abs(coefficient), 1e-3 * rows[column].std())
+        shifted = rows[column] + BREAK * spread * (-1) ** np.arange(rows.rows)
+        moved = Columns({**rows.arrays, column: shifted}, rows.rows)
+        shares = (float(rules.accepts(moved).mean()) for rules in (plain, related))
+        yield MissedRelation(feature.name, *shares)

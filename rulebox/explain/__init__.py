@@ -1,0 +1,1 @@
+"""Why rules answer as they do: reasons, changes, importance, LIME, differences and edits."""

@@ -1,0 +1,396 @@
+"""Pairs of points on either side of a bound, a surface, a tree's split or a cut-off."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.hard_rows.space import (
+    HUGE,
+    Points,
+    Space,
+    drawn_in,
+    scored_spans,
+    settled,
+    slopes,
+)
+from rulebox.rules import (
+    LEAF,
+    MAX_VALUE,
+    Categories,
+    Interval,
+    Scoring,
+    Split,
+    admits_missing,
+    labels_are_disjoint,
+)
+
+_TRIES_TO_FLIP = 8
+_RAYS_PER_SURFACE = 12
+_MOST_BORDERS = 200
+_HALVINGS = 100
+
+_CLOUD = 2_000
+_MOST_BISECTED = 200
+
+# Each split on the way down, and whether it holds. The last is the one that was sought.
+_Path = list[tuple[int, bool]]
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """``beside`` holds further points for each pair: near it, but not the last on their side."""
+
+    inner: Points
+    outer: Points
+    beside: tuple[Points, ...]
+    origins: list[str]
+
+
+def bound_count(space: Space) -> int:
+    return len(_bounds(space))
+
+
+def _bounds(space: Space) -> list[tuple[int, str, float, float]]:
+    return [
+        (position, interval.feature, bound, outwards)
+        for position, rule in enumerate(space.rules.rules)
+        for interval in space.intervals(rule.region)
+        for bound, outwards in ((interval.low, -np.inf), (interval.high, np.inf))
+        if bound is not None
+    ]
+
+
+def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Each bound, at a place in its box where no other rule hides it, if one can be found."""
+    bounds, rules = _bounds(space), space.rules.rules
+    if not (bounds := [bounds[at] for at in drawn(space, len(bounds), most)]):
+        return
+    positions, names, values, outwards = (np.array(part) for part in zip(*bounds, strict=True))
+    axes = np.array([space.axis[name] for _, name, _, _ in bounds])
+
+    def moved(points: Points, which: NDArray[np.intp], towards: Any) -> Points:
+        points = points.copy()
+        points[np.arange(len(which)), axes[which]] = np.nextafter(values[which], towards)
+        return points
+
+    everyone = pending = np.arange(len(bounds))
+    best, strength = np.empty((len(bounds), len(space.names))), np.full(len(bounds), -1)
+    # A filter sees only acceptance, so a change of label is second best.
+    enough = 1 if space.rules.provenance.task == "closed-set" else 2
+    for _ in range(_TRIES_TO_FLIP):
+        boxes = groupby(positions[pending])
+        homes = np.concatenate([space.scattered(rules[at].region, len([*n])) for at, n in boxes])
+        inner = moved(homes, pending, values[pending])
+        # Moving one column to its bound can break a relation, which the others then restore.
+        for point, at in zip(inner[:_MOST_BORDERS], pending, strict=False):
+            if space.derived(region := rules[positions[at]].region):
+                point[:] = settled(space, point, region, axes[at])
+        outer = moved(inner, pending, outwards[pending])
+        found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
+        better = found > strength[pending]
+        best[pending[better]], strength[pending[better]] = inner[better], found[better]
+        if not len(pending := pending[strength[pending] < enough]):
+            break
+    origins = [
+        f"rule {rules[at].id}, {name} at its {'upper' if side > 0 else 'lower'} bound"
+        for at, name, side in zip(positions, names, outwards, strict=True)
+    ]
+    yield Boundaries(
+        best, moved(best, everyone, outwards), (moved(best, everyone, -outwards),), origins
+    )
+
+
+def formula_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Each bound of a derived feature, reached from places inside its rule by moving columns."""
+    bounds = [
+        (position, condition.feature, bound, outwards)
+        for position, rule in enumerate(space.rules.rules)
+        for condition in rule.region.conditions
+        if isinstance(condition, Interval) and condition.feature not in space.axis
+        for bound, outwards in ((condition.low, -1), (condition.high, 1))
+        if bound is not None
+    ]
+    rays = min(_RAYS_PER_SURFACE, max(1, most // max(len(bounds), 1)))
+    for at in drawn(space, len(bounds), min(most, _MOST_BORDERS)):
+        yield _formula_bound(space, *bounds[at], rays)
+
+
+def _formula_bound(
+    space: Space, position: int, name: str, bound: float, outwards: int, rays: int
+) -> Boundaries:
+    rule = space.rules.rules[position]
+
+    def excess(points: Points) -> Points:
+        return (space.values(points, [name]) - bound) * outwards
+
+    middle, units = space.middle(rule.region), space.units(rule.region)
+    halfway = np.where(units > 0, (space.scattered(rule.region, rays) + middle) / 2, middle)
+    homes = drawn_in(space, halfway, rule.region)
+    slope = slopes(excess, middle, units)[0]
+    step = slope * units / (np.square(slope).sum() or 1.0)
+    ends, lengths = homes, np.abs(np.nan_to_num(excess(homes))).clip(1e-100, HUGE)
+    # A formula may curve, so go on until the bound is passed.
+    for factor in 1.5 * 2.0 ** np.arange(_TRIES_TO_FLIP):
+        ends = np.where(excess(ends) > 0, ends, homes + factor * lengths * step)
+    inner, outer = bisected(lambda points: excess(points)[:, 0] <= 0, homes, ends)
+    origin = f"rule {rule.id}, {name} at its {'upper' if outwards > 0 else 'lower'} bound"
+    return Boundaries(inner, outer, (homes,), [origin] * rays)
+
+
+def surfaces(space: Space, most: int) -> Iterator[Boundaries]:
+    """Where rays from its centre leave each region that has a joint test."""
+    rules = space.rules
+    joint = [at for at, rule in enumerate(rules.rules) if rule.region.axes(rules.names).names]
+    for at in drawn(space, len(joint), most):
+        yield _surface(space, joint[at], min(_RAYS_PER_SURFACE, max(1, most // len(joint))))
+
+
+def _surface(space: Space, position: int, rays: int) -> Boundaries:
+    rule = space.rules.rules[position]
+    run, test = evaluator(space.rules).run, evaluator(space.rules).program.regions[position].inside
+
+    def is_inside(points: Points) -> NDArray[Any]:
+        return run(space.columns(points), [test], bool)[:, 0]
+
+    centre, (_, reach) = space.middle(rule.region), space.extent(rule.region)
+    if space.derived(rule.region):
+        reach = np.where(reach > 0, reach, space.units(rule.region))
+    axes = np.flatnonzero(reach)
+    # The axis along which floats lie closest together, for the region's size.
+    fine = axes[np.argmin(np.abs(centre[axes]) / reach[axes])]
+    directions = space.rng.normal(size=(4 * rays, len(centre))) * (reach > 0)
+    directions[:, fine] *= len(axes) == 1
+    directions /= np.linalg.norm(directions, 1 if rule.region.norm == "manhattan" else 2, 1)[
+        :, None
+    ]
+    hidden = space.rules.accepts(space.columns(centre + 1.001 * directions * reach))
+    steps = directions[np.argsort(hidden, kind="stable")[:rays]] * reach
+    inner, outer = bisected(is_inside, np.tile(centre, (rays, 1)), centre + 2 * steps)
+    if len(axes) > 1:
+        # Along a tangent the distance grows by less than an ulp at a time, so it lands on the
+        # threshold itself and on the float after it.
+        outer = inner.copy()
+        outer[:, fine] += 2 * reach[fine]
+        inner, outer = bisected(is_inside, inner, outer)
+    beside = (centre + (1 - 1e-6) * steps, centre + (1 + 1e-6) * steps)
+    return Boundaries(inner, outer, beside, [f"rule {rule.id}, surface"] * rays)
+
+
+def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
+    """Where overlapping rules hand over from one label to another: a tie, or a plane's vote."""
+    rules = space.rules
+    if len(rules.labels) == 1 or labels_are_disjoint(rules):
+        return
+    pairs = [
+        (rules.rules[first], rules.rules[second])
+        for first, second in space.rng.integers(len(rules), size=(4 * min(most, _MOST_BORDERS), 2))
+        if rules.rules[first].label != rules.rules[second].label
+    ]
+    if not pairs:
+        return
+    ends = []
+    for first, second in pairs:
+        start, end = (space.scattered(rule.region, 1)[0] for rule in (first, second))
+        for name in space.pools:
+            end[space.axis[name]] = start[space.axis[name]]
+        # Two boxes that overlap each win at the other's edge.
+        start = space.clipped(space.clipped(start, second.region), first.region)
+        ends.append((start, space.clipped(space.clipped(end, first.region), second.region)))
+    starts, stops = np.array(ends).transpose(1, 0, 2)
+    joined = rules.accepts(space.columns((starts + stops) / 2)) & flips(space, starts, stops)
+    if not len(chosen := np.flatnonzero(joined)[: min(most, _MOST_BORDERS)]):
+        return
+    starts, stops = starts[chosen], stops[chosen]
+    labels = rules.predict(space.columns(starts))
+    inner, outer = bisected(lambda at: rules.predict(space.columns(at)) == labels, starts, stops)
+    step = 1e-6 * (stops - starts)
+    origins = [f"between rules {pairs[at][0].id} and {pairs[at][1].id}" for at in chosen]
+    yield Boundaries(inner, outer, (inner - step, outer + step), origins)
+
+
+def flips(space: Space, inner: Points, outer: Points) -> NDArray[np.bool_]:
+    """Whether the label differs, or the score if there is one."""
+    rules, sides = space.rules, (space.columns(inner), space.columns(outer))
+    found: NDArray[np.bool_] = rules.predict(sides[0]) != rules.predict(sides[1])
+    if rules.scoring is not None:
+        first, second = (np.nan_to_num(rules.score(side)).reshape(len(inner), -1) for side in sides)
+        found |= (first != second).any(axis=1)
+    return found
+
+
+def bisected(
+    holds: Callable[[Points], NDArray[Any]], inner: Points, outer: Points
+) -> tuple[Points, Points]:
+    """Move points that pass a test, and points that fail it, together until they adjoin."""
+    previous = None
+    for _ in range(_HALVINGS):
+        middle = (inner + outer) / 2
+        if previous is not None and np.array_equal(middle, previous, equal_nan=True):
+            break
+        passes, previous = holds(middle)[:, None], middle
+        inner, outer = np.where(passes, middle, inner), np.where(passes, outer, middle)
+    return inner, outer
+
+
+def drawn(space: Space, count: int, most: int) -> list[int]:
+    """All positions below ``count``, or a seeded ``most`` of them, in order."""
+    return sorted(space.rng.choice(count, min(count, most), replace=False).tolist())
+
+
+def split_count(space: Space) -> int:
+    return len(_on_columns(space))
+
+
+def _on_columns(space: Space) -> list[tuple[int, float, float]]:
+    return [bound for bound in _split_bounds(space) if _feature(space, bound[0]) in space.axis]
+
+
+def _split_bounds(space: Space) -> list[tuple[int, float, float]]:
+    """Each bound of a split: the split's position, the bound, and the way out."""
+    splits = space.rules.scoring.splits if space.rules.scoring else ()
+    return [
+        (position, bound, outwards)
+        for position, split in enumerate(splits)
+        for condition in split
+        if isinstance(condition, Interval)
+        for bound, outwards in zip(condition.span, (-math.inf, math.inf), strict=True)
+        if abs(bound) < HUGE
+    ]
+
+
+def _feature(space: Space, split: int) -> str:
+    assert space.rules.scoring is not None
+    return space.rules.scoring.splits[split][0].feature
+
+
+def split_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Each split on a column, with a row that some tree leads to it."""
+    scoring, bounds = space.rules.scoring, _on_columns(space)
+    if scoring is None or not (bounds := [bounds[at] for at in drawn(space, len(bounds), most)]):
+        return
+    paths = _paths(scoring, {position for position, _, _ in bounds})
+    inner = cloud(space, len(bounds))
+    outer, origins = inner.copy(), []
+    for point, beyond, (position, bound, outwards) in zip(inner, outer, bounds, strict=True):
+        _lead(space, scoring, point, paths.get(position, []))
+        beyond[:], name = point, _feature(space, position)
+        point[space.axis[name]], beyond[space.axis[name]] = bound, math.nextafter(bound, outwards)
+        origins.append(f"the split of {name} at {bound!r}")
+    yield Boundaries(inner, outer, (), origins)
+
+
+def _paths(scoring: Scoring, wanted: set[int]) -> dict[int, _Path]:
+    """The way down to the first use of each wanted split."""
+    found: dict[int, _Path] = {}
+    for tree in scoring.trees:
+        path: _Path = []
+        for node in tree.nodes:
+            if node != LEAF:
+                if node in wanted and node not in found:
+                    found[node] = path.copy()
+                path.append((node, True))
+                continue
+            while path and not path[-1][1]:
+                path.pop()
+            if path:
+                path[-1] = (path[-1][0], False)
+    return found
+
+
+def _lead(space: Space, scoring: Scoring, point: Points, path: _Path) -> None:
+    """Move a point so that it takes the path, at every split on a column."""
+    asked: dict[str, list[tuple[Split, bool]]] = defaultdict(list)
+    for position, holds in path:
+        if (name := _feature(space, position)) in space.axis:
+            asked[name].append((scoring.splits[position], holds))
+    for name, tests in asked.items():
+        axis, pool = space.axis[name], space.pools.get(name, [])
+        spans = (c.span for split, _ in tests for c in split if isinstance(c, Interval))
+        edges = [bound for span in spans for bound in span if abs(bound) < HUGE]
+        near = (math.nextafter(e, to) for e in edges for to in (e, -math.inf, math.inf))
+        for value in (point[axis], *near, *range(len(pool)), math.nan):
+            if all(_holds(split, value, pool) == holds for split, holds in tests):
+                point[axis] = value
+                break
+
+
+def _holds(split: Split, value: float, pool: Sequence[object]) -> bool:
+    if math.isnan(value):
+        return any(map(admits_missing, split))
+    return any(
+        (isinstance(c, Interval) and c.span[0] <= value <= c.span[1])
+        or (isinstance(c, Categories) and (pool[int(value)] in c.values) != c.excluded)
+        for c in split
+    )
+
+
+def formula_splits(space: Space, most: int) -> Iterator[Boundaries]:
+    """Splits on derived features, each crossed on the way from one row to another."""
+    bounds = [
+        bound for bound in _split_bounds(space) if _feature(space, bound[0]) not in space.axis
+    ]
+    if not (bounds := [bounds[at] for at in drawn(space, len(bounds), min(most, _MOST_BISECTED))]):
+        return
+    features = [_feature(space, position) for position, _, _ in bounds]
+    names, (_, values, outwards) = [*dict.fromkeys(features)], np.array(bounds).T
+    which, points = [*map(names.index, features)], cloud(space, _CLOUD)
+
+    def is_inside(points: Points) -> Points:
+        reached = space.values(points, names)[np.arange(len(points)), which]
+        return np.asarray((reached - values) * np.sign(outwards) <= 0)
+
+    excess = (space.values(points, names)[:, which] - values) * np.sign(outwards)
+    starts, stops = (
+        points[np.where(side, np.abs(excess), MAX_VALUE).argmin(axis=0)]
+        for side in (excess <= 0, excess > 0)
+    )
+    inner, outer = bisected(is_inside, starts, stops)
+    origins = [f"the split of {n} at {v!r}" for n, v in zip(features, values.tolist(), strict=True)]
+    yield Boundaries(inner, outer, (starts, stops), origins)
+
+
+def outcome_borders(space: Space, most: int) -> Iterator[Boundaries]:
+    """Where the answer changes: on the cut-off, or where one class overtakes another."""
+    if (rules := space.rules).scoring is None:
+        return
+    points = cloud(space, _CLOUD)
+    labels = rules.predict(space.columns(points))
+    # Every answer starts equally often, however rare it is.
+    kinds = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
+    if len(kinds) < 2:
+        return
+    firsts = range(min(most, _MOST_BISECTED) or 1)
+    sides = [[space.rng.choice(kinds[(at + by) % len(kinds)]) for at in firsts] for by in (0, 1)]
+    starts, stops = points[sides[0]], points[sides[1]]
+    inner, outer = bisected(
+        lambda at: rules.predict(space.columns(at)) == labels[sides[0]], starts, stops
+    )
+    step = 1e-6 * (stops - starts) * [name not in space.pools for name in space.names]
+    origins = ["where the score changes the answer"] * len(inner)
+    yield Boundaries(inner, outer, (inner - step, outer + step), origins)
+
+
+def cloud(space: Space, count: int) -> Points:
+    """Points that have a score: some as ordinary as can be, some far out, most between."""
+    region = space.rules.rules[0].region
+    middle, far = space.middle(region), space.anywhere(region, count)
+    numbers = [name not in space.pools for name in space.names]
+    sizes = space.rng.random((count, 1))
+    points = np.where(numbers, middle + (far - middle) * sizes, far)
+    spans = {n: s for n, s in scored_spans(space.rules.scoring).items() if n not in space.axis}
+    if not spans:
+        return points
+    # Nothing says where the columns of a mix, such as a principal component, usually lie.
+    low, high = np.array([*spans.values()]).T
+    targets = (low + high) / 2 + (high - low) * sizes * space.rng.uniform(-1, 1, (count, len(low)))
+    units = space.units(region)
+    inverse = np.linalg.pinv(slopes(lambda at: space.values(at, [*spans]), middle, units))
+    misses = np.nan_to_num(targets - space.values(points, [*spans])).clip(-HUGE, HUGE)
+    return np.asarray(points + misses @ inverse.T * units)

@@ -1,0 +1,238 @@
+"""The rows on which an export is most likely to differ from its rules, with their answers."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.hard_rows import boundaries
+from rulebox.export.hard_rows import boundaries as splits
+from rulebox.export.hard_rows.space import Points, Space
+from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, Region, RuleSet
+
+_BLANKS = {None: math.nan, "float": math.nan, "text": ""}
+
+_EXTREMES = (
+    *(sign * size for sign in (1, -1) for size in (math.inf, 1e200, MAX_VALUE, 5e-324)),
+    math.nextafter(MAX_VALUE, math.inf),
+    1e-170,
+    0.0,
+)
+_RULES_PER_SUSPECT = 20
+_FEW = 40
+
+_SHORT_BITS = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Where ``blank`` is set, a row's missing values are sent as NaN or "", and not as NULL."""
+
+    rules: RuleSet
+    columns: Columns
+    origins: NDArray[np.object_]
+    blank: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, rules: RuleSet, columns: Columns, origins: Sequence[str]) -> "Trial":
+        return cls(rules, columns, np.array(origins, dtype=object), np.zeros(len(origins), bool))
+
+    def __len__(self) -> int:
+        return self.columns.rows
+
+    def take(self, rows: NDArray[Any] | slice) -> "Trial":
+        return Trial(self.rules, self.columns.take(rows), self.origins[rows], self.blank[rows])
+
+    def followed_by(self, other: "Trial") -> "Trial":
+        names = [feature.name for feature in self.rules.used_features]
+        arrays = {name: np.concatenate([self.columns[name], other.columns[name]]) for name in names}
+        return Trial(
+            self.rules,
+            Columns(arrays, len(self) + len(other)),
+            np.concatenate([self.origins, other.origins]),
+            np.concatenate([self.blank, other.blank]),
+        )
+
+    def cells(self, feature: Feature) -> list[Any]:
+        """One feature's values, as a target receives them."""
+        column = self.columns[feature.name]
+        cells, missing = column.astype(object), is_missing(column)
+        cells[missing] = None
+        cells[missing & self.blank] = _BLANKS.get(feature.category_type)
+        return list(cells)
+
+    def records(self) -> list[dict[str, Any]]:
+        features = self.rules.used_features
+        names = [feature.name for feature in features]
+        rows = zip(range(len(self)), *map(self.cells, features), strict=True)
+        return [dict(zip(names, row[1:], strict=True)) for row in rows]
+
+    def expected(self, answers: Sequence[str]) -> dict[str, list[Any]]:
+        """Some of accepted, label and score, and of rule and reason, which cost far more."""
+        run = evaluator(self.rules)
+        if {"rule", "reason", "score"}.isdisjoint(answers):
+            ask = {"accepted": run.accepts, "label": run.predict}
+            return {answer: ask[answer](self.columns).tolist() for answer in answers}
+        decisions = run.decide(self.columns)
+        found = {answer: getattr(decisions, answer).tolist() for answer in answers}
+        if "score" in found:
+            found["score"] = [None if math.isnan(score) else score for score in found["score"]]
+        return found
+
+
+@dataclass(frozen=True)
+class HardRows:
+    """The rows are shuffled, so any first few are a sample. Rounding decides the ``delicate``."""
+
+    trial: Trial
+    delicate: NDArray[np.bool_]
+    boundaries: int
+    flipped: int
+    untried_bounds: int
+
+
+@dataclass(frozen=True)
+class _Group:
+    points: Points
+    origins: list[str]
+    delicate: bool = False
+    blank: bool = False
+
+
+# Formulas are also tried where they overflow or have no value.
+@np.errstate(all="ignore")
+def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
+    """Roughly ``most`` rows at most. The bounds of boxes have first claim on them.
+
+    ``lean`` keeps the two rows either side of each boundary, and few others.
+    """
+    bounds = [*boundaries.box_bounds(space, most // 4), *splits.split_bounds(space, most // 4)]
+    curved = [
+        *boundaries.formula_bounds(space, most // 8),
+        *boundaries.surfaces(space, most // 8),
+        *boundaries.label_borders(space, most // 16),
+        *splits.formula_splits(space, most // 16),
+        *splits.outcome_borders(space, most // 16),
+    ]
+    groups = list(_unusual(space, min(most // 16, _FEW) if lean else most // 16))
+    for found, delicate in ((bounds, False), (curved, True)):
+        for pairs in found:
+            groups += [_Group(side, pairs.origins, delicate) for side in (pairs.inner, pairs.outer)]
+            groups += [_Group(points, pairs.origins) for points in pairs.beside if not lean]
+    sizes = [len(group.points) for group in groups]
+    trial = Trial(
+        space.rules,
+        space.columns(np.concatenate([group.points for group in groups])),
+        np.array([origin for group in groups for origin in group.origins], dtype=object),
+        np.repeat([group.blank for group in groups], sizes),
+    )
+    order = space.rng.permutation(len(trial))
+    flips = [boundaries.flips(space, pairs.inner, pairs.outer) for pairs in (*bounds, *curved)]
+    every_bound = boundaries.bound_count(space) + splits.split_count(space)
+    return HardRows(
+        trial=trial.take(order),
+        delicate=np.repeat([group.delicate for group in groups], sizes)[order],
+        boundaries=sum(map(len, flips)),
+        flipped=sum(int(flipped.sum()) for flipped in flips),
+        untried_bounds=every_bound - sum(len(pairs.origins) for pairs in bounds),
+    )
+
+
+def _unusual(space: Space, most: int) -> Iterator[_Group]:
+    """The middle of each rule, as it is and with a value missing, extreme or of any category."""
+    rules = [space.rules.rules[at] for at in boundaries.drawn(space, len(space.rules), most)]
+    middles = np.array([space.middle(rule.region) for rule in rules])
+    yield _Group(middles, [f"rule {rule.id}, middle" for rule in rules], delicate=True)
+
+    def changed(changes: list[tuple[int, int, float]], what: str, blank: bool = False) -> _Group:
+        changes = [changes[at] for at in boundaries.drawn(space, len(changes), most)]
+        points = middles[[at for at, _, _ in changes]]
+        for point, (_, axis, value) in zip(points, changes, strict=True):
+            point[axis] = value
+        origins = [f"rule {rules[at].id}, {space.names[axis]} {what}" for at, axis, _ in changes]
+        return _Group(points, origins, blank=blank)
+
+    users: dict[int, list[int]] = defaultdict(list)
+    for at, rule in enumerate(rules):
+        for axis in space.axes(rule.region):
+            users[axis].append(at)
+    missing = [(at, axis, math.nan) for axis in users for at in users[axis]]
+    yield changed(missing, "missing")
+    yield changed(missing, "missing", blank=True)
+    extremes, suspect, categories = [], [], []
+    near = [math.nextafter(v, to) for v in space.suspects for to in (-math.inf, v, math.inf)]
+    for axis, using in users.items():
+        if pool := space.pools.get(space.names[axis]):
+            places = boundaries.drawn(space, len(pool), max(16, most // len(using)))
+            categories += [(at, axis, float(place)) for at in using for place in places]
+        else:
+            two = [using[at] for at in boundaries.drawn(space, len(using), 2)]
+            extremes += [(at, axis, value) for at in two for value in _EXTREMES]
+            suspect += [(at, axis, value) for at in using[:_RULES_PER_SUSPECT] for value in near]
+    yield changed(extremes, "extreme")
+    yield changed(suspect, "at a value that the SQL adds")
+    yield changed(categories, "of another category")
+    yield _ties(space, middles, [rule.region for rule in rules])
+
+
+def _ties(space: Space, middles: Points, regions: list[Region]) -> _Group:
+    """Rows that several features, or several rules, have an equal claim to."""
+    numbers = np.array([name not in space.pools for name in space.names], dtype=bool)
+    halfway = np.where(numbers, (middles + np.roll(middles, 1, axis=0)) / 2, middles)
+    reaches = np.array([space.extent(region)[1] for region in regions])
+    diagonals = (middles + 2 * reaches)[reaches.any(axis=1)]
+    alike = [np.where(numbers, value, middles[0]) for value in (math.inf, MAX_VALUE, 0.0)]
+    points = np.array([*halfway, *diagonals, *alike, np.full(len(numbers), np.nan)])
+    return _Group(points, ["a tie"] * len(points), delicate=True)
+
+
+def portable(hard: HardRows, *, finite_only: bool, smallest: float) -> Trial:
+    """With ``finite_only`` no infinity is left. No magnitude but zero is below ``smallest``."""
+    trial, largest = hard.trial, sys.float_info.max if finite_only else np.inf
+    movable = _bounds_of_plain_columns(trial.rules)
+
+    def held(values: Floats) -> Floats:
+        return np.where(values == 0, 0.0, np.copysign(abs(values).clip(smallest, largest), values))
+
+    arrays = {}
+    for feature in trial.rules.used_features:
+        column = trial.columns[feature.name]
+        if feature.name in movable:
+            column = np.where(hard.delicate, column, _shortened(column, movable[feature.name]))
+        if feature.kind == "number":
+            column = held(column)
+        elif feature.category_type == "float":
+            column = held(np.array(column, dtype=float)).astype(object)
+        arrays[feature.name] = column
+    return replace(trial, columns=Columns(arrays, len(trial)))
+
+
+def _bounds_of_plain_columns(rules: RuleSet) -> dict[str, list[float]]:
+    """Of those that no sum and no formula reads, so that only these bounds decide acceptance."""
+    computed = {feature.name for feature in rules.columns_behind(rules.derived_features)}
+    computed.update(name for rule in rules.rules for name in rule.region.axes(rules.names).names)
+    terms = rules.scoring.terms if rules.scoring else ()
+    computed.update(term.feature for term in terms if isinstance(term, Linear))
+    bounds: dict[str, list[float]] = defaultdict(lambda: [-MAX_VALUE, MAX_VALUE])
+    for condition in rules.conditions:
+        if isinstance(condition, Interval) and condition.feature not in computed:
+            sides = (condition.low, condition.high)
+            bounds[condition.feature] += [side for side in sides if side is not None]
+    return bounds
+
+
+def _shortened(values: Floats, bounds: list[float]) -> Floats:
+    """Few digits for each value that is well clear of every bound."""
+    fractions, exponents = np.frexp(values)
+    short = np.ldexp(np.trunc(fractions * 2**_SHORT_BITS), exponents - _SHORT_BITS)
+    ordered, room = np.sort(bounds), abs(values) * 2.0 ** (2 - _SHORT_BITS)
+    with np.errstate(invalid="ignore"):
+        near = ordered.searchsorted(values - room) != ordered.searchsorted(values + room, "right")
+    return np.where(near | (abs(values) < sys.float_info.min), values, short)

@@ -1,0 +1,289 @@
+"""Rows as points: one float for each used feature, with a category held as its place in a pool."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import with_derived
+from rulebox.rules import (
+    MAX_VALUE,
+    MAX_WHOLE_CATEGORY,
+    Categories,
+    Feature,
+    Floats,
+    Interval,
+    Linear,
+    Region,
+    RuleSet,
+    Scoring,
+    Value,
+)
+
+_HALVINGS = 12
+_NEWTON_STEPS = 30
+_NUDGE = 1e-6
+# How far from the middle of an interval, as a share of the way to its bound, is near enough.
+_NEAR_ENOUGH = 0.7
+
+Points = NDArray[np.float64]
+
+# Beyond this a number stands for "any", and a model that computes in float32 may refuse it.
+HUGE = 1e30
+
+
+def slopes(measure: Callable[[Floats], Floats], point: Floats, units: Floats) -> Floats:
+    """Measures by axes: how each changes near a point, for a move of one unit."""
+    found = (measure(point + np.diag(units) * _NUDGE) - measure(point[None])).T / _NUDGE
+    return np.where(np.abs(found) < MAX_VALUE, found, 0.0)
+
+
+def settled(space: "Space", point: Floats, region: Region, held: int | None = None) -> Floats:
+    """A point well inside the region, by Newton's method from one that ignores the formulas.
+
+    The axis ``held`` keeps its value.
+    """
+
+    def excess(points: Floats) -> Floats:
+        strain, slack = _strain(space, points, region), 0.0 if region.norm else _NEAR_ENOUGH
+        return np.asarray(strain - strain.clip(-slack, slack))
+
+    units = np.where(np.arange(len(point)) == held, 0.0, space.units(region))
+    # A formula may have no slope, or no value, at a round point such as zero.
+    point = point + units * np.linspace(1e-3, 2e-3, len(units))
+    for _ in range(_NEWTON_STEPS):
+        left = excess(point[None])[0]
+        step = np.linalg.lstsq(slopes(excess, point, units), -left)[0] * units
+        tried = point + step * 0.5 ** np.arange(_HALVINGS)[:, None]
+        errors = np.square(excess(tried)).sum(axis=1)
+        if not errors.min() < np.square(left).sum():
+            break
+        point = tried[errors.argmin()]
+    return point
+
+
+def drawn_in(space: "Space", points: Floats, region: Region) -> Floats:
+    """The points, each moved towards the region's middle until it is inside."""
+    middle, moves = space.middle(region), space.units(region) > 0
+    for _ in range(_HALVINGS):
+        outside = np.abs(_strain(space, points, region)).max(axis=1, initial=0) > 1
+        points = np.where(outside[:, None] & moves, (points + middle) / 2, points)
+    return points
+
+
+def _strain(space: "Space", points: Floats, region: Region) -> Floats:
+    """Points by tests: 0 well inside the region, and beyond ±1 where a point may be outside."""
+    bounded = [each for each in region.conditions if isinstance(each, Interval)]
+    names, centre, weights, radius, _ = region.axes(space.rules.names)
+    own, joint = (space.values(points, each) for each in ([c.feature for c in bounded], names))
+    low, high = np.array([each.span for each in bounded]).reshape(-1, 2).T
+    scales = [min(each.low_scale, each.high_scale) for each in bounded]
+    half = np.where(np.isfinite(high - low) & (high > low), (high - low) / 2, scales)
+    gaps = (own - np.clip(own, low + half, high - half)) / half
+    offsets = (joint - centre) * weights / (radius or 1.0) * len(names)
+    return np.asarray(np.nan_to_num(np.hstack([gaps, offsets])).clip(-MAX_VALUE, MAX_VALUE))
+
+
+class Space:
+    def __init__(self, rules: RuleSet, suspects: Sequence[float | str] = ()) -> None:
+        """``suspects`` are values to try in every feature that can hold them, with either sign."""
+        self.rules = rules
+        self.suspects = [sign * v for v in suspects if isinstance(v, float) for sign in (1, -1)]
+        categories = [*suspects, *self.suspects, *(int(v) for v in self.suspects if v.is_integer())]
+        self.rng = np.random.default_rng(0)
+        self.names = [feature.name for feature in rules.used_features]
+        self.axis = {name: at for at, name in enumerate(self.names)}
+        named: dict[str, dict[Value, None]] = defaultdict(dict)
+        for condition in rules.conditions:
+            if isinstance(condition, Categories):
+                named[condition.feature].update(dict.fromkeys(condition.values))
+        self.pools: dict[str, list[Value]] = {}
+        self.unseen: dict[str, list[Value]] = {}
+        for feature in rules.used_features:
+            if feature.kind == "category":
+                known = list(dict.fromkeys([*named[feature.name], *_counted(feature)]))
+                self.unseen[feature.name] = _unseen(feature, known, categories)
+                self.pools[feature.name] = known + self.unseen[feature.name]
+        self._derived = {feature.name: feature for feature in rules.derived_features}
+        self._middles: dict[Region, Points] = {}
+        self._low, self._high = self._span()
+
+    def columns(self, points: Points) -> Columns:
+        if not self.pools:
+            return Columns.from_matrix(points, self.names)
+        arrays: dict[str, NDArray[Any]] = dict(zip(self.names, points.T, strict=True))
+        for name, pool in self.pools.items():
+            places = np.nan_to_num(arrays[name], nan=-1).astype(np.intp)
+            arrays[name] = np.array([*pool, None], dtype=object)[places]
+        return Columns(arrays, len(points))
+
+    def axes(self, region: Region) -> list[int]:
+        names = [name for name in region.features(self.rules.names) if name in self.axis]
+        if region.scored_as is not None:
+            return [*self.axis.values()]
+        if derived := self.derived(region):
+            names += [column.name for column in self.rules.columns_behind(derived)]
+        return [self.axis[name] for name in dict.fromkeys(names)]
+
+    def derived(self, region: Region) -> list[Feature]:
+        """Those that bound the region. A score's only have to exist."""
+        bounded = self._derived and region.scored_as is None
+        names = region.features(self.rules.names) if bounded else []
+        return [self._derived[name] for name in names if name in self._derived]
+
+    def intervals(self, region: Region) -> list[Interval]:
+        """Those on columns, and not on derived features."""
+        return [c for c in region.conditions if isinstance(c, Interval) and c.feature in self.axis]
+
+    def values(self, points: Points, names: Sequence[str]) -> Points:
+        """Points by number features, derived or not."""
+        derived = [self._derived[name] for name in names if name in self._derived]
+        return with_derived(derived, self.columns(points)).select(names).numbers()
+
+    def units(self, region: Region) -> Points:
+        """A natural size for a move along each of the region's number axes, and 0 for others."""
+        low, high = self.clipped(np.array([self._low, self._high]), region)
+        reach, units = self.extent(region)[1], np.zeros(len(self.names))
+        numbers = [axis for axis in self.axes(region) if self.names[axis] not in self.pools]
+        units[numbers] = np.where(reach > 0, reach, (high - low) / 2)[numbers]
+        return units
+
+    def extent(self, region: Region) -> tuple[Points, Points]:
+        """The centre of a joint test, and its reach along each axis, which is 0 if unused.
+
+        A region of no radius is given the reach that it would have at a radius of 1.
+        """
+        axes = region.axes(self.rules.names)
+        centre, reach = np.zeros((2, len(self.names)))
+        real = np.array([name in self.axis for name in axes.names], dtype=bool)
+        used = [self.axis[name] for name in axes.names if name in self.axis]
+        centre[used], reach[used] = axes.centre[real], (axes.radius or 1.0) / axes.weights[real]
+        return centre, np.minimum(reach, MAX_VALUE)
+
+    def clipped(self, points: Points, region: Region) -> Points:
+        """The nearest points that meet a box's intervals."""
+        points = points.copy()
+        for interval in self.intervals(region):
+            along = points[..., self.axis[interval.feature]]
+            low = -MAX_VALUE if interval.low is None else interval.low
+            np.clip(along, low, MAX_VALUE if interval.high is None else interval.high, out=along)
+        return points
+
+    def middle(self, region: Region) -> Points:
+        point: Points = self._inside(region, np.full((1, len(self.names)), 0.5))[0]
+        if not self.derived(region):
+            return point
+        if region not in self._middles:
+            self._middles[region] = settled(self, point, region)
+        return self._middles[region].copy()
+
+    def scattered(self, region: Region, count: int) -> Points:
+        """Points inside a region. In a box they favour corners, where other rules reach least."""
+        shares = self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01
+        points = self._inside(region, shares)
+        return drawn_in(self, points, region) if self.derived(region) else points
+
+    def anywhere(self, region: Region, count: int) -> Points:
+        """Points that meet a region's conditions on columns, spread evenly."""
+        return self._inside(region, self.rng.random((count, len(self.names))))
+
+    def _inside(self, region: Region, shares: Points) -> Points:
+        low, high = self.clipped(np.array([self._low, self._high]), region)
+        points = self.clipped(low + shares * (high - low), region)
+        for name, pool in self.pools.items():
+            seen = len(pool) - len(self.unseen[name])
+            points[:, self.axis[name]] = np.floor(shares[:, self.axis[name]] * seen)
+        if (axes := region.axes(self.rules.names)).names:
+            centre, reach = self.extent(region)
+            offsets = (2 * shares - 1) * reach * (axes.radius > 0) / len(axes.names)
+            points = np.where(reach > 0, centre + offsets, points)
+        for condition in region.conditions:
+            if (axis := self.axis.get(condition.feature)) is None:
+                continue
+            if isinstance(condition, Categories):
+                places = self._admitted(condition)
+                points[:, axis] = np.take(places, (shares[:, axis] * len(places)).astype(np.intp))
+            elif not isinstance(condition, Interval):
+                points[:, axis] = np.nan
+        return points
+
+    def _admitted(self, condition: Categories) -> list[float]:
+        values, pool = set(condition.values), self.pools[condition.feature]
+        places = [at for at, value in enumerate(pool) if (value in values) != condition.excluded]
+        seen = [at for at in places if at < len(pool) - len(self.unseen[condition.feature])]
+        return [*map(float, seen or places[:1])] or [math.nan]
+
+    def _span(self) -> tuple[Points, Points]:
+        """For each number feature, a range somewhat wider than all that the rules say of it."""
+        low, high = np.full(len(self.names), np.nan), np.full(len(self.names), np.nan)
+        for region in (rule.region for rule in self.rules.rules):
+            centre, reach = self.extent(region)
+            marks = np.where(reach > 0, centre + np.array([-reach, reach]), np.nan)
+            for interval in self.intervals(region):
+                marks[:, self.axis[interval.feature]] = interval.low, interval.high
+            marks[np.abs(marks) > HUGE] = np.nan
+            low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
+        for name, span in scored_spans(self.rules.scoring).items():
+            if name in self.axis:
+                low[self.axis[name]], high[self.axis[name]] = span
+        for feature in self.rules.columns_behind(self.rules.derived_features):
+            at = self.axis[feature.name]
+            if np.isnan(low[at]) and feature.reference and feature.reference.quantiles:
+                low[at], high[at] = feature.reference.quantiles[0], feature.reference.quantiles[-1]
+        low, high = np.nan_to_num(low), np.nan_to_num(high)
+        room = np.where(high > low, high - low, np.maximum(np.abs(low), 1.0)) / 2
+        return low - room, high + room
+
+
+def scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
+    """The range of each feature's splits, and that in which its weight can move the answer."""
+    if scoring is None:
+        return {}
+    marks: dict[str, list[float]] = defaultdict(list)
+    for condition in chain.from_iterable(scoring.splits):
+        if isinstance(condition, Interval):
+            marks[condition.feature] += [bound for bound in condition.span if abs(bound) < HUGE]
+    gap = 1 + abs(scoring.cutoff or 0.0) + max(abs(each.base) for each in scoring.sums)
+    for term in scoring.terms:
+        if isinstance(term, Linear):
+            reach = min(3 * term.spread if term.spread else gap / abs(term.weight), HUGE / 4)
+            marks[term.feature] += [term.origin - reach, term.origin + reach]
+    return {name: (min(found), max(found)) for name, found in marks.items() if found}
+
+
+def _counted(feature: Feature) -> list[Value]:
+    counts = feature.reference.counts if feature.reference else ()
+    return [value for value, _ in counts if storable(feature, value)]
+
+
+def storable(feature: Feature, value: Any) -> bool:
+    """Whether a database column of the feature's own type can hold a category."""
+    match feature.category_type:
+        case "text":
+            return type(value) is str and "\0" not in value
+        case "integer":
+            return type(value) is int and abs(value) < MAX_WHOLE_CATEGORY
+        case "boolean":
+            return type(value) is bool
+    return type(value) is float
+
+
+def _unseen(feature: Feature, known: Sequence[Any], suspects: Sequence[Value]) -> list[Value]:
+    """Values that no rule names, above all those that a careless comparison takes for known."""
+    values: list[Value]
+    match feature.category_type:
+        case "text":
+            values = ["unseen", " ", *(v for k in known[:3] for v in (k.swapcase(), f"{k} "))]
+        case "integer":
+            values = [min(known, default=0) - 1, max(known, default=0) + 1]
+        case "float":
+            values = [0.5, *(math.nextafter(k, math.inf) for k in known[:3]), math.inf]
+        case _:
+            values = [False, True]
+    values += [value for value in suspects if storable(feature, value)]
+    return [value for value in dict.fromkeys(values) if value not in known]

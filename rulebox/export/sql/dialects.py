@@ -1,0 +1,297 @@
+"""Each SQL dialect, as data."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from rulebox.export.sql import syntax as literals
+from rulebox.export.sql import syntax as rows
+from rulebox.export.sql.dialect import Dialect
+from rulebox.rules import InputError, listed
+
+_DOCUMENTED = "it was written from the documentation alone"
+# Squares of smaller values underflow, and the documentation does not say what happens then.
+_NEVER_UNDERFLOWS = 1e-100
+
+
+def _over_bytes(most: int) -> tuple[Callable[[str], bool], str]:
+    return lambda name: len(name.encode()) > most, f"is longer than {most} bytes"
+
+
+def _over_characters(most: int) -> tuple[Callable[[str], bool], str]:
+    return lambda name: len(name) > most, f"is longer than {most} characters"
+
+
+def _holding(pattern: str, what: str) -> tuple[Callable[[str], bool], str]:
+    return lambda name: bool(re.search(pattern, name)), what
+
+
+_SPARK = Dialect(
+    title="Spark",
+    name=literals.backticked_name,
+    bad_names=((lambda name: "${" in name, "holds ${, which starts a variable"),),
+    text=literals.spark_text,
+    # A cast to the plain type drops the column's collation, and Spark 3 reads it too.
+    exact_text="CAST({0} AS STRING)",
+    is_nan="isnan({0})",
+    orders_zeros=True,
+    # Spark interprets what stands in zip_with.
+    large_sum="zip_with(array(0), array(0), (rb_left, rb_right) -> {0})[0]",
+    sharing="with",
+    all_columns_but="EXCEPT",
+    most_planned_conditions=200,
+    infinity="CAST('Infinity' AS DOUBLE)",
+    type_names={"float32": ("float",)},
+)
+_TRINO = Dialect(
+    title="Trino",
+    is_nan="is_nan({0})",
+    tests_are_values=False,
+    sharing="join",
+    step_join=("CROSS JOIN LATERAL (SELECT", ")"),
+    most_planned_conditions=100,
+    # An expression becomes one Java method, of at most 64 kB. TRY starts another.
+    apart="TRY({0})",
+    most_bytes=1_000_000,
+    # A query also becomes one Java class. Trino 434 compiled this many, and not 25,000.
+    most_operands=13_000,
+    longest_sum=300,
+    infinity="infinity()",
+    type_names={"float32": ("real",)},
+)
+
+DIALECTS = {
+    "sqlite": Dialect(
+        title="SQLite",
+        # An unknown name in double quotes would be read as a string.
+        name=literals.backticked_name,
+        bad_names=((lambda name: name.lower() in ("true", "false"), "is also a SQL constant"),),
+        double=literals.sqlite_double,
+        # The cast makes a TEXT column compare as a number.
+        typed_bound="CAST({0} AS REAL)",
+        # SQLite compares each plain constant with all before it while it prepares a query.
+        bulk_double="CAST(ifnull({0}, 0) AS REAL)",
+        exact_text="{0} COLLATE BINARY",
+        any_column_holds_text=True,
+        least="min",
+        greatest="max",
+        sharing="json_each",
+        most_columns=2000,
+        inline_rows=rows.sqlite_rows,
+        infinity="9e999",
+        type_of="(SELECT type FROM pragma_table_xinfo({name}, {schema}) "
+        "WHERE name = {column_text} COLLATE NOCASE)",
+        # Every fraction is stored as a double, and no text is padded.
+        type_names={"double": ("dec%", "num%"), "text": ("%char%",)},
+        booleans_are_numbers=True,
+    ),
+    "duckdb": Dialect(
+        title="DuckDB",
+        exact_text='{0}::VARCHAR COLLATE "binary"',
+        # It would settle isnan by the statistics too.
+        is_nan="NOT (isfinite({0}) OR isinf({0}))",
+        trusts_statistics=True,
+        sharing="with",
+        all_columns_but="EXCLUDE",
+        most_planned_conditions=400,
+        infinity="'Infinity'::DOUBLE",
+        type_names={"float32": ("float",), "other": ("%]",)},
+    ),
+    "postgres": Dialect(
+        title="PostgreSQL",
+        bad_names=(_over_bytes(63),),
+        double=literals.postgres_double,
+        text=literals.postgres_text,
+        bound=literals.postgres_bound,
+        exact_text="{0}::text",
+        is_nan="{0} = 'NaN'::float8",
+        underflow_raises=True,
+        sharing="lateral",
+        most_columns=1600,
+        infinity="'Infinity'::float8",
+        type_of="(SELECT format_type(atttypid, atttypmod) FROM pg_attribute "
+        "WHERE attrelid = {table_text}::regclass AND attname = {column_text})",
+        type_names={"float32": ("real",), "other": ("%]", "%range")},
+        advice="On a large table, SET jit = off first: compiling this can outlast running it.",
+    ),
+    "mysql": Dialect(
+        title="MySQL or MariaDB",
+        name=literals.backticked_name,
+        bad_names=(
+            _over_characters(64),
+            (lambda name: name[-1] in " \t\n\v\f\r", "ends in a space"),
+            (lambda name: max(name) > "\uffff", "holds an emoji or another 4-byte character"),
+        ),
+        text=literals.mysql_text,
+        category=literals.mysql_bytes,
+        # The usual collations take 'red', 'RED' and 'red ' to be equal.
+        exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+        sharing="json_table",
+        most_columns=1000,
+        most_bytes=16 * 2**20,
+        inline_rows=rows.selected_rows(),
+        type_of="(SELECT CAST(column_type AS CHAR) FROM information_schema.columns "
+        "WHERE table_schema = COALESCE({schema}, DATABASE()) AND table_name = {name} "
+        "AND column_name = {column_text})",
+        type_names={"float32": ("float%",)},
+        booleans_are_numbers=True,
+    ),
+    "spark": _SPARK,
+    "databricks": replace(
+        _SPARK, title="Databricks", unproven="the same SQL was run on Apache Spark"
+    ),
+    "clickhouse": Dialect(
+        title="ClickHouse",
+        name=literals.backslashed_name,
+        text=literals.backslashed_text,
+        # An Enum refuses to be compared with a text that it does not list.
+        exact_text="toString({0})",
+        is_nan="isNaN(toFloat64({0}))",
+        tests_are_values=False,
+        sharing="with",
+        all_columns_but="EXCEPT",
+        most_bytes=256 * 2**10,
+        longest_sum=400,
+        inline_rows=rows.clickhouse_rows,
+        infinity="inf",
+        type_of="replaceRegexpOne(toTypeName((SELECT {column} FROM {table} LIMIT 0)), "
+        "'^(?:Nullable[(]|LowCardinality[(])+(.*?[(].*?[)]|.*?)[)]+$', '\\\\1')",
+        type_names={"float32": ("float32", "bfloat16")},
+        booleans_are_numbers=True,
+    ),
+    "trino": _TRINO,
+    "athena": replace(
+        _TRINO, title="Athena", unproven="the same SQL was run on Trino", most_bytes=256 * 2**10
+    ),
+    "bigquery": Dialect(
+        title="BigQuery",
+        unproven="it was run on the reference evaluator of GoogleSQL, without NUMERIC columns",
+        name=literals.backslashed_name,
+        bad_columns=(
+            _over_characters(300),
+            _holding(r'[!"$()*,./;?@\[\\\]^`{}~]', "holds punctuation that no column can"),
+        ),
+        # Beside a NUMERIC column, a bare literal would be rounded to that type.
+        double=literals.bigquery_double,
+        text=literals.backslashed_text,
+        category=literals.bigquery_bytes,
+        exact_text="CAST({0} AS BYTES)",
+        exact_text_hides=True,
+        is_nan="IS_NAN({0})",
+        tests_are_values=False,
+        sharing="join",
+        step_join=("CROSS JOIN UNNEST([STRUCT(", ")])"),
+        most_columns=10_000,
+        most_bytes=1_024_000,
+        most_view_bytes=256_000,
+        inline_rows=rows.bigquery_rows,
+        infinity="CAST('inf' AS FLOAT64)",
+    ),
+    "snowflake": Dialect(
+        title="Snowflake",
+        unproven=_DOCUMENTED,
+        bad_names=(_over_characters(255),),
+        folds_up=True,
+        double=literals.snowflake_double,
+        text=literals.backslashed_text,
+        exact_text="COLLATE({0}, 'utf8')",
+        exact_text_hides=True,
+        is_nan="{0} = 'NaN'::FLOAT",
+        tests_are_values=False,
+        sharing="with",
+        all_columns_but="EXCLUDE",
+        most_bytes=1_000_000,
+        infinity="'inf'::FLOAT",
+        type_of="SYSTEM$TYPEOF((SELECT {column} FROM {table} LIMIT 0))",
+    ),
+    "sqlserver": Dialect(
+        title="SQL Server",
+        unproven="it was only parsed, with Microsoft's ScriptDom",
+        notes=("LEAST and GREATEST need SQL Server 2022 or Azure SQL.",),
+        name=literals.bracketed_name,
+        bad_names=(
+            _over_characters(128),
+            _holding(r"[\r\n]|\$\(", "holds a line break or $(, which sqlcmd acts on"),
+        ),
+        double=literals.normal_double,
+        text=literals.sqlserver_text,
+        truths=("0", "1"),
+        # Every collation ignores spaces at the end, so neither side is left to end in one.
+        category=lambda text: literals.sqlserver_text(f"{text}."),
+        exact_text="({0} + N'.') COLLATE Latin1_General_100_BIN2",
+        exact_text_hides=True,
+        tests_are_values=False,
+        sharing="join",
+        step_join=("CROSS APPLY (SELECT", ")"),
+        most_columns=1024,
+        most_operands=65_535,
+        deepest_case=10,
+        smallest=_NEVER_UNDERFLOWS,
+        type_of="(SELECT CONCAT(TYPE_NAME(system_type_id), CASE WHEN system_type_id IN (106, 108) "
+        "THEN CONCAT('(', precision, ',', scale, ')') END) FROM sys.columns "
+        "WHERE object_id = OBJECT_ID({table_text}) AND name = {column_text})",
+        type_names={"float32": ("real",), "decimal": ("%money",)},
+        booleans_are_numbers=True,
+    ),
+    "redshift": Dialect(
+        title="Redshift",
+        unproven=_DOCUMENTED,
+        bad_names=(_over_bytes(127),),
+        double=literals.postgres_double,
+        text=literals.redshift_text,
+        # Comparisons ignore spaces at the end, so neither side is left to end in one.
+        category=lambda text: literals.redshift_text(f"{text}."),
+        exact_text="COLLATE({0} || '.', 'case_sensitive')",
+        exact_text_hides=True,
+        is_nan="{0} = 'NaN'::float8",
+        tests_are_values=False,
+        sharing="with",
+        all_columns_but="EXCLUDE",
+        most_columns=1600,
+        most_bytes=16 * 10**6,
+        inline_rows=rows.selected_rows(casts={int: "BIGINT", str: "VARCHAR(65535)", bool: "BOOL"}),
+        infinity="'Infinity'::float8",
+        smallest=_NEVER_UNDERFLOWS,
+        type_of="(SELECT data_type || CASE WHEN data_type = 'numeric' "
+        "THEN '(' || numeric_precision || ',' || numeric_scale || ')' ELSE '' END FROM svv_columns "
+        "WHERE table_schema = LOWER(COALESCE({schema}, current_schema())) "
+        "AND table_name = LOWER({name}) AND column_name = LOWER({column_text}))",
+        type_names={"float32": ("real",)},
+    ),
+    "oracle": Dialect(
+        title="Oracle",
+        unproven=_DOCUMENTED,
+        notes=("In SQL*Plus or SQL Developer, SET DEFINE OFF and SET SQLBLANKLINES ON first.",),
+        bad_names=(_over_bytes(128), _holding('"', "holds a double quote")),
+        folds_up=True,
+        alias=" ",
+        no_table=" FROM dual",
+        double=literals.oracle_double,
+        truths=("0", "1"),
+        # The session can make plain comparisons ignore case.
+        category=lambda text: f"NLSSORT({literals.standard_text(text)}, 'NLS_SORT=BINARY')",
+        exact_text="NLSSORT(TO_CHAR({0}), 'NLS_SORT=BINARY')",
+        exact_text_hides=True,
+        empty_text_is_null=True,
+        is_nan="{0} IS NAN",
+        tests_are_values=False,
+        sharing="join",
+        step_join=("CROSS APPLY (SELECT", "FROM dual)"),
+        most_columns=1000,
+        most_listed=1000,
+        inline_rows=rows.selected_rows(origin=" FROM dual"),
+        infinity="BINARY_DOUBLE_INFINITY",
+        type_of="(SELECT data_type || NVL2(data_scale, '(' || NVL(data_precision, 38) || ',' || "
+        "data_scale || ')', NULL) FROM all_tab_columns "
+        "WHERE owner = COALESCE({schema}, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) "
+        "AND table_name = {name} AND column_name = {column_text})",
+        type_names={"float32": ("binary_float",), "decimal": ("float%",)},
+        booleans_are_numbers=True,
+    ),
+}
+
+
+def dialect_named(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise InputError(f"there is no SQL dialect {name!r}; choose one of {listed(DIALECTS)}")
+    return DIALECTS[name]

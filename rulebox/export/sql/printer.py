@@ -1,0 +1,425 @@
+"""One printer from expressions to SQL, for every dialect."""
+
+import math
+import struct
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import assert_never
+
+from rulebox.engine import expression as ex
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.source_text import binary, is_short, offset, rule_comment
+from rulebox.export.sql.dialect import Dialect, check_list
+from rulebox.export.sql.syntax import (
+    WIDEST,
+    block,
+    case,
+    chain,
+    column_labels,
+    comment,
+    extreme,
+    verbatim,
+)
+from rulebox.export.steps import result_type, walk
+from rulebox.rules import MAX_VALUE, Operator, RuleSet, Value
+
+_BULK_CONSTANTS = 1000
+_MOST_COMPILED_LEAVES = 100
+_LONG_PART = 150
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A double is always subtracted first, so that an integer column never overflows."""
+
+    columns: Mapping[str, str]
+    double: Callable[[float], str]
+    underflow_raises: bool
+    is_missing: Callable[[str], str]
+
+    def slack(self, slack: ex.Slack) -> str:
+        if slack.upper:
+            gap = f"{self.double(slack.bound)} - {self.columns[slack.feature]}"
+        else:
+            gap = self._gap(slack.feature, slack.bound)
+        if slack.scale == 1:
+            return f"({gap})"
+        scaled = f"({gap}) / {self.double(slack.scale)}"
+        if not slack.unscaled_below:
+            return scaled
+        return case([(f"abs({gap}) < {self.double(slack.unscaled_below)}", gap)], scaled)
+
+    def sum(self, node: ex.Distance | ex.Dot) -> str:
+        metric = node.metric if isinstance(node, ex.Distance) else None
+        centre = node.centre if isinstance(node, ex.Distance) else node.origin
+        parts = zip(node.features, centre, node.weights, strict=True)
+        terms = [self._term(*part, metric) for part in parts]
+        optional = node.may_be_missing if isinstance(node, ex.Distance) else ()
+        for at, name in enumerate(node.features):
+            if name in optional:
+                terms[at] = case([(self.is_missing(name), self.double(0.0))], terms[at])
+        total = ex.fold_pairwise(terms, lambda left, right: f"({left}\n+ {right})")
+        return block("(", total[1:-1]) if len(terms) > 1 else total
+
+    def score(self, score: ex.Score, distance: str) -> str:
+        length = f"sqrt({distance})" if score.squared else distance
+        if not score.radius:
+            return f"({self.double(0.0)} - {length})"
+        ratio = f"{length} / {self.double(score.radius)}"
+        if not score.squared:
+            ratio = self._unless_zero(ratio, length, math.ulp(0.0), lambda x: x / score.radius)
+        return f"({self.double(1.0)} - {ratio})"
+
+    def scaled(self, sql: str, size: str, op: Operator, constant: float) -> str:
+        """A product or a quotient of a constant and of a value whose magnitude is ``size``."""
+        operation = ex.OPERATIONS[op]
+        return self._unless_zero(sql, size, math.ulp(0.0), lambda x: operation(x, constant))
+
+    def _gap(self, feature: str, centre: float) -> str:
+        return offset(self.columns[feature], centre, self.double(abs(centre)))
+
+    def _term(self, feature: str, centre: float, weight: float, metric: str | None) -> str:
+        gap = self._gap(feature, centre)
+        u = f"({gap})" if weight == 1 else f"(({gap}) * {self.double(weight)})"
+        term = {"euclidean": f"{u} * {u}", "manhattan": f"abs{u}", None: u}[metric]
+
+        def value(gap: float) -> float:
+            return (gap * weight) * (gap * weight) if metric == "euclidean" else gap * weight
+
+        return self._unless_zero(term, f"abs({gap})", math.ulp(centre) / 2 or math.ulp(0.0), value)
+
+    def _unless_zero(
+        self, sql: str, operand: str, smallest: float, value: Callable[[float], float]
+    ) -> str:
+        """Skip a product that would round to zero, if ``operand`` can be small enough for that."""
+        if not self.underflow_raises or value(smallest):
+            return sql
+        vanishes = f"{operand} <= {self.double(_last_zero(value))}"
+        return f"CASE WHEN {vanishes} THEN {self.double(0.0)} ELSE {sql} END"
+
+
+def all_finite(columns: Sequence[str]) -> list[str]:
+    """Rule out NaN among values that are otherwise in range. A sum is quicker than a test each."""
+    tests = []
+    for start in range(0, len(columns), WIDEST):
+        group = columns[start : start + WIDEST]
+        terms = ["0e0", *group] if len(group) > 1 else group
+        if is_short(terms):
+            tests.append(f"isfinite({' + '.join(terms)})")
+        else:
+            tests.append(block("isfinite(", "\n+ ".join(terms)))
+    return tests
+
+
+def _last_zero(value: Callable[[float], float]) -> float:
+    """The largest float at which a growing function is zero. Floats sort as their bits do."""
+
+    def number(bits: int) -> float:
+        return float(struct.unpack("d", struct.pack("q", bits))[0])
+
+    low, high = 0, struct.unpack("q", struct.pack("d", MAX_VALUE))[0]
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if value(number(middle)) else (middle, high)
+    return number(low)
+
+
+def step_column(step: ex.Step) -> str:
+    return f"rb_{step.name}"
+
+
+class Printer:
+    """Prints ``roots`` and their parts. A ``shared`` step is a column; any other is spelt out.
+
+    Every result can stand as an operand of AND, OR or a comparison without more parentheses.
+    """
+
+    def __init__(
+        self,
+        rules: RuleSet,
+        dialect: Dialect,
+        columns: Mapping[str, str],
+        roots: Sequence[ex.Expression],
+        shared: Collection[ex.Step] = (),
+    ) -> None:
+        self._rules = rules
+        self._dialect = dialect
+        self._columns = dict(columns)
+        self._shared = set(shared)
+        self._types = {feature.name: feature.category_type for feature in rules.features}
+        self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
+        self.is_large = _is_large(roots, dialect)
+        is_large = rules.scoring and rules.scoring.leaves > _MOST_COMPILED_LEAVES
+        self._total = dialect.large_sum if is_large else "{0}"
+        operands = dict(columns)
+        self._arithmetic = Arithmetic(
+            operands, self._double, dialect.underflow_raises, self._absent
+        )
+        self._introduced: set[int | None] = set()
+        self._labels: list[str] = []
+        self._derived = evaluator(rules).program.derived
+        for name, derivation in self._derived.items():
+            self._columns[name] = self.value(derivation.checked)
+            # Arithmetic is only reached where its features are in range.
+            operands[name] = f"({self.value(derivation.value)})"
+
+    def value(self, node: ex.Expression) -> str:
+        sql = self._value(node)
+        return sql if isinstance(node, ex.Step | ex.Tree | ex.Inside) else self._apart(sql)
+
+    def _apart(self, sql: str) -> str:
+        wrapper = self._dialect.apart
+        return wrapper.format(sql) if wrapper and self.is_large and len(sql) > _LONG_PART else sql
+
+    def _value(self, node: ex.Expression) -> str:
+        match node:
+            case ex.Step() if self._is_flag(node):
+                return f"{step_column(node)} = 1"
+            case ex.Step(value=value):
+                return step_column(node) if node in self._shared else self.value(value)
+            case ex.Number(number):
+                return self.literal(number)
+            case ex.Nothing():
+                return "NULL"
+            case ex.Label(position):
+                self._labels = self._labels or [*map(self.literal, column_labels(self._rules))]
+                return self._labels[position]
+            case ex.Reason(text):
+                return self.literal(text)
+            case ex.Column(feature):
+                return f"({self._double(1.0)} * {self._columns[feature]})"
+            case ex.Binary():
+                return self._binary(node)
+            case ex.Abs(ex.Column() as column):
+                return f"abs{self.value(column)}"
+            case ex.Abs(operand):
+                return f"abs({self.value(operand)})"
+            case ex.Slack():
+                return self._arithmetic.slack(node)
+            case ex.Distance() | ex.Dot():
+                return self._arithmetic.sum(node)
+            case ex.Score(distance):
+                return self._arithmetic.score(node, self.value(distance))
+            case ex.Total(terms, divisor):
+                total = self._total.format(block("(", "\n+ ".join(map(self.value, terms))))
+                return total if divisor == 1 else f"({total} / {self._double(divisor)})"
+            case ex.Tree():
+                return self.value(node.as_case())
+            case ex.Least(values):
+                return extreme(self._dialect.least, [*map(self.value, values)])
+            case ex.Greatest(values):
+                return extreme(self._dialect.greatest, [*map(self.value, values)])
+            case ex.Count(tests):
+                flags = [*map(self.flag, tests)]
+                return chain("+", flags) if len(flags) > 1 else flags[0]
+            case ex.Case(branches, otherwise):
+                printed = [(self.value(test), self.value(value)) for test, value in branches]
+                return case(printed, self.value(otherwise))
+            case _:
+                return self._test(node, frozenset())
+
+    def flag(self, test: ex.Expression) -> str:
+        """1 or 0, never NULL."""
+        if isinstance(test, ex.Step) and self._is_flag(test):
+            return step_column(test)
+        return f"CASE WHEN {self.value(test)} THEN 1 ELSE 0 END"
+
+    def definition(self, step: ex.Step) -> str:
+        """What the column of a shared step holds."""
+        return (self.flag if self._is_flag(step) else self.value)(step.value)
+
+    def complement(self, test: str) -> str:
+        """NOT would lose the rows for which the test is NULL."""
+        if self._dialect.tests_are_values:
+            return f"{test} IS NOT TRUE"
+        return f"CASE WHEN {test} THEN 1 ELSE 0 END = 0"
+
+    def _is_flag(self, step: ex.Step) -> bool:
+        as_number = step in self._shared and not self._dialect.tests_are_values
+        return as_number and result_type(step) is bool
+
+    def literal(self, value: Value) -> str:
+        if isinstance(value, str):
+            return verbatim(self._dialect.text(value))
+        if isinstance(value, bool):
+            return self._dialect.truths[value]
+        return self._double(value) if isinstance(value, float) else str(value)
+
+    def _binary(self, node: ex.Binary) -> str:
+        """A column beside a double becomes one. Of two columns, the first is made one."""
+        left, right = (
+            self._columns[side.feature] if isinstance(side, ex.Column) else self.value(side)
+            for side in (node.left, node.right)
+        )
+        if isinstance(node.left, ex.Column) and isinstance(node.right, ex.Column):
+            left = self.value(node.left)
+        sql = binary(node, left, right)
+        for constant, other in ((node.left, node.right), (node.right, node.left)):
+            scales = node.op == "*" or (node.op == "/" and constant is node.right)
+            if scales and isinstance(constant, ex.Number) and constant.value:
+                size = self.value(ex.Abs(other))
+                return self._arithmetic.scaled(sql, size, node.op, constant.value)
+        return sql
+
+    def _double(self, number: float) -> str:
+        return (self._bulk or "{0}").format(self._dialect.double(number))
+
+    def _bound(self, number: float) -> str:
+        write = self._dialect.bound or self._dialect.double
+        return (self._bulk or self._dialect.typed_bound).format(write(number))
+
+    def _test(self, node: ex.Expression, finite: frozenset[str]) -> str:
+        """``finite`` names the features whose NaN an enclosing test deals with."""
+        parts = self._guarded(node, finite)
+        if len(parts) < 2:
+            return parts[0] if parts else "1 = 1"
+        one_feature = isinstance(node, ex.Between | ex.InSet) or (
+            isinstance(node, ex.InRange) and len(node.features) == 1
+        )
+        return f"({' AND '.join(parts)})" if one_feature else chain("AND", parts)
+
+    def _guarded(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
+        """A test's conjuncts. The guard against NaN is written once, as far out as it holds."""
+        if not self._dialect.trusts_statistics or isinstance(self._resolved(node), ex.Inside):
+            return self._conjuncts(node, finite)
+        tested = self._must_be_finite(node)
+        needed = [name for name in tested if name not in finite and name not in self._derived]
+        guards = all_finite([self._columns[name] for name in needed])
+        return [*self._conjuncts(node, finite.union(needed)), *guards]
+
+    def _resolved(self, node: ex.Expression) -> ex.Expression:
+        spelt_out = isinstance(node, ex.Step) and node not in self._shared
+        return node.value if isinstance(node, ex.Step) and spelt_out else node
+
+    def _must_be_finite(self, node: ex.Expression) -> list[str]:
+        match self._resolved(node):
+            case ex.Between(feature):
+                return [feature]
+            case ex.InSet(feature) if self._types[feature] in ("integer", "float"):
+                return [feature]
+            case ex.InRange(features):
+                return list(features)
+            case ex.Inside(test=test):
+                return self._must_be_finite(test)
+            case ex.AllOf(tests):
+                return list(dict.fromkeys(f for test in tests for f in self._must_be_finite(test)))
+            case ex.AnyOf(tests) if tests:
+                first, *others = map(self._must_be_finite, tests)
+                common = set(first).intersection(*others)
+                return [name for name in first if name in common]
+        return []
+
+    def _conjuncts(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
+        match node := self._resolved(node):
+            case ex.AllOf(tests):
+                return [part for test in tests for part in self._conjuncts(test, finite)]
+            case ex.InRange(features):
+                return [self._between(name, -MAX_VALUE, MAX_VALUE) for name in features]
+            case ex.Between(feature, low, high):
+                return [self._between(feature, low, high)]
+            case ex.InSet():
+                return self._in_set(node)
+            case ex.IsMissing():
+                return [self._any_of([node], finite)]
+            case ex.AnyOf(tests):
+                return [self._any_of(tests, finite)]
+            case ex.Inside():
+                return [self._inside(node, finite)]
+            case ex.Equal(ex.Count(tests), ex.Number(0)):
+                either = self._any_of(tests, frozenset())
+                return [self.complement(either if len(tests) > 1 else f"({either})")]
+            case ex.Equal(left, right):
+                return [f"{self.value(left)} = {self.value(right)}"]
+            case ex.AtMost(left, right):
+                return [f"{self.value(left)} <= {self.value(right)}"]
+            case ex.Below(left, right):
+                return [f"{self.value(left)} < {self.value(right)}"]
+            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.Tree() | ex.Nothing():
+                return [self.value(node)]
+            case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
+                return [self.value(node)]
+            case ex.Slack() | ex.Distance() | ex.Dot() | ex.Score() | ex.Least() | ex.Greatest():
+                return [self.value(node)]
+            case _:
+                assert_never(node)
+
+    def _between(self, feature: str, low: float, high: float) -> str:
+        sign = "-" if low == 0 and self._dialect.orders_zeros else ""
+        return f"{self._columns[feature]} BETWEEN {sign}{self._bound(low)} AND {self._bound(high)}"
+
+    def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
+        admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}
+        parts = [
+            self._absent(test.feature)
+            if isinstance(test, ex.IsMissing)
+            else self._test(test, finite | admitted)
+            for test in tests
+        ]
+        if len(admitted) == 1:
+            return f"({' OR '.join(parts)})"
+        return chain("OR", parts) if len(parts) > 1 else parts[0] if parts else "1 = 0"
+
+    def _absent(self, feature: str) -> str:
+        return " OR ".join(self._missing(feature))
+
+    def _missing(self, feature: str) -> list[str]:
+        if feature in self._derived:
+            return [test for name in self._derived[feature].inputs for test in self._missing(name)]
+        column, dialect = self._columns[feature], self._dialect
+        tests = [f"{column} IS NULL"]
+        if self._types[feature] == "text":
+            if not dialect.empty_text_is_null:
+                tests.append(f"{dialect.exact_text.format(column)} = {self._category('')}")
+        elif dialect.any_column_holds_text:
+            tests.append(f"{column} = ''")
+        elif dialect.is_nan and self._types[feature] != "boolean":
+            tests.append(dialect.is_nan.format(column))
+        return tests
+
+    def _in_set(self, node: ex.InSet) -> list[str]:
+        """Lowering puts a range test beside an excluded set of numbers, which sees to NaN."""
+        column, dialect = self._columns[node.feature], self._dialect
+        is_text = self._types[node.feature] == "text"
+        values = list(node.values)
+        if node.excluded and (is_text or dialect.any_column_holds_text):
+            values += [] if dialect.empty_text_is_null else [""]
+        check_list(node.feature, len(values), dialect)
+        if not values:
+            return [f"{column} IS NOT NULL"]
+        listed = [self._category(v) if isinstance(v, str) else self.literal(v) for v in values]
+        subject = dialect.exact_text.format(column) if is_text else column
+        if dialect.orders_zeros and self._types[node.feature] == "float" and 0 in values:
+            subject = f"{column} + 0e0"
+        tests = [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
+        if is_text and dialect.exact_text_hides and not node.excluded:
+            tests.insert(0, f"{column} IN ({', '.join(map(self.literal, values))})")
+        return tests
+
+    def _category(self, text: str) -> str:
+        return verbatim((self._dialect.category or self._dialect.text)(text))
+
+    def _inside(self, node: ex.Inside, finite: frozenset[str]) -> str:
+        parts = self._guarded(node.test, finite) or ["1 = 1"]
+        # A sphere's test is one short line that comes up again and again.
+        if node.rule in self._introduced and isinstance(node.test, ex.AtMost):
+            return parts[0]
+        self._introduced.add(node.rule)
+        opening = f"( {comment(rule_comment(self._rules, node.rule))}"
+        return self._apart(chain("AND", parts, opening))
+
+
+def _is_large(roots: Sequence[ex.Expression], dialect: Dialect) -> bool:
+    """A planner chokes on comparisons alone, but a compiler on arithmetic too."""
+    if (most := dialect.most_planned_conditions) is None:
+        return False
+    conditions = sum(isinstance(node, ex.Between | ex.InSet | ex.IsMissing) for node in walk(roots))
+    return conditions > most or (dialect.apart is not None and _constants(roots) > 2 * most)
+
+
+def _constants(roots: Sequence[ex.Expression]) -> int:
+    """Roughly how many distinct numbers the printed roots hold."""
+    return 2 * sum(
+        len(node.features) if isinstance(node, ex.Distance | ex.Dot) else 1
+        for node in walk(roots)
+        if isinstance(node, ex.Distance | ex.Dot | ex.Between | ex.Slack)
+    )

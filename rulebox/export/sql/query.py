@@ -1,0 +1,212 @@
+"""The filter for the rows that the rules accept, and the query that scores a table.
+
+The table's other columns are unknown, so the steps must be kept out of ``*``. Each engine has its
+own way to do that.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import assert_never
+
+from rulebox.engine import expression as ex
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
+from rulebox.export.sql.printer import Printer, step_column
+from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
+from rulebox.export.steps import has_arithmetic, in_layers, result_type, steps_to_keep
+from rulebox.rules import InputError, RuleSet
+
+_MOST_COMMON_RANGES = 32
+
+ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_score")
+
+_JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SET utf8mb4"}
+
+
+def predicate(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str) -> str:
+    accepts = evaluator(rules).program.accepts
+    if rules.scoring and (rules.scoring.outcomes > len(rules)):
+        check_sum(max(len(each.terms) for each in rules.scoring.sums), dialect)
+    printer = Printer(rules, dialect, columns, [accepts])
+    check_operands(test := printer.value(accepts), dialect)
+    if form == "outliers":
+        test = f"({printer.complement(test)})"
+    elif printer.is_large:
+        ranges = [*map(printer.value, _common_ranges(rules))]
+        opening = f"( {comment('These ranges hold every rule, and only let the engine skip data.')}"
+        hidden = test if dialect.apart else f"{test} IS TRUE"
+        test = chain("AND", [*ranges, hidden], opening if ranges else "(")
+    return test
+
+
+def _common_ranges(rules: RuleSet) -> list[ex.Between]:
+    """For a few features that every box needs, a range that holds all of its intervals."""
+    found: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for region in evaluator(rules).program.regions:
+        for test in region.tests.values():
+            if isinstance(test, ex.Between):
+                found[test.feature].append((test.low, test.high))
+    return [
+        ex.Between(name, min(low for low, _ in pairs), max(high for _, high in pairs))
+        for name, pairs in found.items()
+        if len(pairs) == len(rules)
+    ][:_MOST_COMMON_RANGES]
+
+
+def scoring_query(
+    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], source: str, reasons: bool
+) -> str:
+    answers = evaluator(rules).program.answers(reasons)
+    roots = [*answers.values()]
+    shared = _steps_to_share(roots, dialect, len(columns))
+    check_clashes(
+        columns.values(), [*ANSWERS[: 5 if rules.scoring else 4], *map(step_column, shared)]
+    )
+    if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
+        # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
+        columns = {feature: f"source.{column}" for feature, column in columns.items()}
+    query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), answers)
+    source = f"{source}{dialect.alias}source"
+    if not shared:
+        return query.joined(source, [])
+    match dialect.sharing:
+        case "with":
+            return query.with_clauses(source, dialect.all_columns_but)
+        case "join":
+            sql = query.joined(source, query.step_joins(dialect))
+            check_operands(sql, dialect)
+            return sql
+        case "lateral":
+            return query.lateral(source, [*dict.fromkeys(columns.values())])
+        case "json_table":
+            return query.joined(source, query.json_tables())
+        case "json_each":
+            return query.packed(source, rules)
+        case _:
+            assert_never(dialect.sharing)
+
+
+def _steps_to_share(
+    roots: Sequence[ex.Expression], dialect: Dialect, features: int
+) -> list[ex.Step]:
+    steps = steps_to_keep(roots)
+    # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
+    if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
+        return []
+    most, carried = dialect.most_columns, features if dialect.sharing in ("lateral", "with") else 0
+    if most is None or carried + len(steps) <= most:
+        return steps
+    steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
+    if carried + len(steps) > most:
+        raise InputError(
+            f"this query needs {carried + len(steps):,} working columns, and the limit in "
+            f"{dialect.title} is {most:,}; leave out the reasons, or use the form where or "
+            "outliers, or DuckDB"
+        )
+    return steps
+
+
+class _Query:
+    def __init__(
+        self, printer: Printer, layers: list[list[ex.Step]], answers: Mapping[str, ex.Expression]
+    ) -> None:
+        self._printer = printer
+        self._layers = dict(enumerate(layers, start=1))
+        self._roots = answers
+
+    def _answers(self) -> dict[str, str]:
+        return {
+            name: (self._printer.flag if name == "accepted" else self._printer.value)(root)
+            for name, root in self._roots.items()
+        }
+
+    def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
+        return [f"{self._printer.definition(step)} AS {step_column(step)}" for step in layer]
+
+    def joined(self, source: str, joins: Sequence[str]) -> str:
+        select = listing("SELECT", ["source.*", *_named(self._answers())])
+        return "\n".join([select, f"FROM {source}", *joins])
+
+    def step_joins(self, dialect: Dialect) -> list[str]:
+        """A join with one row for each layer, which can read the layers before it."""
+        opening, closing = dialect.step_join
+        return [
+            f"{listing(opening, self._definitions(layer))}\n{closing}{dialect.alias}rb_layer_{at}"
+            for at, layer in self._layers.items()
+        ]
+
+    def lateral(self, source: str, columns: Sequence[str]) -> str:
+        """One subquery for each row. Without an OFFSET, a step is copied to each of its uses."""
+        # The planner takes every mention of an outer column as a key to cache the subquery by, and
+        # thousands of them stall it or crash the server. So each is mentioned once.
+        row = listing("SELECT", [f"source.{column}" for column in columns]) + "\nOFFSET 0"
+        clauses = [block("rb_row AS (", row), *self._clauses("rb_row", "\nOFFSET 0")]
+        subquery = self._with(clauses, _named(self._answers()))
+        join = block("CROSS JOIN LATERAL (", subquery, ") AS answers")
+        return f"SELECT source.*, answers.*\nFROM {source}\n{join}"
+
+    def json_tables(self) -> list[str]:
+        """JSON_TABLE is the only lateral join that MariaDB has. Doubles pass through it exactly."""
+        joins, printer = [], self._printer
+        for number, layer in self._layers.items():
+            values, columns = [], []
+            for at, step in enumerate(layer):
+                kind = result_type(step)
+                values.append((printer.flag if kind is bool else printer.value)(step.value))
+                columns.append(f"{step_column(step)} {_JSON_TYPES[kind]} PATH '$[{at}]'")
+            table = call("JSON_TABLE", [call("JSON_ARRAY", values), call("'$' COLUMNS ", columns)])
+            joins.append(f"CROSS JOIN {table} AS rb_layer_{number}")
+        return joins
+
+    def with_clauses(self, source: str, all_columns_but: str) -> str:
+        steps = [step_column(step) for layer in self._layers.values() for step in layer]
+        own_columns = call(f"* {all_columns_but} ", steps)
+        return self._with(self._clauses(source, ""), [own_columns, *_named(self._answers())])
+
+    def packed(self, source: str, rules: RuleSet) -> str:
+        """A subquery for each row gives one JSON value, which holds all of the row's answers."""
+        clauses = self._clauses(None, "\nLIMIT -1 OFFSET 0")
+        answers = self._answers()
+        unpacked = {name: _unpacked(at) for at, name in enumerate(answers)}
+        labels = column_labels(rules)
+        if isinstance(labels[0], float):
+            # SQLite's JSON keeps only 15 digits, so a float label travels as its position.
+            literals = [*map(self._printer.literal, labels)]
+            positions = [*map(str, range(len(labels)))]
+            answers["label"] = _recoded(answers["label"], literals, positions)
+            unpacked["label"] = _recoded(unpacked["label"], positions, literals)
+        packed = [*answers.values()]
+        if score := answers.get("score"):
+            # What those digits leave out of a score travels beside it.
+            unpacked["score"] += f" + {_unpacked(len(packed))}"
+            packed.append(f"{score} - json_extract(json_array({score}), '$[0]')")
+        subquery = self._with(clauses, [call("json_array", [call("json_array", packed)])])
+        select = listing("SELECT", ["source.*", *_named(unpacked)])
+        join = block("CROSS JOIN json_each((", subquery, ")) AS answers")
+        return f"{select}\nFROM {source}\n{join}"
+
+    def _clauses(self, source: str | None, fence: str) -> list[str]:
+        clauses = []
+        for number, layer in self._layers.items():
+            select = listing("SELECT", [*(["*"] if source else []), *self._definitions(layer)])
+            origin = f"\nFROM {source}" if source else ""
+            clauses.append(block(f"rb_layer_{number} AS (", select + origin + fence))
+            source = f"rb_layer_{number}"
+        return clauses
+
+    def _with(self, clauses: Sequence[str], results: Sequence[str]) -> str:
+        select = listing("SELECT", results)
+        return "WITH " + ",\n".join(clauses) + f"\n{select}\nFROM rb_layer_{len(self._layers)}"
+
+
+def _named(answers: Mapping[str, str]) -> list[str]:
+    return [f"{answer} AS rulebox_{name}" for name, answer in answers.items()]
+
+
+def _unpacked(position: int) -> str:
+    return f"json_extract(answers.value, '$[{position}]')"
+
+
+def _recoded(value: str, old: Sequence[str], new: Sequence[str]) -> str:
+    lines = [f"WHEN {before} THEN {after}" for before, after in zip(old, new, strict=True)]
+    return block(f"CASE {value}", "\n".join(lines), "END")

@@ -1,0 +1,1 @@
+"""Statistics of rules on rows: shares with their intervals, tallies, groups and periods."""

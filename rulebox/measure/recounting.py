@@ -1,0 +1,177 @@
+"""Measure a rule set again, on the rows given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.convert import to_rules
+from rulebox.engine.columns import Columns, columns_for, infer_columns, is_missing
+from rulebox.measure.statistics import (
+    data_hash,
+    row_hashes,
+    support_counts,
+    wilson_interval,
+    with_references,
+    with_rejection_rates,
+)
+from rulebox.rules import (
+    RECOUNTED,
+    Acceptance,
+    Coverage,
+    InputError,
+    RuleSet,
+    Value,
+    as_measured,
+    fields_without_figures,
+    listed,
+)
+
+_TRAINING_ROWS = (
+    "The rules were recounted on the rows that they were learned from, so expect them to accept "
+    "fewer new rows than that."
+)
+_NO_LABELS = (
+    "The rules were recounted without labels, so the rows inside each are counted under its own "
+    "class, whatever they truly are."
+)
+
+
+def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
+    """The same rules, with support, coverage and reference statistics measured on ``X``.
+
+    Rules that were edited have no such figures until they are recounted. They go on saying that
+    they were edited, in ``provenance.edits``.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features)
+        Best of all, recent rows that the rules were not learned from.
+    y : array of shape (n_rows,), optional
+        The true labels, spelt as in ``rules.labels``. Rows of any other label, or of none, do not
+        count towards coverage. Without ``y``, every row is one that the rules should accept.
+
+    Returns
+    -------
+    RuleSet
+    """
+    rules = to_rules(rules)
+    columns = _all_columns(rules, X)
+    if not columns.rows:
+        raise InputError("there are no rows to recount on; give some")
+    was = rules.provenance
+    notes = [note for note in was.notes if note not in (_TRAINING_ROWS, _NO_LABELS)]
+    notes += [_TRAINING_ROWS] * (data_hash(row_hashes(columns)) == was.data_hash)
+    notes += [_NO_LABELS] * (y is None and len(rules.labels) > 1)
+    labels = None if y is None else _labels(rules, y, columns.rows)
+    if labels is not None:
+        labelled = ~is_missing(labels)
+        columns, labels = columns.take(labelled), labels[labelled]
+    provenance = replace(
+        fields_without_figures(rules)["provenance"],
+        rows=columns.rows,
+        reference=RECOUNTED,
+        coverage=_coverage(rules, columns, labels),
+        notes=tuple(notes),
+        fidelity=was.fidelity,
+    )
+    present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
+    described = {feature.name: feature for feature in with_references(present, columns)}
+    counted = replace(
+        rules,
+        provenance=provenance,
+        features=tuple(described.get(f.name) or replace(f, reference=None) for f in rules.features),
+        rules=tuple(
+            replace(rule, support=support)
+            for rule, support in zip(rules.rules, _supports(rules, columns, labels), strict=True)
+        ),
+    )
+    rated = with_rejection_rates(counted, columns)
+    features = (
+        new if new.name in described else old
+        for old, new in zip(counted.features, rated, strict=True)
+    )
+    return as_measured(replace(counted, features=tuple(features)))
+
+
+def _all_columns(rules: RuleSet, X: Any) -> Columns:
+    try:
+        return columns_for(rules, X, rules.column_features)
+    except InputError:
+        # A column that was dropped from the rules may well be gone from the data.
+        return columns_for(rules, X)
+
+
+def _labels(rules: RuleSet, y: Any, rows: int) -> NDArray[np.object_]:
+    """Each label as the rules spell it, or None. A detector knows its own class and "the rest"."""
+    if np.shape(y) != (rows,):
+        raise InputError(f"y must hold one label for each of the {rows:,} rows of X")
+    column = infer_columns({"y": y})["y"]
+    given = np.where(is_missing(column), np.array(None), column).tolist()
+    found, known = dict.fromkeys(given).keys() - {None}, {label: label for label in rules.labels}
+    if found.isdisjoint(known):
+        raise InputError(
+            f"the rules know {listed(rules.labels)}, but the labels are "
+            f"{listed(sorted(found)) or 'all missing'}; spell them alike, or name the normal one "
+            "with --target"
+        )
+    for label in found - known.keys():
+        whole = isinstance(label, float) and label.is_integer()
+        known[label] = int(label) if whole else label
+        if rules.provenance.task == "one-class":
+            known[label] = rules.rejected_label
+    return np.array([known.get(label) for label in given], dtype=object)
+
+
+def _supports(
+    rules: RuleSet, columns: Columns, labels: NDArray[np.object_] | None
+) -> Sequence[tuple[tuple[Value, int], ...]]:
+    if labels is None:
+        totals = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
+        return [
+            ((rule.label, dict(n).get("any", 0)),)
+            for rule, n in zip(rules.rules, totals, strict=True)
+        ]
+    classes = list(dict.fromkeys([*rules.labels, *labels.tolist()]))
+    code_of = {label: code for code, label in enumerate(classes)}
+    codes = np.array([code_of[label] for label in labels.tolist()], dtype=np.intp)
+    found = support_counts(rules, columns, classes, codes)
+    # No support at all would read as "not counted".
+    return [n or ((rule.label, 0),) for rule, n in zip(rules.rules, found, strict=True)]
+
+
+def _coverage(
+    rules: RuleSet, columns: Columns, labels: NDArray[np.object_] | None
+) -> Coverage | None:
+    was = rules.provenance
+    requested = was.coverage.requested if was.coverage else was.parameters.get("coverage")
+    if not isinstance(requested, float):
+        return None
+    if labels is not None:
+        known = np.array([label in rules.labels for label in labels.tolist()])
+        columns, labels = columns.take(known), labels[known]
+    accepted = rules.accepts(columns)
+    by_class = () if labels is None or len(rules.labels) == 1 else _shares(accepted, labels)
+    by_group = _shares(accepted, columns[rules.selector]) if rules.selector else ()
+    return Coverage(
+        requested, *_share(accepted), by_class=by_class, by_group=by_group, recounted=True
+    )
+
+
+def _shares(accepted: NDArray[np.bool_], values: NDArray[Any]) -> tuple[Acceptance, ...]:
+    present = ~is_missing(values)
+    distinct, codes = np.unique(values[present], return_inverse=True)
+    return tuple(
+        Acceptance(value, *_share(accepted[present][codes == code]))
+        for code, value in enumerate(distinct.tolist())
+    )
+
+
+def _share(accepted: NDArray[np.bool_]) -> tuple[int, float, float, float]:
+    hits, rows = int(accepted.sum()), len(accepted)
+    low, high = wilson_interval(hits, rows)
+    return rows, round(hits / max(rows, 1), 6), round(low, 6), round(high, 6)

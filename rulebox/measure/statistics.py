@@ -1,0 +1,223 @@
+"""What rows look like to a rule set: reference statistics, outlying values, support and a hash."""
+
+import hashlib
+import math
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.evaluator import evaluator, with_derived
+from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
+from rulebox.rules.formula import formula_inputs
+from rulebox.rules.limits import MAX_VALUE
+from rulebox.rules.provenance import Answers
+from rulebox.rules.ruleset import RuleSet
+from rulebox.rules.values import Value
+
+Floats = NDArray[np.float64]
+
+# A value is wild when it is among this share at one end of its column, and beyond a gap this many
+# times as wide as all the values before it. A long tail has no such gap.
+WILD_SHARE = 0.05
+_WILD_GAP = 3.0
+_FEWEST_TO_JUDGE = 10
+
+# Quantiles and shares of rejections are taken from this many evenly spaced rows at most.
+_SAMPLE_ROWS = 50_000
+# A Reference counts this many of the commonest categories.
+_MOST_CATEGORIES = 200
+# Past this many conditions or distance terms, finding every row's reason would outlast the fit.
+_MOST_TERMS_TO_BLAME = 10_000
+_Z_95 = 1.959963984540054
+
+
+def _ordered(column: Floats) -> Floats:
+    ordered = np.sort(column)
+    return ordered[ordered.searchsorted(-MAX_VALUE) : ordered.searchsorted(MAX_VALUE, "right")]
+
+
+def middle_width(column: Floats) -> float:
+    """The width of the middle half of a column."""
+    ordered = _ordered(column)
+    quarter = len(ordered) // 4
+    return float(ordered[-quarter - 1] - ordered[quarter]) if len(ordered) else 0.0
+
+
+def ordinary_range(column: Floats, least_width: float = 0.0) -> tuple[float, float]:
+    """The values outside this range are wild. No width counts as less than ``least_width``."""
+    ordered = _ordered(column)
+    if len(ordered) < _FEWEST_TO_JUDGE:
+        return -np.inf, np.inf
+    tail = max(math.ceil(WILD_SHARE * len(ordered)), min(3, len(ordered) // 8))
+    low, high = ordered[tail], ordered[-tail - 1]
+    if low == high:
+        # A nearly constant column has no width, but its other values show what a usual step is.
+        steps = np.abs(np.unique(ordered[ordered != low]) - low)
+        usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) > 2 else max(abs(low), 5.0)
+        least_width = max(least_width, float(usual))
+    return (
+        -_last_before_gap(-ordered[tail::-1], -high, least_width),
+        _last_before_gap(ordered[-tail - 1 :], low, least_width),
+    )
+
+
+def _last_before_gap(tail: Floats, start: float, least_width: float) -> float:
+    gaps = np.diff(tail) > _WILD_GAP * np.maximum(tail[:-1] - start, least_width)
+    return float(tail[gaps.argmax()] if gaps.any() else tail[-1])
+
+
+def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
+    """A 95% interval for a share, which stays inside [0, 1] and is sound for small counts."""
+    if not rows:
+        return 0.0, 1.0
+    centre = (hits + _Z_95**2 / 2) / (rows + _Z_95**2)
+    half = _Z_95 * math.sqrt(hits * (rows - hits) / rows + _Z_95**2 / 4) / (rows + _Z_95**2)
+    return (centre - half if hits else 0.0), (centre + half if hits < rows else 1.0)
+
+
+def imitation_remarks(rules: RuleSet) -> tuple[str, ...]:
+    """What any reader of an imitation, or of its answers, must be told."""
+    if not rules.provenance.is_imitation:
+        return ()
+    warning = "These rules are an imitation of another model, and not that model."
+    if not (fidelity := rules.provenance.fidelity):
+        return warning, "How often the two agree has not been measured since the rules changed."
+    return warning, agreement_text(fidelity)
+
+
+def agreement_text(fidelity: Sequence[Answers]) -> str:
+    rows, agreed = sum(each.rows for each in fidelity), sum(e.rows for e in fidelity if e.agree)
+    # Rounded down, so that only full agreement reads as 100%.
+    share, low, high = (
+        f"{math.floor(1000 * each + 1e-9) / 10:g}%"
+        for each in (agreed / rows, *wilson_interval(agreed, rows))
+    )
+    return f"They agreed on {share} of {rows:,} held-out rows (95% interval {low} to {high})."
+
+
+def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
+    """The features, each with the statistics of its column."""
+    sample = with_derived(features, _evenly_spaced(columns))
+    absent = {name: is_missing(columns[name]) for name in columns.names}
+    names = [feature.name for feature in features if feature.kind == "number"]
+    spreads = dict(zip(names, _spreads(sample.select(names).numbers()), strict=True))
+    described = []
+    for feature in features:
+        inputs = [feature.name] if feature.formula is None else formula_inputs(feature.formula)
+        missing = np.logical_or.reduce([absent[name] for name in inputs])
+        reference = spreads.get(feature.name) or _category_counts(columns[feature.name][~missing])
+        missing_rate = int(np.count_nonzero(missing)) / max(columns.rows, 1)
+        described.append(replace(feature, reference=replace(reference, missing_rate=missing_rate)))
+    return tuple(described)
+
+
+def _evenly_spaced(columns: Columns) -> Columns:
+    if columns.rows <= _SAMPLE_ROWS:
+        return columns
+    return columns.take(np.linspace(0, columns.rows - 1, _SAMPLE_ROWS).astype(np.intp))
+
+
+def _spreads(matrix: NDArray[np.float64]) -> list[Reference]:
+    usable = np.abs(matrix) <= MAX_VALUE
+    if not matrix.size:
+        return [Reference()] * matrix.shape[1]
+    if not usable.all():
+        return [
+            _spreads(column[rows, None])[0] for column, rows in zip(matrix.T, usable.T, strict=True)
+        ]
+    # One memory order, so that the sums do not depend on how the table was passed.
+    by_column = np.ascontiguousarray(matrix.T)
+    quantiles = np.quantile(by_column, QUANTILE_LEVELS, axis=1, method="inverted_cdf").T
+    return [
+        Reference(sd=_sd_without_wild(column), quantiles=tuple(row))
+        for column, row in zip(by_column, quantiles.tolist(), strict=True)
+    ]
+
+
+def _sd_without_wild(column: NDArray[np.float64]) -> float:
+    """One -999 would make every interval of its column look narrow, and every change small."""
+    low, high = ordinary_range(column)
+    sd = column[(low <= column) & (column <= high)].std() or column.std()
+    return float(f"{sd:.6g}")
+
+
+def _category_counts(present: NDArray[np.object_]) -> Reference:
+    counts = Counter(v for v in present.tolist() if isinstance(v, str) or abs(v) <= MAX_VALUE)
+    commonest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return Reference(counts=tuple(commonest[:_MOST_CATEGORIES]))
+
+
+def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...]:
+    """The features, each with the share of the rows that were rejected mainly for it."""
+    if term_count(rules) > _MOST_TERMS_TO_BLAME:
+        return rules.features
+    sample = _evenly_spaced(columns)
+    rejected = sample.take(~rules.accepts(sample))
+    blamed = Counter(evaluator(rules).decide(rejected).feature.tolist() if rejected.rows else ())
+    return tuple(
+        replace(
+            feature,
+            reference=replace(
+                feature.reference or Reference(), rejection_rate=blamed[feature.name] / sample.rows
+            ),
+        )
+        for feature in rules.features
+    )
+
+
+def term_count(rules: RuleSet) -> int:
+    """The conditions and the axes of all rules, and the leaves of a score."""
+    leaves = rules.scoring.leaves if rules.scoring else 0
+    return leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
+
+
+def support_counts(
+    rules: RuleSet, columns: Columns, classes: Sequence[Value], codes: NDArray[np.intp]
+) -> list[tuple[tuple[Value, int], ...]]:
+    """For each rule, the rows inside it by class. ``codes`` gives each row's place in classes.
+
+    In an ordered list, a row counts only for the first rule that it meets.
+    """
+    counts = np.zeros((len(rules), len(classes)), dtype=np.int64)
+    step = max(1, 2**25 // len(rules))
+    for start in range(0, columns.rows, step):
+        rows = slice(start, start + step)
+        held = evaluator(rules).inside(columns.take(rows))
+        if rules.overlap == "first":
+            held &= held.cumsum(axis=1) == 1
+        for count, inside in zip(counts, held.T, strict=True):
+            count += np.bincount(codes[rows][inside], minlength=len(classes))
+    return [
+        tuple((label, count) for label, count in zip(classes, row, strict=True) if count)
+        for row in counts.tolist()
+    ]
+
+
+def row_hashes(columns: Columns) -> NDArray[np.uint64]:
+    """A 64-bit hash of each row's values, in column order."""
+    hashes = np.zeros(columns.rows, dtype=np.uint64)
+    for column in columns.arrays.values():
+        hashes ^= _bits(column)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def _bits(column: NDArray[Any]) -> NDArray[np.uint64]:
+    if column.dtype != object:
+        # Adding zero merges 0.0 with -0.0, as `where` does all the NaNs.
+        return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)
+    values = column.tolist()
+    codes = {value: zlib.crc32(ascii(value).encode()) for value in set(values)}
+    return np.array([codes[value] for value in values], dtype=np.uint64)
+
+
+def data_hash(hashes: NDArray[np.uint64]) -> str:
+    """A fingerprint of a table from its `row_hashes`, the same in any order of the rows."""
+    return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()

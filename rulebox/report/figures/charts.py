@@ -1,0 +1,193 @@
+"""Charts of performance: ROC curves, confusion, methods side by side and rejections over time."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+from numpy.typing import NDArray
+
+from rulebox.report.evidence.performance import Curve
+from rulebox.report.evidence.periods import ControlChart
+from rulebox.report.figures.style import (
+    _SETTINGS,
+    ACCEPTED,
+    INK,
+    MARKERS,
+    MUTED,
+    PALETTE,
+    add_legend,
+    label_text,
+)
+from rulebox.rules import Value
+
+if TYPE_CHECKING:
+    from rulebox.evaluation.results import Evaluation
+
+
+# Without these a file holds the time at which it was written.
+_NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+_DAYS = {"day": 1, "week": 7, "month": 30.4}
+_ALARM, _SHIFT = PALETTE[2], "#ffe9c2"
+# Hatching repeats what colour says.
+_HATCHES = ("", "///", "...", "\\\\\\", "xx")
+_MOST_PERIODS_MARKED = 150
+
+
+def draw_roc(
+    ax: Axes,
+    curves: Sequence[tuple[Value, Curve, str]],
+    titles: tuple[str, str],
+    point: tuple[float, float] | None = None,
+) -> None:
+    """Named and coloured curves, and the ``point`` at which the rules work as they stand."""
+    ax.plot([0, 1], [0, 1], color="#aab3bd", linewidth=0.8, linestyle=":")
+    entries: list[tuple[Artist, Value]] = []
+    for (name, curve, colour), dashes in zip(curves, cycle(["-", "--", "-."])):
+        (line,) = ax.plot(curve.false_rate, curve.true_rate, dashes, color=colour, linewidth=1.5)
+        entries.append((line, name))
+    if point is not None:
+        (dot,) = ax.plot(*point, "o", color=INK, markersize=5, clip_on=False)
+        entries.append((dot, "the rules as they are"))
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=titles[0], ylabel=titles[1])
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    add_legend(ax, entries)
+
+
+def draw_confusion(ax: Axes, counts: NDArray[np.int64], labels: Sequence[Value]) -> None:
+    """Each true label's rows, shaded by the share that got each answer."""
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1), shrink=0.5)
+    ticks = range(len(labels) - 1, -1, -(len(labels) // 45 + 1))
+    names = [label_text(labels[at], 14) for at in ticks]
+    ax.set_xticks(ticks, names, rotation=90, fontsize="x-small")
+    ax.set_yticks(ticks, names, fontsize="x-small")
+    ax.set(xlabel="Answer", ylabel="True label")
+
+
+def save_evaluation(result: "Evaluation", path: Path, format: str) -> None:
+    # With no class left out there is nothing to reject, and so no curve.
+    has_curves = bool(result.methods[0].roc)
+    with matplotlib.style.context(["default", _SETTINGS]):
+        figure = Figure(figsize=(8.4 if has_curves else 4.6, 3.9), layout="constrained")
+        if has_curves:
+            curves, means = figure.subplots(1, 2)
+            _draw_curves(curves, result)
+            _draw_means(means, result, "auroc", "AUROC")
+        else:
+            _draw_means(figure.add_subplot(), result, "known_accuracy", "Accuracy")
+        figure.savefig(path, format=format, dpi=150, metadata=_NO_DATE.get(format))
+
+
+def _draw_curves(ax: Axes, result: "Evaluation") -> None:
+    for method, colour, marker in zip(result.methods, cycle(PALETTE), cycle(MARKERS)):
+        dashes, width, layer = ("--", 0.9, 2) if method.is_baseline else ("-", 1.7, 3)
+        ax.plot(*zip(*method.roc, strict=True), dashes, color=colour, linewidth=width, zorder=layer)
+        point = 1 - method.mean["rejection_rate"], method.mean["coverage"]
+        ax.plot(*point, marker, color=colour, markeredgecolor="white", markersize=7, zorder=4)
+    one_class = result.protocol == "one-class"
+    ax.set(
+        xlim=(-0.03, 1.03),
+        ylim=(-0.03, 1.03),
+        xlabel="Outliers accepted" if one_class else "Rows of left-out classes accepted",
+        ylabel="Normal rows accepted" if one_class else "Rows of known classes accepted",
+    )
+    _title(ax, "Mean ROC curve; a mark is the method as trained")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_means(ax: Axes, result: "Evaluation", measure: str, name: str) -> None:
+    """Its colours and marks are also the key to the curves."""
+    for at, (method, colour, marker) in enumerate(
+        zip(result.methods, cycle(PALETTE), cycle(MARKERS))
+    ):
+        mean = method.mean[measure]
+        ax.errorbar(mean, at, xerr=method.sd[measure], fmt=marker, color=colour, linewidth=1.2)
+        ax.text(1.02, at, f"{mean:.3f}", va="center", transform=ax.get_yaxis_transform())
+    methods = result.methods
+    ax.axhline(sum(not m.is_baseline for m in methods) - 0.5, color=MUTED, linewidth=0.5, ls=":")
+    ax.set_yticks(range(len(methods)), [method.name for method in methods])
+    ax.set(xlabel=name, xlim=(None, 1.01), ylim=(len(methods) - 0.5, -0.5))
+    _title(ax, f"Mean and standard deviation of {result.n_splits} splits")
+
+
+def _title(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", fontsize="medium", color=MUTED)
+
+
+def draw_control_chart(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> None:
+    """``shown`` holds the positions of the periods to draw."""
+    starts, width = _starts(ax, chart, shown), _DAYS[chart.every]
+    rates = np.array([chart.periods[at].rate for at in shown])
+    low, high = np.array([chart.bands[at] for at in shown]).T
+    edges = np.column_stack([starts, starts + width]).ravel()
+    band = ax.fill_between(edges, low.repeat(2), high.repeat(2), color=ACCEPTED, linewidth=0)
+    centre = ax.axhline(chart.expected.value, color=MUTED, linewidth=0.8, linestyle="--")
+    marker = "o" if len(shown) <= _MOST_PERIODS_MARKED else ""
+    middles = starts + width / 2
+    ax.plot(middles, rates, color=INK, linewidth=0.9, marker=marker, markersize=2.5, clip_on=False)
+    entries: list[tuple[Artist, Value]] = [(centre, "expected"), (band, "band")]
+    if (outside := np.array([chart.side(at) != 0 for at in shown])).any():
+        (marks,) = ax.plot(
+            middles[outside], rates[outside], "D", color=_ALARM, markersize=3.5, clip_on=False
+        )
+        entries.append((marks, "outside"))
+    for number, shift in enumerate(chart.shifts):
+        first, last = _day_numbers(chart, (shift.first, shift.last))
+        span = ax.axvspan(first, last + width, color=_SHIFT, linewidth=0, zorder=0)
+        entries += [(span, "lasting shift")] * (number == 0)
+    ax.set_ylim(0, min(1.0, max(rates.max(), np.median(high), 1e-4) * 1.15))
+    add_legend(ax, entries)
+
+
+def draw_drivers(
+    ax: Axes, chart: ControlChart, shown: Sequence[int], features: Sequence[str]
+) -> None:
+    """Each period's rejection rate, split by main reason into ``features`` and all others."""
+    starts, width = _starts(ax, chart, shown), _DAYS[chart.every]
+    periods = [chart.periods[at] for at in shown]
+    counts = [[period.blamed[name] for period in periods] for name in features]
+    others = [period.rejected - sum(period.blamed[name] for name in features) for period in periods]
+    layers = list(zip(features, counts, PALETTE, _HATCHES, strict=False))
+    layers += [("other features", others, PALETTE[-1], "")] * any(others)
+    entries: list[tuple[Artist, Value]] = []
+    below = np.zeros(len(periods))
+    # A step for each period, back at zero between them: bars would be an element each.
+    edges = np.column_stack([starts + 0.06 * width, starts + 0.92 * width]).ravel()
+    for name, rejected, colour, hatch in layers:
+        above = below + np.divide(rejected, [period.rows for period in periods])
+        top, bottom = (np.column_stack([side, 0 * side]).ravel()[:-1] for side in (above, below))
+        layer = ax.stairs(top, edges, baseline=bottom, fill=True, linewidth=0)
+        layer.set(facecolor=colour, hatch=hatch, edgecolor="white")
+        entries.append((layer, name))
+        below = above
+    ax.set_ylim(bottom=0)
+    add_legend(ax, entries)
+
+
+def _day_numbers(chart: ControlChart, positions: Sequence[int]) -> Any:
+    return date2num([chart.periods[at].start for at in positions])  # type: ignore[no-untyped-call]
+
+
+def _starts(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> Any:
+    """Set up the axes that both figures share, and give the place at which each period starts."""
+    starts = _day_numbers(chart, shown)
+    locator = AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+    ax.set(
+        xlim=(starts[0], starts[-1] + _DAYS[chart.every]), ylabel=f"Rejected, each {chart.every}"
+    )
+    return starts

@@ -1,0 +1,176 @@
+"""Compare the rules with the model that they came from: live, or through its saved answers."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
+from rulebox.engine.columns import is_missing
+from rulebox.export.hard_rows.rows import HardRows, Trial
+from rulebox.export.hard_rows.space import HUGE, Space
+from rulebox.rules import MAX_VALUE, QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, value_text
+from rulebox.verify.results import Findings, Tally
+
+SOURCE = "Source model"
+_PYOD_MODELS = ("IForest", "HBOS")
+
+
+def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
+    trial = hard.trial
+    if cause := _rounding(model, space.rules):
+        trial = trial.take(~hard.delicate)
+        findings.notes.append(
+            f"{cause}, surfaces and ties agree with the source model only within rounding, "
+            "so it was compared a millionth of the way to either side of them."
+        )
+    # Rules give no score past their limit, and a huge term swamps all the others in a sum.
+    limit = HUGE if cause else MAX_VALUE
+    if space.rules.scoring and (huge := _beyond(limit, space, trial)).any():
+        trial = trial.take(~huge)
+        findings.notes.append(
+            f"No agreement with the source model is promised beyond ±{limit:g}, so it was not "
+            f"compared on {counted(int(huge.sum()), 'hard row')}."
+        )
+    tally, refused = findings.tally(SOURCE, "predict"), 0
+    is_xgboost = steps_of(model)[-1].key.startswith("xgboost.")
+    fillers = _fillers(model, space.rules.column_features)
+    for oddities, rows in _by_oddities(space, trial).items():
+        group = trial.take(np.array(rows))
+        # XGBoost means to refuse an unseen category, but takes some for the next that it knows.
+        if is_xgboost and oddities and np.isnan(space.rules.score(group.columns)).all():
+            refused += len(group)
+            continue
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                answers = model.predict(_model_input(model, group, fillers))
+        except (ValueError, TypeError):
+            if not oddities:
+                raise
+            refused += len(group)
+        else:
+            compare_answers(tally, group, np.asarray(answers).tolist())
+    if refused:
+        findings.notes.append(
+            f"The source model refuses {counted(refused, 'hard row')} with a missing value, a huge "
+            "number or an unseen category, so it has no answer to compare there."
+        )
+
+
+def _beyond(limit: float, space: Space, trial: Trial) -> NDArray[np.bool_]:
+    numbers = [name for name in space.names if name not in space.pools]
+    return np.asarray((np.abs(trial.columns.select(numbers).numbers()) > limit).any(axis=1))
+
+
+def _rounding(model: Any, rules: RuleSet) -> str | None:
+    """Why the source model's arithmetic is not the rules' own, if it is not."""
+    if steps_of(model)[-1].key.startswith("rulebox."):
+        return "Behind a scaler" if len(steps_of(model)) > 1 else None
+    terms = rules.scoring.terms if rules.scoring else ()
+    computes = any(isinstance(term, Linear) for term in terms) or rules.derived_features
+    if computes or any(rule.region.norm for rule in rules.rules):
+        return "As it adds in another order"
+    return None
+
+
+def compare_answers(tally: Tally, trial: Trial, answers: Sequence[Any]) -> None:
+    """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
+    rules = trial.rules
+    distinct = {answer: _spellings(answer) for answer in set(answers)}
+    yes, no = (0, 1) if rules.provenance.method in _PYOD_MODELS else (1, -1)
+    if rules.provenance.task == "one-class" and all(s & {yes, no} for s in distinct.values()):
+        tally.add(trial, {"accepted": [yes in distinct[answer] for answer in answers]})
+        return
+    labels = [*rules.labels, rules.rejected_label]
+    meant = {
+        answer: answer if answer in labels else next((x for x in labels if x in spellings), answer)
+        for answer, spellings in distinct.items()
+    }
+    tally.add(trial, {"label": [meant[answer] for answer in answers]})
+
+
+def _spellings(answer: Any) -> set[object]:
+    """A column of answers that mixes numbers with a word such as "unknown" is read as text."""
+    try:
+        return {answer, value_text(answer), float(answer)}
+    except (TypeError, ValueError):
+        return {answer}
+
+
+def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[int]]:
+    """scikit-learn refuses a whole batch for one value, so rows go with others that share it."""
+    oddities: list[list[object]] = [[] for _ in range(len(trial))]
+    for name in space.names:
+        column = trial.columns[name]
+        if name in space.unseen:
+            odd = is_missing(column) | np.array([v in space.unseen[name] for v in column], bool)
+        else:
+            odd = ~(np.abs(column) <= HUGE)
+        for at in np.flatnonzero(odd).tolist():
+            oddities[at].append((name, str(column[at])))
+    groups = defaultdict(list)
+    for at, found in enumerate(oddities):
+        groups[tuple(found)].append(at)
+    return groups
+
+
+def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any:
+    """Every column that the model was fitted on, in the kind of table that it was fitted on."""
+    arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.column_features}
+    if not hasattr(model, "feature_names_in_"):
+        return np.column_stack(list(arrays.values()))
+    if type(model).__module__ == "rulebox":
+        return arrays
+    if steps_of(model)[0].key.startswith(("xgboost.", "lightgbm.")):
+        return _with_categories(arrays, trial.rules.column_features)
+    import narwhals as nw
+
+    if find_spec("pandas"):
+        return nw.from_dict(arrays, backend="pandas").to_native()
+    return nw.from_dict({k: v.tolist() for k, v in arrays.items()}, backend="polars").to_native()
+
+
+def _with_categories(arrays: Mapping[str, NDArray[Any]], features: Sequence[Feature]) -> Any:
+    """These libraries take a category only in pandas' type for it."""
+    import pandas
+
+    def typed(feature: Feature) -> Any:
+        cells = arrays[feature.name]
+        if feature.category_type == "integer":
+            return pandas.Categorical([None if cell != cell else int(cell) for cell in cells])
+        return pandas.Categorical(cells) if feature.kind == "category" else cells
+
+    return pandas.DataFrame({feature.name: typed(feature) for feature in features})
+
+
+def _column(trial: Trial, feature: Feature, filler: object) -> NDArray[Any]:
+    if feature.name in trial.columns.arrays:
+        column = trial.columns[feature.name]
+    else:
+        kind = float if feature.kind == "number" else object
+        column = np.full(len(trial), filler, dtype=kind)
+    if feature.category_type in ("integer", "float"):
+        return column.astype(float)
+    return np.where(is_missing(column), np.nan, column)
+
+
+def _fillers(model: Any, features: Sequence[Feature]) -> dict[str, object]:
+    """A value for each column, should no rule read it. An encoder may refuse any but its own."""
+    fillers = {feature.name: _typical(feature) for feature in features}
+    for column in encoded_columns(model):
+        if isinstance(column.reader, Encode) and isinstance(column.source, int):
+            known = (value for value in column.reader.codes if not spells_missing(value))
+            fillers[features[column.source].name] = next(known, np.nan)
+    return fillers
+
+
+def _typical(feature: Feature) -> object:
+    if feature.reference and feature.reference.quantiles:
+        return feature.reference.quantiles[QUANTILE_LEVELS.index(0.5)]
+    if feature.reference and feature.reference.counts:
+        return feature.reference.counts[0][0]
+    return {"text": "unseen", "boolean": False}.get(feature.category_type or "", 0.0)

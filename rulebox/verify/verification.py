@@ -1,0 +1,255 @@
+"""Prove on hard rows that the exports give the model's answers."""
+
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.convert import to_rules
+from rulebox.engine.columns import Columns, columns_for, is_missing
+from rulebox.export.hard_rows.rows import HardRows, Trial, hard_rows
+from rulebox.export.hard_rows.space import Space, storable
+from rulebox.export.python import to_python
+from rulebox.measure.statistics import imitation_remarks, term_count
+from rulebox.rules import InputError, RuleSet, counted
+from rulebox.verify.databases import (
+    STORED_ANSWERS,
+    Targets,
+    added_values,
+    check_engine,
+    check_table,
+    statements_for,
+)
+from rulebox.verify.results import Findings, Trials, Verification
+from rulebox.verify.source_model import SOURCE, check_live_model, compare_answers
+from rulebox.verify.sql import Deployed
+
+_ROWS_AT_ONCE = 500
+
+# Rows times the work on each. These keep a large rule set to a minute or two.
+_FILTER_WORK = 40_000_000
+_SCORING_WORK = 2_000_000
+_MOST_CELLS = 20_000_000
+_FEWEST_ROWS = 64
+_MOST_DATA_ROWS = 10_000
+
+
+def check_python(trials: Trials, findings: Findings, source: str | None = None) -> None:
+    module: dict[str, Any] = {"__name__": "exported_rules"}
+    source = source or to_python(trials.scored.rules)
+    exec(compile(source, "<exported rules>", "exec"), module)
+    target = f"Python {platform.python_version()}"
+    scored = {"label": "predict", "reason": "reason"}
+    if trials.scored.rules.scoring is not None:
+        scored["score"] = "score"
+    for trial, functions in (
+        (trials.filtered, {"accepted": "accepts"}),
+        (trials.scored, scored),
+    ):
+        found = {answer: _answers(module[name], trial) for answer, name in functions.items()}
+        findings.tally(target, ", ".join(functions.values())).add(trial, found)
+
+
+def _answers(function: Callable[[dict[str, Any]], object], trial: Trial) -> list[object]:
+    found = [
+        function(row)
+        for start in range(0, len(trial), _ROWS_AT_ONCE)
+        for row in trial.take(slice(start, start + _ROWS_AT_ONCE)).records()
+    ]
+    return [answer if answer == answer else None for answer in found]
+
+
+@dataclass(frozen=True)
+class DataBatch:
+    """Some of the user's rows. ``positions`` count from 0."""
+
+    columns: Columns
+    positions: NDArray[np.int64]
+    predictions: NDArray[np.object_] | None
+
+
+def verify_exports(
+    model: Any,
+    X: Any = None,
+    *,
+    predictions: Any = None,
+    engines: Sequence[str] | None = None,
+    db: str | os.PathLike[str] | None = None,
+    table: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    where: str | None = None,
+    sql: str | None = None,
+    form: str | None = None,
+) -> Verification:
+    """Run the Python and SQL exports on hard rows, and compare them with the rules.
+
+    The rows lie on each bound and one float either side of it, on sphere surfaces and on borders
+    between labels, or hold missing values, infinities and unseen categories.
+
+    Parameters
+    ----------
+    model : estimator or RuleSet
+        A fitted estimator is also compared with its rules.
+    X : array or data frame, optional
+        Rows of your own. The exports also run on up to 10,000 of them.
+    predictions : array, optional
+        The source model's own answer for each row of ``X``: labels, or +1 and -1 for a detector.
+    engines : sequence of {"sqlite", "duckdb", "spark"}, optional
+        Without this or ``db``, SQLite and DuckDB.
+    db : str or path, optional
+        A ``postgresql://`` or ``mysql://`` URL, or a SQLite or DuckDB file. It is only read.
+    table : str, optional
+        A table of ``db``, every row of which is checked too. If it has ``rulebox_accepted`` or
+        another answer column, as an installed view has, those answers are checked.
+    columns, where : optional
+        As in `to_sql`.
+    sql : str, optional
+        The text of deployed SQL, to check instead of the exports.
+    form : {"where", "outliers", "select", "view"}, optional
+        The form of ``sql``, if its header does not say.
+
+    Returns
+    -------
+    Verification
+        True if nothing differed.
+
+    Examples
+    --------
+    >>> assert verify_exports(model).passed  # doctest: +SKIP
+    """
+    rules = to_rules(model)
+    targets = Targets(
+        engines=[engines] if isinstance(engines, str) else engines,
+        db=db,
+        table=table,
+        columns=columns,
+        where=where,
+        deployed=Deployed.read(sql, form) if sql is not None else None,
+    )
+    if form is not None and sql is None:
+        raise InputError("form describes deployed SQL; give that as sql, or leave form out")
+    live = None if isinstance(model, RuleSet) else model
+    if X is None and predictions is not None:
+        raise InputError("predictions are answers for rows; give those rows as X")
+    if live is not None and X is not None and predictions is None:
+        predictions = live.predict(X)
+    return verify(rules, targets, [] if X is None else [_batch(rules, X, predictions)], live)
+
+
+def _batch(rules: RuleSet, X: Any, predictions: Any) -> DataBatch:
+    columns = columns_for(rules, X)
+    answers = None if predictions is None else np.asarray(predictions, dtype=object)
+    if answers is not None and answers.shape != (columns.rows,):
+        raise InputError(f"predictions must hold one answer for each of the {columns.rows:,} rows")
+    return DataBatch(columns, np.arange(columns.rows), answers)
+
+
+def verify(
+    rules: RuleSet,
+    targets: Targets,
+    data: Iterable[DataBatch] = (),
+    live: Any = None,
+    advance: Callable[[int, int | None], None] = lambda done, total: None,
+) -> Verification:
+    findings = Findings(advance)
+    most_filtered, most_scored = _row_limits(rules, alone=targets.deployed is not None)
+    with targets.opened() as engines:
+        # Whatever can be refused is refused before the long work.
+        plans = [statements_for(engine, rules, targets, findings) for engine in engines]
+        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
+        if engines:
+            check_table(engines[0], rules, plans[0], targets, findings)
+        space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
+        hard = hard_rows(space, most_filtered)
+        trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
+        if live is not None:
+            check_live_model(live, space, hard, findings)
+        if not targets.deployed:
+            check_python(trials, findings, targets.module)
+        for engine, statements in zip(engines, plans, strict=True):
+            check_engine(engine, statements, targets, trials, findings)
+    checks = tuple(tally.check() for tally in findings.tallies.values())
+    if deployed := targets.deployed:
+        if deployed.is_of_another(rules):
+            findings.warnings.append("The SQL's header has the hash of another rule set.")
+        installed_read = any(check.subject.startswith(STORED_ANSWERS) for check in checks)
+        if deployed.statement.form == "view" and not installed_read:
+            findings.notes.append(
+                "The file's query was run, not the view that is installed. To check that too, "
+                "give its name with --db and --table."
+            )
+    return Verification(
+        checks=checks,
+        hard_rows=len(hard.trial),
+        boundaries=hard.boundaries,
+        flipped=hard.flipped,
+        source_compared=any(check.target == SOURCE and check.rows for check in checks),
+        warnings=tuple(findings.warnings),
+        notes=(*imitation_remarks(rules), *findings.notes),
+        stale_views=tuple(findings.stale_views),
+        unfit_columns=tuple(findings.unfit_columns),
+    )
+
+
+def _trials(
+    hard: HardRows, most_scored: int | None, own: Sequence[Trial], findings: Findings
+) -> Trials:
+    scored = hard.trial.take(slice(most_scored))
+    if hard.untried_bounds:
+        untried = counted(hard.untried_bounds, "bound")
+        findings.notes.append(f"The rule set is large, so {untried} got no rows.")
+    if len(scored) < len(hard.trial):
+        findings.notes.append(
+            f"The rule set is large, so labels and reasons were checked on {len(scored):,} of the "
+            "hard rows."
+        )
+    return Trials(*(reduce(Trial.followed_by, own, rows) for rows in (hard.trial, scored)))
+
+
+def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
+    """How many rows to filter, and to score. A filter leaves most boxes after a few tests."""
+    width, terms = len(rules.used_features) + 1, term_count(rules)
+    filtering = terms - sum(max(0, len(rule.region.conditions) - 3) for rule in rules.rules)
+    scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
+    # One deployed statement can have the time that Python and all four forms would share.
+    work = _FILTER_WORK * (5 if alone else 1)
+    filtered = min(work / max(filtering, 1), _MOST_CELLS / width)
+    scored = _SCORING_WORK / scoring
+    return max(_FEWEST_ROWS, int(filtered)), max(_FEWEST_ROWS, int(scored))
+
+
+def _data_rows(
+    rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
+) -> Iterator[Trial]:
+    """Compare every saved answer, and give the first rows to run the exports on."""
+    total = kept = unanswered = 0
+    for batch in data:
+        trial = Trial.of(rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()])
+        total += len(trial)
+        if batch.predictions is not None:
+            answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
+            unanswered += int((~answered).sum())
+            tally = findings.tally(SOURCE, "predictions")
+            compare_answers(tally, trial.take(answered), batch.predictions[answered].tolist())
+        if kept < most:
+            trial = _fit_for_tables(trial.take(slice(most - kept)))
+            kept += len(trial)
+            yield trial
+    if kept < total:
+        findings.notes.append(f"The exports ran on {kept:,} of your {total:,} rows.")
+    if unanswered:
+        findings.warnings.append(f"The prediction is empty in {counted(unanswered, 'row')}.")
+
+
+def _fit_for_tables(trial: Trial) -> Trial:
+    fit = np.ones(len(trial), dtype=bool)
+    for feature in trial.rules.used_features:
+        if feature.kind == "category":
+            column = trial.columns[feature.name]
+            fit &= is_missing(column) | np.array([storable(feature, v) for v in column], dtype=bool)
+    return trial.take(fit)

@@ -1,0 +1,31 @@
+import numpy as np
+
+from rulebox.engine.columns import infer_columns
+from rulebox.measure.statistics import data_hash, row_hashes, wilson_interval, with_references
+
+COLUMNS = infer_columns({"size": [1.0, 3.0, None, np.inf], "colour": ["red", "red", "blue", None]})
+
+
+def test_references_describe_the_usable_values():
+    size, colour = (f.reference for f in with_references(COLUMNS.features(), COLUMNS))
+    assert (size.missing_rate, size.sd, size.quantiles[0], size.quantiles[-1]) == (0.25, 1, 1, 3)
+    assert (colour.missing_rate, colour.counts) == (0.25, (("red", 2), ("blue", 1)))
+
+
+def test_the_data_hash_ignores_row_order_and_nothing_else():
+    whole = data_hash(row_hashes(COLUMNS))
+    assert data_hash(row_hashes(COLUMNS.take(np.array([2, 0, 3, 1])))) == whole
+    assert data_hash(row_hashes(COLUMNS.take(np.array([0, 0, 2, 3])))) != whole
+
+
+def test_the_wilson_interval_matches_a_textbook_case():
+    assert [round(end, 4) for end in wilson_interval(81, 263)] == [0.2553, 0.3662]
+    assert wilson_interval(0, 5)[0] == 0
+    assert wilson_interval(5, 5)[1] == 1
+
+
+def test_a_wild_value_does_not_widen_the_spread():
+    values = np.random.default_rng(0).normal(size=200)
+    columns = infer_columns({"clean": [*values, np.nan], "dirty": [*values, -999]})
+    clean, dirty = (f.reference for f in with_references(columns.features(), columns))
+    assert dirty.sd == clean.sd and dirty.quantiles[0] == -999

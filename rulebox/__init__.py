@@ -6,7 +6,7 @@ The names listed in ``__all__``, and the types they return, are the whole public
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from rulebox.convert.converters import to_rules as to_rules

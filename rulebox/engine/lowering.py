@@ -48,7 +48,9 @@ def nearness(rule: Rule, region: Lowered) -> ex.Expression:
     total: ex.Expression = ex.Number(start)
     if region.checks:
         total = ex.Binary("+", total, ex.Count(region.checks))
-    total = ex.Binary("+", total, ex.Binary("/", _ONE, ex.Binary("-", _ONE, region.margin)))
+    # An engine folds a constant margin even where no row reaches it, so this never divides by 0.
+    miss = ex.Binary("+", _ONE, ex.Abs(region.margin))
+    total = ex.Binary("+", total, ex.Binary("/", _ONE, miss))
     selectors = tuple(test for condition, test in region.tests.items() if selects(condition))
     return first_of([(ex.AllOf(selectors), total)], ex.Number(-1e300)) if selectors else total
 

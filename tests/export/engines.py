@@ -62,7 +62,7 @@ def assert_filters_agree(db, rules, rows, table):
     assert selected(db, rules, table, "outliers") == [a for a, y in enumerate(accepted) if not y]
 
 
-def assert_all_forms_agree(db, rules, rows, with_reasons=True, **types):
+def assert_all_forms_agree(db, rules, rows, with_reasons=True, view_reasons=False, **types):
     table = table_of(db, rules, rows, **types)
     assert_filters_agree(db, rules, rows, table)
     reasons = evaluator(rules).decide(as_columns(rows)).reason
@@ -81,5 +81,6 @@ def assert_all_forms_agree(db, rules, rows, with_reasons=True, **types):
 
     select = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=with_reasons)
     assert answers(select) == [answer[: 5 if with_reasons else 3] for answer in expected]
-    db.run(to_sql(rules, dialect=db.dialect, form="view", table=table))
-    assert answers(f"SELECT * FROM {table}_scored") == [answer[:3] for answer in expected]
+    db.run(to_sql(rules, dialect=db.dialect, form="view", table=table, reasons=view_reasons))
+    viewed = [answer[: 5 if view_reasons else 3] for answer in expected]
+    assert answers(f"SELECT * FROM {table}_scored") == viewed

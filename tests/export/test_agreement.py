@@ -1,6 +1,11 @@
+import json
+import math
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
+from rulebox import load_rules
 from rulebox.rules import Box, Interval, derived_feature, parse_formula
 from tests.export.engines import assert_all_forms_agree, case, on
 from tests.generated import (
@@ -11,6 +16,8 @@ from tests.generated import (
     rule_set,
 )
 
+FROZEN = Path(__file__).parents[1] / "frozen" / "v2"
+KINDS = ["BoxClassifier", "GalaxyClassifier", "formulas", "forest", "imitation", "plane", "tree"]
 SEEDS = {"sqlite": 48, "duckdb": 48, "postgres": 30, "mysql": 30, "spark": 6}
 SEEDS |= {"clickhouse": 18, "trino": 6, "bigquery": 18}
 
@@ -59,6 +66,24 @@ def test_scores_agree_with_the_oracle_to_the_bit(db, seed):
 def test_an_ordered_list_agrees_with_the_oracle(db, seed):
     rules = replace(random_rules(seed), overlap="first")
     assert_all_forms_agree(db, rules, hard_rows(rules, seed))
+
+
+@on()
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_fitted_model_agrees_with_the_oracle(db, kind):
+    rules = load_rules(FROZEN / f"{kind}.json")
+    # A text column holds no NaN.
+    columns = json.loads((FROZEN / f"{kind}.answers").read_text().replace("NaN", "null"))["rows"]
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    assert_all_forms_agree(db, rules, rows, view_reasons=True)
+
+
+@on()
+def test_a_bound_next_to_zero_leaves_zero_out(db):
+    box = Box((Interval("a", 5e-324, None), Interval("b", None, -5e-324, or_missing=True)))
+    values = [None, math.nan, math.inf, -1.0, -5e-324, -0.0, 0.0, 5e-324, 1.0]
+    rows = [{"a": a, "b": b} for a in values for b in values]
+    assert_all_forms_agree(db, rule_set([("ok", box)], "ab"), rows)
 
 
 @on()

@@ -100,6 +100,19 @@ def test_large_rules_stay_within_the_depth_that_python_and_polars_allow(rules):
     assert answers(scorer(rules)(frame, reasons=True)) == expected(rules, rows)
 
 
+@pytest.mark.parametrize("constant", ["a", "ab"])
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_literal_column_changes_no_quotient(constant, engine):
+    mean = derived_feature("mean", parse_formula("(a + b) / 70", "ab"))
+    for limit in range(20, 40):
+        region = Box((Interval("mean", limit / 70, limit / 70),))
+        rules = rule_set([("ok", region)], ["a", "b", mean])
+        literals = {"a": pl.lit(0.0), "b": pl.lit(float(limit))}
+        frame = pl.LazyFrame({"a": [0.0] * 3, "b": [float(limit)] * 3})
+        frame = frame.with_columns(**{name: literals[name] for name in constant})
+        assert scorer(rules)(frame).collect(engine=engine)["rulebox_accepted"].all()
+
+
 def test_no_rows_and_no_conditions_are_scored():
     score = scorer(rule_set([("ok", Box(()))], ["x"]))
     assert score(pl.DataFrame({"x": [1.0, None]}))["rulebox_label"].to_list() == ["ok", "ok"]

@@ -1,13 +1,16 @@
 """Dialects whose engines cannot run here: what is parsed, what is documented, and what is said."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
-from rulebox import save_rules, to_sql, verify_exports
+from rulebox import save_rules, to_rules, to_sql, verify_exports
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.export.sql.forms import FORMS
 from rulebox.rules import (
@@ -19,7 +22,13 @@ from rulebox.rules import (
     derived_feature,
     parse_formula,
 )
-from tests.export.engines import DATABASES
+from tests.export.engines import (
+    DATABASES,
+    assert_all_forms_agree,
+    assert_filters_agree,
+    on,
+    table_of,
+)
 from tests.export.samples import (
     AWKWARD_NAMES,
     box,
@@ -68,10 +77,46 @@ def test_the_report_says_that_a_dialect_was_never_run(cli):
     assert said in Path("report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("dialect", "run_as"), [("databricks", "spark"), ("athena", "trino")])
-def test_a_dialect_that_borrows_an_engine_has_its_sql(dialect, run_as):
+def test_athena_has_the_sql_of_trino():
     options = {"form": "select", "table": "t", "reasons": True}
-    assert code(any_rules(4), dialect, **options) == code(any_rules(4), run_as, **options)
+    assert code(any_rules(4), "athena", **options) == code(any_rules(4), "trino", **options)
+
+
+@on("spark")
+@pytest.mark.parametrize("excluded", [False, True])
+def test_databricks_compares_bytes_which_have_no_collation(db, excluded, monkeypatch):
+    rules = colours("red", "größe", excluded=excluded)
+    assert "AS BINARY) = CAST('' AS BINARY)" in code(rules, "databricks")
+    rows = [{"colour": value} for value in ("RED", "red", "red ", "größe", " ", "", None)]
+    plain = table_of(db, rules, rows)
+    collated = f"(SELECT id, colour COLLATE UTF8_LCASE_RTRIM AS colour FROM {plain})"
+    monkeypatch.setattr(db, "dialect", "databricks")
+    assert_filters_agree(db, rules, rows, collated)
+    assert_all_forms_agree(db, rules, rows)
+
+
+@pytest.mark.parametrize("dialect", ["sqlserver", "redshift"])
+def test_a_split_at_zero_needs_no_number_that_the_engine_lacks(dialect):
+    X = np.tile([-1.0, 1.0], 30).reshape(-1, 1)
+    booster = to_rules(HistGradientBoostingClassifier(max_iter=2).fit(X, X[:, 0] > 0))
+    for rules in (booster, box(("x", 5e-324, 1.0), ("y", -1.0, -5e-324))):
+        sql = code(rules, dialect, form="select", table="t", reasons=True)
+        assert "5e-324" not in re.sub(r"'[xy] is [^']*'", "", sql)
+
+
+def test_snowflake_takes_sql_of_over_a_megabyte():
+    assert len(to_sql(many_boxes(3500), dialect="snowflake", form="select", table="t")) > 10**6
+
+
+@pytest.mark.parametrize("number", [1e300, -1e250, 1.2345678901234567e126, 5e-324, 9.9e-131])
+def test_oracle_reads_a_number_past_the_exponents_of_its_literals_from_text(number):
+    text = re.fullmatch(r"TO_BINARY_DOUBLE\('(-?\d+e-?\d+)'\)", DIALECTS["oracle"].double(number))
+    assert float(text[1]) == number
+
+
+def test_redshifts_column_check_calls_no_function_of_the_leader_node():
+    sql = code(box(("x", 0.0, 1.0)), "redshift", form="column-check", table="parts")
+    assert "svv_columns" in sql and "current_schema" not in sql
 
 
 @pytest.mark.warehouse
@@ -150,7 +195,7 @@ def quotients(count):
     ("dialect", "make", "form", "message"),
     [
         ("sqlserver", lambda: quotients(10), "where", "CASE 12 deep, .* is 10; leave out"),
-        ("sqlserver", lambda: box(("x", 5e-324, 1.0)), "where", "5e-324, .* rulebox edit"),
+        ("sqlserver", lambda: box(("x", 1e-320, 1.0)), "where", "1e-320, .* rulebox edit"),
         ("sqlserver", lambda: wide_box(1025), "where", "SQL Server is 1,024; use fewer"),
         ("oracle", lambda: colours(*map(str, range(1001))), "where", "1,001 categories of 'colour"),
         ("sqlserver", lambda: forest(140, 7), "where", "constants, .* is 65,535; use fewer"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal
 
-from rulebox.export.sql import syntax as literals
+from rulebox.export.sql import syntax
 from rulebox.export.sql.syntax import InlineRows, standard_rows
 from rulebox.rules import InputError, RuleSet, listed
 
@@ -25,7 +25,7 @@ class Dialect:
     notes: tuple[str, ...] = ()
     advice: str | None = None
 
-    name: Callable[[str], str] = literals.standard_name
+    name: Callable[[str], str] = syntax.standard_name
     # Names that the engine would misread: a test, and what it finds.
     bad_names: tuple[tuple[Callable[[str], bool], str], ...] = ()
     # The same, for the names of columns alone.
@@ -36,8 +36,10 @@ class Dialect:
     alias: str = " AS "
     no_table: str = ""
 
-    double: Callable[[float], str] = literals.exponent_double
-    text: Callable[[str], str] = literals.standard_text
+    double: Callable[[float], str] = syntax.exponent_double
+    # The engine holds no number between zero and this one.
+    least_double: float = 0.0
+    text: Callable[[str], str] = syntax.standard_text
     truths: tuple[str, str] = ("FALSE", "TRUE")
     # How a box's bound and a category are written, where that differs from the above.
     bound: Callable[[float], str] | None = None
@@ -184,6 +186,14 @@ def check_width(columns: int, dialect: Dialect) -> None:
         raise InputError(
             f"the SQL needs {columns:,} columns, and the limit in {dialect.title} is "
             f"{dialect.most_columns:,}; use fewer features, or the dialect duckdb or spark"
+        )
+
+
+def check_number(number: float, dialect: Dialect) -> None:
+    if 0 < abs(number) < dialect.least_double:
+        raise InputError(
+            f"the rules hold the number {number!r}, and {dialect.title} has none between 0 and "
+            f"{dialect.least_double!r}; move that bound with rulebox edit"
         )
 
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from rulebox.export.sql import syntax as literals
-from rulebox.export.sql import syntax as rows
+from rulebox.export.sql import syntax
 from rulebox.export.sql.dialect import Dialect
 from rulebox.rules import InputError, listed
 
@@ -28,9 +27,9 @@ def _holding(pattern: str, what: str) -> tuple[Callable[[str], bool], str]:
 
 _SPARK = Dialect(
     title="Spark",
-    name=literals.backticked_name,
+    name=syntax.backticked_name,
     bad_names=((lambda name: "${" in name, "holds ${, which starts a variable"),),
-    text=literals.spark_text,
+    text=syntax.spark_text,
     # A cast to the plain type drops the column's collation, and Spark 3 reads it too.
     exact_text="CAST({0} AS STRING)",
     is_nan="isnan({0})",
@@ -64,9 +63,9 @@ DIALECTS = {
     "sqlite": Dialect(
         title="SQLite",
         # An unknown name in double quotes would be read as a string.
-        name=literals.backticked_name,
+        name=syntax.backticked_name,
         bad_names=((lambda name: name.lower() in ("true", "false"), "is also a SQL constant"),),
-        double=literals.sqlite_double,
+        double=syntax.sqlite_double,
         # The cast makes a TEXT column compare as a number.
         typed_bound="CAST({0} AS REAL)",
         # SQLite compares each plain constant with all before it while it prepares a query.
@@ -77,7 +76,7 @@ DIALECTS = {
         greatest="max",
         sharing="json_each",
         most_columns=2000,
-        inline_rows=rows.sqlite_rows,
+        inline_rows=syntax.sqlite_rows,
         infinity="9e999",
         type_of="(SELECT type FROM pragma_table_xinfo({name}, {schema}) "
         "WHERE name = {column_text} COLLATE NOCASE)",
@@ -100,9 +99,9 @@ DIALECTS = {
     "postgres": Dialect(
         title="PostgreSQL",
         bad_names=(_over_bytes(63),),
-        double=literals.postgres_double,
-        text=literals.postgres_text,
-        bound=literals.postgres_bound,
+        double=syntax.postgres_double,
+        text=syntax.postgres_text,
+        bound=syntax.postgres_bound,
         exact_text="{0}::text",
         is_nan="{0} = 'NaN'::float8",
         underflow_raises=True,
@@ -116,20 +115,20 @@ DIALECTS = {
     ),
     "mysql": Dialect(
         title="MySQL or MariaDB",
-        name=literals.backticked_name,
+        name=syntax.backticked_name,
         bad_names=(
             _over_characters(64),
             (lambda name: name[-1] in " \t\n\v\f\r", "ends in a space"),
             (lambda name: max(name) > "\uffff", "holds an emoji or another 4-byte character"),
         ),
-        text=literals.mysql_text,
-        category=literals.mysql_bytes,
+        text=syntax.mysql_text,
+        category=syntax.mysql_bytes,
         # The usual collations take 'red', 'RED' and 'red ' to be equal.
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
         sharing="json_table",
         most_columns=1000,
         most_bytes=16 * 2**20,
-        inline_rows=rows.selected_rows(),
+        inline_rows=syntax.selected_rows(),
         type_of="(SELECT CAST(column_type AS CHAR) FROM information_schema.columns "
         "WHERE table_schema = COALESCE({schema}, DATABASE()) AND table_name = {name} "
         "AND column_name = {column_text})",
@@ -138,12 +137,18 @@ DIALECTS = {
     ),
     "spark": _SPARK,
     "databricks": replace(
-        _SPARK, title="Databricks", unproven="the same SQL was run on Apache Spark"
+        _SPARK,
+        title="Databricks",
+        unproven="its SQL was run on Apache Spark",
+        # Here a cast to STRING keeps the column's collation.
+        exact_text="CAST(CAST({0} AS STRING) AS BINARY)",
+        category=lambda text: f"CAST({syntax.spark_text(text)} AS BINARY)",
+        exact_text_hides=True,
     ),
     "clickhouse": Dialect(
         title="ClickHouse",
-        name=literals.backslashed_name,
-        text=literals.backslashed_text,
+        name=syntax.backslashed_name,
+        text=syntax.backslashed_text,
         # An Enum refuses to be compared with a text that it does not list.
         exact_text="toString({0})",
         is_nan="isNaN(toFloat64({0}))",
@@ -152,7 +157,7 @@ DIALECTS = {
         all_columns_but="EXCEPT",
         most_bytes=256 * 2**10,
         longest_sum=400,
-        inline_rows=rows.clickhouse_rows,
+        inline_rows=syntax.clickhouse_rows,
         infinity="inf",
         type_of="replaceRegexpOne(toTypeName((SELECT {column} FROM {table} LIMIT 0)), "
         "'^(?:Nullable[(]|LowCardinality[(])+(.*?[(].*?[)]|.*?)[)]+$', '\\\\1')",
@@ -166,15 +171,15 @@ DIALECTS = {
     "bigquery": Dialect(
         title="BigQuery",
         unproven="it was run on the reference evaluator of GoogleSQL, without NUMERIC columns",
-        name=literals.backslashed_name,
+        name=syntax.backslashed_name,
         bad_columns=(
             _over_characters(300),
             _holding(r'[!"$()*,./;?@\[\\\]^`{}~]', "holds punctuation that no column can"),
         ),
         # Beside a NUMERIC column, a bare literal would be rounded to that type.
-        double=literals.bigquery_double,
-        text=literals.backslashed_text,
-        category=literals.bigquery_bytes,
+        double=syntax.bigquery_double,
+        text=syntax.backslashed_text,
+        category=syntax.bigquery_bytes,
         exact_text="CAST({0} AS BYTES)",
         exact_text_hides=True,
         is_nan="IS_NAN({0})",
@@ -184,7 +189,7 @@ DIALECTS = {
         most_columns=10_000,
         most_bytes=1_024_000,
         most_view_bytes=256_000,
-        inline_rows=rows.bigquery_rows,
+        inline_rows=syntax.bigquery_rows,
         infinity="CAST('inf' AS FLOAT64)",
     ),
     "snowflake": Dialect(
@@ -192,15 +197,15 @@ DIALECTS = {
         unproven=_DOCUMENTED,
         bad_names=(_over_characters(255),),
         folds_up=True,
-        double=literals.snowflake_double,
-        text=literals.backslashed_text,
+        double=syntax.snowflake_double,
+        text=syntax.backslashed_text,
         exact_text="COLLATE({0}, 'utf8')",
         exact_text_hides=True,
         is_nan="{0} = 'NaN'::FLOAT",
         tests_are_values=False,
         sharing="with",
         all_columns_but="EXCLUDE",
-        most_bytes=1_000_000,
+        advice="Snowflake runs a statement of over 1 MB, but cannot retry it.",
         infinity="'inf'::FLOAT",
         type_of="SYSTEM$TYPEOF((SELECT {column} FROM {table} LIMIT 0))",
     ),
@@ -208,16 +213,16 @@ DIALECTS = {
         title="SQL Server",
         unproven="it was only parsed, with Microsoft's ScriptDom",
         notes=("LEAST and GREATEST need SQL Server 2022 or Azure SQL.",),
-        name=literals.bracketed_name,
+        name=syntax.bracketed_name,
         bad_names=(
             _over_characters(128),
             _holding(r"[\r\n]|\$\(", "holds a line break or $(, which sqlcmd acts on"),
         ),
-        double=literals.normal_double,
-        text=literals.sqlserver_text,
+        least_double=2.23e-308,
+        text=syntax.sqlserver_text,
         truths=("0", "1"),
         # Every collation ignores spaces at the end, so neither side is left to end in one.
-        category=lambda text: literals.sqlserver_text(f"{text}."),
+        category=lambda text: syntax.sqlserver_text(f"{text}."),
         exact_text="({0} + N'.') COLLATE Latin1_General_100_BIN2",
         exact_text_hides=True,
         tests_are_values=False,
@@ -237,10 +242,11 @@ DIALECTS = {
         title="Redshift",
         unproven=_DOCUMENTED,
         bad_names=(_over_bytes(127),),
-        double=literals.postgres_double,
-        text=literals.redshift_text,
+        double=syntax.postgres_double,
+        least_double=1e-307,
+        text=syntax.redshift_text,
         # Comparisons ignore spaces at the end, so neither side is left to end in one.
-        category=lambda text: literals.redshift_text(f"{text}."),
+        category=lambda text: syntax.redshift_text(f"{text}."),
         exact_text="COLLATE({0} || '.', 'case_sensitive')",
         exact_text_hides=True,
         is_nan="{0} = 'NaN'::float8",
@@ -249,12 +255,16 @@ DIALECTS = {
         all_columns_but="EXCLUDE",
         most_columns=1600,
         most_bytes=16 * 10**6,
-        inline_rows=rows.selected_rows(casts={int: "BIGINT", str: "VARCHAR(65535)", bool: "BOOL"}),
+        inline_rows=syntax.selected_rows(
+            casts={int: "BIGINT", str: "VARCHAR(65535)", bool: "BOOL"}
+        ),
         infinity="'Infinity'::float8",
         smallest=_NEVER_UNDERFLOWS,
-        type_of="(SELECT data_type || CASE WHEN data_type = 'numeric' "
+        # current_schema() cannot be used beside this view. Without a schema, tables of one name
+        # that disagree make an error.
+        type_of="(SELECT DISTINCT data_type || CASE WHEN data_type = 'numeric' "
         "THEN '(' || numeric_precision || ',' || numeric_scale || ')' ELSE '' END FROM svv_columns "
-        "WHERE table_schema = LOWER(COALESCE({schema}, current_schema())) "
+        "WHERE table_schema = COALESCE(LOWER({schema}), table_schema) "
         "AND table_name = LOWER({name}) AND column_name = LOWER({column_text}))",
         type_names={"float32": ("real",)},
     ),
@@ -266,10 +276,10 @@ DIALECTS = {
         folds_up=True,
         alias=" ",
         no_table=" FROM dual",
-        double=literals.oracle_double,
+        double=syntax.oracle_double,
         truths=("0", "1"),
         # The session can make plain comparisons ignore case.
-        category=lambda text: f"NLSSORT({literals.standard_text(text)}, 'NLS_SORT=BINARY')",
+        category=lambda text: f"NLSSORT({syntax.standard_text(text)}, 'NLS_SORT=BINARY')",
         exact_text="NLSSORT(TO_CHAR({0}), 'NLS_SORT=BINARY')",
         exact_text_hides=True,
         empty_text_is_null=True,
@@ -279,7 +289,7 @@ DIALECTS = {
         step_join=("CROSS APPLY (SELECT", "FROM dual)"),
         most_columns=1000,
         most_listed=1000,
-        inline_rows=rows.selected_rows(origin=" FROM dual"),
+        inline_rows=syntax.selected_rows(origin=" FROM dual"),
         infinity="BINARY_DOUBLE_INFINITY",
         type_of="(SELECT data_type || NVL2(data_scale, '(' || NVL(data_precision, 38) || ',' || "
         "data_scale || ')', NULL) FROM all_tab_columns "

@@ -9,7 +9,7 @@ from typing import assert_never
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.source_text import binary, is_short, offset, rule_comment
-from rulebox.export.sql.dialect import Dialect, check_list
+from rulebox.export.sql.dialect import Dialect, check_list, check_number
 from rulebox.export.sql.syntax import (
     WIDEST,
     block,
@@ -26,6 +26,8 @@ from rulebox.rules import MAX_VALUE, Operator, RuleSet, Value
 _BULK_CONSTANTS = 1000
 _MOST_COMPILED_LEAVES = 100
 _LONG_PART = 150
+# The bound that stands for "above 0".
+_LEAST_FLOAT = math.ulp(0.0)
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,17 @@ class Arithmetic:
 
     columns: Mapping[str, str]
     double: Callable[[float], str]
-    underflow_raises: bool
+    dialect: Dialect
     is_missing: Callable[[str], str]
 
     def slack(self, slack: ex.Slack) -> str:
+        bound = slack.bound
+        if abs(bound) == _LEAST_FLOAT:
+            bound = math.copysign(max(self.dialect.least_double, _LEAST_FLOAT), bound)
         if slack.upper:
-            gap = f"{self.double(slack.bound)} - {self.columns[slack.feature]}"
+            gap = f"{self.double(bound)} - {self.columns[slack.feature]}"
         else:
-            gap = self._gap(slack.feature, slack.bound)
+            gap = self._gap(slack.feature, bound)
         if slack.scale == 1:
             return f"({gap})"
         scaled = f"({gap}) / {self.double(slack.scale)}"
@@ -92,7 +97,7 @@ class Arithmetic:
         self, sql: str, operand: str, smallest: float, value: Callable[[float], float]
     ) -> str:
         """Skip a product that would round to zero, if ``operand`` can be small enough for that."""
-        if not self.underflow_raises or value(smallest):
+        if not self.dialect.underflow_raises or value(smallest):
             return sql
         vanishes = f"{operand} <= {self.double(_last_zero(value))}"
         return f"CASE WHEN {vanishes} THEN {self.double(0.0)} ELSE {sql} END"
@@ -152,9 +157,7 @@ class Printer:
         is_large = rules.scoring and rules.scoring.leaves > _MOST_COMPILED_LEAVES
         self._total = dialect.large_sum if is_large else "{0}"
         operands = dict(columns)
-        self._arithmetic = Arithmetic(
-            operands, self._double, dialect.underflow_raises, self._absent
-        )
+        self._arithmetic = Arithmetic(operands, self._double, dialect, self._absent)
         self._introduced: set[int | None] = set()
         self._labels: list[str] = []
         self._derived = evaluator(rules).program.derived
@@ -262,9 +265,11 @@ class Printer:
         return sql
 
     def _double(self, number: float) -> str:
+        check_number(number, self._dialect)
         return (self._bulk or "{0}").format(self._dialect.double(number))
 
     def _bound(self, number: float) -> str:
+        check_number(number, self._dialect)
         write = self._dialect.bound or self._dialect.double
         return (self._bulk or self._dialect.typed_bound).format(write(number))
 
@@ -314,9 +319,9 @@ class Printer:
             case ex.AllOf(tests):
                 return [part for test in tests for part in self._conjuncts(test, finite)]
             case ex.InRange(features):
-                return [self._between(name, -MAX_VALUE, MAX_VALUE) for name in features]
+                return [t for name in features for t in self._between(name, -MAX_VALUE, MAX_VALUE)]
             case ex.Between(feature, low, high):
-                return [self._between(feature, low, high)]
+                return self._between(feature, low, high)
             case ex.InSet():
                 return self._in_set(node)
             case ex.IsMissing():
@@ -343,9 +348,15 @@ class Printer:
             case _:
                 assert_never(node)
 
-    def _between(self, feature: str, low: float, high: float) -> str:
+    def _between(self, feature: str, low: float, high: float) -> list[str]:
+        """A bound next to zero is written as "above 0" or "below 0", which any engine can read."""
+        column = self._columns[feature]
+        if low == _LEAST_FLOAT:
+            return [f"{column} > {self._bound(0.0)}", f"{column} <= {self._bound(high)}"]
+        if high == -_LEAST_FLOAT:
+            return [f"{column} >= {self._bound(low)}", f"{column} < {self._bound(0.0)}"]
         sign = "-" if low == 0 and self._dialect.orders_zeros else ""
-        return f"{self._columns[feature]} BETWEEN {sign}{self._bound(low)} AND {self._bound(high)}"
+        return [f"{column} BETWEEN {sign}{self._bound(low)} AND {self._bound(high)}"]
 
     def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
         admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}

@@ -1,12 +1,7 @@
-"""SQL as text: its layout, and literals that each engine reads back exactly.
-
-Each function takes the type of each column by name, and rows of literals. It gives what can follow
-FROM. Rows are written tightly, since there are thousands and a query's size is limited.
-"""
+"""SQL as text: its layout, and literals that each engine reads back exactly."""
 
 import math
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import TypeAlias
@@ -24,6 +19,8 @@ _EXACT_INTEGERS = 2**53
 
 Types: TypeAlias = Mapping[str, type]
 Rows: TypeAlias = Sequence[Sequence[str]]
+# From the type of each column by name, and rows of literals, to what can follow FROM. Rows are
+# written tightly, since there are thousands and a query's size is limited.
 InlineRows: TypeAlias = Callable[[Types, Rows], str]
 
 
@@ -116,16 +113,6 @@ def exponent_double(number: float) -> str:
     return text.replace("e+", "e") if "e" in text else f"{text}e0"
 
 
-def normal_double(number: float) -> str:
-    """For an engine that would read a subnormal number as zero."""
-    if 0 < abs(number) < sys.float_info.min:
-        raise InputError(
-            f"the rules hold the number {number!r}, and this engine has none between 0 and "
-            f"{sys.float_info.min!r}; move that bound with rulebox edit"
-        )
-    return exponent_double(number)
-
-
 def bigquery_double(number: float) -> str:
     return f"CAST({exponent_double(number)} AS FLOAT64)"
 
@@ -135,7 +122,11 @@ def snowflake_double(number: float) -> str:
 
 
 def oracle_double(number: float) -> str:
-    return f"{exponent_double(number)}d"
+    """A literal's exponent lies between -130 and 125. Text without a point suits any locale."""
+    if number == 0 or 1e-130 <= abs(number) < 1e126:
+        return f"{exponent_double(number)}d"
+    digits, exponent = f"{number:.16e}".split("e")
+    return f"TO_BINARY_DOUBLE('{digits.replace('.', '')}e{int(exponent) - 16}')"
 
 
 def postgres_double(number: float) -> str:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rulebox.evaluation.protocols import evaluate as evaluate
     from rulebox.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
     from rulebox.explain.diff import diff_rules as diff_rules
+    from rulebox.explain.edits import recount as recount
     from rulebox.explain.importance import feature_importance as feature_importance
     from rulebox.explain.lime import compare_lime as compare_lime
     from rulebox.explain.reasons import explain_rows as explain_rows
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from rulebox.learn.spheres.estimators import SphereClassifier as SphereClassifier
     from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
-    from rulebox.measure.recounting import recount as recount
     from rulebox.report.figures.regions import plot_rules as plot_rules
     from rulebox.report.page import to_html as to_html
     from rulebox.rules.ruleset import RuleSet as RuleSet
@@ -53,7 +53,7 @@ _MODULE_OF = {
     "imitate": "learn.imitation",
     "load_rules": "files.models",
     "plot_rules": "report.figures.regions",
-    "recount": "measure.recounting",
+    "recount": "explain.edits",
     "save_rules": "files.models",
     "to_dbt": "export.dbt",
     "to_html": "report.page",

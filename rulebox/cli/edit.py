@@ -13,7 +13,8 @@ from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
 from rulebox.cli.terminal import note, say
 from rulebox.engine.columns import Columns
 from rulebox.files.writing import check_target
-from rulebox.rules import Categories, InputError, Interval, RuleSet, Value, is_spelt, listed
+from rulebox.measure.answers import names_label
+from rulebox.rules import Categories, InputError, Interval, RuleSet, Value, listed
 
 _CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, "boolean": True}
 
@@ -57,9 +58,8 @@ def edit(
       rulebox edit model.pkl recent.csv --rule 2 --set colour=red,blue --drop humidity -o new.json
       rulebox edit changed-by-hand.json recent.csv -o recounted.json
     """
-    from rulebox.explain.edits import edited
+    from rulebox.explain.edits import edited, recount
     from rulebox.files.tables.rows import read_rows
-    from rulebox.measure.recounting import recount
 
     if rule is not None and not settings and not drop:
         raise InputError("--rule picks the rule to change; give the change with --set or --drop")
@@ -101,7 +101,7 @@ def _named_as_rules(rules: RuleSet, labels: Any, target: str) -> list[Value | No
     if rules.provenance.task != "one-class":
         raise InputError("--target names the normal class, and these rules have several classes")
     found = dict.fromkeys(labels.tolist()).keys() - {None}
-    normal = {label for label in found if is_spelt(label, target.strip())}
+    normal = {label for label in found if names_label(target.strip(), label)}
     if not normal:
         raise InputError(
             f"no row has the label {target!r}; the labels are {listed(sorted(found, key=str))}"

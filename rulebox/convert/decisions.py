@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from rulebox.convert.cutoffs import with_cutoff
-from rulebox.convert.estimator_view import plain
 from rulebox.convert.unordering import unordered
+from rulebox.measure.answers import find_label
 from rulebox.rules import (
     InputError,
     RuleSet,
@@ -23,30 +23,17 @@ def decided(rules: RuleSet, cutoff: float | None, adverse: Value | None) -> Rule
     return rules if adverse is None else _with_adverse(rules, adverse)
 
 
-def class_named(given: Value, classes: Sequence[Value]) -> Value:
-    """The class that the user means. On a command line, ``1`` and ``true`` arrive as text."""
-    for label in classes:
-        if _names(plain(given), label):
-            return label
-    raise InputError(f"--adverse {given!r} is not one of the model's classes, {listed(classes)}")
-
-
-def _names(given: object, label: Value) -> bool:
-    if isinstance(label, str):
-        return str(given) == label
-    if not isinstance(given, str):
-        return given == label
-    if isinstance(label, bool) and given.strip().lower() == str(label).lower():
-        return True
-    try:
-        return (int(given) if given.strip().lstrip("+-").isdecimal() else float(given)) == label
-    except ValueError:
-        return False
+def _class_named(given: Value, classes: Sequence[Value]) -> Value:
+    if (label := find_label(given, classes)) is None:
+        raise InputError(
+            f"--adverse {given!r} is not one of the model's classes, {listed(classes)}"
+        )
+    return label
 
 
 def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
     is_closed = rules.provenance.task == "closed-set"
-    adverse = class_named(given, [*rules.labels, *(() if is_closed else [rules.rejected_label])])
+    adverse = _class_named(given, [*rules.labels, *(() if is_closed else [rules.rejected_label])])
     if adverse not in rules.labels:
         return rules
     if len(rules.labels) == 1:

@@ -211,24 +211,25 @@ def _declared_categories(X: Any) -> set[int]:
     return {at for at, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)}
 
 
-def _plain(column: NDArray[Any]) -> list[Any]:
+def plain_values(column: NDArray[Any]) -> list[Any]:
     """Python values, with None for everything that counts as missing."""
     values = (v.item() if isinstance(v, np.generic) else v for v in column.tolist())
-    return [None if _absent(value) else value for value in values]
+    return [None if is_missing_value(value) else value for value in values]
 
 
-def _absent(value: object) -> bool:
+def is_missing_value(value: object) -> bool:
+    """Whether a Python value stands for none: None, NaN, empty text, or pandas' NA or NaT."""
     if isinstance(value, str):
         return not value
     if isinstance(value, float | Decimal):
         return value != value
-    return value is None or type(value).__name__ == "NAType"
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _infer_feature(name: str, column: NDArray[Any], declared: bool) -> Feature:
     if column.dtype.kind in "iuf":
         return Feature(name, "number")
-    types = set(map(type, _plain(column))) - {type(None)}
+    types = set(map(type, plain_values(column))) - {type(None)}
     if types <= {int, float, Decimal}:
         category_type = CATEGORY_TYPES[int if types == {int} else float]
         return Feature(name, "category", category_type) if declared else Feature(name, "number")
@@ -245,12 +246,14 @@ def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     if feature.kind == "number" and column.dtype.kind in "biuf":
         return column.astype(np.float64, copy=False)
     if feature.kind == "number":
-        return np.array([_number(feature, value) for value in _plain(column)], dtype=np.float64)
+        return np.array(
+            [_number(feature, value) for value in plain_values(column)], dtype=np.float64
+        )
     values = column.tolist()
     expected = {kind for kind, name in CATEGORY_TYPES.items() if name == feature.category_type}
     already_plain = set(map(type, values)) <= expected - {float} | {type(None)} and "" not in values
     if not already_plain:
-        values = [None if v is None else _category(feature, v) for v in _plain(column)]
+        values = [None if v is None else _category(feature, v) for v in plain_values(column)]
     return np.fromiter(values, dtype=object, count=len(values))
 
 

@@ -1,9 +1,12 @@
 """Change a rule set's conditions by hand. The result has no figures until it is recounted."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
+from rulebox.convert import to_rules
+from rulebox.measure.recounting import measure_again
 from rulebox.rules import (
     Categories,
     Condition,
@@ -147,3 +150,26 @@ def _vote_on_used(rules: RuleSet, remaining: Sequence[Rule]) -> Vote | None:
         pairs = zip(rules.names, plane.weights, strict=True)
         planes.append(replace(plane, weights=tuple(w if n in used else 0.0 for n, w in pairs)))
     return replace(rules.vote, planes=tuple(planes))
+
+
+def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
+    """The same rules, with support, coverage and reference statistics measured on ``X``.
+
+    Rules that were edited have no such figures until they are recounted. They go on saying that
+    they were edited, in ``provenance.edits``.
+
+    Parameters
+    ----------
+    rules : RuleSet
+        Or a fitted model that `to_rules` takes.
+    X : array or data frame of shape (n_rows, n_features)
+        Best of all, recent rows that the rules were not learned from.
+    y : array of shape (n_rows,), optional
+        The true labels, spelt as in ``rules.labels``. Rows of any other label, or of none, do not
+        count towards coverage. Without ``y``, every row is one that the rules should accept.
+
+    Returns
+    -------
+    RuleSet
+    """
+    return measure_again(to_rules(rules), X, y)

@@ -18,7 +18,7 @@ from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.checks import objects
 from rulebox.explain.reasons import RowReasons, explain_rows
-from rulebox.measure.statistics import row_hashes
+from rulebox.measure.statistics import evenly_spaced, row_hashes
 from rulebox.rules import MAX_VALUE, Floats, Frozen, InputError, RuleSet, Value, value_text
 
 if TYPE_CHECKING:
@@ -336,7 +336,7 @@ def run_comparison(
     columns = columns_for(rules, X)
     ordered, hashes = _usable_in_fixed_order(columns)
     picked = _draw(rules, columns, ordered, hashes, plan)
-    spaced = np.linspace(0, len(ordered) - 1, min(len(ordered), _BACKGROUND_ROWS)).astype(np.intp)
+    spaced = evenly_spaced(len(ordered), _BACKGROUND_ROWS)
     background = columns.take(ordered[np.union1d(spaced, picked)])
     rows = columns.take(ordered[picked])
     positions = ordered[picked].tolist()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
-from rulebox.measure.statistics import wilson_interval
+from rulebox.measure.shares import stored_share
 from rulebox.rules import Acceptance, Coverage, Value
 
 FOLDS = 5
@@ -91,19 +91,13 @@ def estimate_coverage(
     those, and cannot be expected to do better.
     """
     by_class = tuple(
-        Acceptance(label, *_share(accepted[codes == code]))
+        Acceptance(label, *stored_share(accepted[codes == code]))
         for code, label in enumerate(classes)
         if len(classes) > 1 and np.any(codes == code)
     )
-    rows, estimate, low, high = _share(accepted)
+    rows, estimate, low, high = stored_share(accepted)
     if own is not None:
         # Laplace's rule, since a few rows that all pass do not show that every row will.
         share = round((int(own.sum()) + 1) / (len(own) + 2), 6)
-        low, high = min(low, _share(own)[2]), max(high, share)
+        low, high = min(low, stored_share(own)[2]), max(high, share)
     return Coverage(float(requested), rows, estimate, low, high, by_class)
-
-
-def _share(accepted: Mask) -> tuple[int, float, float, float]:
-    hits, rows = int(accepted.sum()), len(accepted)
-    low, high = wilson_interval(hits, rows)
-    return rows, round(hits / max(rows, 1), 6), round(low, 6), round(high, 6)

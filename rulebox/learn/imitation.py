@@ -15,8 +15,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulebox.convert import plain, unused_label
-from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
+from rulebox.convert import unused_label
+from rulebox.engine.columns import Columns, infer_columns, is_missing, plain_values, unmasked
 from rulebox.engine.evaluator import evaluator
 from rulebox.learn.imitation_search import (
     BINS,
@@ -27,7 +27,13 @@ from rulebox.learn.imitation_search import (
     decision_list,
     promising_columns,
 )
-from rulebox.measure.statistics import data_hash, row_hashes, support_counts, with_references
+from rulebox.measure.statistics import (
+    data_hash,
+    evenly_spaced,
+    row_hashes,
+    support_counts,
+    with_figures,
+)
 from rulebox.rules import (
     CATEGORY_TYPES,
     IMITATION,
@@ -39,7 +45,6 @@ from rulebox.rules import (
     Rule,
     RuleSet,
     Value,
-    as_measured,
     counted,
     listed,
 )
@@ -157,16 +162,14 @@ def imitation_of(
     order = np.lexsort((hashes, codes))
     held_out = np.arange(len(order)) % _HOLD_OUT_ONE_IN == _HOLD_OUT_ONE_IN - 1
     shown, unseen = order[~held_out], order[held_out]
-    searched = shown[
-        np.linspace(0, len(shown) - 1, min(len(shown), _SEARCHED_ROWS)).astype(np.intp)
-    ]
+    searched = shown[evenly_spaced(len(shown), _SEARCHED_ROWS)]
     sample, training = columns.take(searched), columns.take(shown)
     boxes = _boxes(sample, codes[searched], int(most))
     bare = RuleSet(
         provenance=Provenance(IMITATION, "closed-set", {"max_conditions": int(most)}),
         rejected_label=unused_label(classes),
         overlap="first",
-        features=with_references(columns.features(), training),
+        features=columns.features(),
         rules=tuple(Rule(at, classes[code], box) for at, (code, box) in enumerate(boxes, 1)),
     )
     giveaways = [] if trusted else giveaway_warnings(bare, sample, classes, codes[searched])
@@ -181,8 +184,8 @@ def imitation_of(
         fidelity=_fidelity(bare, columns.take(unseen), classes, codes[unseen]),
     )
     supports = support_counts(bare, training, classes, codes[shown])
-    rules = (replace(rule, support=n) for rule, n in zip(bare.rules, supports, strict=True))
-    return as_measured(replace(bare, provenance=provenance, rules=tuple(rules))), giveaways
+    rules = replace(bare, provenance=provenance)
+    return with_figures(rules, training, supports, rejection_rates=False), giveaways
 
 
 def _classes(predictions: Any, rows: int) -> tuple[list[Value], NDArray[np.intp]]:
@@ -193,9 +196,7 @@ def _classes(predictions: Any, rows: int) -> tuple[list[Value], NDArray[np.intp]
             f"predictions must hold one class for each of the {rows:,} rows of X, as predict gives "
             f"them, but their shape is {given.shape}"
         )
-    answers: list[Any] = [
-        None if _is_blank(each) else each for each in map(plain, given.ravel().tolist())
-    ]
+    answers = plain_values(given.ravel())
     types = set(map(type, answers)) - {type(None)}
     if len(types) > 1 or not types <= CATEGORY_TYPES.keys():
         names = " and ".join(sorted(each.__name__ for each in types))
@@ -220,10 +221,6 @@ def _classes(predictions: Any, rows: int) -> tuple[list[Value], NDArray[np.intp]
         )
     places = {label: at for at, label in enumerate(sorted(counts))}
     return list(places), np.array([places.get(each, -1) for each in answers], dtype=np.intp)
-
-
-def _is_blank(answer: object) -> bool:
-    return type(answer).__name__ == "NAType" or answer in (None, "") or answer != answer
 
 
 def _boxes(columns: Columns, codes: NDArray[np.intp], most: int) -> list[tuple[int, Box]]:

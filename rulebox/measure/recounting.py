@@ -1,21 +1,20 @@
 """Measure a rule set again, on the rows given."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulebox.convert import to_rules
 from rulebox.engine.columns import Columns, columns_for, infer_columns, is_missing
+from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
-    data_hash,
+    Support,
+    are_training_rows,
     row_hashes,
+    rows_inside,
     support_counts,
-    wilson_interval,
-    with_references,
-    with_rejection_rates,
+    with_figures,
 )
 from rulebox.rules import (
     RECOUNTED,
@@ -23,8 +22,6 @@ from rulebox.rules import (
     Coverage,
     InputError,
     RuleSet,
-    Value,
-    as_measured,
     fields_without_figures,
     listed,
 )
@@ -39,34 +36,17 @@ _NO_LABELS = (
 )
 
 
-def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
-    """The same rules, with support, coverage and reference statistics measured on ``X``.
-
-    Rules that were edited have no such figures until they are recounted. They go on saying that
-    they were edited, in ``provenance.edits``.
-
-    Parameters
-    ----------
-    rules : RuleSet
-        Or a fitted model that `to_rules` takes.
-    X : array or data frame of shape (n_rows, n_features)
-        Best of all, recent rows that the rules were not learned from.
-    y : array of shape (n_rows,), optional
-        The true labels, spelt as in ``rules.labels``. Rows of any other label, or of none, do not
-        count towards coverage. Without ``y``, every row is one that the rules should accept.
-
-    Returns
-    -------
-    RuleSet
-    """
-    rules = to_rules(rules)
+def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
+    """The same rules, with the support, coverage and reference statistics of these rows."""
     columns = _all_columns(rules, X)
     if not columns.rows:
         raise InputError("there are no rows to recount on; give some")
     was = rules.provenance
     notes = [note for note in was.notes if note not in (_TRAINING_ROWS, _NO_LABELS)]
-    notes += [_TRAINING_ROWS] * (data_hash(row_hashes(columns)) == was.data_hash)
-    notes += [_NO_LABELS] * (y is None and len(rules.labels) > 1)
+    if are_training_rows(rules, row_hashes(columns)):
+        notes.append(_TRAINING_ROWS)
+    if y is None and len(rules.labels) > 1:
+        notes.append(_NO_LABELS)
     labels = None if y is None else _labels(rules, y, columns.rows)
     if labels is not None:
         labelled = ~is_missing(labels)
@@ -80,22 +60,8 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         fidelity=was.fidelity,
     )
     present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
-    described = {feature.name: feature for feature in with_references(present, columns)}
-    counted = replace(
-        rules,
-        provenance=provenance,
-        features=tuple(described.get(f.name) or replace(f, reference=None) for f in rules.features),
-        rules=tuple(
-            replace(rule, support=support)
-            for rule, support in zip(rules.rules, _supports(rules, columns, labels), strict=True)
-        ),
-    )
-    rated = with_rejection_rates(counted, columns)
-    features = (
-        new if new.name in described else old
-        for old, new in zip(counted.features, rated, strict=True)
-    )
-    return as_measured(replace(counted, features=tuple(features)))
+    supports = _supports(rules, columns, labels)
+    return with_figures(replace(rules, provenance=provenance), columns, supports, described=present)
 
 
 def _all_columns(rules: RuleSet, X: Any) -> Columns:
@@ -129,13 +95,10 @@ def _labels(rules: RuleSet, y: Any, rows: int) -> NDArray[np.object_]:
 
 def _supports(
     rules: RuleSet, columns: Columns, labels: NDArray[np.object_] | None
-) -> Sequence[tuple[tuple[Value, int], ...]]:
+) -> list[Support]:
     if labels is None:
-        totals = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
-        return [
-            ((rule.label, dict(n).get("any", 0)),)
-            for rule, n in zip(rules.rules, totals, strict=True)
-        ]
+        totals = zip(rules.rules, rows_inside(rules, columns), strict=True)
+        return [((rule.label, rows),) for rule, rows in totals]
     classes = list(dict.fromkeys([*rules.labels, *labels.tolist()]))
     code_of = {label: code for code, label in enumerate(classes)}
     codes = np.array([code_of[label] for label in labels.tolist()], dtype=np.intp)
@@ -158,7 +121,7 @@ def _coverage(
     by_class = () if labels is None or len(rules.labels) == 1 else _shares(accepted, labels)
     by_group = _shares(accepted, columns[rules.selector]) if rules.selector else ()
     return Coverage(
-        requested, *_share(accepted), by_class=by_class, by_group=by_group, recounted=True
+        requested, *stored_share(accepted), by_class=by_class, by_group=by_group, recounted=True
     )
 
 
@@ -166,12 +129,6 @@ def _shares(accepted: NDArray[np.bool_], values: NDArray[Any]) -> tuple[Acceptan
     present = ~is_missing(values)
     distinct, codes = np.unique(values[present], return_inverse=True)
     return tuple(
-        Acceptance(value, *_share(accepted[present][codes == code]))
+        Acceptance(value, *stored_share(accepted[present][codes == code]))
         for code, value in enumerate(distinct.tolist())
     )
-
-
-def _share(accepted: NDArray[np.bool_]) -> tuple[int, float, float, float]:
-    hits, rows = int(accepted.sum()), len(accepted)
-    low, high = wilson_interval(hits, rows)
-    return rows, round(hits / max(rows, 1), 6), round(low, 6), round(high, 6)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator, with_derived
+from rulebox.measure.shares import share
+from rulebox.rules.evidence import as_measured
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.limits import MAX_VALUE
@@ -21,6 +23,8 @@ from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.values import Value
 
 Floats = NDArray[np.float64]
+# The rows inside a rule, by class.
+Support = tuple[tuple[Value, int], ...]
 
 # A value is wild when it is among this share at one end of its column, and beyond a gap this many
 # times as wide as all the values before it. A long tail has no such gap.
@@ -34,7 +38,11 @@ _SAMPLE_ROWS = 50_000
 _MOST_CATEGORIES = 200
 # Past this many conditions or distance terms, finding every row's reason would outlast the fit.
 _MOST_TERMS_TO_BLAME = 10_000
-_Z_95 = 1.959963984540054
+
+
+def evenly_spaced(rows: int, most: int) -> NDArray[np.intp]:
+    """The positions of at most ``most`` of so many rows, from the first to the last."""
+    return np.linspace(0, rows - 1, min(rows, most)).astype(np.intp)
 
 
 def _ordered(column: Floats) -> Floats:
@@ -72,15 +80,6 @@ def _last_before_gap(tail: Floats, start: float, least_width: float) -> float:
     return float(tail[gaps.argmax()] if gaps.any() else tail[-1])
 
 
-def wilson_interval(hits: float, rows: float) -> tuple[float, float]:
-    """A 95% interval for a share, which stays inside [0, 1] and is sound for small counts."""
-    if not rows:
-        return 0.0, 1.0
-    centre = (hits + _Z_95**2 / 2) / (rows + _Z_95**2)
-    half = _Z_95 * math.sqrt(hits * (rows - hits) / rows + _Z_95**2 / 4) / (rows + _Z_95**2)
-    return (centre - half if hits else 0.0), (centre + half if hits < rows else 1.0)
-
-
 def imitation_remarks(rules: RuleSet) -> tuple[str, ...]:
     """What any reader of an imitation, or of its answers, must be told."""
     if not rules.provenance.is_imitation:
@@ -93,17 +92,45 @@ def imitation_remarks(rules: RuleSet) -> tuple[str, ...]:
 
 def agreement_text(fidelity: Sequence[Answers]) -> str:
     rows, agreed = sum(each.rows for each in fidelity), sum(e.rows for e in fidelity if e.agree)
+    agreement = share(agreed, rows)
     # Rounded down, so that only full agreement reads as 100%.
-    share, low, high = (
+    value, low, high = (
         f"{math.floor(1000 * each + 1e-9) / 10:g}%"
-        for each in (agreed / rows, *wilson_interval(agreed, rows))
+        for each in (agreement.value, agreement.low, agreement.high)
     )
-    return f"They agreed on {share} of {rows:,} held-out rows (95% interval {low} to {high})."
+    return f"They agreed on {value} of {rows:,} held-out rows (95% interval {low} to {high})."
+
+
+def with_figures(
+    rules: RuleSet,
+    columns: Columns,
+    supports: Sequence[Support],
+    *,
+    described: Sequence[Feature] | None = None,
+    rejection_rates: bool = True,
+) -> RuleSet:
+    """The rules with their support, and the features with the statistics of these rows.
+
+    ``supports`` come from `support_counts`. Features other than those ``described``, which are all
+    unless given, are left without statistics.
+    """
+    found = with_references(rules.features if described is None else described, columns)
+    references = {feature.name: feature.reference for feature in found}
+    pairs = zip(rules.rules, supports, strict=True)
+    counted = replace(
+        rules,
+        features=tuple(replace(f, reference=references.get(f.name)) for f in rules.features),
+        rules=tuple(replace(rule, support=support) for rule, support in pairs),
+    )
+    # Support has a say in which rule a rejection is blamed on, so it comes first.
+    if rejection_rates:
+        counted = replace(counted, features=with_rejection_rates(counted, columns))
+    return as_measured(counted)
 
 
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the statistics of its column."""
-    sample = with_derived(features, _evenly_spaced(columns))
+    sample = with_derived(features, _sample(columns))
     absent = {name: is_missing(columns[name]) for name in columns.names}
     names = [feature.name for feature in features if feature.kind == "number"]
     spreads = dict(zip(names, _spreads(sample.select(names).numbers()), strict=True))
@@ -117,10 +144,10 @@ def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feat
     return tuple(described)
 
 
-def _evenly_spaced(columns: Columns) -> Columns:
+def _sample(columns: Columns) -> Columns:
     if columns.rows <= _SAMPLE_ROWS:
         return columns
-    return columns.take(np.linspace(0, columns.rows - 1, _SAMPLE_ROWS).astype(np.intp))
+    return columns.take(evenly_spaced(columns.rows, _SAMPLE_ROWS))
 
 
 def _spreads(matrix: NDArray[np.float64]) -> list[Reference]:
@@ -157,18 +184,17 @@ def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...
     """The features, each with the share of the rows that were rejected mainly for it."""
     if term_count(rules) > _MOST_TERMS_TO_BLAME:
         return rules.features
-    sample = _evenly_spaced(columns)
+    sample = _sample(columns)
     rejected = sample.take(~rules.accepts(sample))
     blamed = Counter(evaluator(rules).decide(rejected).feature.tolist() if rejected.rows else ())
-    return tuple(
-        replace(
-            feature,
-            reference=replace(
-                feature.reference or Reference(), rejection_rate=blamed[feature.name] / sample.rows
-            ),
-        )
-        for feature in rules.features
-    )
+    features = []
+    for feature in rules.features:
+        if feature.reference is None:
+            features.append(feature)
+            continue
+        rated = replace(feature.reference, rejection_rate=blamed[feature.name] / sample.rows)
+        features.append(replace(feature, reference=rated))
+    return tuple(features)
 
 
 def term_count(rules: RuleSet) -> int:
@@ -179,7 +205,7 @@ def term_count(rules: RuleSet) -> int:
 
 def support_counts(
     rules: RuleSet, columns: Columns, classes: Sequence[Value], codes: NDArray[np.intp]
-) -> list[tuple[tuple[Value, int], ...]]:
+) -> list[Support]:
     """For each rule, the rows inside it by class. ``codes`` gives each row's place in classes.
 
     In an ordered list, a row counts only for the first rule that it meets.
@@ -197,6 +223,12 @@ def support_counts(
         tuple((label, count) for label, count in zip(classes, row, strict=True) if count)
         for row in counts.tolist()
     ]
+
+
+def rows_inside(rules: RuleSet, columns: Columns) -> list[int]:
+    """For each rule, its `support_counts` whatever the class."""
+    supports = support_counts(rules, columns, [0], np.zeros(columns.rows, dtype=np.intp))
+    return [sum(count for _, count in support) for support in supports]
 
 
 def row_hashes(columns: Columns) -> NDArray[np.uint64]:
@@ -221,3 +253,13 @@ def _bits(column: NDArray[Any]) -> NDArray[np.uint64]:
 def data_hash(hashes: NDArray[np.uint64]) -> str:
     """A fingerprint of a table from its `row_hashes`, the same in any order of the rows."""
     return hashlib.sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()
+
+
+def are_training_rows(
+    rules: RuleSet, hashes: NDArray[np.uint64], *subsets: NDArray[np.bool_]
+) -> bool:
+    """Whether the rows with these `row_hashes`, or one of the subsets, are the training table."""
+    if rules.provenance.data_hash is None:
+        return False
+    parts = (hashes, *(hashes[subset] for subset in subsets))
+    return any(data_hash(part) == rules.provenance.data_hash for part in parts)

@@ -26,7 +26,7 @@ from rulebox.report.describe.rows import RowNames
 from rulebox.report.evidence.errors import ErrorChange, compare_errors, learned_from
 from rulebox.report.evidence.gathering import SourceFile
 from rulebox.report.layout import page_html
-from rulebox.report.wording import joined, percent
+from rulebox.report.wording import joined, percent, share_cell
 from rulebox.rules import RuleSet, Value, counted, rules_hash
 
 _DETAIL = Detail(rules=50, lines=200, exact=False, hint="rulebox diff --all")
@@ -99,7 +99,7 @@ def change_range(error: ErrorChange) -> str:
 
 
 def _error_row(error: ErrorChange) -> list[Cell]:
-    old, new = (rate.cell for rate in error.rates)
+    old, new = (share_cell(rate) for rate in error.rates)
     return [
         Cell(error.name, f"of {counted(error.rows, error.noun)}"),
         old,

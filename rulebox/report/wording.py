@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from rulebox.measure.shares import Estimate
+from rulebox.report.blocks import Cell
 from rulebox.rules import RuleSet, Value, number_text, value_text
 
 APPROXIMATE = "≈"
@@ -53,6 +55,19 @@ def percent(share: float, places: int = 1) -> str:
     if 1 - step < share < 1:
         return f">{1 - step:.{places}%}"
     return f"{share:.{0 if share in (0, 1) else places}%}"
+
+
+def interval_text(estimate: Estimate) -> str:
+    return f"{percent(estimate.low)} to {percent(estimate.high)}"
+
+
+def share_cell(estimate: Estimate) -> Cell:
+    return Cell(percent(estimate.value), interval_text(estimate))
+
+
+def share_text(estimate: Estimate, of: str) -> str:
+    """Such as ``95.5% of 44 rows (95% interval 84.9% to 98.7%)``."""
+    return f"{percent(estimate.value)} of {of} (95% interval {interval_text(estimate)})"
 
 
 def cut_short(items: Sequence[str], most: int | None, rest: str = "and {:,} more") -> list[str]:

@@ -62,7 +62,6 @@ from rulebox.rules.trees import LEAF, Means
 from rulebox.rules.values import Floats, Frozen, Metric, Value
 from rulebox.rules.wording import (
     counted,
-    is_spelt,
     number_text,
     printable,
     printable_lines,

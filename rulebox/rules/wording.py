@@ -1,6 +1,5 @@
 """Numbers, values and conditions as people read them. Nothing here is rounded."""
 
-import unicodedata
 from collections.abc import Callable
 from typing import assert_never
 
@@ -15,11 +14,6 @@ def number_text(number: float) -> str:
 
 def value_text(value: Value) -> str:
     return number_text(value) if isinstance(value, float) else str(value)
-
-
-def is_spelt(value: Value, text: str) -> bool:
-    """Whether typed text names the value, however either encodes its accents."""
-    return unicodedata.normalize("NFC", value_text(value)) == unicodedata.normalize("NFC", text)
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:

@@ -1,7 +1,8 @@
 import numpy as np
 
 from rulebox.engine.columns import infer_columns
-from rulebox.measure.statistics import data_hash, row_hashes, wilson_interval, with_references
+from rulebox.measure.shares import share
+from rulebox.measure.statistics import data_hash, row_hashes, with_references
 
 COLUMNS = infer_columns({"size": [1.0, 3.0, None, np.inf], "colour": ["red", "red", "blue", None]})
 
@@ -19,9 +20,9 @@ def test_the_data_hash_ignores_row_order_and_nothing_else():
 
 
 def test_the_wilson_interval_matches_a_textbook_case():
-    assert [round(end, 4) for end in wilson_interval(81, 263)] == [0.2553, 0.3662]
-    assert wilson_interval(0, 5)[0] == 0
-    assert wilson_interval(5, 5)[1] == 1
+    assert (round(share(81, 263).low, 4), round(share(81, 263).high, 4)) == (0.2553, 0.3662)
+    assert share(0, 5).low == 0
+    assert share(5, 5).high == 1
 
 
 def test_a_wild_value_does_not_widen_the_spread():

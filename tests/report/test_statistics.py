@@ -5,7 +5,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
-from rulebox.report.estimates import mean_share, share
+from rulebox.measure.shares import pool_shares, share
 from rulebox.report.evidence import batches, tally
 from rulebox.report.evidence.performance import Confusion, roc_curve, roc_curves
 from rulebox.report.evidence.tally import AnswerKey
@@ -48,7 +48,7 @@ def test_a_perfect_area_from_few_rows_keeps_a_wide_interval():
 
 def test_a_mean_of_equal_shares_is_surer_than_each():
     one = share(80, 100)
-    mean = mean_share([one] * 4)
+    mean = pool_shares([(1, one)] * 4)
     assert mean.value == pytest.approx(0.8)
     assert mean.high - mean.low == pytest.approx((one.high - one.low) / 2)
 

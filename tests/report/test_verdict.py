@@ -7,8 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from rulebox import recount, to_html
-from rulebox.report.comparisons import ratio_interval, share_among
-from rulebox.report.estimates import share
+from rulebox.measure.shares import ratio_interval, share, share_among
 from rulebox.report.findings import findings, verdict_of
 from rulebox.report.options import SqlChoice
 from rulebox.rules import Box, Coverage, Interval

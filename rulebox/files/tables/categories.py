@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.typing import NDArray
 from rulebox.files.tables.notation import BOOLEANS, Notation, escape_formula
 from rulebox.files.tables.numbers import quoted
 from rulebox.files.tables.table import Cells, Column, Table
+from rulebox.measure.answers import find_label
 from rulebox.rules import MISSING_MARKS, Categories, Feature, InputError, RuleSet, Value, listed
 
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[-+][0-9]{1,3})?")
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
 
@@ -165,12 +164,6 @@ def read_labels(table: Table, cells: Cells, column: Column, rules: RuleSet) -> N
 
 def label_among(labels: Sequence[Value], text: str) -> Value | None:
     """The label that the text names, as 1 names '1.0' but not '001', or else the text, typed."""
-    if (typed := typed_like(labels[0], text)) in labels or not _DECIMAL.fullmatch(text):
-        return typed
-    spelt = (label for label in labels if isinstance(label, str) and _DECIMAL.fullmatch(label))
-    same = [
-        label
-        for label in spelt
-        if Decimal(label.replace(",", ".")) == Decimal(text.replace(",", "."))
-    ]
-    return same[0] if len(same) == 1 else typed
+    typed = typed_like(labels[0], text)
+    label = None if typed is None else find_label(typed, labels)
+    return typed if label is None else label

@@ -11,7 +11,7 @@ from scipy.special import ndtri, stdtrit
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.training import Learned, Training, bare_rules
-from rulebox.measure.statistics import wilson_interval
+from rulebox.measure.shares import share as share_of
 from rulebox.rules import Acceptance, Coverage, InputError, number_text
 
 # Rejections are too few to show how they cluster, so this many rows nearest the bounds stand in.
@@ -59,8 +59,8 @@ def _share(margins: Floats, blocks: Positions) -> tuple[int, float, float, float
     near = margins <= np.sort(margins)[min(_FEWEST_NEAR, rows // 4)]
     batches = np.arange(rows) * min(_BATCHES, rows) // rows
     worth = rows / max(1, _clustering(near, batches), _clustering(margins < 0, blocks))
-    low, high = wilson_interval(share * worth, worth)
-    return rows, round(share, 6), round(low, 6), round(high, 6)
+    _, low, high = share_of(share * worth, worth).stored
+    return rows, round(share, 6), low, high
 
 
 def _clustering(marked: Mask, groups: Positions) -> float:

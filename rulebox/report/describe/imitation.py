@@ -7,11 +7,11 @@ import numpy as np
 
 from rulebox.engine.columns import Columns
 from rulebox.learn.imitation import imitation_of
+from rulebox.measure.shares import share
 from rulebox.measure.statistics import agreement_text
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table
 from rulebox.report.describe.rules import condition_text
-from rulebox.report.estimates import share
-from rulebox.report.wording import joined, label_order, percent, quoted
+from rulebox.report.wording import joined, label_order, percent, quoted, share_cell
 from rulebox.rules import Answers, InputError, Rule, RuleSet, Value, counted, value_text
 
 _MOST_CLASSES = 12
@@ -85,7 +85,7 @@ def _by_answer(fidelity: Sequence[Answers]) -> Iterator[Block]:
         others = [
             f"{value_text(other)} ({n:,})" for other, n in counts.most_common() if other != label
         ]
-        agreement = share(counts[label], counts.total()).cell
+        agreement = share_cell(share(counts[label], counts.total()))
         lines.append((value_text(label), f"{counts.total():,}", agreement, ", ".join(others[:3])))
     head = "Model's answer", "Held-out rows", Cell("Agree", "95% interval"), "Otherwise, most often"
     yield Table(head, lines, "lrrl", "inline")

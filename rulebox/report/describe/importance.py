@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from rulebox.explain.importance import Importance, Ranking, Score
-from rulebox.measure.statistics import wilson_interval
+from rulebox.measure.shares import share
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
 from rulebox.rules import Feature, RuleSet, value_text
@@ -85,7 +85,7 @@ def _disagreement(overall: Ranking, rejections: Ranking) -> Iterator[str]:
         return
     busiest, first = rejections.scores[0], overall.scores[0]
     importance = next((s.share for s in overall.scores if s.feature == busiest.feature), 0.0)
-    surely, _ = wilson_interval(round(busiest.value or 0), round(total))
+    surely = share(round(busiest.value or 0), round(total)).low
     if importance < first.share and surely - importance >= _WIDE_GAP:
         rejected = next((s.share for s in rejections.scores if s.feature == first.feature), 0.0)
         yield (

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rulebox.explain.importance import feature_importance
+from rulebox.measure.shares import Estimate
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
 from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
@@ -19,9 +20,8 @@ from rulebox.report.describe.rules import (
     within_lines,
 )
 from rulebox.report.describe.scores import answer_sentences, score_in_full, score_summary, size_text
-from rulebox.report.estimates import Estimate
 from rulebox.report.layout import Style, render, render_html
-from rulebox.report.wording import joined, quoted
+from rulebox.report.wording import joined, quoted, share_cell, share_text
 from rulebox.rules import (
     RECOUNTED,
     Acceptance,
@@ -106,7 +106,7 @@ def block_table(rules: RuleSet) -> Table | None:
 
 
 def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage) -> Table | None:
-    rows = [(value_text(c.label), f"{c.rows:,}", Estimate.held_out(c).cell) for c in shares]
+    rows = [(value_text(c.label), f"{c.rows:,}", share_cell(Estimate.of(c))) for c in shares]
     head = title, f"{whole.noun.capitalize()}s", Cell("Accepted", "95% interval")
     return Table(head, rows, layout="inline") if len(rows) > 1 else None
 
@@ -160,6 +160,6 @@ def coverage_text(coverage: Coverage) -> str:
         return f"{asked}, it had no rows to hold out for a check."
     rows = counted(coverage.rows, coverage.noun)
     if coverage.by_block:
-        accepted = Estimate.held_out(coverage).text(rows)
+        accepted = share_text(Estimate.of(coverage), rows)
         return f"{asked}, rules learned the same way from earlier rows accepted {accepted}."
-    return f"{asked}, it accepted {Estimate.held_out(coverage).text(rows)}."
+    return f"{asked}, it accepted {share_text(Estimate.of(coverage), rows)}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.columns import Columns, columns_for, plain_values
 from rulebox.files.tables.rows import Rows
 from rulebox.measure.times import as_times
 from rulebox.rules import InputError, RuleSet, Value
@@ -67,15 +67,9 @@ def _per_row(name: str, values: Any, rows: int) -> NDArray[np.object_] | None:
             f"{name} must hold one value for each of the {rows:,} rows of X, "
             f"but its shape is {array.shape}"
         )
-    return np.array([_plain(value) for value in array.tolist()], dtype=object)
-
-
-def _plain(value: Any) -> Value | None:
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or type(value).__name__ == "NAType" or value != value or value == "":
-        return None
-    # A date or an interval, say, which can still name a group.
-    return value if isinstance(value, Value) else str(value)
+    # A date or an interval, say, can still name a group.
+    plain = [v if isinstance(v, Value | None) else str(v) for v in plain_values(array)]
+    return np.array(plain, dtype=object)
 
 
 class Reservoir:

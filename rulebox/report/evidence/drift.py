@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rulebox.report.comparisons import share_among
+from rulebox.measure.shares import share, share_among
 from rulebox.report.describe.rules import known_categories
-from rulebox.report.estimates import share
 from rulebox.report.evidence.tally import FeatureCounts, Tally
 from rulebox.rules import Categories, Feature, RuleSet, Value
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import is_missing
 from rulebox.files.tables.rows import Rows
+from rulebox.measure.shares import Estimate, share
 from rulebox.measure.statistics import data_hash, row_hashes
-from rulebox.report.estimates import Estimate, share
 from rulebox.report.evidence.tally import AnswerKey
 from rulebox.report.wording import is_detector
 from rulebox.rules import RuleSet, Value

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from rulebox.report.comparisons import mixed_share, ratio_interval
-from rulebox.report.estimates import Estimate
+from rulebox.measure.shares import Estimate, jeffreys_share, pool_shares, ratio_interval
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.grouping import Grouping
 from rulebox.report.privacy import pooled
@@ -161,10 +160,10 @@ def _gap(
     labels = [label for label in rows if all_rows[label] > rows[label]]
     if not labels:
         return None
-    mix = [rows[label] for label in labels]
-    here = mixed_share([sum(hits[label] for label in labels)], [sum(mix)], [1], comparisons)
-    other_hits = [all_hits[label] - hits[label] for label in labels]
-    other_rows = [all_rows[label] - rows[label] for label in labels]
-    return Gap(
-        group, measure, sum(mix), here, mixed_share(other_hits, other_rows, mix, comparisons)
-    )
+    compared = sum(rows[label] for label in labels)
+    here = jeffreys_share(sum(hits[label] for label in labels), compared, comparisons)
+    others = []
+    for label in labels:
+        other = all_hits[label] - hits[label], all_rows[label] - rows[label]
+        others.append((rows[label], jeffreys_share(*other, comparisons)))
+    return Gap(group, measure, compared, here, pool_shares(others))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import evaluator
-from rulebox.report.estimates import Estimate, mean_share, share
+from rulebox.measure.shares import Estimate, pool_shares, share
 from rulebox.report.evidence.batches import concatenated
 from rulebox.report.evidence.tally import AnswerKey, Tally
 from rulebox.report.wording import is_detector
@@ -95,7 +95,7 @@ class Confusion:
 
     @property
     def balanced_accuracy(self) -> Estimate:
-        return mean_share([self.recall(label) for label in sorted(self.expected, key=repr)])
+        return pool_shares([(1, self.recall(label)) for label in sorted(self.expected, key=repr)])
 
     @property
     def majority(self) -> Value:

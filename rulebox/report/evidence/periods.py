@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import Decisions
-from rulebox.report.estimates import Estimate, share
+from rulebox.measure.shares import Estimate, share
 from rulebox.rules import InputError, RuleSet
 
 Every: TypeAlias = Literal["day", "week", "month"]

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
 from rulebox.files.tables.rows import Rows
+from rulebox.measure.answers import names_label
 from rulebox.measure.statistics import data_hash, row_hashes, support_counts
 from rulebox.report.evidence.batches import Reservoir
 from rulebox.report.evidence.periods import Calendar
 from rulebox.report.grouping import Grouping
 from rulebox.report.wording import label_order
-from rulebox.rules import Floats, InputError, RuleSet, Tree, Value, is_spelt, listed
+from rulebox.rules import Floats, InputError, RuleSet, Tree, Value, listed
 
 _TREES = 20
 # With fewer leaves or rows, new rows could share out as the training rows did by chance.
@@ -100,9 +101,7 @@ class AnswerKey:
     def expected(self, label: Value) -> Value:
         """A row of a class that was not learned should be rejected."""
         if self.target is not None:
-            # A target from the command line is text, whatever the labels are.
-            typed = isinstance(self.target, str) and is_spelt(label, self.target)
-            normal = typed or label == self.target
+            normal = names_label(self.target, label)
             return self.classes[0] if normal else self.rules.rejected_label
         return label if label in self.classes else self.rules.rejected_label
 

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from rulebox.measure.shares import Estimate, share, share_among
 from rulebox.report.blocks import Finding
-from rulebox.report.comparisons import share_among
 from rulebox.report.describe.model import coverage_text
-from rulebox.report.estimates import Estimate, share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.groups import Gap, Subgroups
 from rulebox.report.evidence.performance import Confusion

@@ -10,7 +10,7 @@ from rulebox.report.figures.charts import draw_control_chart, draw_drivers
 from rulebox.report.figures.style import svg_source
 from rulebox.report.findings.data import drivers, shift_text
 from rulebox.report.privacy import FEWEST_ROWS
-from rulebox.report.wording import percent
+from rulebox.report.wording import interval_text, percent
 from rulebox.rules import counted
 
 _FEATURES_DRAWN = 5
@@ -63,8 +63,8 @@ def _expectation(evidence: Evidence, chart: ControlChart) -> str:
         source = "as when the rules were last measured on rows that they should accept"
     text = (
         f"The expected rate is {percent(chart.expected.value)} (95% interval "
-        f"{chart.expected.interval}), {source}. The band adds three standard deviations of chance, "
-        f"so it is wider for a {chart.every} with few rows."
+        f"{interval_text(chart.expected)}), {source}. The band adds three standard deviations of "
+        f"chance, so it is wider for a {chart.every} with few rows."
     )
     if round(chart.scatter, 1) > 1:
         text += (

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from rulebox.measure.shares import Estimate, share
 from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, Table, Text
 from rulebox.report.describe.model import block_table, group_table, held_out_table
-from rulebox.report.estimates import Estimate, share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.groups import Counts, Gap, Subgroups
 from rulebox.report.evidence.performance import Confusion, Curve, Curves, roc_curves
@@ -22,11 +22,13 @@ from rulebox.report.wording import (
     always,
     class_name,
     count_text,
+    interval_text,
     is_detector,
     joined,
     label_order,
     percent,
     quoted,
+    share_cell,
 )
 from rulebox.rules import RuleSet, Value, counted, value_text
 
@@ -86,7 +88,7 @@ def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
             value_text(line[1]),
             "rejected" if line[0] else "accepted",
             f"{rows[line]:,}",
-            share(accepted[line], rows[line]).cell,
+            share_cell(share(accepted[line], rows[line])),
         )
         for line in sorted(rows, key=lambda line: (line[0], label_order(line[1])))
     ]
@@ -109,7 +111,7 @@ def _rules(tally: Tally) -> Iterator[Block]:
     columns["Rows it decides"] = [f"{decided[rule.id]:,}" for rule in ordered]
     if tally.labelled:
         columns[Cell("Error", "95% interval")] = [
-            share(wrong[rule.id], labelled[rule.id]).cell
+            share_cell(share(wrong[rule.id], labelled[rule.id]))
             if labelled[rule.id]
             else Cell("–", "no rows")
             for rule in ordered
@@ -156,7 +158,7 @@ def performance(evidence: Evidence) -> Iterator[Block]:
 def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[list[str | Cell]]:
     def line(name: str, meaning: str, estimate: Estimate) -> list[str | Cell]:
         value = Cell(percent(estimate.value), style="strong")
-        return [Cell(name, meaning), value, estimate.interval]
+        return [Cell(name, meaning), value, interval_text(estimate)]
 
     yield line("Accuracy", "Rows that get the right answer", confusion.accuracy)
     baseline = f"The accuracy of {always(rules, confusion.majority)}"
@@ -235,8 +237,8 @@ def _classes(confusion: Confusion, curves: Curves, labels: Sequence[Value]) -> I
         (
             value_text(label),
             f"{confusion.expected[label]:,}",
-            confusion.recall(label).cell if confusion.expected[label] else "–",
-            confusion.precision(label).cell if confusion.answered[label] else "–",
+            share_cell(confusion.recall(label)) if confusion.expected[label] else "–",
+            share_cell(confusion.precision(label)) if confusion.answered[label] else "–",
             _area_cell(curves.by_class[label]) if label in curves.by_class else "–",
         )
         for label in labels
@@ -368,4 +370,4 @@ def _results(tally: Tally, commonest: Value, counts: Counts) -> dict[str, str | 
             results["False alarms"] = confusion.wrongly_rejected(rejected)
             outliers = confusion.expected[rejected]
             results["Missed faults"] = outliers - confusion.counts[rejected, rejected], outliers
-    return {name: share(*pair).cell if pair[1] else "–" for name, pair in results.items()}
+    return {name: share_cell(share(*pair)) if pair[1] else "–" for name, pair in results.items()}

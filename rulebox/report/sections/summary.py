@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from rulebox.measure.shares import share
 from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Heading, Text, Tiles
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.scores import is_scorecard
-from rulebox.report.estimates import share
 from rulebox.report.evidence.gathering import Evidence
 from rulebox.report.evidence.performance import Confusion
 from rulebox.report.findings import findings, verdict_of

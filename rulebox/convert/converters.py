@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -54,6 +55,8 @@ def to_rules(
     features: Sequence[str] | None = None,
     cutoff: float | None = None,
     adverse: Value | None = None,
+    before: Sequence[object] | None = None,
+    zeros_missing: bool = False,
 ) -> RuleSet:
     """The rule set of a fitted model, in the units of the model's raw input.
 
@@ -72,6 +75,10 @@ def to_rules(
         ``score_samples`` (pyod's ``decision_function``), or a distance. ``KMeans`` needs one.
     adverse : label, optional
         A class to treat as a rejection, so that its rows get reasons.
+    before : list, optional
+        Fitted steps that rows pass through first, in order, such as a scaler that was kept apart.
+    zeros_missing : bool, default False
+        For XGBoost: the model is given a sparse matrix, in which it takes a zero for missing.
 
     Returns
     -------
@@ -83,21 +90,30 @@ def to_rules(
     ValueError
         If the model is not fitted or not supported. A model is never approximated.
     """
-    rules = decided(_converted(picked(model, None)[0], cutoff), cutoff, adverse)
+    rules = _converted(picked(model, None)[0], cutoff, before or (), zeros_missing)
+    rules = decided(rules, cutoff, adverse)
     return rules if features is None else named_by_user(rules, features)
 
 
 # A number that overflows is refused when the rules are checked.
 @np.errstate(all="ignore")
-def _converted(model: object, cutoff: float | None) -> RuleSet:
+def _converted(
+    model: object, cutoff: float | None, before: Sequence[object], zeros_missing: bool
+) -> RuleSet:
     match model:
-        case RuleSet():
-            return model
         case Record("rulebox.rules.rulefile.decode_rules", (str(text),)):  # A pickled RuleSet.
-            return decode_rules(text)
+            model = decode_rules(text)
         case os.PathLike() | str():
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
+    if isinstance(model, RuleSet):
+        if before or zeros_missing:
+            raise InputError(
+                "--before and --zeros-missing say how a model is fed, and these are rules "
+                "already; give them with the model's own file"
+            )
+        return model
     *steps, last = steps_of(model) or [EstimatorView.of(model)]
+    steps = [*(step for each in before for step in steps_of(each)), *steps]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")
     if last.name in spheres.KMEANS and cutoff is None:
@@ -105,5 +121,13 @@ def _converted(model: object, cutoff: float | None) -> RuleSet:
             f"a {last.name} gives every row a cluster; say how far from its centre a row may lie "
             "with --cutoff DISTANCE (cutoff= in Python), in the units that it was fitted in"
         )
-    rules = _CONVERTERS[last.key](state_of(model) if last.name == "Booster" else last, steps)
+    convert = _CONVERTERS[last.key]
+    if zeros_missing:
+        if convert is not scores.xgboost_rules:
+            raise InputError(
+                f"--zeros-missing is for XGBoost. To a {last.name}, a zero in a sparse matrix is "
+                "a zero; leave it out"
+            )
+        convert = partial(scores.xgboost_rules, zeros_missing=True)
+    rules = convert(state_of(model) if last.name == "Booster" else last, steps)
     return as_wrapped(rules, wrapper) if (wrapper := threshold_of(model)) else simplified(rules)

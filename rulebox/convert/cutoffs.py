@@ -1,5 +1,6 @@
 """Move a model's cut-off: as the user asks, or as a wrapper round the model does."""
 
+import inspect
 from collections.abc import Callable
 from numbers import Real
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.bisection import cutoff_where
-from rulebox.convert.estimator_view import EstimatorView, plain
+from rulebox.convert.estimator_view import EstimatorView, Record, plain
 from rulebox.convert.spheres import ENVELOPE, KMEANS
 from rulebox.rules import (
     MAX_VALUE,
@@ -18,11 +19,17 @@ from rulebox.rules import (
     RuleSet,
     Scoring,
     Tree,
+    Value,
     number_text,
     with_same_evidence,
 )
 
 _SHARE = Link("probability")
+# scikit-learn's metrics whose pos_label is 1 unless it is given. For the others it is None.
+_METRICS_OF_CLASS_ONE = (
+    *("average_precision_score", "f1_score", "fbeta_score", "jaccard_score"),
+    *("precision_score", "recall_score"),
+)
 
 
 def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
@@ -122,8 +129,7 @@ def as_wrapped(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
         auto = 0.0 if method == "decision_function" else 0.5
         threshold = auto if isinstance(threshold, str) else wrapper.number("threshold")
     else:
-        scorer = EstimatorView.of(wrapper.attributes.get("_curve_scorer"))
-        positive = plain(scorer.get("_kwargs", dict, {}).get("pos_label"))
+        positive = _tuned_for(wrapper, rules.labels[0])
         threshold = wrapper.number("best_threshold_")
     is_first = isinstance(positive, str | int | float) and positive == rules.labels[0]
     if not is_first or len(rules.scoring.sums) == 2:
@@ -135,3 +141,29 @@ def as_wrapped(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
     note = f"The cut-off is that of a {wrapper.name}, {number_text(threshold)}."
     was = moved.provenance
     return replace(moved, provenance=replace(was, notes=(*was.notes, note)))
+
+
+def _tuned_for(wrapper: EstimatorView, first: Value) -> object:
+    """The class whose probability a tuned threshold applies to: its metric's ``pos_label``."""
+    scorer = EstimatorView.of(wrapper.attributes.get("_curve_scorer"))
+    given, metric = scorer.get("_kwargs", dict, {}), scorer.attributes.get("_score_func")
+    if "pos_label" in given:
+        return plain(given["pos_label"])
+    if callable(metric):
+        parameter = inspect.signature(metric).parameters.get("pos_label")
+        return plain(parameter.default) if parameter else None
+    match metric:
+        case Record("functools.partial", _, (_, _, {"pos_label": bound}, _)):
+            return plain(bound)
+        case Record("functools.partial", _, (inner, _, _, _)):
+            metric = inner
+    function = EstimatorView.of(metric)
+    if function.path.startswith("sklearn."):
+        return 1 if function.name in _METRICS_OF_CLASS_ONE else None
+    if first == 1:
+        raise InputError(
+            f"the {wrapper.name} was tuned by {function.name!r}, and the file does not say whether "
+            "that takes class 1 as positive; name the class in make_scorer(..., pos_label=), or "
+            "give the loaded model to to_rules"
+        )
+    return None

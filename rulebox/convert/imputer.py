@@ -17,7 +17,7 @@ def simple_imputer(imputer: EstimatorView, columns: Sequence[Column]) -> list[Co
     if len(statistics) != len(columns) or not all(map(_can_fill, columns, statistics)):
         raise imputer.damaged("statistics_")
     filled = [
-        column.then(Impute(placeholders, _in_fitted_type(imputer, fill)))
+        column.then(Impute(placeholders, _in_fitted_type(imputer, fill), column.sparse))
         for column, fill in zip(columns, statistics, strict=True)
         # A column that had no value to learn from is dropped.
         if fill == fill or imputer.flag("keep_empty_features")

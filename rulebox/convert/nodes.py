@@ -8,9 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView, state_of
+from rulebox.convert.settings import refuse_unknown
 from rulebox.rules import InputError
 
 _WHOLE = ("left_child", "right_child", "feature", "n_node_samples")
+_NODE_FIELDS = (
+    *_WHOLE,
+    *("threshold", "impurity", "weighted_n_node_samples", "missing_go_to_left"),
+    *("split_kind", "left_cat_bitset"),
+)
 _LEAF = -1
 
 
@@ -56,6 +62,7 @@ def read_nodes(
             f"the {model.name} uses categorical_features, which rulebox cannot convert; put a "
             "OneHotEncoder or an OrdinalEncoder before the tree instead"
         )
+    refuse_unknown(model.name, {name: nodes[name] for name in fields}, _NODE_FIELDS)
     # With exactly one parent for every node but the root, a walk from the root must end.
     children = np.sort(np.concatenate([[0], left[is_split], right[is_split]]))
     if not (

@@ -8,7 +8,8 @@ from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.imputer import simple_imputer
 from rulebox.convert.mixes import pca, unfolded
 from rulebox.convert.refusal import unsupported
-from rulebox.convert.selectors import SELECTORS, selected
+from rulebox.convert.selectors import SELECTORS, ranking_model, selected
+from rulebox.convert.settings import check_settings
 from rulebox.convert.stages import Column, Mix, Scale, Stage
 from rulebox.engine.columns import default_names
 from rulebox.rules import InputError, limits
@@ -53,6 +54,12 @@ class Inputs:
     def are_scaled(self) -> bool:
         return any(isinstance(stage, Scale) for column in self.columns for stage in column.stages)
 
+    @property
+    def in_float32(self) -> list[int]:
+        """The inputs that a scaler takes as float32."""
+        narrow = (c for c in self.columns if isinstance(c.reader, Scale) and c.reader.narrow)
+        return sorted({column.source for column in narrow if isinstance(column.source, int)})
+
 
 def steps_of(model: object) -> list[EstimatorView]:
     """The estimators that rows pass through in turn, with pipelines and searches opened up."""
@@ -76,19 +83,52 @@ def encoded_columns(model: object) -> list[Column]:
 
 def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> Inputs:
     """Follow the columns through ``steps`` to a model that was fitted on ``width`` of them."""
-    first = steps[0] if steps else model
-    count = _width(first) if steps else width
+    # Steps that were saved apart may each have been fitted on a few columns, in any order.
+    # So, from the model backwards, find those that change some named columns where they stand.
+    count, names = width, _names_of(model, width)
+    places: list[list[int | None] | None] = []
+    for step in reversed(steps):
+        own = _names_of(step, _width(step))
+        found = _places(own, names) if _keeps_columns(step) else None
+        places.insert(0, found)
+        if found and own and names:
+            spelt = dict(zip(found, own, strict=True))
+            names = [spelt.get(at, name) for at, name in enumerate(names)]
+        elif own or not _keeps_columns(step) or _width(step) != count:
+            count, names = _width(step), own
     if not 1 <= count <= limits.MAX_FEATURES:
         raise InputError(f"a model has 1 to {limits.MAX_FEATURES:,} features, not {count:,}")
-    names = default_names(count)
-    if "feature_names_in_" in first.attributes:
-        names = [str(name) for name in first.values("feature_names_in_")]
-    if len(names) != count:
-        raise first.damaged("feature_names_in_")
-    columns = _Walk().through(steps, [Column(source) for source in range(count)], 0)
+    walk, columns = _Walk(), [Column(source) for source in range(count)]
+    for step, found in zip(steps, places, strict=True):
+        columns = walk.in_place(step, columns, found) if found else walk.through([step], columns, 0)
     if len(columns) != width:
         raise _mismatch(model, width, len(columns))
-    return Inputs(names, columns)
+    return Inputs(names or default_names(count), columns)
+
+
+def _names_of(estimator: EstimatorView, width: int) -> list[str] | None:
+    if "feature_names_in_" not in estimator.attributes:
+        return None
+    names = [str(name) for name in estimator.values("feature_names_in_")]
+    if len(names) != width:
+        raise estimator.damaged("feature_names_in_")
+    return names
+
+
+def _keeps_columns(step: EstimatorView) -> bool:
+    """Whether the step gives one column for each that it takes."""
+    if step.key == "sklearn.SimpleImputer":
+        drops = any(fill != fill for fill in step.values("statistics_"))
+        return not drops and not step.flag("add_indicator")
+    return step.key in SCALERS or step.key == "sklearn.OrdinalEncoder"
+
+
+def _places(own: list[str] | None, names: list[str] | None) -> list[int | None] | None:
+    """Where each of a step's columns stands among ``names``, unless none of them does."""
+    position = {name: at for at, name in enumerate(names or ())}
+    # LightGBM writes a space in a name as an underscore.
+    found = [position.get(name, position.get(name.replace(" ", "_"))) for name in own or ()]
+    return found if any(at is not None for at in found) else None
 
 
 class _Walk:
@@ -107,6 +147,7 @@ class _Walk:
                 f"{limits.MAX_NESTING} deep; simplify it"
             )
         view = EstimatorView.of(thing)
+        check_settings(view)
         if view.key == _PIPELINE:
             for step in _pipeline_steps(view):
                 yield from self.steps(step, depth + 1)
@@ -134,6 +175,16 @@ class _Walk:
                 columns = self._count(_TRANSFORMERS[step.key](step, columns))
         return columns
 
+    def in_place(
+        self, step: EstimatorView, columns: list[Column], places: list[int | None]
+    ) -> list[Column]:
+        """Pass the columns at ``places`` through a step. None is one that the model never sees."""
+        if any(at is not None and at >= len(columns) for at in places):
+            raise _mismatch(step, len(places), len(columns))
+        given = [Column(0) if at is None else columns[at] for at in places]
+        changed = dict(zip(places, self.through([step], given, 0), strict=True))
+        return [changed.get(at, column) for at, column in enumerate(columns)]
+
     def _side_by_side(
         self, step: EstimatorView, columns: list[Column], depth: int
     ) -> Iterator[Column]:
@@ -148,7 +199,7 @@ class _Walk:
             for column in self.through(inner, [columns[at] for at in picked], depth + 1):
                 if name in weights.attributes:
                     column = _weighted(column, weights.number(name))
-                yield replace(column, sparse=sparse)
+                yield column.stacked(sparse)
 
     def _count(self, columns: Iterable[Column]) -> list[Column]:
         counted = []
@@ -200,8 +251,7 @@ def _best_estimator(search: EstimatorView) -> object:
 def _width(step: EstimatorView) -> int:
     """How many columns a supported step takes."""
     if step.key == "sklearn.SelectFromModel":
-        step.require_fitted("estimator_")
-        return EstimatorView.of(step.attributes["estimator_"]).width
+        return ranking_model(step).width
     if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
         raise unsupported(step, "pipeline step")
     return step.width

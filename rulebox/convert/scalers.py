@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.stages import Column, Encode, Scale
+from rulebox.convert.stages import Column, Encode, Scale, Scaler
 from rulebox.rules import InputError
 
 
@@ -30,8 +30,9 @@ def min_max(scaler: EstimatorView, columns: Sequence[Column]) -> list[Column]:
     offsets = _statistic(scaler, "min_", len(columns))
     lows, highs = (_statistic(scaler, end, len(columns)) for end in ("data_min_", "data_max_"))
     middles = [low / 2 + high / 2 for low, high in zip(lows, highs, strict=True)]
+    shared = _precision(scaler)
     return [
-        scaled(column, Scale(factor=factor, offset=offset, clip=clip, middle=middle))
+        scaled(column, Scale(0.0, 1.0, factor, offset, clip, middle, shared))
         for column, factor, offset, middle in zip(columns, factors, offsets, middles, strict=True)
     ]
 
@@ -55,13 +56,22 @@ def _divided(
     count = len(columns)
     centres = _statistic(scaler, centre, count) if centre else [0.0] * count
     divisors = _statistic(scaler, "scale_", count, above=0.0) if divides else [1.0] * count
+    shared = _precision(scaler)
     return [
         # A sparse matrix is multiplied by the reciprocal, which rounds differently.
-        scaled(column, Scale(factor=_reciprocal(scaler, divisor), clip=clip))
+        scaled(column, Scale(factor=_reciprocal(scaler, divisor), clip=clip, scaler=shared))
         if column.sparse and divides
-        else scaled(column, Scale(shift, divisor, clip=clip))
+        else scaled(column, Scale(shift, divisor, clip=clip, scaler=shared))
         for column, shift, divisor in zip(columns, centres, divisors, strict=True)
     ]
+
+
+def _precision(scaler: EstimatorView) -> Scaler:
+    if scaler.name == "StandardScaler":  # Its statistics are float64, whatever it was fitted on.
+        return Scaler(None, casts=not scaler.is_older_than(1, 8))
+    statistics = (scaler.attributes.get(name) for name in ("center_", "scale_"))
+    types = [array.dtype for array in statistics if isinstance(array, np.ndarray)]
+    return Scaler(np.dtype(np.float32) in types)
 
 
 def _reciprocal(scaler: EstimatorView, divisor: float) -> float:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -79,8 +80,17 @@ def _by_mode(step: EstimatorView, width: int) -> Mask:
     return SELECTORS[f"sklearn.Select{name}"](alike, width)
 
 
+def ranking_model(step: EstimatorView) -> EstimatorView:
+    """The fitted model by which a SelectFromModel ranks the columns."""
+    attribute = "estimator_"
+    if attribute not in step.attributes and step.flag("prefit"):
+        attribute = "estimator"
+    step.require_fitted(attribute)
+    return EstimatorView.of(step.attributes[attribute])
+
+
 def _from_model(step: EstimatorView, width: int) -> Mask:
-    model = EstimatorView.of(step.attributes.get("estimator_"))
+    model = ranking_model(step)
     known = step.get("importance_getter", object, "auto") == "auto" and model.path[:8] == "sklearn."
     if known and "coef_" in model.attributes and step.get("norm_order", object, 1) == 1:
         importances = np.abs(model.matrix("coef_", width)).sum(axis=0)
@@ -99,12 +109,7 @@ def _from_model(step: EstimatorView, width: int) -> Mask:
 
 
 def _threshold(step: EstimatorView, model: EstimatorView, importances: Floats) -> float:
-    is_sparse = (
-        "Lasso" in model.name
-        or model.get("penalty", str, "") == "l1"
-        or (model.name in ("ElasticNet", "LogisticRegression") and _is_all_l1(model))
-    )
-    given = step.get("threshold", object, 1e-5 if is_sparse else "mean")
+    given = step.get("threshold", object, 1e-5 if _is_all_l1(model) else "mean")
     if isinstance(given, str) and (found := _RELATIVE_THRESHOLD.fullmatch(given)):
         middle = np.mean(importances) if found[2] == "mean" else np.median(importances)
         return float(found[1] or 1) * float(middle)
@@ -112,7 +117,18 @@ def _threshold(step: EstimatorView, model: EstimatorView, importances: Floats) -
 
 
 def _is_all_l1(model: EstimatorView) -> bool:
-    return model.attributes.get("l1_ratio") is not None and model.number("l1_ratio") == 1
+    """Whether the release that saved the model takes it to set useless weights to zero."""
+    if "Lasso" in model.name or model.get("penalty", str, "") == "l1":
+        return True
+    if model.name.startswith("MultiTaskElasticNet"):
+        is_asked = not model.is_older_than(1, 2) and model.is_older_than(1, 7)
+    elif model.name.startswith("ElasticNet"):
+        is_asked = not model.is_older_than(1, 2)
+    else:
+        is_asked = model.name.startswith("LogisticRegression") and not model.is_older_than(1, 8)
+    ratio = "l1_ratio_" if model.name.endswith("CV") else "l1_ratio"
+    ratios = np.ravel(np.asarray(model.attributes.get(ratio), dtype=object)).tolist()
+    return is_asked and all(isinstance(each, Real) and np.isclose(each, 1.0) for each in ratios)
 
 
 def _impurity_decreases(model: EstimatorView, width: int) -> Floats:

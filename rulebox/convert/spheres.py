@@ -97,7 +97,7 @@ def _spheres(
         raw[:, at], weights[at] = (scaled - value_at(column, 0.0)) / slope, slope
     is_detector = model.name == ENVELOPE
     note = (
-        f"The distance is in raw units, and is added up in another order than in the {model.name}. "
+        f"The distance is added up in another order than in the {model.name}. "
         "A row within rounding of a surface or a tie may get the other answer."
     )
     return RuleSet(

@@ -33,11 +33,27 @@ def is_number(value: Value | None) -> TypeGuard[int | float]:
     return isinstance(value, int | float) and abs(value) <= MAX_VALUE
 
 
+def to_float32(values: Array) -> Array:
+    return values.astype(np.float32).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """What the columns of one scaler share. ``fitted_on_float32`` is None if it does not say.
+
+    One that ``casts`` rounds its own numbers to the type of the table before it uses them.
+    """
+
+    fitted_on_float32: bool | None
+    casts: bool = False
+
+
 @dataclass(frozen=True)
 class Scale:
     """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases.
 
     ``middle`` lies among the training values, for a scaler that knows them but does not centre.
+    A ``narrow`` one works in float32.
     """
 
     centre: float = 0.0
@@ -46,10 +62,22 @@ class Scale:
     offset: float = 0.0
     clip: tuple[float, float] | None = None
     middle: float = 0.0
+    scaler: Scaler | None = None
+    narrow: bool = False
 
     def apply(self, values: Array) -> Array:
+        if self.narrow:
+            return self._apply_in_float32(values)
         scaled = (values - self.centre) / self.divisor * self.factor + self.offset
         return scaled if self.clip is None else np.clip(scaled, *self.clip)
+
+    def _apply_in_float32(self, values: Array) -> Array:
+        centre, divisor = self.centre, self.divisor
+        if self.scaler and self.scaler.casts:
+            centre, divisor = to_float32(np.array([centre, divisor]))
+        values = to_float32(to_float32(to_float32(values) - centre) / divisor)
+        values = to_float32(to_float32(values * self.factor) + self.offset)
+        return values if self.clip is None else to_float32(np.clip(values, *self.clip))
 
     def undo(self, values: Array) -> Array:
         """The inverse, within rounding and without the clipping."""
@@ -58,10 +86,14 @@ class Scale:
 
 @dataclass(frozen=True)
 class Impute:
-    """Put ``fill`` in place of the ``placeholders``."""
+    """Put ``fill`` in place of the ``placeholders``.
+
+    A fill that is ``stored`` is an entry of a sparse matrix, even if it is zero.
+    """
 
     placeholders: tuple[Value | None, ...]
     fill: Value | None
+    stored: bool = False
 
     def apply(self, values: Array) -> Array:
         filled = values.copy()
@@ -106,7 +138,7 @@ class Narrow:
     """Round to float32, as most trees do before they compare."""
 
     def apply(self, values: Array) -> Array:
-        return values.astype(np.float32).astype(np.float64)
+        return to_float32(values)
 
 
 @dataclass(frozen=True)
@@ -152,6 +184,16 @@ class Column:
 
     def then(self, *stages: Stage) -> "Column":
         return replace(self, stages=(*self.stages, *stages))
+
+    def stacked(self, sparse: bool) -> "Column":
+        """As a ColumnTransformer gives it. Once dense, a filled zero is like any other."""
+        if sparse:
+            return replace(self, sparse=True)
+        stages = (
+            replace(stage, stored=False) if isinstance(stage, Impute) else stage
+            for stage in self.stages
+        )
+        return replace(self, stages=tuple(stages), sparse=False)
 
     def without_placeholders(self) -> "Column":
         """What becomes of a value that no imputer takes for missing."""

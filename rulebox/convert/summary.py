@@ -10,6 +10,7 @@ from rulebox.convert.pipelines import Inputs
 from rulebox.rules import InputError, Value, listed
 
 NORMAL, OUTLIER = "normal", "outlier"
+FLOAT32_COLUMNS = "float32_columns"
 
 
 def classes_of(model: EstimatorView, attribute: str = "classes_") -> list[Value]:
@@ -48,12 +49,23 @@ def settings_of(model: EstimatorView, names: Iterable[str] | None = None) -> dic
     }
 
 
+def precision_of(inputs: Inputs) -> dict[str, object]:
+    """The positions of the columns that the source model must be given as float32, if any."""
+    return {FLOAT32_COLUMNS: inputs.in_float32} if inputs.in_float32 else {}
+
+
 def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Iterator[str]:
     """Where the steps before a model keep its rules from agreeing with it on every row."""
-    if inputs.are_scaled and bounds:
+    if inputs.in_float32:
         yield (
-            "The bounds are in raw units. scikit-learn scales float32 input less precisely, which "
-            "can move a row that lies on a bound, as rounded measurements often do."
+            f"{listed([inputs.names[at] for at in inputs.in_float32])} were scaled in float32 for "
+            "the fit, and the bounds follow that arithmetic. Given float64 there, the pipeline "
+            "itself can move a row that lies on a bound."
+        )
+    elif inputs.are_scaled and bounds:
+        yield (
+            "The bounds are those of float64 rows, before scaling. scikit-learn scales float32 "
+            "less precisely, which can move a row that lies on a bound."
         )
     if any(axis.feature.formula is not None for axis in axes):
         yield (

@@ -12,9 +12,10 @@ from rulebox.convert.axes import EVERYTHING, Admitted, Axis, Sides
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import trace
+from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.sources import raw_splits
 from rulebox.convert.stages import Narrow
-from rulebox.convert.summary import classes_of, settings_of, step_notes, unused_label
+from rulebox.convert.summary import classes_of, precision_of, settings_of, step_notes, unused_label
 from rulebox.rules import (
     Box,
     Categories,
@@ -53,6 +54,7 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
             f"the tree has {size:,} leaves, past the limit of "
             f"{limits.MAX_RULES:,} rules; fit it with max_leaf_nodes or max_depth"
         )
+    inputs = in_fitted_precision(inputs, [nodes])
     sources, (splits,) = raw_splits([nodes], inputs)
     axes = sources.axes
     rules: list[Rule] = []
@@ -63,8 +65,11 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
         for at, box in enumerate(boxes):
             rules.append(Rule(len(rules) + 1, label, box, () if at else support))
     tested = [axes[at] for at in sorted({source for source, _ in splits.values()})]
+    rows = "row"
+    if inputs.are_scaled:
+        rows = "float32 row" if inputs.in_float32 else "float64 row"
     exact = (
-        f"The rules agree with the tree on every {'float64 ' * inputs.are_scaled}row that "
+        f"The rules agree with the tree on every {rows} that "
         "scikit-learn accepts. It compares in float32, so each bound is the exact value at which a "
         "row changes side."
     )
@@ -73,7 +78,7 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
         provenance=Provenance(
             model.name,
             "closed-set",
-            settings_of(model, _PARAMETERS),
+            settings_of(model, _PARAMETERS) | precision_of(inputs),
             int(nodes.rows[0]),
             notes=notes,
         ),

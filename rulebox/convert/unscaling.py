@@ -13,6 +13,7 @@ from rulebox.convert.naming import renamed
 from rulebox.convert.pipelines import SCALERS, trace
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.stages import Column, Scale
+from rulebox.engine.columns import default_names
 from rulebox.rules import (
     MAX_VALUE,
     Condition,
@@ -42,7 +43,9 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
             f"the formulas of this {model.name} are over scaled values, which nobody could read; "
             "fit it without a scaler, since it needs none"
         )
-    inputs = trace(steps, model, len(rules.features))
+    is_named = list(rules.names) != default_names(len(rules.features))
+    named = {"feature_names_in_": np.array(rules.names, dtype=object)} if is_named else {}
+    inputs = trace(steps, EstimatorView(model.path, named), len(rules.features))
     rules = renamed(rules, inputs.names)
     scaling = _Scaling(rules, inputs.columns)
     has_spheres = any(rule.region.axes(rules.names).names for rule in rules.rules)
@@ -80,7 +83,7 @@ class _Scaling:
             for name, scales in self._scales.items()
         }
         shifts = [_total_shift(scales) for scales in self._scales.values()]
-        rounding = _ROUNDING_PER_SCALER * len(columns[0].stages)
+        rounding = _ROUNDING_PER_SCALER * max(len(column.stages) for column in columns)
         self._joint = Scaling(self._point, list(self._slopes.values()), shifts, rounding)
         self.clips = any(s.clip is not None for scales in self._scales.values() for s in scales)
         for feature in rules.used_features:

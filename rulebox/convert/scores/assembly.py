@@ -10,8 +10,16 @@ from rulebox.convert.axes import Admitted, NumberAxis, Sides
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
+from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.sources import RawSplits, Sources, raw_splits
-from rulebox.convert.summary import NORMAL, OUTLIER, settings_of, step_notes, unused_label
+from rulebox.convert.summary import (
+    NORMAL,
+    OUTLIER,
+    precision_of,
+    settings_of,
+    step_notes,
+    unused_label,
+)
 from rulebox.rules import (
     LEAF,
     WEIGHT_RANGE,
@@ -31,9 +39,7 @@ from rulebox.rules import (
     limits,
 )
 
-TO_THE_BIT = (
-    "Every float64 row reaches the same leaves as in the {0}, and gets the same score to the bit."
-)
+TO_THE_BIT = "Every row reaches the same leaves as in the {0}, and gets the same score to the bit."
 
 
 class Assembly:
@@ -81,7 +87,7 @@ class Assembly:
             provenance=Provenance(
                 model.name,
                 "one-class" if classes is None else "closed-set",
-                settings_of(model),
+                settings_of(model) | precision_of(self._inputs),
                 notes=(*notes, *step_notes(self._inputs, used, bounds=any(splits))),
             ),
             rejected_label=OUTLIER if classes is None else unused_label(classes),
@@ -104,6 +110,7 @@ class Ensemble(Assembly):
         width = len(inputs.columns)
         if not trees or not all(_is_sound(tree, width) for tree in trees):
             raise model.damaged("trees")
+        inputs = in_fitted_precision(inputs, trees)
         sources, found = raw_splits(trees, inputs)
         super().__init__(inputs, sources, takes_nan)
         self.trees = [self._trees(*pair) for pair in zip(trees, found, strict=True)]

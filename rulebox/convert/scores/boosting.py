@@ -13,11 +13,17 @@ from rulebox.convert.estimator_view import EstimatorView, is_plain
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble
+from rulebox.convert.settings import not_understood, refuse_unknown
 from rulebox.convert.stages import Column, Encode, Narrow, is_number
 from rulebox.convert.summary import classes_of
 from rulebox.rules import Floats, InputError, Link, RuleSet, Value
 
 _HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "count", "value")
+# All but the first are names that the log loss has had.
+_LOSSES = (
+    *("exponential", "log_loss", "deviance", "auto"),
+    *("binary_crossentropy", "categorical_crossentropy"),
+)
 
 
 def log_odds(sums: int, slope: float = 1.0, *, strict: bool = True) -> dict[str, Any]:
@@ -72,10 +78,18 @@ def gradient_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]
     ]
     trees = [replace(tree, values=rate * tree.values) for tree in trees]
     ensemble = Ensemble(model, inputs, trees, takes_nan=False)
-    slope = 2.0 if model.get("loss", str) == "exponential" else 1.0
+    slope = 2.0 if _loss(model) == "exponential" else 1.0
     sums = ensemble.interleaved(classes, (_start(model, len(classes)) / slope).tolist())
     reading = log_odds(len(sums), slope, strict=model.is_older_than(1, 4))
     return ensemble.rules(model, classes, sums, [TO_THE_BIT.format(model.name)], **reading)
+
+
+def _loss(model: EstimatorView) -> str:
+    loss = model.attributes.get("loss")
+    if not isinstance(loss, str) or loss not in _LOSSES:
+        name = loss if isinstance(loss, str) else EstimatorView.of(loss).name
+        raise not_understood(model.name, f"the loss {name!r}")
+    return loss
 
 
 def _start(model: EstimatorView, classes: int) -> Floats:
@@ -101,6 +115,8 @@ def _start(model: EstimatorView, classes: int) -> Floats:
 def hist_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     classes = classes_of(model)
     model.require_fitted("_predictors")
+    if _loss(model) == "exponential":
+        raise not_understood(model.name, "the loss 'exponential'")
     rounds = (EstimatorView(model.path, {"trees": r}) for r in model.get("_predictors", list))
     trees = [_hist_nodes(tree) for each in rounds for tree in each.views("trees")]
     inputs = _hist_inputs(model, trace(steps, model, model.width))
@@ -117,6 +133,8 @@ def _hist_nodes(tree: EstimatorView) -> Nodes:
     needed = {*_HIST_FIELDS, "missing_go_to_left", "is_categorical", "bitset_idx"}
     if nodes.ndim != 1 or not needed <= set(nodes.dtype.names or ()):
         raise tree.damaged("nodes")
+    fields = {name: nodes[name] for name in nodes.dtype.names or ()}
+    refuse_unknown(tree.name, fields, {*needed, "gain", "depth", "bin_threshold"})
     is_leaf, left, right, column, threshold, rows, values = (nodes[name] for name in _HIST_FIELDS)
     codes = {}
     for node in np.flatnonzero((is_leaf == 0) & (nodes["is_categorical"] != 0)).tolist():

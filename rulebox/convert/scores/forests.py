@@ -10,6 +10,7 @@ from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble
+from rulebox.convert.settings import check_settings
 from rulebox.convert.stages import Narrow
 from rulebox.convert.summary import NORMAL, classes_of
 from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, limits
@@ -57,6 +58,7 @@ def isolation_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rul
 def pyod_forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     threshold = _pyod_threshold(model)
     forest = EstimatorView.of(model.attributes.get("detector_"))
+    check_settings(forest)
     link = Link("pyod-isolation", forest.number("offset_"))
     return _isolation(model, forest, trace(steps, model, forest.width), link, threshold, False)
 

@@ -14,16 +14,31 @@ from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble, require_size
 from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
-from rulebox.convert.stages import Absent, Flush
+from rulebox.convert.settings import not_understood, refuse_unknown
+from rulebox.convert.stages import Absent, Column, Flush
 from rulebox.convert.summary import classes_of
-from rulebox.rules import InputError, RuleSet, Value
+from rulebox.rules import Floats, InputError, RuleSet, Value
 
+_OWNER = "LightGBM model"
+_VERSIONS = ("v2", "v3", "v4")
 _OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
 # LightGBM reads a smaller value as zero.
 _ZERO = float(np.float32(1e-35))
 # The bits of a split's decision type. The two above them say what counts as missing.
 _BY_CATEGORY, _DEFAULT_LEFT = 1, 2
-_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
+# The keys that are followed, or only describe the training, as all that follows the trees does.
+_HEADER_KEYS = """
+    average_output feature_infos feature_names label_index max_feature_idx monotone_constraints
+    num_class num_tree_per_iteration objective tree tree_sizes version
+"""
+_TREE_KEYS = """
+    cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight
+    is_linear leaf_count leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage
+    split_feature split_gain threshold
+"""
+
+_MOST_PAIRINGS = 10_000_000
 
 Fields = dict[str, str]
 
@@ -53,11 +68,16 @@ def _converted(
 ) -> RuleSet:
     body, trailer = text.split("\nend of trees\n", 1)
     require_size(0, body.count("\nTree="))
-    header, *saved = map(_fields, body.split("\nTree="))
+    header, *saved = map(_fields, re.split(r"\nTree=\d*", body))
     objective, *options = header.get("objective", "custom").split(" ")
     if objective not in _OBJECTIVES:
         raise _unlike(f"has the objective {objective!r}, and gives no class")
-    count, notes = int(header["num_tree_per_iteration"]), [TO_THE_BIT.format("LightGBM model")]
+    link = dict(option.partition(":")[::2] for option in options)
+    refuse_unknown(_OWNER, header, _HEADER_KEYS.split())
+    refuse_unknown(_OWNER, {key: link[key] or True for key in link}, ("num_class", "sigmoid"))
+    if header["version"] not in _VERSIONS:
+        raise not_understood(_OWNER, f"the version {header['version']!r}")
+    count, notes = int(header["num_tree_per_iteration"]), [TO_THE_BIT.format(_OWNER)]
     if not 0 < count <= len(saved):
         raise ValueError("it has no trees")
     if 0 < rounds * count < len(saved):
@@ -67,21 +87,23 @@ def _converted(
     trees = [*map(_nodes, saved)]
     inputs = _inputs(model, steps, header, trailer, saved, trees)
     if not steps and any("_" in name for name in inputs.names):
-        notes.append("LightGBM writes a space in a column's name as _; --features restores it.")
+        notes.append(
+            "LightGBM writes a space in a column's name as _. A table may have either; for an "
+            "export, --features restores the spaces."
+        )
     classes: list[Value] = list(range(max(count, 2)))
     if model.name == "Booster":
         model = EstimatorView("lightgbm.LightGBM", {})
     else:
         classes = classes_of(model, "_classes")
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
-    slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
     return ensemble.rules(
         model,
         classes,
         ensemble.interleaved(classes, [0.0] * count),
         notes,
         divisor=float(len(trees) // count if "average_output" in header else 1),
-        **log_odds(count, slope),
+        **log_odds(count, float(link.get("sigmoid", 1))),
     )
 
 
@@ -92,7 +114,9 @@ def _unlike(problem: str) -> InputError:
 
 
 def _fields(lines: str) -> Fields:
-    return dict(line.partition("=")[::2] for line in lines.split("\n"))
+    """A key that stands alone is a switch that is on."""
+    parts = (line.partition("=") for line in lines.split("\n") if line)
+    return {key: value if equals else "1" for key, equals, value in parts}
 
 
 def _array(fields: Fields, name: str, kind: type) -> NDArray[Any]:
@@ -103,8 +127,11 @@ def _nodes(tree: Fields) -> Nodes:
     """Splits come first, and then leaves, which the text numbers from -1 down."""
     if tree.get("is_linear", "0") != "0":
         raise _unlike("has linear leaves")
+    refuse_unknown(_OWNER, tree, _TREE_KEYS.split())
     values, threshold = _array(tree, "leaf_value", float), _array(tree, "threshold", float)
     decisions, splits = _array(tree, "decision_type", int), len(values) - 1
+    if (decisions >> 2 > _NAN_MISSING).any():
+        raise not_understood(_OWNER, f"the decision_type {decisions.max()}")
     left, right = (_array(tree, name, int) for name in ("left_child", "right_child"))
     left, right = (np.where(child < 0, splits + ~child, child) for child in (left, right))
     as_zero = decisions >> 2 == _NOTHING_MISSING
@@ -146,7 +173,7 @@ def _inputs(
     named = {} if is_default else {"feature_names_in_": np.array(names, dtype=object)}
     inputs = trace(steps, EstimatorView(model.path, named), len(names))
     columns, by_code = list(inputs.columns), codes_on(trees)
-    known = _pandas_categories(trailer, header["feature_infos"].split(" "))
+    known = _pandas_categories(trailer, header["feature_infos"].split(" "), columns)
     for at in known.keys() | by_code.keys():
         columns[at] = (
             as_categories(columns[at], known[at], np.nan)
@@ -159,25 +186,66 @@ def _inputs(
     return replace(inputs, columns=columns)
 
 
-def _pandas_categories(trailer: str, ranges: Sequence[str]) -> dict[int, list[Value]]:
-    """LightGBM lists the categories of each pandas column, but not which column that was."""
+def _pandas_categories(
+    trailer: str, ranges: Sequence[str], columns: Sequence[Column]
+) -> dict[int, list[Value]]:
+    """LightGBM lists the categories of each pandas column, in order, but not which column it was.
+
+    That need not be one that it splits by category: an ordered one, or one that the owner left out
+    of ``categorical_feature``, is split as a number. So take the columns whose ranges fit best.
+    """
     found = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
     if not (lists := json.loads(found[1]) if found else None):
         return {}
+    if len(lists) * len(ranges) > _MOST_PAIRINGS:
+        raise _unlike("has too many columns of pandas categories")
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
-    positions = [at for at, text in enumerate(ranges) if text[0] != "[" and text != "none"]
-    positions = sorted(map(int, declared[1].split(","))) if declared else positions
-    known = dict(zip(positions, lists, strict=False))
-    if len(positions) != len(lists) or any(
-        int(code) >= len(names)
-        for at, names in known.items()
-        for code in re.findall(r"-?\d+", ranges[at])
-    ):
+    by_category = np.array([text[0] != "[" and text != "none" for text in ranges])
+    by_category[[*map(int, declared[1].split(","))] if declared else []] = True
+    lows, highs = np.array([*map(_range_of_codes, ranges)]).T
+    # A step gives numbers, so only a column that none has touched can still be a category.
+    highs[[bool(column.stages) for column in columns]] = np.inf
+    fits = np.array([_fit(names, by_category, lows, highs) for names in lists])
+    earliest, latest = _best_columns(fits), _best_columns(fits[::-1, ::-1])
+    if not earliest or earliest != [len(ranges) - 1 - at for at in reversed(latest)]:
         raise InputError(
             "the LightGBM model does not say which of its columns were pandas categories; fit it "
             "with unordered ones, and with categorical_feature left at 'auto'"
         )
-    return known
+    return dict(zip(earliest, lists, strict=True))
+
+
+def _range_of_codes(text: str) -> tuple[float, float]:
+    """The least and greatest code that a column held. It is boundless if they are not codes."""
+    if text == "none":  # The column was constant.
+        return -1.0, -1.0
+    values = [*map(float, text.strip("[]").split(":"))]
+    if text[0] != "[":
+        return 0.0, max(values)
+    are_codes = all(value >= 0 and value.is_integer() for value in values)
+    return (values[0], values[-1]) if are_codes else (0.0, np.inf)
+
+
+def _fit(names: Sequence[Value], by_category: NDArray[Any], lows: Floats, highs: Floats) -> Floats:
+    """How well each column's range fits a list of categories. Rare ones may be left out of it."""
+    is_whole = (lows == 0) & (highs == len(names) - 1)
+    # Text cannot pass for a number, so there the usual case is safe to prefer.
+    as_number = 1.0 if any(isinstance(name, str) for name in names) else 3.0
+    fit = np.select([by_category & is_whole, by_category, is_whole], [4.0, 2.0, as_number], 0.5)
+    return np.where(highs < len(names), fit, -np.inf)
+
+
+def _best_columns(fits: Floats) -> list[int]:
+    """A column for each row, in order, with the largest sum. Of equal ways, the earliest."""
+    totals = [fits[0]]
+    for fit in fits[1:]:
+        totals.append(fit + np.append(-np.inf, np.maximum.accumulate(totals[-1])[:-1]))
+    if totals[-1].max() == -np.inf:
+        return []
+    chosen = [fits.shape[1]]
+    for total in reversed(totals):
+        chosen.insert(0, int(total[: chosen[0]].argmax()))
+    return chosen[:-1]
 
 
 def _columns_missing_at_zero(saved: Sequence[Fields]) -> set[int]:

@@ -21,8 +21,8 @@ from rulebox.rules import LEAF, WEIGHT_RANGE, Floats, Linear, RuleSet, Sum, Tree
 
 _CHOICES_PER_TREE = 100
 _ROUNDING = (
-    "The weights are in raw units, and are added in another order than in the {0}. Its score "
-    "differs by rounding, so a row that close to a cut-off or a tie may get the other class."
+    "The terms are added in another order than in the {0}. Its score differs by rounding, so a "
+    "row that close to a cut-off or a tie may get the other class."
 )
 
 Parts = Sequence[tuple[Column, float]]
@@ -87,7 +87,10 @@ def _planes(
         _sum(assembly, label, *plane)
         for label, plane in zip(classes[-len(planes) :], planes, strict=False)
     ]
-    return assembly.rules(model, classes, sums, [_ROUNDING.format(model.name)], **reading)
+    notes = [_ROUNDING.format(model.name)]
+    if inputs.are_scaled:
+        notes.append("The weights are in the units of the columns before they are scaled.")
+    return assembly.rules(model, classes, sums, notes, **reading)
 
 
 @np.errstate(all="ignore")

@@ -16,20 +16,50 @@ from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.scores.assembly import Ensemble, require_size
 from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds
 from rulebox.convert.scores.ubjson import read_ubjson
-from rulebox.convert.stages import REFUSED, Absent, Column, Narrow
-from rulebox.rules import Floats, InputError, RuleSet, Sum, Value
+from rulebox.convert.settings import check_settings, not_understood, refuse_unknown
+from rulebox.convert.stages import REFUSED, Absent, Column, Encode, Impute, Narrow
+from rulebox.convert.summary import classes_of
+from rulebox.rules import Floats, InputError, RuleSet, Sum, Value, listed
 
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+_BY_NUMBER, _BY_CATEGORY = 0, 1
+# The keys of each part of a model that are followed, or only describe the training. The owner may
+# write anything among the learner's "attributes".
+_KEYS = {
+    "document": "learner version",
+    "learner": "attributes feature_names feature_types gradient_booster learner_model_param "
+    "objective",
+    "learner_model_param": "base_score boost_from_average num_class num_feature num_target",
+    "objective": "name reg_loss_param softmax_multiclass_param",
+    "reg_loss_param": "scale_pos_weight",
+    "softmax_multiclass_param": "num_class",
+    "gradient_booster": "gbtree model name weight_drop",
+    "gbtree": "model name",
+    "model": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
+    "gbtree_model_param": "num_feature num_output_group num_parallel_tree num_roots num_trees "
+    "size_leaf_vector",
+    "cats": "enc feature_segments sorted_idx",
+    "enc": "offsets type values",
+    "trees": "base_weights categories categories_nodes categories_segments categories_sizes "
+    "default_left id leaf_child_counts left_children loss_changes parents right_children "
+    "split_conditions split_indices split_type sum_hessian tree_param",
+    "tree_param": "max_depth num_deleted num_feature num_nodes num_roots size_leaf_vector",
+}
+# Stands for a zero that a sparse matrix stores, until float32 rounds it to the zero that it is.
+_STORED_ZERO = 1e-200
 _ROUNDING = (
     "Every row reaches the same leaves as in XGBoost. XGBoost adds them up in float32 and the "
     "rules in float64, so a row within that rounding of a cut-off or a tie may get the other class."
 )
 
 
-def xgboost_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+def xgboost_rules(
+    model: EstimatorView, steps: Sequence[EstimatorView], zeros_missing: bool = False
+) -> RuleSet:
+    """``zeros_missing`` says that the model is given a sparse matrix, which no file records."""
     try:
         with np.errstate(all="ignore"):
-            return _converted(model, steps, _learner(model))
+            return _converted(model, steps, _document(model), zeros_missing)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
@@ -39,7 +69,7 @@ def xgboost_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleS
         ) from None
 
 
-def _learner(model: EstimatorView) -> dict[str, Any]:
+def _document(model: EstimatorView) -> dict[str, Any]:
     if model.name != "Booster":
         model.require_fitted("_Booster")
         model = state_of(model.attributes["_Booster"])
@@ -48,27 +78,76 @@ def _learner(model: EstimatorView) -> dict[str, Any]:
     held: Any = saved.arguments[0] if isinstance(saved, Record) and saved.arguments else saved[:]
     content = bytes(held)
     document = json.loads(content) if re.match(rb'{\s*"', content) else read_ubjson(content)
-    learner: dict[str, Any] = document.get("Model", document)["learner"]
-    return learner
+    # A pickle also holds the "Config" of the training.
+    saved_model: dict[str, Any] = document.get("Model", document)
+    return saved_model
+
+
+def _check_keys(name: str, part: object) -> None:
+    """Refuse any key that is not understood, in a part of the document or below it."""
+    for each in part if isinstance(part, list) else [part]:
+        if isinstance(each, dict):
+            refuse_unknown("XGBoost model", each, _KEYS[name].split())
+            for key in sorted(each.keys() & _KEYS.keys()):
+                _check_keys(key, each[key])
+
+
+def _classifier(model: EstimatorView, learner: dict[str, Any]) -> EstimatorView | None:
+    """The XGBClassifier round the booster. Before 2.0, a model file kept all its attributes."""
+    if model.name != "Booster":
+        return model
+    if "scikit_learn" not in learner["attributes"]:
+        return None
+    kept = json.loads(learner["attributes"]["scikit_learn"])
+    if kept.get("_estimator_type", "classifier") != "classifier":
+        raise _unlike(f"is a {kept['_estimator_type']!r}, and does not give each row one class")
+    # Releases before 1.4 name the class as "type".
+    kept.pop("type", None)
+    classifier = EstimatorView("xgboost.XGBClassifier", kept)
+    check_settings(classifier)
+    return classifier
+
+
+def _classes(classifier: EstimatorView | None, count: int) -> list[Value]:
+    """Before 1.6, a classifier took any labels and encoded them. Since, they count from 0."""
+    positions: list[Value] = list(range(max(count, 2)))
+    attributes = classifier.attributes if classifier else {}
+    encoder = attributes.get("_le")
+    encoded = encoder if isinstance(encoder, dict) else EstimatorView.of(encoder).attributes
+    if (labels := encoded.get("classes_", attributes.get("classes_"))) is None:
+        return positions
+    classes = classes_of(EstimatorView("xgboost.XGBClassifier", {"classes_": np.asarray(labels)}))
+    return positions if encoder is None and classes == positions else classes
 
 
 def _converted(
-    model: EstimatorView, steps: Sequence[EstimatorView], learner: dict[str, Any]
+    model: EstimatorView,
+    steps: Sequence[EstimatorView],
+    document: dict[str, Any],
+    zeros_missing: bool,
 ) -> RuleSet:
+    learner = document["learner"]
     settings, objective = learner["learner_model_param"], str(learner["objective"]["name"])
-    is_regressor = "regressor" in learner["attributes"].get("scikit_learn", "")
-    if objective not in _OBJECTIVES or is_regressor or int(settings.get("num_target", 1)) != 1:
+    if objective not in _OBJECTIVES or int(settings.get("num_target", 1)) != 1:
         raise _unlike(f"has the objective {objective!r}, and does not give each row one class")
-    count = max(int(settings["num_class"]), 1)
+    classifier, count = _classifier(model, learner), max(int(settings["num_class"]), 1)
     require_size(0, count)
-    trees, groups, notes = _trees(model, learner, count)
-    inputs = _inputs(model, steps, learner, trees)
+    trees, groups, notes = _trees(learner, count, stops_early=classifier is not None)
+    _check_keys("document", document)
+    inputs = _inputs(model, steps, document, trees)
+    marker = math.nan
+    if classifier and classifier.attributes.get("missing") is not None:
+        marker = classifier.number("missing")
+    columns = [_as_read(column, marker, zeros_missing) for column in inputs.columns]
+    inputs = replace(inputs, columns=columns)
+    if zeros_missing:
+        notes.append("A zero is missing to this model, as it is in a sparse matrix.")
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
     bases = _narrow([*map(float, settings["base_score"].strip("[]").split(","))])
     if count == 1:
         one = np.float32(1)
         bases = _narrow(-np.log(one / bases.astype(np.float32) - one))
-    classes: list[Value] = list(range(max(count, 2)))
+    classes = _classes(classifier, count)
     terms: list[list[Any]] = [[] for _ in range(count)]
     for (tree,), group in zip(ensemble.trees, groups, strict=True):
         terms[group].append(tree)
@@ -87,28 +166,41 @@ def _narrow(numbers: Any) -> Floats:
 
 
 def _trees(
-    model: EstimatorView, learner: dict[str, Any], count: int
+    learner: dict[str, Any], count: int, stops_early: bool
 ) -> tuple[list[Nodes], list[int], list[str]]:
     """The trees that predict uses, the sum that each adds to, and what to say of the others."""
     booster = learner["gradient_booster"]
     if booster["name"] == "gblinear":
         raise _unlike("is linear")
+    if booster["name"] not in ("gbtree", "dart"):
+        raise not_understood("XGBoost model", f"the booster {booster['name']!r}")
     saved = booster.get("gbtree", booster)["model"]
     used, notes = len(saved["trees"]), []
     require_size(sum(len(tree["left_children"]) for tree in saved["trees"]) // 2, used)
     attributes = learner["attributes"]
     if "best_iteration" in attributes:
         rounds = int(attributes["best_iteration"]) + 1
-        parallel = int(saved["gbtree_model_param"].get("num_parallel_tree", 1))
-        if model.name == "Booster" and "scikit_learn" not in attributes:
+        best = _trees_until(rounds, saved, attributes, count)
+        if 0 < best < used and not stops_early:
             notes = [f"Like Booster.predict, the rules go on past the best round, {rounds:,}."]
-        elif 0 < rounds * parallel * count < used:
-            used = rounds * parallel * count
+        elif 0 < best < used:
+            used = best
             notes = [f"Like predict, the rules stop at the best round, {rounds:,}."]
-    # DART weighs its trees.
-    weights = _narrow(booster.get("weight_drop", np.ones(used)))[:used].tolist()
+    # DART weighs its trees. Since 3.4 it is a "gbtree" too, and keeps the weights beside them.
+    weights = booster["weight_drop"] if booster["name"] == "dart" else saved.get("weight_drop", ())
+    weights = _narrow(weights if len(weights) else np.ones(used))[:used].tolist()
     trees = [_nodes(*pair) for pair in zip(saved["trees"][:used], weights, strict=True)]
     return trees, [*map(int, saved["tree_info"][:used])], notes
+
+
+def _trees_until(rounds: int, saved: dict[str, Any], attributes: dict[str, str], count: int) -> int:
+    """How many trees the first rounds grew. Each grows one or several for each sum."""
+    if "iteration_indptr" in saved:
+        starts = saved["iteration_indptr"]
+        return int(starts[min(rounds, len(starts) - 1)])
+    if "num_parallel_tree" in saved["gbtree_model_param"]:
+        return rounds * count * int(saved["gbtree_model_param"]["num_parallel_tree"])
+    return count * int(attributes.get("best_ntree_limit", rounds))
 
 
 def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
@@ -118,6 +210,8 @@ def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
         np.array(tree[name], dtype=np.int64)
         for name in ("left_children", "right_children", "split_indices")
     )
+    if kinds := set(map(int, tree.get("split_type", ()))) - {_BY_NUMBER, _BY_CATEGORY}:
+        raise not_understood("XGBoost model", f"the split_type {min(kinds)}")
     missing_left = np.array(tree["default_left"], dtype=bool).reshape(len(left))
     conditions = _narrow(tree["split_conditions"]).reshape(len(left))
     # A value goes left if it is below its condition.
@@ -148,39 +242,59 @@ def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
 def _inputs(
     model: EstimatorView,
     steps: Sequence[EstimatorView],
-    learner: dict[str, Any],
+    document: dict[str, Any],
     trees: Sequence[Nodes],
 ) -> Inputs:
+    learner = document["learner"]
     names = learner.get("feature_names") or ()
     named = {"feature_names_in_": np.array(names, dtype=object)} if len(names) else {}
     width = int(learner["learner_model_param"]["num_feature"])
     inputs = trace(steps, EstimatorView(model.path, named), width)
     booster = learner["gradient_booster"]
     encodings = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc", [])
-    columns = list(inputs.columns)
-    for at, codes in codes_on(trees).items():
+    columns, unnamed = list(inputs.columns), []
+    for at, codes in sorted(codes_on(trees).items()):
         if encodings and len(encodings[at]["values"]):
-            columns[at] = as_categories(columns[at], _names(encodings[at]), REFUSED)
-        else:
-            columns[at] = as_codes(columns[at], codes, -1.0)
-    marker = math.nan if model.attributes.get("missing") is None else model.number("missing")
-    return replace(inputs, columns=[_as_read(column, marker) for column in columns])
+            categories = _category_names(encodings[at], [*map(int, document["version"])])
+            columns[at] = as_categories(columns[at], categories, REFUSED)
+            continue
+        # An array holds the codes themselves. A data frame's categories became their positions.
+        if len(names) and not isinstance(columns[at].reader, Encode):
+            unnamed.append(names[at])
+        columns[at] = as_codes(columns[at], codes, -1.0)
+    if unnamed:
+        raise InputError(
+            f"the XGBoost model holds the positions of the categories of {listed(unnamed)}, and "
+            "not their values, as releases before 3.1 do; fit it with a later one, or fit an "
+            "OrdinalEncoder on those columns of the training frame, with the categories in "
+            "pandas' order, save it, and add --before FILE (before= in Python)"
+        )
+    return replace(inputs, columns=columns)
 
 
-def _names(encoding: dict[str, Any]) -> list[Value]:
+def _category_names(encoding: dict[str, Any], release: list[int]) -> list[Value]:
     values = [*map(int, encoding["values"])]
     if "offsets" not in encoding:
         return list(values)
-    if not all(0 <= byte < 128 for byte in values):
+    text = bytes(value % 256 for value in values)
+    if not text.isascii() and release < [3, 4]:
         raise InputError(
-            "XGBoost cuts the names of categories short when they are not ASCII, so the model no "
-            "longer holds them; put an OrdinalEncoder before it in a Pipeline"
+            "before 3.4, XGBoost cuts the names of categories short when they are not ASCII, so "
+            "the model no longer holds them; fit it with a later release, or put an "
+            "OrdinalEncoder before it in a Pipeline"
         )
-    return [bytes(values[start:end]).decode() for start, end in pairwise(encoding["offsets"])]
+    return [text[start:end].decode() for start, end in pairwise(encoding["offsets"])]
 
 
-def _as_read(column: Column, marker: float) -> Column:
-    """What a sparse matrix leaves out is missing to XGBoost, and not zero."""
-    markers = {0.0} if column.sparse else set()
-    markers |= set() if math.isnan(marker) else {float(np.float32(marker))}
-    return column.then(Narrow(), *map(Absent, sorted(markers)))
+def _as_read(column: Column, marker: float, zeros_missing: bool) -> Column:
+    """What a sparse matrix leaves out is missing to XGBoost, and so is the model's own marker."""
+    if column.sparse or zeros_missing:
+        stages = (
+            replace(stage, fill=_STORED_ZERO)
+            if isinstance(stage, Impute) and stage.stored and stage.fill == 0
+            else stage
+            for stage in column.stages
+        )
+        column = replace(column, stages=(*stages, Absent(0.0)))
+    column = column.then(Narrow())
+    return column if math.isnan(marker) else column.then(Absent(float(np.float32(marker))))

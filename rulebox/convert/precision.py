@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulebox.convert.bisection import Floats, last_passing
 from rulebox.convert.nodes import Nodes
@@ -88,12 +89,12 @@ def _votes_by_length(thresholds: Floats) -> list[int]:
     """A model that compares in float64 cuts halfway between values, and so keeps their length."""
     fractions = np.frexp(thresholds)[0]
 
-    def fits(bits: int) -> Floats:
+    def fits(bits: int) -> NDArray[np.bool_]:
         # LightGBM moves the halfway point up by one float.
         return np.asarray(np.abs(fractions - np.round(fractions * 2**bits) / 2**bits) <= 2**-52)
 
     very_short, short = map(fits, _HALFWAY_BITS)
-    return [*map(int, np.select([very_short, short], [0, 1], -1))]
+    return [*map(int, np.where(very_short, 0, np.where(short, 1, -1)))]
 
 
 def _plausibility(column: Column, seen: Floats) -> Floats:

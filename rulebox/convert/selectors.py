@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.estimator_view import EstimatorView
+from rulebox.convert.estimator_view import EstimatorView, plain
 from rulebox.convert.nodes import read_nodes
 from rulebox.convert.stages import Column
 from rulebox.rules import Floats, InputError
@@ -127,8 +126,11 @@ def _is_all_l1(model: EstimatorView) -> bool:
     else:
         is_asked = model.name.startswith("LogisticRegression") and not model.is_older_than(1, 8)
     ratio = "l1_ratio_" if model.name.endswith("CV") else "l1_ratio"
-    ratios = np.ravel(np.asarray(model.attributes.get(ratio), dtype=object)).tolist()
-    return is_asked and all(isinstance(each, Real) and np.isclose(each, 1.0) for each in ratios)
+    stored = model.attributes.get(ratio)
+    ratios = stored.ravel().tolist() if isinstance(stored, np.ndarray) else [plain(stored)]
+    return is_asked and all(
+        isinstance(each, int | float) and np.isclose(each, 1.0) for each in ratios
+    )
 
 
 def _impurity_decreases(model: EstimatorView, width: int) -> Floats:

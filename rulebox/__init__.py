@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from rulebox.audit import to_html as to_html
     from rulebox.convert.converters import to_rules as to_rules
     from rulebox.evaluation.protocols import evaluate as evaluate
     from rulebox.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
     from rulebox.report.figures.regions import plot_rules as plot_rules
-    from rulebox.report.page import to_html as to_html
     from rulebox.rules.ruleset import RuleSet as RuleSet
     from rulebox.verify.verification import verify_exports as verify_exports
 
@@ -56,7 +56,7 @@ _MODULE_OF = {
     "recount": "explain.edits",
     "save_rules": "files.models",
     "to_dbt": "export.dbt",
-    "to_html": "report.page",
+    "to_html": "audit",
     "to_polars": "export.polars",
     "to_python": "export.python",
     "to_rules": "convert.converters",

@@ -10,8 +10,11 @@ import numpy as np
 from datasets import print_table
 
 import rulebox
-from rulebox.report import page
-from rulebox.report.evidence.batches import array_batches
+from rulebox.audit import gather_evidence
+from rulebox.measure.groups import Grouping
+from rulebox.measure.rows import array_batches
+from rulebox.report.evidence import About, ReportOptions, SqlChoice
+from rulebox.report.findings import findings
 
 LEARNERS = [
     ("BoxDetector", {}),
@@ -47,11 +50,11 @@ def warnings_of(name, settings, random):
     model = getattr(rulebox, name)(**settings).fit(*training[: 1 if is_detector else 2])
     X, y = make(random.choice([300, 1000, 3000]), clusters, faults=random.choice([30, 100, 300]))
     groups = {"line": random.integers(2, size=len(y)), "site": random.integers(8, size=len(y))}
-    options = page.ReportOptions(
-        about=page.About(),
-        sql=page.SqlChoice(),
+    options = ReportOptions(
+        about=About(),
+        sql=SqlChoice(),
         target="normal" if is_detector else None,
-        groups=tuple(map(page.Grouping, groups)),
+        groups=tuple(map(Grouping, groups)),
         id_name=None,
         private=False,
         lime=False,
@@ -59,8 +62,8 @@ def warnings_of(name, settings, random):
     )
     y = np.where(y == "fault", y, "normal") if is_detector else y
     rules = rulebox.to_rules(model)
-    evidence = page.gather_evidence(rules, array_batches(rules, X, y, groups, None), options)
-    return [each for each in page.findings(evidence) if each.level != "note"]
+    evidence = gather_evidence(rules, array_batches(rules, X, y, groups, None), options)
+    return [each for each in findings(evidence) if each.level != "note"]
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def diff(
     from rulebox.report.describe.differences import diff_blocks
     from rulebox.report.describe.json_output import diff_json
     from rulebox.report.describe.rows import RowNames
-    from rulebox.report.evidence.gathering import SourceFile
+    from rulebox.report.evidence import SourceFile
     from rulebox.report.layout import render
 
     for option, name in {"--id": id, "--label": label}.items():

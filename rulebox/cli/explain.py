@@ -174,13 +174,15 @@ def _rows_as_text(
     import numpy as np
 
     from rulebox.explain.changes import measure_text
+    from rulebox.learn.imitation import imitate_score
     from rulebox.report.blocks import Cards
     from rulebox.report.describe.rows import overview, row_card
     from rulebox.report.layout import render
 
     closing: list[str] = []
     if picked is None:
-        blocks, picked, closing = overview(rules, columns, everything=everything)
+        imitation = imitate_score(rules, columns)
+        blocks, picked, closing = overview(rules, columns, imitation, everything=everything)
         say(render(blocks, style) + "\n")
     measure = measure_text(rules, fixed)
     for batch in _explained(rules, columns, picked, fixed):

@@ -17,7 +17,7 @@ from rulebox.files.writing import check_target
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
-    from rulebox.files.tables.rows import Rows
+    from rulebox.measure.rows import Rows
 
 _FAILED = 1
 
@@ -136,9 +136,14 @@ def report(
       rulebox report model.pkl spring.csv --time taken --every week -o audit.html
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
+    from rulebox.audit import gather_evidence
     from rulebox.explain.changes import fixed_columns
     from rulebox.files.tables.rows import stream_rows
-    from rulebox.report import page
+    from rulebox.measure.groups import Grouping
+    from rulebox.report.evidence import About, ReportOptions, SourceFile, SqlChoice, read_about
+    from rulebox.report.findings import findings, findings_json, reaches, verdict_of
+    from rulebox.report.page import report_html
+    from rulebox.report.sections.summary import HEADLINES
 
     columns = {"label": label, "id": id, "predictions": predictions, "time": time}
     for option, name in (columns | {"group": group[0] if group else None}).items():
@@ -156,16 +161,16 @@ def report(
         check_target(findings_file, inputs)
         if findings_file.resolve() == output.resolve():
             raise InputError("--findings and -o name the same file; give each its own")
-    stated = page.About() if about is None else page.read_about(about)
+    stated = About() if about is None else read_about(about)
     rules = open_model(model, opening)
-    asked = page.ReportOptions(
-        about=page.About(
+    asked = ReportOptions(
+        about=About(
             title or stated.title,
             owner or stated.owner,
             purpose or stated.purpose,
             tuple(excluded_uses or ()) or stated.excluded_uses,
         ),
-        sql=page.SqlChoice(
+        sql=SqlChoice(
             dialects=dialect or (),
             form=form,
             table=table,
@@ -184,26 +189,26 @@ def report(
     )
     if data is None:
         with progress("Verifying"):
-            evidence = page.gather_evidence(rules, None, asked)
+            evidence = gather_evidence(rules, None, asked)
     else:
         with open_data(data, reading) as source, progress("Counting and verifying") as advance:
-            groups = tuple(page.Grouping.parse(text, source.names) for text in group or ())
+            groups = tuple(Grouping.parse(text, source.names) for text in group or ())
             asked = replace(asked, groups=groups)
             numeric = {each.column: bool(each.cuts) for each in groups}
             batches = stream_rows(source, rules, all_features=True, groups=numeric, **columns)
-            evidence = page.gather_evidence(rules, _watched(batches, source.rows, advance), asked)
-            evidence = replace(evidence, data_file=page.SourceFile.of_table(source))
-    evidence = replace(evidence, model_file=page.SourceFile.of(model))
+            evidence = gather_evidence(rules, _watched(batches, source.rows, advance), asked)
+            evidence = replace(evidence, data_file=SourceFile.of_table(source))
+    evidence = replace(evidence, model_file=SourceFile.of(model))
     with progress("Writing the report") as advance:
-        html = page.report_html(evidence, advance)
+        html = report_html(evidence, advance)
     deliver(html, output, inputs)
-    found = page.findings(evidence)
+    found = findings(evidence)
     if findings_file is not None:
-        deliver(page.findings_json(found), findings_file, inputs)
+        deliver(findings_json(found), findings_file, inputs)
     for finding in found:
         note(f"{finding.level.capitalize()}: {finding.title}.")
-    note(f"{page.HEADLINES[page.verdict_of(found)]}.")
-    if not evidence.verification.passed or (fail_on and page.reaches(found, fail_on)):
+    note(f"{HEADLINES[verdict_of(found)]}.")
+    if not evidence.verification.passed or (fail_on and reaches(found, fail_on)):
         raise typer.Exit(_FAILED)
 
 

@@ -9,7 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,6 +55,7 @@ _NEARLY_ALL = 0.95
 _LIKE_A_LABEL = 0.4
 
 _DEFAULT_CONDITIONS = 20
+_SHORT_CONDITIONS = 12
 _MOST_CONDITIONS = 200
 _MOST_CLASSES = 200
 _FEWEST_ROWS = 20
@@ -186,6 +187,27 @@ def imitation_of(
     supports = support_counts(bare, training, classes, codes[shown])
     rules = replace(bare, provenance=provenance)
     return with_figures(rules, training, supports, rejection_rates=False), giveaways
+
+
+class ShortImitation(NamedTuple):
+    """A few rules fitted to a score's answers on so many rows. None if the rows did not suffice."""
+
+    rules: RuleSet | None
+    rows: int
+
+
+def imitate_score(rules: RuleSet, columns: Columns) -> ShortImitation | None:
+    """Fit a few rules to the answers of a score, which nobody can read. None for other models."""
+    if rules.scoring is None or not rules.used_features:
+        return None
+    scores = rules.score(columns)
+    scored = columns.select(feature.name for feature in rules.used_features)
+    scored = scored.take(~np.isnan(scores if scores.ndim == 1 else scores[:, 0]))
+    try:
+        short, _ = imitation_of(scored, rules.predict(scored), _SHORT_CONDITIONS, trusted=True)
+    except InputError:
+        return ShortImitation(None, scored.rows)
+    return ShortImitation(short, scored.rows)
 
 
 def _classes(predictions: Any, rows: int) -> tuple[list[Value], NDArray[np.intp]]:

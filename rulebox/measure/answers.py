@@ -1,12 +1,28 @@
-"""Right and wrong answers: the label that a user names, and the answer that each row should get."""
+"""Right and wrong answers: the label that a user names, errors of each kind, and ROC curves."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
-from rulebox.rules import Value, value_text
+import numpy as np
+from numpy.typing import NDArray
 
+from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import evaluator
+from rulebox.measure.rows import Reservoir, Rows
+from rulebox.measure.shares import Z_95, Count, Estimate, paired_change_interval, pool_shares, share
+from rulebox.measure.statistics import are_training_rows, row_hashes
+from rulebox.rules import InputError, RuleSet, Value, listed, value_text
+
+ErrorKind: TypeAlias = Literal["wrong-answer", "false-alarm", "wrong-class", "miss"]
+
+_NEAR_ZERO = 1e-12
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[-+][0-9]{1,3})?")
 
 
@@ -46,3 +62,357 @@ def find_label(given: Value, labels: Collection[Value]) -> Value | None:
 
 def _decimal(text: str) -> Decimal | None:
     return Decimal(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
+
+
+def label_order(label: Value) -> tuple[bool, Value]:
+    """A sort key that puts numbers before text."""
+    return isinstance(label, str), label
+
+
+def is_detector(rules: RuleSet) -> bool:
+    """Whether the rules only accept or reject, as also a pair of classes does if one is adverse."""
+    return rules.provenance.task != "closed-set" and len(rules.labels) == 1
+
+
+class Grade(NamedTuple):
+    """How one answer stands to its row's true label."""
+
+    should_accept: bool
+    accepted: bool
+    right: bool
+
+    def is_error(self, kind: ErrorKind) -> bool | None:
+        """Whether the answer is an error of this kind. None if such a row cannot suffer one."""
+        match kind:
+            case "wrong-answer":
+                return not self.right
+            case "false-alarm":
+                return not self.accepted if self.should_accept else None
+            case "wrong-class":
+                return self.accepted and not self.right if self.should_accept else None
+            case "miss":
+                return None if self.should_accept else self.accepted
+            case _:
+                assert_never(kind)
+
+
+@dataclass(frozen=True)
+class AnswerKey:
+    """Which answer is right for a row of each true label.
+
+    ``target`` is the label of the normal rows, where the data and the rules name it apart.
+    """
+
+    rules: RuleSet
+    target: Value | None = None
+
+    def __post_init__(self) -> None:
+        if self.target is not None and self.rules.provenance.task != "one-class":
+            raise InputError(
+                "a target names the normal class, and these rules have several classes"
+            )
+
+    @cached_property
+    def classes(self) -> tuple[Value, ...]:
+        """The classes seen in training. A tree may give no leaf to a rare one."""
+        labels = set(self.rules.labels)
+        if self.rules.provenance.task == "closed-set":
+            labels.update(label for rule in self.rules.rules for label, _ in rule.support)
+        return tuple(sorted(labels, key=label_order))
+
+    def expected(self, label: Value) -> Value:
+        """The right answer. A row of a class that was not learned should be rejected."""
+        if self.target is not None:
+            normal = names_label(self.target, label)
+            return self.classes[0] if normal else self.rules.rejected_label
+        return label if label in self.classes else self.rules.rejected_label
+
+    def should_accept(self, label: Value) -> bool:
+        return self.expected(label) != self.rules.rejected_label
+
+    def grade(self, label: Value, answer: Value) -> Grade:
+        return _grade(self.expected(label), answer, self.rules.rejected_label)
+
+    def masks(self, labels: Sequence[Value | None]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The rows that have a label, and those whose label says that they should be accepted."""
+        known = {label for label in set(labels) if label is not None and self.should_accept(label)}
+        labelled = np.array([label is not None for label in labels], dtype=bool)
+        return labelled, np.array([label in known for label in labels], dtype=bool)
+
+    def check(self, labels: Collection[Value]) -> None:
+        """Refuse labels among which the normal rows cannot be found."""
+        rules, found = self.rules, listed(sorted(labels, key=label_order))
+        if not labels:
+            raise InputError("every label is missing; name another column or give no labels")
+        if any(map(self.should_accept, labels)):
+            return
+        if self.target is not None:
+            raise InputError(f"no row has the label {self.target!r}; the labels are {found}")
+        if rules.labels == ("normal",) and rules.rejected_label not in labels:
+            raise InputError(
+                f"the rules accept 'normal' rows, but the labels are {found}; name the normal one "
+                "with --target (target= in Python)"
+            )
+
+
+def _grade(expected: Value, answer: Value, rejected: Value) -> Grade:
+    return Grade(expected != rejected, answer != rejected, answer == expected)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Labelled rows, counted by the right answer and the answer given."""
+
+    counts: Counter[tuple[Value, Value]]
+    rejected: Value
+
+    @classmethod
+    def of(cls, key: AnswerKey, counts: Mapping[tuple[Value | None, Value], int]) -> "Confusion":
+        """Merge rows that are counted by their true label and the answer given."""
+        merged: Counter[tuple[Value, Value]] = Counter()
+        for (label, answer), count in counts.items():
+            if label is not None:
+                merged[key.expected(label), answer] += count
+        return cls(merged, key.rules.rejected_label)
+
+    @cached_property
+    def expected(self) -> Counter[Value]:
+        return self._totals(0)
+
+    @cached_property
+    def answered(self) -> Counter[Value]:
+        return self._totals(1)
+
+    def _totals(self, side: int) -> Counter[Value]:
+        totals: Counter[Value] = Counter()
+        for pair, count in self.counts.items():
+            totals[pair[side]] += count
+        return totals
+
+    @property
+    def rows(self) -> int:
+        return self.counts.total()
+
+    @property
+    def right(self) -> int:
+        return sum(self.counts[label, label] for label in self.expected)
+
+    @property
+    def accuracy(self) -> Estimate:
+        return share(self.right, self.rows)
+
+    @property
+    def balanced_accuracy(self) -> Estimate:
+        return pool_shares(
+            [(1, self.found(label).share) for label in sorted(self.expected, key=repr)]
+        )
+
+    @property
+    def majority(self) -> Value:
+        return min(self.expected, key=lambda label: (-self.expected[label], repr(label)))
+
+    @property
+    def baseline(self) -> Estimate:
+        """The accuracy of always giving the commonest right answer."""
+        return share(self.expected[self.majority], self.rows)
+
+    def found(self, label: Value) -> Count:
+        """The rows that get this answer, among those that should."""
+        return Count(self.counts[label, label], self.expected[label])
+
+    def precision(self, label: Value) -> Estimate:
+        return share(self.counts[label, label], self.answered[label])
+
+    def errors(self, kind: ErrorKind) -> Count:
+        """The errors of one kind, among the rows that can suffer it."""
+        judged: Counter[bool | None] = Counter()
+        for (expected, answer), rows in self.counts.items():
+            judged[_grade(expected, answer, self.rejected).is_error(kind)] += rows
+        return Count(judged[True], judged[True] + judged[False])
+
+    @cached_property
+    def false_alarms(self) -> Count:
+        return self.errors("false-alarm")
+
+    @cached_property
+    def caught(self) -> Count:
+        """The rejected rows, among those that should be."""
+        return self.errors("miss").complement
+
+
+@dataclass(frozen=True)
+class ErrorChange:
+    """One kind of error of two models, among the ``rows`` that can suffer it.
+
+    ``old`` and ``new`` count each model's errors, and ``added`` those that only the new one makes.
+    """
+
+    kind: ErrorKind
+    rows: int
+    old: int
+    new: int
+    added: int
+
+    @property
+    def removed(self) -> int:
+        return self.old - self.new + self.added
+
+    @property
+    def rates(self) -> tuple[Estimate, Estimate]:
+        return share(self.old, self.rows), share(self.new, self.rows)
+
+    @property
+    def change(self) -> float:
+        return (self.new - self.old) / max(self.rows, 1)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return paired_change_interval(self.added, self.removed, self.rows)
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "no clear change", "not measured"]:
+        low, high = self.interval
+        if not self.rows:
+            return "not measured"
+        if low > 0:
+            return "worse"
+        return "better" if high < 0 else "no clear change"
+
+
+def detect_faults(old: RuleSet, new: RuleSet) -> bool:
+    """Whether two models are compared as detectors of faults, and not as classifiers."""
+    tasks = {old.provenance.task, new.provenance.task}
+    return "one-class" in tasks or (is_detector(old) and old.labels == new.labels)
+
+
+def compare_errors(
+    old: RuleSet, old_rows: Rows, new: RuleSet, new_rows: Rows, target: Value | None
+) -> list[ErrorChange]:
+    """Each kind of error of two models on the same labelled rows, as each model reads them.
+
+    Both are held to one standard: a row should be accepted if either model knows its class.
+    """
+    assert old_rows.labels is not None and new_rows.labels is not None
+    old_key, new_key = AnswerKey(old, target), AnswerKey(new, target)
+    is_closed = old.provenance.task == new.provenance.task == "closed-set"
+    answers = old.predict(old_rows.columns), new.predict(new_rows.columns)
+    arrays = old_rows.labels, new_rows.labels, *answers
+    cases = Counter(zip(*(array.tolist() for array in arrays), strict=True))
+    graded: Counter[tuple[Grade, ...]] = Counter()
+    for (old_label, label, old_answer, answer), rows in cases.items():
+        if label is None:
+            continue
+        grades = old_key.grade(old_label, old_answer), new_key.grade(label, answer)
+        known = any(grade.should_accept for grade in grades)
+        # A rejection is never a right answer where every row should get a class.
+        graded[tuple(Grade(known, g.accepted, g.right and g.accepted) for g in grades)] += rows
+    if not any(was.should_accept for was, _ in graded):
+        new_key.check(set(new_rows.labels.tolist()) - {None})
+    kinds: list[ErrorKind] = ["wrong-answer"] if is_closed else ["false-alarm", "miss"]
+    if not is_closed and not detect_faults(old, new):
+        kinds.append("wrong-class")
+    return [_error_change(kind, graded) for kind in kinds]
+
+
+def _error_change(kind: ErrorKind, graded: Mapping[tuple[Grade, ...], int]) -> ErrorChange:
+    pairs: Counter[tuple[bool | None, bool | None]] = Counter()
+    for (was, now), rows in graded.items():
+        pairs[was.is_error(kind), now.is_error(kind)] += rows
+    both, removed, added = pairs[True, True], pairs[True, False], pairs[False, True]
+    return ErrorChange(kind, pairs.total() - pairs[None, None], both + removed, both + added, added)
+
+
+def learned_from(rules: RuleSet, rows: Rows, target: Value | None) -> bool:
+    """Whether these rows, or those of them that it should accept, are the model's training rows."""
+    subsets = () if rows.labels is None else AnswerKey(rules, target).masks(rows.labels.tolist())
+    return are_training_rows(rules, row_hashes(rows.columns), *subsets)
+
+
+@dataclass(frozen=True)
+class Curve:
+    false_rate: NDArray[np.float64]
+    true_rate: NDArray[np.float64]
+    area: Estimate
+
+
+def roc_curve(
+    scores: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]
+) -> Curve:
+    """How well higher scores pick out the positive rows. A tie counts as half right."""
+    # Slow to import, and of no use to a report without labels.
+    from sklearn import metrics
+
+    false_rate, true_rate, _ = metrics.roc_curve(positive, scores, sample_weight=weights)
+    area = min(float(metrics.auc(false_rate, true_rate)), 1.0)
+    counts = int(positive.sum()), int((~positive).sum())
+    low, high = (_area_limit(area, end, *counts) for end in (0.0, 1.0))
+    return Curve(false_rate, true_rate, Estimate(area, low, high))
+
+
+def _area_limit(area: float, end: float, positives: int, negatives: int) -> float:
+    """The limit towards ``end`` of Newcombe's score interval, which has a width even at 1."""
+    from scipy.optimize import brentq
+
+    others = (positives + negatives) / 2 - 1
+
+    def excess(limit: float) -> float:
+        spread = 1 + others * ((1 - limit) / (2 - limit) + limit / (1 + limit))
+        error = math.sqrt(limit * (1 - limit) * spread / (positives * negatives))
+        return abs(limit - area) - Z_95 * error
+
+    if area == end:
+        return end
+    # An area of exactly 0 or 1 has no error, and would pass for the limit itself.
+    start = min(max(area, _NEAR_ZERO), 1 - _NEAR_ZERO)
+    return float(brentq(excess, start, end))
+
+
+@dataclass(frozen=True)
+class Curves:
+    """ROC curves from ``rows`` rows: one for what should be rejected, and one for each class."""
+
+    rows: int
+    rejection: Curve | None
+    by_class: dict[Value, Curve]
+
+
+def roc_curves(key: AnswerKey, by_expected: Mapping[Value, Reservoir]) -> Curves:
+    """The curves of a sample of the rows that expect each answer, weighted to stand for all."""
+    rules = key.rules
+    answers = [a for a in (*key.classes, rules.rejected_label) if a in by_expected]
+    samples = [by_expected[answer] for answer in answers]
+    sizes = [len(sample.rows.columns) for sample in samples]
+    if len(answers) < 2:
+        return Curves(0, None, {})
+    columns = Rows.concatenate([sample.rows for sample in samples]).columns
+    codes = np.repeat(np.arange(len(answers)), sizes)
+    weights = np.repeat([s.seen / size for s, size in zip(samples, sizes, strict=True)], sizes)
+    scores = {} if is_detector(rules) else _class_scores(key, columns)
+    if rules.provenance.task != "closed-set":
+        scores[rules.rejected_label] = -rules.margin(columns)
+    curves = {
+        answer: roc_curve(scores[answer], codes == code, weights)
+        for code, answer in enumerate(answers)
+        if answer in scores
+    }
+    return Curves(len(codes), curves.pop(rules.rejected_label, None), curves)
+
+
+def _class_scores(key: AnswerKey, columns: Columns) -> dict[Value, NDArray[np.float64]]:
+    """For a tree, each class's share of the row's leaf. Else the best margin of its rules."""
+    rules = key.rules
+    if rules.scoring or rules.provenance.task != "closed-set":
+        margins = evaluator(rules).rule_margins(columns)
+        return {
+            label: margins[:, [rule.label == label for rule in rules.rules]].max(axis=1)
+            for label in key.classes
+        }
+    decisions = evaluator(rules).decide(columns)
+    position = {rule.id: at for at, rule in enumerate(rules.rules)}
+    leaves = [position[leaf] for leaf in decisions.rule.tolist()]
+    supports = [dict(rule.support) or {rule.label: 1} for rule in rules.rules]
+    scores = {}
+    for label in key.classes:
+        shares = np.array([each.get(label, 0) / (sum(each.values()) or 1) for each in supports])
+        scores[label] = shares[leaves] * decisions.accepted
+    return scores

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, columns_for, infer_columns, is_missing
+from rulebox.engine.columns import Columns, infer_columns, is_missing
+from rulebox.measure.rows import all_columns
 from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
     Support,
@@ -38,7 +39,7 @@ _NO_LABELS = (
 
 def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
     """The same rules, with the support, coverage and reference statistics of these rows."""
-    columns = _all_columns(rules, X)
+    columns = all_columns(rules, X)
     if not columns.rows:
         raise InputError("there are no rows to recount on; give some")
     was = rules.provenance
@@ -62,14 +63,6 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
     present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
     supports = _supports(rules, columns, labels)
     return with_figures(replace(rules, provenance=provenance), columns, supports, described=present)
-
-
-def _all_columns(rules: RuleSet, X: Any) -> Columns:
-    try:
-        return columns_for(rules, X, rules.column_features)
-    except InputError:
-        # A column that was dropped from the rules may well be gone from the data.
-        return columns_for(rules, X)
 
 
 def _labels(rules: RuleSet, y: Any, rows: int) -> NDArray[np.object_]:

@@ -1,15 +1,17 @@
 """Shares with their 95% intervals: of some rows, pooled, and one against another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules import Acceptance, Coverage
+
+Key = TypeVar("Key")
 
 Z_95 = NormalDist().inv_cdf(0.975)
 _STORED_DIGITS = 6
@@ -74,6 +76,11 @@ def share_among(hits: float, rows: float, comparisons: int) -> Estimate:
     if comparisons == 1 or not rows:
         return share(hits, rows)
     return jeffreys_share(hits, rows, comparisons)
+
+
+def clearly_below(bar: float, counts: Mapping[Key, tuple[float, float]]) -> list[Key]:
+    """Of several counts of hits and rows, those whose whole interval lies below the bar."""
+    return [key for key, count in counts.items() if share_among(*count, len(counts)).high < bar]
 
 
 def jeffreys_share(hits: float, rows: float, comparisons: int) -> Estimate:

@@ -180,6 +180,15 @@ def _category_counts(present: NDArray[np.object_]) -> Reference:
     return Reference(counts=tuple(commonest[:_MOST_CATEGORIES]))
 
 
+def recorded_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
+    """Every category seen in training. None if only the commonest are on record."""
+    if feature.reference is None:
+        return None
+    counts = dict(feature.reference.counts)
+    present = (rules.provenance.rows or 0) * (1 - feature.reference.missing_rate)
+    return set(counts) if sum(counts.values()) > present - 0.5 else None
+
+
 def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the share of the rows that were rejected mainly for it."""
     if term_count(rules) > _MOST_TERMS_TO_BLAME:

@@ -1,13 +1,14 @@
 """A new model against the one that it would replace, on a terminal or as a page to sign."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from rulebox.explain.diff import RuleDiff, diff_rules, find_flips
-from rulebox.files.tables.rows import Rows
+from rulebox.measure.answers import ErrorChange, compare_errors, detect_faults, learned_from
+from rulebox.measure.rows import Rows
 from rulebox.report.blocks import (
     Banner,
     Block,
@@ -23,10 +24,9 @@ from rulebox.report.blocks import (
 from rulebox.report.describe.differences import Detail, diff_sentence, flip_blocks, rule_changes
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
-from rulebox.report.evidence.errors import ErrorChange, compare_errors, learned_from
-from rulebox.report.evidence.gathering import SourceFile
+from rulebox.report.evidence import SourceFile
 from rulebox.report.layout import page_html
-from rulebox.report.wording import joined, percent, share_cell
+from rulebox.report.wording import ERROR_NAMES, joined, percent, share_cell
 from rulebox.rules import RuleSet, Value, counted, rules_hash
 
 _DETAIL = Detail(rules=50, lines=200, exact=False, hint="rulebox diff --all")
@@ -35,20 +35,23 @@ _MOST_REASONS = 10
 
 @dataclass(frozen=True)
 class Comparison:
-    """``rows`` are the data as the new model reads it. ``flattered`` names who learned from it."""
+    """Two models. ``rows`` are the data as the new one reads it.
+
+    ``trained_here`` holds "old" or "new" for each model that was learned from those rows.
+    """
 
     old: RuleSet
     new: RuleSet
     diff: RuleDiff
     rows: Rows | None = None
     errors: Sequence[ErrorChange] = ()
-    flattered: Sequence[str] = ()
+    trained_here: Sequence[str] = ()
 
 
 def compare_models(
     old: RuleSet, new: RuleSet, data: tuple[Rows, Rows] | None, target: Value | None = None
 ) -> Comparison:
-    """``data`` holds the same rows as each model reads them."""
+    """Compare the rules and, with ``data`` as each model reads it, their answers and errors."""
     diff = diff_rules(old, new)
     if data is None:
         return Comparison(old, new, diff)
@@ -56,23 +59,39 @@ def compare_models(
     diff = replace(diff, flips=find_flips(old, old_rows.columns, new, new_rows.columns))
     errors = () if new_rows.labels is None else compare_errors(old, old_rows, new, new_rows, target)
     models = {"old": (old, old_rows), "new": (new, new_rows)}
-    flattered = [name for name, model in models.items() if learned_from(*model, target)]
-    return Comparison(old, new, diff, new_rows, errors, flattered)
+    trained_here = [name for name, model in models.items() if learned_from(*model, target)]
+    return Comparison(old, new, diff, new_rows, errors, trained_here)
+
+
+def _name(comparison: Comparison, error: ErrorChange) -> str:
+    if error.kind == "miss" and not detect_faults(comparison.old, comparison.new):
+        return "Missed unknowns"
+    return ERROR_NAMES[error.kind]
+
+
+def _noun(comparison: Comparison, error: ErrorChange) -> str:
+    """What to call a row that can suffer the error."""
+    if error.kind == "wrong-answer":
+        return "row"
+    if detect_faults(comparison.old, comparison.new):
+        return "faulty row" if error.kind == "miss" else "normal row"
+    return "unknown row" if error.kind == "miss" else "known row"
 
 
 def error_blocks(comparison: Comparison) -> Iterator[Block]:
-    """Nothing without labels."""
+    """Each kind of error before and after. There is nothing without labels."""
     if not comparison.errors:
         return
     yield Heading("Errors on the labelled rows")
     head = "", "Old", "New", "Change", "Verdict"
-    rows = [_error_row(each) for each in comparison.errors if each.rows]
+    rows = [_error_row(comparison, each) for each in comparison.errors if each.rows]
     yield Table(head, rows, "lrrrl", "stacked")
     for each in comparison.errors:
         if not each.rows:
-            yield Text(f"{each.name} were not measured: there is no {each.noun} here.", "warning")
-    if comparison.flattered:
-        yield Text(flattery(comparison), "warning")
+            name, noun = _name(comparison, each), _noun(comparison, each)
+            yield Text(f"{name} were not measured: there is no {noun} here.", "warning")
+    if comparison.trained_here:
+        yield Text(_training_rows_warning(comparison), "warning")
     yield Text(
         "Ranges are 95% intervals. A change is in percentage points, and rests on the rows that "
         "only one model gets wrong. The intervals take rows to be independent; where neighbours "
@@ -81,30 +100,34 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
     )
 
 
-def flattery(comparison: Comparison) -> str:
-    models = joined(comparison.flattered) + (" model", " models")[len(comparison.flattered) > 1]
+def _training_rows_warning(comparison: Comparison) -> str:
+    noun = "models" if len(comparison.trained_here) > 1 else "model"
+    models = f"{joined(comparison.trained_here)} {noun}"
     return (
         f"These are the training rows of the {models}, which will do worse on new rows. Compare "
         "on rows that neither was learned from."
     )
 
 
-def points(change: float) -> str:
+def _points(change: float) -> str:
     """A difference of shares. One that is not zero never reads as zero."""
-    return f"{100 * change:+.{1 if abs(change) >= 1e-3 else 3}f}" if change else "0"
+    if not change:
+        return "0"
+    places = 1 if abs(change) >= 1e-3 else 3
+    return f"{100 * change:+.{places}f}"
 
 
-def change_range(error: ErrorChange) -> str:
-    return " to ".join(map(points, error.interval))
+def _change_range(error: ErrorChange) -> str:
+    return " to ".join(map(_points, error.interval))
 
 
-def _error_row(error: ErrorChange) -> list[Cell]:
+def _error_row(comparison: Comparison, error: ErrorChange) -> list[Cell]:
     old, new = (share_cell(rate) for rate in error.rates)
     return [
-        Cell(error.name, f"of {counted(error.rows, error.noun)}"),
+        Cell(_name(comparison, error), f"of {counted(error.rows, _noun(comparison, error))}"),
         old,
         new,
-        Cell(points(error.change), change_range(error)),
+        Cell(_points(error.change), _change_range(error)),
         Cell(
             error.verdict,
             f"{error.removed:,} put right, {error.added:,} newly wrong",
@@ -114,12 +137,16 @@ def _error_row(error: ErrorChange) -> list[Cell]:
 
 
 def error_records(comparison: Comparison) -> list[dict[str, object]]:
-    fields = "name", "rows", "old", "new", "change", "interval", "verdict"
-    return [{name: getattr(each, name) for name in fields} for each in comparison.errors]
+    fields = "rows", "old", "new", "change", "interval", "verdict"
+    records = []
+    for error in comparison.errors:
+        figures = {field: getattr(error, field) for field in fields}
+        records.append({"name": _name(comparison, error), **figures})
+    return records
 
 
 def change_html(comparison: Comparison, names: RowNames, files: Sequence[SourceFile]) -> str:
-    """``files`` are the old model, the new one and any data."""
+    """Write the change report. ``files`` are the old model, the new one and any data."""
     old, new = (rules_hash(rules)[:16] for rules in (comparison.old, comparison.new))
     sections = {
         "Verdict": _verdict(comparison),
@@ -137,9 +164,9 @@ def _verdict(comparison: Comparison) -> Iterator[Block]:
     tone, title = headline(comparison)
     yield Banner(tone, title, diff_sentence(comparison.diff))
     if comparison.errors:
-        yield Tiles([*map(_tile, comparison.errors)])
-    if comparison.flattered:
-        yield Text(flattery(comparison), "warning")
+        yield Tiles([_tile(comparison, each) for each in comparison.errors])
+    if comparison.trained_here:
+        yield Text(_training_rows_warning(comparison), "warning")
 
 
 def headline(comparison: Comparison) -> tuple[str, str]:
@@ -148,10 +175,11 @@ def headline(comparison: Comparison) -> tuple[str, str]:
         return "supported", "Nothing has changed"
     if not comparison.errors:
         return "unproven", "Without labelled rows, neither model is shown to be better"
-    better, worse, unknown = (
-        joined(each.name.lower() for each in comparison.errors if each.verdict == verdict)
-        for verdict in ("better", "worse", "not measured")
-    )
+    names = defaultdict(list)
+    for error in comparison.errors:
+        names[error.verdict].append(_name(comparison, error).lower())
+    better, worse = joined(names["better"]), joined(names["worse"])
+    unknown = joined(names["not measured"])
     if worse and better:
         return "concerns", f"A trade: fewer {better}, but more {worse}"
     if worse:
@@ -160,20 +188,21 @@ def headline(comparison: Comparison) -> tuple[str, str]:
         return "unproven", "These rows show no clear change in errors"
     if unknown:
         return "unproven", f"Fewer {better}, but {unknown} were not measured"
-    if "new" in comparison.flattered:
+    if "new" in comparison.trained_here:
         return "unproven", f"Fewer {better}, but on the new model's own training rows"
     return "supported", f"Fewer {better}, and no clear rise in other errors"
 
 
-def _tile(error: ErrorChange) -> Cell:
+def _tile(comparison: Comparison, error: ErrorChange) -> Cell:
+    name, noun = _name(comparison, error), _noun(comparison, error)
     if not error.rows:
-        return Cell("Unknown", f"{error.name}: there is no {error.noun} here.")
+        return Cell("Unknown", f"{name}: there is no {noun} here.")
     old, new = (percent(rate.value) for rate in error.rates)
     return Cell(
         f"{old} → {new}",
-        f"{error.name}: {error.verdict}. From {error.old:,} to {error.new:,} of "
-        f"{counted(error.rows, error.noun)}, or {points(error.change)} points "
-        f"(95% interval {change_range(error)}).",
+        f"{name}: {error.verdict}. From {error.old:,} to {error.new:,} of "
+        f"{counted(error.rows, noun)}, or {_points(error.change)} points "
+        f"(95% interval {_change_range(error)}).",
         style="bad" if error.verdict == "worse" else "",
     )
 

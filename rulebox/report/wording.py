@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
+from rulebox.measure.answers import ErrorKind
+from rulebox.measure.groups import Criterion
 from rulebox.measure.shares import Estimate
 from rulebox.report.blocks import Cell
 from rulebox.rules import RuleSet, Value, number_text, value_text
 
 APPROXIMATE = "≈"
+ERROR_NAMES: dict[ErrorKind, str] = {
+    "wrong-answer": "Wrong answers",
+    "false-alarm": "False alarms",
+    "wrong-class": "Wrong classes",
+    "miss": "Missed faults",
+}
 _MOST_DIGITS = 7
 _SHORT_DIGITS = 4
 
@@ -94,20 +102,18 @@ def class_name(label: Value) -> str:
     return text if text[:1].isalpha() else f"class {text}"
 
 
-def is_detector(rules: RuleSet) -> bool:
-    """Whether the rules only accept or reject, as also a pair of classes does if one is adverse."""
-    return rules.provenance.task != "closed-set" and len(rules.labels) == 1
-
-
 def always(rules: RuleSet, answer: Value) -> str:
     if answer == rules.rejected_label:
         return "rejecting every row"
     return f"always answering {quoted(answer)}"
 
 
-def label_order(label: Value) -> tuple[bool, Value]:
-    """A sort key that puts numbers before text."""
-    return isinstance(label, str), label
+def criterion_name(criterion: Criterion) -> str:
+    if criterion.kind == "accepted":
+        return "Accepted"
+    if criterion.kind == "answered":
+        return f"Answered {quoted(criterion.answer)}"
+    return ERROR_NAMES[criterion.kind]
 
 
 def row_title(position: int, column: str | None, key: object) -> str:

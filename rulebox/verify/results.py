@@ -85,6 +85,8 @@ class Verification:
         The installed view that was read, if it carries the hash of another rule set.
     unfit_columns : tuple of str
         A sentence for each column of the table whose type cannot hold the rules' categories.
+    dialects : tuple of str
+        Those in which some SQL was run.
     """
 
     checks: tuple[Check, ...]
@@ -96,6 +98,7 @@ class Verification:
     notes: tuple[str, ...]
     stale_views: tuple[str, ...] = ()
     unfit_columns: tuple[str, ...] = ()
+    dialects: tuple[str, ...] = ()
 
     @property
     def mismatches(self) -> int:

@@ -193,6 +193,7 @@ def verify(
         notes=(*imitation_remarks(rules), *findings.notes),
         stale_views=tuple(findings.stale_views),
         unfit_columns=tuple(findings.unfit_columns),
+        dialects=tuple(e.dialect for e in engines if any(c.target == e.title for c in checks)),
     )
 
 

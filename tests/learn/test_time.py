@@ -22,7 +22,7 @@ from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.timing.dependence import dependent_columns
 from rulebox.learn.timing.drift import drifts, room_for_chance
 from rulebox.learn.training import Training
-from rulebox.measure.times import as_times
+from rulebox.measure.rows import as_times
 from rulebox.rules import InputError
 from tests.report.cases import Page
 

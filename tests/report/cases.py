@@ -6,12 +6,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from rulebox.audit import gather_evidence
 from rulebox.engine.columns import infer_columns
 from rulebox.learn.training import Learned, Training, build_rules
-from rulebox.report.evidence.batches import array_batches, group_columns
-from rulebox.report.evidence.gathering import gather_evidence
-from rulebox.report.grouping import Grouping
-from rulebox.report.options import About, ReportOptions, SqlChoice
+from rulebox.measure.groups import Grouping
+from rulebox.measure.rows import array_batches, group_columns
+from rulebox.report.evidence import About, ReportOptions, SqlChoice
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.provenance import Provenance
 

@@ -9,7 +9,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import save_rules, to_rules
-from rulebox.report.evidence.errors import ErrorChange
+from rulebox.measure.answers import ErrorChange
 from rulebox.rules import Box, Interval, rules_hash
 from tests.report.cases import Page, learned
 
@@ -127,6 +127,6 @@ def test_labels_that_neither_model_knows_need_a_target(compare):
 def test_the_interval_holds_the_true_change(rows, up, down):
     draws = np.random.default_rng(0).multinomial(rows, [up, down, 1 - up - down], 2000)
     intervals = [
-        ErrorChange("", "", rows, fixed, added, added).interval for added, fixed, _ in draws
+        ErrorChange("miss", rows, fixed, added, added).interval for added, fixed, _ in draws
     ]
     assert 0.935 < np.mean([low <= up - down <= high for low, high in intervals]) < 0.99

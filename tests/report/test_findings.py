@@ -4,8 +4,8 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
+from rulebox.report.evidence import SqlChoice
 from rulebox.report.findings import findings
-from rulebox.report.options import SqlChoice
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.provenance import Coverage
 from tests.report.cases import evidence_of, learned, part_rules, parts

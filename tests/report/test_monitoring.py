@@ -9,8 +9,8 @@ import pytest
 from rulebox import to_html
 from rulebox.engine.evaluator import evaluator
 from rulebox.learn.calibration import estimate_coverage
-from rulebox.report.evidence.batches import array_batches
-from rulebox.report.evidence.periods import Calendar, control_chart
+from rulebox.measure.periods import Calendar, control_chart
+from rulebox.measure.rows import array_batches
 from rulebox.rules import InputError
 from tests.report.cases import Page, part_rules
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from rulebox import recount, to_html
 from rulebox.measure.shares import ratio_interval, share, share_among
+from rulebox.report.evidence import SqlChoice
 from rulebox.report.findings import findings, verdict_of
-from rulebox.report.options import SqlChoice
 from rulebox.rules import Box, Coverage, Interval
 from tests.report.cases import Page, evidence_of, learned
 
@@ -139,7 +139,7 @@ def test_a_class_is_judged_alone_and_its_home_is_not_blamed():
 
 
 def test_many_like_groups_seldom_show_a_gap(monkeypatch):
-    monkeypatch.setattr("rulebox.report.evidence.gathering.verify", lambda *given: [*given[2]])
+    monkeypatch.setattr("rulebox.audit.verify", lambda *given: [*given[2]])
     rules, gaps = detector(), 0
     for seed in range(100):
         X, y = sample(seed=seed)

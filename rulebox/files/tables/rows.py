@@ -1,11 +1,9 @@
 """Read the columns that a rule set uses, whole or a batch at a time."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.files.tables.categories import (
@@ -17,26 +15,8 @@ from rulebox.files.tables.categories import (
 )
 from rulebox.files.tables.numbers import NumberReader, read_times
 from rulebox.files.tables.table import Cells, Table, column_named, feature_columns
+from rulebox.measure.rows import Rows
 from rulebox.rules import RuleSet
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows for a rule set, with ``columns`` under the rules' own names and in their typer.
-
-    ``positions`` count from 0 in the table. The other arrays hold Python values, with None for an
-    empty cell. ``labels`` and ``predictions`` take the type of the rules' labels wherever they can,
-    and are otherwise text. ``ids`` are text. ``groups`` has a column for each that was named, of
-    text or of numbers. ``times`` are as `read_times` gives them.
-    """
-
-    columns: Columns
-    positions: NDArray[np.int64]
-    labels: NDArray[np.object_] | None = None
-    predictions: NDArray[np.object_] | None = None
-    ids: NDArray[np.object_] | None = None
-    groups: NDArray[np.object_] | None = None
-    times: NDArray[Any] | None = None
 
 
 def read_rows(

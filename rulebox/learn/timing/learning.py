@@ -17,8 +17,8 @@ from rulebox.learn.timing.backtest import backtest
 from rulebox.learn.timing.blocks import later_folds
 from rulebox.learn.timing.drift import drifts
 from rulebox.learn.training import Learned, Training, bare_rules
+from rulebox.measure.rows import as_times
 from rulebox.measure.statistics import row_hashes
-from rulebox.measure.times import as_times
 from rulebox.rules import MAX_VALUE, Coverage, InputError, counted, listed
 
 # Faults are imitated by moving one value of a normal row by so many standard deviations.

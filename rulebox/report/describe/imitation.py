@@ -2,41 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from rulebox.engine.columns import Columns
-from rulebox.learn.imitation import imitation_of
+from rulebox.measure.answers import label_order
 from rulebox.measure.shares import share
 from rulebox.measure.statistics import agreement_text
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table
 from rulebox.report.describe.rules import condition_text
-from rulebox.report.wording import joined, label_order, percent, quoted, share_cell
-from rulebox.rules import Answers, InputError, Rule, RuleSet, Value, counted, value_text
+from rulebox.report.wording import joined, percent, quoted, share_cell
+from rulebox.rules import Answers, Rule, RuleSet, Value, counted, value_text
+
+if TYPE_CHECKING:
+    from rulebox.learn.imitation import ShortImitation
 
 _MOST_CLASSES = 12
-_SHORT_CONDITIONS = 12
 
 
-def short_imitation(rules: RuleSet, columns: Columns, fewest_rows: int = 0) -> Iterator[Block]:
-    """For a score, which nobody can read. It is withheld if a rule holds under ``fewest_rows``."""
-    if rules.scoring is None or not rules.used_features:
-        return
-    scores = rules.score(columns)
-    scored = columns.select(feature.name for feature in rules.used_features)
-    scored = scored.take(~np.isnan(scores if scores.ndim == 1 else scores[:, 0]))
-    try:
-        short, _ = imitation_of(scored, rules.predict(scored), _SHORT_CONDITIONS, trusted=True)
-    except InputError:
+def short_imitation(imitation: "ShortImitation", fewest_rows: int = 0) -> Iterator[Block]:
+    """Set out the imitation. It is withheld if a rule holds under ``fewest_rows``."""
+    if (short := imitation.rules) is None:
         yield "None was made: that takes 20 rows or more, and more than one answer among them."
         return
     if any(rule.rows < fewest_rows for rule in short.rules):
         yield f"It is withheld, since one of its rules holds fewer than {fewest_rows} rows."
         return
     yield (
-        f"These rules imitate the model's answers on {counted(scored.rows, 'row')} of this data. "
-        "They are not the model, and no answer, reason or export uses them. The first that a row "
-        f"meets gives its class. {agreement_text(short.provenance.fidelity)}"
+        f"These rules imitate the model's answers on {counted(imitation.rows, 'row')} of this "
+        "data. They are not the model, and no answer, reason or export uses them. The first that a "
+        f"row meets gives its class. {agreement_text(short.provenance.fidelity)}"
     )
     yield ordered_rules(short)
     yield from _by_answer(short.provenance.fidelity)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,9 @@ from rulebox.report.wording import (
     told_apart,
 )
 from rulebox.rules import Interval, Rule, RuleSet, Scoring, Value, counted, number_text
+
+if TYPE_CHECKING:
+    from rulebox.learn.imitation import ShortImitation
 
 _MOST_RIVALS = 3
 
@@ -106,7 +109,9 @@ class Overview(NamedTuple):
     closing: list[str]
 
 
-def overview(rules: RuleSet, columns: Columns, *, everything: bool) -> Overview:
+def overview(
+    rules: RuleSet, columns: Columns, imitation: "ShortImitation | None", *, everything: bool
+) -> Overview:
     """A summary explains the first rejected rows or, if there are none, the first rows."""
     answers = rules.predict(columns).tolist()
     blocks: list[Block] = [
@@ -115,8 +120,8 @@ def overview(rules: RuleSet, columns: Columns, *, everything: bool) -> Overview:
         _answers(rules, answers),
     ]
     blocks += importance_blocks(feature_importance(rules, columns), everything=everything)
-    if imitation := list(short_imitation(rules, columns)):
-        blocks += [Heading("A short imitation"), *imitation]
+    if imitation:
+        blocks += [Heading("A short imitation"), *short_imitation(imitation)]
     rejected = [at for at, answer in enumerate(answers) if answer == rules.rejected_label]
     pool = rejected if rejected and not everything else range(columns.rows)
     shown = pool if everything else pool[:_MOST_ROWS]

@@ -7,21 +7,14 @@ from itertools import accumulate, count
 from typing import NamedTuple
 
 from rulebox.explain.importance import sphere_terms, stored_references
+from rulebox.measure.answers import label_order
+from rulebox.measure.statistics import recorded_categories
 from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
-from rulebox.report.wording import (
-    APPROXIMATE,
-    class_name,
-    joined,
-    label_order,
-    quoted,
-    short_number,
-    told_apart,
-)
+from rulebox.report.wording import APPROXIMATE, class_name, joined, quoted, short_number, told_apart
 from rulebox.rules import (
     QUANTILE_LEVELS,
     Categories,
     Condition,
-    Feature,
     Interval,
     Rule,
     RuleSet,
@@ -123,20 +116,11 @@ def _family_name(rules: RuleSet, rule: Rule) -> str:
     return f"for {joined(parts)}" if parts else ""
 
 
-def known_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
-    """Every category seen in training. None if only the commonest are on record."""
-    if feature.reference is None:
-        return None
-    counts = dict(feature.reference.counts)
-    present = (rules.provenance.rows or 0) * (1 - feature.reference.missing_rate)
-    return set(counts) if sum(counts.values()) > present - 0.5 else None
-
-
 def _left_out(rules: RuleSet, condition: Condition) -> list[Value] | None:
     """The training categories that a list lacks, where that is the shorter way to put it."""
     if not isinstance(condition, Categories) or condition.excluded:
         return None
-    known = known_categories(rules, rules.features[rules.names.index(condition.feature)])
+    known = recorded_categories(rules, rules.features[rules.names.index(condition.feature)])
     if known is None or not known.issuperset(condition.values):
         return None
     lacking = sorted(known.difference(condition.values))

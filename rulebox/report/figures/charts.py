@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from numpy.typing import NDArray
 
-from rulebox.report.evidence.performance import Curve
-from rulebox.report.evidence.periods import ControlChart
+from rulebox.measure.answers import Curve
+from rulebox.measure.periods import ControlChart
 from rulebox.report.figures.style import (
     _SETTINGS,
     ACCEPTED,

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.report.figures.style import (
     ACCEPTED,
     INK,
@@ -23,7 +24,6 @@ from rulebox.report.figures.style import (
     label_text,
     span,
 )
-from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.report.wording import class_name, percent
 from rulebox.rules import Categories, Condition, Feature, Rule, Value
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rulebox.convert import to_rules
 from rulebox.engine.columns import columns_for
 from rulebox.explain.importance import Importance, feature_importance
+from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules, merely_known
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature
@@ -38,7 +39,6 @@ from rulebox.report.figures.style import (
     section,
     span,
 )
-from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.rules import (
     Feature,
     InputError,

@@ -12,8 +12,8 @@ from matplotlib.colors import to_rgba
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import evaluator
+from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.report.figures.style import INK, MUTED, PALETTE, Scene, add_legend, label_text
-from rulebox.report.privacy import FEWEST_ROWS
 from rulebox.rules import Feature, Floats, RuleSet, Value
 
 MOST_SCORED_ROWS = 2_000

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
+from rulebox.measure.answers import label_order
 from rulebox.report.describe.rules import Sharing
-from rulebox.report.wording import label_order
 from rulebox.rules import MAX_VALUE, Condition, Feature, Rule, RuleSet, Value, printable, value_text
 
 # From Petroff (2021), "Accessible Color Sequences for Data Visualization", with the greys last.

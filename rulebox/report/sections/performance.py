@@ -1,4 +1,4 @@
-"""The answers against the true labels: for all rows, by class, by rule and by subgroup."""
+"""How the rules do on the data: for all rows, and by class, rule, subgroup and period."""
 
 import math
 from collections import Counter
@@ -7,25 +7,24 @@ from functools import partial
 
 import numpy as np
 
-from rulebox.measure.shares import Estimate, share
+from rulebox.measure.answers import Confusion, Curve, Curves, is_detector, label_order, roc_curves
+from rulebox.measure.groups import FEWEST_ROWS, AnswerCounts, Gap, Subgroups
+from rulebox.measure.periods import ControlChart, merge_periods
+from rulebox.measure.shares import Count, Estimate
+from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, Table, Text
 from rulebox.report.describe.model import block_table, group_table, held_out_table
-from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.evidence.groups import Counts, Gap, Subgroups
-from rulebox.report.evidence.performance import Confusion, Curve, Curves, roc_curves
-from rulebox.report.evidence.tally import Tally
-from rulebox.report.figures.charts import draw_confusion, draw_roc
+from rulebox.report.evidence import Evidence
+from rulebox.report.figures.charts import draw_confusion, draw_control_chart, draw_drivers, draw_roc
 from rulebox.report.figures.style import PALETTE, label_colours, svg_source
-from rulebox.report.findings.answers import conclusion
-from rulebox.report.privacy import pooled
+from rulebox.report.findings import conclusion, drivers, period_date, shift_text
 from rulebox.report.wording import (
     always,
     class_name,
     count_text,
+    criterion_name,
     interval_text,
-    is_detector,
     joined,
-    label_order,
     percent,
     quoted,
     share_cell,
@@ -37,6 +36,11 @@ _MOST_IN_HEAT_MAP = 500
 # The characters of headings that fit across a phone.
 _LEVEL_HEADINGS = 32
 _ROC_HEIGHT = 3.5
+
+_FEATURES_DRAWN = 5
+_MOST_PERIODS_LISTED = 400
+_CHART_WIDTH = 7.6
+_BAND_SIDES = {1: Cell("above", style="bad"), -1: Cell("below"), 0: Cell("")}
 
 
 def acceptance(evidence: Evidence) -> Iterator[Block]:
@@ -60,8 +64,9 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
 
 def _answers(tally: Tally) -> Iterator[Block]:
     rules, counts = tally.rules, tally.by("answer")
-    names = {rules.rejected_label: f"{value_text(rules.rejected_label)} (rejected)"}
-    names = names if tally.can_reject else {}
+    names = {}
+    if tally.can_reject:
+        names[rules.rejected_label] = f"{value_text(rules.rejected_label)} (rejected)"
     names |= {label: value_text(label) for label in tally.key.classes}
     shares = {answer: counts[answer] / tally.rows for answer in names}
     rows = [
@@ -72,26 +77,11 @@ def _answers(tally: Tally) -> Iterator[Block]:
 
 
 def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
-    rejected = tally.rules.rejected_label
-    totals = tally.by("label")
-    known = [label for label in totals if label is None or tally.key.expected(label) != rejected]
-    name_of = pooled(totals, private, keep=known)
-    rows: Counter[tuple[bool, Value]] = Counter()
-    accepted: Counter[tuple[bool, Value]] = Counter()
-    for (label, answer), count in tally.by("label", "answer").items():
-        if label is not None:
-            line = tally.key.expected(label) == rejected, name_of[label]
-            rows[line] += count
-            accepted[line] += count * (answer != rejected)
-    lines = [
-        (
-            value_text(line[1]),
-            "rejected" if line[0] else "accepted",
-            f"{rows[line]:,}",
-            share_cell(share(accepted[line], rows[line])),
-        )
-        for line in sorted(rows, key=lambda line: (line[0], label_order(line[1])))
-    ]
+    counts = tally.acceptance_by_label(private)
+    lines = []
+    for is_known, label in sorted(counts, key=lambda line: (not line[0], label_order(line[1]))):
+        count, should_be = counts[is_known, label], "accepted" if is_known else "rejected"
+        lines.append((value_text(label), should_be, f"{count.rows:,}", share_cell(count.share)))
     head = ("True label", "Should be", "Rows", Cell("Accepted", "95% interval"))
     yield Table(head, lines, "llr", layout="inline")
 
@@ -99,29 +89,24 @@ def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
 def _rules(tally: Tally) -> Iterator[Block]:
     rules = tally.rules
     decided = tally.decided
-    labelled, wrong = tally.rule_errors()
     ordered = sorted(rules.rules, key=lambda rule: -decided[rule.id])
     overlap = any(tally.inside[rule.id] != decided[rule.id] for rule in ordered)
     columns: dict[str | Cell, list[str | Cell]] = {
         "Rule": [Cell(str(rule.id), class_name(rule.label), style="cited") for rule in ordered],
         "Training rows": [count_text(rule.rows) if rule.support else "–" for rule in ordered],
     }
+    key = "The busiest rules come first."
     if overlap:
+        key += " A row may meet several rules, but only one decides it."
         columns["Rows that meet it"] = [f"{tally.inside[rule.id]:,}" for rule in ordered]
     columns["Rows it decides"] = [f"{decided[rule.id]:,}" for rule in ordered]
     if tally.labelled:
+        errors = tally.rule_errors()
         columns[Cell("Error", "95% interval")] = [
-            share_cell(share(wrong[rule.id], labelled[rule.id]))
-            if labelled[rule.id]
-            else Cell("–", "no rows")
-            for rule in ordered
+            _count_share(errors[rule.id], Cell("–", "no rows")) for rule in ordered
         ]
-    yield (
-        "The busiest rules come first."
-        + " A row may meet several rules, but only one decides it." * overlap
-        + " A rule's error is the share of the rows it decides that get the wrong answer."
-        * bool(tally.labelled)
-    )
+        key += " A rule's error is the share of the rows it decides that get the wrong answer."
+    yield key
     lines = list(zip(*columns.values(), strict=True))
     yield Table(list(columns), lines, layout="inline")
 
@@ -142,7 +127,7 @@ def performance(evidence: Evidence) -> Iterator[Block]:
         )
     if unlabelled := tally.rows - tally.labelled:
         yield Text(f"Left out for having no label: {counted(unlabelled, 'row')}.", "aside")
-    curves = roc_curves(tally)
+    curves = roc_curves(tally.key, tally.by_expected)
     yield Table(("Measure", "Value", "95% interval"), list(_measures(rules, confusion, curves)))
     labels = [
         label
@@ -168,14 +153,13 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
         yield line("Balanced accuracy", meaning, confusion.balanced_accuracy)
     if rules.provenance.task == "closed-set":
         return
-    rejected = rules.rejected_label
+    rejected, caught, alarms = rules.rejected_label, confusion.caught, confusion.false_alarms
     good, bad = _sides(rules)
-    wrong, rows = confusion.wrongly_rejected(rejected)
-    if rows:
-        yield line("Coverage", f"{good} that are accepted", share(rows - wrong, rows))
-    if confusion.expected[rejected]:
-        yield line("Detection rate", f"{bad} that are rejected", confusion.recall(rejected))
-    if confusion.expected[rejected] and confusion.answered[rejected]:
+    if alarms.rows:
+        yield line("Coverage", f"{good} that are accepted", alarms.complement.share)
+    if caught.rows:
+        yield line("Detection rate", f"{bad} that are rejected", caught.share)
+    if caught.rows and confusion.answered[rejected]:
         meaning = "Rejected rows that should be rejected"
         yield line("Precision of rejections", meaning, confusion.precision(rejected))
     if curves.rejection:
@@ -237,7 +221,7 @@ def _classes(confusion: Confusion, curves: Curves, labels: Sequence[Value]) -> I
         (
             value_text(label),
             f"{confusion.expected[label]:,}",
-            share_cell(confusion.recall(label)) if confusion.expected[label] else "–",
+            _count_share(confusion.found(label)),
             share_cell(confusion.precision(label)) if confusion.answered[label] else "–",
             _area_cell(curves.by_class[label]) if label in curves.by_class else "–",
         )
@@ -257,8 +241,7 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
     shown = []
     if curves.rejection:
         good, bad = _sides(rules)
-        wrong, rows = confusion.wrongly_rejected(rules.rejected_label)
-        point = wrong / rows, confusion.recall(rules.rejected_label).value
+        point = confusion.false_alarms.share.value, confusion.caught.share.value
         titles = f"{good} rejected", f"{bad} rejected"
         shown.append(
             _roc_picture(
@@ -286,12 +269,13 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
     if rules.scoring:
         score = "their score" if rules.scoring.cutoff is not None else "the lead of each score"
     yield Heading("ROC curve")
-    yield (
+    key = (
         f"Rows are ranked by {score}. The curve shows what each cut-off would catch, against its "
         "false alarms. The top left corner is perfect, and the dotted line is guessing."
-        + f" The curves and their areas use a sample of {curves.rows:,} rows."
-        * (curves.rows < confusion.rows)
     )
+    if curves.rows < confusion.rows:
+        key += f" The curves and their areas use a sample of {curves.rows:,} rows."
+    yield key
     yield Pictures(shown)
 
 
@@ -324,7 +308,7 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
     commonest = max(evidence.rules.labels, key=tally.by("answer").__getitem__)
     results = partial(_results, tally, commonest)
     for column in evidence.subgroups:
-        named: list[tuple[Content, Counts]] = [(Cell("All rows", style="strong"), whole)]
+        named: list[tuple[Content, AnswerCounts]] = [(Cell("All rows", style="strong"), whole)]
         named += [(value_text(group), counts) for group, counts in column.counts.items()]
         rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
         yield Heading(f"By {column.column}")
@@ -336,7 +320,7 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
 
 
 def _ratios(column: Subgroups) -> Table:
-    cells = {(gap.group, gap.measure.name): _ratio_cell(gap) for gap in column.gaps}
+    cells = {(gap.group, criterion_name(gap.criterion)): _ratio_cell(gap) for gap in column.gaps}
     measures = list(dict.fromkeys(name for _, name in cells))
     rows: list[list[Content]] = [
         [value_text(group), *(cells.get((group, name), "–") for name in measures)]
@@ -352,22 +336,108 @@ def _ratio_cell(gap: Gap) -> Cell:
     return Cell(value, interval, style="bad" if gap.is_clear else "")
 
 
-def _results(tally: Tally, commonest: Value, counts: Counts) -> dict[str, str | Cell]:
+def _results(tally: Tally, commonest: Value, counts: AnswerCounts) -> dict[str, str | Cell]:
     rules = tally.rules
     answers: Counter[Value] = Counter()
     for (_, answer), count in counts.items():
         answers[answer] += count
-    rows, rejected = counts.total(), rules.rejected_label
-    results = {}
+    rows, results = counts.total(), {}
     if tally.can_reject:
-        results["Accepted"] = rows - answers[rejected], rows
+        results["Accepted"] = Count(answers[rules.rejected_label], rows).complement
     if len(rules.labels) > 1:
-        results[f"Answered {value_text(commonest)}"] = answers[commonest], rows
+        results[f"Answered {value_text(commonest)}"] = Count(answers[commonest], rows)
     if tally.labelled:
         confusion = Confusion.of(tally.key, counts)
-        results["Right answers"] = confusion.right, confusion.rows
+        results["Right answers"] = Count(confusion.right, confusion.rows)
         if is_detector(rules):
-            results["False alarms"] = confusion.wrongly_rejected(rejected)
-            outliers = confusion.expected[rejected]
-            results["Missed faults"] = outliers - confusion.counts[rejected, rejected], outliers
-    return {name: share_cell(share(*pair)) if pair[1] else "–" for name, pair in results.items()}
+            results["False alarms"] = confusion.false_alarms
+            results["Missed faults"] = confusion.errors("miss")
+    return {name: _count_share(count) for name, count in results.items()}
+
+
+def _count_share(count: Count, without_rows: str | Cell = "–") -> str | Cell:
+    return share_cell(count.share) if count.rows else without_rows
+
+
+def monitoring(evidence: Evidence) -> Iterator[Block]:
+    if (chart := evidence.chart) is None or evidence.tally is None:
+        return
+    least = FEWEST_ROWS if evidence.options.private else 1
+    shown = [at for at, period in enumerate(chart.periods) if period.rows >= least]
+    yield Text(_chart_overview(chart), "lead")
+    yield _expectation(evidence, chart)
+    if shown:
+        yield Pictures(list(_chart_pictures(chart, shown)))
+        yield Heading(f"Each {chart.every}, latest first")
+        yield _period_table(chart, shown[::-1][:_MOST_PERIODS_LISTED])
+    left_out = [
+        (evidence.tally.calendar.undated, "row", "without a time"),
+        (len(chart.periods) - len(shown), chart.every, f"with fewer than {least} rows"),
+        (len(shown[_MOST_PERIODS_LISTED:]), chart.every, "from the table, as the oldest"),
+    ]
+    for count, noun, which in left_out:
+        if count:
+            yield Text(f"Left out: {counted(count, noun)} {which}.", "aside")
+
+
+def _chart_overview(chart: ControlChart) -> str:
+    sides = [chart.side(at) for at in range(len(chart.periods))]
+    counts = (
+        f"Of {counted(len(sides), chart.every)}, {sides.count(1):,} rejected more rows than the "
+        f"expected band allows, and {sides.count(-1):,} fewer."
+    )
+    if chart.shifts:
+        return f"{counts} {shift_text(chart, chart.shifts[-1])}"
+    if len(sides) < (3 if chart.every == "day" else 2):
+        return f"{counts} That is too short a time to show a lasting shift."
+    return f"{counts} There is no lasting shift."
+
+
+def _expectation(evidence: Evidence, chart: ControlChart) -> str:
+    if chart.baseline:
+        source = (
+            f"as in the first {counted(chart.baseline, chart.every)} here, since the rules have no "
+            "measured coverage"
+        )
+    else:
+        source = "as when the rules were last measured on rows that they should accept"
+    text = (
+        f"The expected rate is {percent(chart.expected.value)} (95% interval "
+        f"{interval_text(chart.expected)}), {source}. The band adds three standard deviations of "
+        f"chance, so it is wider for a {chart.every} with few rows."
+    )
+    if round(chart.scatter, 1) > 1:
+        text += (
+            f" The rate varies {chart.scatter:.1f} times as much from one {chart.every} to the "
+            "next as it would for independent rows, and the band allows for that."
+        )
+    return text + " True faults are rejected too, and count in the rate."
+
+
+def _chart_pictures(chart: ControlChart, shown: Sequence[int]) -> Iterator[Picture]:
+    image = svg_source(partial(draw_control_chart, chart=chart, shown=shown), 2.7, _CHART_WIDTH)
+    yield Picture(
+        "The rejection rate", image, f"A control chart. {_chart_overview(chart)}", wide=True
+    )
+    whole = merge_periods([chart.periods[at] for at in shown])
+    if features := [name for name, _ in whole.blamed.most_common(_FEATURES_DRAWN)]:
+        draw = partial(draw_drivers, chart=chart, shown=shown, features=features)
+        alt = f"Each {chart.every}'s rejections by main reason. Overall: {drivers(whole)}."
+        yield Picture("What drives it", svg_source(draw, 2.5, _CHART_WIDTH), alt, wide=True)
+
+
+def _period_table(chart: ControlChart, listed: Sequence[int]) -> Table:
+    head = {"day": "Day", "week": "Week from", "month": "Month"}[chart.every]
+    rows = []
+    for at in listed:
+        period = chart.periods[at]
+        row = (
+            period_date(chart, at),
+            f"{period.rows:,}",
+            percent(period.rate),
+            " to ".join(map(percent, chart.bands[at])),
+            _BAND_SIDES[chart.side(at)],
+            drivers(period),
+        )
+        rows.append(row)
+    return Table((head, "Rows", "Rejected", "Band", "Outside", "Main reasons"), rows, "lrrrl")

@@ -21,8 +21,7 @@ from rulebox.report.blocks import (
     Text,
 )
 from rulebox.report.describe.scores import MOST_SCORE_LINES, term_lines
-from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.options import Export
+from rulebox.report.evidence import Evidence, Export
 from rulebox.report.sections.rules import listed_rules, lists_vote
 from rulebox.report.wording import joined
 from rulebox.rules import counted
@@ -43,8 +42,9 @@ def code(evidence: Evidence) -> Iterator[Block]:
     room = _MOST_PACKED_BYTES
     for export in evidence.exports:
         block = _listing(export, room)
-        room -= len(block.packed) if isinstance(block, Listing) else 0
-        if export.title.removeprefix("SQL for ") in evidence.unverified:
+        if isinstance(block, Listing):
+            room -= len(block.packed)
+        if export.dialect in evidence.unverified:
             yield Text(f"The {export.title} was not run. {export.caution}".strip(), "warning")
         yield block
 
@@ -52,9 +52,10 @@ def code(evidence: Evidence) -> Iterator[Block]:
 def _verification(evidence: Evidence) -> Iterator[Block]:
     result = evidence.verification
     if result.passed and evidence.unverified:
+        engines = joined(evidence.unverified.values())
         yield Text(
-            f"Partial. The SQL for {joined(evidence.unverified)} was not run. Everything that was "
-            "run gave the rules' answer on every row.",
+            f"Partial. The SQL for {engines} was not run. Everything that was run gave the rules' "
+            "answer on every row.",
             "warning",
         )
     elif result.passed:
@@ -63,16 +64,18 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         yield Text(
             f"Failed, with {counted(result.mismatches, 'mismatch', 'mismatches')}.", "warning"
         )
-    yield (
+    text = (
         f"The code was run as this report was made, on {counted(result.hard_rows, 'row')} built to "
         "be hard: on boundaries and just either side of them, or with missing and extreme values."
-        + " It also ran on rows of this data."
-        * (evidence.tally is not None)
     )
+    if evidence.tally is not None:
+        text += " It also ran on rows of this data."
+    yield text
     # Checks of one target with the same clean result share a line.
     subjects: dict[tuple[str, int, int, str], list[str]] = defaultdict(list)
-    for c in result.checks:
-        subjects[c.target, c.rows, c.mismatches, c.subject * bool(c.mismatches)].append(c.subject)
+    for check in result.checks:
+        failed = check.subject if check.mismatches else ""
+        subjects[check.target, check.rows, check.mismatches, failed].append(check.subject)
     rows = [
         (target, ", ".join(ran), f"{count:,}", Cell(f"{wrong:,}", style="bad" if wrong else ""))
         for (target, count, wrong, _), ran in subjects.items()
@@ -177,6 +180,7 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
         yield f"The printed report holds {'the rule' if listed == 1 else f'all {listed:,} rules'}."
     else:
         held = f"{listed:,} of the {counted(len(rules), 'rule')}"
-        vote = ", and not the vote between them" * (not lists_vote(rules))
-        yield Text(f"The report holds {held}{vote}. Keep the rule file with it.", "warning")
+        if not lists_vote(rules):
+            held += ", and not the vote between them"
+        yield Text(f"The report holds {held}. Keep the rule file with it.", "warning")
     yield SignOff(("Approved", "Approved with conditions", "Not approved"))

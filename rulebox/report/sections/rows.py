@@ -6,19 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rulebox import compare_lime
 from rulebox.engine.evaluator import evaluator
+from rulebox.explain.lime import compare_lime
 from rulebox.explain.reasons import explain_rows
 from rulebox.export.hard_rows.space import Space
 from rulebox.export.javascript import to_javascript
-from rulebox.files.tables.rows import Rows
+from rulebox.measure.rows import Rows
 from rulebox.measure.statistics import term_count
 from rulebox.report.blocks import Block, Cards, Field, Text, TryRow
 from rulebox.report.describe.lime import comparison_blocks
 from rulebox.report.describe.rows import answer_text, row_card
 from rulebox.report.describe.rules import condition_text
-from rulebox.report.evidence.batches import taken
-from rulebox.report.evidence.gathering import Evidence
+from rulebox.report.evidence import Evidence
 from rulebox.report.wording import quoted, row_title
 from rulebox.rules import (
     Categories,
@@ -80,7 +79,7 @@ def example_rows(evidence: Evidence) -> Rows | None:
     blamed = evaluator(rules).decide(rejected.columns).feature.tolist()
     firsts = [blamed.index(feature) for feature in dict.fromkeys(blamed)]
     chosen = np.array([*dict.fromkeys([*firsts, *range(len(blamed))])][:_EXAMPLES])
-    return taken(rejected, chosen[np.argsort(rejected.positions[chosen])])
+    return rejected.take(chosen[np.argsort(rejected.positions[chosen])])
 
 
 def title_of(evidence: Evidence, rows: Rows, at: int) -> str:

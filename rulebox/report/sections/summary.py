@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from rulebox.measure.shares import share
+from rulebox.measure.answers import Confusion, is_detector
+from rulebox.measure.shares import Count
 from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Heading, Text, Tiles
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.scores import is_scorecard
-from rulebox.report.evidence.gathering import Evidence
-from rulebox.report.evidence.performance import Confusion
-from rulebox.report.findings import findings, verdict_of
-from rulebox.report.findings.answers import detection_bar
+from rulebox.report.evidence import Evidence
+from rulebox.report.findings import detection_bar, findings, verdict_of
 from rulebox.report.layout import as_written
-from rulebox.report.wording import always, class_name, is_detector, joined, percent, quoted
+from rulebox.report.wording import always, class_name, joined, percent, quoted
 from rulebox.rules import counted
 
 HEADLINES = {
@@ -38,12 +37,14 @@ def _top_concern(found: Sequence[Finding]) -> str:
     if not concerns:
         return ""
     top, *others = concerns
-    more = f" The summary has {counted(len(others), 'more concern')}." * bool(others)
-    return f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}{more}"
+    text = f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}"
+    if others:
+        text += f" The summary has {counted(len(others), 'more concern')}."
+    return text
 
 
 def _why_sound(evidence: Evidence) -> str:
-    """Green only means that a bar was cleared, so the reader is told how high it stood."""
+    """Say how high the bar stood, since green only means that it was cleared."""
     if evidence.confusion is None:
         return "No check raised a concern, but the rows have no labels to check the answers by."
     sought = "the faults" if is_detector(evidence.rules) else "each class"
@@ -55,38 +56,29 @@ def _why_sound(evidence: Evidence) -> str:
 
 
 def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
-    """Each kind of error gets a tile of the same size, even when it could not be measured."""
-    task, rejected = evidence.rules.provenance.task, evidence.rules.rejected_label
-    faults, caught = confusion.expected[rejected], confusion.counts[rejected, rejected]
+    """A tile for each kind of error, even one that could not be measured."""
+    alarms, missed = confusion.false_alarms, confusion.errors("miss")
     named = _name_of_faults(evidence)
     if is_detector(evidence.rules):
-        yield _tile("False alarms", *confusion.wrongly_rejected(rejected), "normal row", "rejected")
-        yield _tile(
-            "Missed faults", faults - caught, faults, f"{named or 'faulty'} row", "accepted"
-        )
-    elif task == "open-set":
-        known, right = confusion.rows - faults, confusion.right - caught
-        yield _tile(
-            "Wrong answers", known - right, known, "known-class row", "mislabelled or rejected"
-        )
+        yield _tile("False alarms", alarms, "normal row", "rejected")
+        yield _tile("Missed faults", missed, f"{named or 'faulty'} row", "accepted")
+    elif evidence.rules.provenance.task == "open-set":
+        wrong = Count(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
+        yield _tile("Wrong answers", wrong, "known-class row", "mislabelled or rejected")
         noun = f"{named or 'unknown-class'} row"
-        yield _tile(f"Missed {named or 'unknowns'}", faults - caught, faults, noun, "accepted")
+        yield _tile(f"Missed {named or 'unknowns'}", missed, noun, "accepted")
     else:
-        yield _tile(
-            "Wrong answers", confusion.rows - confusion.right, confusion.rows, "row", "mislabelled"
-        )
-        worst = min(confusion.expected, key=lambda c: (confusion.recall(c).value, repr(c)))
-        rows = confusion.expected[worst]
-        wrong = rows - confusion.counts[worst, worst]
-        yield _tile("Wrong in the worst class", wrong, rows, f"{quoted(worst)} row", "mislabelled")
+        yield _tile("Wrong answers", confusion.errors("wrong-answer"), "row", "mislabelled")
+        worst = min(confusion.expected, key=lambda c: (confusion.found(c).share.value, repr(c)))
+        wrong = confusion.found(worst).complement
+        yield _tile("Wrong in the worst class", wrong, f"{quoted(worst)} row", "mislabelled")
 
 
 def _name_of_faults(evidence: Evidence) -> str:
-    """Their label, if all the rows to reject have the same one."""
-    tally, rejected = evidence.tally, evidence.rules.rejected_label
-    if tally is None or evidence.options.private:
+    """The label of the rows to reject, if all have the same one."""
+    if (tally := evidence.tally) is None or evidence.options.private:
         return ""
-    labels = [k for k in tally.by("label") if k is not None and tally.key.expected(k) == rejected]
+    labels = list(tally.caught_by_label())
     if len(labels) != 1:
         return ""
     if isinstance(labels[0], str):
@@ -94,13 +86,13 @@ def _name_of_faults(evidence: Evidence) -> str:
     return "" if is_detector(evidence.rules) else class_name(labels[0])
 
 
-def _tile(name: str, errors: int, rows: int, noun: str, fate: str) -> Cell:
-    if not rows:
+def _tile(name: str, errors: Count, noun: str, fate: str) -> Cell:
+    if not errors.rows:
         return Cell(f"{name}: not measured", f"There is no {noun} here.")
-    rate = share(errors, rows)
-    places = int(rate.high < 0.1)
+    rate = errors.share
+    places = 1 if rate.high < 0.1 else 0
     likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
-    text = f"{errors:,} of {counted(rows, noun)} {fate}. {likely}"
+    text = f"{errors.hits:,} of {counted(errors.rows, noun)} {fate}. {likely}"
     return Cell(f"{name}: {percent(rate.value)}", text)
 
 
@@ -132,11 +124,11 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
             yield "whether these rows were kept out of training"
         yield "how they will do if the data changes"
     if confusion and rules.provenance.task != "closed-set":
-        stranger = "fault" if is_detector(rules) else "unknown class"
+        noun = "fault" if is_detector(rules) else "unknown class"
         seen = confusion.expected[rules.rejected_label]
-        yield f"whether they catch {'other kinds of' if seen else 'any'} {stranger}"
+        yield f"whether they catch {'other kinds of' if seen else 'any'} {noun}"
     if evidence.unverified:
-        yield f"whether the SQL for {joined(evidence.unverified)} works"
+        yield f"whether the SQL for {joined(evidence.unverified.values())} works"
     if not evidence.subgroups:
         yield "whether they treat groups alike"
 
@@ -169,12 +161,10 @@ def _this_data(evidence: Evidence) -> Iterator[str]:
             f"where {always(evidence.rules, confusion.majority)} would be right for "
             f"{percent(confusion.baseline.value)}."
         )
-        rejected_label = evidence.rules.rejected_label
-        if strangers := confusion.expected[rejected_label]:
-            caught = confusion.counts[rejected_label, rejected_label]
+        if (caught := confusion.caught).rows:
             yield (
-                f"Of the {counted(strangers, 'row')} that should be rejected, they reject "
-                f"{caught:,} ({percent(caught / strangers)})."
+                f"Of the {counted(caught.rows, 'row')} that should be rejected, they reject "
+                f"{caught.hits:,} ({percent(caught.share.value)})."
             )
 
 
@@ -184,9 +174,9 @@ def _headlines(evidence: Evidence) -> Iterator[Cell]:
     if rules.scoring:
         size = max(len(each.terms) for each in rules.scoring.sums)
         noun = "term" if is_scorecard(rules.scoring) else "tree"
-    yield Cell(
-        f"{size:,}", f"{noun}{'s' * (size != 1)} on {counted(len(rules.used_features), 'feature')}"
-    )
+    if size != 1:
+        noun += "s"
+    yield Cell(f"{size:,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
     if tally is not None and tally.can_reject:
         yield Cell(
             percent(tally.accepted / tally.rows), f"of {counted(tally.rows, 'row')} accepted"
@@ -196,9 +186,12 @@ def _headlines(evidence: Evidence) -> Iterator[Cell]:
     if confusion is not None:
         where = "on the training rows" if evidence.holds_training_rows else "on this data"
         yield Cell(percent(confusion.accuracy.value), f"right {where}")
-    result = evidence.verification
-    verdict = "Failed" if not result.passed else "Partial" if evidence.unverified else "Passed"
-    yield Cell(verdict, "verification of the code", style="" if verdict == "Passed" else "bad")
+    if not evidence.verification.passed:
+        yield Cell("Failed", "verification of the code", style="bad")
+    elif evidence.unverified:
+        yield Cell("Partial", "verification of the code", style="bad")
+    else:
+        yield Cell("Passed", "verification of the code")
 
 
 def purpose(evidence: Evidence) -> Iterator[Block]:

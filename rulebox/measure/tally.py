@@ -1,9 +1,8 @@
 """One pass over the data: counts of every row, and samples to draw and to explain."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +10,18 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
-from rulebox.files.tables.rows import Rows
-from rulebox.measure.answers import names_label
-from rulebox.measure.statistics import data_hash, row_hashes, support_counts
-from rulebox.report.evidence.batches import Reservoir
-from rulebox.report.evidence.periods import Calendar
-from rulebox.report.grouping import Grouping
-from rulebox.report.wording import label_order
-from rulebox.rules import Floats, InputError, RuleSet, Tree, Value, listed
+from rulebox.measure.answers import AnswerKey, Confusion, is_detector
+from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
+from rulebox.measure.periods import Calendar
+from rulebox.measure.rows import Reservoir, Rows
+from rulebox.measure.shares import Count, share_among
+from rulebox.measure.statistics import (
+    are_training_rows,
+    data_hash,
+    row_hashes,
+    rows_inside,
+)
+from rulebox.rules import Floats, InputError, RuleSet, Tree, Value
 
 _TREES = 20
 # With fewer leaves or rows, new rows could share out as the training rows did by chance.
@@ -57,14 +60,14 @@ class LeafCounts:
 
 
 def _in_proportion(trained: Floats, found: Floats) -> bool:
-    """A tree that saw every row has them in each leaf. XGBoost keeps a multiple of their number."""
+    """Whether the leaves share out the rows as in training. XGBoost keeps a multiple of those."""
     if np.count_nonzero(trained) < _FEWEST_LEAVES or found.sum() < _FEWEST_ROWS:
         return False
     return bool(np.abs(trained * found.sum() / trained.sum() - found).max() < 0.01)
 
 
 def _fills_every_small_leaf(pairs: list[tuple[Floats, Floats]]) -> bool:
-    """A tree that saw a sample has leaves of a row or two, and new rows miss many of those."""
+    """Whether the rows fill the leaves of a training row or two, many of which new rows miss."""
     expected = 0.0
     for trained, found in pairs:
         if np.any(trained % 1) or np.any((trained > 0) & (found == 0)):
@@ -74,55 +77,8 @@ def _fills_every_small_leaf(pairs: list[tuple[Floats, Floats]]) -> bool:
     return expected >= _EMPTY_LEAVES
 
 
-@dataclass(frozen=True)
-class AnswerKey:
-    """Which answer is right for a row of each true label.
-
-    ``target`` is the label of the normal rows, where the data and the rules name it apart.
-    """
-
-    rules: RuleSet
-    target: Value | None = None
-
-    def __post_init__(self) -> None:
-        if self.target is not None and self.rules.provenance.task != "one-class":
-            raise InputError(
-                "a target names the normal class, and these rules have several classes"
-            )
-
-    @cached_property
-    def classes(self) -> tuple[Value, ...]:
-        """Those seen in training. A tree may give no leaf to a rare one."""
-        labels = set(self.rules.labels)
-        if self.rules.provenance.task == "closed-set":
-            labels.update(label for rule in self.rules.rules for label, _ in rule.support)
-        return tuple(sorted(labels, key=label_order))
-
-    def expected(self, label: Value) -> Value:
-        """A row of a class that was not learned should be rejected."""
-        if self.target is not None:
-            normal = names_label(self.target, label)
-            return self.classes[0] if normal else self.rules.rejected_label
-        return label if label in self.classes else self.rules.rejected_label
-
-    def check(self, labels: Collection[Value]) -> None:
-        """Refuse labels among which the normal rows cannot be found."""
-        rules, found = self.rules, listed(sorted(labels, key=label_order))
-        if not labels:
-            raise InputError("every label is missing; name another column or give no labels")
-        if any(self.expected(label) != rules.rejected_label for label in labels):
-            return
-        if self.target is not None:
-            raise InputError(f"no row has the label {self.target!r}; the labels are {found}")
-        if rules.labels == ("normal",) and rules.rejected_label not in labels:
-            raise InputError(
-                f"the rules accept 'normal' rows, but the labels are {found}; name the normal one "
-                "with --target (target= in Python)"
-            )
-
-
 class Outcome(NamedTuple):
-    """``rule`` decided the row, or was the nearest. The label may be absent."""
+    """A row's true label, if any, its answer, and the rule that decided it or was the nearest."""
 
     label: Value | None
     answer: Value
@@ -161,10 +117,7 @@ class Tally:
         self.outcomes: Counter[Outcome] = Counter()
         self.inside: Counter[int] = Counter()
         self.leaves = LeafCounts(rules)
-        # Rows by their group, true label and answer.
-        self.groups: dict[Grouping, Counter[tuple[Any, Any, Value]]] = {
-            grouping: Counter() for grouping in groupings
-        }
+        self.groups: dict[Grouping, GroupCounts] = {each: Counter() for each in groupings}
         self.calendar = Calendar()
         self.overall = FeatureCounts()
         # The rows whose label says that they should be accepted.
@@ -175,7 +128,8 @@ class Tally:
         each = max(size // (len(key.classes) + 1), _FEWEST_OF_A_CLASS)
         self.by_expected: dict[Value, Reservoir] = defaultdict(lambda: Reservoir(each))
         self._random = np.random.default_rng(seed)
-        self._hashes: dict[Value | None, list[NDArray[np.uint64]]] = defaultdict(list)
+        # For each batch: the rows' hashes, and the masks of `AnswerKey.masks`.
+        self._hashed: list[tuple[NDArray[Any], ...]] = []
 
     def add(self, rows: Rows) -> None:
         rules, columns = self.rules, rows.columns
@@ -185,15 +139,15 @@ class Tally:
         self._count_outcomes(rows, labels, decisions)
         if rows.times is not None:
             self.calendar.add(rows.times, decisions)
-        expecting = self._rows_expecting(labels)
+        labelled, normal = self.key.masks(labels)
+        self._hashed.append((row_hashes(columns), labelled, normal))
         self.overall.add(rules, columns, decisions, np.ones(columns.rows, dtype=bool))
-        if normal := [among for answer, among in expecting.items() if answer in self.key.classes]:
-            self.normal.add(rules, columns, decisions, np.any(normal, axis=0))
-        inside = support_counts(rules, columns, ["any"], np.zeros(columns.rows, dtype=np.intp))
-        for rule, counts in zip(rules.rules, inside, strict=True):
-            self.inside[rule.id] += sum(count for _, count in counts)
+        if normal.any():
+            self.normal.add(rules, columns, decisions, normal)
+        for rule, count in zip(rules.rules, rows_inside(rules, columns), strict=True):
+            self.inside[rule.id] += count
         self.leaves.add(columns)
-        self._keep_samples(rows, decisions, expecting)
+        self._keep_samples(rows, labels, decisions)
 
     def check(self) -> None:
         """Refuse data that nothing can be said about."""
@@ -220,22 +174,32 @@ class Tally:
         codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
         return {answer: codes == code for code, answer in enumerate(answers)}
 
-    def _keep_samples(
-        self, rows: Rows, decisions: Decisions, expecting: dict[Value | None, NDArray[np.bool_]]
-    ) -> None:
-        keys, hashes = self._random.random(len(rows.columns)), row_hashes(rows.columns)
+    def _keep_samples(self, rows: Rows, labels: list[Any], decisions: Decisions) -> None:
+        keys = self._random.random(len(rows.columns))
         self.sample.offer(rows, keys, np.arange(len(keys)))
         self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
-        for answer, among in expecting.items():
-            self._hashes[answer].append(hashes[among])
+        for answer, among in self._rows_expecting(labels).items():
             if answer is not None:
                 self.by_expected[answer].offer(rows, keys, np.flatnonzero(among))
 
-    def fingerprint(self, without: Iterable[Value | None] = ()) -> str:
-        """The `data_hash` of the rows, leaving out those that expect certain answers."""
-        left_out = set(without)
-        parts = [part for k, parts in self._hashes.items() if k not in left_out for part in parts]
-        return data_hash(np.concatenate([np.empty(0, dtype=np.uint64), *parts]))
+    def fingerprint(self) -> str:
+        """The `data_hash` of the rows."""
+        return data_hash(np.concatenate([hashes for hashes, _, _ in self._hashed]))
+
+    def holds_training_rows(self) -> bool:
+        """Whether the rows, or those of known classes, are known to be the training table."""
+        rules = self.rules
+        if rules.provenance.data_hash is not None:
+            if are_training_rows(rules, *map(np.concatenate, zip(*self._hashed, strict=True))):
+                return True
+            if self.sample.rows.columns.names == tuple(f.name for f in rules.column_features):
+                return False
+        if self.leaves.are_of_training_rows:
+            return True
+        # With no fingerprint to compare, the same count of rows in every rule gives them away.
+        return self.rows == rules.provenance.rows and all(
+            abs(self.inside[rule.id] - rule.rows) < 0.5 for rule in rules.rules
+        )
 
     def by(self, *names: str) -> Counter[Any]:
         """Rows counted by one field of `Outcome`, or by a tuple of several."""
@@ -245,15 +209,59 @@ class Tally:
             counts[key if len(key) > 1 else key[0]] += count
         return counts
 
-    def rule_errors(self) -> tuple[Counter[int], Counter[int]]:
-        """By rule: the labelled rows that it accepts and decides, and those that it gets wrong."""
+    def confusion(self) -> Confusion:
+        return Confusion.of(self.key, self.by("label", "answer"))
+
+    def acceptance_by_label(self, private: bool = False) -> dict[tuple[bool, Value], Count]:
+        """The accepted rows of each true label, after whether it should be accepted.
+
+        If ``private``, the rare labels among those to reject share a name.
+        """
+        totals = self.by("label")
+        known = [label for label in totals if label is None or self.key.should_accept(label)]
+        name_of = pool_rare(totals, private, keep=known)
+        rows: Counter[tuple[bool, Value]] = Counter()
+        accepted: Counter[tuple[bool, Value]] = Counter()
+        for (label, answer), count in self.by("label", "answer").items():
+            if label is None:
+                continue
+            grade = self.key.grade(label, answer)
+            line = grade.should_accept, name_of[label]
+            rows[line] += count
+            if grade.accepted:
+                accepted[line] += count
+        return {line: Count(accepted[line], rows[line]) for line in rows}
+
+    def caught_by_label(self) -> dict[Value, Count]:
+        """The rejected rows of each true label that should be rejected."""
+        lines = self.acceptance_by_label().items()
+        return {label: count.complement for (is_known, label), count in lines if not is_known}
+
+    def rule_errors(self) -> dict[int, Count]:
+        """By rule, its wrong answers among the labelled rows that it accepts and decides."""
         labelled: Counter[int] = Counter()
         wrong: Counter[int] = Counter()
         for (label, answer, rule), count in self.outcomes.items():
-            if answer != self.rules.rejected_label and label is not None:
-                labelled[rule] += count
-                wrong[rule] += count * (self.key.expected(label) != answer)
-        return labelled, wrong
+            if label is None or not (grade := self.key.grade(label, answer)).accepted:
+                continue
+            labelled[rule] += count
+            if not grade.right:
+                wrong[rule] += count
+        return {rule.id: Count(wrong[rule.id], labelled[rule.id]) for rule in self.rules.rules}
+
+    def unsound_rules(self) -> dict[int, Count]:
+        """The `rule_errors` of the rules that clearly let in the wrong rows, the worst first."""
+        confusion, comparisons = self.confusion(), len(self.rules)
+
+        def is_unsound(wrong: int, rows: int) -> bool:
+            if not is_detector(self.rules):
+                return share_among(wrong, rows, comparisons).low > 0.5
+            # Shares of each side, so that the answer does not depend on how common faults are here.
+            normal = share_among(rows - wrong, confusion.false_alarms.rows, comparisons)
+            return share_among(wrong, confusion.caught.rows, comparisons).low > normal.high
+
+        worst_first = sorted(self.rule_errors().items(), key=lambda item: -item[1].hits)
+        return {rule: errors for rule, errors in worst_first if errors.hits and is_unsound(*errors)}
 
     @property
     def accepted(self) -> int:

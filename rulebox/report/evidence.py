@@ -1,4 +1,4 @@
-"""What the user asks of a report, and the SQL and Python that it shows."""
+"""What the user asks of a report, and everything that it is written from."""
 
 import hashlib
 import os
@@ -6,20 +6,35 @@ import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from rulebox.explain.importance import (
+    Importance,
+    Ranking,
+    Score,
+    feature_importance,
+    stored_references,
+)
 from rulebox.export.python import to_python
 from rulebox.export.sql.dialects import dialect_named
 from rulebox.export.sql.forms import FILTERS, check_form, not_run, to_sql
+from rulebox.files.tables.table import Table
+from rulebox.measure.answers import Confusion
+from rulebox.measure.groups import Grouping, Subgroups, compare_groups
+from rulebox.measure.periods import ControlChart, Every, control_chart
 from rulebox.measure.statistics import term_count
-from rulebox.report.evidence.periods import Every
-from rulebox.report.grouping import Grouping
-from rulebox.rules import InputError, RuleSet, Value, listed, require_distinct
+from rulebox.measure.tally import Tally
+from rulebox.rules import InputError, RuleSet, Value, counted, listed, require_distinct, rules_hash
 from rulebox.verify.databases import EMBEDDED, Targets
+from rulebox.verify.results import Verification
+
+if TYPE_CHECKING:
+    from rulebox.learn.imitation import ShortImitation
 
 _SOME_TABLE = "my_table"
 # Past this, SQL that the report does not show would take minutes to verify.
@@ -35,6 +50,7 @@ class Export:
     code: str = ""
     refusal: str = ""
     caution: str = ""
+    dialect: str | None = None
 
     @property
     def digest(self) -> str:
@@ -79,10 +95,13 @@ class SqlChoice:
 def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
     form = choice.form_for(rules)
     table = None if form in FILTERS else choice.table or _SOME_TABLE
-    options = ["--form", form, *(("--table", table) if table else ())]
+    options = ["--form", form]
+    if table:
+        options += ["--table", table]
     for feature, column in (choice.columns or {}).items():
         options += ["--column", f"{feature}={column}"]
-    options += ["--reasons"] * choice.reasons
+    if choice.reasons:
+        options.append("--reasons")
     write = partial(to_sql, form=form, table=table, columns=choice.columns, reasons=choice.reasons)
     exports = []
     for dialect in choice.shown:
@@ -91,6 +110,7 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
             f"SQL for {engine.title}",
             shlex.join(["--to", "sql", "--dialect", dialect, *options]),
             caution=f"{not_run(engine)} Run the form self-check there." if engine.unproven else "",
+            dialect=dialect,
         )
         try:
             exports.append(replace(export, code=write(rules, dialect=dialect)))
@@ -146,3 +166,91 @@ class ReportOptions:
                 f"the least detection must be a share above 0 and below 1, such as 0.8, not {bar!r}"
             )
         require_distinct("the group columns", [each.column for each in self.groups])
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file's name and SHA-256, and what its reader had to say about it."""
+
+    name: str
+    digest: str
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, path: Path) -> "SourceFile":
+        return cls(path.name, hashlib.sha256(path.read_bytes()).hexdigest())
+
+    @classmethod
+    def of_table(cls, table: Table) -> "SourceFile":
+        """Describe a table, which must have been read if its notes are to be there."""
+        return cls(Path(table.name).name, table.digest(), tuple(table.notes))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The rules, their exports, and what was measured. Without data there is no ``tally``."""
+
+    rules: RuleSet
+    options: ReportOptions
+    exports: tuple[Export, ...]
+    verification: Verification
+    tally: Tally | None
+    imitation: "ShortImitation | None" = None
+    model_file: SourceFile | None = None
+    data_file: SourceFile | None = None
+
+    @cached_property
+    def importance(self) -> Importance:
+        """The features, ranked. With data, the rejections are counted over all its rows."""
+        rules, tally = self.rules, self.tally
+        # Only a score, or a model without statistics of its own, needs rows to be ranked.
+        needs_rows = rules.scoring or not stored_references(rules)
+        sample = tally.sample.rows.columns if tally and needs_rows else None
+        found = feature_importance(rules, sample)
+        if tally is None:
+            return found
+        rejected = tally.rejected.seen
+        scores = tuple(
+            Score(name, n / rejected, n) for name, n in tally.overall.blamed.most_common()
+        )
+        meaning = (
+            f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
+        )
+        ranking = Ranking("rejections", None, meaning, scores) if rejected else None
+        return Importance(found.overall, found.by_class, ranking, (), found.by_column)
+
+    @cached_property
+    def unverified(self) -> dict[str, str]:
+        """The dialects that were asked for but had no engine to run in, each with its title."""
+        unrun = [
+            name for name in self.options.sql.dialects if name not in self.verification.dialects
+        ]
+        return {name: dialect_named(name).title for name in unrun}
+
+    @cached_property
+    def rules_hash(self) -> str:
+        return rules_hash(self.rules)
+
+    @cached_property
+    def confusion(self) -> Confusion | None:
+        if self.tally is None or not self.tally.labelled:
+            return None
+        return self.tally.confusion()
+
+    @cached_property
+    def subgroups(self) -> list[Subgroups]:
+        if (tally := self.tally) is None:
+            return []
+        whole = tally.by("label", "answer")
+        return compare_groups(tally.key, whole, tally.groups, self.options.private)
+
+    @cached_property
+    def chart(self) -> ControlChart | None:
+        if self.tally is None or not self.tally.calendar:
+            return None
+        return control_chart(self.rules, self.tally.calendar, self.options.every)
+
+    @cached_property
+    def holds_training_rows(self) -> bool:
+        """Whether the data, or its rows of known classes, are known to be the training table."""
+        return self.tally is not None and self.tally.holds_training_rows()

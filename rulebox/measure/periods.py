@@ -49,7 +49,7 @@ class Period:
         return self.rejected / self.rows
 
 
-def pooled(periods: Sequence[Period]) -> Period:
+def merge_periods(periods: Sequence[Period]) -> Period:
     blamed = sum((period.blamed for period in periods), Counter[str]())
     return Period(periods[0].start, sum(period.rows for period in periods), blamed)
 
@@ -82,10 +82,12 @@ class Calendar:
 
     def fitting_period(self) -> Every:
         days = (max(self._rows) - min(self._rows)).days if self._rows else 0
-        return "day" if days <= _DAYS_BY_DAY else "week" if days <= _DAYS_BY_WEEK else "month"
+        if days <= _DAYS_BY_DAY:
+            return "day"
+        return "week" if days <= _DAYS_BY_WEEK else "month"
 
     def periods(self, every: Every) -> list[Period]:
-        """Those that have rows, in order."""
+        """The periods that have rows, in order."""
         days = defaultdict(list)
         for day in sorted(self._rows):
             start = _start(day, every)
@@ -97,7 +99,7 @@ class Calendar:
                 f"the rows span {len(days):,} {every}s, and a chart holds {_MOST_PERIODS:,}; "
                 "choose a longer period with --every, or give fewer rows"
             )
-        return [*map(pooled, days.values())]
+        return [*map(merge_periods, days.values())]
 
 
 def _start(day: date, every: Every) -> date:
@@ -131,16 +133,12 @@ class ControlChart:
     shifts: Sequence[LastingShift]
 
     def during(self, shift: LastingShift) -> Period:
-        return pooled(self.periods[shift.first : shift.last + 1])
+        return merge_periods(self.periods[shift.first : shift.last + 1])
 
     def side(self, at: int) -> int:
         """1 for a period above its band, -1 below it, and 0 inside."""
         rate, (low, high) = self.periods[at].rate, self.bands[at]
         return (rate > high) - (rate < low)
-
-    def name(self, at: int) -> str:
-        start = self.periods[at].start.isoformat()
-        return {"day": start, "week": f"the week of {start}", "month": start[:7]}[self.every]
 
 
 def control_chart(rules: RuleSet, calendar: Calendar, every: Every | None) -> ControlChart:
@@ -148,14 +146,14 @@ def control_chart(rules: RuleSet, calendar: Calendar, every: Every | None) -> Co
     periods = calendar.periods(every)
     scatter, baseline = _scatter(periods), 0
     if (coverage := rules.provenance.coverage) and coverage.rows:
-        expected = Estimate(1 - coverage.estimate, 1 - coverage.high, 1 - coverage.low)
+        expected = Estimate.of(coverage).complement
     else:
         baseline = math.ceil(len(periods) / 4)
-        first = pooled(periods[:baseline])
+        first = merge_periods(periods[:baseline])
         expected = share(first.rejected / scatter**2, first.rows / scatter**2)
     shifts = [
-        *_lasting(periods, expected.high, scatter, every, upward=True),
-        *_lasting(periods, expected.low, scatter, every, upward=False),
+        *_lasting_shifts(periods, expected.high, scatter, every, upward=True),
+        *_lasting_shifts(periods, expected.low, scatter, every, upward=False),
     ]
     bands = _bands(periods, expected, scatter)
     shifts.sort(key=lambda shift: shift.first)
@@ -163,7 +161,10 @@ def control_chart(rules: RuleSet, calendar: Calendar, every: Every | None) -> Co
 
 
 def _scatter(periods: Sequence[Period]) -> float:
-    """As in Laney's p' chart. The median of the steps between periods is blind to a shift."""
+    """How many times more the rate varies than for independent rows, as in Laney's p' chart.
+
+    It takes the median of the steps between periods, which is blind to a shift.
+    """
     if len(periods) < _FEWEST_PERIODS_FOR_SCATTER:
         return 1.0
     # After this transform, the variance of a rate is 1 / rows whatever its level.
@@ -184,7 +185,7 @@ def _bands(
     return list(zip(low.tolist(), high.tolist(), strict=True))
 
 
-def _lasting(
+def _lasting_shifts(
     periods: Sequence[Period], expected: float, scatter: float, every: Every, *, upward: bool
 ) -> Iterator[LastingShift]:
     """The run with the highest sum of scores, and then the same on either side of it."""
@@ -199,7 +200,7 @@ def _lasting(
         if total < _LASTING_SUM:
             continue
         # A period at either end that is likelier at the expected rate only happens to lie there.
-        rate = pooled(periods[first : last + 1]).rate
+        rate = merge_periods(periods[first : last + 1]).rate
         inner = [
             at
             for at in range(first, last + 1)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rulebox.measure.shares import share, share_among
-from rulebox.report.describe.rules import known_categories
-from rulebox.report.evidence.tally import FeatureCounts, Tally
+from rulebox.measure.statistics import recorded_categories
+from rulebox.measure.tally import FeatureCounts, Tally
 from rulebox.rules import Categories, Feature, RuleSet, Value
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
@@ -22,11 +22,12 @@ class Shift:
 
 
 def _compared(tally: Tally) -> FeatureCounts:
-    """Faults are meant to differ from the training rows, so those with a label are left out."""
+    """The rows to set against the training rows. Known faults are meant to differ from those."""
     return tally.normal if tally.labelled else tally.overall
 
 
 def rejection_shifts(tally: Tally) -> list[Shift]:
+    """The features for which clearly more or fewer rows are rejected than in training."""
     used, coverage = tally.rules.tested_features, tally.rules.provenance.coverage
     rates = {f.name: f.reference.rejection_rate for f in used if f.reference}
     # Rules fit their own training rows best. The held-out rows show by how much.
@@ -37,6 +38,7 @@ def rejection_shifts(tally: Tally) -> list[Shift]:
 
 
 def missing_shifts(tally: Tally) -> list[Shift]:
+    """The features that clearly more or fewer rows lack than in training."""
     used = tally.rules.used_features
     rates = {f.name: f.reference.missing_rate for f in used if f.reference}
     return _shifts(tally, rates, _compared(tally).missing)
@@ -84,7 +86,7 @@ def _unseen(rules: RuleSet, among: FeatureCounts) -> dict[str, Counter[Value]]:
 def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     if feature.kind != "category":
         return None
-    if (known := known_categories(rules, feature)) is not None:
+    if (known := recorded_categories(rules, feature)) is not None:
         return known
     conditions = [
         condition

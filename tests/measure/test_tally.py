@@ -5,12 +5,11 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import to_rules
+from rulebox.measure import rows as batches
+from rulebox.measure import tally
+from rulebox.measure.answers import AnswerKey, Confusion, roc_curve, roc_curves
+from rulebox.measure.groups import POOLED, Grouping, pool_rare
 from rulebox.measure.shares import pool_shares, share
-from rulebox.report.evidence import batches, tally
-from rulebox.report.evidence.performance import Confusion, roc_curve, roc_curves
-from rulebox.report.evidence.tally import AnswerKey
-from rulebox.report.grouping import Grouping
-from rulebox.report.privacy import POOLED, pooled
 from rulebox.report.wording import percent
 from rulebox.rules import Box, Interval
 from rulebox.rules.errors import InputError
@@ -69,7 +68,7 @@ def test_a_trees_metrics_and_roc_are_scikit_learns():
     )
     assert confusion.precision(1).value == pytest.approx(metrics.precision_score(y, answers))
     assert confusion.baseline.value == pytest.approx(max(y.mean(), 1 - y.mean()))
-    curves = roc_curves(counts)
+    curves = roc_curves(counts.key, counts.by_expected)
     assert curves.rejection is None
     assert curves.by_class[1].area.value == pytest.approx(
         metrics.roc_auc_score(y, tree.predict_proba(X)[:, 1])
@@ -105,7 +104,7 @@ def test_every_row_is_counted_and_the_batch_size_changes_nothing(monkeypatch):
     assert whole.outcomes == pieces.outcomes and whole.fingerprint() == pieces.fingerprint()
     assert np.array_equal(whole.sample.rows.positions, pieces.sample.rows.positions)
     # The three outliers are far too rare for the general sample.
-    assert roc_curves(pieces).rejection.area.value == 1
+    assert roc_curves(pieces.key, pieces.by_expected).rejection.area.value == 1
 
 
 def test_a_target_names_the_normal_rows():
@@ -137,5 +136,5 @@ def test_a_key_column_is_refused_as_groups():
 
 def test_a_lone_small_group_is_pooled_with_the_next_so_the_total_cannot_reveal_it():
     counts = {"a": 90, "b": 1, "c": 30}
-    assert pooled(counts, private=True) == {"a": "a", "b": POOLED, "c": POOLED}
-    assert pooled(counts, private=False) == {"a": "a", "b": "b", "c": "c"}
+    assert pool_rare(counts, private=True) == {"a": "a", "b": POOLED, "c": POOLED}
+    assert pool_rare(counts, private=False) == {"a": "a", "b": "b", "c": "c"}

@@ -1,0 +1,245 @@
+"""Subgroups of the rows, and whether the rules treat one worse than the others."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.measure.answers import AnswerKey, ErrorKind, is_detector, label_order
+from rulebox.measure.shares import Count, Estimate, jeffreys_share, pool_shares, ratio_interval
+from rulebox.rules import InputError, Value, number_text
+
+# Rows by their true label, if any, and the answer given.
+AnswerCounts: TypeAlias = Counter[tuple[Value | None, Value]]
+# Rows by their group, true label and answer.
+GroupCounts: TypeAlias = Counter[tuple[Value | None, Value | None, Value]]
+Key = TypeVar("Key")
+
+# Fewer rows could give one of them away. It is the usual least cell size in published statistics.
+FEWEST_ROWS = 5
+POOLED = "(the smallest, together)"
+_NO_GROUP = "(missing)"
+# With millions of rows any gap is beyond chance, so it must also be large enough to matter: two
+# points, and a quarter more bad outcomes.
+_LEAST_GAP = 0.02
+_LEAST_RATIO = 1.25
+# A group whose interval reaches this far past the other rows could hide a large gap.
+_LARGE_GAP = 0.2
+
+
+class Grouping(NamedTuple):
+    """Each value is a group or, with ``cuts``, each band of numbers. A cut starts a band."""
+
+    column: str
+    cuts: tuple[float, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str, columns: Collection[str]) -> "Grouping":
+        """Read ``COL`` or ``COL:CUT,CUT``. A column's own name may hold a colon."""
+        column, colon, given = text.rpartition(":")
+        if text in columns or not colon:
+            return cls(text)
+        try:
+            cuts = sorted({float(cut) for cut in given.split(",")})
+        except ValueError:
+            cuts = [math.nan]
+        if not all(map(math.isfinite, cuts)):
+            raise InputError(
+                f"--group {text!r} is neither a column nor a column with numbers to cut it at, "
+                "such as age:30,50"
+            )
+        return cls(column, tuple(cuts))
+
+    @property
+    def bands(self) -> list[str]:
+        if not (cuts := [number_text(cut) for cut in self.cuts]):
+            return []
+        between = (f"{low} to under {high}" for low, high in pairwise(cuts))
+        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+    def groups_of(self, values: NDArray[Any]) -> list[Value | None]:
+        if not self.cuts:
+            return list(values)
+        numbers = values.astype(float)
+        bands = np.array(self.bands, dtype=object)[np.digitize(numbers, self.cuts)]
+        bands[np.isnan(numbers)] = None
+        return list(bands)
+
+
+def pool_rare(
+    counts: Mapping[Key, int], private: bool, keep: Collection[Key] = ()
+) -> dict[Key, Key | str]:
+    """The name to show for each value. In a private report the rare ones share a name.
+
+    A pool that is itself too small takes in the next smallest value, since leaving it out would
+    not help: it could be worked out from the total.
+    """
+    names: dict[Key, Key | str] = {value: value for value in counts}
+    if not private:
+        return names
+    pool = 0
+    for value in sorted(counts, key=counts.__getitem__):
+        if value not in keep and (counts[value] < FEWEST_ROWS or 0 < pool < FEWEST_ROWS):
+            names[value] = POOLED
+            pool += counts[value]
+    return names
+
+
+class Criterion(NamedTuple):
+    """What groups are compared on: a kind of error, acceptance, or giving one ``answer``."""
+
+    kind: ErrorKind | Literal["accepted", "answered"]
+    answer: Value | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.kind not in ("accepted", "answered")
+
+    def holds(self, key: AnswerKey, label: Value | None, answer: Value) -> bool | None:
+        """Whether such a row is a hit. None if it does not count either way."""
+        if self.kind == "accepted":
+            return answer != key.rules.rejected_label
+        if self.kind == "answered":
+            return answer == self.answer
+        return None if label is None else key.grade(label, answer).is_error(self.kind)
+
+
+class Gap(NamedTuple):
+    """A group's share, and that of the other rows if they had the group's mix of true labels."""
+
+    group: Value
+    criterion: Criterion
+    rows: int
+    here: Estimate
+    elsewhere: Estimate
+
+    @property
+    def ratio_interval(self) -> tuple[float, float]:
+        return ratio_interval(self.here, self.elsewhere)
+
+    @property
+    def size(self) -> float:
+        """How much worse the group fares."""
+        excess = self.here.value - self.elsewhere.value
+        return excess if self.criterion.is_error else -excess
+
+    @property
+    def is_clear(self) -> bool:
+        low, high = self.ratio_interval
+        usual = self.elsewhere.value if self.criterion.is_error else 1 - self.elsewhere.value
+        beyond_chance = low > 1 if self.criterion.is_error else high < 1
+        return beyond_chance and self.size >= max(_LEAST_GAP, usual * (_LEAST_RATIO - 1))
+
+    @property
+    def could_be_large(self) -> bool:
+        worst = self.here.high if self.criterion.is_error else self.here.low
+        return abs(worst - self.elsewhere.value) > _LARGE_GAP
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    """One column's groups, in the order to show them, and each against the rest."""
+
+    column: str
+    counts: Mapping[Value, AnswerCounts]
+    gaps: list[Gap]
+
+    @cached_property
+    def clear(self) -> list[Gap]:
+        """The widest clear gap of each group that has one, widest first."""
+        widest: dict[Value, Gap] = {}
+        for gap in sorted(self.gaps, key=lambda gap: -gap.size):
+            if gap.is_clear:
+                widest.setdefault(gap.group, gap)
+        return list(widest.values())
+
+    @cached_property
+    def uncertain(self) -> list[Value]:
+        """The groups that could not be compared, or whose few rows could hide a large gap."""
+        compared = {gap.group for gap in self.gaps}
+        wide = {gap.group for gap in self.gaps if gap.could_be_large}
+        return [group for group in self.counts if group in wide or group not in compared]
+
+
+def compare_groups(
+    key: AnswerKey, whole: AnswerCounts, groups: Mapping[Grouping, GroupCounts], private: bool
+) -> list[Subgroups]:
+    """Set each group of each column against the other rows, allowing for all the comparisons."""
+    labelled = any(label is not None for label, _ in whole)
+
+    def by_label(counts: AnswerCounts, criterion: Criterion) -> dict[Value | None, Count]:
+        hits: Counter[Value | None] = Counter()
+        rows: Counter[Value | None] = Counter()
+        for (label, answer), count in counts.items():
+            is_hit = criterion.holds(key, label, answer)
+            if is_hit is None or (labelled and label is None):
+                continue
+            rows[label] += count
+            if is_hit:
+                hits[label] += count
+        return {label: Count(hits[label], rows[label]) for label in rows}
+
+    columns = {each.column: _by_group(each, counts, private) for each, counts in groups.items()}
+    totals = {each: by_label(whole, each) for each in _criteria(key, whole, labelled)}
+    comparisons = len(totals) * sum(map(len, columns.values()))
+    found = []
+    for column, members in columns.items():
+        gaps = []
+        for group, counts in members.items():
+            for criterion, total in totals.items():
+                if gap := _gap(group, criterion, by_label(counts, criterion), total, comparisons):
+                    gaps.append(gap)
+        found.append(Subgroups(column, members, gaps))
+    return found
+
+
+def _by_group(grouping: Grouping, counts: GroupCounts, private: bool) -> dict[Value, AnswerCounts]:
+    sizes: Counter[Value] = Counter()
+    for (group, _, _), count in counts.items():
+        sizes[_NO_GROUP if group is None else group] += count
+    name_of = pool_rare(sizes, private)
+    groups: dict[Value, AnswerCounts] = defaultdict(Counter)
+    for (group, label, answer), count in counts.items():
+        groups[name_of[_NO_GROUP if group is None else group]][label, answer] += count
+    by_size = sorted(groups, key=lambda group: (-groups[group].total(), label_order(group)))
+    return {group: groups[group] for group in (*grouping.bands, *by_size) if group in groups}
+
+
+def _criteria(key: AnswerKey, whole: AnswerCounts, labelled: bool) -> Iterator[Criterion]:
+    rules = key.rules
+    if any(answer == rules.rejected_label for _, answer in whole):
+        yield Criterion("accepted")
+    if labelled and is_detector(rules):
+        yield Criterion("false-alarm")
+        yield Criterion("miss")
+    elif labelled:
+        yield Criterion("wrong-answer")
+        if len(rules.labels) == 2:
+            # Leaning towards one answer adds errors of one kind and removes those of the other.
+            yield Criterion("answered", rules.labels[0])
+
+
+def _gap(
+    group: Value,
+    criterion: Criterion,
+    inside: Mapping[Value | None, Count],
+    overall: Mapping[Value | None, Count],
+    comparisons: int,
+) -> Gap | None:
+    """Set the group against like rows, which leaves out a label that lives in this group alone."""
+    hits, rows, others = 0, 0, []
+    for label, own in inside.items():
+        other_hits, other_rows = overall[label].hits - own.hits, overall[label].rows - own.rows
+        if other_rows:
+            hits, rows = hits + own.hits, rows + own.rows
+            others.append((own.rows, jeffreys_share(other_hits, other_rows, comparisons)))
+    if not others:
+        return None
+    here = jeffreys_share(hits, rows, comparisons)
+    return Gap(group, criterion, rows, here, pool_shares(others))

@@ -1,1 +1,0 @@
-"""What is measured for a report, in one pass over the data."""

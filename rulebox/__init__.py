@@ -3,8 +3,12 @@
 The names listed in ``__all__``, and the types they return, are the whole public interface.
 """
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from rulebox.rules.ruleset import RuleSet as RuleSet
+from rulebox.rules.ruleset import Services
 
 __version__ = "0.2.0"
 
@@ -32,7 +36,6 @@ if TYPE_CHECKING:
     from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
     from rulebox.report.figures.regions import plot_rules as plot_rules
-    from rulebox.rules.ruleset import RuleSet as RuleSet
     from rulebox.verify.verification import verify_exports as verify_exports
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
@@ -65,6 +68,17 @@ _MODULE_OF = {
 }
 
 __all__ = list(_MODULE_OF)
+
+
+def _on_first_use(module: str, name: str) -> Callable[[RuleSet], Any]:
+    return lambda rules: getattr(import_module(f"rulebox.{module}"), name)(rules)
+
+
+RuleSet.services = Services(
+    evaluator=_on_first_use("engine.evaluator", "Evaluator"),
+    text=_on_first_use("report.describe.model", "model_text"),
+    html=_on_first_use("report.describe.model", "notebook_html"),
+)
 
 if not TYPE_CHECKING:
 

@@ -12,17 +12,21 @@ from rulebox.rules import (
     Interval,
     Linear,
     Missing,
+    Plane,
+    Rule,
     Scored,
     Scoring,
     Sphere,
     Sum,
     Tree,
+    Vote,
+    body_of,
     derived_feature,
     parse_formula,
 )
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
+from rulebox.rules.ruleset import RuleSet
 from tests import oracle
 
 CATEGORIES = {
@@ -58,12 +62,14 @@ def rule_set(rules, features, supports=None, **settings):
     settings.setdefault(
         "provenance", Provenance("Test", "one-class" if len(labels) == 1 else "open-set")
     )
+    listed = tuple(
+        Rule(at + 1, label, region, ((label, rows),))
+        for at, ((label, region), rows) in enumerate(zip(rules, supports, strict=False))
+    )
+    keys = {key: settings.pop(key) for key in ("overlap", "vote", "scoring") if key in settings}
     return RuleSet(
         features=tuple(Feature(f, "number") if isinstance(f, str) else f for f in features),
-        rules=tuple(
-            Rule(at + 1, label, region, ((label, rows),))
-            for at, ((label, region), rows) in enumerate(zip(rules, supports, strict=False))
-        ),
+        body=body_of(listed, **keys),
         **settings,
     )
 

@@ -8,7 +8,6 @@ import numpy as np
 from datasets import PAPER_TASKS, argument_parser, load, print_table
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from msgspec.structs import replace
 
 from rulebox import DensityBoxDetector
 from rulebox.evaluation.baselines import ONE_CLASS_BASELINES
@@ -21,7 +20,7 @@ from rulebox.learn.density.combinations import FITTINGS, BoxMaker
 from rulebox.learn.density.fitness import Contest
 from rulebox.learn.density.genetic import Evolution
 from rulebox.learn.density.modes import KERNELS, Density
-from rulebox.rules.wording import requirement_text
+from rulebox.rules import requirement_text
 
 BASELINES = ["IsolationForest", "OneClassSVM", "Gaussian", "Parzen", "kNN"]
 NO_SEARCH, SYNTHETIC = "no search", "synthetic outliers"
@@ -176,7 +175,7 @@ def print_kernels(results):
 def leading_boxes(rules, count):
     """The boxes that hold the most training rows of the target class."""
     ranked = sorted(rules.rules, key=lambda rule: -dict(rule.support).get(rule.label, 0))
-    return replace(rules, rules=tuple(ranked[:count]))
+    return rules.with_rules(ranked[:count])
 
 
 def print_leading_boxes(options):

@@ -25,10 +25,9 @@ from threadpoolctl import threadpool_limits
 
 import rulebox
 from rulebox.engine.evaluator import evaluator
-from rulebox.rules import Box, Interval, Sphere
+from rulebox.rules import Box, Interval, Regions, Rule, Sphere
 from rulebox.rules.features import Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.ruleset import Rule
 
 MILLION = 1_000_000
 RULEBOX = [sys.executable, "-m", "rulebox"]
@@ -92,8 +91,8 @@ def rule_set(regions, labels, features):
         provenance=Provenance("benchmark", "open-set"),
         rejected_label=-1,
         features=tuple(Feature(f"x{at}", "number") for at in range(features)),
-        rules=tuple(
-            Rule(at + 1, *pair) for at, pair in enumerate(zip(labels, regions, strict=True))
+        body=Regions(
+            tuple(Rule(at + 1, *pair) for at, pair in enumerate(zip(labels, regions, strict=True)))
         ),
     )
 

@@ -8,8 +8,9 @@ import typer
 from rulebox.cli.explain import Everything, Format, read_named
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Data, Id, Model, Seed
-from rulebox.cli.table_options import ReadOptions, reads_tables
+from rulebox.cli.table_options import reads_tables
 from rulebox.cli.terminal import progress, say
+from rulebox.files.read_options import ReadOptions
 
 
 @reads_tables

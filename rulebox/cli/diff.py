@@ -8,8 +8,9 @@ import typer
 from rulebox.cli.explain import Everything, Format
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Id, Label, OptionalData, Target
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, say
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
 from rulebox.rules import InputError, printable_lines
 

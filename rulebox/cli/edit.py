@@ -9,9 +9,10 @@ from rulebox.cli import options
 from rulebox.cli.fit import check_model_name, save_model
 from rulebox.cli.methods import parsed_limits
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, say
 from rulebox.engine.columns import Columns
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
 from rulebox.measure.answers import names_label
 from rulebox.rules import Categories, InputError, Interval, RuleSet, Value, listed

@@ -26,16 +26,10 @@ from rulebox.cli.methods import (
     parsed_limits,
 )
 from rulebox.cli.options import Data, Id, Ignore, Output, Seed, Target, Use
-from rulebox.cli.table_options import (
-    AsCategory,
-    AsNumber,
-    ReadOptions,
-    Sample,
-    open_data,
-    reads_tables,
-)
+from rulebox.cli.table_options import AsCategory, AsNumber, Sample, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.evaluation.results import Evaluation, MethodScores
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.rules import InputError, counted
 

@@ -9,8 +9,9 @@ import typer
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Fixed, Id, Model, OptionalData
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import say
+from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:

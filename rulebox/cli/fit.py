@@ -30,7 +30,6 @@ from rulebox.cli.options import Id, Ignore, Label, OptionalData, RequiredOutput,
 from rulebox.cli.table_options import (
     AsCategory,
     AsNumber,
-    ReadOptions,
     Sample,
     database_file,
     open_data,
@@ -39,6 +38,7 @@ from rulebox.cli.table_options import (
 )
 from rulebox.cli.terminal import note, progress, say
 from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.learn.calibration import rows_needed
 from rulebox.rules import (

@@ -7,15 +7,9 @@ from msgspec.structs import replace
 
 from rulebox.cli.fit import check_model_name, remembering, save_model
 from rulebox.cli.options import Data, Id, Ignore, RequiredOutput, Seed, Use
-from rulebox.cli.table_options import (
-    AsCategory,
-    AsNumber,
-    ReadOptions,
-    Sample,
-    open_data,
-    reads_tables,
-)
+from rulebox.cli.table_options import AsCategory, AsNumber, Sample, open_data, reads_tables
 from rulebox.cli.terminal import note, progress, say
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
 
 

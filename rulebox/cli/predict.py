@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Data, Model, Output
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, progress
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.rules import InputError, counted, printable_lines

@@ -11,8 +11,9 @@ import typer
 
 from rulebox.cli import options, sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.table_options import ReadOptions, database_file, open_data, reads_tables
+from rulebox.cli.table_options import database_file, open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
 from rulebox.rules import InputError
 

@@ -9,8 +9,9 @@ import typer
 from rulebox.cli import sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Model, OptionalData, Predictions
-from rulebox.cli.table_options import ReadOptions, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import progress, say
+from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
 _DIFFERENT = 1

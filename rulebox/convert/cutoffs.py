@@ -17,7 +17,7 @@ from rulebox.rules import (
     InputError,
     Link,
     RuleSet,
-    Scoring,
+    Score,
     Tree,
     Value,
     number_text,
@@ -66,26 +66,25 @@ def _with_radius(rules: RuleSet, radius: float) -> RuleSet:
     if radius <= 0:
         raise InputError(f"the cut-off of a {rules.provenance.method} is a distance above zero")
     task = "open-set" if len(rules.labels) > 1 else "one-class"
-    resized = (replace(rule.region, threshold=radius * radius) for rule in rules.rules)
-    return replace(
-        rules,
-        provenance=replace(rules.provenance, task=task),
-        rules=tuple(replace(r, region=s) for r, s in zip(rules.rules, resized, strict=True)),
-    )
+    resized = (replace(r, region=replace(r.region, threshold=radius * radius)) for r in rules.rules)
+    return rules.with_rules(resized, provenance=replace(rules.provenance, task=task))
 
 
-def _scoring(rules: RuleSet) -> Scoring:
-    assert rules.scoring is not None
-    return rules.scoring
+def _score(rules: RuleSet) -> Score:
+    assert isinstance(rules.body, Score)
+    return rules.body
 
 
 def _upper_where(rules: RuleSet, holds: Callable[[Floats], NDArray[np.bool_]]) -> RuleSet:
-    return replace(rules, scoring=replace(_scoring(rules), **cutoff_where(holds)))
+    score = _score(rules)
+    moved = replace(score.scoring, **cutoff_where(holds))
+    return replace(rules, body=replace(score, scoring=moved))
 
 
 def _with_one_sum(rules: RuleSet, kept: int) -> RuleSet:
     """Of a forest's two shares, one, whose class becomes the outcome above a half."""
-    scoring = _scoring(rules)
+    score = _score(rules)
+    scoring = score.scoring
     if len(scoring.sums) == 1:
         return rules
     if len(scoring.sums) > 2 or scoring.link != _SHARE:
@@ -94,9 +93,8 @@ def _with_one_sum(rules: RuleSet, kept: int) -> RuleSet:
             f"{len(scoring.sums):,} scores, so it has no cut-off to move"
         )
     single = replace(scoring, sums=(scoring.sums[kept],), cutoff=0.5, strict=True)
-    regions = (replace(r.region, outcome=int(r.region.scored_as == kept)) for r in rules.rules)
-    turned = tuple(replace(r, region=s) for r, s in zip(rules.rules, regions, strict=True))
-    return with_same_evidence(rules, scoring=single, rules=turned)
+    turned = tuple(replace(each, position=int(each.position == kept)) for each in score.outcomes)
+    return with_same_evidence(rules, body=Score(single, score.conditions, turned))
 
 
 def simplified(rules: RuleSet) -> RuleSet:

@@ -9,6 +9,8 @@ from rulebox.convert.unordering import unordered
 from rulebox.measure.answers import find_label
 from rulebox.rules import (
     InputError,
+    OrderedList,
+    Regions,
     RuleSet,
     Value,
     labels_are_disjoint,
@@ -38,7 +40,7 @@ def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
         return rules
     if len(rules.labels) == 1:
         raise InputError(f"every rule gives {adverse!r}, so --adverse would reject every row")
-    is_list = rules.overlap == "first"
+    is_list = isinstance(rules.body, OrderedList)
     if not is_list and (rules.vote is not None or not labels_are_disjoint(rules)):
         raise InputError(
             f"--adverse needs classes whose rules do not overlap, and those of this "
@@ -60,6 +62,5 @@ def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
         provenance=replace(rules.provenance, task="open-set", coverage=None, notes=notes),
         rejected_label=adverse,
         features=tuple(map(without_rejection_rate, rules.features)),
-        rules=unordered(rules, adverse) if is_list else kept,
-        overlap="margin" if is_list else rules.overlap,
+        body=Regions(unordered(rules, adverse)) if is_list else rules.body.with_rules(kept),
     )

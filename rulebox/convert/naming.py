@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from rulebox.engine.columns import default_names
-from rulebox.rules import InputError, RuleSet, formula_text, listed, with_inputs, with_same_evidence
+from rulebox.rules import (
+    InputError,
+    RuleSet,
+    Score,
+    formula_text,
+    listed,
+    with_inputs,
+    with_same_evidence,
+)
 
 
 def named_by_user(rules: RuleSet, features: Sequence[str]) -> RuleSet:
@@ -44,10 +52,12 @@ def renamed(rules: RuleSet, names: Sequence[str]) -> RuleSet:
         re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
         for note in rules.provenance.notes
     )
+    body = rules.body.with_rules(replace(r, region=r.region.renamed(new)) for r in rules.rules)
+    if isinstance(body, Score):
+        body = replace(body, scoring=body.scoring.renamed(new))
     return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(features),
-        scoring=rules.scoring and rules.scoring.renamed(new),
-        rules=tuple(replace(rule, region=rule.region.renamed(new)) for rule in rules.rules),
+        body=body,
     )

@@ -17,6 +17,7 @@ from rulebox.rules import (
     InputError,
     Metric,
     Provenance,
+    Regions,
     Rule,
     RuleSet,
     Sphere,
@@ -108,10 +109,12 @@ def _spheres(
             notes=(note,),
         ),
         rejected_label=OUTLIER if is_detector else unused_label(labels),
-        overlap="margin" if is_detector else "nearest",
         features=tuple(features),
-        rules=tuple(
-            Rule(at + 1, label, Sphere(metric, threshold, tuple(centre), tuple(weights)))
-            for at, (label, centre) in enumerate(zip(labels, raw.tolist(), strict=True))
+        body=Regions(
+            tuple(
+                Rule(at + 1, label, Sphere(metric, threshold, tuple(centre), tuple(weights)))
+                for at, (label, centre) in enumerate(zip(labels, raw.tolist(), strict=True))
+            ),
+            "margin" if is_detector else "nearest",
         ),
     )

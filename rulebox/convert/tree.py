@@ -22,6 +22,7 @@ from rulebox.rules import (
     Condition,
     InputError,
     Provenance,
+    Regions,
     Rule,
     RuleSet,
     Value,
@@ -84,7 +85,7 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
         ),
         rejected_label=unused_label(classes),
         features=tuple(axis.feature for axis in axes),
-        rules=tuple(rules),
+        body=Regions(tuple(rules)),
     )
 
 

@@ -21,9 +21,9 @@ from rulebox.rules import (
     InputError,
     Interval,
     Missing,
-    Region,
     RuleSet,
     Scaling,
+    Shape,
     Vote,
     labels_are_disjoint,
     with_same_evidence,
@@ -62,12 +62,14 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
             "The model's limits applied to the scaled values, and the rules show them in raw "
             "units. For limits in raw units, fit without a scaler: boxes need none.",
         )
+    body = rules.body.with_rules(replace(r, region=region) for r, region in moved if region)
+    if rules.vote is not None:
+        body = replace(body, vote=scaling.vote(rules.vote))
     return with_same_evidence(
         rules,
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(map(scaling.feature, rules.features)),
-        rules=tuple(replace(rule, region=region) for rule, region in moved if region is not None),
-        vote=None if rules.vote is None else scaling.vote(rules.vote),
+        body=body,
     )
 
 
@@ -120,7 +122,7 @@ class _Scaling:
                 high_scale=interval.high_scale / slope,
             )
 
-    def region(self, region: Region) -> Region | None:
+    def region(self, region: Shape) -> Shape | None:
         moved = [self._raw.get(condition, condition) for condition in region.conditions]
         kept = tuple(condition for condition in moved if condition is not None)
         if len(kept) < len(moved):

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine import expression as ex
 from rulebox.engine.columns import Columns, columns_for
-from rulebox.engine.derivation import derivation
-from rulebox.engine.grid import CELLS, Grid, grid_for
-from rulebox.engine.interpreter import Block, Layout, by_feature
+from rulebox.engine.expression import lower_formula
+from rulebox.engine.interpreter import Block, Layout, contiguous
 from rulebox.engine.lowering import Program
 from rulebox.engine.screening import Estimate, Screen, screen_for
+from rulebox.rules.errors import require
 from rulebox.rules.features import Feature
 from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.values import Value
@@ -44,6 +44,8 @@ class Decisions:
 
 
 class Evaluator:
+    """Runs the program of one rule set on tables."""
+
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
         self.program = Program(rules)
@@ -66,11 +68,15 @@ class Evaluator:
         return self._run_ranked(X, [self.program.margin])[:, 0]
 
     def score(self, X: Any) -> NDArray[np.float64]:
-        score = self.program.scope.score
-        assert score is not None
-        found = self.run(X, [self.program.has_score, *score.sums], np.float64)
-        sums: NDArray[np.float64] = np.where(found[:, :1], found[:, 1:], np.nan)
-        return sums if len(score.sums) > 1 else sums[:, 0]
+        require(self.program.sums, "these rules have no score; margin() ranks their rows")
+        sums = self.sums(X)
+        return sums if len(self.program.sums) > 1 else sums[:, 0]
+
+    def sums(self, X: Any) -> NDArray[np.float64]:
+        """Rows by the program's sums, with NaN for a row that has no score."""
+        totals = [each.total for each in self.program.sums]
+        found = self.run(X, [self.program.has_score, *totals], np.float64)
+        return np.where(found[:, :1], found[:, 1:], np.nan)
 
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
@@ -83,7 +89,7 @@ class Evaluator:
     def decide(self, X: Any) -> Decisions:
         program = self.program
         outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
-        outputs.append(program.score if program.scope.score else ex.Nothing())
+        outputs.append(program.numbers.get("score", ex.Nothing()))
         accepted, label, rule, reason, margin, score = self._run_ranked(X, outputs).T
         codes = np.unique(reason)
         positions = np.searchsorted(codes, reason)
@@ -106,7 +112,7 @@ class Evaluator:
         with np.errstate(all="ignore"):
             np.setbufsize(_BUFFER)
             for rows in _slices(columns.rows, self._block_rows):
-                block = Block(self._layout, by_feature(self._matrix(columns, rows)))
+                block = Block(self._layout, contiguous(self._matrix(columns, rows)))
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)
         return results.T
@@ -127,19 +133,12 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return screen_for(self.program)
 
-    @cached_property
-    def _grid(self) -> Grid | None:
-        with np.errstate(all="ignore"):
-            return grid_for(self.program, self._layout)
-
     def _run_tests(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
         """`run`, for outputs that need no margin's exact value."""
         columns = columns_for(self._rules, X)
-        by_acceptance = columns.rows >= CELLS and outputs == [self.program.accepts]
-        screen = self._screen or (self._grid if by_acceptance else None)
-        if screen is None:
+        if self._screen is None:
             return self.run(columns, outputs, dtype)
-        return self._run_screened(screen.estimate, columns, outputs, dtype)
+        return self._run_screened(self._screen.estimate, columns, outputs, dtype)
 
     def _run_ranked(self, X: Any, outputs: Sequence[ex.Expression]) -> NDArray[np.float64]:
         """`run`, for outputs that need the exact value of the best margin only."""
@@ -148,7 +147,7 @@ class Evaluator:
             estimate = partial(self._screen.rank, self._layout)
             return self._run_screened(estimate, columns, outputs, np.float64)
         if self.program.accepts in outputs and columns.rows > self._block_rows:
-            return self._run_screened(self._as_if_accepted, columns, outputs, float, by_feature)
+            return self._run_screened(self._as_if_accepted, columns, outputs, float, contiguous)
         return self.run(columns, outputs, np.float64)
 
     def _as_if_accepted(self, matrix: NDArray[np.float64]) -> Estimate:
@@ -190,7 +189,7 @@ class Evaluator:
 
 def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
     """The columns, and one more for each of the features that has a formula."""
-    derivations = {f.name: derivation(f.formula) for f in features if f.formula is not None}
+    derivations = {f.name: lower_formula(f.formula) for f in features if f.formula is not None}
     if not derivations:
         return columns
     names = dict.fromkeys(name for each in derivations.values() for name in each.inputs)
@@ -198,15 +197,14 @@ def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
     derived = dict(zip(derivations, np.empty((len(derivations), columns.rows)), strict=True))
     with np.errstate(all="ignore"):
         for rows in _slices(columns.rows, _MOST_ROWS):
-            matrix = by_feature(layout.matrix(inputs, rows))
+            matrix = contiguous(layout.matrix(inputs, rows))
             block, complete = Block(layout, matrix), not np.isnan(matrix).any()
             for name, (own, checked, _) in derivations.items():
                 values = derived[name][rows]
                 values[:] = block.run(checked)
                 if not complete:
-                    values[
-                        np.isnan(matrix[[layout.position[each] for each in own]]).any(axis=0)
-                    ] = np.nan
+                    positions = [layout.position[each] for each in own]
+                    values[np.isnan(matrix[positions]).any(axis=0)] = np.nan
     return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
 
 
@@ -216,7 +214,7 @@ def _slices(rows: int, step: int) -> Iterator[slice]:
 
 def evaluator(rules: RuleSet) -> Evaluator:
     """The rule set's own evaluator, whose program is lowered only once."""
-    return rules._evaluator
+    return cast(Evaluator, rules._evaluator)
 
 
 def label_array(labels: Sequence[Value]) -> NDArray[Any]:

@@ -1,27 +1,24 @@
-"""The small expression form that numpy, SQL and Python each interpret.
+"""The small expression form that numpy, SQL and Python each interpret, and formulas in it.
 
 There is no negation: a test holds or it does not, so SQL's NULL can stand for false. A value is
 never NULL or NaN where it is reached, because lowering guards it with a `Case`.
 """
 
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
-from rulebox.rules.formula import Operator
-from rulebox.rules.trees import LEAF
+from rulebox.rules import LEAF, OPERATIONS, Formula, Operation, formula_inputs
+from rulebox.rules.formula import LARGEST_QUOTIENT, Operator
 from rulebox.rules.values import Metric, Value
 
 T = TypeVar("T")
 
-OPERATIONS: dict[Operator, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-}
+# PostgreSQL refuses a product or a quotient that rounds to zero. Only beside a constant can it
+# be told exactly when that happens, so elsewhere an operand this small counts as zero.
+_VANISHING = 1e-150
 
 
 class Node(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -275,3 +272,68 @@ def fold_pairwise(terms: Sequence[T], combine: Callable[[T, T], T]) -> T:
         pairs = [combine(terms[at], terms[at + 1]) for at in range(0, len(terms) - 1, 2)]
         terms = [*pairs, terms[-1]] if len(terms) % 2 else pairs
     return terms[0]
+
+
+Branch: TypeAlias = tuple[Expression, Expression]
+
+
+def first_of(branches: Sequence[Branch], otherwise: Expression) -> Expression:
+    return Case(tuple(branches), otherwise) if branches else otherwise
+
+
+def one_of(branches: Sequence[Branch]) -> Expression:
+    """As `first_of`, where some branch must hold, so that the last needs no test."""
+    return first_of(branches[:-1], branches[-1][1])
+
+
+def least(values: Sequence[Expression]) -> Expression:
+    return Least(tuple(values)) if len(values) > 1 else values[0]
+
+
+def greatest(values: Sequence[Expression]) -> Expression:
+    return Greatest(tuple(values)) if len(values) > 1 else values[0]
+
+
+class Derivation(NamedTuple):
+    """A formula as expressions that no engine can overflow, underflow or divide by zero.
+
+    ``checked`` is safe on every row, and is out of range on those that have a missing input.
+    ``value`` is the same number without the checks, for rows on which ``checked`` is in range.
+    """
+
+    inputs: tuple[str, ...]
+    checked: Expression
+    value: Expression
+
+
+@lru_cache(maxsize=1024)
+def lower_formula(formula: Formula) -> Derivation:
+    """The expressions of a formula that has passed `check_formula`."""
+    inputs = formula_inputs(formula)
+    guards: list[Expression] = [InRange(inputs)]
+    checked = value = _lower_part(formula, guards)
+    out_of_range = Number(1e300)
+    # Nested, because each guard relies on those before it, and AND has no order in SQL.
+    for guard in reversed(guards):
+        checked = Case(((guard, checked),), out_of_range)
+    return Derivation(inputs, checked, value)
+
+
+def _lower_part(formula: Formula, guards: list[Expression]) -> Expression:
+    """The value of part of a formula. Each division in it adds to the ``guards``."""
+    if isinstance(formula, str):
+        return Column(formula)
+    if not isinstance(formula, Operation):
+        return Number(formula)
+    op = formula.op
+    left, right = _lower_part(formula.left, guards), _lower_part(formula.right, guards)
+    if isinstance(left, Number) and isinstance(right, Number):
+        return Number(OPERATIONS[op](left.value, right.value))
+    value = Binary(op, left, right)
+    if op == "/" and not isinstance(right, Number):
+        guards.append(Below(Abs(left), Binary("*", Abs(right), Number(LARGEST_QUOTIENT))))
+    if op in "+-" or isinstance(left, Number) or isinstance(right, Number):
+        return value
+    operands = (left, right) if op == "*" else (left,)
+    tiny = tuple(Below(Abs(operand), Number(_VANISHING)) for operand in operands)
+    return Case(((AnyOf(tiny), Number(0.0)),), value)

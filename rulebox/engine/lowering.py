@@ -1,7 +1,7 @@
 """The one step from a rule set to expressions: its test, label, margin and reason.
 
-Ties, missing values and the order of arithmetic are decided here and in the regions that this
-step asks, and nowhere else.
+Ties, missing values and the order of arithmetic are decided here, with `regions` and `scores`,
+and nowhere else.
 """
 
 import math
@@ -9,45 +9,54 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import assert_never
 
 from rulebox.engine import expression as ex
-from rulebox.engine.derivation import derivation
-from rulebox.rules.conditions import Condition, Interval, admits_missing, selects
-from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.regions import LoweredScore
-from rulebox.rules.regions.lowered import (
+from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
+from rulebox.engine.regions import (
     BEYOND,
-    Branch,
-    Lowered,
+    LoweredRule,
     Scope,
     beyond_side,
     blame,
-    first_of,
-    greatest,
-    least,
+    lower_region,
     mismatch,
     slacks,
     unless,
     when_missing,
     when_out_of_range,
 )
-from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote
+from rulebox.engine.scores import LoweredOutcome, LoweredScore, LoweredSum
+from rulebox.rules import (
+    Condition,
+    Interval,
+    OrderedList,
+    Plane,
+    Regions,
+    Rule,
+    Score,
+    Vote,
+    admits_missing,
+    labels_are_disjoint,
+)
+from rulebox.rules.features import selects
+from rulebox.rules.ruleset import RuleSet
 
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 
 _NOBODY = ex.Number(-1)
 
 
-def nearness(rule: Rule, region: Lowered) -> ex.Expression:
+def _nearness(rule: Rule, region: LoweredRule) -> ex.Expression:
     """How well a rule explains a rejected row. Only such rows may reach it.
 
     Each failed check costs 1. A near miss earns up to 1 back, and so does each tenfold of support,
     since a person compares a row with what is usual, not with a rare case that it resembles.
     """
-    start = round(math.log10(1 + rule.rows), 2) - len(region.checks)
+    start = round(math.log10(1 + rule.rows), 2) - len(region.own_tests)
     total: ex.Expression = ex.Number(start)
-    if region.checks:
-        total = ex.Binary("+", total, ex.Count(region.checks))
+    if region.own_tests:
+        total = ex.Binary("+", total, ex.Count(region.own_tests))
     # An engine folds a constant margin even where no row reaches it, so this never divides by 0.
     miss = ex.Binary("+", _ONE, ex.Abs(region.margin))
     total = ex.Binary("+", total, ex.Binary("/", _ONE, miss))
@@ -62,7 +71,11 @@ class Peers:
     """
 
     def __init__(
-        self, scope: Scope, number: int, regions: Sequence[Lowered], chosen: Sequence[ex.Expression]
+        self,
+        scope: Scope,
+        number: int,
+        regions: Sequence[LoweredRule],
+        chosen: Sequence[ex.Expression],
     ) -> None:
         self._scope, self._number = scope, number
         self._regions, self.chosen = regions, tuple(chosen)
@@ -91,7 +104,8 @@ class Peers:
         """The selector, then what fails in every rule, then what fails in the chosen one."""
         branches: list[Branch] = []
         for selector in self._selectors:
-            branches += [when_missing(selector.feature)] * (not admits_missing(selector))
+            if not admits_missing(selector):
+                branches.append(when_missing(selector.feature))
             no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
             branches.append(unless([self._scope.tests[selector]], no_rules))
         required = [n for n, each in self._common.items() if not any(map(admits_missing, each))]
@@ -100,7 +114,7 @@ class Peers:
         shared = {name for name, conditions in self._common.items() if len(conditions) == 1}
         own = [region.reason(worst_term, frozenset(required), shared) for region in self._regions]
         branches += zip(self.chosen, own, strict=True)
-        return first_of(branches[:-1], own[-1])
+        return one_of(branches)
 
     def _failing_everywhere(self) -> Iterator[Branch]:
         """Out of range, category, and then the value that is furthest from any allowed."""
@@ -121,7 +135,7 @@ class Peers:
                 (ex.Equal(score, worst), self._as_chosen_rule_says(name))
                 for name, score in scores.items()
             ]
-            yield ex.Below(worst, _ZERO), first_of(found[:-1], found[-1][1])
+            yield ex.Below(worst, _ZERO), one_of(found)
 
     def _as_chosen_rule_says(self, feature: str) -> ex.Expression:
         """The reason for a present value that fails, in the bounds of the chosen rule."""
@@ -129,7 +143,7 @@ class Peers:
             (ex.AnyOf(tuple(chosen)), _failure(condition))
             for condition, chosen in self._common[feature].items()
         ]
-        return first_of(branches[:-1], branches[-1][1])
+        return one_of(branches)
 
 
 def _failure(condition: Condition) -> ex.Expression:
@@ -138,7 +152,7 @@ def _failure(condition: Condition) -> ex.Expression:
     sides: list[Branch] = [
         (ex.Below(slack, _ZERO), beyond_side(condition, slack)) for slack in slacks(condition)
     ]
-    return first_of(sides[:-1], sides[-1][1])
+    return one_of(sides)
 
 
 def _best_slack(intervals: Sequence[Interval]) -> ex.Expression | None:
@@ -163,28 +177,37 @@ def _bound(side: float) -> float | None:
 
 
 class Program:
-    """The expressions for a rule set's answers. Each is built when first asked for."""
+    """The expressions for a rule set's answers. Each is built when first asked for.
+
+    ``regions`` has those of each rule, and ``sums`` those of each sum of a score.
+    """
 
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
         conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
         self.scope = Scope(rules.features, conditions, rules.shared_conditions, rules.penalty)
         self.derived = {
-            feature.name: derivation(feature.formula)
+            feature.name: lower_formula(feature.formula)
             for feature in rules.derived_features
             if feature.formula is not None
         }
-        if rules.scoring is not None:
-            outcomes = [rule.region.scored_as for rule in rules.rules]
-            self.scope.score = LoweredScore(self.scope, rules.scoring, outcomes)
-        self.regions = tuple(
-            rule.region.lower(self.scope, position, rule.id)
-            for position, rule in enumerate(rules.rules)
-        )
+        self._score: LoweredScore | None = None
+        self.sums: list[LoweredSum] = []
+        self.regions: list[LoweredRule]
+        match body := rules.body:
+            case Regions() | OrderedList():
+                self.regions = [lower_region(self.scope, *each) for each in enumerate(body.rules)]
+            case Score():
+                self._score = score = LoweredScore(self.scope, body)
+                self.sums = score.sums
+                positions = range(len(body.outcomes))
+                self.regions = [LoweredOutcome(self.scope, at, body, score) for at in positions]
+            case _:
+                assert_never(body)
 
     @cached_property
     def accepts(self) -> ex.Expression:
-        if self.scope.score and not self.scope.score.rejected:
+        if self._score and self._score.rejected is None:
             return ex.Step("accepted", self.has_score)
         any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
         return ex.Step("accepted", self.scope.after_shared(any_rule))
@@ -196,20 +219,28 @@ class Program:
         return self.scope.after_shared(ex.AllOf(tuple(own)))
 
     @cached_property
-    def score(self) -> ex.Expression:
-        """The only sum, or the largest."""
-        assert self.scope.score is not None
-        best = greatest(self.scope.score.sums)
-        return ex.Step("score", first_of([(self.has_score, best)], ex.Nothing()))
+    def numbers(self) -> dict[str, ex.Expression]:
+        """The answers that are numbers, by name. A score is the only sum, or the largest."""
+        if not self.sums:
+            return {}
+        best = greatest([each.total for each in self.sums])
+        return {"score": ex.Step("score", first_of([(self.has_score, best)], ex.Nothing()))}
+
+    @property
+    def direction(self) -> ex.Expression:
+        """The sign of the contributions that push a row towards its answer."""
+        return self._score.direction if self._score else _ONE
+
+    def leaf_numbers(self) -> Iterator[tuple[tuple[float, ...], ex.Expression]]:
+        """For each tree of the first sum: its leaves' training rows, and the leaf a row reaches."""
+        return self.sums[0].leaf_numbers() if self.sums else iter(())
 
     def answers(self, reasons: bool) -> dict[str, ex.Expression]:
         """What an export gives for each row, by the name of its column after ``rulebox_``."""
-        return {
-            "accepted": self.accepts,
-            "label": self.label,
-            **({"rule": self.rule, "reason": self.reason} if reasons else {}),
-            **({"score": self.score} if self.scope.score else {}),
-        }
+        answers = {"accepted": self.accepts, "label": self.label}
+        if reasons:
+            answers |= {"rule": self.rule, "reason": self.reason}
+        return answers | self.numbers
 
     @cached_property
     def margin(self) -> ex.Expression:
@@ -234,7 +265,7 @@ class Program:
     @cached_property
     def nearness(self) -> list[ex.Expression]:
         """For each rule, how well it explains a rejected row. Only such rows may reach these."""
-        return [*map(nearness, self.rules.rules, self.regions)]
+        return [*map(_nearness, self.rules.rules, self.regions)]
 
     @cached_property
     def rule(self) -> ex.Expression:
@@ -244,7 +275,7 @@ class Program:
             return ids[0]
 
         def first(tests: list[ex.Expression]) -> ex.Expression:
-            return first_of(list(zip(tests, ids, strict=True))[:-1], ids[-1])
+            return one_of(list(zip(tests, ids, strict=True)))
 
         best = ex.Step("nearness", first_of([(self.accepts, BEYOND)], greatest(self.nearness)))
         nearest = first([ex.Equal(each, best) for each in self.nearness])
@@ -260,7 +291,7 @@ class Program:
         branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
         for peers in dict.fromkeys(self.peers):
             branches.append((ex.AnyOf(peers.chosen), peers.reason(worst_term)))
-        return first_of(branches[:-1], branches[-1][1])
+        return one_of(branches)
 
     @cached_property
     def peers(self) -> list[Peers]:
@@ -291,25 +322,29 @@ class Program:
     @cached_property
     def _wins(self) -> list[ex.Expression]:
         """A test for each rule. The first that holds decides the row; none holds if rejected."""
-        if self.rules.overlap == "first":
-            return [region.inside for region in self.regions]
-        if self.rules.overlap == "nearest":
-            return self._nearest_wins()
-        if self.rules.overlap == "margin":
-            best = self.margin
-            contends: list[ex.Expression] = [ex.AtMost(ex.Number(0.0), best)] * len(self.regions)
-        else:
-            positions = {label: ex.Number(at) for at, label in enumerate(self.rules.labels)}
-            contends = [ex.Equal(self._voted, positions[rule.label]) for rule in self.rules.rules]
-            margins = [
-                first_of([(test, region.margin)], ex.Number(-1.0))
-                for test, region in zip(contends, self.regions, strict=True)
-            ]
-            best = ex.Step("winning_margin", greatest(margins))
-        return [
-            ex.AllOf((test, ex.Equal(region.margin, best)))
-            for test, region in zip(contends, self.regions, strict=True)
+        match overlap := self.rules.overlap:
+            case "first":
+                return [region.inside for region in self.regions]
+            case "nearest":
+                return self._nearest_wins()
+            case "margin":
+                accepted = ex.AtMost(ex.Number(0.0), self.margin)
+                return [ex.AllOf((accepted, ex.Equal(r.margin, self.margin))) for r in self.regions]
+            case "vote":
+                return self._vote_wins()
+            case _:
+                assert_never(overlap)
+
+    def _vote_wins(self) -> list[ex.Expression]:
+        """The best margin wins among the rules of the label that won the vote."""
+        positions = {label: ex.Number(at) for at, label in enumerate(self.rules.labels)}
+        contenders = [
+            (ex.Equal(self._voted, positions[rule.label]), region.margin)
+            for rule, region in zip(self.rules.rules, self.regions, strict=True)
         ]
+        margins = [first_of([branch], ex.Number(-1.0)) for branch in contenders]
+        best = ex.Step("winning_margin", greatest(margins))
+        return [ex.AllOf((won, ex.Equal(margin, best))) for won, margin in contenders]
 
     def _nearest_wins(self) -> list[ex.Expression]:
         distances = [first_of([(r.inside, r.total)], BEYOND) for r in self.regions]
@@ -346,7 +381,7 @@ class Program:
 
     def _duel(self, vote: Vote, plane: Plane, first: int, second: int) -> ex.Expression:
         """The position of the label that a plane votes for. It abstains without its features."""
-        dot = ex.Dot(*self.scope.weighted(vote.origin, plane.weights))
+        dot = ex.Dot(*self.scope.drop_unweighted(vote.origin, plane.weights))
         contested = [self.candidates[first], self.candidates[second]]
         if dot.features and not self._checked_by_every_rule(dot.features):
             contested.append(ex.InRange(dot.features))

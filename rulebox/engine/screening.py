@@ -23,10 +23,10 @@ from numpy.typing import NDArray
 from rulebox.engine import expression as ex
 from rulebox.engine.interpreter import Block, Layout
 from rulebox.engine.lowering import Program
+from rulebox.engine.regions import LoweredSphere
+from rulebox.rules import Floats
 from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.regions.sphere import LoweredSphere
 
-Floats = NDArray[np.float64]
 # Stand-ins for some steps, and the rows for which they cannot be trusted.
 Estimate = tuple[dict[ex.Expression, NDArray[Any]], NDArray[np.bool_]]
 
@@ -38,6 +38,8 @@ _FEWEST_FEATURES, _FEWEST_SPHERES = 32, 6
 
 
 class Screen:
+    """Estimates the distances of all spheres at once."""
+
     def __init__(self, program: Program, spheres: list[LoweredSphere]) -> None:
         rules = program.rules
         names = {feature.name for feature in (*rules.used_features, *rules.derived_features)}

@@ -13,7 +13,19 @@ from rulebox.explain.checks import by_row, objects, plain_values
 from rulebox.explain.edits import feature_named
 from rulebox.explain.formula_search import Attempt, FormulaSearch, typical_value, unit_of
 from rulebox.explain.score_search import ScoreSearch, scales_of
-from rulebox.rules import MAX_VALUE, Categories, Condition, Frozen, Interval, RuleSet, Value, listed
+from rulebox.rules import (
+    MAX_VALUE,
+    Axes,
+    Categories,
+    Condition,
+    Floats,
+    Frozen,
+    Interval,
+    RuleSet,
+    Sphere,
+    Value,
+    listed,
+)
 
 _Values: TypeAlias = dict[str, NDArray[Any]]
 
@@ -28,6 +40,9 @@ _ATTEMPTS = (
 )
 # So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
 _FIXED_UNIT = 1e-12
+# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
+# sphere's reach. They can then be printed, and typed back in, exactly.
+_SURFACE_DIGITS = 4
 
 
 class Edit(Frozen, frozen=True, gc=False):
@@ -89,8 +104,8 @@ class Changer:
             values = self._rescored(position, rows, Columns(values, rows.rows))
         elif any(self._features[name].formula for name in rule.region.features(rules.names)):
             values |= self._searched(position, Columns(values, rows.rows))
-        elif rule.region.axes(rules.names).names:
-            values |= self._moved_inside(position, Columns(values, rows.rows))
+        elif isinstance(rule.region, Sphere):
+            values |= self._moved_inside(position, rule.region, Columns(values, rows.rows))
         changed = Columns(values, rows.rows)
         edited, costs = self._differences(rows, changed)
         # The rules have the last word: a change that they still reject is never offered.
@@ -148,15 +163,14 @@ class Changer:
             return objects([next(known, None)])
         return np.nan if feature.kind == "number" else None
 
-    def _moved_inside(self, position: int, rows: Columns) -> _Values:
+    def _moved_inside(self, position: int, region: Sphere, rows: Columns) -> _Values:
         """The axes of a joint test, moved to pass it."""
-        region = self._rules.rules[position].region
         axes = region.axes(self._rules.names)
         given = rows.select(axes.names).numbers()
         units = np.array([unit_of(self._features[name]) for name in axes.names])
         units[[name in self._fixed for name in axes.names]] *= _FIXED_UNIT
         start = np.where(np.abs(given) <= MAX_VALUE, given, axes.centre)
-        moved = region.nearest_inside(axes, start, units)
+        moved = nearest_in_sphere(region, axes, start, units)
         # Floats may be too sparse for a tiny region, which then holds only its centre.
         tried = Columns({**rows.arrays, **dict(zip(axes.names, moved.T, strict=True))}, rows.rows)
         moved[~self._inside(position, tried)] = axes.centre
@@ -220,3 +234,49 @@ def groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     return zip(map(int, distinct), np.split(order, starts)[1:], strict=True)
+
+
+def nearest_in_sphere(sphere: Sphere, axes: Axes, points: Floats, units: Floats) -> Floats:
+    """Rows by axes: the points, moved inside the sphere by the fewest ``units`` in all."""
+    _, centre, weights, radius, _ = axes
+    offsets = np.abs(points - centre) * weights
+    keep = _keep_euclidean if sphere.metric == "euclidean" else _keep_manhattan
+    kept = keep(offsets, 1 / (weights * units), sphere.threshold * (1 - 1e-9))
+    surface = centre + np.sign(points - centre) * kept / weights
+    return np.where(kept < offsets, _round_towards(surface, centre, radius / weights), points)
+
+
+def _keep_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:
+    """The offsets within the threshold that give up least, at a price for each unit given up.
+
+    At the optimum each is ``min(offset, level * price)`` for one level. The sum of their squares
+    is the least, over k, of the sum with all but k offsets capped, so the level is the greatest
+    that any k allows.
+    """
+    order = np.argsort(offsets / prices, axis=1)
+    squares = np.square(np.take_along_axis(offsets, order, axis=1))
+    capped = np.square(prices)[order][:, ::-1].cumsum(axis=1)[:, ::-1]
+    level = ((threshold - _sums_before(squares)) / capped).max(axis=1, keepdims=True)
+    return np.asarray(np.minimum(offsets, np.sqrt(level) * prices))
+
+
+def _keep_manhattan(offsets: Floats, prices: Floats, threshold: float) -> Floats:
+    """The same for a plain sum: the dearest offsets are kept until the threshold is spent."""
+    order = np.lexsort((offsets, np.broadcast_to(-prices, offsets.shape)))
+    left = threshold - _sums_before(np.take_along_axis(offsets, order, axis=1))
+    return np.clip(np.take_along_axis(left, np.argsort(order), axis=1), 0.0, offsets)
+
+
+def _sums_before(terms: Floats) -> Floats:
+    sums = np.zeros_like(terms)
+    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
+    return sums
+
+
+def _round_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
+    places: Floats = _SURFACE_DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
+    # Powers of ten above 1 are exact and those below are not, so only the first kind is used.
+    up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+    steps = values * up / down
+    below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
+    return np.where(values > centre, np.fmax(below, centre), np.fmin(above, centre))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator, with_derived
+from rulebox.engine.regions import LoweredRule, slacks
 from rulebox.explain.formula_search import calculated
 from rulebox.rules import (
     MAX_VALUE,
@@ -16,14 +17,12 @@ from rulebox.rules import (
     Formula,
     Frozen,
     Interval,
-    Lowered,
     Missing,
-    Region,
     RuleSet,
+    Shape,
     Value,
     formula_inputs,
     linear_terms,
-    slacks,
     with_inputs,
 )
 
@@ -165,7 +164,7 @@ def _fault(condition: Condition, column: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def _shares(
-    rules: RuleSet, region: Region, lowered: Lowered, rows: Columns
+    rules: RuleSet, region: Shape, lowered: LoweredRule, rows: Columns
 ) -> tuple[_Checks, list[float | None], list[tuple[Share, ...]]]:
     """The values that leave a sum unknown, or else its size and each feature's share of it."""
     assert lowered.sum is not None

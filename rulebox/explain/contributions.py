@@ -51,18 +51,17 @@ def row_scores(rules: RuleSet, rows: Columns) -> list[RowScore | None]:
     """None for a row that has no score, and for every row of a model without one."""
     found: list[RowScore | None] = [None] * rows.rows
     run, program, scoring = evaluator(rules).run, evaluator(rules).program, rules.scoring
-    if scoring is None or (score := program.scope.score) is None:
+    if scoring is None:
         return found
-    outputs = [program.has_score, score.wins(1), *score.sums]
-    has_score, is_high, sums = np.hsplit(run(rows, outputs, np.float64), [1, 2])
+    outputs = [program.has_score, program.direction, *(each.total for each in program.sums)]
+    has_score, signs, sums = np.hsplit(run(rows, outputs, np.float64), [1, 2])
     ranked = np.argsort(-sums, axis=1, kind="stable")
-    signs = np.where(is_high, 1.0, -1.0) if len(score.sums) == 1 else np.ones_like(is_high)
     whole = with_derived(rules.derived_features, rows)
     labels = [each.label for each in scoring.sums]
     for position, (label, baseline) in enumerate(zip(labels, scoring.baselines, strict=True)):
         if not len(group := np.flatnonzero((has_score[:, 0] == 1) & (ranked[:, 0] == position))):
             continue
-        parts = score.contributions(position)
+        parts = program.sums[position].contributions
         # Ranked before the division, as the main reason is.
         added = run(rows.take(group), [*parts.values()], np.float64)
         order = np.argsort(-signs[group] * added, axis=1, kind="stable")

@@ -19,9 +19,9 @@ from rulebox.rules import (
     Floats,
     Frozen,
     Interval,
-    Region,
     Rule,
     RuleSet,
+    Shape,
     Value,
     formula_text,
     listed,
@@ -119,7 +119,7 @@ def _likeness(
     return map(np.fmin, by_conditions, by_centre)
 
 
-def _condition_likeness(boxes: Sequence[Region], first_new: int) -> Iterator[Floats]:
+def _condition_likeness(boxes: Sequence[Shape], first_new: int) -> Iterator[Floats]:
     """The mean, over the features that either box tests, of their overlap over their union."""
     by_feature: dict[str, dict[int, Condition]] = defaultdict(dict)
     for at, box in enumerate(boxes):
@@ -161,7 +161,7 @@ class _Spans:
 
 
 def _centre_likeness(
-    old: RuleSet, before: Sequence[Region], new: RuleSet, after: Sequence[Region]
+    old: RuleSet, before: Sequence[Shape], new: RuleSet, after: Sequence[Shape]
 ) -> Iterator[Floats]:
     """1 for one centre, falling to a half for a new centre on the old surface."""
     place = {name: at for at, name in enumerate(dict.fromkeys(old.names + new.names))}

@@ -56,11 +56,12 @@ def edited(
     if not changes:
         return rules
     fields = fields_without_figures(rules, *changes)
-    fields["rules"] = tuple(
-        replace(rule, region=changed.get(rule.id, rule).region) for rule in fields["rules"]
-    )
+    remaining = [replace(changed.get(rule.id, rule), support=()) for rule in rules.rules]
     try:
-        return replace(rules, **fields, vote=_vote_on_used(rules, fields["rules"]))
+        fields["body"] = rules.body.with_rules(remaining)
+        if rules.vote is not None:
+            fields["body"] = replace(fields["body"], vote=_vote_on_used(rules, remaining))
+        return replace(rules, **fields)
     except InputError as error:
         raise InputError(f"the edit cannot be made: {error}") from None
 

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulebox.engine import expression as ex
 from rulebox.rules import (
     MAX_VALUE,
+    OPERATIONS,
     QUANTILE_LEVELS,
     Feature,
     Floats,
     Formula,
     Interval,
     Operation,
-    Region,
     RuleSet,
+    Shape,
     admits_missing,
     formula_inputs,
 )
@@ -34,7 +34,7 @@ def calculated(formula: Formula, values: Mapping[str, Any]) -> Any:
     """Plain arithmetic, on complex numbers too. It guides a search, and decides nothing."""
     if isinstance(formula, Operation):
         sides = calculated(formula.left, values), calculated(formula.right, values)
-        return ex.OPERATIONS[formula.op](*sides)
+        return OPERATIONS[formula.op](*sides)
     return values[formula] if isinstance(formula, str) else formula
 
 
@@ -76,7 +76,7 @@ class FormulaSearch:
     Of very many columns, only those that bear most on the failing tests are moved.
     """
 
-    def __init__(self, rules: RuleSet, region: Region, fixed: Collection[str]) -> None:
+    def __init__(self, rules: RuleSet, region: Shape, fixed: Collection[str]) -> None:
         features = {feature.name: feature for feature in rules.features}
         self._axes, self._squared = region.axes(rules.names), region.norm == "euclidean"
         intervals = {c.feature: c for c in region.conditions if isinstance(c, Interval)}

@@ -190,8 +190,8 @@ def _scored_rows(rules: RuleSet, columns: Columns) -> np.ndarray:
 
 def _on_rows(rules: RuleSet, rows: Columns, position: int) -> Swings:
     run = evaluator(rules)
-    assert rules.scoring is not None and run.program.scope.score is not None
-    parts = run.program.scope.score.contributions(position)
+    assert rules.scoring is not None
+    parts = run.program.sums[position].contributions
     added = run.run(rows, [*parts.values()], np.float64) / rules.scoring.divisor
     return dict(zip(parts, np.abs(added - added.mean(axis=0)).mean(axis=0).tolist(), strict=True))
 

@@ -5,10 +5,11 @@ from collections.abc import Collection
 
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.regions import LoweredRule
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.source_text import rendered
 from rulebox.export.steps import step_uses
-from rulebox.rules import LEAF, Lowered, RuleSet, Value, printable
+from rulebox.rules import LEAF, RuleSet, Value, printable
 
 
 class _Printer(ScriptPrinter):
@@ -72,9 +73,8 @@ def to_javascript(rules: RuleSet) -> str:
     program = evaluator(rules).program
     answers = {"label": program.label, "chosen": program.rule, "reason": program.reason}
     parts = [part for region in program.regions for part in _parts(region)]
-    score = program.scope.score
-    if score:
-        parts += [program.has_score, *score.sums]
+    if program.sums:
+        parts += [program.has_score, *(each.total for each in program.sums)]
     steps = [*step_uses([program.accepts, program.margin, *answers.values(), *parts])]
     printer = _Printer(rules, steps)
     source = rendered(
@@ -87,10 +87,8 @@ def to_javascript(rules: RuleSet) -> str:
         regions={
             rule.id: region for rule, region in zip(rules.rules, program.regions, strict=True)
         },
-        has_score=score and printer.value(program.has_score),
-        sums=[(total, score.contributions(at)) for at, total in enumerate(score.sums)]
-        if score
-        else [],
+        has_score=program.sums and printer.value(program.has_score),
+        sums=[(each.total, each.contributions) for each in program.sums],
         value=printer.value,
         forest=printer.forest,
     )
@@ -98,5 +96,5 @@ def to_javascript(rules: RuleSet) -> str:
     return "\n".join(filter(None, map(str.strip, source.split("\n"))))
 
 
-def _parts(region: Lowered) -> list[ex.Expression]:
+def _parts(region: LoweredRule) -> list[ex.Expression]:
     return [*region.tests.values(), *region.terms, region.total, region.joint]

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import assert_never
 
 from rulebox.engine import expression as ex
-from rulebox.engine.derivation import Derivation
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.expression import Derivation
 from rulebox.export.source_text import (
     binary,
     heading,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import ClassVar, assert_never
 
 from rulebox.engine import expression as ex
-from rulebox.engine.derivation import Derivation
+from rulebox.engine.expression import Derivation
 from rulebox.export.source_text import binary, indented, is_short, offset
 from rulebox.rules import MAX_VALUE, RuleSet, Value
 

@@ -41,6 +41,7 @@ from rulebox.rules import (
     Box,
     Feature,
     InputError,
+    OrderedList,
     Provenance,
     Rule,
     RuleSet,
@@ -169,9 +170,10 @@ def imitation_of(
     bare = RuleSet(
         provenance=Provenance(IMITATION, "closed-set", {"max_conditions": int(most)}),
         rejected_label=unused_label(classes),
-        overlap="first",
         features=columns.features(),
-        rules=tuple(Rule(at, classes[code], box) for at, (code, box) in enumerate(boxes, 1)),
+        body=OrderedList(
+            tuple(Rule(at, classes[code], box) for at, (code, box) in enumerate(boxes, 1))
+        ),
     )
     giveaways = [] if trusted else giveaway_warnings(bare, sample, classes, codes[searched])
     if never := [label for label in classes if label not in bare.labels]:

@@ -23,6 +23,7 @@ from rulebox.rules import (
     Feature,
     Provenance,
     Region,
+    Regions,
     Rule,
     RuleSet,
     Value,
@@ -115,11 +116,13 @@ def bare_rules(learned: Learned, training: Training) -> RuleSet:
     return RuleSet(
         provenance=Provenance("", "open-set"),
         rejected_label=-1,
-        overlap=learned.overlap,
         features=(*training.columns.select(training.given_names).features(), *learned.derived),
-        rules=tuple(
-            Rule(at + 1, training.classes.index(label), region)
-            for at, (label, region) in enumerate(learned.regions)
+        body=Regions(
+            tuple(
+                Rule(at + 1, training.classes.index(label), region)
+                for at, (label, region) in enumerate(learned.regions)
+            ),
+            learned.overlap,
         ),
     )
 
@@ -140,19 +143,17 @@ def build_rules(
             notes=learned.notes,
         ),
         rejected_label=rejected_label,
-        overlap=learned.overlap,
         penalty=learned.penalty,
         features=with_references(features, columns),
-        rules=tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
-        vote=learned.vote,
+        body=Regions(
+            tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
+            learned.overlap,
+            learned.vote,
+        ),
     )
     supports = support_counts(bare, columns, training.classes, training.codes)
-    counted = replace(
-        bare,
-        rules=tuple(
-            replace(rule, support=support)
-            for rule, support in zip(bare.rules, supports, strict=True)
-        ),
+    counted = bare.with_rules(
+        replace(rule, support=support) for rule, support in zip(bare.rules, supports, strict=True)
     )
     # Support has a say in which rule a rejection is blamed on, so it comes first.
     return as_measured(replace(counted, features=with_rejection_rates(counted, columns)))
@@ -166,4 +167,4 @@ def rename_normal(rules: RuleSet, name: Value) -> RuleSet:
         replace(rule, label=name, support=tuple((names[old], n) for old, n in rule.support))
         for rule in rules.rules
     )
-    return with_same_evidence(rules, rules=renamed, rejected_label=rejected)
+    return with_same_evidence(rules, body=rules.body.with_rules(renamed), rejected_label=rejected)

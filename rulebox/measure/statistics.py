@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.measure.shares import share
-from rulebox.rules.evidence import as_measured
+from rulebox.rules import as_measured
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.limits import MAX_VALUE
@@ -117,10 +117,9 @@ def with_figures(
     found = with_references(rules.features if described is None else described, columns)
     references = {feature.name: feature.reference for feature in found}
     pairs = zip(rules.rules, supports, strict=True)
-    counted = replace(
-        rules,
+    counted = rules.with_rules(
+        (replace(rule, support=support) for rule, support in pairs),
         features=tuple(replace(f, reference=references.get(f.name)) for f in rules.features),
-        rules=tuple(replace(rule, support=support) for rule, support in pairs),
     )
     # Support has a say in which rule a rejection is blamed on, so it comes first.
     if rejection_rates:

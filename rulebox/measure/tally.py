@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from rulebox.measure.statistics import (
     row_hashes,
     rows_inside,
 )
-from rulebox.rules import Floats, InputError, RuleSet, Tree, Value
+from rulebox.rules import Floats, InputError, RuleSet, Value
 
 _TREES = 20
 # With fewer leaves or rows, new rows could share out as the training rows did by chance.
@@ -40,22 +41,21 @@ class LeafCounts:
     """The rows so far in each leaf of the first trees of a score."""
 
     def __init__(self, rules: RuleSet) -> None:
-        terms = rules.scoring.sums[0].terms if rules.scoring else ()
-        self._trees = [term for term in terms if isinstance(term, Tree)][:_TREES]
-        self._counts = [np.zeros(len(tree.weights)) for tree in self._trees]
         self._evaluator = evaluator(rules)
-        score = self._evaluator.program.scope.score
-        self._leaves = [score.leaf_number(tree) for tree in self._trees] if score else []
+        trees = list(islice(self._evaluator.program.leaf_numbers(), _TREES))
+        self._trained = [np.array(rows) for rows, _ in trees]
+        self._leaves = [leaf for _, leaf in trees]
+        self._counts = [np.zeros(len(rows)) for rows in self._trained]
 
     def add(self, columns: Columns) -> None:
-        if self._trees:
+        if self._leaves:
             reached = self._evaluator.run(columns, self._leaves, np.float64).astype(np.intp)
             for counts, leaves in zip(self._counts, reached.T, strict=True):
                 counts += np.bincount(leaves, minlength=len(counts))
 
     @property
     def are_of_training_rows(self) -> bool:
-        pairs = [(np.array(t.rows), n) for t, n in zip(self._trees, self._counts, strict=True)]
+        pairs = list(zip(self._trained, self._counts, strict=True))
         return bool(pairs) and (_in_proportion(*pairs[0]) or _fills_every_small_leaf(pairs))
 
 

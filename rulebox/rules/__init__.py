@@ -1,32 +1,44 @@
-"""What a rule means, its evaluation and its JSON form."""
+"""The rule set as data, and its file."""
 
-from rulebox.rules.conditions import Categories, Condition, Interval, Missing, admits_missing
-from rulebox.rules.disjoint import labels_are_disjoint
-from rulebox.rules.errors import InputError, listed, require_distinct
-from rulebox.rules.evidence import (
-    as_measured,
-    edit_remarks,
-    fields_without_figures,
-    with_same_evidence,
-    without_rejection_rate,
+from rulebox.rules.bodies import (
+    Body,
+    OrderedList,
+    Outcome,
+    Plane,
+    Regions,
+    Rule,
+    Score,
+    Scored,
+    Support,
+    Vote,
+    body_of,
 )
+from rulebox.rules.errors import InputError, listed, require_distinct
 from rulebox.rules.features import (
     CATEGORY_TYPES,
     QUANTILE_LEVELS,
+    Categories,
+    Condition,
     Feature,
+    Interval,
+    Missing,
     Reference,
+    admits_missing,
     derived_feature,
+    requirement_text,
 )
 from rulebox.rules.formula import (
+    OPERATIONS,
     Formula,
     Operation,
     Operator,
     formula_inputs,
+    formula_text,
     linear_formula,
     linear_terms,
+    parse_formula,
     with_inputs,
 )
-from rulebox.rules.formula_syntax import formula_text, parse_formula
 from rulebox.rules.limits import (
     MAX_BOUND_MARGIN,
     MAX_FEATURES,
@@ -45,9 +57,9 @@ from rulebox.rules.provenance import (
     Coverage,
     Provenance,
     Reading,
+    Task,
 )
-from rulebox.rules.regions import Box, Region, Scaling, Scored, Sphere
-from rulebox.rules.regions.lowered import OUT_OF_RANGE_MARGIN, Lowered, slacks
+from rulebox.rules.regions import Axes, Box, Region, Scaling, Shape, Sphere
 from rulebox.rules.rulefile import (
     MODEL_FORMAT,
     MODEL_VERSION,
@@ -56,15 +68,25 @@ from rulebox.rules.rulefile import (
     refuse_newer,
     rules_hash,
 )
-from rulebox.rules.ruleset import Plane, Rule, RuleSet, Vote, require_rule_set
-from rulebox.rules.scoring import Linear, Link, Scoring, Split, Sum, Tree
-from rulebox.rules.trees import LEAF, Means
-from rulebox.rules.values import Floats, Frozen, Metric, Value
-from rulebox.rules.wording import (
+from rulebox.rules.ruleset import (
+    RuleSet,
+    as_measured,
+    edit_remarks,
+    fields_without_figures,
+    labels_are_disjoint,
+    require_rule_set,
+    with_same_evidence,
+    without_rejection_rate,
+)
+from rulebox.rules.scoring import LEAF, Linear, Link, Means, Scoring, Split, Sum, Tree
+from rulebox.rules.values import (
+    Floats,
+    Frozen,
+    Metric,
+    Value,
     counted,
     number_text,
     printable,
     printable_lines,
-    requirement_text,
     value_text,
 )

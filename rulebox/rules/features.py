@@ -1,9 +1,13 @@
-"""The columns that a rule set reads, and what they looked like when it was made."""
+"""The columns that a rule set reads, and the conditions that a rule may put on one."""
 
-from typing import Literal, TypeAlias
+import math
+from collections.abc import Callable
+from typing import Literal, TypeAlias, assert_never
 
+from rulebox.rules import limits
+from rulebox.rules.errors import InputError, require, require_distinct
 from rulebox.rules.formula import Formula
-from rulebox.rules.values import Frozen, Value
+from rulebox.rules.values import Frozen, Value, number_text, value_text
 
 CategoryType: TypeAlias = Literal["text", "integer", "float", "boolean"]
 CATEGORY_TYPES: dict[type, CategoryType] = {
@@ -42,6 +46,157 @@ class Feature(Frozen, frozen=True):
     reference: Reference | None = None
     formula: Formula | None = None
 
+    def check(self) -> None:
+        name = self.name
+        require(type(name) is str and name, f"a feature needs a name, not {name!r}")
+        require(
+            (self.kind == "category") == (self.category_type is not None),
+            f"feature {name!r} must have a category type exactly when it is a category",
+        )
+        if (reference := self.reference) is not None:
+            rates = (reference.missing_rate, reference.rejection_rate or 0.0)
+            require(
+                all(0 <= rate <= 1 for rate in rates)
+                and 0 <= (reference.sd or 0.0) <= 2 * limits.MAX_VALUE
+                and len(reference.quantiles) in (0, len(QUANTILE_LEVELS))
+                and all(abs(quantile) <= limits.MAX_VALUE for quantile in reference.quantiles)
+                and all(0 <= count < 2**63 for _, count in reference.counts),
+                f"the reference statistics of feature {name!r} are not valid",
+            )
+
 
 def derived_feature(name: str, formula: Formula) -> Feature:
     return Feature(name, "number", formula=formula)
+
+
+class Interval(Frozen, frozen=True, tag="interval"):
+    """``low <= value <= high``, where None leaves a side open.
+
+    A side's scale is the distance that counts as one unit of margin. A side marked as a limit
+    stands at a specification limit that the user gave. ``low_margin`` and ``high_margin`` are the
+    margins of a value on each bound: a value that meets the condition is measured from that many
+    scales beyond the bound. They keep the rows of a flag or a count from all tying at zero.
+    """
+
+    feature: str
+    low: float | None = None
+    high: float | None = None
+    low_scale: float = 1.0
+    high_scale: float = 1.0
+    or_missing: bool = False
+    low_is_limit: bool = False
+    high_is_limit: bool = False
+    low_margin: float = 0.0
+    high_margin: float = 0.0
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The bounds, with an infinity for an open side."""
+        low, high = self.low, self.high
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    def check(self, feature: Feature) -> None:
+        bounds = [bound for bound in (self.low, self.high) if bound is not None]
+        scales = (self.low_scale, self.high_scale)
+        margins = (self.low_margin, self.high_margin)
+        if feature.kind != "number":
+            problem = "needs a number feature"
+        elif any(type(number) is not float for number in (*bounds, *scales, *margins)):
+            problem = "must hold plain floats"
+        elif not all(abs(bound) <= limits.MAX_VALUE for bound in bounds):
+            problem = "has a bound beyond ±1e50"
+        elif bounds != sorted(bounds):
+            problem = "has its low bound above its high bound"
+        elif not limits.within(limits.SCALE_RANGE, *scales):
+            problem = "has a scale outside 1e-100 to 1e100"
+        elif not all(0 <= margin <= limits.MAX_BOUND_MARGIN for margin in margins):
+            problem = "has a margin on a bound outside 0 to 1,000"
+        else:
+            return
+        raise InputError(f"the interval on {feature.name!r} {problem}")
+
+
+class Categories(Frozen, frozen=True, tag="categories"):
+    """The value is one of ``values`` or, when ``excluded``, is present and none of them.
+
+    One that ``selects`` says which rows its rule is for, such as those of one machine. The rule is
+    never the nearest to another row, while that row has a rule of its own.
+    """
+
+    feature: str
+    values: tuple[Value, ...]
+    excluded: bool = False
+    or_missing: bool = False
+    selects: bool = False
+
+    def check(self, feature: Feature) -> None:
+        where = f"the categories of {feature.name!r}"
+        require(feature.kind == "category", f"{where} need a category feature")
+        require(self.values or self.excluded, f"{where} are empty")
+        require_distinct(where, self.values)
+        for value in self.values:
+            of_type = CATEGORY_TYPES.get(type(value)) == feature.category_type
+            require(of_type, f"{where} are of type {feature.category_type}, unlike {value!r}")
+            if isinstance(value, str):
+                require(value, f"{where} include the empty string, which counts as missing")
+                continue
+            most = limits.MAX_VALUE if isinstance(value, float) else limits.MAX_WHOLE_CATEGORY - 1
+            require(abs(value) <= most, f"{where} include {value}, too large to compare exactly")
+
+
+class Missing(Frozen, frozen=True, tag="missing"):
+    """The value is missing."""
+
+    feature: str
+
+    def check(self, feature: Feature) -> None:
+        """A feature of any kind can be missing."""
+
+
+Condition: TypeAlias = Interval | Categories | Missing
+
+
+def admits_missing(condition: Condition) -> bool:
+    return isinstance(condition, Missing) or condition.or_missing
+
+
+def selects(condition: Condition) -> bool:
+    return isinstance(condition, Categories) and condition.selects
+
+
+def requirement_text(condition: Condition, number: Callable[[float], str] = number_text) -> str:
+    """What a condition asks of its feature, such as ``4.1 to 6`` or ``at most 2, or missing``."""
+    match condition:
+        case Missing():
+            return "missing"
+        case Interval():
+            text = _interval_text(condition, number)
+        case Categories():
+            text = _categories_text(condition)
+        case _:
+            assert_never(condition)
+    return f"{text}, or missing" if condition.or_missing else text
+
+
+def _categories_text(categories: Categories) -> str:
+    if not categories.values:
+        return "any value"
+    names = ", ".join(repr(v) if isinstance(v, str) else value_text(v) for v in categories.values)
+    if len(categories.values) == 1:
+        return f"not {names}" if categories.excluded else names
+    return f"none of {names}" if categories.excluded else f"one of {names}"
+
+
+def _interval_text(interval: Interval, number: Callable[[float], str]) -> str:
+    def bound_text(bound: float, is_limit: bool) -> str:
+        return f"{number(bound)} (limit)" if is_limit else number(bound)
+
+    if interval.low is None:
+        if interval.high is None:
+            return "any number"
+        return f"at most {bound_text(interval.high, interval.high_is_limit)}"
+    low = bound_text(interval.low, interval.low_is_limit)
+    if interval.high is None:
+        return f"at least {low}"
+    high = bound_text(interval.high, interval.high_is_limit)
+    return f"exactly {low}" if low == high else f"{low} to {high}"

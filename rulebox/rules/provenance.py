@@ -1,5 +1,6 @@
-"""Where a rule set came from. Nothing here changes the answer for given values."""
+"""Where a rule set came from, and its task. Nothing here changes the answer for given values."""
 
+from enum import Enum, auto
 from typing import Any, Literal
 
 from msgspec import field
@@ -10,6 +11,19 @@ IMITATION = "Imitation"
 RECOUNTED = "every row given to recount"
 # What files write for a missing number, in lower case. Not "-", which accountants write for zero.
 MISSING_MARKS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "?", r"\n"})
+
+
+class Task(Enum):
+    """What a rule set's answers mean."""
+
+    # One class is normal, and any other row is an outlier.
+    DETECT = auto()
+    # Of a classifier's classes one is accepted, and the adverse one is the rejection.
+    FILTER = auto()
+    # Every ordinary row gets a class.
+    CLASSIFY = auto()
+    # A row gets a class, or is rejected as unknown.
+    CLASSIFY_WITH_UNKNOWN = auto()
 
 
 class Acceptance(Frozen, frozen=True):

@@ -1,5 +1,6 @@
 """The rule file: versioned JSON with a stable key order and exact floats."""
 
+import copyreg
 import hashlib
 import json
 from collections import Counter
@@ -7,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from rulebox.rules.bodies import body_of
 from rulebox.rules.errors import InputError
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.validation import TOO_DEEP
+from rulebox.rules.ruleset import TOO_DEEP, Document, RuleSet
 from rulebox.rules.values import Frozen
 
 FORMAT, VERSION = "rulebox-rules", 2
@@ -35,7 +36,8 @@ _INDENT_UP_TO_BYTES = 8 * 2**20
 
 
 def encode_rules(rules: RuleSet) -> str:
-    document = {"format": FORMAT, "version": _version(rules), **msgspec.structs.asdict(rules)}
+    document = {"format": FORMAT, "version": _version(rules)}
+    document |= {key: getattr(rules, key) for key in Document.__struct_fields__}
     if rules.scoring is None:
         del document["scoring"]
     encoded = msgspec.json.encode(document)
@@ -61,16 +63,27 @@ def _needs_version_2(part: Frozen) -> bool:
 
 
 def decode_rules(text: str | bytes) -> RuleSet:
-    """A pickled RuleSet names this function, so its path must not change."""
+    """Read a rule file. A pickled RuleSet names this function, so its path must not change."""
     try:
         document = msgspec.json.decode(text, type=dict[str, Any])
         _check_header(document.pop("format", None), document.pop("version", None))
         json.loads(text, object_pairs_hook=_refuse_repeats, parse_float=len, parse_int=len)
-        return msgspec.convert(document, RuleSet)
+        keys = msgspec.structs.asdict(msgspec.convert(document, Document))
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise InputError(f"not a valid rule file: {error}") from None
+    try:
+        body = body_of(*(keys.pop(key) for key in ("rules", "overlap", "vote", "scoring")))
+        return RuleSet(**keys, body=body)
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"not a valid rule file: {error}") from None
+
+
+# A rule set is pickled as its rule file, which every later release can read.
+copyreg.pickle(RuleSet, lambda rules: (decode_rules, (encode_rules(rules),)))
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:

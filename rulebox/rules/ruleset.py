@@ -1,56 +1,68 @@
-"""The rule set: the one thing that is saved, read and run."""
+"""The rule set: the one thing that is saved, read and run.
 
-from collections.abc import Iterable
+It is checked as it is built. It keeps a digest of the rules that its support, coverage and
+rejection rates were measured on, and drops those figures once the two disagree.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, assert_never
 
+import msgspec
 import numpy as np
+from msgspec.structs import fields, replace
 from numpy.typing import NDArray
 
-from rulebox.rules.conditions import Condition, selects
-from rulebox.rules.errors import InputError
-from rulebox.rules.features import Feature
-from rulebox.rules.formula import formula_inputs
-from rulebox.rules.provenance import Provenance
-from rulebox.rules.regions import Region
+from rulebox.rules import limits
+from rulebox.rules.bodies import (
+    Body,
+    OrderedList,
+    Overlap,
+    Regions,
+    Rule,
+    Score,
+    Vote,
+    body_records,
+    conditions_part_labels,
+)
+from rulebox.rules.errors import InputError, listed, require, require_distinct
+from rulebox.rules.features import CATEGORY_TYPES, Condition, Feature, Interval, selects
+from rulebox.rules.formula import check_formula, formula_inputs
+from rulebox.rules.provenance import RECOUNTED, Provenance, Task
+from rulebox.rules.regions import Shape
 from rulebox.rules.scoring import Scoring
-from rulebox.rules.values import Frozen, Value
-from rulebox.rules.wording import printable_lines
+from rulebox.rules.values import Frozen, Value, counted, printable_lines
 
 if TYPE_CHECKING:
     import pandas
 
-    from rulebox.engine.evaluator import Evaluator
+TOO_DEEP = f"a rule file may nest its parameters {limits.MAX_NESTING} deep, and no deeper"
 
 
-class Rule(Frozen, frozen=True):
-    """A region and its label. ``support`` counts the training rows inside it, by their class."""
-
-    id: int
-    label: Value
-    region: Region
-    support: tuple[tuple[Value, int | float], ...] = ()
-
-    @property
-    def rows(self) -> int | float:
-        """The training rows inside the rule, of any class."""
-        return sum(count for _, count in self.support)
+_UNRECORDED_EDIT = "The rules were changed outside rulebox, which has no record of how."
+_WITHHELD = (
+    "These rules were edited after they were measured, so their support and coverage are withheld.",
+    "Recount them with: rulebox edit MODEL DATA -o NEW (recount in Python).",
+)
 
 
-class Plane(Frozen, frozen=True):
-    """Votes for ``first`` where ``sum((value - origin) * weight) + bias > 0``, else ``second``."""
+class Evaluates(Protocol):
+    """Gives the answers of one rule set."""
 
-    first: Value
-    second: Value
-    bias: float
-    weights: tuple[float, ...]
+    def accepts(self, X: Any) -> NDArray[np.bool_]: ...
+    def predict(self, X: Any) -> NDArray[Any]: ...
+    def margin(self, X: Any) -> NDArray[np.float64]: ...
+    def score(self, X: Any) -> NDArray[np.float64]: ...
 
 
-class Vote(Frozen, frozen=True):
-    """One plane for each pair of labels. ``origin`` and weights have one entry per feature."""
+class Services(NamedTuple):
+    """What a rule set's methods need from the layers above. ``import rulebox`` supplies them."""
 
-    origin: tuple[float, ...]
-    planes: tuple[Plane, ...]
+    evaluator: Callable[["RuleSet"], Evaluates]
+    text: Callable[["RuleSet"], str]
+    html: Callable[["RuleSet"], str]
 
 
 class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False):
@@ -61,6 +73,10 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     Attributes
     ----------
+    body : Regions, OrderedList or Score
+        What decides a row. ``rules``, ``overlap``, ``vote`` and ``scoring`` are read from it.
+    task : Task
+        What the answers mean.
     rules : tuple of Rule
         Each has an ``id``, a ``label``, a ``region`` and its training ``support``.
     features : tuple of Feature
@@ -79,19 +95,15 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     provenance: Provenance
     rejected_label: Value
-    overlap: Literal["margin", "nearest", "vote", "first"] = "margin"
     penalty: float = 1.0
     features: tuple[Feature, ...]
-    rules: tuple[Rule, ...]
-    vote: Vote | None = None
-    scoring: Scoring | None = None
+    body: Body
+
+    services: ClassVar[Services]
 
     def __post_init__(self) -> None:
-        from rulebox.rules.evidence import withhold_if_stale
-        from rulebox.rules.validation import check_rule_set
-
-        check_rule_set(self)
-        withhold_if_stale(self)
+        _check_rule_set(self)
+        _withhold_if_stale(self)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -103,14 +115,44 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         )
 
     def __str__(self) -> str:
-        from rulebox.report.describe.model import model_text
+        return printable_lines(self.services.text(self))
 
-        return printable_lines(model_text(self))
+    @cached_property
+    def task(self) -> Task:
+        """What the answers mean. The rule file records it in the provenance."""
+        if self.provenance.task == "closed-set":
+            return Task.CLASSIFY
+        if len(self.labels) > 1:
+            return Task.CLASSIFY_WITH_UNKNOWN
+        return Task.DETECT if self.provenance.task == "one-class" else Task.FILTER
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from rulebox.rules.rulefile import decode_rules, encode_rules
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return self.body.rules
 
-        return decode_rules, (encode_rules(self),)
+    @property
+    def overlap(self) -> Overlap:
+        match self.body:
+            case Regions():
+                return self.body.overlap
+            case OrderedList():
+                return "first"
+            case Score():
+                return "margin"
+            case _:
+                assert_never(self.body)
+
+    @property
+    def vote(self) -> Vote | None:
+        return self.body.vote if isinstance(self.body, Regions) else None
+
+    @property
+    def scoring(self) -> Scoring | None:
+        return self.body.scoring if isinstance(self.body, Score) else None
+
+    def with_rules(self, rules: Iterable[Rule], **changes: Any) -> "RuleSet":
+        """A copy with other rules in the same kind of body, and with any other fields changed."""
+        return replace(self, body=self.body.with_rules(rules), **changes)
 
     @cached_property
     def labels(self) -> tuple[Value, ...]:
@@ -137,8 +179,10 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     @cached_property
     def shared_conditions(self) -> tuple[Condition, ...]:
         """The conditions that are the same in every rule, if there are several rules."""
+        if len(self) < 2:
+            return ()
         first, *others = (rule.region.conditions for rule in self.rules)
-        common = set(first if others else ())
+        common = set(first)
         for conditions in others:
             if common:
                 common.intersection_update(conditions)
@@ -153,7 +197,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def tested_features(self) -> tuple[Feature, ...]:
         """The features that a rule tests, derived or not."""
         tested = {name for rule in self.rules for name in rule.region.features(self.names)}
-        tested |= self.scoring.features if self.scoring else set()
+        if self.scoring:
+            tested |= self.scoring.features
         return tuple(feature for feature in self.features if feature.name in tested)
 
     @cached_property
@@ -179,10 +224,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return list(found.values())
 
     @cached_property
-    def _evaluator(self) -> "Evaluator":
-        from rulebox.engine.evaluator import Evaluator
-
-        return Evaluator(self)
+    def _evaluator(self) -> Evaluates:
+        return self.services.evaluator(self)
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
         """Whether any rule accepts each row."""
@@ -201,8 +244,6 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
         Only a rule set with ``scoring`` has scores.
         """
-        if self.scoring is None:
-            raise InputError("these rules have no score; margin() ranks their rows")
         return self._evaluator.score(X)
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -212,16 +253,186 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         """
         import pandas
 
-        from rulebox.rules.records import rule_records
-
-        return pandas.DataFrame(rule_records(self))
+        return pandas.DataFrame(list(body_records(self.body, self.names)))
 
     def _repr_html_(self) -> str:
-        from rulebox.report.describe.model import notebook_html
+        return self.services.html(self)
 
-        return notebook_html(self)
+
+class Document(Frozen, frozen=True, kw_only=True):
+    """The keys of a rule file, in order. Each is an attribute of a `RuleSet`."""
+
+    provenance: Provenance
+    rejected_label: Value
+    overlap: Overlap = "margin"
+    penalty: float = 1.0
+    features: tuple[Feature, ...]
+    rules: tuple[Rule, ...]
+    vote: Vote | None = None
+    scoring: Scoring | None = None
 
 
 def require_rule_set(given: object) -> None:
     if not isinstance(given, RuleSet):
         raise InputError(f"expected a RuleSet, not a {type(given).__name__}; pass to_rules(model)")
+
+
+def labels_are_disjoint(rules: RuleSet) -> bool:
+    """Whether no row can be accepted under two labels."""
+    match rules.body:
+        case Regions() | OrderedList():
+            return conditions_part_labels(rules.rules)
+        case Score():
+            return True
+        case _:
+            assert_never(rules.body)
+
+
+def _check_rule_set(rules: RuleSet) -> None:
+    """Refuse an invalid rule set. Every interpreter relies on these checks and repeats none."""
+    for what, count, most in (
+        ("features", len(rules.features), limits.MAX_FEATURES),
+        ("rules", len(rules.rules), limits.MAX_RULES),
+    ):
+        require(1 <= count <= most, f"a rule set has 1 to {most:,} {what}, not {count:,}")
+    require_distinct("feature names", (feature.name for feature in rules.features))
+    require_distinct("rule ids", (rule.id for rule in rules.rules))
+    require(
+        limits.within(limits.SCALE_RANGE, rules.penalty), "the penalty must be positive and finite"
+    )
+    _check_nesting(rules.provenance.parameters)
+    _check_labels(rules)
+    for feature in rules.features:
+        feature.check()
+    _check_formulas(rules)
+    features = {feature.name: feature for feature in rules.features}
+    checked: set[Condition] = set()
+    for rule in rules.rules:
+        try:
+            require(0 <= rule.id < 2**31, "an id is a whole number from 0 to 2^31 - 1")
+            counts = [count for _, count in rule.support]
+            require(all(0 <= count < 2**63 for count in counts), "its support is not a count")
+            rule.region.check(rules.features)
+            _check_conditions(rule.region, features, checked)
+        except InputError as error:
+            raise InputError(f"rule {rule.id}: {error}") from None
+    rules.body.check(features)
+
+
+def _check_nesting(value: object, depth: int = 1) -> None:
+    if isinstance(value, dict | list):
+        require(depth <= limits.MAX_NESTING, TOO_DEEP)
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_nesting(inner, depth + 1)
+
+
+def _check_labels(rules: RuleSet) -> None:
+    labels = [rule.label for rule in rules.rules]
+    for label in (*labels, rules.rejected_label):
+        plain = type(label) in CATEGORY_TYPES
+        require(plain, f"a label is text, an integer, a float or a boolean, not {label!r}")
+        require(isinstance(label, str) or abs(label) < 2**63, f"the label {label} is too large")
+    require(len(set(map(type, labels))) == 1, f"the labels {listed(rules.labels)} mix types")
+    require(
+        rules.rejected_label not in labels,
+        f"{rules.rejected_label!r} is both a class and the label of rejected rows; rename one",
+    )
+
+
+def _check_formulas(rules: RuleSet) -> None:
+    columns = rules.column_features
+    require(rules.features[: len(columns)] == columns, "derived features come after the others")
+    numbers = {feature.name for feature in columns if feature.kind == "number"}
+    for feature in rules.features:
+        if feature.formula is not None:
+            try:
+                require(feature.kind == "number", "it must be a number feature")
+                check_formula(feature.formula)
+                absent = [name for name in formula_inputs(feature.formula) if name not in numbers]
+                require(not absent, f"it needs the number columns {listed(absent)}")
+            except InputError as error:
+                raise InputError(f"the formula of {feature.name!r}: {error}") from None
+
+
+def _check_conditions(region: Shape, features: dict[str, Feature], checked: set[Condition]) -> None:
+    names = [condition.feature for condition in region.conditions]
+    require_distinct(f"the features of a {region.noun}", names)
+    for condition in filterfalse(checked.__contains__, region.conditions):
+        require(condition.feature in features, f"{condition.feature!r} is not one of the features")
+        condition.check(features[condition.feature])
+        # Equal categories, such as 1 and True, may still differ in type.
+        if isinstance(condition, Interval):
+            checked.add(condition)
+
+
+def as_measured(rules: RuleSet) -> RuleSet:
+    """Declare that the figures in a rule set are those of its rules."""
+    return replace(rules, provenance=replace(rules.provenance, measured_on=_digest(rules)))
+
+
+def with_same_evidence(original: RuleSet, **changes: Any) -> RuleSet:
+    """A copy under other names or in other units, which keeps its figures."""
+    provenance = changes.pop("provenance", original.provenance)
+    copy = replace(original, provenance=replace(provenance, measured_on=None), **changes)
+    return as_measured(copy) if provenance.measured_on else copy
+
+
+def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
+    """The fields of a rule set that an edit outdates, with only what is still true."""
+    was = rules.provenance
+    # Listing what stays, and not what goes, withholds any figure that is added later.
+    provenance = Provenance(
+        was.method,
+        was.task,
+        was.parameters,
+        was.rows,
+        was.data_hash,
+        was.reference,
+        edits=(*was.edits, *edits),
+        reading=was.reading,
+    )
+    return {
+        "provenance": provenance,
+        "features": tuple(map(without_rejection_rate, rules.features)),
+        "body": rules.body.with_rules(replace(rule, support=()) for rule in rules.rules),
+    }
+
+
+def without_rejection_rate(feature: Feature) -> Feature:
+    if feature.reference is None:
+        return feature
+    return replace(feature, reference=replace(feature.reference, rejection_rate=None))
+
+
+def _withhold_if_stale(rules: RuleSet) -> None:
+    """Drop the figures of a rule set that is being built, if they were measured on other rules."""
+    measured_on = rules.provenance.measured_on
+    if measured_on is not None and measured_on != _digest(rules):
+        for name, value in fields_without_figures(rules, _UNRECORDED_EDIT).items():
+            msgspec.structs.force_setattr(rules, name, value)
+        vars(rules).clear()
+
+
+def edit_remarks(rules: RuleSet) -> tuple[str, ...]:
+    """What any reader of edited or recounted rules must be told."""
+    provenance = rules.provenance
+    if provenance.is_stale:
+        return _WITHHELD
+    if provenance.reference != RECOUNTED:
+        return ()
+    done = "edited after they were learned, and recounted" if provenance.edits else "recounted"
+    rows = counted(provenance.rows or 0, "row")
+    return (f"These rules were {done} on {rows}, which now count as their training rows.",)
+
+
+def _digest(rules: RuleSet) -> str:
+    """The SHA-256 of all that decides answers, which ties figures to the rules they describe."""
+    # A field at its default is left out, so that adding one keeps the digests of older files.
+    deciding = {
+        field.name: getattr(rules, field.name)
+        for field in fields(Document)
+        if field.name != "provenance" and getattr(rules, field.name) != field.default
+    }
+    deciding["features"] = [replace(feature, reference=None) for feature in rules.features]
+    deciding["rules"] = [replace(rule, support=()) for rule in rules.rules]
+    return hashlib.sha256(msgspec.json.encode(deciding, order="sorted")).hexdigest()

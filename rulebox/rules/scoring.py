@@ -1,20 +1,21 @@
-"""A score: a sum of terms with a cut-off, or one sum for each class with the largest winning."""
+"""The arithmetic of a score: sums of trees and weights, with a cut-off or the largest winning."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.rules import limits
-from rulebox.rules.conditions import Condition
 from rulebox.rules.errors import require
-from rulebox.rules.features import Feature
-from rulebox.rules.trees import LEAF, Means, depth_of
+from rulebox.rules.features import Condition, Feature
 from rulebox.rules.values import Floats, Frozen, Value
+
+LEAF = -1
+
 
 # Conditions on one feature. The split holds where any of them does.
 Split: TypeAlias = tuple[Condition, ...]
@@ -60,8 +61,10 @@ class Link(Frozen, frozen=True):
 
     @property
     def name(self) -> str:
-        names = {"probability": "probability", "logistic": "probability"}
-        return (names | {"isolation": "score_samples"}).get(self.kind, "decision_function")
+        """What the source model calls its number."""
+        if self.kind in ("probability", "logistic"):
+            return "probability"
+        return "score_samples" if self.kind == "isolation" else "decision_function"
 
     @np.errstate(all="ignore")
     def of(self, scores: Floats) -> Floats:
@@ -85,8 +88,15 @@ class Link(Frozen, frozen=True):
     @property
     def span(self) -> tuple[float, float]:
         """The least and the most that the source model can give."""
-        spans = {"isolation": (-1.0, 0.0), "pyod-isolation": (self.constant, self.constant + 1)}
-        return (spans | {"negated": (-np.inf, np.inf)}).get(self.kind, (0.0, 1.0))
+        match self.kind:
+            case "probability" | "logistic":
+                return 0.0, 1.0
+            case "isolation":
+                return -1.0, 0.0
+            case "pyod-isolation":
+                return self.constant, self.constant + 1
+            case "negated":
+                return -np.inf, np.inf
 
 
 class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
@@ -136,7 +146,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
         return tuple(start(each) / self.divisor for each in self.sums)
 
     def renamed(self, new: Mapping[str, str]) -> Self:
-        def moved(term: Tree | Linear) -> Tree | Linear:
+        def rename(term: Tree | Linear) -> Tree | Linear:
             return replace(term, feature=new[term.feature]) if isinstance(term, Linear) else term
 
         return replace(
@@ -144,7 +154,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
             splits=tuple(
                 tuple(replace(c, feature=new[c.feature]) for c in split) for split in self.splits
             ),
-            sums=tuple(replace(each, terms=tuple(map(moved, each.terms))) for each in self.sums),
+            sums=tuple(replace(each, terms=tuple(map(rename, each.terms))) for each in self.sums),
         )
 
     def check(self, features: Mapping[str, Feature]) -> None:
@@ -175,7 +185,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
                 self._check_linear(term, features.get(term.feature))
 
     def _check_tree(self, tree: Tree) -> None:
-        depth = depth_of(tree.nodes)
+        depth = _depth_of(tree.nodes)
         require(
             depth is not None
             and min(tree.nodes) == LEAF
@@ -204,3 +214,82 @@ def _check_weights(what: str, numbers: list[float] | tuple[float, ...], least: f
         all(type(n) is float and (not n or least <= abs(n) <= most) for n in numbers),
         f"{what} must be a plain float, zero or from {least:g} to {most:g} in size",
     )
+
+
+def _depth_of(nodes: Sequence[int]) -> int | None:
+    """The depth of a tree, or None if the nodes are not exactly one tree."""
+    pending, deepest = [0], 0
+    for node in nodes:
+        if not pending:
+            return None
+        depth = pending.pop()
+        if node != LEAF:
+            pending += (depth + 1, depth + 1)
+        elif depth > deepest:
+            deepest = depth
+    return None if pending else deepest
+
+
+def else_children(nodes: Sequence[int]) -> list[int]:
+    """Where a row goes from each node whose test fails. A leaf leads to itself."""
+    children, waiting = list(range(len(nodes))), []
+    for at, node in enumerate(nodes):
+        if node != LEAF:
+            waiting.append(at)
+        elif waiting:
+            children[waiting.pop()] = at + 1
+    return children
+
+
+class Means(NamedTuple):
+    """For each node: its else child, its training rows, and the mean weight that they reach."""
+
+    otherwise: list[int]
+    rows: list[float]
+    means: list[float]
+
+    @classmethod
+    def of(cls, nodes: Sequence[int], weights: Sequence[float], rows: Sequence[float]) -> "Means":
+        found = cls(else_children(nodes), [0.0] * len(nodes), [0.0] * len(nodes))
+        otherwise, below, means = found
+        leaves = zip(reversed(rows), reversed(weights), strict=True)
+        for at in reversed(range(len(nodes))):
+            if nodes[at] == LEAF:
+                below[at], means[at] = next(leaves)
+                continue
+            yes, no = at + 1, otherwise[at]
+            below[at] = below[yes] + below[no]
+            share = below[yes] / below[at] if below[at] else 0.5
+            means[at] = share * means[yes] + (1 - share) * means[no]
+        return found
+
+
+def contribution_trees(
+    nodes: Sequence[int], means: Means, feature_of: Sequence[int]
+) -> Iterator[tuple[int, list[int], list[float]]]:
+    """Each feature that a tree tests, with the nodes and weights of a tree of its contribution.
+
+    On a row's way down, each split moves the mean. A feature's contribution is the sum of the
+    moves at its own splits, so all of them add up to the leaf's weight less the root's mean.
+    """
+    otherwise, _, mean = means
+    tested: list[frozenset[int]] = [frozenset()] * len(nodes)
+    for at in reversed(range(len(nodes))):
+        if nodes[at] != LEAF:
+            tested[at] = tested[at + 1].union(tested[otherwise[at]], (feature_of[nodes[at]],))
+    for feature in tested[0]:
+        kept, weights, pending = [], [], [(0, 0.0)]
+        while pending:
+            at, moved = pending.pop()
+            if feature not in tested[at]:
+                kept.append(LEAF)
+                weights.append(moved)
+                continue
+            kept.append(nodes[at])
+            yes, no = at + 1, otherwise[at]
+            if feature_of[nodes[at]] == feature:
+                start = moved - mean[at]
+                pending += ((no, start + mean[no]), (yes, start + mean[yes]))
+            else:
+                pending += ((no, moved), (yes, moved))
+        yield feature, kept, weights

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from rulebox import to_sql
 from rulebox.engine.evaluator import evaluator
-from rulebox.rules import Interval
-from rulebox.rules.evidence import with_same_evidence
+from rulebox.rules import Interval, with_same_evidence
 from tests.generated import neighbours
 
 NUMBERS = ["width", "tiny", "count"]
@@ -98,7 +97,9 @@ def assert_same_leaves(model, rules, rows):
     if hasattr(model, "steps"):
         tree, given = model[-1], quietly(model[:-1].transform, rows)
     numbered = tuple(replace(rule, label=rule.id) for rule in rules.rules)
-    ids = with_same_evidence(rules, rules=numbered, rejected_label=0).predict(rows)
+    ids = with_same_evidence(rules, body=rules.body.with_rules(numbered), rejected_label=0).predict(
+        rows
+    )
     assert len(set(zip(ids, tree.apply(given), strict=True))) == len(set(ids))
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rulebox import diff_rules
 from rulebox.explain.diff import Move
-from rulebox.rules import Box, Categories, Interval, Sphere
+from rulebox.rules import Box, Categories, Interval, Regions, Sphere
 from rulebox.rules.features import Feature, Reference
 from rulebox.rules.provenance import Provenance
 from tests import oracle
@@ -93,7 +93,8 @@ def test_a_difference_outside_the_rules_counts(new, word):
 def test_changed_vote_planes_count():
     old = next(r for r in map(random_rules, range(2, 99, 6)) if r.vote.planes)
     planes = tuple(replace(plane, bias=plane.bias + 1) for plane in old.vote.planes)
-    assert diff_rules(old, replace(old, vote=replace(old.vote, planes=planes))).differs
+    body = replace(old.body, vote=replace(old.vote, planes=planes))
+    assert diff_rules(old, replace(old, body=body)).differs
 
 
 def test_flips_keep_the_callers_index_and_give_the_reason():
@@ -109,8 +110,8 @@ def test_flips_keep_the_callers_index_and_give_the_reason():
 def test_dropping_a_rule_flips_exactly_the_rows_that_the_oracle_says(seed):
     full = random_rules(seed)
     assert not diff_rules(full, full).differs
-    old = replace(full, overlap="margin", vote=None)
-    new = replace(old, rules=old.rules[:-1] or old.rules)
+    old = replace(full, body=Regions(full.rules))
+    new = old.with_rules(old.rules[:-1] or old.rules)
     rows = hard_rows(old, seed)
     diff = diff_rules(old, new, as_columns(rows))
     expected = [at for at, r in enumerate(rows) if oracle.predict(old, r) != oracle.predict(new, r)]

@@ -52,7 +52,7 @@ def test_a_diff_sees_a_new_cut_off_more_trees_and_one_changed_leaf():
     (total,) = old.scoring.sums
     tree = replace(total.terms[0], weights=(1.0, *total.terms[0].weights[1:]))
     sums = (replace(total, terms=(tree, *total.terms[1:])),)
-    new = replace(old, scoring=replace(old.scoring, sums=sums))
+    new = replace(old, body=replace(old.body, scoring=replace(old.scoring, sums=sums)))
     assert "The two share 9 trees." in " ".join(diff_rules(old, new).settings)
 
 

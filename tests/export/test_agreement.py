@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rulebox import load_rules
-from rulebox.rules import Box, Interval, derived_feature, parse_formula
+from rulebox.rules import Box, Interval, OrderedList, derived_feature, parse_formula
 from tests.export.engines import assert_all_forms_agree, case, on
 from tests.generated import (
     hard_rows,
@@ -64,7 +64,8 @@ def test_scores_agree_with_the_oracle_to_the_bit(db, seed):
     indirect=["db"],
 )
 def test_an_ordered_list_agrees_with_the_oracle(db, seed):
-    rules = replace(random_rules(seed), overlap="first")
+    rules = random_rules(seed)
+    rules = replace(rules, body=OrderedList(rules.rules))
     assert_all_forms_agree(db, rules, hard_rows(rules, seed))
 
 

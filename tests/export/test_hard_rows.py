@@ -5,9 +5,8 @@ import pytest
 
 from rulebox.export.hard_rows.rows import hard_rows
 from rulebox.export.hard_rows.space import Space
-from rulebox.rules import Box, Categories, Interval, Sphere
+from rulebox.rules import Box, Categories, Interval, Plane, Sphere, Vote
 from rulebox.rules.features import Feature
-from rulebox.rules.ruleset import Plane, Vote
 from tests import oracle
 from tests.export.samples import box, many_boxes
 from tests.generated import neighbours, rule_set

@@ -17,7 +17,8 @@ def test_a_sum_of_twenty_thousand_trees_runs():
     rules = to_rules(fitted("boosting")[0])
     (short,) = rules.scoring.sums
     long = replace(short, base=0.0, terms=(Tree((-1,), (0.5,), (1.0,)),) * 20_000)
-    rules, module = replace(rules, scoring=replace(rules.scoring, sums=(long,))), {}
+    body = replace(rules.body, scoring=replace(rules.scoring, sums=(long,)))
+    rules, module = replace(rules, body=body), {}
     assert rules.score(np.ones((1, 5))).tolist() == [10_000]
     exec(to_python(rules), module)
     assert module["predict"](dict.fromkeys(rules.names, 1.0)) == 1

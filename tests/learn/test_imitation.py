@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from rulebox import explain_rows, imitate, recount, to_python, to_rules
 from rulebox.explain.edits import edited
 from rulebox.explain.lime import true_reasons
-from rulebox.rules import Box, Interval, Rule, decode_rules, encode_rules
+from rulebox.rules import Box, Interval, OrderedList, Rule, decode_rules, encode_rules
 from tests import oracle
 from tests.generated import hard_rows, random_rules, rule_set
 
@@ -147,7 +147,7 @@ def test_the_agreement_survives_a_file_and_a_recount_but_no_edit(rules):
     for changed in (
         wider,
         recount(wider, applicants(100)),
-        replace(rules, rules=rules.rules[::-1]),
+        rules.with_rules(rules.rules[::-1]),
     ):
         assert "an imitation of another model" in str(changed)
         assert "held-out" not in str(changed).lower()
@@ -157,7 +157,7 @@ def test_the_agreement_survives_a_file_and_a_recount_but_no_edit(rules):
 def test_a_list_with_an_adverse_class_gives_the_same_labels_without_order(seed):
     boxes = random_rules(seed)
     last = Rule(0, boxes.labels[-1], Box(()))
-    listed = replace(boxes, overlap="first", rules=(*boxes.rules[:4], last))
+    listed = replace(boxes, body=OrderedList((*boxes.rules[:4], last)))
     rows = hard_rows(listed, seed)
     rows = [r for r in rows if not any(type(v) is float and abs(v) > 1e50 for v in r.values())]
     X = {name: [row[name] for row in rows] for name in listed.names}

@@ -92,7 +92,7 @@ def test_no_data_no_labels_and_an_undecided_interval_are_thin():
 
 def test_an_edit_is_a_warning_until_the_rules_are_recounted():
     rules = detector()
-    edited = replace(rules, rules=(replace(rules.rules[0], region=box(high=2.6)),))
+    edited = rules.with_rules([replace(rules.rules[0], region=box(high=2.6))])
     assert [*judged(*sample(), edited)[1]] == ["edited"]
     recounted = recount(edited, columns(sample(faults=0, seed=1)[0]))
     assert judged(*sample(), recounted) == ("supported", {})

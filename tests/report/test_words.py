@@ -11,8 +11,17 @@ from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.layout import render
 from rulebox.report.wording import percent, short_number, told_apart
-from rulebox.rules import Box, Categories, Feature, Interval, Sphere, derived_feature, parse_formula
-from rulebox.rules.ruleset import Plane, Vote
+from rulebox.rules import (
+    Box,
+    Categories,
+    Feature,
+    Interval,
+    Plane,
+    Sphere,
+    Vote,
+    derived_feature,
+    parse_formula,
+)
 from tests.generated import rule_set
 
 

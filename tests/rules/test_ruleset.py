@@ -4,8 +4,7 @@ import pickle
 import pytest
 
 from rulebox.engine.evaluator import evaluator
-from rulebox.rules import Box, Categories, Interval, Missing, Sphere
-from rulebox.rules.disjoint import labels_are_disjoint
+from rulebox.rules import Box, Categories, Interval, Missing, Sphere, labels_are_disjoint
 from rulebox.rules.features import Feature
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests.export.samples import box

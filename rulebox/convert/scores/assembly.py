@@ -27,10 +27,10 @@ from rulebox.rules import (
     Floats,
     InputError,
     Interval,
+    Outcome,
     Provenance,
-    Rule,
     RuleSet,
-    Scored,
+    Score,
     Scoring,
     Split,
     Sum,
@@ -80,7 +80,9 @@ class Assembly:
                 "damaged, or was fitted on one class; fit it again"
             )
         needed = tuple(self._needed())
-        outcomes = [(1, NORMAL)] if classes is None else list(enumerate(classes))
+        outcomes: tuple[Outcome, ...] = (Outcome(1, NORMAL, 1),)
+        if classes is not None:
+            outcomes = tuple(Outcome(at + 1, label, at) for at, label in enumerate(classes))
         splits = tuple(self._conditions(*key) for key in self._splits)
         used = [self.axes[at] for at in self.usable]
         return RuleSet(
@@ -92,11 +94,7 @@ class Assembly:
             ),
             rejected_label=OUTLIER if classes is None else unused_label(classes),
             features=tuple(axis.feature for axis in self.axes),
-            rules=tuple(
-                Rule(number, label, Scored(outcome, needed))
-                for number, (outcome, label) in enumerate(outcomes, start=1)
-            ),
-            scoring=Scoring(splits=splits, sums=tuple(sums), **scoring),
+            body=Score(Scoring(splits=splits, sums=tuple(sums), **scoring), needed, outcomes),
         )
 
 

@@ -15,7 +15,7 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import boundaries
 from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
-from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, Region, RuleSet
+from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, RuleSet, Shape
 
 _BLANKS = {None: math.nan, "float": math.nan, "text": ""}
 
@@ -182,7 +182,7 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
     yield _ties(space, middles, [rule.region for rule in rules])
 
 
-def _ties(space: Space, middles: Points, regions: list[Region]) -> _Group:
+def _ties(space: Space, middles: Points, regions: list[Shape]) -> _Group:
     """Rows that several features, or several rules, have an equal claim to."""
     numbers = np.array([name not in space.pools for name in space.names], dtype=bool)
     halfway = np.where(numbers, (middles + np.roll(middles, 1, axis=0)) / 2, middles)

@@ -19,9 +19,9 @@ from rulebox.rules import (
     Floats,
     Interval,
     Linear,
-    Region,
     RuleSet,
     Scoring,
+    Shape,
     Value,
 )
 
@@ -43,7 +43,7 @@ def slopes(measure: Callable[[Floats], Floats], point: Floats, units: Floats) ->
     return np.where(np.abs(found) < MAX_VALUE, found, 0.0)
 
 
-def settled(space: "Space", point: Floats, region: Region, held: int | None = None) -> Floats:
+def settled(space: "Space", point: Floats, region: Shape, held: int | None = None) -> Floats:
     """A point well inside the region, by Newton's method from one that ignores the formulas.
 
     The axis ``held`` keeps its value.
@@ -67,7 +67,7 @@ def settled(space: "Space", point: Floats, region: Region, held: int | None = No
     return point
 
 
-def drawn_in(space: "Space", points: Floats, region: Region) -> Floats:
+def drawn_in(space: "Space", points: Floats, region: Shape) -> Floats:
     """The points, each moved towards the region's middle until it is inside."""
     middle, moves = space.middle(region), space.units(region) > 0
     for _ in range(_HALVINGS):
@@ -76,7 +76,7 @@ def drawn_in(space: "Space", points: Floats, region: Region) -> Floats:
     return points
 
 
-def _strain(space: "Space", points: Floats, region: Region) -> Floats:
+def _strain(space: "Space", points: Floats, region: Shape) -> Floats:
     """Points by tests: 0 well inside the region, and beyond ±1 where a point may be outside."""
     bounded = [each for each in region.conditions if isinstance(each, Interval)]
     names, centre, weights, radius, _ = region.axes(space.rules.names)
@@ -110,7 +110,7 @@ class Space:
                 self.unseen[feature.name] = _unseen(feature, known, categories)
                 self.pools[feature.name] = known + self.unseen[feature.name]
         self._derived = {feature.name: feature for feature in rules.derived_features}
-        self._middles: dict[Region, Points] = {}
+        self._middles: dict[Shape, Points] = {}
         self._low, self._high = self._span()
 
     def columns(self, points: Points) -> Columns:
@@ -122,21 +122,21 @@ class Space:
             arrays[name] = np.array([*pool, None], dtype=object)[places]
         return Columns(arrays, len(points))
 
-    def axes(self, region: Region) -> list[int]:
+    def axes(self, region: Shape) -> list[int]:
         names = [name for name in region.features(self.rules.names) if name in self.axis]
-        if region.scored_as is not None:
+        if self.rules.scoring is not None:
             return [*self.axis.values()]
         if derived := self.derived(region):
             names += [column.name for column in self.rules.columns_behind(derived)]
         return [self.axis[name] for name in dict.fromkeys(names)]
 
-    def derived(self, region: Region) -> list[Feature]:
+    def derived(self, region: Shape) -> list[Feature]:
         """Those that bound the region. A score's only have to exist."""
-        bounded = self._derived and region.scored_as is None
+        bounded = self._derived and self.rules.scoring is None
         names = region.features(self.rules.names) if bounded else []
         return [self._derived[name] for name in names if name in self._derived]
 
-    def intervals(self, region: Region) -> list[Interval]:
+    def intervals(self, region: Shape) -> list[Interval]:
         """Those on columns, and not on derived features."""
         return [c for c in region.conditions if isinstance(c, Interval) and c.feature in self.axis]
 
@@ -145,7 +145,7 @@ class Space:
         derived = [self._derived[name] for name in names if name in self._derived]
         return with_derived(derived, self.columns(points)).select(names).numbers()
 
-    def units(self, region: Region) -> Points:
+    def units(self, region: Shape) -> Points:
         """A natural size for a move along each of the region's number axes, and 0 for others."""
         low, high = self.clipped(np.array([self._low, self._high]), region)
         reach, units = self.extent(region)[1], np.zeros(len(self.names))
@@ -153,7 +153,7 @@ class Space:
         units[numbers] = np.where(reach > 0, reach, (high - low) / 2)[numbers]
         return units
 
-    def extent(self, region: Region) -> tuple[Points, Points]:
+    def extent(self, region: Shape) -> tuple[Points, Points]:
         """The centre of a joint test, and its reach along each axis, which is 0 if unused.
 
         A region of no radius is given the reach that it would have at a radius of 1.
@@ -165,7 +165,7 @@ class Space:
         centre[used], reach[used] = axes.centre[real], (axes.radius or 1.0) / axes.weights[real]
         return centre, np.minimum(reach, MAX_VALUE)
 
-    def clipped(self, points: Points, region: Region) -> Points:
+    def clipped(self, points: Points, region: Shape) -> Points:
         """The nearest points that meet a box's intervals."""
         points = points.copy()
         for interval in self.intervals(region):
@@ -174,7 +174,7 @@ class Space:
             np.clip(along, low, MAX_VALUE if interval.high is None else interval.high, out=along)
         return points
 
-    def middle(self, region: Region) -> Points:
+    def middle(self, region: Shape) -> Points:
         point: Points = self._inside(region, np.full((1, len(self.names)), 0.5))[0]
         if not self.derived(region):
             return point
@@ -182,17 +182,17 @@ class Space:
             self._middles[region] = settled(self, point, region)
         return self._middles[region].copy()
 
-    def scattered(self, region: Region, count: int) -> Points:
+    def scattered(self, region: Shape, count: int) -> Points:
         """Points inside a region. In a box they favour corners, where other rules reach least."""
         shares = self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01
         points = self._inside(region, shares)
         return drawn_in(self, points, region) if self.derived(region) else points
 
-    def anywhere(self, region: Region, count: int) -> Points:
+    def anywhere(self, region: Shape, count: int) -> Points:
         """Points that meet a region's conditions on columns, spread evenly."""
         return self._inside(region, self.rng.random((count, len(self.names))))
 
-    def _inside(self, region: Region, shares: Points) -> Points:
+    def _inside(self, region: Shape, shares: Points) -> Points:
         low, high = self.clipped(np.array([self._low, self._high]), region)
         points = self.clipped(low + shares * (high - low), region)
         for name, pool in self.pools.items():

@@ -21,7 +21,7 @@ from rulebox.export.sql.syntax import (
     verbatim,
 )
 from rulebox.export.steps import result_type, walk
-from rulebox.rules import MAX_VALUE, Operator, RuleSet, Value
+from rulebox.rules import MAX_VALUE, OPERATIONS, Operator, RuleSet, Value
 
 _BULK_CONSTANTS = 1000
 _MOST_COMPILED_LEAVES = 100
@@ -77,7 +77,7 @@ class Arithmetic:
 
     def scaled(self, sql: str, size: str, op: Operator, constant: float) -> str:
         """A product or a quotient of a constant and of a value whose magnitude is ``size``."""
-        operation = ex.OPERATIONS[op]
+        operation = OPERATIONS[op]
         return self._unless_zero(sql, size, math.ulp(0.0), lambda x: operation(x, constant))
 
     def _gap(self, feature: str, centre: float) -> str:

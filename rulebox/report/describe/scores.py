@@ -13,6 +13,7 @@ from rulebox.rules import (
     Interval,
     Linear,
     RuleSet,
+    Score,
     Scoring,
     Sum,
     Tree,
@@ -57,7 +58,8 @@ def size_text(scoring: Scoring) -> str:
 
 def outcome_labels(rules: RuleSet, scoring: Scoring) -> list[Value]:
     """The answer for each outcome of the score."""
-    answers = {rule.region.scored_as: rule.label for rule in rules.rules}
+    assert isinstance(rules.body, Score)
+    answers = {outcome.position: outcome.label for outcome in rules.body.outcomes}
     return [answers.get(outcome, rules.rejected_label) for outcome in range(scoring.outcomes)]
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rulebox.engine.evaluator import evaluator
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.report.figures.style import INK, MUTED, PALETTE, Scene, add_legend, label_text
-from rulebox.rules import Feature, Floats, RuleSet, Value
+from rulebox.rules import Feature, Floats, Value
 
 MOST_SCORED_ROWS = 2_000
 MOST_SCORES_DRAWN = 6
@@ -63,15 +63,13 @@ def scored_scene(scene: Scene) -> Scene | None:
 
 def contributions(scene: Scene, feature: Feature) -> dict[Value, Floats]:
     """What the feature adds for each row, by class. Of two classes, one mirrors the other."""
-    rules: RuleSet = scene.rules
-    run = evaluator(rules)
-    assert rules.scoring and run.program.scope.score and scene.columns
-    sums = [*enumerate(rules.scoring.sums)]
-    added = {}
-    for position, each in sums[1:] if len(sums) == 2 else sums[:MOST_SCORES_DRAWN]:
-        part = run.program.scope.score.contributions(position).get(feature.name)
+    assert scene.columns
+    run = evaluator(scene.rules)
+    sums, added = run.program.sums, {}
+    for each in sums[1:] if len(sums) == 2 else sums[:MOST_SCORES_DRAWN]:
+        part = each.contributions.get(feature.name)
         amounts = run.run(scene.columns, [part], float) if part else np.zeros(scene.columns.rows)
-        added[each.label] = amounts.ravel() / rules.scoring.divisor
+        added[each.label] = amounts.ravel() / each.divisor
     return added
 
 

@@ -231,16 +231,15 @@ def _rules_data(rules: RuleSet) -> dict[str, object]:
 
 
 def _score_data(rules: RuleSet, place: Mapping[str, int]) -> dict[str, object] | None:
-    scoring, score = rules.scoring, evaluator(rules).program.scope.score
-    if scoring is None or score is None:
+    if (scoring := rules.scoring) is None:
         return None
     sums = [
         {
             "label": printable(quoted(each.label)),
-            "baseline": scoring.baselines[at],
-            "features": [place[name] for name in score.contributions(at)],
+            "baseline": each.baseline,
+            "features": [place[name] for name in each.contributions],
         }
-        for at, each in enumerate(scoring.sums)
+        for each in evaluator(rules).program.sums
     ]
     return {
         "sums": sums,

@@ -13,10 +13,10 @@ from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.rows import read_rows
 from rulebox.files.tables.table import open_table
 from rulebox.files.tables.training import read_training
-from rulebox.rules import Box, Categories, Interval
+from rulebox.rules import Box, Categories, Interval, Regions, Rule
 from rulebox.rules.features import CATEGORY_TYPES, Feature
 from rulebox.rules.provenance import Provenance
-from rulebox.rules.ruleset import Rule, RuleSet
+from rulebox.rules.ruleset import RuleSet
 
 HEADER = ["width", "mass", "site", "code", "label"]
 
@@ -179,5 +179,5 @@ def rules_over(conditions, label="good", rejected="outlier"):
         provenance=Provenance("test", "one-class"),
         rejected_label=rejected,
         features=tuple(features),
-        rules=(Rule(1, label, Box(tuple(box))),),
+        body=Regions((Rule(1, label, Box(tuple(box))),)),
     )

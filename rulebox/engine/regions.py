@@ -1,32 +1,33 @@
-"""The expressions of one region: its test, its margin, its named checks and its main reason."""
+"""The expressions of one rule: its test, its margin and its main reason."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, assert_never
+from typing import assert_never
 
 from msgspec.structs import replace
 
 from rulebox.engine import expression as ex
-from rulebox.rules.conditions import (
+from rulebox.engine.expression import Branch, first_of, greatest, least, one_of
+from rulebox.rules import (
+    MAX_VALUE,
+    Box,
     Categories,
     Condition,
+    Feature,
     Interval,
     Missing,
+    Region,
+    Rule,
+    Sphere,
     admits_missing,
-    selects,
+    number_text,
 )
-from rulebox.rules.features import Feature
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.wording import number_text
-
-if TYPE_CHECKING:
-    from rulebox.rules.regions.scored import LoweredScore
+from rulebox.rules.features import selects
 
 # The margin of a value out of range: below any that a value in range can have.
-OUT_OF_RANGE_MARGIN = -1e250
-OUT_OF_RANGE = ex.Number(OUT_OF_RANGE_MARGIN)
+_OUT_OF_RANGE = ex.Number(-1e250)
 # The margin under a rule that is for other rows: below even that.
 _NOT_SELECTED = ex.Number(-1e260)
 # Above any real slack or distance, so it never wins a `Least`.
@@ -35,20 +36,6 @@ BEYOND = ex.Number(1e300)
 # floats dense enough to have such gaps.
 TINY = 1e-100
 _NEAR_ZERO = 1e-80
-
-Branch = tuple[ex.Expression, ex.Expression]
-
-
-def first_of(branches: Sequence[Branch], otherwise: ex.Expression) -> ex.Expression:
-    return ex.Case(tuple(branches), otherwise) if branches else otherwise
-
-
-def least(values: Sequence[ex.Expression]) -> ex.Expression:
-    return ex.Least(tuple(values)) if len(values) > 1 else values[0]
-
-
-def greatest(values: Sequence[ex.Expression]) -> ex.Expression:
-    return ex.Greatest(tuple(values)) if len(values) > 1 else values[0]
 
 
 def blame(feature: str, problem: str) -> ex.Reason:
@@ -88,13 +75,12 @@ class Scope:
         self.features = {feature.name: feature for feature in features}
         self.order = {name: at for at, name in enumerate(self.features)}
         self.penalty = penalty
-        # The leaves of a tree, and the boxes of a grid, repeat a few conditions many times.
+        # The leaves of a tree repeat a few conditions many times.
         uses = Counter(conditions)
         self.tests = {c: _test(c, self.features[c.feature]) for c in uses}
         self.repeated_tests = [self.tests[c] for c, count in uses.most_common() if count > 1]
         self._guards: dict[object, Guard] = {}
         self.shared = {c: self.tests[c] for c in self.in_order(shared)}
-        self.score: LoweredScore | None = None
         self.all_shared = ex.Step("shared", ex.Inside(None, ex.AllOf((*self.shared.values(),))))
 
     def test_of(self, condition: Condition) -> ex.Expression:
@@ -112,7 +98,7 @@ class Scope:
             self._guards[features, optional] = Guard(len(self._guards) + 1, features, optional)
         return self._guards[features, optional]
 
-    def weighted(
+    def drop_unweighted(
         self, centre: Sequence[float], weights: Sequence[float]
     ) -> tuple[tuple[str, ...], tuple[float, ...], tuple[float, ...]]:
         """Drop the features of zero weight: they take no place in the order of a sum."""
@@ -123,18 +109,19 @@ class Scope:
         )
 
 
-class Lowered:
-    """A region of conditions alone. A kind with a joint test extends it, and sets these.
+class LoweredRule:
+    """The expressions of a rule of conditions alone. A subclass adds a joint test.
 
     ``sum`` is the arithmetic of that test, whose terms explain a row. It is safe where ``guard``
     holds, and ``total`` is its value there. ``own_test`` is ``inside`` without the conditions that
-    all rules share, and ``checks`` are the tests that it joins.
+    all rules share, and ``own_tests`` are the tests that it joins.
     """
 
     sum: ex.Distance | ex.Dot | None = None
     guard: "Guard | None" = None
     total: ex.Expression = BEYOND
     joint: ex.Expression = ex.AllOf(())
+    is_squared = False
 
     def __init__(
         self, scope: Scope, position: int, rule_id: int, conditions: Iterable[Condition]
@@ -144,21 +131,23 @@ class Lowered:
         ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
         self._intervals = [c for c in ordered if isinstance(c, Interval)]
-        self.checks = tuple(test for c, test in self.tests.items() if c not in scope.shared)
-        inside = ex.Inside(position, ex.AllOf(self.checks))
+        self.own_tests = tuple(test for c, test in self.tests.items() if c not in scope.shared)
+        inside = ex.Inside(position, ex.AllOf(self.own_tests))
         self.own_test: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
         self.inside = scope.after_shared(self.own_test)
 
     def _require(self, joint: ex.Expression) -> None:
         """Add a joint test to the conditions."""
         self.joint = joint
-        self.checks += (joint,)
-        test = ex.AllOf(self.checks) if len(self.checks) > 1 else joint
+        self.own_tests += (joint,)
+        test = ex.AllOf(self.own_tests) if len(self.own_tests) > 1 else joint
         self.own_test = ex.Inside(self._position, test)
         self.inside = self._scope.after_shared(self.own_test)
 
     def _joint_margin(self, joint: ex.Expression) -> ex.Expression:
-        return ex.Step(f"margin_{self._id}", least([*map(self._score, self.tests), joint]))
+        return ex.Step(
+            f"margin_{self._id}", least([*map(self._condition_margin, self.tests), joint])
+        )
 
     def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
         """Why the joint test fails. ``worst_term`` is the chosen rule's `largest_term`."""
@@ -177,7 +166,7 @@ class Lowered:
     @cached_property
     def margin(self) -> ex.Expression:
         """The worst side. A box that no side constrains scores the penalty, above zero."""
-        scores = [self._score(condition) for condition in self.tests]
+        scores = [self._condition_margin(condition) for condition in self.tests]
         bounded = [each for each in self._intervals if slacks(each) and not _is_point(each)]
         if all(interval.or_missing for interval in bounded):
             unconstrained = ex.AllOf(tuple(ex.IsMissing(interval.feature) for interval in bounded))
@@ -185,23 +174,24 @@ class Lowered:
             scores.append(first_of([(unconstrained, ceiling)], BEYOND) if bounded else ceiling)
         return ex.Step(f"margin_{self._id}", least(scores))
 
-    def _score(self, condition: Condition) -> ex.Expression:
+    def _condition_margin(self, condition: Condition) -> ex.Expression:
         failed = _NOT_SELECTED if selects(condition) else ex.Number(-self._penalty)
         if not isinstance(condition, Interval):
             return first_of([(self.tests[condition], BEYOND)], failed)
         name = condition.feature
         # Like a category, a point that is met does not constrain: it would hold every margin at 0.
-        met: list[tuple[ex.Expression, ex.Expression]]
-        met = [(self.tests[condition], BEYOND)] if _is_point(condition) else []
-        if not met and (condition.low_margin or condition.high_margin):
-            met = [(_between(condition), least(_slacks_when_met(condition) or [BEYOND]))]
+        met: list[Branch] = []
+        if _is_point(condition):
+            met.append((self.tests[condition], BEYOND))
+        elif condition.low_margin or condition.high_margin:
+            met.append((_between(condition), least(_slacks_when_met(condition) or [BEYOND])))
         return first_of(
             [
                 *met,
                 (ex.InRange((name,)), least(slacks(condition) or [BEYOND])),
                 (ex.IsMissing(name), BEYOND if condition.or_missing else failed),
             ],
-            OUT_OF_RANGE,
+            _OUT_OF_RANGE,
         )
 
     def reason(
@@ -217,7 +207,7 @@ class Lowered:
             return self._failed_condition(judged, usable, self.margin)
         if not judged:
             return joint
-        worst = ex.Step(f"conditions_{self._id}", least([*map(self._score, judged)]))
+        worst = ex.Step(f"conditions_{self._id}", least([*map(self._condition_margin, judged)]))
         failed = self._failed_condition(judged, usable, worst)
         return first_of([(ex.AllOf(tuple(judged.values())), joint)], failed)
 
@@ -227,7 +217,7 @@ class Lowered:
         usable: Collection[str],
         margin: ex.Expression,
     ) -> ex.Expression:
-        """Missing, out of range, category, and then the side that sets the margin."""
+        """Why a row fails a condition: missing, out of range, category, then the worst side."""
         doubtful = [c for c in judged if c.feature not in usable]
         branches = [when_missing(c.feature) for c in doubtful if not admits_missing(c)]
         branches += [when_out_of_range(c.feature) for c in doubtful if isinstance(c, Interval)]
@@ -239,8 +229,7 @@ class Lowered:
                 present = first_of([(ex.InRange((slack.feature,)), slack)], BEYOND)
                 score = present if interval.or_missing else slack
                 branches.append((ex.Equal(score, margin), beyond_side(interval, slack)))
-        # Only a rejected row gets here, so if no other branch holds, the last one does.
-        return first_of(branches[:-1], branches[-1][1]) if branches else ex.Reason("", "")
+        return one_of(branches) if branches else ex.Reason("", "")
 
 
 def _test(condition: Condition, feature: Feature) -> ex.Expression:
@@ -322,10 +311,73 @@ class Guard:
     def reason(self) -> ex.Expression:
         """Why a row is not in range, for rows that are not."""
         branches = [*map(when_missing, self.required), *map(when_out_of_range, self.features)]
-        unusable = first_of(branches[:-1], branches[-1][1])
+        unusable = one_of(branches)
         reason = first_of([(self.in_range, ex.Reason("", ""))], unusable)
         return ex.Step(f"unusable_{self._number}", reason)
 
     @cached_property
     def far_reasons(self) -> list[ex.Reason]:
         return [blame(name, "adds most to the distance from the centre") for name in self.features]
+
+
+class LoweredSphere(LoweredRule):
+    """The expressions of a rule with a limit on its distance from a centre."""
+
+    sum: ex.Distance
+    guard: Guard
+
+    def __init__(self, scope: Scope, position: int, rule_id: int, sphere: Sphere) -> None:
+        super().__init__(scope, position, rule_id, sphere.conditions)
+        self.sphere = sphere
+        self.is_squared = sphere.metric == "euclidean"
+        optional = frozenset(sphere.may_be_missing)
+        self.sum = ex.Distance(
+            *scope.drop_unweighted(sphere.centre, sphere.weights), sphere.metric, optional
+        )
+        self.guard = scope.guard(self.sum.features, optional)
+        guarded = first_of([(self.guard.in_range, self.sum)], BEYOND)
+        self.total = ex.Step(f"distance_{rule_id}", guarded)
+        self._near: ex.Expression = ex.AtMost(self.total, ex.Number(sphere.threshold))
+        self._require(self._near)
+
+    @cached_property
+    def margin(self) -> ex.Expression:
+        score = ex.Score(self.total, self.sphere.radius, self.is_squared)
+        # A root can round a distance just past the threshold back onto the surface.
+        outside = least([score, ex.Number(-TINY)])
+        branches = [
+            (self._near, score),
+            (self.guard.in_range, outside),
+            (self.guard.incomplete, ex.Number(-self._penalty)),
+        ]
+        return self._joint_margin(first_of(branches, _OUT_OF_RANGE))
+
+    @cached_property
+    def terms(self) -> list[ex.Expression]:
+        whole = self.sum
+        parts = zip(whole.features, whole.centre, whole.weights, strict=True)
+        optional = whole.may_be_missing
+        return [ex.Distance((f,), (c,), (w,), whole.metric, optional & {f}) for f, c, w in parts]
+
+    @property
+    def largest_term(self) -> ex.Expression:
+        return greatest(self.terms)
+
+    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
+        reasons = self.guard.far_reasons
+        largest = [ex.Equal(term, worst_term) for term in self.terms]
+        branches = tuple(zip(largest, reasons, strict=True))[:-1]
+        far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
+        return first_of([(self.guard.in_range, far)], self.guard.reason)
+
+
+def lower_region(scope: Scope, position: int, rule: Rule) -> LoweredRule:
+    region = rule.region
+    assert isinstance(region, Region)
+    match region:
+        case Box():
+            return LoweredRule(scope, position, rule.id, region.conditions)
+        case Sphere():
+            return LoweredSphere(scope, position, rule.id, region)
+        case _:
+            assert_never(region)

@@ -1,38 +1,158 @@
-"""A sphere: a limit on the weighted distance from a centre."""
+"""The regions that a rule can accept: boxes and spheres."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
 from itertools import compress
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.engine import expression as ex
 from rulebox.rules import limits
-from rulebox.rules.conditions import Condition
 from rulebox.rules.errors import listed, require
-from rulebox.rules.features import Feature
-from rulebox.rules.regions.lowered import (
-    BEYOND,
-    OUT_OF_RANGE,
-    TINY,
-    Guard,
-    Lowered,
-    Scope,
-    first_of,
-    greatest,
-    least,
-)
-from rulebox.rules.regions.shape import Axes, Parameter, Scaling, Shape
-from rulebox.rules.values import Floats, Metric
-from rulebox.rules.wording import number_text
+from rulebox.rules.features import Condition, Feature, Interval
+from rulebox.rules.values import Floats, Frozen, Metric, number_text
 
-# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
-# sphere's reach. They can then be printed, and typed back in, exactly.
-_DIGITS = 4
+
+class Axes(NamedTuple):
+    """The number features that a region tests jointly, and a point well inside it.
+
+    From ``centre``, the region reaches ``radius / weight`` along each. A move of that size changes
+    the margin by 1 at most. A missing value of those in ``may_be_missing`` counts as the centre.
+    """
+
+    names: list[str]
+    centre: Floats
+    weights: Floats
+    radius: float
+    may_be_missing: tuple[str, ...] = ()
+
+
+_NO_AXES = Axes([], np.empty(0), np.empty(0), 0.0)
+
+
+class Parameter(NamedTuple):
+    """One setting of a joint test, for one feature or for all.
+
+    ``exact`` is the stored number, where ``value`` is only computed from it.
+    """
+
+    feature: str | None
+    name: str
+    value: float | str
+    exact: float | None = None
+
+
+class Scaling(NamedTuple):
+    """Scalers before a model, with one entry for each feature.
+
+    ``undo`` takes a scaled point to raw units, and ``shifts`` is the size of all that the scalers
+    add and subtract. ``rounding`` bounds their relative error.
+    """
+
+    undo: Callable[[Sequence[float]], tuple[float, ...]]
+    slopes: Sequence[float]
+    shifts: Sequence[float]
+    rounding: float
+
+    def weights(self, scaled: Sequence[float]) -> tuple[float, ...]:
+        return tuple(w * slope if w else 0.0 for w, slope in zip(scaled, self.slopes, strict=True))
+
+
+class Shape(Frozen, frozen=True):
+    """Conditions, each on one feature. A subclass may add one joint test over its axes.
+
+    ``names`` is always the rule set's feature names, in order.
+    """
+
+    noun: ClassVar[str]
+    plural: ClassVar[str]
+    # A sentence on what such a region cannot see.
+    blind_spot: ClassVar[str]
+    # What `feature_importance` measures when all rules are of this kind.
+    ranked_by: ClassVar[Literal["width", "centres", "usage"]] = "usage"
+
+    if TYPE_CHECKING:
+
+        @property
+        def conditions(self) -> tuple[Condition, ...]:
+            """A field of each kind, which chooses its place in the file."""
+
+    def axes(self, names: Sequence[str]) -> Axes:
+        return _NO_AXES
+
+    def features(self, names: Sequence[str]) -> list[str]:
+        return [condition.feature for condition in self.conditions] + self.axes(names).names
+
+    def check(self, features: Sequence[Feature]) -> None:
+        """Raise an InputError if the joint test is not valid."""
+
+    def with_conditions(self, conditions: Iterable[Condition]) -> Self:
+        return replace(self, conditions=tuple(conditions))
+
+    def rearranged(self, names: Sequence[str], new_names: Sequence[str]) -> Self:
+        """The same region in a rule set whose features are ``new_names``."""
+        return self
+
+    def renamed(self, new: Mapping[str, str]) -> Self:
+        return self.with_conditions(replace(c, feature=new[c.feature]) for c in self.conditions)
+
+    @property
+    def norm(self) -> Metric | None:
+        """The metric of the distance from a centre, if the region has one."""
+        return None
+
+    @property
+    def reading(self) -> str:
+        """A sentence or two on how to read any region like this one."""
+        raise NotImplementedError
+
+    @property
+    def joint_test(self) -> str:
+        """What the `parameters` must satisfy, exactly, to follow "It accepts a row when"."""
+        return ""
+
+    def parameters(self, names: Sequence[str]) -> list[Parameter]:
+        return []
+
+    def reach(self, names: Sequence[str], feature: str) -> tuple[float, float] | None:
+        """An interval, or the chord through the centre. None if no number passes."""
+        for condition in self.conditions:
+            if condition.feature == feature:
+                return condition.span if isinstance(condition, Interval) else None
+        axes = self.axes(names)
+        if feature not in axes.names:
+            return -math.inf, math.inf
+        at = axes.names.index(feature)
+        centre, half = float(axes.centre[at]), axes.radius / float(axes.weights[at])
+        return centre - half, centre + half
+
+    def section(self) -> Floats:
+        """The corners of a cut through the centre along two axes, where the reach counts as 1."""
+        return np.array([(-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0)])
+
+    def in_raw_units(self, scaling: Scaling) -> Self:
+        """The joint test before the scalers. The conditions are moved separately, and exactly."""
+        return self
+
+
+class Box(Shape, frozen=True, tag="box"):
+    """Rows that meet every condition. A feature has at most one."""
+
+    conditions: tuple[Condition, ...]
+
+    noun: ClassVar[str] = "box"
+    plural: ClassVar[str] = "boxes"
+    blind_spot: ClassVar[str] = (
+        "A box checks each feature on its own, so it passes an odd combination of values that "
+        "are each in range."
+    )
+    ranked_by: ClassVar[Literal["width", "centres", "usage"]] = "width"
+
+    @property
+    def reading(self) -> str:
+        return "A box accepts a row that meets all its conditions, bounds included."
 
 
 class Sphere(Shape, frozen=True, tag="sphere"):
@@ -108,9 +228,6 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         optional = tuple(new[name] for name in self.may_be_missing)
         return replace(super().renamed(new), may_be_missing=optional)
 
-    def lower(self, scope: Scope, position: int, rule_id: int) -> "LoweredSphere":
-        return LoweredSphere(scope, position, rule_id, self)
-
     @property
     def reading(self) -> str:
         total = (
@@ -149,14 +266,6 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         angles = np.linspace(0, 2 * np.pi, 120 if self.metric == "euclidean" else 4, endpoint=False)
         return np.column_stack([np.cos(angles), np.sin(angles)])
 
-    def nearest_inside(self, axes: Axes, points: Floats, units: Floats) -> Floats:
-        _, centre, weights, radius, _ = axes
-        offsets = np.abs(points - centre) * weights
-        keep = _kept_euclidean if self.metric == "euclidean" else _kept_manhattan
-        kept = keep(offsets, 1 / (weights * units), self.threshold * (1 - 1e-9))
-        surface = centre + np.sign(points - centre) * kept / weights
-        return np.where(kept < offsets, _rounded_towards(surface, centre, radius / weights), points)
-
     def in_raw_units(self, scaling: Scaling) -> Self:
         """Wider by a bound on the rounding, or it would lose the rows that set its radius."""
         centre, weights = scaling.undo(self.centre), scaling.weights(self.weights)
@@ -167,85 +276,5 @@ class Sphere(Shape, frozen=True, tag="sphere"):
         return replace(self, threshold=threshold, centre=centre, weights=weights)
 
 
-class LoweredSphere(Lowered):
-    sum: ex.Distance
-    guard: Guard
-
-    def __init__(self, scope: Scope, position: int, rule_id: int, sphere: Sphere) -> None:
-        super().__init__(scope, position, rule_id, sphere.conditions)
-        self.sphere = sphere
-        optional = frozenset(sphere.may_be_missing)
-        self.sum = ex.Distance(
-            *scope.weighted(sphere.centre, sphere.weights), sphere.metric, optional
-        )
-        self.guard = scope.guard(self.sum.features, optional)
-        guarded = first_of([(self.guard.in_range, self.sum)], BEYOND)
-        self.total = ex.Step(f"distance_{rule_id}", guarded)
-        self._near: ex.Expression = ex.AtMost(self.total, ex.Number(sphere.threshold))
-        self._require(self._near)
-
-    @cached_property
-    def margin(self) -> ex.Expression:
-        score = ex.Score(self.total, self.sphere.radius, self.sphere.metric == "euclidean")
-        # A root can round a distance just past the threshold back onto the surface.
-        outside = least([score, ex.Number(-TINY)])
-        branches = [
-            (self._near, score),
-            (self.guard.in_range, outside),
-            (self.guard.incomplete, ex.Number(-self._penalty)),
-        ]
-        return self._joint_margin(first_of(branches, OUT_OF_RANGE))
-
-    @cached_property
-    def terms(self) -> list[ex.Expression]:
-        whole = self.sum
-        parts = zip(whole.features, whole.centre, whole.weights, strict=True)
-        optional = whole.may_be_missing
-        return [ex.Distance((f,), (c,), (w,), whole.metric, optional & {f}) for f, c, w in parts]
-
-    @property
-    def largest_term(self) -> ex.Expression:
-        return greatest(self.terms)
-
-    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
-        reasons = self.guard.far_reasons
-        largest = [ex.Equal(term, worst_term) for term in self.terms]
-        branches = tuple(zip(largest, reasons, strict=True))[:-1]
-        far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
-        return first_of([(self.guard.in_range, far)], self.guard.reason)
-
-
-def _kept_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats:
-    """The offsets within the threshold that give up least, at a price for each unit given up.
-
-    At the optimum each is ``min(offset, level * price)`` for one level. The sum of their squares
-    is the least, over k, of the sum with all but k offsets capped, so the level is the greatest
-    that any k allows.
-    """
-    order = np.argsort(offsets / prices, axis=1)
-    squares = np.square(np.take_along_axis(offsets, order, axis=1))
-    capped = np.square(prices)[order][:, ::-1].cumsum(axis=1)[:, ::-1]
-    level = ((threshold - _sums_before(squares)) / capped).max(axis=1, keepdims=True)
-    return np.asarray(np.minimum(offsets, np.sqrt(level) * prices))
-
-
-def _kept_manhattan(offsets: Floats, prices: Floats, threshold: float) -> Floats:
-    """The same for a plain sum: the dearest offsets are kept until the threshold is spent."""
-    order = np.lexsort((offsets, np.broadcast_to(-prices, offsets.shape)))
-    left = threshold - _sums_before(np.take_along_axis(offsets, order, axis=1))
-    return np.clip(np.take_along_axis(left, np.argsort(order), axis=1), 0.0, offsets)
-
-
-def _sums_before(terms: Floats) -> Floats:
-    sums = np.zeros_like(terms)
-    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
-    return sums
-
-
-def _rounded_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
-    places: Floats = _DIGITS - 1 - np.floor(np.log10(np.where(reach, reach, 1.0)))
-    # Powers of ten above 1 are exact and those below are not, so only the first kind is used.
-    up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
-    steps = values * up / down
-    below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
-    return np.where(values > centre, np.fmax(below, centre), np.fmin(above, centre))
+# A rule file names each by its tag.
+Region: TypeAlias = Box | Sphere

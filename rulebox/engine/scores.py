@@ -1,0 +1,180 @@
+"""The expressions of a score: its sums, what each feature adds to them, and its outcomes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from rulebox.engine import expression as ex
+from rulebox.engine.expression import first_of, greatest, least, one_of
+from rulebox.engine.regions import BEYOND, TINY, LoweredRule, Scope, blame
+from rulebox.rules import Condition, Interval, Linear, Means, Score, Scoring, Split, Tree
+from rulebox.rules.scoring import contribution_trees
+
+_ZERO = ex.Number(0.0)
+# Engines parse a sum as deep as it is long, so a long one is carried on from step to step.
+_TERMS_PER_STEP = 100
+# Each step holds the one before, and our own walks recurse through them.
+_MOST_STEPS = 50
+
+
+class LoweredSum:
+    """One sum of a score. Its ``total`` is safe to compute for every row."""
+
+    def __init__(
+        self, scope: Scope, scoring: Scoring, position: int, splits: tuple[ex.Expression, ...]
+    ) -> None:
+        self._scope, self._scoring, self._position, self._splits = scope, scoring, position, splits
+        self._sum = scoring.sums[position]
+        self.label, self.divisor, self.cutoff = self._sum.label, scoring.divisor, scoring.cutoff
+        terms = [self._lower_term(term) for term in self._sum.terms]
+        if self._sum.base:
+            terms.insert(0, ex.Number(self._sum.base))
+        self.total = _add_in_steps(f"score_{position + 1}", terms, divisor=scoring.divisor)
+
+    def _lower_term(self, term: Tree | Linear) -> ex.Expression:
+        if isinstance(term, Tree):
+            return ex.Tree(self._splits, term.nodes, term.weights)
+        product = ex.Dot((term.feature,), (term.origin,), (term.weight,))
+        return first_of([(ex.InRange((term.feature,)), product)], _ZERO)
+
+    @property
+    def baseline(self) -> float:
+        """The total before any feature is looked at."""
+        return self._scoring.baselines[self._position]
+
+    def leaf_numbers(self) -> Iterator[tuple[tuple[float, ...], ex.Expression]]:
+        """For each tree: the training rows of each leaf, and which leaf a row reaches, from 0."""
+        for term in self._sum.terms:
+            if isinstance(term, Tree):
+                numbers = tuple(map(float, range(len(term.weights))))
+                yield term.rows, ex.Total((ex.Tree(self._splits, term.nodes, numbers),))
+
+    @cached_property
+    def parts(self) -> dict[str, list[ex.Expression]]:
+        """For each feature, in order, the terms of its contribution."""
+        order = self._scope.order
+        feature_of = [order[split[0].feature] for split in self._scoring.splits]
+        parts: dict[int, list[ex.Expression]] = defaultdict(list)
+        for term in self._sum.terms:
+            if isinstance(term, Linear):
+                parts[order[term.feature]].append(self._lower_term(term))
+                continue
+            means = Means.of(term.nodes, term.weights, term.rows)
+            for feature, nodes, weights in contribution_trees(term.nodes, means, feature_of):
+                parts[feature].append(ex.Tree(self._splits, tuple(nodes), tuple(weights)))
+        return {name: parts[at] for name, at in order.items() if at in parts}
+
+    @cached_property
+    def contributions(self) -> dict[str, ex.Expression]:
+        """What each feature adds to the total, before the divisor."""
+        return {name: ex.Total(tuple(terms)) for name, terms in self.parts.items()}
+
+
+class LoweredScore:
+    """The sums of a score, and the tests between its outcomes."""
+
+    def __init__(self, scope: Scope, score: Score) -> None:
+        scoring = score.scoring
+        self._scope, self._scoring = scope, scoring
+        answered = {outcome.position for outcome in score.outcomes}
+        self.rejected = next((at for at in range(scoring.outcomes) if at not in answered), None)
+        self._formulas: dict[str, ex.Expression] = {}
+        splits = tuple(map(self._lower_split, scoring.splits))
+        self.sums = [LoweredSum(scope, scoring, at, splits) for at in range(len(scoring.sums))]
+
+    def _lower_split(self, split: Split) -> ex.Expression:
+        tests = tuple(map(self._lower_condition, split))
+        return tests[0] if len(tests) == 1 else ex.AnyOf(tests)
+
+    def _lower_condition(self, condition: Condition) -> ex.Expression:
+        """The test of a condition. A formula is computed once, and not at each split on it."""
+        name, scope = condition.feature, self._scope
+        is_derived = scope.features[name].formula is not None
+        match condition:
+            case Interval(low=None, high=float(high), or_missing=False) if is_derived:
+                value = first_of([(ex.InRange((name,)), ex.Column(name))], BEYOND)
+                step = self._formulas.setdefault(name, ex.Step(f"value_{scope.order[name]}", value))
+                return ex.AtMost(step, ex.Number(high))
+        return scope.test_of(condition)
+
+    def comparisons(self, outcome: int) -> list[ex.Below | ex.AtMost]:
+        """What must be below what for the outcome. A tie goes to the earlier sum."""
+        totals = [each.total for each in self.sums]
+        cutoff, strict = self._scoring.cutoff, self._scoring.strict
+        if cutoff is None:
+            own = totals[outcome]
+            earlier = [ex.Below(total, own) for total in totals[:outcome]]
+            return [*earlier, *(ex.AtMost(total, own) for total in totals[outcome + 1 :])]
+        if outcome == 1:
+            return [(ex.Below if strict else ex.AtMost)(ex.Number(cutoff), totals[0])]
+        return [(ex.AtMost if strict else ex.Below)(totals[0], ex.Number(cutoff))]
+
+    def wins(self, outcome: int) -> ex.Expression:
+        return ex.AllOf(tuple(self.comparisons(outcome)))
+
+    @cached_property
+    def direction(self) -> ex.Expression:
+        """1 where adding to the largest sum pushes a row towards its own outcome, and else -1."""
+        if self._scoring.cutoff is None:
+            return ex.Number(1.0)
+        return first_of([(self.wins(1), ex.Number(1.0))], ex.Number(-1.0))
+
+    @cached_property
+    def reason(self) -> ex.Expression:
+        """The feature that pushes hardest towards the rejected outcome."""
+        if self.rejected is None:
+            return ex.Reason("", "")
+        total, extreme, problem = self.sums[0], greatest, "adds most to the score"
+        if self._scoring.cutoff is None:
+            total = self.sums[self.rejected]
+        elif self.rejected == 0:
+            extreme, problem = least, "does most to lower the score"
+        if not total.parts:
+            return ex.Reason("the score is the same for every row", "")
+        needed = ex.Step("adverse", self.wins(self.rejected))
+        pushes = [
+            _add_in_steps(f"push_{at}", terms, lambda push: first_of([(needed, push)], _ZERO))
+            for at, terms in enumerate(total.parts.values(), start=1)
+        ]
+        hardest = ex.Step("hardest_push", extreme(pushes))
+        return one_of(
+            [
+                (ex.Equal(push, hardest), blame(name, problem))
+                for name, push in zip(total.parts, pushes, strict=True)
+            ]
+        )
+
+
+class LoweredOutcome(LoweredRule):
+    """The expressions of one answer of a score: a row has a score, and this outcome wins."""
+
+    def __init__(self, scope: Scope, position: int, score: Score, lowered: LoweredScore) -> None:
+        outcome = score.outcomes[position]
+        super().__init__(scope, position, outcome.id, score.conditions)
+        self._score = lowered
+        self._comparisons = lowered.comparisons(outcome.position)
+        tests = tuple(self._comparisons)
+        self._require(ex.AllOf(tests) if len(tests) > 1 else tests[0])
+
+    @cached_property
+    def margin(self) -> ex.Expression:
+        gap = least([ex.Binary("-", each.right, each.left) for each in self._comparisons])
+        return self._joint_margin(first_of([(self.joint, gap)], least([gap, ex.Number(-TINY)])))
+
+    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
+        return self._score.reason
+
+
+def _add_in_steps(
+    name: str,
+    terms: Sequence[ex.Expression],
+    guarded: Callable[[ex.Expression], ex.Expression] = lambda total: total,
+    divisor: float = 1.0,
+) -> ex.Expression:
+    carried: tuple[ex.Expression, ...] = ()
+    size = max(_TERMS_PER_STEP, len(terms) // _MOST_STEPS)
+    while len(terms) > size + 1:
+        total = ex.Total((*carried, *terms[:size]))
+        terms = terms[size:]
+        carried = (ex.Step(f"{name}_before_{len(terms)}", guarded(total)),)
+    return ex.Step(name, guarded(ex.Total((*carried, *terms) or (_ZERO,), divisor)))

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rulebox.cli.explain import Everything, Format, read_named
+from rulebox.cli.explain import read_named
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Data, Id, Model, Seed
+from rulebox.cli.options import Data, Everything, Format, Id, Model, Seed
 from rulebox.cli.table_options import reads_tables
 from rulebox.cli.terminal import progress, say
 from rulebox.files.read_options import ReadOptions
@@ -51,7 +51,7 @@ def compare(
     if format == "json":
         sys.stdout.writelines(comparison_json(rules, comparison, names))
     else:
-        blocks = comparison_blocks(rules, comparison, names.title, everything=everything)
-        more = f"--all shows all {len(comparison.rows):,} rows, with all of LIME's terms."
-        cut = not everything and len(comparison.rows) > MOST_LIME_ROWS
-        say(render([*blocks, *[more] * cut], format))
+        blocks = list(comparison_blocks(rules, comparison, names.title, everything=everything))
+        if not everything and (rows := len(comparison.rows)) > MOST_LIME_ROWS:
+            blocks.append(f"--all shows all {rows:,} rows, with all of LIME's terms.")
+        say(render(blocks, format))

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rulebox.cli.explain import Everything, Format
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Id, Label, OptionalData, Target
+from rulebox.cli.options import Everything, Format, Id, Label, OptionalData, Target
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, say
 from rulebox.files.read_options import ReadOptions

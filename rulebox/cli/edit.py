@@ -1,7 +1,7 @@
 """``rulebox edit``: change or drop conditions, and measure the rules again."""
 
 import csv
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,11 +11,9 @@ from rulebox.cli.methods import parsed_limits
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, say
-from rulebox.engine.columns import Columns
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
-from rulebox.measure.answers import names_label
-from rulebox.rules import Categories, InputError, Interval, RuleSet, Value, listed
+from rulebox.rules import Categories, InputError, Interval, RuleSet, Value
 
 _CATEGORY_EXAMPLES: dict[str, Value] = {"text": "", "integer": 0, "float": 0.0, "boolean": True}
 
@@ -61,6 +59,9 @@ def edit(
     """
     from rulebox.explain.edits import edited, recount
     from rulebox.files.tables.rows import read_rows
+    from rulebox.measure.recounting import labels_by_target
+    from rulebox.report.describe.model import edit_blocks
+    from rulebox.report.layout import render
 
     if rule is not None and not settings and not drop:
         raise InputError("--rule picks the rule to change; give the change with --set or --drop")
@@ -72,10 +73,10 @@ def edit(
     new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:
         rows = read_rows(table, new, label=label, all_features=True)
-    labels = rows.labels if target is None else _named_as_rules(new, rows.labels, target)
+    labels = rows.labels if target is None else labels_by_target(new, rows.labels, target)
     new = recount(new, rows.columns, labels)
     save_model(new, output)
-    say(_summary(old, new, rows.columns))
+    say(render(edit_blocks(old, new, rows.columns)))
     note(f"\nWrote {output}. See what it changes with: rulebox diff {model} {output} DATA")
 
 
@@ -96,38 +97,3 @@ def _condition(rules: RuleSet, option: str) -> Interval | Categories:
     cells = next(csv.reader([text], skipinitialspace=True), [])
     values = (typed_like(example, cell.strip()) for cell in cells if cell.strip())
     return Categories(name, tuple(dict.fromkeys(v for v in values if v is not None)))
-
-
-def _named_as_rules(rules: RuleSet, labels: Any, target: str) -> list[Value | None]:
-    if rules.provenance.task != "one-class":
-        raise InputError("--target names the normal class, and these rules have several classes")
-    found = dict.fromkeys(labels.tolist()).keys() - {None}
-    normal = {label for label in found if names_label(target.strip(), label)}
-    if not normal:
-        raise InputError(
-            f"no row has the label {target!r}; the labels are {listed(sorted(found, key=str))}"
-        )
-    names = {label: rules.labels[0] if label in normal else rules.rejected_label for label in found}
-    return [names.get(label) for label in labels.tolist()]
-
-
-def _summary(old: RuleSet, new: RuleSet, columns: Columns) -> str:
-    from rulebox.report.blocks import Block, Bullets
-    from rulebox.report.describe.model import coverage_text
-    from rulebox.report.layout import render
-    from rulebox.report.wording import percent
-
-    def accepted(rules: RuleSet) -> str:
-        count = int(rules.accepts(columns).sum())
-        return f"{count:,} ({percent(count / columns.rows)})"
-
-    edits = new.provenance.edits[len(old.provenance.edits) :]
-    blocks: list[Block] = [Bullets(edits) if edits else "No condition was changed."]
-    here = f"Of the {columns.rows:,} rows, the rules accept {accepted(new)}."
-    if edits and all(feature.name in columns.arrays for feature in old.used_features):
-        here += f" Before the edit they accepted {accepted(old)}."
-    blocks.append(here)
-    if new.provenance.coverage:
-        blocks.append(coverage_text(new.provenance.coverage))
-    blocks += [text for text in new.provenance.notes if text not in old.provenance.notes]
-    return render(blocks, "text")

@@ -1,14 +1,14 @@
 """``rulebox explain``: what a model does, and why it gave a row its answer."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Fixed, Id, Model, OptionalData
+from rulebox.cli.options import Everything, Fixed, Format, Id, Model, OptionalData
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.files.read_options import ReadOptions
@@ -16,20 +16,8 @@ from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.engine.columns import Columns
-    from rulebox.explain.reasons import RowReasons
     from rulebox.report.describe.rows import RowNames
-    from rulebox.report.layout import Style
     from rulebox.rules import RuleSet
-
-Format: TypeAlias = Annotated[
-    Literal["text", "markdown", "json"],
-    typer.Option("--format", help="JSON is never summarised or shortened."),
-]
-Everything: TypeAlias = Annotated[
-    bool, typer.Option("--all", help="Show everything, with exact numbers, not a summary.")
-]
-
-_VALUES_AT_ONCE = 2**17
 
 
 @reads_tables
@@ -66,29 +54,32 @@ def explain(
       rulebox explain model.pkl loans.csv --fixed age
       rulebox explain model.pkl parts.csv --format json > reasons.json
     """
-    if data is None and (row or id or fixed):
-        option = "--row" if row else "--id" if id else "--fixed"
-        raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
+    for option, given in {"--row": row, "--id": id, "--fixed": fixed}.items():
+        if data is None and given:
+            raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
+    from rulebox.explain.changes import fixed_columns
+    from rulebox.learn.imitation import imitate_score
+    from rulebox.report.describe.json_output import model_json, reasons_json
+    from rulebox.report.describe.model import model_text
+    from rulebox.report.describe.rows import reasons_text
+
     rules = open_model(model, opening)
     if data is not None:
-        from rulebox.explain.changes import fixed_columns
-
         kept = fixed_columns(rules, fixed)
         columns, names = read_named(data, reading, rules, id)
-        picked = _picked(row, names, columns.rows) if row else None
+        picked = _find_rows(row, names, columns.rows) if row else None
         if format == "json":
-            _rows_as_json(rules, columns, names, picked, kept)
+            sys.stdout.writelines(reasons_json(rules, columns, names, picked, kept))
         else:
-            _rows_as_text(rules, columns, names, picked, kept, format, everything)
+            imitation = None if picked else imitate_score(rules, columns)
+            parts = reasons_text(
+                rules, columns, names, picked, kept, imitation, style=format, everything=everything
+            )
+            for text in parts:
+                say(text)
     elif format == "json":
-        from rulebox.explain.importance import feature_importance
-        from rulebox.report.describe.json_output import json_lines, model_record
-
-        record = model_record(rules) | {"importance": feature_importance(rules)}
-        sys.stdout.writelines(json_lines(record))
+        sys.stdout.writelines(model_json(rules))
     else:
-        from rulebox.report.describe.model import model_text
-
         say(model_text(rules, style=format, everything=everything))
 
 
@@ -103,7 +94,7 @@ def read_named(
     return rows.columns, RowNames(id, rows.ids)
 
 
-def _picked(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
+def _find_rows(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
     """The positions of the rows that --row names. A key may name several."""
     keyed: dict[str, list[int]] = {}
     for position, key in enumerate(() if names.ids is None else names.ids):
@@ -124,76 +115,3 @@ def _picked(asked: Sequence[str], names: "RowNames", count: int) -> list[int]:
                 "to pick one by its own key, name that column with --id"
             )
     return list(dict.fromkeys(positions))
-
-
-def _explained(
-    rules: "RuleSet", columns: "Columns", positions: Sequence[int], fixed: Sequence[str]
-) -> Iterator[list[tuple[int, "RowReasons"]]]:
-    """Reasons a batch at a time: those of a whole table can be far larger than the table."""
-    import numpy as np
-
-    from rulebox.explain.reasons import explain_rows
-
-    step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
-    for start in range(0, len(positions), step):
-        batch = positions[start : start + step]
-        yield list(
-            zip(batch, explain_rows(rules, columns.take(np.array(batch)), fixed=fixed), strict=True)
-        )
-
-
-def _rows_as_json(
-    rules: "RuleSet",
-    columns: "Columns",
-    names: "RowNames",
-    picked: Sequence[int] | None,
-    fixed: Sequence[str],
-) -> None:
-    from rulebox.explain.changes import measure_text
-    from rulebox.explain.importance import feature_importance
-    from rulebox.report.describe.json_output import imitation_mark, json_lines, row_record
-
-    record = {
-        **imitation_mark(rules),
-        "importance": feature_importance(rules, columns),
-        "measure": measure_text(rules, fixed),
-    }
-    batches = _explained(rules, columns, picked or range(columns.rows), fixed)
-    rows = (row_record(reasons, at, names) for batch in batches for at, reasons in batch)
-    sys.stdout.writelines(json_lines(record, rows))
-
-
-def _rows_as_text(
-    rules: "RuleSet",
-    columns: "Columns",
-    names: "RowNames",
-    picked: Sequence[int] | None,
-    fixed: Sequence[str],
-    style: "Style",
-    everything: bool,
-) -> None:
-    import numpy as np
-
-    from rulebox.explain.changes import measure_text
-    from rulebox.learn.imitation import imitate_score
-    from rulebox.report.blocks import Cards
-    from rulebox.report.describe.rows import overview, row_card
-    from rulebox.report.layout import render
-
-    closing: list[str] = []
-    if picked is None:
-        imitation = imitate_score(rules, columns)
-        blocks, picked, closing = overview(rules, columns, imitation, everything=everything)
-        say(render(blocks, style) + "\n")
-    measure = measure_text(rules, fixed)
-    for batch in _explained(rules, columns, picked, fixed):
-        values = columns.take(np.array([at for at, _ in batch]))
-        cards = [
-            row_card(rules, names.title(at), row, values, everything=everything, fixed=fixed)
-            for at, row in batch
-        ]
-        say(render([Cards(cards)], style) + "\n")
-        if any(row.change for _, row in batch) and measure not in closing:
-            closing.insert(0, measure)
-    if closing:
-        say(render(closing, style))

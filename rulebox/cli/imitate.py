@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from rulebox.cli.fit import check_model_name, remembering, save_model
 from rulebox.cli.options import Data, Id, Ignore, RequiredOutput, Seed, Use
@@ -11,6 +10,7 @@ from rulebox.cli.table_options import AsCategory, AsNumber, Sample, open_data, r
 from rulebox.cli.terminal import note, progress, say
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
+from rulebox.rules import Note, only_notes
 
 
 @reads_tables
@@ -53,8 +53,7 @@ def imitate(
 
     from rulebox.files.tables.training import read_training
     from rulebox.learn.imitation import imitation_of
-    from rulebox.report.describe.imitation import differing_rows
-    from rulebox.report.describe.model import model_text
+    from rulebox.report.describe.model import imitation_text
 
     with open_data(data, reading) as table, progress("Reading"):
         rows = read_training(
@@ -71,19 +70,13 @@ def imitate(
         )
     say("\n".join(rows.summary) + "\n")
     with progress("Learning"):
-        rules, giveaways = imitation_of(rows.columns, rows.labels, max_conditions)
+        rules = imitation_of(rows.columns, rows.labels, max_conditions)
     rules = remembering(rules, rows.reading)
     save_model(rules, output)
 
-    notes = tuple(text for text in rules.provenance.notes if text not in giveaways)
-    say(
-        model_text(
-            replace(rules, provenance=replace(rules.provenance, notes=notes)), importance=False
-        )
-    )
-    differ = rules.predict(rows.columns) != rows.labels
-    names = (rows.positions + 1 if rows.ids is None else rows.ids)[differ].tolist()
-    say(f"\n{differing_rows(names, id, len(differ))}")
-    for sentence in giveaways:
+    assert rows.labels is not None
+    names = rows.positions + 1 if rows.ids is None else rows.ids
+    say(imitation_text(rules, rows.columns, rows.labels, names, id))
+    for sentence in only_notes(rules.provenance.notes, Note.GIVEAWAY):
         note(f"\nWarning: {sentence}")
     note(f"\nWrote {output}. Read its rules with: rulebox explain {output}")

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -58,6 +58,13 @@ Predictions = Annotated[
     typer.Option(
         "--predictions", metavar="COL", help="The column with the source model's own answers."
     ),
+]
+Format = Annotated[
+    Literal["text", "markdown", "json"],
+    typer.Option("--format", help="JSON is never summarised or shortened."),
+]
+Everything = Annotated[
+    bool, typer.Option("--all", help="Show everything, with exact numbers, not a summary.")
 ]
 Seed = Annotated[
     int,

@@ -16,12 +16,14 @@ from rulebox.rules import (
     Floats,
     InputError,
     Link,
+    Note,
     RuleSet,
     Score,
     Tree,
     Value,
     number_text,
     with_same_evidence,
+    without_notes,
 )
 
 _SHARE = Link("probability")
@@ -57,8 +59,8 @@ def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
 
 def _noted(rules: RuleSet, cutoff: str) -> RuleSet:
     was = rules.provenance
-    kept = (note for note in was.notes if not note.startswith("The cut-off is not"))
-    note = f"The cut-off is not the model's own: it was set to {cutoff}."
+    kept = without_notes(was.notes, Note.CUTOFF_SET)
+    note = Note.CUTOFF_SET.text(cutoff=cutoff)
     return replace(rules, provenance=replace(was, notes=(*kept, note)))
 
 

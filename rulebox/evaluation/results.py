@@ -1,17 +1,20 @@
-"""The measures of a model on test rows, and their summary over an evaluation.
+"""The measures of a model on test rows, their summary over an evaluation, and its tables.
 
 Classes are integer codes here. ``UNKNOWN`` is both the truth of a row whose class was not in
 training and the answer for a rejected row. A measure that the rows leave undefined is left out.
 """
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+import msgspec
 import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.rules import counted
 
 if TYPE_CHECKING:
     import pandas
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 UNKNOWN = -1
 # Every ROC curve is sampled at the same shares of unknown rows accepted, so that curves average.
 ROC_GRID = np.linspace(0.0, 1.0, 201)
+
+_TEXT_WIDTH = 80
 
 # Every measure, in the order of display.
 MEASURES = (
@@ -156,3 +161,90 @@ def summarise(name: str, trials: Sequence[Trial], *, is_baseline: bool) -> Metho
         sd={measure: float(np.std(each)) for measure, each in values.items() if each},
         roc=tuple(roc),
     )
+
+
+@dataclass(frozen=True)
+class _Column:
+    measure: str
+    heading: tuple[str, str]
+    style: str = ".3f"
+    with_sd: bool = False
+
+    def cell(self, method: MethodScores) -> str:
+        if self.measure not in method.mean:
+            return "-"
+        mean = format(method.mean[self.measure], self.style)
+        return f"{mean} ± {method.sd[self.measure]:.3f}" if self.with_sd else mean
+
+
+_SIZE = (_Column("rules", ("", "Rules"), ".1f"), _Column("conditions", ("", "Conditions"), ".1f"))
+_LABELS = (
+    _Column("known_accuracy", ("Known", "accuracy"), ".1%"),
+    _Column("accepted_accuracy", ("Accepted", "accuracy"), ".1%"),
+    _Column("weighted_f", ("Weighted", "F")),
+    _Column("macro_f", ("Macro", "F")),
+    _Column("rejection_f", ("Rejection", "F")),
+)
+_ONE_CLASS_KEY = (
+    "AUROC is the chance that a normal row scores above an outlier, with its standard deviation "
+    "over the splits: 0.5 is guessing."
+)
+_OPEN_SET_KEY = (
+    "AUROC is the chance that a row of a known class scores above a row of a left-out class, with "
+    "its standard deviation over the splits: 0.5 is guessing. Known accuracy counts a rejected "
+    'row as wrong; accepted accuracy leaves it out. Read each F beside "always unknown", which '
+    "learns nothing."
+)
+
+
+def evaluation_json(result: Evaluation) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
+
+
+def evaluation_text(result: Evaluation) -> str:
+    """The measures as tables for a terminal, with their key."""
+    splits = counted(result.n_splits, "split")
+    if result.openness is None:
+        trains = "Half of the target class trains"
+        if result.in_time:
+            trains = "Earlier rows of the target class train"
+        blocks = [
+            f"{trains}, and the other rows test. Means of {splits}.",
+            _table(result.methods, _acceptance("Normal", "Outliers")),
+            textwrap.fill(_ONE_CLASS_KEY, _TEXT_WIDTH),
+        ]
+    else:
+        if result.in_time:
+            splits += " in time"
+        blocks = [
+            f"{result.openness:.0%} of the classes are left out of training. Means of {splits}.",
+            _table(result.methods, _acceptance("Known", "Unknown")),
+            _table(result.methods, _LABELS),
+            textwrap.fill(_OPEN_SET_KEY, _TEXT_WIDTH),
+        ]
+    return "\n\n".join(blocks)
+
+
+def _acceptance(known: str, unknown: str) -> tuple[_Column, ...]:
+    return (
+        _Column("auroc", ("", "AUROC"), with_sd=True),
+        _Column("coverage", (known, "accepted"), ".1%"),
+        _Column("rejection_rate", (unknown, "rejected"), ".1%"),
+        *_SIZE,
+    )
+
+
+def _table(methods: Sequence[MethodScores], columns: Sequence[_Column]) -> str:
+    shown = [column for column in columns if any(column.measure in m.mean for m in methods)]
+    names = ["", "Method", *(method.name for method in methods)]
+    cells = [[*column.heading, *map(column.cell, methods)] for column in shown]
+    padded = [_padded(names, "<"), *(_padded(texts, ">") for texts in cells)]
+    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    first_baseline = 2 + sum(not method.is_baseline for method in methods)
+    lines.insert(first_baseline, "Baselines".ljust(len(lines[1]), "-").replace("-", " ", 1))
+    return "\n".join(lines)
+
+
+def _padded(texts: Sequence[str], side: str) -> list[str]:
+    width = max(map(len, texts))
+    return [f"{text:{side}{width}}" for text in texts]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas
 
 _CELLS_PER_BLOCK = 2**22
+_VALUES_AT_ONCE = 2**17
 
 
 class Candidate(Frozen, frozen=True, gc=False):
@@ -245,3 +246,14 @@ def _candidates(
     order = np.lexsort((-margin, rank, ids != winners[row], row))
     labels = objects(rule.label for rule in rules.rules)[at]
     return by_row(Candidate, [f[order] for f in (ids, labels, margin, distance, votes)], inside)
+
+
+def explain_in_batches(
+    rules: RuleSet, columns: Columns, positions: Sequence[int], fixed: Sequence[str]
+) -> Iterator[list[tuple[int, RowReasons]]]:
+    """Each position with its reasons. Those of a whole table can be far larger than the table."""
+    step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
+    for start in range(0, len(positions), step):
+        batch = positions[start : start + step]
+        reasons = explain_rows(rules, columns.take(np.array(batch)), fixed=fixed)
+        yield list(zip(batch, reasons, strict=True))

@@ -1,7 +1,7 @@
 """Fit a short list of rules to a model's answers, and measure it on rows that it has not seen.
 
-Rules that read one agree well and explain nothing. The rows cannot say whether the model was given
-it, so it is warned of, and never dropped.
+A column such as the true label gives the answer away: rules that read it agree well and explain
+nothing. The rows cannot say whether the model was given it, so it is warned of, and never dropped.
 """
 
 import math
@@ -41,6 +41,7 @@ from rulebox.rules import (
     Box,
     Feature,
     InputError,
+    Note,
     OrderedList,
     Provenance,
     Rule,
@@ -48,6 +49,7 @@ from rulebox.rules import (
     Value,
     counted,
     listed,
+    only_notes,
 )
 
 # The share of the mistakes of the commonest answer that a column alone must mend to be suspect:
@@ -69,10 +71,13 @@ _SEARCHED_COLUMNS = 64
 _PRICE = 0.14
 
 
-def giveaway_warnings(
+def _giveaway_warnings(
     rules: RuleSet, columns: Columns, classes: Sequence[Value], codes: NDArray[np.intp]
 ) -> list[str]:
-    """A score hides a label from the search, so once the rules read one, all are named."""
+    """Warn of the columns that give the answer away, if the rules read one of them.
+
+    All are named then, since a score hides a label from the search.
+    """
 
     def warnings_of(features: Sequence[Feature]) -> list[str]:
         found = (_warning(each.name, columns[each.name], classes, codes) for each in features)
@@ -94,10 +99,8 @@ def _warning(
         suspicion = "the true label"
     else:
         return None
-    return (
-        f"{name!r} may give the answer away: alone, it tells the prediction on {right:,} of "
-        f"{len(codes):,} rows, so it could be {suspicion}. Unless the model was given it, "
-        "leave it out (--ignore) and imitate again."
+    return Note.GIVEAWAY.text(
+        column=repr(name), right=f"{right:,}", rows=f"{len(codes):,}", suspicion=suspicion
     )
 
 
@@ -137,16 +140,16 @@ def imitate(X: Any, predictions: Any, *, max_conditions: int | None = None) -> R
     RuleSet
         Its ``provenance.fidelity`` counts the held-out rows by rule and by answer.
     """
-    rules, giveaways = imitation_of(infer_columns(X), predictions, max_conditions)
-    for sentence in giveaways:
+    rules = imitation_of(infer_columns(X), predictions, max_conditions)
+    for sentence in only_notes(rules.provenance.notes, Note.GIVEAWAY):
         warnings.warn(sentence, stacklevel=2)
     return rules
 
 
 def imitation_of(
     columns: Columns, predictions: Any, most: int | None = None, *, trusted: bool = False
-) -> tuple[RuleSet, list[str]]:
-    """The rules, and a warning for each column that may give the answer away, unless trusted."""
+) -> RuleSet:
+    """Fit the rules, with a note on each column that may give the answer away, unless trusted."""
     most = _DEFAULT_CONDITIONS if most is None else most
     if isinstance(most, bool) or not (isinstance(most, Integral) and 0 < most <= _MOST_CONDITIONS):
         raise InputError(
@@ -175,7 +178,7 @@ def imitation_of(
             tuple(Rule(at, classes[code], box) for at, (code, box) in enumerate(boxes, 1))
         ),
     )
-    giveaways = [] if trusted else giveaway_warnings(bare, sample, classes, codes[searched])
+    giveaways = [] if trusted else _giveaway_warnings(bare, sample, classes, codes[searched])
     if never := [label for label in classes if label not in bare.labels]:
         notes.append(f"The model also answers {listed(never)}, which these rules never do.")
     provenance = replace(
@@ -188,7 +191,7 @@ def imitation_of(
     )
     supports = support_counts(bare, training, classes, codes[shown])
     rules = replace(bare, provenance=provenance)
-    return with_figures(rules, training, supports, rejection_rates=False), giveaways
+    return with_figures(rules, training, supports, rejection_rates=False)
 
 
 class ShortImitation(NamedTuple):
@@ -206,7 +209,7 @@ def imitate_score(rules: RuleSet, columns: Columns) -> ShortImitation | None:
     scored = columns.select(feature.name for feature in rules.used_features)
     scored = scored.take(~np.isnan(scores if scores.ndim == 1 else scores[:, 0]))
     try:
-        short, _ = imitation_of(scored, rules.predict(scored), _SHORT_CONDITIONS, trusted=True)
+        short = imitation_of(scored, rules.predict(scored), _SHORT_CONDITIONS, trusted=True)
     except InputError:
         return ShortImitation(None, scored.rows)
     return ShortImitation(short, scored.rows)

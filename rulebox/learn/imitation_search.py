@@ -245,7 +245,7 @@ def _peak(heights: Floats) -> int:
     length = int(np.append(heights[first:] < heights[first], True).argmax())
     if first + length == len(heights) == VALUES + 1:
         return VALUES
-    return first and first + length // 2
+    return first + length // 2 if first else 0
 
 
 def balanced(gains: Floats) -> Floats:
@@ -260,11 +260,11 @@ class Entry(NamedTuple):
     inside: Mask
 
 
-def decision_list(rows: BinnedRows, classes: NDArray[np.intp], most: int) -> "Listing":
+def decision_list(rows: BinnedRows, classes: NDArray[np.intp], most: int) -> "DecisionList":
     """The list with the fewest disagreements and at most ``most`` conditions, each at its price."""
     found = []
     for default in _commonest(classes, _DEFAULTS_TRIED):
-        listing = Listing(rows, classes, (), default)
+        listing = DecisionList(rows, classes, (), default)
         for _ in range(_ROUNDS):
             listing = listing.grown(round(most * _OVERGROWTH)).pruned(most)
             found.append(listing)
@@ -289,7 +289,7 @@ def _commonest(classes: NDArray[np.intp], count: int) -> list[int]:
     return [at for at in np.argsort(-sizes, kind="stable")[:count].tolist() if sizes[at]]
 
 
-class Listing:
+class DecisionList:
     """A row takes the class of the first entry that holds it, or else the ``default``."""
 
     def __init__(
@@ -316,20 +316,21 @@ class Listing:
 
     def _with(
         self, start: int, stop: int, label: int = 0, box: BinnedBox | None = None
-    ) -> "Listing":
+    ) -> "DecisionList":
         new = [Entry(label, box, self.rows.inside(box))] if box else []
         entries = (*self.entries[:start], *new, *self.entries[stop:])
-        return Listing(self.rows, self.classes, entries, self.default)
+        return DecisionList(self.rows, self.classes, entries, self.default)
 
-    def _additions(self) -> Iterator["Listing"]:
+    def _additions(self) -> Iterator["DecisionList"]:
         for label in _commonest(self.classes[self.wrong], _CLASSES_TRIED):
             has_rival = any(entry.label != label for entry in self.entries)
-            for at in (len(self.entries), 0)[: 1 + has_rival]:
+            places = [len(self.entries), 0] if has_rival else [len(self.entries)]
+            for at in places:
                 if ((gains := self._gains(label, at, at)) > 0).sum() > self.rows.price:
                     for box in self.rows.grown(gains, _STARTS):
                         yield self._with(at, at, label, box)
 
-    def _removals(self) -> Iterator["Listing"]:
+    def _removals(self) -> Iterator["DecisionList"]:
         for at, (label, box, _) in enumerate(self.entries):
             yield self._with(at, at + 1)
             gains = self._gains(label, at, at + 1)
@@ -337,7 +338,7 @@ class Listing:
                 rest = {column: bins for column, bins in box.items() if column != dropped}
                 yield self._with(at, at + 1, label, self.rows.refitted(rest, gains, may_grow=False))
 
-    def _refitted(self, most: int) -> "Listing":
+    def _refitted(self, most: int) -> "DecisionList":
         best = self
         for at in reversed(range(len(self.entries))):
             label, box, _ = best.entries[at]
@@ -347,7 +348,7 @@ class Listing:
             best = min(changed, key=lambda listing: listing.cost)
         return best
 
-    def grown(self, most: int) -> "Listing":
+    def grown(self, most: int) -> "DecisionList":
         best = self
         while best.size < most:
             found = min(best._additions(), key=lambda listing: listing.cost, default=best)
@@ -356,11 +357,11 @@ class Listing:
             best = found
         return best
 
-    def pruned(self, most: int) -> "Listing":
+    def pruned(self, most: int) -> "DecisionList":
         best = self
         while best.size > most:
             best = min(best._removals(), key=best._loss_for_each_condition)._refitted(0)
         return best._refitted(most)
 
-    def _loss_for_each_condition(self, smaller: "Listing") -> float:
+    def _loss_for_each_condition(self, smaller: "DecisionList") -> float:
         return (smaller.cost - self.cost) / (self.size - smaller.size)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, infer_columns, is_missing
+from rulebox.measure.answers import names_label
 from rulebox.measure.rows import all_columns
 from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
@@ -22,18 +23,12 @@ from rulebox.rules import (
     Acceptance,
     Coverage,
     InputError,
+    Note,
     RuleSet,
+    Value,
     fields_without_figures,
     listed,
-)
-
-_TRAINING_ROWS = (
-    "The rules were recounted on the rows that they were learned from, so expect them to accept "
-    "fewer new rows than that."
-)
-_NO_LABELS = (
-    "The rules were recounted without labels, so the rows inside each are counted under its own "
-    "class, whatever they truly are."
+    without_notes,
 )
 
 
@@ -43,11 +38,11 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
     if not columns.rows:
         raise InputError("there are no rows to recount on; give some")
     was = rules.provenance
-    notes = [note for note in was.notes if note not in (_TRAINING_ROWS, _NO_LABELS)]
+    notes = without_notes(was.notes, Note.RECOUNTED_ON_TRAINING_ROWS, Note.RECOUNTED_WITHOUT_LABELS)
     if are_training_rows(rules, row_hashes(columns)):
-        notes.append(_TRAINING_ROWS)
+        notes += (Note.RECOUNTED_ON_TRAINING_ROWS.text(),)
     if y is None and len(rules.labels) > 1:
-        notes.append(_NO_LABELS)
+        notes += (Note.RECOUNTED_WITHOUT_LABELS.text(),)
     labels = None if y is None else _labels(rules, y, columns.rows)
     if labels is not None:
         labelled = ~is_missing(labels)
@@ -57,12 +52,26 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         rows=columns.rows,
         reference=RECOUNTED,
         coverage=_coverage(rules, columns, labels),
-        notes=tuple(notes),
+        notes=notes,
         fidelity=was.fidelity,
     )
     present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
     supports = _supports(rules, columns, labels)
     return with_figures(replace(rules, provenance=provenance), columns, supports, described=present)
+
+
+def labels_by_target(rules: RuleSet, labels: Any, target: str) -> list[Value | None]:
+    """A detector's own label for the rows of the target, and the rejected one for the others."""
+    if rules.provenance.task != "one-class":
+        raise InputError("--target names the normal class, and these rules have several classes")
+    found = dict.fromkeys(labels.tolist()).keys() - {None}
+    normal = {label for label in found if names_label(target.strip(), label)}
+    if not normal:
+        raise InputError(
+            f"no row has the label {target!r}; the labels are {listed(sorted(found, key=str))}"
+        )
+    names = {label: rules.labels[0] if label in normal else rules.rejected_label for label in found}
+    return [names.get(label) for label in labels.tolist()]
 
 
 def _labels(rules: RuleSet, y: Any, rows: int) -> NDArray[np.object_]:

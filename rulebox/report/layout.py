@@ -83,7 +83,7 @@ def screen_width() -> int:
 
 
 def cell_width(content: Content) -> int:
-    return max(map(cell_len, _lines(content)), default=0)
+    return max(map(cell_len, cell_lines(content)), default=0)
 
 
 @cache
@@ -140,7 +140,7 @@ def _flattened(blocks: Iterable[Block]) -> Iterator[Block]:
             yield block.text if isinstance(block, Text) else block
 
 
-def _lines(content: Content) -> list[str]:
+def cell_lines(content: Content) -> list[str]:
     if isinstance(content, Cell):
         detail = f" ({content.detail})" if content.detail else ""
         content = "█" * round(_BAR * (content.bar or 0)) + content.text + detail
@@ -148,7 +148,7 @@ def _lines(content: Content) -> list[str]:
 
 
 def _markdown(content: Content) -> str:
-    escaped = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in _lines(content))
+    escaped = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in cell_lines(content))
     return "<br>".join(_NUMBERED.sub(r"\1\\\2", line) for line in escaped)
 
 
@@ -170,7 +170,7 @@ def _ruled(text: str) -> str:
 
 
 def _aligned(table: Table) -> list[str]:
-    rows = [["\n".join(_lines(cell)) for cell in row] for row in (table.head, *table.rows)]
+    rows = [["\n".join(cell_lines(cell)) for cell in row] for row in (table.head, *table.rows)]
     grid = rich.table.Table(box=None, show_header=False, padding=(0, 0, 0, GAP))
     for cells, right in zip(zip(*rows, strict=True), table.to_the_right, strict=True):
         longest_word = cell_width(" ".join(cells).split())

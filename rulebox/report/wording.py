@@ -73,7 +73,7 @@ def share_cell(estimate: Estimate) -> Cell:
     return Cell(percent(estimate.value), interval_text(estimate))
 
 
-def share_text(estimate: Estimate, of: str) -> str:
+def estimate_text(estimate: Estimate, of: str) -> str:
     """Such as ``95.5% of 44 rows (95% interval 84.9% to 98.7%)``."""
     return f"{percent(estimate.value)} of {of} (95% interval {interval_text(estimate)})"
 

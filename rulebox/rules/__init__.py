@@ -48,6 +48,7 @@ from rulebox.rules.limits import (
     THRESHOLD_RANGE,
     WEIGHT_RANGE,
 )
+from rulebox.rules.notes import Note, only_notes, without_notes
 from rulebox.rules.provenance import (
     IMITATION,
     MISSING_MARKS,

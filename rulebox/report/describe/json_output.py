@@ -1,11 +1,16 @@
 """Results as JSON. Nothing is left out or shortened, and rows count from 1 as on a terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 
+from rulebox.engine.columns import Columns
+from rulebox.explain.changes import measure_text
 from rulebox.explain.diff import RuleDiff
+from rulebox.explain.importance import feature_importance
 from rulebox.explain.lime import LimeComparison
+from rulebox.explain.reasons import explain_in_batches
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
@@ -49,6 +54,28 @@ def json_lines(record: Mapping[str, object], rows: Iterable[object] | None = Non
     for at, row in enumerate(rows):
         yield ("," if at else "") + "\n    " + msgspec.json.encode(row).decode()
     yield "\n  ]\n}\n"
+
+
+def model_json(rules: RuleSet) -> Iterator[str]:
+    return json_lines(model_record(rules) | {"importance": feature_importance(rules)})
+
+
+def reasons_json(
+    rules: RuleSet,
+    columns: Columns,
+    names: RowNames,
+    picked: Sequence[int] | None,
+    fixed: Sequence[str],
+) -> Iterator[str]:
+    """The reasons of the ``picked`` rows, or of all."""
+    record = {
+        **imitation_mark(rules),
+        "importance": feature_importance(rules, columns),
+        "measure": measure_text(rules, fixed),
+    }
+    batches = explain_in_batches(rules, columns, picked or range(columns.rows), fixed)
+    rows = (row_record(reasons, at, names) for at, reasons in chain.from_iterable(batches))
+    return json_lines(record, rows)
 
 
 def comparison_json(rules: RuleSet, comparison: LimeComparison, names: RowNames) -> Iterator[str]:

@@ -2,12 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns
 from rulebox.explain.importance import feature_importance
 from rulebox.measure.shares import Estimate
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
-from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
+from rulebox.report.describe.imitation import differing_rows, fidelity_blocks, ordered_rules
 from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import rule_summary
 from rulebox.report.describe.rules import (
@@ -21,15 +26,17 @@ from rulebox.report.describe.rules import (
 )
 from rulebox.report.describe.scores import answer_sentences, score_in_full, score_summary, size_text
 from rulebox.report.layout import Style, render, render_html
-from rulebox.report.wording import joined, quoted, share_cell, share_text
+from rulebox.report.wording import estimate_text, joined, percent, quoted, share_cell
 from rulebox.rules import (
     RECOUNTED,
     Acceptance,
     Coverage,
+    Note,
     RuleSet,
     counted,
     edit_remarks,
     value_text,
+    without_notes,
 )
 
 _NOTEBOOK_RULES = 12
@@ -68,6 +75,34 @@ def model_text(
     if rules.provenance.notes:
         blocks += [Heading("Notes"), Bullets(rules.provenance.notes)]
     return render(blocks, style)
+
+
+def imitation_text(
+    rules: RuleSet, columns: Columns, answers: NDArray[Any], names: NDArray[Any], id: str | None
+) -> str:
+    """A new imitation without its warnings, and the rows on which it differs from the answers."""
+    notes = without_notes(rules.provenance.notes, Note.GIVEAWAY)
+    unwarned = replace(rules, provenance=replace(rules.provenance, notes=notes))
+    differing = differing_rows(names[rules.predict(columns) != answers].tolist(), id, columns.rows)
+    return f"{model_text(unwarned, importance=False)}\n\n{differing}"
+
+
+def edit_blocks(old: RuleSet, new: RuleSet, columns: Columns) -> Iterator[Block]:
+    """What an edit changed, and how many of the rows the rules accept before and after."""
+
+    def accepted(rules: RuleSet) -> str:
+        count = int(rules.accepts(columns).sum())
+        return f"{count:,} ({percent(count / columns.rows)})"
+
+    edits = new.provenance.edits[len(old.provenance.edits) :]
+    yield Bullets(edits) if edits else "No condition was changed."
+    here = f"Of the {columns.rows:,} rows, the rules accept {accepted(new)}."
+    if edits and all(feature.name in columns.arrays for feature in old.used_features):
+        here += f" Before the edit they accepted {accepted(old)}."
+    yield here
+    if new.provenance.coverage:
+        yield coverage_text(new.provenance.coverage)
+    yield from (note for note in new.provenance.notes if note not in old.provenance.notes)
 
 
 def notebook_html(rules: RuleSet) -> str:
@@ -160,6 +195,6 @@ def coverage_text(coverage: Coverage) -> str:
         return f"{asked}, it had no rows to hold out for a check."
     rows = counted(coverage.rows, coverage.noun)
     if coverage.by_block:
-        accepted = share_text(Estimate.of(coverage), rows)
+        accepted = estimate_text(Estimate.of(coverage), rows)
         return f"{asked}, rules learned the same way from earlier rows accepted {accepted}."
-    return f"{asked}, it accepted {share_text(Estimate.of(coverage), rows)}."
+    return f"{asked}, it accepted {estimate_text(Estimate.of(coverage), rows)}."

@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.explain.changes import Change, Edit
+from rulebox.explain.changes import Change, Edit, measure_text
 from rulebox.explain.checks import Check, Input, Share
 from rulebox.explain.contributions import Contribution, RowScore
 from rulebox.explain.importance import feature_importance
-from rulebox.explain.reasons import Candidate, RowReasons
+from rulebox.explain.reasons import Candidate, RowReasons, explain_in_batches
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Card, Cell, Content, Heading, Table, Text
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table, Text
 from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rules import condition_text
+from rulebox.report.layout import Style, render
 from rulebox.report.wording import (
     APPROXIMATE,
     cut_short,
@@ -107,6 +108,36 @@ class Overview(NamedTuple):
     blocks: list[Block]
     positions: Sequence[int]
     closing: list[str]
+
+
+def reasons_text(
+    rules: RuleSet,
+    columns: Columns,
+    names: RowNames,
+    picked: Sequence[int] | None,
+    fixed: Sequence[str],
+    imitation: "ShortImitation | None",
+    *,
+    style: Style,
+    everything: bool,
+) -> Iterator[str]:
+    """The reasons of the ``picked`` rows, or else an overview of all, a few rows at a time."""
+    closing: list[str] = []
+    if picked is None:
+        blocks, picked, closing = overview(rules, columns, imitation, everything=everything)
+        yield render(blocks, style) + "\n"
+    measure = measure_text(rules, fixed)
+    for batch in explain_in_batches(rules, columns, picked, fixed):
+        values = columns.take(np.array([at for at, _ in batch]))
+        cards = [
+            row_card(rules, names.title(at), row, values, everything=everything, fixed=fixed)
+            for at, row in batch
+        ]
+        yield render([Cards(cards)], style) + "\n"
+        if any(row.change for _, row in batch) and measure not in closing:
+            closing.insert(0, measure)
+    if closing:
+        yield render(closing, style)
 
 
 def overview(
@@ -238,7 +269,7 @@ def check_text(check: Check, *, exact: bool = False, moved: Sequence[Edit] = ())
     return f"{text}; no rule allows this" if check.everywhere else text
 
 
-def _feature_text(check: Check, exact: bool) -> str:
+def _feature_text(check: Check, exact: bool, with_allowed: bool = True) -> str:
     value, condition = quoted(check.value), check.condition
     if isinstance(check.value, float) and isinstance(condition, Interval) and not exact:
         value = short_number(check.value)
@@ -254,9 +285,8 @@ def _feature_text(check: Check, exact: bool) -> str:
         if not exact:
             value, bound = told_apart(check.value, check.bound)
         crossed = f", {check.problem} {bound}" if check.problem else ""
-    return (
-        f"{check.feature} is {value}{crossed} (allowed: {condition_text(condition, exact=exact)})"
-    )
+    text = f"{check.feature} is {value}{crossed}"
+    return f"{text} (allowed: {condition_text(condition, exact=exact)})" if with_allowed else text
 
 
 def _leading(inputs: Sequence[Input], moved: Sequence[Edit]) -> Input | None:
@@ -290,8 +320,7 @@ def _about(column: Input) -> str:
 
 def brief_check_text(check: Check) -> str:
     """As `check_text`, without what is allowed where the row's fault is plain."""
-    text = _feature_text(check, exact=False)
-    return text.partition(" (allowed: ")[0] if check.problem else text
+    return _feature_text(check, exact=False, with_allowed=not check.problem)
 
 
 def share_text(share: Share, moved: Sequence[Edit] = ()) -> str:

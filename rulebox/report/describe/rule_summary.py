@@ -1,8 +1,7 @@
 """As many of a rule set's rules as suit one screen, and a worked example of a distance."""
 
-import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from rulebox.report.describe.rules import (
     merely_known,
     telling_features,
 )
-from rulebox.report.layout import GAP, cell_width, screen_width
+from rulebox.report.layout import GAP, cell_lines, cell_width, screen_width
 from rulebox.report.wording import APPROXIMATE, cut_short, joined, short_number, told_apart
 from rulebox.rules import (
     Categories,
@@ -47,11 +46,6 @@ _BESIDE_A_CENTRE = 40
 _OR_MISSING = " *"
 _OTHERS = "Others"
 _DITTO = "same"
-# Patterns. A star that does not end its cell multiplies.
-_KEY = {
-    re.escape(_OR_MISSING) + "['\"]": "* or missing.",
-    APPROXIMATE: f"{APPROXIMATE} marks a shortened number.",
-}
 
 _MOST_EXAMPLE_LINES = 4
 
@@ -60,6 +54,15 @@ class _Summary(NamedTuple):
     table: Table
     shown: Sequence[Rule]
     left_out: list[str]
+
+
+def _key_to_marks(rows: Sequence[Sequence[Content]]) -> Iterator[str]:
+    texts = [line for cell in chain.from_iterable(rows) for line in cell_lines(cell)]
+    # A star that does not end its cell multiplies.
+    if any(text.endswith(_OR_MISSING) for text in texts):
+        yield "* or missing."
+    if any(APPROXIMATE in text for text in texts):
+        yield f"{APPROXIMATE} marks a shortened number."
 
 
 def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
@@ -82,8 +85,7 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
     lines = [[each.feature, _brief(rules, each, screen_width() // 2)] for each in common[:most]]
     if len(common) > most:
         left_out.append(counted(len(common) - most, "more shared condition"))
-    cells = str([table.rows, lines])
-    remarks = [meaning for mark, meaning in _KEY.items() if re.search(mark, cells)]
+    remarks = list(_key_to_marks([*table.rows, *lines]))
     if _OTHERS in table.head:
         remarks.insert(0, f"{_OTHERS}: training rows of other classes.")
     if left_out:

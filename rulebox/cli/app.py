@@ -62,7 +62,7 @@ COMMANDS = (
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
-def grouped(
+def group_options(
     command: str, options: Sequence[tuple[Sequence[str], Entry]]
 ) -> Iterator[tuple[str, list[Entry]]]:
     """Each heading and its entries, from each option's flags and entry. None is left out."""
@@ -107,7 +107,7 @@ class _Command(TyperCommand):
         entries = [(each, each.get_help_record(ctx)) for each in self.get_params(ctx)]
         arguments = [e for each, e in entries if e and each.param_type_name == "argument"]
         options = [(each.opts, e) for each, e in entries if e and each.param_type_name == "option"]
-        for title, lines in (("Arguments", arguments), *grouped(self.name or "", options)):
+        for title, lines in (("Arguments", arguments), *group_options(self.name or "", options)):
             if lines:
                 with formatter.section(title):
                     formatter.write_dl(lines)

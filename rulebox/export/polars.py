@@ -43,7 +43,7 @@ def to_polars(rules: RuleSet) -> str:
     program = evaluator(rules).program
     answers = program.answers(reasons=True)
     shared = steps_to_keep([*answers.values()])
-    printer = _Printer(rules, shared)
+    printer = _PolarsPrinter(rules, shared)
     derived = {repr(f"rulebox:column:{n}"): printer.derived(d) for n, d in program.derived.items()}
     steps = [
         {repr(f"rulebox:step:{step.name}"): printer.value(step.value) for step in layer}
@@ -60,7 +60,7 @@ def to_polars(rules: RuleSet) -> str:
     )
 
 
-class _Printer:
+class _PolarsPrinter:
     """A missing value is null, so that a test on it is null, which counts as false.
 
     Polars computes every branch of a choice, but its arithmetic raises no error.

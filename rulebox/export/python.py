@@ -11,7 +11,7 @@ from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import MISSING_MARKS, Reading, RuleSet, Value, require_rule_set
 
 
-class Printer(ScriptPrinter):
+class PythonPrinter(ScriptPrinter):
     AND, OR, ELSE, NOT = "and", "or", "else", "not {}"
     BETWEEN = "{low!r} <= {value} <= {high!r}"
     AMONG, NOT_AMONG = "{value} in {values}", "{value} not in {values}"
@@ -66,7 +66,7 @@ def to_python(rules: RuleSet) -> str:
     uses = step_uses([*program.answers(reasons=True).values()])
     # Boxes read best, and run fastest, side by side in one test.
     steps = [s for s, count in uses.items() if count > 1 or not isinstance(s.value, ex.Inside)]
-    printer = Printer(rules, steps)
+    printer = PythonPrinter(rules, steps)
 
     def method(name: str, returns: str, value: ex.Expression) -> _Method:
         # To keep the result of a few comparisons costs more than to make them again.

@@ -269,10 +269,10 @@ def _boxes(columns: Columns, codes: NDArray[np.intp], most: int) -> list[tuple[i
             names[at] for at in promising_columns(map(binned, parts), codes, _SEARCHED_COLUMNS)
         ]
     found = decision_list(binned(names), codes, most)
-    boxes = [
-        (label, Box(tuple(bins[names[at]].condition(admitted) for at, admitted in box.items())))
-        for label, box, _ in found.entries
-    ]
+    boxes = []
+    for label, box, _ in found.entries:
+        conditions = (bins[names[at]].condition(admitted) for at, admitted in box.items())
+        boxes.append((label, Box(tuple(conditions))))
     return [*boxes, (found.default, Box(()))]
 
 

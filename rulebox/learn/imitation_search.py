@@ -158,17 +158,17 @@ class BinnedRows:
         """What the best condition on each column would keep of the gains."""
         return self._options(gains, slice(None))[0].max(axis=0)  # type: ignore[no-any-return]
 
-    def grown(self, gains: Floats, starts: int) -> Iterator[BinnedBox]:
+    def grow(self, gains: Floats, starts: int) -> Iterator[BinnedBox]:
         """Boxes from different first conditions. Losses count in full only once gains lead."""
-        for first in np.argsort(-self.worth(balanced(gains)), kind="stable")[:starts].tolist():
-            box = {first: self._condition(balanced(gains), first)}
+        for first in np.argsort(-self.worth(balance(gains)), kind="stable")[:starts].tolist():
+            box = {first: self._condition(balance(gains), first)}
             while len(box) < _LONGEST_BOX:
                 held = gains * self.inside(box)
-                if not (held < 0).any() or not self._extended(box, balanced(held)):
+                if not (held < 0).any() or not self._extend(box, balance(held)):
                     break
-            yield self.refitted(box, gains)
+            yield self.refit(box, gains)
 
-    def refitted(self, box: BinnedBox, gains: Floats, *, may_grow: bool = True) -> BinnedBox:
+    def refit(self, box: BinnedBox, gains: Floats, *, may_grow: bool = True) -> BinnedBox:
         """Each condition set anew given the others, or dropped if it does not earn its price."""
         box = dict(box)
         for column in list(box):
@@ -177,10 +177,10 @@ class BinnedRows:
             if len(box) > 1 and -held[~box[column][self.codes[column]]].sum() < self.price:
                 del box[column]
         if may_grow and len(box) < _LONGEST_BOX:
-            self._extended(box, gains * self.inside(box))
+            self._extend(box, gains * self.inside(box))
         return box
 
-    def _extended(self, box: BinnedBox, held: Floats) -> bool:
+    def _extend(self, box: BinnedBox, held: Floats) -> bool:
         worth = self.worth(held)
         worth[list(box)] = -np.inf
         column = int(worth.argmax())
@@ -248,7 +248,7 @@ def _peak(heights: Floats) -> int:
     return first + length // 2 if first else 0
 
 
-def balanced(gains: Floats) -> Floats:
+def balance(gains: Floats) -> Floats:
     """Losses scaled down to cancel the gains, so that any purer part of the rows stands out."""
     won, lost = gains[gains > 0].sum(), -gains[gains < 0].sum()
     return np.where(gains < 0, gains * (won / lost), gains) if lost > won else gains
@@ -266,7 +266,7 @@ def decision_list(rows: BinnedRows, classes: NDArray[np.intp], most: int) -> "De
     for default in _commonest(classes, _DEFAULTS_TRIED):
         listing = DecisionList(rows, classes, (), default)
         for _ in range(_ROUNDS):
-            listing = listing.grown(round(most * _OVERGROWTH)).pruned(most)
+            listing = listing.grow(round(most * _OVERGROWTH)).prune(most)
             found.append(listing)
     return min(found, key=lambda listing: listing.cost)
 
@@ -275,7 +275,7 @@ def promising_columns(
     parts: Iterable[BinnedRows], classes: NDArray[np.intp], most: int
 ) -> list[int]:
     """The positions, over all ``parts``, of the columns that best set some class apart."""
-    sides = [balanced(np.where(classes == at, 1.0, -1.0)) for at in _commonest(classes, most)]
+    sides = [balance(np.where(classes == at, 1.0, -1.0)) for at in _commonest(classes, most)]
     worth = np.hstack(
         [[part.worth(gains) - gains.sum().clip(0) for gains in sides] for part in parts]
     )
@@ -327,7 +327,7 @@ class DecisionList:
             places = [len(self.entries), 0] if has_rival else [len(self.entries)]
             for at in places:
                 if ((gains := self._gains(label, at, at)) > 0).sum() > self.rows.price:
-                    for box in self.rows.grown(gains, _STARTS):
+                    for box in self.rows.grow(gains, _STARTS):
                         yield self._with(at, at, label, box)
 
     def _removals(self) -> Iterator["DecisionList"]:
@@ -336,32 +336,32 @@ class DecisionList:
             gains = self._gains(label, at, at + 1)
             for dropped in box if len(box) > 1 else ():
                 rest = {column: bins for column, bins in box.items() if column != dropped}
-                yield self._with(at, at + 1, label, self.rows.refitted(rest, gains, may_grow=False))
+                yield self._with(at, at + 1, label, self.rows.refit(rest, gains, may_grow=False))
 
-    def _refitted(self, most: int) -> "DecisionList":
+    def _refit(self, most: int) -> "DecisionList":
         best = self
         for at in reversed(range(len(self.entries))):
             label, box, _ = best.entries[at]
             gains = best._gains(label, at, at + 1)
-            box = self.rows.refitted(box, gains, may_grow=best.size < most)
+            box = self.rows.refit(box, gains, may_grow=best.size < most)
             changed = best._with(at, at + 1), best._with(at, at + 1, label, box), best
             best = min(changed, key=lambda listing: listing.cost)
         return best
 
-    def grown(self, most: int) -> "DecisionList":
+    def grow(self, most: int) -> "DecisionList":
         best = self
         while best.size < most:
             found = min(best._additions(), key=lambda listing: listing.cost, default=best)
-            if (found := found._refitted(most)).cost >= best.cost:
+            if (found := found._refit(most)).cost >= best.cost:
                 break
             best = found
         return best
 
-    def pruned(self, most: int) -> "DecisionList":
+    def prune(self, most: int) -> "DecisionList":
         best = self
         while best.size > most:
-            best = min(best._removals(), key=best._loss_for_each_condition)._refitted(0)
-        return best._refitted(most)
+            best = min(best._removals(), key=best._loss_for_each_condition)._refit(0)
+        return best._refit(most)
 
     def _loss_for_each_condition(self, smaller: "DecisionList") -> float:
         return (smaller.cost - self.cost) / (self.size - smaller.size)

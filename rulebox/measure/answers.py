@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import evaluator
 from rulebox.measure.rows import Reservoir, Rows
-from rulebox.measure.shares import Z_95, Count, Estimate, paired_change_interval, pool_shares, share
+from rulebox.measure.shares import (
+    Z_95,
+    Estimate,
+    Proportion,
+    paired_change_interval,
+    pool_shares,
+    share,
+)
 from rulebox.measure.statistics import are_training_rows, row_hashes
 from rulebox.rules import InputError, RuleSet, Value, listed, value_text
 
@@ -216,26 +223,26 @@ class Confusion:
         """The accuracy of always giving the commonest right answer."""
         return share(self.expected[self.majority], self.rows)
 
-    def found(self, label: Value) -> Count:
+    def found(self, label: Value) -> Proportion:
         """The rows that get this answer, among those that should."""
-        return Count(self.counts[label, label], self.expected[label])
+        return Proportion(self.counts[label, label], self.expected[label])
 
     def precision(self, label: Value) -> Estimate:
         return share(self.counts[label, label], self.answered[label])
 
-    def errors(self, kind: ErrorKind) -> Count:
+    def errors(self, kind: ErrorKind) -> Proportion:
         """The errors of one kind, among the rows that can suffer it."""
         judged: Counter[bool | None] = Counter()
         for (expected, answer), rows in self.counts.items():
             judged[_grade(expected, answer, self.rejected).is_error(kind)] += rows
-        return Count(judged[True], judged[True] + judged[False])
+        return Proportion(judged[True], judged[True] + judged[False])
 
     @cached_property
-    def false_alarms(self) -> Count:
+    def false_alarms(self) -> Proportion:
         return self.errors("false-alarm")
 
     @cached_property
-    def caught(self) -> Count:
+    def caught(self) -> Proportion:
         """The rejected rows, among those that should be."""
         return self.errors("miss").complement
 

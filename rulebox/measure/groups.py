@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.measure.answers import AnswerKey, ErrorKind, is_detector, label_order
-from rulebox.measure.shares import Count, Estimate, jeffreys_share, pool_shares, ratio_interval
+from rulebox.measure.shares import Estimate, Proportion, jeffreys_share, pool_shares, ratio_interval
 from rulebox.rules import InputError, Value, number_text
 
 # Rows by their true label, if any, and the answer given.
@@ -173,7 +173,7 @@ def compare_groups(
     """Set each group of each column against the other rows, allowing for all the comparisons."""
     labelled = any(label is not None for label, _ in whole)
 
-    def by_label(counts: AnswerCounts, criterion: Criterion) -> dict[Value | None, Count]:
+    def by_label(counts: AnswerCounts, criterion: Criterion) -> dict[Value | None, Proportion]:
         hits: Counter[Value | None] = Counter()
         rows: Counter[Value | None] = Counter()
         for (label, answer), count in counts.items():
@@ -183,7 +183,7 @@ def compare_groups(
             rows[label] += count
             if is_hit:
                 hits[label] += count
-        return {label: Count(hits[label], rows[label]) for label in rows}
+        return {label: Proportion(hits[label], rows[label]) for label in rows}
 
     columns = {each.column: _by_group(each, counts, private) for each, counts in groups.items()}
     totals = {each: by_label(whole, each) for each in _criteria(key, whole, labelled)}
@@ -228,8 +228,8 @@ def _criteria(key: AnswerKey, whole: AnswerCounts, labelled: bool) -> Iterator[C
 def _gap(
     group: Value,
     criterion: Criterion,
-    inside: Mapping[Value | None, Count],
-    overall: Mapping[Value | None, Count],
+    inside: Mapping[Value | None, Proportion],
+    overall: Mapping[Value | None, Proportion],
     comparisons: int,
 ) -> Gap | None:
     """Set the group against like rows, which leaves out a label that lives in this group alone."""

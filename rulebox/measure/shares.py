@@ -40,7 +40,7 @@ class Estimate:
         return Estimate(1 - self.value, 1 - self.high, 1 - self.low)
 
 
-class Count(NamedTuple):
+class Proportion(NamedTuple):
     """So many ``hits`` among so many ``rows``."""
 
     hits: int
@@ -51,8 +51,8 @@ class Count(NamedTuple):
         return share(self.hits, self.rows)
 
     @property
-    def complement(self) -> "Count":
-        return Count(self.rows - self.hits, self.rows)
+    def complement(self) -> "Proportion":
+        return Proportion(self.rows - self.hits, self.rows)
 
 
 def share(hits: float, rows: float) -> Estimate:

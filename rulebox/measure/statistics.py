@@ -58,7 +58,7 @@ def middle_width(column: Floats) -> float:
 
 
 def ordinary_range(column: Floats, least_width: float = 0.0) -> tuple[float, float]:
-    """The values outside this range are wild. No width counts as less than ``least_width``."""
+    """The range outside which values are outlying. No width counts as under ``least_width``."""
     ordered = _ordered(column)
     if len(ordered) < _FEWEST_TO_JUDGE:
         return -np.inf, np.inf
@@ -161,13 +161,13 @@ def _spreads(matrix: NDArray[np.float64]) -> list[Reference]:
     by_column = np.ascontiguousarray(matrix.T)
     quantiles = np.quantile(by_column, QUANTILE_LEVELS, axis=1, method="inverted_cdf").T
     return [
-        Reference(sd=_sd_without_wild(column), quantiles=tuple(row))
+        Reference(sd=_ordinary_sd(column), quantiles=tuple(row))
         for column, row in zip(by_column, quantiles.tolist(), strict=True)
     ]
 
 
-def _sd_without_wild(column: NDArray[np.float64]) -> float:
-    """One -999 would make every interval of its column look narrow, and every change small."""
+def _ordinary_sd(column: NDArray[np.float64]) -> float:
+    """The spread of the ordinary values. One -999 would make every interval look narrow."""
     low, high = ordinary_range(column)
     sd = column[(low <= column) & (column <= high)].std() or column.std()
     return float(f"{sd:.6g}")
@@ -227,16 +227,16 @@ def support_counts(
             held &= held.cumsum(axis=1) == 1
         for count, inside in zip(counts, held.T, strict=True):
             count += np.bincount(codes[rows][inside], minlength=len(classes))
-    return [
-        tuple((label, count) for label, count in zip(classes, row, strict=True) if count)
-        for row in counts.tolist()
-    ]
+    supports = []
+    for row in counts.tolist():
+        supports.append(tuple((label, n) for label, n in zip(classes, row, strict=True) if n))
+    return supports
 
 
 def rows_inside(rules: RuleSet, columns: Columns) -> list[int]:
     """For each rule, its `support_counts` whatever the class."""
     supports = support_counts(rules, columns, [0], np.zeros(columns.rows, dtype=np.intp))
-    return [sum(count for _, count in support) for support in supports]
+    return [dict(support).get(0, 0) for support in supports]
 
 
 def row_hashes(columns: Columns) -> NDArray[np.uint64]:

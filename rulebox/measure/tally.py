@@ -15,7 +15,7 @@ from rulebox.measure.answers import AnswerKey, Confusion, is_detector
 from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
 from rulebox.measure.periods import Calendar
 from rulebox.measure.rows import Reservoir, Rows
-from rulebox.measure.shares import Count, share_among
+from rulebox.measure.shares import Proportion, share_among
 from rulebox.measure.statistics import (
     are_training_rows,
     data_hash,
@@ -77,7 +77,7 @@ def _fills_every_small_leaf(pairs: list[tuple[Floats, Floats]]) -> bool:
     return expected >= _EMPTY_LEAVES
 
 
-class Outcome(NamedTuple):
+class LabelledAnswer(NamedTuple):
     """A row's true label, if any, its answer, and the rule that decided it or was the nearest."""
 
     label: Value | None
@@ -114,7 +114,7 @@ class Tally:
         rules = key.rules
         self.key, self.rules = key, rules
         self.rows = 0
-        self.outcomes: Counter[Outcome] = Counter()
+        self.outcomes: Counter[LabelledAnswer] = Counter()
         self.inside: Counter[int] = Counter()
         self.leaves = LeafCounts(rules)
         self.groups: dict[Grouping, GroupCounts] = {each: Counter() for each in groupings}
@@ -159,7 +159,7 @@ class Tally:
     def _count_outcomes(self, rows: Rows, labels: list[Any], decisions: Decisions) -> None:
         answers = decisions.label.tolist()
         found = Counter(zip(labels, answers, decisions.rule.tolist(), strict=True))
-        self.outcomes.update({Outcome(*key): count for key, count in found.items()})
+        self.outcomes.update({LabelledAnswer(*key): count for key, count in found.items()})
         _refuse_keys("the label column", self.by("label"), "")
         given = () if rows.groups is None else rows.groups.T
         for (grouping, counts), values in zip(self.groups.items(), given, strict=True):
@@ -202,7 +202,7 @@ class Tally:
         )
 
     def by(self, *names: str) -> Counter[Any]:
-        """Rows counted by one field of `Outcome`, or by a tuple of several."""
+        """Rows counted by one field of `LabelledAnswer`, or by a tuple of several."""
         counts: Counter[Any] = Counter()
         for outcome, count in self.outcomes.items():
             key = tuple(getattr(outcome, name) for name in names)
@@ -212,7 +212,7 @@ class Tally:
     def confusion(self) -> Confusion:
         return Confusion.of(self.key, self.by("label", "answer"))
 
-    def acceptance_by_label(self, private: bool = False) -> dict[tuple[bool, Value], Count]:
+    def acceptance_by_label(self, private: bool = False) -> dict[tuple[bool, Value], Proportion]:
         """The accepted rows of each true label, after whether it should be accepted.
 
         If ``private``, the rare labels among those to reject share a name.
@@ -230,14 +230,14 @@ class Tally:
             rows[line] += count
             if grade.accepted:
                 accepted[line] += count
-        return {line: Count(accepted[line], rows[line]) for line in rows}
+        return {line: Proportion(accepted[line], rows[line]) for line in rows}
 
-    def caught_by_label(self) -> dict[Value, Count]:
+    def caught_by_label(self) -> dict[Value, Proportion]:
         """The rejected rows of each true label that should be rejected."""
         lines = self.acceptance_by_label().items()
         return {label: count.complement for (is_known, label), count in lines if not is_known}
 
-    def rule_errors(self) -> dict[int, Count]:
+    def rule_errors(self) -> dict[int, Proportion]:
         """By rule, its wrong answers among the labelled rows that it accepts and decides."""
         labelled: Counter[int] = Counter()
         wrong: Counter[int] = Counter()
@@ -247,9 +247,9 @@ class Tally:
             labelled[rule] += count
             if not grade.right:
                 wrong[rule] += count
-        return {rule.id: Count(wrong[rule.id], labelled[rule.id]) for rule in self.rules.rules}
+        return {rule.id: Proportion(wrong[rule.id], labelled[rule.id]) for rule in self.rules.rules}
 
-    def unsound_rules(self) -> dict[int, Count]:
+    def unsound_rules(self) -> dict[int, Proportion]:
         """The `rule_errors` of the rules that clearly let in the wrong rows, the worst first."""
         confusion, comparisons = self.confusion(), len(self.rules)
 

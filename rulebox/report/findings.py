@@ -20,7 +20,7 @@ from rulebox.measure.drift import (
 )
 from rulebox.measure.groups import FEWEST_ROWS, Gap, Subgroups
 from rulebox.measure.periods import ControlChart, LastingShift, Period
-from rulebox.measure.shares import Count, Estimate, clearly_below, share
+from rulebox.measure.shares import Estimate, Proportion, clearly_below, share
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Finding
@@ -133,7 +133,7 @@ def _check_false_alarms(evidence: Evidence) -> Iterator[Finding]:
     tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
     if tally is None:
         return
-    alarms = confusion.false_alarms if confusion else Count(tally.rejected.seen, tally.rows)
+    alarms = confusion.false_alarms if confusion else Proportion(tally.rejected.seen, tally.rows)
     (rejected, rows), accepted = alarms, alarms.complement.share
     if rejected < _FEWEST_ALARMS:
         return
@@ -157,7 +157,7 @@ def _check_false_alarms(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("false-alarms", "warning" if clear else "note", title, text)
 
 
-def _found_text(counts: Mapping[Value, Count]) -> str:
+def _found_text(counts: Mapping[Value, Proportion]) -> str:
     """Such as ``3 of 40 'leak' rows and 5 of 21 'jam' rows``."""
     parts = []
     for label, (hits, rows) in counts.items():
@@ -216,14 +216,14 @@ def _weak(evidence: Evidence, title: str, text: str) -> Finding:
     return Finding("weak-detection", "failure", title, text)
 
 
-def _below_bar(evidence: Evidence, counts: Mapping[Value, Count]) -> dict[Value, Count]:
+def _below_bar(evidence: Evidence, counts: Mapping[Value, Proportion]) -> dict[Value, Proportion]:
     """The labels that are clearly found too seldom, the worst first."""
     weak = clearly_below(detection_bar(evidence), counts)
     weak.sort(key=lambda label: (counts[label].share.value, repr(label)))
     return {label: counts[label] for label in weak}
 
 
-def _classes(tally: Tally, confusion: Confusion) -> dict[Value, Count]:
+def _classes(tally: Tally, confusion: Confusion) -> dict[Value, Proportion]:
     return {label: confusion.found(label) for label in tally.key.classes}
 
 
@@ -252,7 +252,7 @@ def _is_shown(found: Estimate, evidence: Evidence) -> bool:
     return found.low >= detection_bar(evidence)
 
 
-def _kinds_of_fault(tally: Tally, private: bool) -> dict[Value, Count]:
+def _kinds_of_fault(tally: Tally, private: bool) -> dict[Value, Proportion]:
     least = FEWEST_ROWS if private else 1
     return {label: count for label, count in tally.caught_by_label().items() if count.rows >= least}
 
@@ -328,7 +328,7 @@ def _few_normal_rows(evidence: Evidence, confusion: Confusion) -> Iterator[Findi
         )
 
 
-def _few_of_a_class(evidence: Evidence, classes: Mapping[Value, Count]) -> Iterator[Finding]:
+def _few_of_a_class(evidence: Evidence, classes: Mapping[Value, Proportion]) -> Iterator[Finding]:
     weak = _below_bar(evidence, classes)
     unsure = {
         label: count

@@ -48,7 +48,6 @@ from rulebox.rules.limits import (
     THRESHOLD_RANGE,
     WEIGHT_RANGE,
 )
-from rulebox.rules.notes import Note, only_notes, without_notes
 from rulebox.rules.provenance import (
     IMITATION,
     MISSING_MARKS,
@@ -56,9 +55,12 @@ from rulebox.rules.provenance import (
     Acceptance,
     Answers,
     Coverage,
+    Note,
     Provenance,
     Reading,
     Task,
+    only_notes,
+    without_notes,
 )
 from rulebox.rules.regions import Axes, Box, Region, Scaling, Shape, Sphere
 from rulebox.rules.rulefile import (

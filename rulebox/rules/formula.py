@@ -178,7 +178,7 @@ def parse_formula(text: str, columns: Collection[str]) -> Formula:
     if not isinstance(text, str):
         raise InputError(f"a formula is text, such as 'torque * rpm', not {text!r}")
     try:
-        formula = _Parser(_tokens(text, columns)).whole()
+        formula = _FormulaParser(_tokens(text, columns)).whole()
         check_formula(formula)
     except InputError as error:
         shown = text if len(text) <= 200 else text[:200] + "..."
@@ -228,7 +228,7 @@ def _no_column(name: str, columns: Collection[str]) -> NoReturn:
     raise InputError(f"{name!r} is not one of the number columns{hint}")
 
 
-class _Parser:
+class _FormulaParser:
     def __init__(self, tokens: Iterator[_Token]) -> None:
         self._left = [_Token("end", ""), *reversed([*islice(tokens, _MOST_TOKENS + 1)])]
         if len(self._left) > _MOST_TOKENS + 1:

@@ -207,7 +207,7 @@ class Trials(NamedTuple):
 
 
 @dataclass
-class Tally:
+class RunningCheck:
     target: str
     subject: str
     on_progress: Callable[[], None]
@@ -254,14 +254,16 @@ class Tally:
 @dataclass
 class Findings:
     advance: Callable[[int, int | None], None]
-    tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
+    tallies: dict[tuple[str, str], RunningCheck] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale_views: list[str] = field(default_factory=list)
     unfit_columns: list[str] = field(default_factory=list)
 
-    def tally(self, target: str, subject: str) -> Tally:
-        return self.tallies.setdefault((target, subject), Tally(target, subject, self._report))
+    def tally(self, target: str, subject: str) -> RunningCheck:
+        return self.tallies.setdefault(
+            (target, subject), RunningCheck(target, subject, self._report)
+        )
 
     def _report(self) -> None:
         self.advance(sum(tally.rows for tally in self.tallies.values()), None)

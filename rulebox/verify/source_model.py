@@ -14,7 +14,7 @@ from rulebox.engine.columns import is_missing
 from rulebox.export.hard_rows.rows import HardRows, Trial
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import MAX_VALUE, QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, value_text
-from rulebox.verify.results import Findings, Tally
+from rulebox.verify.results import Findings, RunningCheck
 
 SOURCE = "Source model"
 _PYOD_MODELS = ("IForest", "HBOS")
@@ -77,7 +77,7 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
     return None
 
 
-def compare_answers(tally: Tally, trial: Trial, answers: Sequence[Any]) -> None:
+def compare_answers(tally: RunningCheck, trial: Trial, answers: Sequence[Any]) -> None:
     """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
     rules = trial.rules
     distinct = {answer: _spellings(answer) for answer in set(answers)}

@@ -15,7 +15,7 @@ from rulebox.export.sql.query import ANSWERS
 from rulebox.export.sql.syntax import column_labels
 from rulebox.files.databases.engine import ROW_COLUMN, TRIAL_TABLE, Batch, Engine
 from rulebox.rules import InputError, RuleSet, rules_hash
-from rulebox.verify.results import Findings, Tally
+from rulebox.verify.results import Findings, RunningCheck
 
 _NAME = r'(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`|\w+)'
 _TABLE = rf"{_NAME}(?:\.{_NAME})*"
@@ -170,7 +170,7 @@ def _stale(name: str, found: str, rules: RuleSet) -> str:
     )
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     """Rows in a database, and the way back from what a query returns to the rows themselves."""
 
     @property
@@ -225,7 +225,9 @@ def check_on_trial(
                 check_statement(engine, statement, _Held(part, prefix), tally)
 
 
-def check_statement(engine: Engine, statement: Statement, source: Source, tally: Tally) -> None:
+def check_statement(
+    engine: Engine, statement: Statement, source: RowSource, tally: RunningCheck
+) -> None:
     before = tally.rows
     for trial, found in _answers(engine, statement, source):
         expected = trial.expected(statement.answers)
@@ -240,7 +242,7 @@ def check_statement(engine: Engine, statement: Statement, source: Source, tally:
 
 
 def _answers(
-    engine: Engine, statement: Statement, source: Source
+    engine: Engine, statement: Statement, source: RowSource
 ) -> Iterator[tuple[Trial, dict[str, Sequence[Any]]]]:
     if statement.is_filter:
         for trial, passes in source.split(engine, statement.sql):

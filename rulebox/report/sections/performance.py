@@ -10,7 +10,7 @@ import numpy as np
 from rulebox.measure.answers import Confusion, Curve, Curves, is_detector, label_order, roc_curves
 from rulebox.measure.groups import FEWEST_ROWS, AnswerCounts, Gap, Subgroups
 from rulebox.measure.periods import ControlChart, merge_periods
-from rulebox.measure.shares import Count, Estimate
+from rulebox.measure.shares import Estimate, Proportion
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, Table, Text
 from rulebox.report.describe.model import block_table, group_table, held_out_table
@@ -343,19 +343,19 @@ def _results(tally: Tally, commonest: Value, counts: AnswerCounts) -> dict[str, 
         answers[answer] += count
     rows, results = counts.total(), {}
     if tally.can_reject:
-        results["Accepted"] = Count(answers[rules.rejected_label], rows).complement
+        results["Accepted"] = Proportion(answers[rules.rejected_label], rows).complement
     if len(rules.labels) > 1:
-        results[f"Answered {value_text(commonest)}"] = Count(answers[commonest], rows)
+        results[f"Answered {value_text(commonest)}"] = Proportion(answers[commonest], rows)
     if tally.labelled:
         confusion = Confusion.of(tally.key, counts)
-        results["Right answers"] = Count(confusion.right, confusion.rows)
+        results["Right answers"] = Proportion(confusion.right, confusion.rows)
         if is_detector(rules):
             results["False alarms"] = confusion.false_alarms
             results["Missed faults"] = confusion.errors("miss")
     return {name: _count_share(count) for name, count in results.items()}
 
 
-def _count_share(count: Count, without_rows: str | Cell = "–") -> str | Cell:
+def _count_share(count: Proportion, without_rows: str | Cell = "–") -> str | Cell:
     return share_cell(count.share) if count.rows else without_rows
 
 

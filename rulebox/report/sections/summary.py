@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rulebox.measure.answers import Confusion, is_detector
-from rulebox.measure.shares import Count
+from rulebox.measure.shares import Proportion
 from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Heading, Text, Tiles
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.scores import is_scorecard
@@ -63,7 +63,7 @@ def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
         yield _tile("False alarms", alarms, "normal row", "rejected")
         yield _tile("Missed faults", missed, f"{named or 'faulty'} row", "accepted")
     elif evidence.rules.provenance.task == "open-set":
-        wrong = Count(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
+        wrong = Proportion(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
         yield _tile("Wrong answers", wrong, "known-class row", "mislabelled or rejected")
         noun = f"{named or 'unknown-class'} row"
         yield _tile(f"Missed {named or 'unknowns'}", missed, noun, "accepted")
@@ -86,7 +86,7 @@ def _name_of_faults(evidence: Evidence) -> str:
     return "" if is_detector(evidence.rules) else class_name(labels[0])
 
 
-def _tile(name: str, errors: Count, noun: str, fate: str) -> Cell:
+def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
     if not errors.rows:
         return Cell(f"{name}: not measured", f"There is no {noun} here.")
     rate = errors.share

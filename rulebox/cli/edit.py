@@ -41,6 +41,12 @@ def edit(
     rule: Annotated[
         int | None, typer.Option(metavar="N", help="Change only this rule, and not every rule.")
     ] = None,
+    tidy: Annotated[
+        bool,
+        typer.Option(
+            "--tidy", help="Put into the rules --missing, and the tidying that DATA needs."
+        ),
+    ] = False,
     label: options.Label = None,
     target: options.Target = None,
     opening: ModelOptions,
@@ -48,7 +54,7 @@ def edit(
 ) -> None:
     """Change or drop conditions, and count support and coverage again on DATA.
 
-    Without --set or --drop it only recounts, as a rule file needs after an edit by hand.
+    Without --set, --drop or --tidy it only recounts, as a rule file needs after an edit by hand.
     Without --label, every row of DATA is one that the rules should accept.
 
     \b
@@ -57,8 +63,8 @@ def edit(
       rulebox edit model.pkl recent.csv --rule 2 --set colour=red,blue --drop humidity -o new.json
       rulebox edit changed-by-hand.json recent.csv -o recounted.json
     """
-    from rulebox.explain.edits import edited, recount
-    from rulebox.files.tables.rows import read_rows
+    from rulebox.explain.edits import edited, recount, with_tidyings
+    from rulebox.files.tables.rows import find_tidyings, read_rows
     from rulebox.measure.recounting import labels_by_target
     from rulebox.report.describe.model import edit_blocks
     from rulebox.report.layout import render
@@ -72,6 +78,8 @@ def edit(
     old = open_model(model, opening)
     new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:
+        if tidy:
+            new = with_tidyings(new, find_tidyings(table, new))
         rows = read_rows(table, new, label=label, all_features=True)
     labels = rows.labels if target is None else labels_by_target(new, rows.labels, target)
     new = recount(new, rows.columns, labels)

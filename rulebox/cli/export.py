@@ -64,7 +64,7 @@ def export(
     from rulebox.export.dbt import to_dbt
     from rulebox.export.polars import to_polars
     from rulebox.export.python import to_python
-    from rulebox.export.source_text import reading_warnings
+    from rulebox.export.source_text import reading_remarks
     from rulebox.export.sql.dialects import dialect_named
     from rulebox.export.sql.forms import CHECKS, not_run, to_sql
     from rulebox.rules import encode_rules
@@ -77,8 +77,8 @@ def export(
     if to not in ("sql", "dbt"):
         write = {"python": to_python, "polars": to_polars, "json": encode_rules}[to]
         deliver(write(rules := open_model(model, opening)), output, [model])
-        for warning in reading_warnings(rules) if to != "json" else ():
-            note(warning)
+        for remark in reading_remarks(rules) if to != "json" else ():
+            note(remark)
         return
     if dialect is None:
         raise InputError(
@@ -106,8 +106,8 @@ def export(
     if (engine := dialect_named(dialect)).unproven and form not in CHECKS:
         check = "dbt build runs the self-check" if to == "dbt" else "Run --form self-check"
         note(f"Note: {not_run(engine)} {check} there.")
-    for warning in reading_warnings(rules):
-        note(warning)
+    for remark in reading_remarks(rules):
+        note(remark)
     if to == "sql" and form is None and len(rules.labels) > 1:
         passes = "nearly every row" if rules.provenance.task == "closed-set" else "every class"
         note(f"Note: this filter passes {passes}. For each row's class, add --form select.")

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.cli.methods import (
@@ -45,7 +44,6 @@ from rulebox.rules import (
     Acceptance,
     Coverage,
     InputError,
-    Reading,
     RuleSet,
     Value,
     counted,
@@ -303,7 +301,7 @@ def fit(
     say("\n".join(rows.summary))
     with progress("Learning"):
         train(estimator, rows.columns, rows.labels, rows.target, rows.times)
-    estimator.rules_ = remembering(estimator.rules_, rows.reading)
+    estimator.rules_ = rows.with_tidying(estimator.rules_)
     rules = to_rules(estimator)
     save_model(estimator, output)
 
@@ -343,13 +341,6 @@ def train(estimator: Any, X: Any, labels: Any = None, target: Any = None, time: 
     else:
         estimator.fit(X, is_outlier=labels != target, time=time)
         estimator.rules_ = rename_normal(estimator.rules_, target)
-
-
-def remembering(rules: RuleSet, reading: Reading | None) -> RuleSet:
-    notes = rules.provenance.notes
-    if str(reading or ""):
-        notes += (f"In table files, {reading}.",)
-    return replace(rules, provenance=replace(rules.provenance, notes=notes, reading=reading))
 
 
 def check_model_name(output: Path, command: str) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rulebox.cli.fit import check_model_name, remembering, save_model
+from rulebox.cli.fit import check_model_name, save_model
 from rulebox.cli.options import Data, Id, Ignore, RequiredOutput, Seed, Use
 from rulebox.cli.table_options import AsCategory, AsNumber, Sample, open_data, reads_tables
 from rulebox.cli.terminal import note, progress, say
@@ -71,7 +71,7 @@ def imitate(
     say("\n".join(rows.summary) + "\n")
     with progress("Learning"):
         rules = imitation_of(rows.columns, rows.labels, max_conditions)
-    rules = remembering(rules, rows.reading)
+    rules = rows.with_tidying(rules)
     save_model(rules, output)
 
     assert rows.labels is not None

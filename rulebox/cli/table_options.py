@@ -56,7 +56,10 @@ _OPTIONS = {
     "decimal": ("MARK", "The decimal mark, '.' or ','. The other one then groups thousands."),
     "header": ("N", "The row that names the columns, not counting empty rows; 0 if none does."),
     "skip_rows": ("N", "Skip N rows under the header, such as a row of units."),
-    "missing": ("TEXT", "A cell that means no value, such as - or -999. Repeat for each."),
+    "missing": (
+        "[COL=]TEXT",
+        "A cell that means no value, such as -999, in one column or in all. Repeat for each.",
+    ),
     "time_format": ("FORMAT", "How the --time column is written, such as '%d/%m/%Y %H:%M'."),
 }
 
@@ -64,13 +67,15 @@ reads_tables = option_group("reading", ReadOptions, _OPTIONS)
 
 
 @contextmanager
-def open_data(path: Path, reading: ReadOptions, name: str | None = None) -> Iterator["Table"]:
+def open_data(
+    path: Path, reading: ReadOptions, name: str | None = None, is_database: bool = False
+) -> Iterator["Table"]:
     """Open DATA, and print the reader's notes when the block ends."""
     from rulebox.files.tables.table import open_table
 
     with ExitStack() as stack:
         with progress(f"Reading {name or path}"):
-            table = stack.enter_context(open_table(path, reading, name))
+            table = stack.enter_context(open_table(path, reading, name, is_database))
         try:
             yield table
         except InputError:
@@ -102,7 +107,7 @@ def open_database(
         path = Path(folder, "table.jsonl")
         with progress(f"Reading {name}"):
             rows = copy_table(db, name, path, where=where, sample=sample, seed=seed)
-        with open_data(path, reading, f"the table {name}") as table:
+        with open_data(path, reading, f"the table {name}", is_database=True) as table:
             if table.rows < rows:
                 table.note("sample", f"a sample of {table.rows:,} of the {rows:,} rows was used.")
             yield table

@@ -80,6 +80,7 @@ def verify(
         table=table,
         columns=sql_options.column_map(column, rules),
         where=where,
+        missing=reading.missing or (),
         deployed=None if sql is None else Deployed.read(_text_of(sql), form),
     )
     with ExitStack() as stack:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.rules.errors import InputError, listed
-from rulebox.rules.features import CATEGORY_TYPES, Feature
+from rulebox.rules.features import CATEGORY_TYPES, TRUTHS, Feature, Tidying
 from rulebox.rules.limits import MAX_WHOLE_CATEGORY
+from rulebox.rules.provenance import MISSING_MARKS
 from rulebox.rules.ruleset import RuleSet
 
 
@@ -22,13 +23,15 @@ class Columns:
     A number column is float64, with NaN where missing. A category column has dtype object and
     holds plain Python values of one type, with None where missing. ``index`` is the caller's
     pandas index, if there was one. ``matrix`` holds the same rows when they came as one numeric
-    array, so that wide tables need not be put together again.
+    array, so that wide tables need not be put together again. ``is_tidied`` marks values that a
+    reader has made of their cells, which the rules' tidying leaves as they are.
     """
 
     arrays: Mapping[str, NDArray[Any]]
     rows: int
     index: Any = None
     matrix: NDArray[np.float64] | None = None
+    is_tidied: bool = False
 
     @classmethod
     def from_matrix(
@@ -55,7 +58,8 @@ class Columns:
         if self.matrix is not None:
             return Columns.from_matrix(self.matrix[rows], self.names, index)
         arrays = {name: array[rows] for name, array in self.arrays.items()}
-        return Columns(arrays, len(np.broadcast_to(0, self.rows)[rows]), index)
+        count = len(np.broadcast_to(0, self.rows)[rows])
+        return Columns(arrays, count, index, is_tidied=self.is_tidied)
 
     def row(self, at: int) -> dict[str, Any]:
         """One row's Python values, by name."""
@@ -65,7 +69,8 @@ class Columns:
         names = tuple(names)
         if names == self.names:
             return self
-        return Columns({name: self.arrays[name] for name in names}, self.rows, self.index)
+        arrays = {name: self.arrays[name] for name in names}
+        return Columns(arrays, self.rows, self.index, is_tidied=self.is_tidied)
 
     def numbers(self) -> NDArray[np.float64]:
         """A rows by columns matrix, for a table of number columns. Do not write to it."""
@@ -94,17 +99,18 @@ class _ColumnTypeError(InputError, TypeError):
 
 
 def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = None) -> Columns:
-    """The columns of ``X`` that the rules use, or that ``features`` need, each of its kind."""
+    """The columns of ``X`` that the rules use, or that ``features`` need, tidied and typed."""
     wanted = rules.used_features if features is None else rules.columns_behind(features)
     names = [feature.name for feature in wanted]
     given = _given(X, [feature.name for feature in rules.column_features], set(names))
     absent = [name for name in names if name not in given.arrays]
     if absent:
         raise InputError(f"the rules need {listed(absent)}, which the data has no column for")
-    if given.matrix is not None and all(feature.kind == "number" for feature in wanted):
+    tidyings = {} if given.is_tidied else rules.tidyings
+    if given.matrix is not None and not tidyings and all(f.kind == "number" for f in wanted):
         return given.select(names)
-    arrays = {feature.name: _as_kind(feature, given[feature.name]) for feature in wanted}
-    return Columns(arrays, given.rows, given.index)
+    arrays = {f.name: _tidied(f, tidyings.get(f.name), given[f.name]) for f in wanted}
+    return Columns(arrays, given.rows, given.index, is_tidied=given.is_tidied)
 
 
 def infer_columns(X: Any) -> Columns:
@@ -242,6 +248,34 @@ def _infer_feature(name: str, column: NDArray[Any], declared: bool) -> Feature:
     )
 
 
+def _tidied(feature: Feature, tidying: Tidying | None, column: NDArray[Any]) -> NDArray[Any]:
+    """A column's cells as values of the feature."""
+    if tidying is None:
+        return _as_kind(feature, column)
+    if feature.category_type == "text":
+        cells = _as_kind(feature, column).tolist()
+        values = {cell: cell and tidying.category(cell) for cell in set(cells)}
+        return np.fromiter(map(values.__getitem__, cells), dtype=object, count=len(cells))
+    if column.dtype == object:
+        cells = [_text_value(feature, tidying, cell) for cell in column.tolist()]
+        column = np.fromiter(cells, dtype=object, count=len(cells))
+    column = _as_kind(feature, column)
+    is_code = np.isin(column.astype(np.float64, copy=False), tidying.codes)
+    return np.where(is_code, np.array(None if column.dtype == object else np.nan), column)
+
+
+def _text_value(feature: Feature, tidying: Tidying, cell: object) -> object:
+    """What a cell means in a column of numbers or booleans, if it is a text that the rules read."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    if text in tidying.meanings or not tidying.from_text:
+        return tidying.meanings.get(text, cell)
+    if feature.category_type == "boolean" and text.lower() in TRUTHS:
+        return TRUTHS[text.lower()]
+    return _number(feature, text.replace(tidying.unit or "", ""))
+
+
 def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     if feature.kind == "number" and column.dtype.kind in "biuf":
         return column.astype(np.float64, copy=False)
@@ -258,6 +292,8 @@ def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _number(feature: Feature, value: Any) -> float:
+    if isinstance(value, str) and value.strip().lower() in ("", *MISSING_MARKS):
+        return np.nan
     try:
         return np.nan if value is None else float(value)
     except OverflowError:

@@ -429,5 +429,7 @@ def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
     for name in common:
         if before[name] != after[name]:
             yield f"The feature {name!r} was {before[name]} and is {after[name]}."
+    if reread := [name for name in common if old.tidyings.get(name) != new.tidyings.get(name)]:
+        yield f"Features whose cells are tidied in another way: {listed(reread)}."
     if common != [name for name in now if name in was]:
         yield "The features are in another order."

@@ -1,6 +1,6 @@
 """Change a rule set's conditions by hand. The result has no figures until it is recounted."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from rulebox.rules import (
     Interval,
     Rule,
     RuleSet,
+    Tidying,
     Vote,
     fields_without_figures,
     formula_inputs,
@@ -64,6 +65,25 @@ def edited(
         return replace(rules, **fields)
     except InputError as error:
         raise InputError(f"the edit cannot be made: {error}") from None
+
+
+def with_tidyings(rules: RuleSet, tidyings: Mapping[str, Tidying]) -> RuleSet:
+    """The rules, with another tidying of the cells of some columns."""
+    changes = [
+        f"In {name!r}, {fact}."
+        for name, tidying in tidyings.items()
+        for fact in tidying.facts()
+        if fact not in rules.tidyings.get(name, Tidying()).facts()
+    ]
+    wanted = {name: each for name, each in {**rules.tidyings, **tidyings}.items() if each.facts()}
+    if wanted == rules.tidyings:
+        return rules
+    fields = fields_without_figures(rules, *changes or ["Codes for no value were removed."])
+    fields["features"] = tuple(replace(f, tidying=wanted.get(f.name)) for f in fields["features"])
+    if reading := rules.provenance.reading:
+        # Its codes would stand in for those of the features, if none were left.
+        fields["provenance"] = replace(fields["provenance"], reading=replace(reading, missing=()))
+    return replace(rules, **fields)
 
 
 def _with_their_formulas(rules: RuleSet, dropped: Collection[str], used: set[str]) -> list[str]:

@@ -9,7 +9,7 @@ from rulebox.engine.regions import LoweredRule
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.source_text import rendered
 from rulebox.export.steps import step_uses
-from rulebox.rules import LEAF, RuleSet, Value, printable
+from rulebox.rules import LEAF, Feature, RuleSet, Tidying, Value, printable
 
 
 class _Printer(ScriptPrinter):
@@ -79,6 +79,11 @@ def to_javascript(rules: RuleSet) -> str:
     printer = _Printer(rules, steps)
     source = rendered(
         "rules.js.jinja",
+        tidied={
+            at: _tidied(printer, feature, rules.tidyings[feature.name], f"row[{at}]")
+            for at, feature in enumerate(rules.used_features)
+            if feature.name in rules.tidyings
+        },
         derived=[printer.derived(program.derived[f.name]) for f in rules.derived_features],
         steps={
             name: printer.body(value)
@@ -94,6 +99,15 @@ def to_javascript(rules: RuleSet) -> str:
     )
     # Nobody reads this source, and every report carries it.
     return "\n".join(filter(None, map(str.strip, source.split("\n"))))
+
+
+def _tidied(printer: _Printer, feature: Feature, tidying: Tidying, cell: str) -> str:
+    """The value of a cell, which is a number unless the feature is of text."""
+    if feature.category_type != "text":
+        return f"among({cell}, {printer.literal(tidying.codes)}) ? NaN : {cell}"
+    text = f'{cell}.replace(/^ +| +$/g, "")' if tidying.trim else cell
+    pairs = [printer.literal((each, value or "")) for each, value in tidying.meanings.items()]
+    return f"new Map([{', '.join(pairs)}]).get({text}) ?? {text}"
 
 
 def _parts(region: LoweredRule) -> list[ex.Expression]:

@@ -14,10 +14,11 @@ from rulebox.export.source_text import (
     offset,
     rendered,
     rule_comment,
+    tidying_constants,
 )
 from rulebox.export.sql.syntax import column_labels
 from rulebox.export.steps import in_layers, steps_to_keep
-from rulebox.rules import RuleSet, require_rule_set
+from rulebox.rules import MISSING_MARKS, RuleSet, require_rule_set
 
 _TYPES = {bool: "Boolean", int: "Int64", float: "Float64", str: "String"}
 
@@ -54,6 +55,9 @@ def to_polars(rules: RuleSet) -> str:
         heading=heading(rules),
         numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
         texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
+        booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
+        marks=repr(["", *sorted(MISSING_MARKS)]),
+        **tidying_constants(rules),
         layers=[layer for layer in (derived, *steps) if layer],
         answers={name: printer.value(answer) for name, answer in answers.items()},
         label_type=_TYPES[type(column_labels(rules)[0])],

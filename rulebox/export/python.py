@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.script_printer import ScriptPrinter
-from rulebox.export.source_text import heading, indented, rendered, rule_comment
+from rulebox.export.source_text import heading, indented, rendered, rule_comment, tidying_constants
 from rulebox.export.steps import result_type, step_uses
-from rulebox.rules import MISSING_MARKS, Reading, RuleSet, Value, require_rule_set
+from rulebox.rules import MISSING_MARKS, RuleSet, Value, require_rule_set
 
 
 class PythonPrinter(ScriptPrinter):
@@ -76,7 +76,6 @@ def to_python(rules: RuleSet) -> str:
     methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
     methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
     labels = (*rules.labels, rules.rejected_label)
-    reading = rules.provenance.reading or Reading()
     return rendered(
         "module.py.jinja",
         heading=heading(rules),
@@ -85,8 +84,7 @@ def to_python(rules: RuleSet) -> str:
         texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
         booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
         marks=repr(("", *sorted(MISSING_MARKS))),
-        codes=reading.missing and repr(reading.missing),
-        units=reading.units and repr(reading.units),
+        **tidying_constants(rules),
         derived={
             repr(n): indented(printer.derived(d), 8).lstrip() for n, d in program.derived.items()
         },

@@ -7,7 +7,17 @@ from jinja2 import Environment, StrictUndefined
 import rulebox
 from rulebox.engine import expression as ex
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.rules import RuleSet, counted, edit_remarks, number_text, printable, rules_hash
+from rulebox.rules import (
+    Reading,
+    RuleSet,
+    Tidying,
+    counted,
+    edit_remarks,
+    number_text,
+    printable,
+    rules_hash,
+    tidying_remarks,
+)
 from rulebox.template_loader import TEMPLATES
 
 # An expression that is longer than this is broken into lines.
@@ -52,18 +62,46 @@ def heading(rules: RuleSet) -> list[str]:
         *imitation_remarks(rules),
         *["The first rule that a row meets decides it."] * (rules.overlap == "first"),
         *edit_remarks(rules),
-        *map(printable, reading_warnings(rules)),
+        *map(printable, reading_remarks(rules)),
     ]
 
 
-def reading_warnings(rules: RuleSet) -> list[str]:
-    """An export takes stored values as they are, where `predict` tidies the cells of a file."""
-    if not (told := str(rules.provenance.reading or "")):
-        return []
-    return [
-        f"Warning: in the training table, {told}. This code takes stored values as they are, so "
-        "store plain numbers, and NULL for no value."
+def reading_remarks(rules: RuleSet) -> list[str]:
+    """What an export does to cells, and the notation of the training table that it cannot read."""
+    reading = rules.provenance.reading or Reading()
+    notation = ["the decimal mark is a comma"] if reading.decimal == "," else []
+    for name, unit in reading.units.items():
+        if rules.tidyings.get(name, Tidying()).unit is None:
+            notation.append(f"{name!r} is written with {unit!r}")
+    if not notation:
+        return tidying_remarks(rules)
+    warning = f"Warning: in the training table, {', and '.join(notation)}. Store plain numbers."
+    return [*tidying_remarks(rules), warning]
+
+
+def tidying_constants(rules: RuleSet) -> dict[str, str]:
+    """The tidying of the used columns as Python literals, by name. An unneeded one is empty."""
+    used = {feature.name: feature for feature in rules.used_features}
+    tidyings = {name: each for name, each in rules.tidyings.items() if name in used}
+    units = dict((rules.provenance.reading or Reading()).units)
+    units |= {name: each.unit for name, each in tidyings.items() if each.unit}
+    codes = [
+        # 1e999 is infinity, for which Python has no literal.
+        f"{name!r}: {repr(list(each.codes)).replace('inf', '1e999')}"
+        for name, each in tidyings.items()
+        if each.codes and used[name].category_type != "text"
     ]
+    meanings = [f"{name!r}: {each.meanings!r}" for name, each in tidyings.items() if each.meanings]
+    entries = {
+        "codes": codes,
+        "meanings": meanings,
+        "trimmed": [repr(name) for name, each in tidyings.items() if each.trim],
+        "units": [f"{name!r}: {unit!r}" for name, unit in units.items()],
+    }
+    return {
+        constant: "{\n" + "".join(f"    {line},\n" for line in lines) + "}" if lines else ""
+        for constant, lines in entries.items()
+    }
 
 
 def rule_comment(rules: RuleSet, position: int | None) -> str:

@@ -17,12 +17,14 @@ from rulebox.rules.errors import InputError, listed, require_distinct
 from rulebox.rules.features import (
     CATEGORY_TYPES,
     QUANTILE_LEVELS,
+    TRUTHS,
     Categories,
     Condition,
     Feature,
     Interval,
     Missing,
     Reference,
+    Tidying,
     admits_missing,
     derived_feature,
     requirement_text,
@@ -78,6 +80,7 @@ from rulebox.rules.ruleset import (
     fields_without_figures,
     labels_are_disjoint,
     require_rule_set,
+    tidying_remarks,
     with_same_evidence,
     without_rejection_rate,
 )

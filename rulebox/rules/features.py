@@ -1,7 +1,9 @@
 """The columns that a rule set reads, and the conditions that a rule may put on one."""
 
 import math
+import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, TypeAlias, assert_never
 
 from rulebox.rules import limits
@@ -19,6 +21,11 @@ CATEGORY_TYPES: dict[type, CategoryType] = {
 
 QUANTILE_LEVELS = (0.0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1.0)
 
+# The usual ways to write a boolean as text.
+TRUTHS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
+_CODE = re.compile(r"-?(inf|[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?)")
+
 
 class Reference(Frozen, frozen=True):
     """Statistics of one feature over the rows that ``Provenance.reference`` describes.
@@ -34,6 +41,91 @@ class Reference(Frozen, frozen=True):
     counts: tuple[tuple[Value, int], ...] = ()
 
 
+class Tidying(Frozen, frozen=True, dict=True):
+    """How a column's cells become its values. Every target does this before anything else.
+
+    ``missing`` cells mean no value, and ``spellings`` gives the value of other cells. ``trim``
+    drops the spaces round a text category first. ``from_text`` says that a column of numbers or
+    booleans may be stored as text, which is always trimmed, and may carry a ``unit``.
+    """
+
+    missing: tuple[str, ...] = ()
+    trim: bool = False
+    spellings: tuple[tuple[str, Value], ...] = ()
+    from_text: bool = False
+    unit: str | None = None
+
+    @cached_property
+    def codes(self) -> tuple[float, ...]:
+        """The numbers that mean no value, in a column that is not of text categories."""
+        return tuple(dict.fromkeys(float(cell) for cell in self.missing if _CODE.fullmatch(cell)))
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """The cells that mean no value and are not numbers."""
+        return tuple(cell for cell in self.missing if not _CODE.fullmatch(cell))
+
+    @cached_property
+    def meanings(self) -> dict[str, Value | None]:
+        """The value of each cell that does not stand for itself."""
+        return {**dict(self.spellings), **dict.fromkeys(self.missing)}
+
+    def category(self, cell: str) -> str | None:
+        """The text category that a cell holds, or None if it is missing."""
+        # Only spaces, which is all that TRIM removes in every dialect.
+        text = cell.strip(" ") if self.trim else cell
+        value = self.meanings.get(text, text)
+        return str(value) if value else None
+
+    def joined(self, other: "Tidying") -> "Tidying":
+        """The tidying that does all that this one and the other do."""
+        return Tidying(
+            missing=tuple(dict.fromkeys((*self.missing, *other.missing))),
+            trim=self.trim or other.trim,
+            spellings=tuple(dict((*self.spellings, *other.spellings)).items()),
+            from_text=self.from_text or other.from_text,
+            unit=self.unit or other.unit,
+        )
+
+    def facts(self) -> list[str]:
+        """What it does, in words."""
+        facts = [f"{cell!r} means no value" for cell in self.missing]
+        if self.trim:
+            facts.append("spaces round a cell do not count")
+        # Two encodings of one accent look the same unless they are spelt out.
+        facts += [f"{cell!a} means {value!a}" for cell, value in self.spellings]
+        if self.from_text:
+            facts.append("values may be stored as text")
+        if self.unit:
+            facts.append(f"a number may carry {self.unit!r}")
+        return facts
+
+    def check(self, feature: "Feature") -> None:
+        values = [value for _, value in self.spellings]
+        if feature.formula is not None:
+            problem = "belongs on the columns of its formula"
+        elif "" in (*self.meanings, self.unit):
+            problem = "holds an empty text"
+        elif feature.category_type == "text":
+            if self.from_text or self.unit:
+                problem = "has from_text or a unit, which are for numbers"
+            elif not all(type(value) is str and self.category(value) == value for value in values):
+                problem = "has a spelling whose value is not a tidy text"
+            else:
+                return
+        elif self.trim:
+            problem = "has trim, which is for text categories"
+        elif (values or self.unit) and not self.from_text:
+            problem = "needs from_text for its spellings or its unit"
+        elif any(isinstance(value, str) or not abs(value) <= limits.MAX_VALUE for value in values):
+            problem = "has a spelling whose value is not a number"
+        elif feature.category_type == "boolean" and not {0, 1}.isdisjoint(self.codes):
+            problem = "takes false or true for a missing value"
+        else:
+            return
+        raise InputError(f"the tidying of {feature.name!r} {problem}")
+
+
 class Feature(Frozen, frozen=True):
     """A column of numbers, or of categories that all have one type.
 
@@ -45,6 +137,7 @@ class Feature(Frozen, frozen=True):
     category_type: CategoryType | None = None
     reference: Reference | None = None
     formula: Formula | None = None
+    tidying: Tidying | None = None
 
     def check(self) -> None:
         name = self.name
@@ -53,6 +146,8 @@ class Feature(Frozen, frozen=True):
             (self.kind == "category") == (self.category_type is not None),
             f"feature {name!r} must have a category type exactly when it is a category",
         )
+        if self.tidying is not None:
+            self.tidying.check(self)
         if (reference := self.reference) is not None:
             rates = (reference.missing_rate, reference.rejection_rate or 0.0)
             require(

@@ -1,4 +1,4 @@
-"""Where a rule set came from, and its task. Nothing here changes the answer for given values."""
+"""Where a rule set came from, and its task. Nothing here changes the answer for tidy values."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -85,7 +85,8 @@ class Reading(Frozen, frozen=True):
     """What `fit` was told about a table's cells, so that later tables are read alike.
 
     ``missing`` cells mean no value, ``decimal`` is the decimal mark, and ``units`` gives the unit
-    that is written on the cells of a column.
+    that is written on the cells of a column. What the rules themselves do is each feature's
+    `Tidying`.
     """
 
     missing: tuple[str, ...] = ()
@@ -95,12 +96,6 @@ class Reading(Frozen, frozen=True):
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ",") or not all(self.units.values()):
             raise ValueError("a decimal mark is '.' or ',', and a unit is not empty")
-
-    def __str__(self) -> str:
-        facts = [f"{cell!r} means no value" for cell in self.missing]
-        facts += ["the decimal mark is a comma"] if self.decimal == "," else []
-        facts += [f"{name!r} is written with {unit!r}" for name, unit in self.units.items()]
-        return ", and ".join(facts)
 
 
 class Note(Enum):

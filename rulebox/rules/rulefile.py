@@ -13,7 +13,7 @@ from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import TOO_DEEP, Document, RuleSet
 from rulebox.rules.values import Frozen
 
-FORMAT, VERSION = "rulebox-rules", 2
+FORMAT, VERSION = "rulebox-rules", 3
 # An estimator's pickled state, which holds a rule file.
 MODEL_FORMAT, MODEL_VERSION = "rulebox-model", 1
 
@@ -29,6 +29,10 @@ _FIELDS_IN_VERSION_1 = {
     "Interval": 8,
     "Categories": 4,
     "Missing": 1,
+}
+# A file needs version 3 if one of these is not at its default. For a new type, name any field.
+_FIELDS_ADDED_IN_VERSION_3 = {
+    "Feature": ("tidying",),
 }
 
 # Indenting millions of coefficients would double a file that nobody reads line by line.
@@ -49,7 +53,19 @@ def encode_rules(rules: RuleSet) -> str:
 def _version(rules: RuleSet) -> int:
     """The earliest version that can hold the rules, so that a signed file keeps its hash."""
     parts = (rules.provenance, *rules.features, *rules.rules, *rules.conditions)
-    return VERSION if rules.overlap == "first" or any(map(_needs_version_2, parts)) else 1
+    if any(map(_needs_version_3, (rules, *parts))):
+        return 3
+    return 2 if rules.overlap == "first" or any(map(_needs_version_2, parts)) else 1
+
+
+def _needs_version_3(part: Frozen) -> bool:
+    if added := _FIELDS_ADDED_IN_VERSION_3.get(type(part).__name__):
+        names, defaults = part.__struct_fields__[::-1], part.__struct_defaults__[::-1]
+        default_of = dict(zip(names, defaults, strict=False))
+        if any(getattr(part, name) != default_of.get(name, msgspec.NODEFAULT) for name in added):
+            return True
+    values = msgspec.structs.astuple(part)
+    return any(_needs_version_3(value) for value in values if isinstance(value, Frozen))
 
 
 def _needs_version_2(part: Frozen) -> bool:

@@ -28,7 +28,15 @@ from rulebox.rules.bodies import (
     conditions_part_labels,
 )
 from rulebox.rules.errors import InputError, listed, require, require_distinct
-from rulebox.rules.features import CATEGORY_TYPES, Condition, Feature, Interval, selects
+from rulebox.rules.features import (
+    CATEGORY_TYPES,
+    Categories,
+    Condition,
+    Feature,
+    Interval,
+    Tidying,
+    selects,
+)
 from rulebox.rules.formula import check_formula, formula_inputs
 from rulebox.rules.provenance import RECOUNTED, Provenance, Task
 from rulebox.rules.regions import Shape
@@ -211,6 +219,30 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         """The columns that can change an answer. No other column needs to exist."""
         needed = {feature.name for feature in self.columns_behind(self.tested_features)}
         return tuple(feature for feature in self.features if feature.name in needed)
+
+    @cached_property
+    def tidyings(self) -> dict[str, Tidying]:
+        """The tidying of each column that has one."""
+        own = {feature.name: feature.tidying for feature in self.features if feature.tidying}
+        reading = self.provenance.reading
+        if own or reading is None or not reading.missing:
+            return own
+        # A file of version 2 holds its codes only in the provenance, for all columns.
+        columns = [f.name for f in self.column_features if f.category_type != "boolean"]
+        return dict.fromkeys(columns, Tidying(missing=reading.missing))
+
+    @cached_property
+    def text_categories(self) -> dict[str, dict[str, None]]:
+        """For each text feature, the categories that it was trained on or that a rule names."""
+        known: dict[str, dict[str, None]] = {}
+        for feature in self.features:
+            if feature.category_type == "text":
+                counts = feature.reference.counts if feature.reference else ()
+                known[feature.name] = dict.fromkeys(str(value) for value, _ in counts)
+        for condition in self.conditions:
+            if isinstance(condition, Categories) and condition.feature in known:
+                known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
+        return known
 
     def columns_behind(self, features: Iterable[Feature]) -> list[Feature]:
         """The features, with each derived one replaced by its inputs."""
@@ -423,6 +455,15 @@ def edit_remarks(rules: RuleSet) -> tuple[str, ...]:
     done = "edited after they were learned, and recounted" if provenance.edits else "recounted"
     rows = counted(provenance.rows or 0, "row")
     return (f"These rules were {done} on {rows}, which now count as their training rows.",)
+
+
+def tidying_remarks(rules: RuleSet) -> list[str]:
+    """A sentence for each thing that the rules do to the cells of the columns that they use."""
+    columns: dict[str, list[str]] = {}
+    for feature in rules.used_features:
+        for fact in rules.tidyings.get(feature.name, Tidying()).facts():
+            columns.setdefault(fact, []).append(feature.name)
+    return [f"In {listed(names)}, {fact}." for fact, names in columns.items()]
 
 
 def _digest(rules: RuleSet) -> str:

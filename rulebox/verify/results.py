@@ -84,7 +84,8 @@ class Verification:
     stale_views : tuple of str
         The installed view that was read, if it carries the hash of another rule set.
     unfit_columns : tuple of str
-        A sentence for each column of the table whose type cannot hold the rules' categories.
+        A sentence for each column of the table whose type cannot hold the rules' categories, or
+        whose cells cannot be read or were changed as they were loaded.
     dialects : tuple of str
         Those in which some SQL was run.
     """

@@ -28,6 +28,7 @@ from rulebox.verify.databases import (
 from rulebox.verify.results import Findings, Trials, Verification
 from rulebox.verify.source_model import SOURCE, check_live_model, compare_answers
 from rulebox.verify.sql import Deployed
+from rulebox.verify.tables import GivenRows
 
 _ROWS_AT_ONCE = 500
 
@@ -104,8 +105,9 @@ def verify_exports(
     db : str or path, optional
         A ``postgresql://`` or ``mysql://`` URL, or a SQLite or DuckDB file. It is only read.
     table : str, optional
-        A table of ``db``, every row of which is checked too. If it has ``rulebox_accepted`` or
-        another answer column, as an installed view has, those answers are checked.
+        A table of ``db``, every row of which is checked too, and compared with ``X`` if it holds
+        the same rows. If it has ``rulebox_accepted`` or another answer column, as an installed
+        view has, those answers are checked.
     columns, where : optional
         As in `to_sql`.
     sql : str, optional
@@ -161,9 +163,10 @@ def verify(
     with targets.opened() as engines:
         # Whatever can be refused is refused before the long work.
         plans = [statements_for(engine, rules, targets, findings) for engine in engines]
-        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
+        given = GivenRows()
+        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), given, findings))
         if engines:
-            check_table(engines[0], rules, plans[0], targets, findings)
+            check_table(engines[0], rules, plans[0], targets, given, findings)
         space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
         hard = hard_rows(space, most_filtered)
         trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
@@ -225,13 +228,14 @@ def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
 
 
 def _data_rows(
-    rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
+    rules: RuleSet, data: Iterable[DataBatch], most: int, given: GivenRows, findings: Findings
 ) -> Iterator[Trial]:
     """Compare every saved answer, and give the first rows to run the exports on."""
     total = kept = unanswered = 0
     for batch in data:
         trial = Trial.of(rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()])
         total += len(trial)
+        given.add(rules, batch.columns)
         if batch.predictions is not None:
             answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
             unanswered += int((~answered).sum())

@@ -50,10 +50,13 @@ def test_each_form_gets_the_answers_of_the_clean_rows(predict, name):
 
 def test_a_file_saved_another_way_trains_the_same_rules(cli, tmp_path):
     learned = []
-    for name in ("clean.csv", "title-and-decimal-commas.csv", "spaces.csv", "title-and-cover.xlsx"):
+    for name in ("clean.csv", "title-and-decimal-commas.csv", "title-and-cover.xlsx"):
         cli("fit", saved(tmp_path, FORMS[name], name), "--label", "label", "-o", f"{name}.json")
         learned.append(Path(f"{name}.json").read_text())
     assert len(set(learned)) == 1
+    cli("fit", saved(tmp_path, FORMS["spaces.csv"]), "--label", "label", "-o", "spaces.json")
+    padded = rulebox.load_rules("spaces.json")
+    assert padded.body == rulebox.load_rules("clean.csv.json").body and padded.tidyings["site"].trim
 
 
 def test_every_cell_is_kept_as_typed(predict):

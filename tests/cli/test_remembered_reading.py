@@ -50,7 +50,7 @@ def test_exported_python_reads_text_as_predict_does(cli, tmp_path, model):
 
 
 @pytest.mark.parametrize("to", [["python"], ["sql", "--dialect", "sqlite"]])
-def test_an_export_warns_on_the_screen_and_in_its_header(cli, model, to):
+def test_an_export_names_the_codes_on_the_screen_and_in_its_header(cli, model, to):
     ran = cli("export", model, "--to", *to, "-o", "out")
     assert "'-999' means no value" in ran.err
     assert "'-999' means no value" in Path("out").read_text()

@@ -181,9 +181,10 @@ def test_the_column_check_passes_fit_types_and_fails_text_for_a_number(db):
         [*features, Feature("on", "category", "boolean")],
     )
     found = column_verdicts(db, rules, kinds, [1.0, 1, "1", "a", 7, True])
-    verdicts = dict.fromkeys(kinds, "PASS") | {"bad": "FAIL", "code": "WARN"}
+    bad = "WARN" if db.dialect == "sqlite" else "FAIL"
+    verdicts = dict.fromkeys(kinds, "PASS") | {"bad": bad, "code": "FAIL"}
     assert {name: verdict for name, (verdict, _) in found.items()} == verdicts
-    assert "need numbers" in found["bad"][1] and "007" in found["code"][1]
+    assert "numbers" in found["bad"][1] and "hold '007'" in found["code"][1]
 
 
 @on_all_but("sqlite", "bigquery")

@@ -25,8 +25,13 @@ def short(path):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_every_estimator_is_frozen_in_the_current_version(name):
-    assert {HERE / f"v{VERSION}/{name}.{suffix}" for suffix in ("json", "pkl")} <= {*MODEL_FILES}
+def test_every_estimator_is_frozen(name):
+    assert {f"{name}.json", f"{name}.pkl"} <= {path.name for path in MODEL_FILES}
+
+
+def test_every_version_is_frozen():
+    versions = {json.loads(path.read_bytes())["version"] for path in HERE.glob("v*/*.json")}
+    assert versions == set(range(1, VERSION + 1))
 
 
 @pytest.mark.parametrize("path", MODEL_FILES, ids=short)

@@ -1,4 +1,4 @@
-"""Write a folder of model files for a new format version: python -m tests.frozen.write FOLDER
+"""Write some model files of a new format version: python -m tests.frozen.write FOLDER NAME...
 
 A released version's folder is never written again: its files stand for those on users' disks.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import IsolationForest
@@ -23,6 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
+from rulebox.rules import Tidying, with_same_evidence
 from tests.generated import as_columns, hard_rows
 
 NUMBERS = ["width", "weight"]
@@ -35,6 +37,17 @@ def training_table():
     X = pd.DataFrame(rng.normal(centres, [1.0, 20.0]).round(2), columns=NUMBERS)
     X["colour"] = np.where(rng.random(len(y)) < 0.5, "red", np.where(y == "nut", "007", "größe"))
     return X.mask(rng.random(X.shape) < [0, 0.1, 0.1]), y
+
+
+def with_tidying(model):
+    tidyings = {
+        "width": Tidying(missing=("NA",), from_text=True, unit="mm"),
+        "weight": Tidying(missing=("-999",)),
+        "colour": Tidying(missing=("-",), trim=True, spellings=(("gro\u0308ße", "größe"),)),
+    }
+    features = tuple(replace(f, tidying=tidyings[f.name]) for f in model.rules_.features)
+    model.rules_ = with_same_evidence(model.rules_, features=features)
+    return model
 
 
 def fitted_models():
@@ -60,6 +73,7 @@ def fitted_models():
         "forest": IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(complete),
         "plane": make_pipeline(clone(prepared), LogisticRegression()).fit(X, y),
         "imitation": rulebox.imitate(X, y),
+        "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 
 
@@ -80,9 +94,11 @@ def answers(model, rules):
     return {"rows": rows, **found}
 
 
-def write(folder):
-    folder.mkdir()
-    for name, model in fitted_models().items():
+def write(folder, names):
+    folder.mkdir(exist_ok=True)
+    models = fitted_models()
+    for name in names:
+        model = models[name]
         rules = rulebox.to_rules(model)
         rulebox.save_rules(rules, folder / f"{name}.json")
         (folder / f"{name}.answers").write_text(json.dumps(answers(model, rules)) + "\n")
@@ -95,4 +111,4 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    write(Path(sys.argv[1]), sys.argv[2:])

@@ -73,7 +73,7 @@ def test_an_invalid_rule_is_refused(region, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3.*upgrade"),
+        ({"version": 4}, "version 4.*upgrade"),
         ({"format": "other"}, "not a rule file"),
         ({"surprise": 1}, "unknown field `surprise`"),
         ({"rules": []}, "1 to 50,000 rules"),

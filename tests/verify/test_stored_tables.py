@@ -65,11 +65,10 @@ def test_a_database_file_is_read_and_left_as_it_was(tmp_path, dialect):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
-def test_text_in_a_number_column_is_warned_of_and_its_rows_are_shown(tmp_path):
+def test_text_in_a_number_column_is_warned_of_and_read_as_predict_reads_it(tmp_path):
     statements = "CREATE TABLE parts (width TEXT)", "INSERT INTO parts VALUES ('5.5'), ('NA')"
     result = verify_exports(RULES, db=database_file(tmp_path, "sqlite", *statements), table="parts")
-    (difference,) = (d for check in result.checks for d in check.differences)
-    assert (difference.answer, difference.expected) == ("reason", "width is missing")
+    assert result.passed and on_table(result) == [(2, 0)] * 3
     assert result.warnings[0].startswith("'width' is TEXT.")
 
 
@@ -332,3 +331,21 @@ def test_a_view_without_a_hash_is_judged_by_its_rows(db, tmp_path):
     _, url = installed(db, tmp_path, RULES, lambda sql: sql.rpartition("WHERE")[0])
     result = verify_exports(MOVED, db=url, table="parts_scored")
     assert result.passed and "No hash was found in the view parts_scored" in result.notes[0]
+
+
+@on("sqlite", "duckdb", *SERVERS)
+@pytest.mark.parametrize("kind", ["TEXT", "BOOLEAN", "FLOAT8"])
+def test_verify_and_the_column_check_give_one_verdict(db, tmp_path, kind):
+    create = f"CREATE TABLE of_{kind.lower()} (width {kind}, code {kind})"
+    url, table = stored(db, tmp_path, create), f"of_{kind.lower()}"
+    if db.dialect not in SERVERS:
+        db.run(create)
+    for rules in RULES, among("yes"):
+        [(grade, *_)] = db.run(to_sql(rules, dialect=db.dialect, form="column-check", table=table))
+        try:
+            result = verify_exports(rules, db=url, table=table)
+        except InputError:
+            assert grade == "FAIL"
+        else:
+            has_warning = any(" is " in text for text in result.warnings)
+            assert (result.passed, has_warning) == (grade != "FAIL", grade == "WARN")

@@ -15,7 +15,7 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import boundaries
 from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
-from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, RuleSet, Shape
+from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, RuleSet, Shape, Tidying
 
 _BLANKS = {None: math.nan, "float": math.nan, "text": ""}
 
@@ -166,7 +166,7 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
     missing = [(at, axis, math.nan) for axis in users for at in users[axis]]
     yield changed(missing, "missing")
     yield changed(missing, "missing", blank=True)
-    extremes, suspect, categories = [], [], []
+    extremes, coded, suspect, categories = [], [], [], []
     near = [math.nextafter(v, to) for v in space.suspects for to in (-math.inf, v, math.inf)]
     for axis, using in users.items():
         if pool := space.pools.get(space.names[axis]):
@@ -175,8 +175,11 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
         else:
             two = [using[at] for at in boundaries.drawn(space, len(using), 2)]
             extremes += [(at, axis, value) for at in two for value in _EXTREMES]
+            tidying = space.rules.tidyings.get(space.names[axis], Tidying())
+            coded += [(at, axis, code) for at in using for code in tidying.codes]
             suspect += [(at, axis, value) for at in using[:_RULES_PER_SUSPECT] for value in near]
     yield changed(extremes, "extreme")
+    yield changed(coded, "at a code for no value")
     yield changed(suspect, "at a value that the SQL adds")
     yield changed(categories, "of another category")
     yield _ties(space, middles, [rule.region for rule in rules])
@@ -225,6 +228,8 @@ def _bounds_of_plain_columns(rules: RuleSet) -> dict[str, list[float]]:
         if isinstance(condition, Interval) and condition.feature not in computed:
             sides = (condition.low, condition.high)
             bounds[condition.feature] += [side for side in sides if side is not None]
+    for name in bounds.keys() & rules.tidyings.keys():
+        bounds[name] += rules.tidyings[name].codes
     return bounds
 
 

@@ -22,6 +22,7 @@ from rulebox.rules import (
     RuleSet,
     Scoring,
     Shape,
+    Tidying,
     Value,
 )
 
@@ -107,7 +108,9 @@ class Space:
         for feature in rules.used_features:
             if feature.kind == "category":
                 known = list(dict.fromkeys([*named[feature.name], *_counted(feature)]))
-                self.unseen[feature.name] = _unseen(feature, known, categories)
+                self.unseen[feature.name] = _unseen(
+                    feature, known, [*categories, *_untidy(rules, feature)]
+                )
                 self.pools[feature.name] = known + self.unseen[feature.name]
         self._derived = {feature.name: feature for feature in rules.derived_features}
         self._middles: dict[Shape, Points] = {}
@@ -259,6 +262,13 @@ def scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
 def _counted(feature: Feature) -> list[Value]:
     counts = feature.reference.counts if feature.reference else ()
     return [value for value, _ in counts if storable(feature, value)]
+
+
+def _untidy(rules: RuleSet, feature: Feature) -> list[Value]:
+    """Cells that the feature's tidying turns into another category, or into none."""
+    tidying = rules.tidyings.get(feature.name, Tidying())
+    whole = [int(code) for code in tidying.codes if code.is_integer()]
+    return [*tidying.meanings, *(f" {cell}" for cell in tidying.meanings), *tidying.codes, *whole]
 
 
 def storable(feature: Feature, value: Any) -> bool:

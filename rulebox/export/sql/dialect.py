@@ -52,6 +52,14 @@ class Dialect:
     # `exact_text` hides a column from indexes and pruning, so a plain test goes before it.
     exact_text_hides: bool = False
     empty_text_is_null: bool = False
+    # Holds for a text that is not empty, and stops the query on a column of another type.
+    is_text: str | None = None
+    # For columns that need tidying. `trim` removes spaces, and nothing else.
+    as_text: str = "CAST({0} AS VARCHAR)"
+    trim: str = "TRIM({0})"
+    as_double: str = "CAST({0} AS DOUBLE)"
+    # A cast gives 0 for a word, and raises no error. `as_double` must then put it out of range.
+    takes_any_text_as_number: bool = False
     is_nan: str | None = None
     # Parquet statistics leave NaN out, so an engine that settles comparisons by them lets NaN pass.
     trusts_statistics: bool = False
@@ -97,6 +105,8 @@ class Dialect:
     # LIKE patterns for types whose names mean something else in other engines.
     type_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     booleans_are_numbers: bool = False
+    # A column of numbers can be compared with true and false.
+    compares_numbers_with_booleans: bool = False
 
 
 def name_problem(name: str, dialect: Dialect) -> str | None:

@@ -32,6 +32,7 @@ _SPARK = Dialect(
     text=syntax.spark_text,
     # A cast to the plain type drops the column's collation, and Spark 3 reads it too.
     exact_text="CAST({0} AS STRING)",
+    as_text="CAST({0} AS STRING)",
     is_nan="isnan({0})",
     orders_zeros=True,
     # Spark interprets what stands in zip_with.
@@ -44,6 +45,7 @@ _SPARK = Dialect(
 )
 _TRINO = Dialect(
     title="Trino",
+    trim="TRIM(BOTH ' ' FROM {0})",
     is_nan="is_nan({0})",
     tests_are_values=False,
     sharing="join",
@@ -71,6 +73,9 @@ DIALECTS = {
         # SQLite compares each plain constant with all before it while it prepares a query.
         bulk_double="CAST(ifnull({0}, 0) AS REAL)",
         exact_text="{0} COLLATE BINARY",
+        as_text="{0}",
+        as_double="CASE WHEN {0} > CAST(9e999 AS REAL) THEN 9e999 ELSE CAST({0} AS REAL) END",
+        takes_any_text_as_number=True,
         any_column_holds_text=True,
         least="min",
         greatest="max",
@@ -81,12 +86,18 @@ DIALECTS = {
         type_of="(SELECT type FROM pragma_table_xinfo({name}, {schema}) "
         "WHERE name = {column_text} COLLATE NOCASE)",
         # Every fraction is stored as a double, and no text is padded.
-        type_names={"double": ("dec%", "num%"), "text": ("%char%",)},
+        type_names={
+            "double": ("dec%", "num%"),
+            "text": ("%char%", "clob"),
+            "any": ("", "any", "blob"),
+        },
         booleans_are_numbers=True,
     ),
     "duckdb": Dialect(
         title="DuckDB",
         exact_text='{0}::VARCHAR COLLATE "binary"',
+        is_text="length({0}) > 0",
+        trim="TRIM({0}, ' ')",
         # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
         trusts_statistics=True,
@@ -95,6 +106,7 @@ DIALECTS = {
         most_planned_conditions=400,
         infinity="'Infinity'::DOUBLE",
         type_names={"float32": ("float",), "other": ("%]",)},
+        compares_numbers_with_booleans=True,
     ),
     "postgres": Dialect(
         title="PostgreSQL",
@@ -103,6 +115,9 @@ DIALECTS = {
         text=syntax.postgres_text,
         bound=syntax.postgres_bound,
         exact_text="{0}::text",
+        is_text="length({0}) > 0",
+        as_text="{0}::text",
+        as_double="{0}::float8",
         is_nan="{0} = 'NaN'::float8",
         underflow_raises=True,
         sharing="lateral",
@@ -125,6 +140,11 @@ DIALECTS = {
         category=syntax.mysql_bytes,
         # The usual collations take 'red', 'RED' and 'red ' to be equal.
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
+        as_text="CONVERT({0} USING utf8mb4)",
+        as_double="CASE WHEN {0} NOT REGEXP "
+        "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$' "
+        "THEN 1e308 ELSE {0} + 0e0 END",
+        takes_any_text_as_number=True,
         sharing="json_table",
         most_columns=1000,
         most_bytes=16 * 2**20,
@@ -132,7 +152,7 @@ DIALECTS = {
         type_of="(SELECT CAST(column_type AS CHAR) FROM information_schema.columns "
         "WHERE table_schema = COALESCE({schema}, DATABASE()) AND table_name = {name} "
         "AND column_name = {column_text})",
-        type_names={"float32": ("float%",)},
+        type_names={"float32": ("float%",), "year": ("year%",)},
         booleans_are_numbers=True,
     ),
     "spark": _SPARK,
@@ -151,6 +171,9 @@ DIALECTS = {
         text=syntax.backslashed_text,
         # An Enum refuses to be compared with a text that it does not list.
         exact_text="toString({0})",
+        as_text="toString({0})",
+        trim="trimBoth({0})",
+        as_double="toFloat64({0})",
         is_nan="isNaN(toFloat64({0}))",
         tests_are_values=False,
         sharing="with",
@@ -182,6 +205,9 @@ DIALECTS = {
         category=syntax.bigquery_bytes,
         exact_text="CAST({0} AS BYTES)",
         exact_text_hides=True,
+        as_text="CAST({0} AS STRING)",
+        trim="TRIM({0}, ' ')",
+        as_double="CAST({0} AS FLOAT64)",
         is_nan="IS_NAN({0})",
         tests_are_values=False,
         sharing="join",
@@ -223,6 +249,8 @@ DIALECTS = {
         truths=("0", "1"),
         # Every collation ignores spaces at the end, so neither side is left to end in one.
         category=lambda text: syntax.sqlserver_text(f"{text}."),
+        as_text="CAST({0} AS NVARCHAR(4000))",
+        as_double="CAST({0} AS FLOAT)",
         exact_text="({0} + N'.') COLLATE Latin1_General_100_BIN2",
         exact_text_hides=True,
         tests_are_values=False,
@@ -247,6 +275,8 @@ DIALECTS = {
         text=syntax.redshift_text,
         # Comparisons ignore spaces at the end, so neither side is left to end in one.
         category=lambda text: syntax.redshift_text(f"{text}."),
+        as_text="CAST({0} AS VARCHAR(65535))",
+        as_double="CAST({0} AS FLOAT8)",
         exact_text="COLLATE({0} || '.', 'case_sensitive')",
         exact_text_hides=True,
         is_nan="{0} = 'NaN'::float8",
@@ -283,6 +313,8 @@ DIALECTS = {
         exact_text="NLSSORT(TO_CHAR({0}), 'NLS_SORT=BINARY')",
         exact_text_hides=True,
         empty_text_is_null=True,
+        as_text="TO_CHAR({0})",
+        as_double="TO_BINARY_DOUBLE({0})",
         is_nan="{0} IS NAN",
         tests_are_values=False,
         sharing="join",

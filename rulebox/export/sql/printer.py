@@ -9,7 +9,8 @@ from typing import assert_never
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.source_text import binary, is_short, offset, rule_comment
-from rulebox.export.sql.dialect import Dialect, check_list, check_number
+from rulebox.export.sql.cells import SqlColumn
+from rulebox.export.sql.dialect import Dialect, check_number
 from rulebox.export.sql.syntax import (
     WIDEST,
     block,
@@ -149,14 +150,18 @@ class Printer:
     ) -> None:
         self._rules = rules
         self._dialect = dialect
-        self._columns = dict(columns)
         self._shared = set(shared)
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
         self.is_large = _is_large(roots, dialect)
         is_large = rules.scoring and rules.scoring.leaves > _MOST_COMPILED_LEAVES
         self._total = dialect.large_sum if is_large else "{0}"
-        operands = dict(columns)
+        self._stored = {
+            f.name: SqlColumn(rules, f, columns[f.name], dialect, self.literal, self._bound)
+            for f in rules.used_features
+        }
+        self._columns = {name: column.value for name, column in self._stored.items()}
+        operands = dict(self._columns)
         self._arithmetic = Arithmetic(operands, self._double, dialect, self._absent)
         self._introduced: set[int | None] = set()
         self._labels: list[str] = []
@@ -323,7 +328,7 @@ class Printer:
             case ex.Between(feature, low, high):
                 return self._between(feature, low, high)
             case ex.InSet():
-                return self._in_set(node)
+                return self._stored[node.feature].in_set(node)
             case ex.IsMissing():
                 return [self._any_of([node], finite)]
             case ex.AnyOf(tests):
@@ -349,6 +354,10 @@ class Printer:
                 assert_never(node)
 
     def _between(self, feature: str, low: float, high: float) -> list[str]:
+        stored = self._stored.get(feature)
+        return self._range(feature, low, high) + (stored.not_codes(low, high) if stored else [])
+
+    def _range(self, feature: str, low: float, high: float) -> list[str]:
         """A bound next to zero is written as "above 0" or "below 0", which any engine can read."""
         column = self._columns[feature]
         if low == _LEAST_FLOAT:
@@ -376,38 +385,7 @@ class Printer:
     def _missing(self, feature: str) -> list[str]:
         if feature in self._derived:
             return [test for name in self._derived[feature].inputs for test in self._missing(name)]
-        column, dialect = self._columns[feature], self._dialect
-        tests = [f"{column} IS NULL"]
-        if self._types[feature] == "text":
-            if not dialect.empty_text_is_null:
-                tests.append(f"{dialect.exact_text.format(column)} = {self._category('')}")
-        elif dialect.any_column_holds_text:
-            tests.append(f"{column} = ''")
-        elif dialect.is_nan and self._types[feature] != "boolean":
-            tests.append(dialect.is_nan.format(column))
-        return tests
-
-    def _in_set(self, node: ex.InSet) -> list[str]:
-        """Lowering puts a range test beside an excluded set of numbers, which sees to NaN."""
-        column, dialect = self._columns[node.feature], self._dialect
-        is_text = self._types[node.feature] == "text"
-        values = list(node.values)
-        if node.excluded and (is_text or dialect.any_column_holds_text):
-            values += [] if dialect.empty_text_is_null else [""]
-        check_list(node.feature, len(values), dialect)
-        if not values:
-            return [f"{column} IS NOT NULL"]
-        listed = [self._category(v) if isinstance(v, str) else self.literal(v) for v in values]
-        subject = dialect.exact_text.format(column) if is_text else column
-        if dialect.orders_zeros and self._types[node.feature] == "float" and 0 in values:
-            subject = f"{column} + 0e0"
-        tests = [f"{subject} {'NOT IN' if node.excluded else 'IN'} ({', '.join(listed)})"]
-        if is_text and dialect.exact_text_hides and not node.excluded:
-            tests.insert(0, f"{column} IN ({', '.join(map(self.literal, values))})")
-        return tests
-
-    def _category(self, text: str) -> str:
-        return verbatim((self._dialect.category or self._dialect.text)(text))
+        return self._stored[feature].missing()
 
     def _inside(self, node: ex.Inside, finite: frozenset[str]) -> str:
         parts = self._guarded(node.test, finite) or ["1 = 1"]

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from rulebox.export.sql.dialect import table_parts
-from rulebox.files.databases.column_types import stored_kind
 from rulebox.files.databases.embedded import DuckDB, Spark, SQLite
 from rulebox.files.databases.engine import Engine, EngineError
 from rulebox.files.databases.servers import MySQL, Postgres
@@ -102,7 +101,7 @@ def copy_table(
         if not count:
             which = "that meet --where" if where else "to learn from"
             raise InputError(f"the table {table} has no rows {which}")
-        values = ", ".join(_value(engine, name, kind) for name, kind in declared.items())
+        values = ", ".join(engine.stored_value(name, kind) for name, kind in declared.items())
         batches = engine.batches(f"SELECT {values} FROM {source}")
         rows: Iterator[Sequence[object]] = chain.from_iterable(batches)
         if sample is not None and sample < count:
@@ -110,13 +109,6 @@ def copy_table(
         encode = json.JSONEncoder(default=_from_bytes).encode
         file.writelines(encode(dict(zip(declared, row, strict=True))) + "\n" for row in rows)
     return count
-
-
-def _value(engine: Engine, name: str, declared: str) -> str:
-    # A SQLite column holds whatever was put in it, whatever it declares.
-    kind = "exact" if engine.dialect == "sqlite" else stored_kind(declared)
-    cast = {"exact": "{0}", "fraction": engine.as_double, "text": engine.as_text}[kind]
-    return cast.format(engine.column(name))
 
 
 def _drawn(count: int, sample: int, seed: int) -> Iterator[bool]:

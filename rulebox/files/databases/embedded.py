@@ -102,8 +102,6 @@ class SQLite(Engine):
     types = MappingProxyType(
         {"float": "REAL", "integer": "INTEGER", "boolean": "INTEGER", "text": "TEXT"}
     )
-    # A cast would turn text that is no number into 0.
-    as_double = "{0}"
     title = f"SQLite {sqlite3.sqlite_version}"
     failure = sqlite3.Error
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.sql.column_check import NUMBER_KINDS, type_kind
 from rulebox.export.sql.dialect import qualified, quoted, table_parts
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Feature, InputError
@@ -84,6 +85,18 @@ class Engine(ABC):
 
     def column(self, name: str) -> str:
         return quoted(name, DIALECTS[self.dialect])
+
+    def stored_value(self, name: str, declared: str) -> str:
+        """SQL that gives a column's cells as the engine compares them.
+
+        A driver would return a 32-bit 5.1 as 5.1. Dates, lists and the like are read as text.
+        """
+        dialect, column = DIALECTS[self.dialect], self.column(name)
+        kind = type_kind(declared, dialect)
+        is_integer = kind == "whole" and "int" in declared.lower()
+        if is_integer or kind == "boolean" or dialect.any_column_holds_text:
+            return column
+        return (self.as_double if kind in NUMBER_KINDS else self.as_text).format(column)
 
     def table(self, parts: Sequence[str]) -> str:
         return qualified(parts, DIALECTS[self.dialect])

@@ -1,6 +1,7 @@
 """Read columns as categories and as labels. Text keeps its spelling."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -9,11 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.files.tables.notation import BOOLEANS, Notation, escape_formula
-from rulebox.files.tables.numbers import quoted
 from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.measure.answers import find_label
-from rulebox.rules import MISSING_MARKS, Categories, Feature, InputError, RuleSet, Value, listed
+from rulebox.rules import (
+    MISSING_MARKS,
+    Categories,
+    Feature,
+    InputError,
+    RuleSet,
+    Tidying,
+    Value,
+    listed,
+)
 
+_TIDY = "rulebox edit MODEL DATA --tidy -o NEW"
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
 
@@ -28,39 +38,118 @@ def map_distinct(
 
 def read_texts(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
     """Cells without spaces round them, and None for the empty and for those named as missing."""
-    missing = {"", *(text.strip() for text in table.options.missing or ())}
+    missing = {"", *table.told_missing(column), *table.tidying(column).missing}
     return cells.mapped(column, lambda cell: None if cell.strip() in missing else cell.strip())
 
 
+def read_label_texts(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
+    """As `read_texts`, except that no code applies."""
+    table.refuse_codes(column)
+    texts = cells.mapped(column, lambda cell: cell.strip() or None)
+    for code in table.told_missing(None):
+        if code in texts.tolist():
+            table.note(
+                ("label", code),
+                f"--missing does not apply to the labels, so {code!r} in column {column.name!r} "
+                "is not taken for a gap. Empty the cells that hold no label.",
+            )
+    return texts
+
+
+def learn_categories(
+    table: Table, cells: Cells, column: Column, known: Collection[str] = ()
+) -> tuple[NDArray[np.object_], Tidying]:
+    """Text categories, and the tidying that makes them of the cells.
+
+    Cells are one category if they differ only in the spaces round them, or in how an accent is
+    encoded. It is spelt as a ``known`` one is, or else as the first such cell.
+    """
+    given = table.tidying(column).joined(Tidying(missing=tuple(table.told_missing(column))))
+    spelt = {_composed(text): text for text in known}
+    meanings: dict[str, str | None] = {}
+    for cell in filter(None, cells.text(column).unique().to_pylist()):
+        if given.category(cell) in known:
+            meanings[cell] = given.category(cell)
+        elif text := given.category(cell.strip()):
+            meanings[cell] = spelt.setdefault(_composed(text), text)
+        else:
+            meanings[cell] = None
+    untidy = {cell: value for cell, value in meanings.items() if given.category(cell) != value}
+    # Rules that know a category with spaces round it can only list each spelling.
+    trim = any(map(_is_padded, untidy)) and not any(map(_is_padded, known))
+    if trim or given.trim:
+        untidy = {cell.strip(" "): value for cell, value in untidy.items()}
+    needed = Tidying(
+        missing=tuple(cell for cell, value in untidy.items() if cell and value is None),
+        trim=trim,
+        spellings=tuple((cell, value) for cell, value in untidy.items() if value and value != cell),
+    )
+    note_doubtful_categories(table, column, filter(None, meanings.values()), known)
+    return cells.mapped(column, meanings.get), given.joined(needed)
+
+
+def _is_padded(text: str) -> bool:
+    return text != text.strip(" ")
+
+
 def read_categories(
-    table: Table, cells: Cells, column: Column, known: Collection[str] | None = None
+    table: Table, cells: Cells, column: Column, known: Collection[str]
 ) -> NDArray[np.object_]:
-    """Text categories. A cell that is a ``known`` one but for spaces round it is that one."""
-    missing = {text.strip() for text in table.options.missing or ()}
-    spelt = {_composed(text): text for text in known or ()}
-    alike = {_likeness(text): text for text in known or ()}
+    """Text categories, as the rules and their exports read the cells."""
+    if column.holds == "booleans" and not set(known) <= BOOLEANS.keys():
+        raise InputError(
+            f"{table.name}: column {column.name!r} holds booleans, but the rules compare it with "
+            f"the texts {listed(known)}; store it as text"
+        )
+    tidying, told = table.tidying(column), table.told_missing(column)
 
     def category(cell: str) -> str | None:
-        text = cell.strip()
-        value = cell if cell in (known or ()) else spelt.setdefault(_composed(text), text) or None
-        value = None if text in missing else value
-        if value != (cell or None):
-            # Two encodings of one accent look the same unless they are spelt out.
-            show = repr if (value or text).strip() == text else ascii
-            table.note(
-                ("spelling", value is None),
-                f"cells such as {show(cell)} in column {column.name!r} were read as "
-                f"{'missing' if value is None else show(value)}. Exported SQL compares text "
-                "exactly, so tidy them in the database too.",
-            )
-        if value is not None and value not in (known or ()):
-            twin = alike.get(_likeness(value), value)
-            _note_doubts(table, column, value, twin)
-            if known is None:
-                alike[_likeness(value)] = twin
+        own = value = tidying.category(cell)
+        if table.is_padded and value not in known:
+            value = tidying.category(cell.strip())
+        if value is not None and value.strip() in told:
+            value = None
+        if value != own:
+            note_not_in_rules(table, column, cell, "missing" if value is None else repr(value))
         return value
 
-    return cells.mapped(column, category)
+    values = cells.mapped(column, category)
+    note_doubtful_categories(table, column, filter(None, dict.fromkeys(values.tolist())), known)
+    return values
+
+
+def note_not_in_rules(table: Table, column: Column, cell: str, reading: str) -> None:
+    """Say that this file's cells were read in a way that the rules themselves do not know."""
+    table.note(
+        ("not in rules", reading == "missing"),
+        f"cells such as {cell!r} in column {column.name!r} were read as {reading}. Exported SQL "
+        f"needs them stored that way, unless the rules learn it: {_TIDY}",
+    )
+
+
+def note_doubtful_categories(
+    table: Table, column: Column, values: Iterable[str], known: Collection[str]
+) -> None:
+    """Point out a category that resembles another, or a missing value."""
+    alike = {_likeness(text): text for text in known}
+    for value in values:
+        if value in known:
+            continue
+        twin = alike.get(_likeness(value), value)
+        if not known:
+            alike[_likeness(value)] = twin
+        if twin != value or value.isspace():
+            _note_twins(table, column, value, "" if value.isspace() else twin)
+        elif value.lower() in MISSING_MARKS - {"none"}:
+            table.note(
+                "missing marks",
+                f"{value!r} in column {column.name!r} was kept as a category; "
+                f"pass {missing_option(column, value)} if it means no value.",
+            )
+
+
+def missing_option(column: Column, text: str) -> str:
+    return f"--missing {shlex.quote(f'{column.name}={text}')}"
 
 
 def refuse_doubtful_marks(
@@ -91,19 +180,16 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _note_doubts(table: Table, column: Column, value: str, twin: str) -> None:
-    if twin != value:
-        table.note(
-            ("twins", column),
-            f"{quoted(value)} in column {column.name!r} is not the same category as "
-            f"{quoted(twin)}: categories compare exactly.",
-        )
-    elif value.lower() in MISSING_MARKS - {"none"}:
-        table.note(
-            "missing marks",
-            f"{value!r} in column {column.name!r} was kept as a category; "
-            f"pass --missing {value!r} if it means no value.",
-        )
+def _note_twins(table: Table, column: Column, value: str, twin: str) -> None:
+    can_be_tidied = _composed(value) == _composed(twin)
+    # Two encodings of one accent look the same unless they are spelt out.
+    show = ascii if can_be_tidied and value.strip() != twin.strip() else repr
+    table.note(
+        ("twins", column),
+        f"{show(value)} in column {column.name!r} is not the same category as {show(twin)}: "
+        "categories compare exactly, here and in every export."
+        + (f" To make them one: {_TIDY}" if can_be_tidied else ""),
+    )
 
 
 def _likeness(text: str) -> object:
@@ -111,21 +197,6 @@ def _likeness(text: str) -> object:
     number = Notation().number(text)
     plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
     return "".join(plain.split()) if number is None or number != number else number
-
-
-def known_categories(rules: RuleSet, features: Iterable[Feature]) -> dict[str, dict[str, None]]:
-    """The text categories that the rules name or were trained on, in a fixed order."""
-    known = {
-        feature.name: dict.fromkeys(
-            str(value) for value, _ in (feature.reference.counts if feature.reference else ())
-        )
-        for feature in features
-        if feature.category_type == "text"
-    }
-    for condition in rules.conditions:
-        if isinstance(condition, Categories) and condition.feature in known:
-            known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
-    return known
 
 
 def typed_like(example: Value, text: str) -> Value | None:
@@ -156,10 +227,26 @@ def read_labels(table: Table, cells: Cells, column: Column, rules: RuleSet) -> N
         label = spelt.get(text) or spelt.get(_composed(text)) or label_among(own, text)
         # A misspelt label would count as a fault or as a new class.
         if isinstance(label, str) and label not in own and (twin := alike.get(_likeness(label))):
-            _note_doubts(table, column, label, twin)
+            _note_twins(table, column, label, twin)
         return label
 
-    return map_distinct(read_texts(table, cells, column), label_of)
+    return map_distinct(read_label_texts(table, cells, column), label_of)
+
+
+def learn_text_labels(
+    table: Table, column: Column, texts: NDArray[np.object_]
+) -> NDArray[np.object_]:
+    """Labels that differ only in how an accent is encoded are one, spelt as the first is."""
+    spelt: dict[str, str] = {}
+    alike: dict[object, str] = {}
+
+    def label_of(text: str) -> str:
+        label = spelt.setdefault(_composed(text), text)
+        if (twin := alike.setdefault(_likeness(label), label)) != label:
+            _note_twins(table, column, label, twin)
+        return label
+
+    return map_distinct(texts, label_of)
 
 
 def label_among(labels: Sequence[Value], text: str) -> Value | None:

@@ -1,15 +1,21 @@
 """Decide whether a column holds numbers, holds categories, or is no feature at all."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulebox.files.tables.categories import map_distinct, read_categories, read_texts
+from rulebox.files.tables.categories import (
+    learn_categories,
+    map_distinct,
+    missing_option,
+    read_texts,
+)
 from rulebox.files.tables.notation import (
     BOOLEANS,
     looks_like_number,
@@ -18,7 +24,7 @@ from rulebox.files.tables.notation import (
 )
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS
+from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, Tidying
 
 MAX_CATEGORIES = 100
 # Fewer distinct values than this say little about what a column is for.
@@ -50,7 +56,10 @@ Asked = Literal["number", "category", "feature"]
 
 
 class ColumnTyper:
-    """Turns the columns of some training rows into features."""
+    """Turns the columns of some training rows into features.
+
+    ``tidyings`` gathers what the rules must do to the cells of each column that became one.
+    """
 
     def __init__(self, table: Table, cells: Cells, columns: dict[Column, Asked | None]) -> None:
         self._table, self._cells, self._asked = table, cells, columns
@@ -58,50 +67,93 @@ class ColumnTyper:
             if unit := unit_of(filter(None, set(read_texts(table, cells, column)))):
                 table.units[column] = unit
         self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
+        self._likely_codes: dict[float, dict[Column, float]] = defaultdict(dict)
+        self.tidyings: dict[str, Tidying] = {}
 
-    def feature(self, column: Column) -> NDArray[Any] | LeftOut:
-        """The column's values. One that an option asked for is left out only if it is empty."""
+    def features(self) -> dict[Column, NDArray[Any] | LeftOut]:
+        """Each column's values. One that an option asked for is left out only if it is empty."""
+        found = {column: self._feature(column) for column in self._asked}
+        for code, shares in self._likely_codes.items():
+            column, share = next(iter(shares.items()))
+            options = " ".join(missing_option(each, f"{code:.0f}") for each in shares)
+            self._table.note(
+                ("code", code),
+                f"{code:.0f} fills {share:.0%} of column {column.name!r}, far from its other "
+                f"values. If it means no value, pass {options} or it is learned as normal.",
+            )
+        return found
+
+    def _feature(self, column: Column) -> NDArray[Any] | LeftOut:
         asked, numbers = self._asked[column], self._reader.read(self._cells, column)
         if asked is None and column.position in self._table.source.categories:
             asked = "category"
-        # A float would round a long identifier to its neighbour's value.
-        is_long = (
-            column.holds == "numbers"
-            and "float" not in (kind := str(self._cells.arrays[column].type))
-            and kind != "double"
-            and (abs(numbers.values) >= MAX_WHOLE_CATEGORY).any()
-        )
-        if asked == "category" and (column.holds == "text" or is_long):
-            if self._spells_plain_numbers(column, numbers):
-                return _numbered_categories(numbers.values)
-            return read_categories(self._table, self._cells, column)
+        if asked == "category" and column.holds == "text":
+            # Only a text file leaves it open whether 10 is a number.
+            if self._table.form != "typed" and self._spells_plain_numbers(column, numbers):
+                return self._numbered_categories(column, numbers)
+            return self._text_categories(column)
+        if asked == "category" and self._holds_long_ids(column, numbers):
+            return self._text_categories(column)
         if asked is None and (reason := _unfit_by_header(column)):
             return LeftOut(reason)
         present = numbers.values[~np.isnan(numbers.values)]
         if not len(present) and not numbers.texts:
             return LeftOut("empty")
         if asked == "number":
-            return self._noting_codes(column, self._reader.checked(self._cells, column, numbers))
+            return self._numbers(
+                column, numbers, self._reader.checked(self._cells, column, numbers)
+            )
         if column.holds == "booleans" or (not len(present) and _are_booleans(numbers.texts)):
             return self._booleans(column, numbers)
         if asked == "category" and column.holds == "numbers":
-            return _numbered_categories(numbers.values)
+            return self._numbered_categories(column, numbers)
         if asked != "category" and self._holds_numbers(column, present, numbers.texts):
             name = repr(column.name)
             remedy = f". If the column is no measurement, pass --category {name} or --ignore {name}"
-            if not len(present) and (
-                unit := unit_of(set(numbers.texts) - set(self._table.options.missing or ()))
-            ):
+            if not len(present) and (unit := unit_of(set(numbers.texts))):
                 remedy = f". To read the column without its {unit!r}, pass --number {name}{remedy}"
             values = self._reader.checked(self._cells, column, numbers, remedy)
             if asked is None and (reason := self._unfit_numbers(column, values, present)):
                 return LeftOut(reason)
-            return self._noting_codes(column, values)
+            return self._numbers(column, numbers, values)
         if asked is None:
             texts = read_texts(self._table, self._cells, column).tolist()
             if reason := _unfit_text(column, Counter(filter(None, texts))):
                 return LeftOut(reason)
-        return read_categories(self._table, self._cells, column)
+        return self._text_categories(column)
+
+    def _holds_long_ids(self, column: Column, numbers: Numbers) -> bool:
+        """Whether a float would round one of the column's whole numbers to its neighbour."""
+        is_exact = not pa.types.is_floating(self._cells.arrays[column].type)
+        is_long = bool((abs(numbers.values) >= MAX_WHOLE_CATEGORY).any())
+        return column.holds == "numbers" and is_exact and is_long
+
+    def _text_categories(self, column: Column) -> NDArray[np.object_]:
+        values, self.tidyings[column.name] = learn_categories(self._table, self._cells, column)
+        return values
+
+    def _numbered_categories(self, column: Column, numbers: Numbers) -> NDArray[np.object_]:
+        values = numbers.values
+        whole = _are_whole(values) and np.nanmax(np.abs(values)) < MAX_WHOLE_CATEGORY
+        self._keep_tidying(column, numbers, "integer" if whole else "float")
+        return _as_objects(values, int if whole else float)
+
+    def _booleans(self, column: Column, numbers: Numbers) -> NDArray[np.object_]:
+        values = self._reader.checked(self._cells, column, numbers)
+        self._keep_tidying(column, numbers, "boolean")
+        return _as_objects(values, bool)
+
+    def _numbers(
+        self, column: Column, numbers: Numbers, values: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        self._keep_tidying(column, numbers, None)
+        for code, share in _likely_codes(values).items():
+            self._likely_codes[code][column] = share
+        return values
+
+    def _keep_tidying(self, column: Column, numbers: Numbers, category_type: str | None) -> None:
+        tidying = self._reader.tidying(self._cells, column, numbers, category_type)
+        self.tidyings[column.name] = tidying
 
     def _unfit_numbers(
         self, column: Column, values: NDArray[Any], present: NDArray[Any]
@@ -123,24 +175,6 @@ class ColumnTyper:
             )
         return None
 
-    def _noting_codes(self, column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A value that recurs far beyond all the others is likely to stand for none."""
-        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-        for end, beside in ((0, 1), (-1, -2)) if len(distinct) > FEW // 2 else ():
-            code, gap = distinct[end], abs(distinct[end] - distinct[beside])
-            apart = (
-                gap > np.ptp(np.quantile(distinct[1:-1], [0.1, 0.9]))
-                or code <= -9 < 0 <= distinct[beside]
-            )
-            if apart and counts[end] >= max(3, len(values) / 200) and code.is_integer():
-                self._table.note(
-                    ("code", code),
-                    f"{code:.0f} fills {counts[end] / len(values):.0%} of column {column.name!r}, "
-                    f"far from its other values. If it means no value, pass --missing {code:.0f}, "
-                    "or it is learned as normal.",
-                )
-        return values
-
     def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
         """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
         if numbers.texts:
@@ -149,16 +183,6 @@ class ColumnTyper:
         spelt = [text for text in texts if text.lower() not in MISSING_MARKS]
         distinct = len(np.unique(numbers.values[~np.isnan(numbers.values)]))
         return 0 < len(spelt) == distinct and all(map(_PLAIN_NUMBER.fullmatch, spelt))
-
-    def _booleans(self, column: Column, numbers: Numbers) -> NDArray[np.object_]:
-        if column.holds == "text" and self._table.form != "workbook":
-            self._table.note(
-                "booleans",
-                f"cells such as {quoted(numbers.texts[0])} in column {column.name!r} were read as "
-                "booleans. Exported SQL needs them stored as booleans, not as text.",
-            )
-        values = self._reader.checked(self._cells, column, numbers)
-        return map_distinct(np.where(np.isnan(values), np.array(None), values), bool)
 
     def _holds_numbers(self, column: Column, present: NDArray[np.float64], odd: list[str]) -> bool:
         """Whether the column is meant as numbers, even if some cells cannot be read as such."""
@@ -219,9 +243,25 @@ def _are_quantities(words: dict[str, int]) -> bool:
     return varied and len(units) <= 3 and len(matches) >= 0.8 * len(words)
 
 
-def _numbered_categories(values: NDArray[np.float64]) -> NDArray[np.object_]:
-    whole = _are_whole(values) and np.nanmax(np.abs(values)) < MAX_WHOLE_CATEGORY
-    return map_distinct(np.where(np.isnan(values), np.array(None), values), int if whole else float)
+def _as_objects(values: NDArray[np.float64], kind: type) -> NDArray[np.object_]:
+    return map_distinct(np.where(np.isnan(values), np.array(None), values), kind)
+
+
+def _likely_codes(values: NDArray[np.float64]) -> dict[float, float]:
+    """Whole values that recur far beyond all the others, with the share that each fills.
+
+    Zero is never one: it is what a machine reads when it is off.
+    """
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) <= FEW // 2:
+        return {}
+    spread, found = np.ptp(np.quantile(distinct[1:-1], [0.1, 0.9])), {}
+    for end, beside in ((0, 1), (-1, -2)):
+        code = float(distinct[end])
+        apart = abs(code - distinct[beside]) > spread or code <= -9 < 0 <= distinct[beside]
+        if apart and code and code.is_integer() and counts[end] >= max(3, len(values) / 200):
+            found[code] = counts[end] / len(values)
+    return found
 
 
 def _trend(present: NDArray[np.float64]) -> str | None:

@@ -106,7 +106,8 @@ def _check_data(names: Row, data: list[Row], position: int, options: ReadOptions
     wordy = list(takewhile(lambda row: not _numbers(row), data[:MOST_UNIT_ROWS]))
     below = zip(*data[len(wordy) : len(wordy) + 3], strict=False)
     numeric = [at for at, cells in enumerate(below) if len(_numbers(list(cells))) > 1]
-    missing = {"", *MISSING_MARKS, *map(str.lower, options.missing or ())}
+    codes = [part for option in options.missing or () for part in (option, *option.split("=")[1:])]
+    missing = {"", *MISSING_MARKS, *map(str.lower, codes)}
     words = [
         [row[at] for at in numeric if at < len(row) and row[at].strip().lower() not in missing]
         for row in wordy

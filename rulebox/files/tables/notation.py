@@ -28,6 +28,7 @@ _PATTERNS = {
     )
     for mark, other in _OTHER.items()
 }
+_PLAIN = re.compile(r"\s*[-+]?(inf|infinity|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", re.I | re.ASCII)
 _QUANTITY = re.compile(r"[-+−]?(?:([^-+−\d\s.,]+)\s*-?[\d.,'\s]+|[\d.,'\s]*\d\s*([^-\d\s.,].*))")
 _TO_PYTHON = {
     mark: str.maketrans(mark + _MINUS, ".-", other + _SPACERS) for mark, other in _OTHER.items()
@@ -74,6 +75,11 @@ def value_under(mark: str, text: str) -> float:
 def possible_marks(text: str) -> list[str]:
     """The decimal marks under which the text is a number."""
     return [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text.strip())]
+
+
+def is_plain_number(text: str) -> bool:
+    """Whether SQL reads the text as a number: it has a decimal point at most, and no groups."""
+    return bool(_PLAIN.fullmatch(text))
 
 
 def looks_like_number(text: str) -> bool:

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +17,7 @@ from rulebox.files.tables.notation import (
     BOOLEANS,
     Notation,
     is_ambiguous,
+    is_plain_number,
     possible_marks,
     shown_notation,
     unix_ticks,
@@ -23,7 +25,7 @@ from rulebox.files.tables.notation import (
 )
 from rulebox.files.tables.source import as_text, duckdb_connection
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import MISSING_MARKS, InputError, number_text
+from rulebox.rules import MISSING_MARKS, TRUTHS, InputError, Tidying, Value, number_text
 
 _SURVEYED_CELLS = 50_000
 _LONGEST_QUOTE = 40
@@ -41,14 +43,17 @@ _PARSED = r"""coalesce(
 class Numbers:
     """A column's values, with NaN where a cell is missing or ``unread``.
 
-    ``unread`` holds the indices of the cells that are not numbers and ``texts`` what they say.
-    ``tidied`` gives examples of cells that a database would not take, by how they were read.
+    ``unread`` holds the indices of the cells that are not numbers, and ``texts`` what they say.
+    ``marks`` are the distinct texts, and ``codes`` the numbers, that were read as missing.
+    ``grouped`` is a cell that only the file's notation makes a number, such as 1,234.5.
     """
 
     values: NDArray[np.float64]
     unread: NDArray[np.intp]
     texts: list[str]
-    tidied: dict[str, str]
+    codes: list[float]
+    marks: list[str] = field(default_factory=list)
+    grouped: str | None = None
 
 
 class NumberReader:
@@ -56,7 +61,6 @@ class NumberReader:
 
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self._table = table
-        self._missing = {text.strip() for text in table.options.missing or ()}
         self.notation = _notation(table, columns)
 
     def read(self, cells: Cells, column: Column) -> Numbers:
@@ -72,30 +76,70 @@ class NumberReader:
             plain = pa.chunked_array([pa.nulls(len(array), pa.float64())])
         values = plain.to_numpy().copy()
         if plain.null_count == array.null_count:
-            return Numbers(values, np.arange(0), [], self._blank_codes(values))
+            return Numbers(values, np.arange(0), [], self._blank_codes(values, column))
         left = np.flatnonzero(np.array(plain.is_null()) & np.array(array.is_valid()))
         texts: list[str] = as_text([array.take(left)])[0].to_pylist()
-        read = {
-            text: math.nan if text.strip() in self._missing else self.notation.number(text)
-            for text in dict.fromkeys(texts)
-        }
+        meanings = self._given(column).meanings
+        read = {text: self._number(text, meanings) for text in dict.fromkeys(texts)}
         values[left] = np.array([read[text] for text in texts], dtype=np.float64)
-        unread = left[np.array([read[text] is None for text in texts], dtype=bool)]
-        tidied = {
-            "as missing" if math.isnan(value) else f"as {number_text(value)}": text
-            for text, value in list(read.items())[:100]
-            if value is not None and text.strip()
-        }
-        tidied |= self._blank_codes(values)
-        return Numbers(values, unread, [text for text in texts if read[text] is None], tidied)
+        found = {text: value for text, value in read.items() if value is not None}
+        grouped = (text for text in found if possible_marks(text) and not is_plain_number(text))
+        return Numbers(
+            values,
+            unread=left[np.array([text not in found for text in texts], dtype=bool)],
+            texts=[text for text in texts if text not in found],
+            codes=self._blank_codes(values, column),
+            marks=[text for text, value in found.items() if text and math.isnan(value)],
+            grouped=next((text for text in grouped if not math.isnan(found[text])), None),
+        )
 
-    def _blank_codes(self, values: NDArray[np.float64]) -> dict[str, str]:
-        tidied = {}
-        for text in self._missing:
-            if (code := self.notation.number(text)) is not None and (values == code).any():
-                values[values == code] = np.nan
-                tidied["as missing"] = text
-        return tidied
+    def _number(self, text: str, meanings: Mapping[str, Value | None]) -> float | None:
+        if text.strip() in meanings:
+            meaning = meanings[text.strip()]
+            return math.nan if meaning is None else float(meaning)
+        if self._table.source.is_database and possible_marks(text) and not is_plain_number(text):
+            return None
+        return self.notation.number(text)
+
+    def _given(self, column: Column) -> Tidying:
+        """The rules' tidying of a column, with the codes of --missing in plain notation."""
+        tidying, told = self._table.tidying(column), []
+        for text in self._table.told_missing(column):
+            code = self.notation.number(text)
+            told.append(text if code is None or math.isnan(code) else number_text(code))
+        return tidying.joined(Tidying(missing=tuple(told)))
+
+    def _blank_codes(self, values: NDArray[np.float64], column: Column) -> list[float]:
+        """Make missing each value that is a code, and give the codes that were there."""
+        found = [code for code in self._given(column).codes if (values == code).any()]
+        if column.holds == "booleans" or not found:
+            return []
+        values[np.isin(values, found)] = np.nan
+        return found
+
+    def tidying(
+        self, cells: Cells, column: Column, numbers: Numbers, category_type: str | None
+    ) -> Tidying:
+        """What rules must do to a column's cells, to get the values that were read here."""
+        table, given = self._table, self._given(column)
+        unit = table.units.get(column)
+        # SQL looks for the unit in a cell's text, and would find "in" in a stored infinity.
+        if unit and any(unit.lower() in word for word in ("infinity", "nan", "e")):
+            unit = None
+        from_text = given.from_text
+        if column.holds == "text":
+            from_text |= table.form == "typed" or bool(unit or numbers.marks)
+            from_text |= not _is_spelt_as_usual(cells, column, numbers, category_type)
+        truths = {text.strip(" "): BOOLEANS[text.strip().lower()] for text in numbers.texts}
+        if category_type == "boolean":
+            truths = {text: truth for text, truth in truths.items() if text not in TRUTHS}
+            # False is no code, whatever 0 means in the other columns.
+            codes = [text for text in given.missing if self.notation.number(text) not in (0, 1)]
+            given = msgspec.structs.replace(given, missing=tuple(codes) if from_text else ())
+        marks = [text.strip(" ") for text in numbers.marks if text.strip(" ")]
+        return given.joined(
+            Tidying(tuple(marks), spellings=tuple(truths.items()), from_text=from_text, unit=unit)
+        )
 
     def checked(
         self, cells: Cells, column: Column, numbers: Numbers, remedy: str = ""
@@ -107,24 +151,26 @@ class NumberReader:
             truths[0] = None
         if None in truths:
             first = truths.index(None)
-            row = int(cells.positions[numbers.unread[first]]) + 1
-            if (
-                row <= MOST_UNIT_ROWS
-                and self._table.form != "typed"
-                and np.isnan(values[:row]).all()
-            ):
-                top = cells.positions[numbers.unread[numbers.unread < np.argmax(~np.isnan(values))]]
-                if 0 < (rows := top.max(initial=-1) + 1) <= MOST_UNIT_ROWS:
-                    rows += self._table.options.skip_rows or 0
-                    remedy = f". If the row holds units, pass --skip-rows {rows}{remedy}"
+            position = int(cells.positions[numbers.unread[first]])
             raise InputError(
-                f"{self._table.name}, row {row:,}, column {column.name!r}: "
-                + self._fault(numbers.texts[first])
-                + remedy
+                f"{self._table.place(position, column)}: {self._fault(numbers.texts[first])}"
+                f"{self._units_remedy(cells, numbers, position)}{remedy}"
             )
         values[numbers.unread] = truths
-        self._note_tidying(column, numbers)
+        self._note_notation(column, numbers)
         return values
+
+    def _units_remedy(self, cells: Cells, numbers: Numbers, position: int) -> str:
+        """Advice for words that stand above a column's first number."""
+        has_value = ~np.isnan(numbers.values)
+        if self._table.form == "typed" or has_value[: position + 1].any():
+            return ""
+        above = cells.positions[numbers.unread[numbers.unread < np.argmax(has_value)]]
+        rows = above.max(initial=-1) + 1
+        if not 0 < rows <= MOST_UNIT_ROWS:
+            return ""
+        rows += self._table.options.skip_rows or 0
+        return f". If the row holds units, pass --skip-rows {rows}"
 
     def _fault(self, text: str) -> str:
         cell, marks = quoted(text), possible_marks(text)
@@ -132,6 +178,8 @@ class NumberReader:
             return (
                 f"{cell} is not a number; mend the cell, or pass --missing {cell} if it means none"
             )
+        if self._table.source.is_database:
+            return f"SQL cannot read {cell} as a number; store numbers, or convert it in a view"
         unsettled = self._table.options.decimal is None
         if unsettled and is_ambiguous(text):
             point, comma = (number_text(value_under(mark, text)) for mark in ".,")
@@ -141,22 +189,30 @@ class NumberReader:
             "way" + (f", or pass --decimal {marks[0]} if that is the mark" if unsettled else "")
         )
 
-    def _note_tidying(self, column: Column, numbers: Numbers) -> None:
-        table = self._table
-        if column.holds == "text" and table.form == "typed":
-            table.note(
-                "numbers as text",
-                f"column {column.name!r} is stored as text and was read as numbers. "
-                "Exported SQL needs such columns to have a number type.",
-            )
+    def _note_notation(self, column: Column, numbers: Numbers) -> None:
+        advice = "Exported SQL needs them stored as numbers."
         if column.holds == "text" and self.notation.mark == ",":
-            table.note("decimal", "numbers were read with a decimal comma (1,5 is 1.5).")
-        for how, text in numbers.tidied.items():
-            table.note(
-                ("tidied", how == "as missing"),
-                f"cells such as {text!r} in column {column.name!r} were read {how}. Exported SQL "
-                f"needs them stored as {'NULL' if how == 'as missing' else 'numbers'}.",
+            sentence = f"numbers were read with a decimal comma (1,5 is 1.5). {advice}"
+            self._table.note("decimal", sentence)
+        elif numbers.grouped:
+            self._table.note(
+                "grouped",
+                f"cells such as {numbers.grouped!r} in column {column.name!r} were read as "
+                f"{number_text(value_under(self.notation.mark, numbers.grouped))}. {advice}",
             )
+
+
+def _is_spelt_as_usual(
+    cells: Cells, column: Column, numbers: Numbers, category_type: str | None
+) -> bool:
+    """Whether a database that keeps the cells as text would still match them with the rules."""
+    if category_type is None:
+        return not numbers.texts
+    spelt = set(cells.text(column).unique().to_pylist()) - {""}
+    if category_type == "boolean":
+        return spelt <= TRUTHS.keys()
+    values = [*np.unique(numbers.values[~np.isnan(numbers.values)]).tolist(), *numbers.codes]
+    return spelt <= {spell(value) for value in values for spell in (repr, number_text)}
 
 
 def _without_unit(table: Table, cells: Cells, column: Column) -> pa.ChunkedArray:
@@ -173,6 +229,8 @@ def _without_unit(table: Table, cells: Cells, column: Column) -> pa.ChunkedArray
 
 
 def _notation(table: Table, columns: Sequence[Column]) -> Notation:
+    if table.source.is_database:
+        return Notation()
     if table.options.decimal is None:
         own = [column for column in table.columns if not column.added_by_predict]
         # Those who separate cells by semicolons often write 1234 as 1.234.
@@ -215,7 +273,7 @@ def read_times(table: Table, column: Column) -> NDArray[Any]:
         return (
             (numbers.values * (1e6 / ticks)).round().astype("M8[us]") if ticks else numbers.values
         )
-    missing = {"nat", *MISSING_MARKS, *map(str.lower, table.options.missing or ())}
+    missing = {"nat", *MISSING_MARKS, *map(str.lower, table.told_missing(column))}
     texts = cells.mapped(
         column, lambda c: None if c.strip().lower() in missing else c.strip() or None
     )
@@ -231,7 +289,7 @@ def read_times(table: Table, column: Column) -> NDArray[Any]:
     row = np.argmax(texts.astype(bool)) if whole else min(unread, key=len)[0]
     fault = "could have its day or its month first" if whole else "is not a time that rulebox knows"
     raise InputError(
-        f"{table.name}, row {row + 1:,}, column {column.name!r}: {quoted(texts[row])} {fault}; "
+        f"{table.place(int(row), column)}: {quoted(texts[row])} {fault}; "
         "spell out its format, as in --time-format '%d/%m/%Y %H:%M'"
     )
 

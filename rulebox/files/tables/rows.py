@@ -4,19 +4,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.files.tables.categories import (
-    known_categories,
+    learn_categories,
+    note_not_in_rules,
     read_categories,
     read_labels,
     read_texts,
     refuse_doubtful_marks,
 )
 from rulebox.files.tables.numbers import NumberReader, read_times
-from rulebox.files.tables.table import Cells, Table, column_named, feature_columns
+from rulebox.files.tables.table import Cells, Column, Table, column_named, feature_columns
 from rulebox.measure.rows import Rows
-from rulebox.rules import RuleSet
+from rulebox.rules import Feature, RuleSet, Tidying, number_text
 
 
 def read_rows(
@@ -33,6 +35,21 @@ def stream_rows(table: Table, rules: RuleSet, **wanted: Any) -> Iterator[Rows]:
     """As `read_rows`, in order and in batches of bounded size. An empty table gives none."""
     reader = RowReader(table, rules, **wanted)
     return map(reader.read, table.batches(reader.columns))
+
+
+def find_tidyings(table: Table, rules: RuleSet) -> dict[str, Tidying]:
+    """For each column that the rules use, the tidying that `fit` would give it on this table."""
+    columns = feature_columns(table, rules, all_features=False)
+    table, known = table.read_for(rules, columns), rules.text_categories
+    reader = NumberReader(table, [c for f, c in columns.items() if f.name not in known])
+    cells, found = table.take(columns.values(), np.arange(table.rows)), {}
+    for feature, column in columns.items():
+        if feature.name in known:
+            _, found[feature.name] = learn_categories(table, cells, column, known[feature.name])
+        else:
+            reader.checked(cells, column, numbers := reader.read(cells, column))
+            found[feature.name] = reader.tidying(cells, column, numbers, feature.category_type)
+    return found
 
 
 class RowReader:
@@ -54,10 +71,9 @@ class RowReader:
         time: str | None = None,
     ) -> None:
         self._features = feature_columns(table, rules, all_features)
-        if reading := rules.provenance.reading:
-            table = table.read_as(reading, {f.name: c for f, c in self._features.items()})
+        table = table.read_for(rules, self._features)
         self._table, self._rules = table, rules
-        self._known = known_categories(rules, self._features)
+        self._known = rules.text_categories
         options = {"--label": label, "--predictions": predictions, "--id": id}
         self._extras = [
             None if name is None else column_named(table, name, option)
@@ -75,16 +91,9 @@ class RowReader:
 
     def read(self, cells: Cells) -> Rows:
         table, rules = self._table, self._rules
-        arrays = {
-            feature.name: read_categories(table, cells, column, self._known[feature.name])
-            if feature.name in self._known
-            else self._numbers.checked(cells, column, self._numbers.read(cells, column))
-            for feature, column in self._features.items()
-        }
-        for feature in self._features:
-            if (known := self._known.get(feature.name)) is not None:
-                refuse_doubtful_marks(table, rules, feature, arrays[feature.name], known)
-        columns = columns_for(rules, Columns(arrays, len(cells.positions)), list(self._features))
+        arrays = {f.name: self._values(cells, f, column) for f, column in self._features.items()}
+        given = Columns(arrays, len(cells.positions), is_tidied=True)
+        columns = columns_for(rules, given, list(self._features))
         *answers, id = self._extras
         labels, predictions = (
             None if column is None else read_labels(table, cells, column, rules)
@@ -105,3 +114,22 @@ class RowReader:
             groups=np.column_stack(groups) if groups else None,
             times=None if self._times is None else self._times[cells.positions],
         )
+
+    def _values(self, cells: Cells, feature: Feature, column: Column) -> NDArray[Any]:
+        table = self._table
+        if (known := self._known.get(feature.name)) is not None:
+            values = read_categories(table, cells, column, known)
+            refuse_doubtful_marks(table, self._rules, feature, values, known)
+            return values
+        numbers, tidying = self._numbers.read(cells, column), table.tidying(column)
+        gaps = [cell for cell in numbers.marks if cell.strip(" ") not in ("", *tidying.missing)]
+        gaps += [number_text(code) for code in numbers.codes if code not in tidying.codes]
+        if gaps:
+            note_not_in_rules(table, column, gaps[0], "missing")
+        if column.holds == "text" and table.form == "typed" and not tidying.from_text:
+            table.note(
+                "numbers as text",
+                f"column {column.name!r} is stored as text and was read as numbers. "
+                "Exported SQL needs such columns to have a number type.",
+            )
+        return self._numbers.checked(cells, column, numbers)

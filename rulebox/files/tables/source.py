@@ -44,6 +44,8 @@ class Source:
     categories: Sequence[int] = ()
     # The positions of rows of only separators, which get an answer but teach nothing.
     empty_rows: Sequence[int] = ()
+    # Whether the cells came out of a database, where SQL will meet them as they are.
+    is_database: bool = False
 
 
 def first_bytes(path: Path) -> bytes:

@@ -16,6 +16,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +26,7 @@ from rulebox.engine.columns import default_names
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.source import Source, as_text
-from rulebox.rules import MAX_FEATURES, Feature, InputError, Reading, RuleSet, listed
+from rulebox.rules import MAX_FEATURES, Feature, InputError, RuleSet, Tidying, listed
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
 ADDED_COLUMNS = tuple(
@@ -95,8 +96,9 @@ class Table:
         self.rows, self.form, self.notes = source.rows, source.form, list(source.notes)
         self.units: dict[Column, str] = {}
         self.usual_decimal: str | None = None
+        self._tidyings: dict[Column, Tidying] = {}
         self._noted: set[object] = set()
-        columns = [_column(at, field) for at, field in enumerate(source.schema)]
+        columns = [_column(at, field, source) for at, field in enumerate(source.schema)]
         # A delimiter at the end of each line makes a column without a name or a value.
         blank = {c for c in columns if not c.name and self.form != "typed"}
         for cells in self.batches(blank):
@@ -105,6 +107,14 @@ class Table:
                 break
         self.columns = tuple(column for column in columns if column not in blank)
         self.names = tuple(column.name for column in self.columns)
+        # Where the names have spaces round them too, the spaces only lay the file out.
+        padded = sum(column.header != column.name for column in self.columns)
+        self.is_padded = self.form == "text" and 2 * padded >= len(self.columns)
+        self._missing: dict[Column | None, list[str]] = defaultdict(list)
+        for option in options.missing or ():
+            column, text = _missing_option(self, option)
+            if text:
+                self._missing[column].append(text)
 
     def digest(self) -> str:
         """The SHA-256 of the file, or of a folder's files one after another."""
@@ -120,14 +130,44 @@ class Table:
             self._noted.add(topic)
             self.notes.append(sentence)
 
-    def read_as(self, reading: Reading, columns: Mapping[str, Column]) -> "Table":
-        """The same table, read as a model's training table was. ``--missing ''`` forgets codes."""
-        table, given = copy.copy(self), self.options.missing or []
-        if reading.missing and "" not in given:
-            table.options = replace(self.options, missing=[*given, *reading.missing])
-        table.units = {columns[n]: unit for n, unit in reading.units.items() if n in columns}
-        table.usual_decimal = reading.decimal
+    def read_for(self, rules: RuleSet, columns: Mapping[Feature, Column]) -> "Table":
+        """The same table, read as the rules read theirs. ``--missing ''`` forgets their codes."""
+        table, reading = copy.copy(self), rules.provenance.reading
+        units = dict(reading.units) if reading else {}
+        table.usual_decimal = reading.decimal if reading else None
+        table.units, table._tidyings = {}, {}
+        for feature, column in columns.items():
+            tidying = rules.tidyings.get(feature.name, Tidying())
+            if "" in (self.options.missing or ()):
+                tidying = msgspec.structs.replace(tidying, missing=())
+            table._tidyings[column] = tidying
+            # Of a unit that the rules do not hold, SQL knows nothing.
+            unit = tidying.unit or (None if self.source.is_database else units.get(feature.name))
+            if unit:
+                table.units[column] = unit
         return table
+
+    def tidying(self, column: Column) -> Tidying:
+        """What the rules that the table is read for do to a column's cells."""
+        return self._tidyings.get(column, Tidying())
+
+    def told_missing(self, column: Column | None) -> list[str]:
+        """The cells that --missing names in a column, or with None in every column."""
+        own = self._missing.get(column, []) if column else []
+        return list(dict.fromkeys([*self._missing.get(None, []), *own]))
+
+    def refuse_codes(self, label: Column) -> None:
+        """A code would turn a class into rows without a label."""
+        if self._missing.get(label):
+            raise InputError(
+                f"--missing names {label.name!r}, which holds the labels, and a code never applies "
+                "to them; empty the cells that hold no label"
+            )
+
+    def place(self, position: int, column: Column) -> str:
+        """Where a cell is, for a message. A database's rows have no numbers."""
+        row = "" if self.source.is_database else f", row {position + 1:,}"
+        return f"{self.name}{row}, column {column.name!r}"
 
     def batches(self, columns: Iterable[Column]) -> Iterator[Cells]:
         """Every row, in order and in batches of bounded size. An empty table gives none."""
@@ -164,15 +204,39 @@ class Table:
         )
 
 
-def _column(position: int, field: pa.Field) -> Column:
+def _missing_option(table: Table, option: str) -> tuple[Column | None, str]:
+    """The column and the text of --missing COL=TEXT. A name or a text may itself hold a =."""
+    signs = [at for at, character in enumerate(option) if character == "=" and option[:at].strip()]
+    for at in reversed(signs):
+        if column := _match(table, [option[:at]]).get(option[:at]):
+            return column, option[at + 1 :].strip()
+    if signs and not _has_cell(table, option.strip()):
+        return column_named(table, option[: signs[0]], "--missing"), option[signs[0] + 1 :].strip()
+    return None, option.strip()
+
+
+def _has_cell(table: Table, text: str) -> bool:
+    columns = [column for column in table.columns if column.holds == "text"]
+    return any(
+        text in cells.mapped(column, str.strip).tolist()
+        for cells in table.batches(columns)
+        for column in columns
+    )
+
+
+def _column(position: int, field: pa.Field, source: Source) -> Column:
     kind = str(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
     holds = next((holds for holds, start in _HOLDS.items() if re.match(start, kind)), None)
-    return Column(field.name.strip(), field.name, position, holds or "other")
+    name = field.name if source.is_database else field.name.strip()
+    return Column(name, field.name, position, holds or "other")
 
 
 @contextmanager
 def open_table(
-    path: Path, options: ReadOptions | None = None, name: str | None = None
+    path: Path,
+    options: ReadOptions | None = None,
+    name: str | None = None,
+    is_database: bool = False,
 ) -> Iterator[Table]:
     """Open a file, a folder of Parquet files, or standard input as ``-``."""
     options = options or ReadOptions()
@@ -180,7 +244,8 @@ def open_table(
     with tempfile.TemporaryDirectory(prefix="rulebox-") as folder:
         try:
             file = _rereadable(path, Path(folder))
-            table = Table(name, file, load(file, Path(folder), options), options)
+            source = replace(load(file, Path(folder), options), is_database=is_database)
+            table = Table(name, file, source, options)
         except InputError as error:
             raise InputError(f"cannot read {name}: {error}") from None
         except OSError as error:
@@ -191,6 +256,12 @@ def open_table(
                 "set TMPDIR to a folder with more room"
             ) from None
         yield table
+
+
+def database_rows(name: str, rows: pa.Table, options: ReadOptions) -> Table:
+    """Rows that a database gave, as a table."""
+    source = Source(rows.schema, len(rows), lambda at: iter([rows.select(at)]), is_database=True)
+    return Table(name, Path(), source, options)
 
 
 def _rereadable(path: Path, folder: Path) -> Path:

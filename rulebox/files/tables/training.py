@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import label_array
 from rulebox.files.tables.categories import (
     label_among,
+    learn_text_labels,
     map_distinct,
-    read_categories,
+    read_label_texts,
     read_texts,
     typed_like,
 )
@@ -22,7 +24,18 @@ from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
 from rulebox.files.tables.numbers import read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named
-from rulebox.rules import MISSING_MARKS, InputError, Reading, Value, counted, listed
+from rulebox.rules import (
+    MISSING_MARKS,
+    InputError,
+    Reading,
+    RuleSet,
+    Tidying,
+    Value,
+    counted,
+    listed,
+    tidying_remarks,
+    with_same_evidence,
+)
 
 _NAMES_SHOWN = 40
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?")
@@ -40,7 +53,8 @@ class TrainingRows:
     ``labels`` all have one type: text, integer or boolean. ``target`` is the label that
     ``--target`` names, in that type. ``positions`` count from 0 in the table, and ``ids`` are text.
     ``left_out`` says why each column that could have been a feature is not. ``summary`` holds
-    lines to print, which say what became of every column.
+    lines to print, which say what became of every column. ``tidyings`` and ``reading`` say how the
+    cells became values.
     """
 
     columns: Columns
@@ -52,6 +66,17 @@ class TrainingRows:
     left_out: dict[str, str]
     summary: tuple[str, ...]
     reading: Reading | None
+    tidyings: dict[str, Tidying]
+
+    def with_tidying(self, rules: RuleSet) -> RuleSet:
+        """Rules that were learned from these rows, made to read cells as they were read here."""
+        if not self.tidyings and self.reading is None:
+            return rules
+        features = tuple(replace(f, tidying=self.tidyings.get(f.name)) for f in rules.features)
+        rules = with_same_evidence(rules, features=features)
+        notes = (*rules.provenance.notes, *tidying_remarks(rules))
+        provenance = replace(rules.provenance, notes=notes, reading=self.reading)
+        return replace(rules, provenance=provenance)
 
 
 def read_training(
@@ -89,7 +114,7 @@ def read_training(
     _refuse_footer(table)
     wanted = [c for c in table.columns if roles.get(c, "--ignore" if use else "") != "--ignore"]
     cells = table.sample(wanted, sample, seed)
-    arrays, left_out = _features(table, cells, roles)
+    arrays, left_out, tidyings = _features(table, cells, roles)
     holder = {role: column for column, role in roles.items()}
     labels = None if label is None else _labels(table, cells, holder[label_option], label_option)
     if sample is not None and sample < table.rows - len(table.source.empty_rows):
@@ -101,7 +126,7 @@ def read_training(
     classes = None if labels is None else label_array(labels[kept].tolist())
     columns = Columns(arrays, len(kept))
     reading = Reading(
-        missing=tuple(filter(None, map(str.strip, table.options.missing or ()))),
+        missing=tuple(table.told_missing(None)),
         decimal=table.options.decimal,
         units={column.name: unit for column, unit in table.units.items()},
     )
@@ -117,6 +142,7 @@ def read_training(
         left_out=left_out,
         summary=_summary(columns, left_out),
         reading=None if reading == Reading() else reading,
+        tidyings={name: each for name, each in tidyings.items() if each != Tidying()},
     )
 
 
@@ -162,10 +188,9 @@ def _is_summary(summaries: str, cell: str) -> bool:
 def _note_sample(table: Table, cells: Cells, label: Column | None, target: str | None) -> None:
     sentence = f"a sample of {len(cells.positions):,} of the {table.rows:,} rows was used."
     if label is not None:
-        present = {
-            text for some in table.batches([label]) for text in read_texts(table, some, label)
-        }
-        lost = sorted(present - {None, *read_texts(table, cells, label)})
+        batches = table.batches([label])
+        present = {text for some in batches for text in read_label_texts(table, some, label)}
+        lost = sorted(present - {None, *read_label_texts(table, cells, label)})
         if lost and target is not None and label_among(lost, target) in lost:
             raise InputError(f"the sample holds no row of {target!r}; raise --sample")
         if lost:
@@ -175,14 +200,14 @@ def _note_sample(table: Table, cells: Cells, label: Column | None, target: str |
 
 def _features(
     table: Table, cells: Cells, roles: dict[Column, str]
-) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+) -> tuple[dict[str, NDArray[Any]], dict[str, str], dict[str, Tidying]]:
     asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
     candidates = [c for c in cells.arrays if roles.get(c, "--use") in asked]
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
     typer = ColumnTyper(table, cells, {c: asked.get(roles.get(c, "")) for c in candidates})
-    found = {column: typer.feature(column) for column in candidates}
+    found = typer.features()
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):
         result = found.get(column)
@@ -200,12 +225,12 @@ def _features(
     if not arrays:
         reasons = "".join(f" {line}." for line in _left_out_lines(left_out))
         raise InputError(f"{table.name} has no column to learn from.{reasons} Name some with --use")
-    return arrays, left_out
+    return arrays, left_out, typer.tidyings
 
 
 def _labels(table: Table, cells: Cells, column: Column, option: str) -> NDArray[np.object_]:
     """Whole numbers or booleans if every label is one, and else text. None where there is none."""
-    texts = read_texts(table, cells, column)
+    texts = read_label_texts(table, cells, column)
     distinct = {text for text in texts.tolist() if text and text.lower() not in MISSING_MARKS}
     if not distinct:
         raise InputError(f"the {option} column {column.name!r} is empty; name another")
@@ -214,7 +239,7 @@ def _labels(table: Table, cells: Cells, column: Column, option: str) -> NDArray[
             return map_distinct(texts, lambda text: typed_like(True, text))
         if all(map(_WHOLE.fullmatch, distinct)):
             return map_distinct(texts, lambda text: typed_like(0, text))
-    return read_categories(table, cells, column)
+    return learn_text_labels(table, column, texts)
 
 
 def _target(labels: NDArray[Any], asked: str | None, column: Column, option: str) -> Value | None:

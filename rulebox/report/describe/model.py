@@ -97,7 +97,8 @@ def edit_blocks(old: RuleSet, new: RuleSet, columns: Columns) -> Iterator[Block]
     edits = new.provenance.edits[len(old.provenance.edits) :]
     yield Bullets(edits) if edits else "No condition was changed."
     here = f"Of the {columns.rows:,} rows, the rules accept {accepted(new)}."
-    if edits and all(feature.name in columns.arrays for feature in old.used_features):
+    has_columns = all(feature.name in columns.arrays for feature in old.used_features)
+    if edits and has_columns and old.tidyings == new.tidyings:
         here += f" Before the edit they accepted {accepted(old)}."
     yield here
     if new.provenance.coverage:

@@ -43,13 +43,15 @@ def test_columns_that_no_rule_uses_may_hold_anything(tmp_path):
     ("known", "cells", "expected"),
     [
         (["007"], ["007", "7", ""], ["007", "7", None]),
-        ([" Private", "a", "a "], ["Private", " Private", "a "], [" Private", " Private", "a "]),
-        (["é"], ["e\u0301"], ["é"]),
+        ([" Private", "a", "a "], ["Private", " Private", "a "], ["Private", " Private", "a "]),
+        (["é"], ["e\u0301"], ["e\u0301"]),
         ([3], ["3", "3.0", "NA", "2.5"], [3, 3, None, 2.5]),
         ([True], ["TRUE", "false", "1"], [True, False, True]),
     ],
 )
-def test_categories_take_the_type_and_spelling_of_the_rules(tmp_path, known, cells, expected):
+def test_categories_take_the_type_of_the_rules_and_keep_their_spelling(
+    tmp_path, known, cells, expected
+):
     path = saved(tmp_path, "a,b\n" + "".join(f"{cell},x\n" for cell in cells))
     assert repr(plain(rows_for(path, rules_over({"a": known}))[0].columns)["a"]) == repr(expected)
 

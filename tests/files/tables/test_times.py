@@ -77,7 +77,8 @@ def test_a_doubtful_time_is_refused_until_its_format_is_given(tmp_path, cell, fa
 def test_the_machines_own_zone_changes_no_time(tmp_path):
     path = saved(tmp_path, "t,a\n2024-03-14T15:30:00+09:00,1\n2024-03-10 02:30,2\n")
     script = (
-        "import pathlib, sys; from rulebox.files.tables import open_table, read_training\n"
+        "import pathlib, sys; from rulebox.files.tables.table import open_table\n"
+        "from rulebox.files.tables.training import read_training\n"
         "with open_table(pathlib.Path(sys.argv[1])) as table:\n"
         "    print(*read_training(table, time='t', use=['a']).times.astype('M8[m]'))"
     )

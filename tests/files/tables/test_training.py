@@ -108,9 +108,12 @@ def test_use_keeps_a_column_that_would_be_left_out(tmp_path):
 def test_tidied_and_doubtful_categories_are_noted(tmp_path):
     rows, notes = read(tmp_path, {"a": ["red ", "red", "Red", "NA", "é", "e\u0301"]})
     assert plain(rows.columns)["a"] == ["red", "red", "Red", "NA", "é", "é"]
-    assert "'red ' in column 'a' were read as 'red'. Exported SQL" in notes
+    assert rows.tidyings["a"].facts() == [
+        "spaces round a cell do not count",
+        r"'e\u0301' means '\xe9'",
+    ]
     assert "'Red' in column 'a' is not the same category as 'red'" in notes
-    assert "--missing 'NA'" in notes
+    assert "--missing a=NA" in notes
 
 
 @pytest.mark.parametrize(

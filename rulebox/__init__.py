@@ -14,7 +14,6 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from rulebox.audit import to_html as to_html
-    from rulebox.convert.converters import to_rules as to_rules
     from rulebox.evaluation.protocols import evaluate as evaluate
     from rulebox.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
     from rulebox.explain.diff import diff_rules as diff_rules
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from rulebox.export.sql.forms import to_sql as to_sql
     from rulebox.files.models import load_rules as load_rules
     from rulebox.files.models import save_rules as save_rules
+    from rulebox.files.models import to_rules as to_rules
     from rulebox.learn.boxes.estimators import BoxClassifier as BoxClassifier
     from rulebox.learn.boxes.estimators import BoxDetector as BoxDetector
     from rulebox.learn.density.detector import DensityBoxDetector as DensityBoxDetector
@@ -62,7 +62,7 @@ _MODULE_OF = {
     "to_html": "audit",
     "to_polars": "export.polars",
     "to_python": "export.python",
-    "to_rules": "convert.converters",
+    "to_rules": "files.models",
     "to_sql": "export.sql.forms",
     "verify_exports": "verify.verification",
 }

@@ -44,7 +44,7 @@ def compare(
     from rulebox.report.describe.lime import MOST_LIME_ROWS, comparison_blocks
     from rulebox.report.layout import render
 
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, data, reading)
     columns, names = read_named(data, reading, rules, id)
     with progress("Running LIME") as advance:
         comparison = run_comparison(rules, columns, Plan(max_rows, random_state=seed), advance)

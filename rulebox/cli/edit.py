@@ -74,8 +74,8 @@ def edit(
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
     check_model_name(output, "edit")
-    check_target(output, [model, data])
-    old = open_model(model, opening)
+    check_target(output, [model, data, *opening.files])
+    old = open_model(model, opening, data, reading)
     new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:
         if tidy:

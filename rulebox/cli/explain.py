@@ -63,7 +63,7 @@ def explain(
     from rulebox.report.describe.model import model_text
     from rulebox.report.describe.rows import reasons_text
 
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, data, reading)
     if data is not None:
         kept = fixed_columns(rules, fixed)
         columns, names = read_named(data, reading, rules, id)

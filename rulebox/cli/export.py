@@ -76,7 +76,7 @@ def export(
             raise InputError(f"--{option} applies only to --to {targets}; leave it out")
     if to not in ("sql", "dbt"):
         write = {"python": to_python, "polars": to_polars, "json": encode_rules}[to]
-        deliver(write(rules := open_model(model, opening)), output, [model])
+        deliver(write(rules := open_model(model, opening)), output, [model, *opening.files])
         for remark in reading_remarks(rules) if to != "json" else ():
             note(remark)
         return
@@ -102,7 +102,7 @@ def export(
             where=where,
             reasons=reasons,
         )
-        deliver(sql, output, [model])
+        deliver(sql, output, [model, *opening.files])
     if (engine := dialect_named(dialect)).unproven and form not in CHECKS:
         check = "dbt build runs the self-check" if to == "dbt" else "Run --form self-check"
         note(f"Note: {not_run(engine)} {check} there.")

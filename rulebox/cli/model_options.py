@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rulebox.cli.options import option_group
+from rulebox.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from rulebox.rules import RuleSet
@@ -23,6 +24,13 @@ class ModelOptions:
     key: str | None = None
     cutoff: float | None = None
     adverse: str | None = None
+    before: list[Path] | None = None
+    zeros_missing: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that are read besides MODEL, which no output may replace."""
+        return self.before or []
 
 
 reads_models = option_group(
@@ -33,15 +41,36 @@ reads_models = option_group(
         "key": ("NAME", "The model's entry in a saved dict, or its steps in order: scaler,model."),
         "cutoff": ("X", "Move the threshold of a model that has a score."),
         "adverse": ("LABEL", "Treat this class as a rejection, with reasons."),
+        "before": ("FILE", "A saved step that rows pass first, such as a scaler. Repeat for each."),
+        "zeros_missing": ("", "For XGBoost fitted on a sparse matrix: a zero is missing."),
     },
 )
 
 
-def open_model(path: Path, opening: ModelOptions) -> "RuleSet":
+def open_model(
+    path: Path, opening: ModelOptions, data: Path | None = None, reading: ReadOptions | None = None
+) -> "RuleSet":
+    """The rules of MODEL. Where it has lost the spaces in its columns' names, DATA gives them."""
+    from rulebox.convert.naming import renamed
+    from rulebox.engine.columns import may_have_lost_spaces, spaced_names
     from rulebox.files.models import load_rules
 
     features = opening.features
-    names = None if features is None else [name.strip() for name in features.split(",")]
-    return load_rules(
-        path, features=names, key=opening.key, cutoff=opening.cutoff, adverse=opening.adverse
+    rules = load_rules(
+        path,
+        features=None if features is None else [name.strip() for name in features.split(",")],
+        key=opening.key,
+        cutoff=opening.cutoff,
+        adverse=opening.adverse,
+        before=opening.before,
+        zeros_missing=opening.zeros_missing,
     )
+    # A pipe can be read only once.
+    if data is None or not (data.is_file() or data.is_dir()) or not may_have_lost_spaces(rules):
+        return rules
+    from rulebox.files.tables.table import open_table
+
+    with open_table(data, reading or ReadOptions()) as table:
+        spaced = spaced_names(rules, table.names)
+    names = [spaced.get(feature.name, feature.name) for feature in rules.column_features]
+    return renamed(rules, names) if spaced else rules

@@ -77,15 +77,18 @@ def option_group(
 ) -> Callable[[Command], Command]:
     """A decorator that replaces a command's ``parameter`` with an option for each field of a class.
 
-    ``options`` gives each field's metavar and help.
+    ``options`` gives each field's metavar, which is empty for a switch, and its help.
     """
 
     def option(name: str) -> inspect.Parameter:
         metavar, help_text = options[name]
-        flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help_text)
+        flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar or None, help=help_text)
         annotation: Any = Annotated[group.__annotations__[name], flag]
         return inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=getattr(group, name),
+            annotation=annotation,
         )
 
     def decorate(command: Command) -> Command:

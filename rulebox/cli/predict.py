@@ -50,10 +50,10 @@ def predict(
 
     output = None if output == Path("-") else output
     if output is not None:
-        check_target(output, [model, data])
+        check_target(output, [model, data, *opening.files])
         if output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, data, reading)
     with open_data(data, reading) as table:
         predictions = Predictions(table, rules)
         if output is None:

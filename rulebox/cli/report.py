@@ -156,14 +156,14 @@ def report(
         raise InputError("--min-detection is judged on labelled rows; name the column with --label")
     if every is not None and time is None:
         raise InputError("--every is the period of a chart over time; name the column with --time")
-    inputs = [model, data, about, database_file(db)]
+    inputs = [model, data, about, database_file(db), *opening.files]
     check_target(output, inputs)
     if findings_file is not None:
         check_target(findings_file, inputs)
         if findings_file.resolve() == output.resolve():
             raise InputError("--findings and -o name the same file; give each its own")
     stated = About() if about is None else read_about(about)
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, data, reading)
     asked = ReportOptions(
         about=About(
             title or stated.title,

@@ -73,7 +73,7 @@ def verify(
         raise InputError("--predictions names a column of DATA; give that table after MODEL")
     if form is not None and sql is None:
         raise InputError("--form describes the file given with --sql; without one, all are checked")
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, data, reading)
     targets = Targets(
         engines=engine or None,
         db=db,

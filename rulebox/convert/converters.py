@@ -16,7 +16,7 @@ from rulebox.convert.own import own_rules
 from rulebox.convert.pipelines import steps_of, threshold_of
 from rulebox.convert.refusal import unsupported
 from rulebox.convert.tree import tree_rules
-from rulebox.rules import InputError, RuleSet, Value, decode_rules
+from rulebox.rules import InputError, RuleSet, Value, as_measured, decode_rules
 
 # By exact name: a subclass may predict in any way at all. A converter takes the model and the
 # steps before it.
@@ -47,6 +47,11 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "pyod.IForest": scores.pyod_forest_rules,
     "pyod.HBOS": scores.histogram_rules,
 }
+# What a rule set calls the models of other libraries. A bare booster takes its library's name.
+FOREIGN_METHODS = frozenset(
+    {key.partition(".")[2] for key, convert in _CONVERTERS.items() if convert is not own_rules}
+    | {"XGBoost", "LightGBM"}
+)
 
 
 def to_rules(
@@ -58,38 +63,7 @@ def to_rules(
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
 ) -> RuleSet:
-    """The rule set of a fitted model, in the units of the model's raw input.
-
-    Parameters
-    ----------
-    model : estimator or RuleSet
-        One of rulebox's estimators; a tree, forest, booster, ``IsolationForest``,
-        ``LogisticRegression``, ``NearestCentroid``, ``EllipticEnvelope`` or ``KMeans`` of
-        scikit-learn; a classifier of XGBoost or LightGBM; or pyod's ``IForest`` or ``HBOS``. It
-        may be in a search or a ``Pipeline``, whose steps ``docs/models.md`` lists.
-    features : sequence of str, optional
-        Names for the columns of a model that was fitted on an array, in order. Without them the
-        columns are ``x0``, ``x1`` and so on.
-    cutoff : float, optional
-        A new threshold, in the model's own units: the second class's probability, a detector's
-        ``score_samples`` (pyod's ``decision_function``), or a distance. ``KMeans`` needs one.
-    adverse : label, optional
-        A class to treat as a rejection, so that its rows get reasons.
-    before : list, optional
-        Fitted steps that rows pass through first, in order, such as a scaler that was kept apart.
-    zeros_missing : bool, default False
-        For XGBoost: the model is given a sparse matrix, in which it takes a zero for missing.
-
-    Returns
-    -------
-    RuleSet
-        Its ``provenance.notes`` say how far it agrees with a model that rulebox did not train.
-
-    Raises
-    ------
-    ValueError
-        If the model is not fitted or not supported. A model is never approximated.
-    """
+    """The rule set of a model in memory. `rulebox.to_rules` describes the arguments."""
     rules = _converted(picked(model, None)[0], cutoff, before or (), zeros_missing)
     rules = decided(rules, cutoff, adverse)
     return rules if features is None else named_by_user(rules, features)
@@ -130,4 +104,6 @@ def _converted(
             )
         convert = partial(scores.xgboost_rules, zeros_missing=True)
     rules = convert(state_of(model) if last.name == "Booster" else last, steps)
-    return as_wrapped(rules, wrapper) if (wrapper := threshold_of(model)) else simplified(rules)
+    rules = as_wrapped(rules, wrapper) if (wrapper := threshold_of(model)) else simplified(rules)
+    # So that an edit by hand withholds the leaves' counts, and the notes on agreement.
+    return rules if convert is own_rules else as_measured(rules)

@@ -21,6 +21,7 @@ from rulebox.rules import (
     Score,
     Tree,
     Value,
+    as_measured,
     number_text,
     with_same_evidence,
     without_notes,
@@ -36,6 +37,14 @@ _METRICS_OF_CLASS_ONE = (
 
 def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
     """``cutoff`` is in the units that the source model's users know."""
+    was = rules.provenance
+    if was.measured_on is None or was.rows is not None:
+        return _moved(rules, cutoff)
+    # No rows were counted on these rules, so the move outdates nothing.
+    return as_measured(_moved(replace(rules, provenance=replace(was, measured_on=None)), cutoff))
+
+
+def _moved(rules: RuleSet, cutoff: float) -> RuleSet:
     if not isinstance(cutoff, Real) or isinstance(cutoff, bool) or not abs(cutoff) <= MAX_VALUE:
         raise InputError(f"--cutoff must be a finite number, not {cutoff!r}")
     cutoff, method, scoring = float(cutoff), rules.provenance.method, rules.scoring

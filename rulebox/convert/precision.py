@@ -10,19 +10,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulebox.convert.bisection import Floats, last_passing
+from rulebox.convert.bisection import Floats, last_at_most, last_passing
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.stages import Column, Encode, Indicate, Narrow, Scale, Scaler, to_float32
 
-# Splits that only float32 explains must number this many, and more for each that speaks against.
-_FEWEST_SIGNS, _SIGNS_PER_DOUBT = 8, 10
+# Signs of float32 must number this many, and more for each sign against it.
+_FEWEST_SIGNS, _SIGNS_PER_DOUBT = 2, 10
+_MOST_COLUMNS = 20
 # A measurement has up to this many digits. Few floats are that short by chance.
 _MEASURED_DIGITS = 5
 # Halfway between two float32 values lies a number of about 25 significant bits.
 _HALFWAY_BITS = (12, 32)
+_NEARBY = (0.9989, 0.9996, 1.0003, 1.0013)
 
 
 def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
@@ -30,12 +31,14 @@ def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
     scalers = [_first_scaler(column) for column in inputs.columns]
     narrow = {scaler for scaler in scalers if scaler and scaler.fitted_on_float32}
     unknown = {at: s for at, s in enumerate(scalers) if s and s.fitted_on_float32 is None}
-    votes: dict[Scaler, list[int]] = defaultdict(list)
+    tested: dict[Scaler, list[tuple[Column, Floats]]] = defaultdict(list)
     for at, thresholds in _thresholds(trees if unknown else ()).items():
         if at in unknown:
-            votes[unknown[at]] += _votes(inputs.columns[at], thresholds)
-    for scaler, cast in votes.items():
-        if cast.count(1) >= _FEWEST_SIGNS + _SIGNS_PER_DOUBT * cast.count(-1):
+            tested[unknown[at]].append((inputs.columns[at], thresholds))
+    for scaler, splits in tested.items():
+        busiest = sorted(splits, key=lambda pair: -len(pair[1]))[:_MOST_COLUMNS]
+        signs, doubts = np.sum([_evidence(*pair) for pair in busiest], axis=0)
+        if signs >= _FEWEST_SIGNS + _SIGNS_PER_DOUBT * doubts:
             narrow.add(scaler)
     columns = [
         _narrowed(column) if scaler in narrow else column
@@ -71,35 +74,43 @@ def _thresholds(trees: Sequence[Nodes]) -> dict[int, Floats]:
     return {column: np.array(sorted(thresholds)) for column, thresholds in found.items()}
 
 
-def _votes(column: Column, thresholds: Floats) -> list[int]:
-    """For each threshold: 1 if it speaks for float32, -1 if against, and 0 if it cannot tell."""
+def _evidence(column: Column, thresholds: Floats) -> tuple[float, float]:
+    """How many of a column's thresholds speak for float32, and how many against."""
     if not any(isinstance(stage, Narrow) for stage in column.stages):
-        return _votes_by_length(thresholds)
-    # XGBoost cuts just below a value that it saw. Its outermost cuts may lie beyond them all.
-    seen = np.nextafter(thresholds[1:-1], np.inf)
+        return _evidence_of_lengths(thresholds)
+    # XGBoost cuts just below a value that it saw. scikit-learn's trees cut between two.
+    seen = np.nextafter(thresholds, np.inf)
     seen = seen[seen == to_float32(seen)]
     if not len(seen):
-        return []
+        return 0, 0
     wide = column.without_placeholders()
     as_narrow, as_wide = _plausibility(_narrowed(wide), seen), _plausibility(wide, seen)
-    return [*map(int, np.where(as_narrow == 0, -1, np.sign(as_narrow - as_wide)))]
+    signs = float(np.sum(as_narrow > as_wide))
+    # The outermost cuts may lie beyond all the values.
+    doubts = float(np.sum(((as_narrow == 0) | (as_narrow < as_wide))[1:-1]))
+    # Unrounded values leave few signs. But had they been scaled in float64, some would be out of
+    # float32's reach, as some of their neighbours are. Three such doubts not met are one sign.
+    unrounded = last_at_most(wide.apply, seen[as_narrow == 1])
+    with np.errstate(all="ignore"):
+        neighbours = wide.apply(to_float32(np.outer(unrounded, _NEARBY).ravel()))
+    expected = np.sum(_plausibility(_narrowed(wide), neighbours) == 0) / len(_NEARBY)
+    return signs + float(expected) / 3, doubts
 
 
-def _votes_by_length(thresholds: Floats) -> list[int]:
+def _evidence_of_lengths(thresholds: Floats) -> tuple[float, float]:
     """A model that compares in float64 cuts halfway between values, and so keeps their length."""
     fractions = np.frexp(thresholds)[0]
-
-    def fits(bits: int) -> NDArray[np.bool_]:
-        # LightGBM moves the halfway point up by one float.
-        return np.asarray(np.abs(fractions - np.round(fractions * 2**bits) / 2**bits) <= 2**-52)
-
-    very_short, short = map(fits, _HALFWAY_BITS)
-    return [*map(int, np.where(very_short, 0, np.where(short, 1, -1)))]
+    # LightGBM moves the halfway point up by one float.
+    very_short, short = (
+        np.abs(fractions - np.round(fractions * 2**bits) / 2**bits) <= 2**-52
+        for bits in _HALFWAY_BITS
+    )
+    return float(np.sum(short & ~very_short)), float(np.sum(~short))
 
 
 def _plausibility(column: Column, seen: Floats) -> Floats:
     """2 where a short decimal is scaled to the value, 1 where some float32 is, and 0 if none."""
-    last = last_passing(lambda values: column.apply(values) <= seen, len(seen))
+    last = last_at_most(column.apply, seen)
     first = last_passing(lambda values: column.apply(values) < seen, len(seen))
     with np.errstate(all="ignore"):
         middle = first / 2 + last / 2

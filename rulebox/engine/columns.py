@@ -103,6 +103,11 @@ def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = Non
     wanted = rules.used_features if features is None else rules.columns_behind(features)
     names = [feature.name for feature in wanted]
     given = _given(X, [feature.name for feature in rules.column_features], set(names))
+    if may_have_lost_spaces(rules) and not given.arrays.keys() >= set(names):
+        given = _given(X, rules.names, None)
+        spaced = spaced_names(rules, given.names)
+        arrays = {**given.arrays, **{name: given[spelt] for name, spelt in spaced.items()}}
+        given = Columns(arrays, given.rows, given.index, is_tidied=given.is_tidied)
     absent = [name for name in names if name not in given.arrays]
     if absent:
         raise InputError(f"the rules need {listed(absent)}, which the data has no column for")
@@ -111,6 +116,25 @@ def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = Non
         return given.select(names)
     arrays = {f.name: _tidied(f, tidyings.get(f.name), given[f.name]) for f in wanted}
     return Columns(arrays, given.rows, given.index, is_tidied=given.is_tidied)
+
+
+def may_have_lost_spaces(rules: RuleSet) -> bool:
+    """LightGBM stores a space in a column's name as an underscore."""
+    is_lightgbm = rules.provenance.method in ("LightGBM", "LGBMClassifier")
+    return is_lightgbm and any("_" in name for name in rules.names)
+
+
+def spaced_names(rules: RuleSet, given: Sequence[str]) -> dict[str, str]:
+    """For each of the rules' names that has lost its spaces, the one given name that has them."""
+    if not may_have_lost_spaces(rules):
+        return {}
+    stored = [str(name).replace(" ", "_") for name in given]
+    counts, wanted = Counter(stored), set(rules.names)
+    return {
+        name: spelt
+        for name, spelt in zip(stored, given, strict=True)
+        if name != spelt and name in wanted and counts[name] == 1
+    }
 
 
 def infer_columns(X: Any) -> Columns:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rulebox.convert import IMITATE, Record, picked, to_rules
+from rulebox.convert import IMITATE, Record, converters, picked
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
@@ -100,6 +100,58 @@ def _refusal(kind: str, remedy: str) -> InputError:
     return InputError(f"it is {kind}; {remedy}")
 
 
+def to_rules(
+    model: object,
+    *,
+    features: Sequence[str] | None = None,
+    cutoff: float | None = None,
+    adverse: Value | None = None,
+    before: Sequence[object] | None = None,
+    zeros_missing: bool = False,
+) -> RuleSet:
+    """The rule set of a fitted model, in the units of the columns that it or its first step takes.
+
+    Parameters
+    ----------
+    model : estimator or RuleSet
+        One of rulebox's estimators; a tree, forest, booster, ``IsolationForest``,
+        ``LogisticRegression``, ``NearestCentroid``, ``EllipticEnvelope`` or ``KMeans`` of
+        scikit-learn; a classifier of XGBoost or LightGBM; or pyod's ``IForest`` or ``HBOS``. It
+        may be in a search or a ``Pipeline``, whose steps ``docs/models.md`` lists.
+    features : sequence of str, optional
+        Names for the columns of a model that was fitted on an array, in order. Without them the
+        columns are ``x0``, ``x1`` and so on.
+    cutoff : float, optional
+        A new threshold, in the model's own units: the second class's probability, a detector's
+        ``score_samples`` (pyod's ``decision_function``), or a distance. ``KMeans`` needs one.
+    adverse : label, optional
+        A class to treat as a rejection, so that its rows get reasons.
+    before : list, optional
+        Fitted steps that rows pass through first, in order, or their files: a scaler that was
+        saved apart, for one.
+    zeros_missing : bool, default False
+        For XGBoost: the model is given a sparse matrix, in which it takes a zero for missing.
+
+    Returns
+    -------
+    RuleSet
+        Its ``provenance.notes`` say how far it agrees with a model that rulebox did not train.
+
+    Raises
+    ------
+    ValueError
+        If the model is not fitted or not supported. A model is never approximated.
+    """
+    return converters.to_rules(
+        model,
+        features=features,
+        cutoff=cutoff,
+        adverse=adverse,
+        before=_read_steps(before),
+        zeros_missing=zeros_missing,
+    )
+
+
 def load_rules(
     path: str | os.PathLike[str],
     *,
@@ -107,6 +159,8 @@ def load_rules(
     key: str | None = None,
     cutoff: float | None = None,
     adverse: Value | None = None,
+    before: Sequence[object] | None = None,
+    zeros_missing: bool = False,
 ) -> RuleSet:
     """Read a rule file, or the rules of a model in a file of pickle, joblib or skops.
 
@@ -122,7 +176,7 @@ def load_rules(
     key : str, optional
         The model's entry in a saved dict, or its place in a list. ``"scaler,model"`` names the
         steps that rows pass through, in order. Not needed if the rest is plain data.
-    cutoff, adverse : optional
+    cutoff, adverse, before, zeros_missing : optional
         As in `to_rules`.
 
     Returns
@@ -134,9 +188,17 @@ def load_rules(
     ValueError
         If the file is missing, damaged or past a limit, or `to_rules` refuses its model.
     """
+    steps = _read_steps(before)
     try:
         model, notes = picked(_read_model(Path(path)), None if key is None else str(key))
-        rules = to_rules(model, features=features, cutoff=cutoff, adverse=adverse)
+        rules = to_rules(
+            model,
+            features=features,
+            cutoff=cutoff,
+            adverse=adverse,
+            before=steps,
+            zeros_missing=zeros_missing,
+        )
     except InputError as error:
         is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
         cause = "it is a table, not a model; give the model first" if is_table else error
@@ -160,6 +222,27 @@ def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:
     text = encode_rules(rules)
     limits.check_file_size(len(text.encode()))
     write_text(Path(path), text)
+
+
+def _read_steps(before: object) -> list[object]:
+    """Each step, read from its file if it is given as one. A lone step needs no list."""
+    if before is None:
+        return []
+    steps = list(before) if isinstance(before, list | tuple) else [before]
+    return [_read_step(Path(s)) if isinstance(s, str | os.PathLike) else s for s in steps]
+
+
+def _read_step(path: Path) -> object:
+    try:
+        saved = _read_model(path)
+    except InputError as error:
+        raise InputError(f"cannot use {path} as a step before the model: {error}") from None
+    try:
+        return picked(saved, None)[0]
+    except InputError:
+        raise InputError(
+            f"{path} holds several objects; save each step in its own file, or all in a Pipeline"
+        ) from None
 
 
 def _read_model(path: Path) -> object:

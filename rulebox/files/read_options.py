@@ -17,6 +17,7 @@ class ReadOptions:
     missing: list[str] | None = None
     skip_rows: int | None = None
     time_format: str | None = None
+    as_is: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
-from rulebox.engine.columns import is_missing
+from rulebox.convert.summary import FLOAT32_COLUMNS
+from rulebox.engine.columns import Columns, is_missing
 from rulebox.export.hard_rows.rows import HardRows, Trial
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import MAX_VALUE, QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, value_text
@@ -18,6 +19,11 @@ from rulebox.verify.results import Findings, RunningCheck
 
 SOURCE = "Source model"
 _PYOD_MODELS = ("IForest", "HBOS")
+_XGBOOST_MODELS = ("XGBoost", "XGBClassifier", "XGBRFClassifier")
+ZEROS_WARNING = (
+    "The predictions agree once every zero is taken for missing, as XGBoost takes it in a sparse "
+    "matrix. Add --zeros-missing (zeros_missing=True in Python)."
+)
 
 
 def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
@@ -93,6 +99,21 @@ def compare_answers(tally: RunningCheck, trial: Trial, answers: Sequence[Any]) -
     tally.add(trial, {"label": [meant[answer] for answer in answers]})
 
 
+def zeros_explain(trial: Trial, answers: Sequence[Any], mismatches: int) -> bool:
+    """Whether XGBoost's answers differ because it was given these rows as a sparse matrix."""
+    rules, columns = trial.rules, trial.columns
+    if not mismatches or rules.provenance.method not in _XGBOOST_MODELS:
+        return False
+    arrays = {
+        name: column if column.dtype == object else np.where(column == 0, np.nan, column)
+        for name, column in columns.arrays.items()
+    }
+    tally = RunningCheck(SOURCE, "predictions", lambda: None)
+    blanked = Trial.of(rules, Columns(arrays, columns.rows), trial.origins.tolist())
+    compare_answers(tally, blanked, answers)
+    return 10 * tally.mismatches < mismatches
+
+
 def _spellings(answer: Any) -> set[object]:
     """A column of answers that mixes numbers with a word such as "unknown" is read as text."""
     try:
@@ -121,8 +142,12 @@ def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[in
 def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any:
     """Every column that the model was fitted on, in the kind of table that it was fitted on."""
     arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.column_features}
+    narrow = trial.rules.provenance.parameters.get(FLOAT32_COLUMNS, ())
+    for name in (trial.rules.column_features[at].name for at in narrow):
+        arrays[name] = arrays[name].astype(np.float32)
     if not hasattr(model, "feature_names_in_"):
-        return np.column_stack(list(arrays.values()))
+        matrix = np.column_stack(list(arrays.values()))
+        return matrix.astype(np.float32) if narrow and matrix.dtype != object else matrix
     if type(model).__module__ == "rulebox":
         return arrays
     if steps_of(model)[0].key.startswith(("xgboost.", "lightgbm.")):

@@ -26,7 +26,13 @@ from rulebox.verify.databases import (
     statements_for,
 )
 from rulebox.verify.results import Findings, Trials, Verification
-from rulebox.verify.source_model import SOURCE, check_live_model, compare_answers
+from rulebox.verify.source_model import (
+    SOURCE,
+    ZEROS_WARNING,
+    check_live_model,
+    compare_answers,
+    zeros_explain,
+)
 from rulebox.verify.sql import Deployed
 from rulebox.verify.tables import GivenRows
 
@@ -240,7 +246,12 @@ def _data_rows(
             answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
             unanswered += int((~answered).sum())
             tally = findings.tally(SOURCE, "predictions")
-            compare_answers(tally, trial.take(answered), batch.predictions[answered].tolist())
+            compared, answers = trial.take(answered), batch.predictions[answered].tolist()
+            earlier = tally.mismatches
+            compare_answers(tally, compared, answers)
+            is_sparse = zeros_explain(compared, answers, tally.mismatches - earlier)
+            if is_sparse and ZEROS_WARNING not in findings.warnings:
+                findings.warnings.append(ZEROS_WARNING)
         if kept < most:
             trial = _fit_for_tables(trial.take(slice(most - kept)))
             kept += len(trial)

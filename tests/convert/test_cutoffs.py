@@ -1,14 +1,18 @@
 """Cut-offs, adverse classes and the wrappers that move a threshold, against scikit-learn."""
 
+import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score, fbeta_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
 from rulebox.engine.evaluator import evaluator
-from rulebox.rules import encode_rules
+from rulebox.rules import decode_rules, encode_rules
 from tests.convert.sources import SOURCES, fitted, table
 
 
@@ -76,3 +80,49 @@ def test_an_adverse_class_keeps_its_label_and_gains_reasons(name, adverse):
     assert (decided.label != adverse).tolist() == decided.accepted.tolist()
     assert set(decided.feature[~decided.accepted]) <= set(X.columns)
     assert len(set(decided.feature[~decided.accepted])) > 1
+
+
+def cost(truth, answers, pos_label=1):
+    return -np.mean((answers == pos_label) != (truth == pos_label))
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "recall",
+        "f1",
+        "f1_macro",
+        "balanced_accuracy",
+        make_scorer(f1_score, pos_label=2),
+        make_scorer(partial(f1_score, pos_label=2)),
+        make_scorer(partial(fbeta_score, beta=2)),
+        make_scorer(cost),
+    ],
+)
+def test_a_tuned_threshold_is_on_the_class_that_its_metric_takes_as_positive(scoring, tmp_path):
+    X, y = table("complete")
+    model = TunedThresholdClassifierCV(SOURCES["logistic"][0](), scoring=scoring, thresholds=9)
+    model.set_params(cv=2).fit(X, np.where(y == 2, 2, 1))
+    rules = rulebox.to_rules(model)
+    assert rules.predict(X).tolist() == model.predict(X).tolist()
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    if getattr(scoring, "_score_func", None) is cost:
+        with pytest.raises(ValueError, match="pos_label"):
+            rulebox.load_rules(tmp_path / "model.pkl")
+    else:
+        assert rulebox.load_rules(tmp_path / "model.pkl") == rules
+
+
+def test_an_edit_by_hand_withholds_what_was_true_of_the_model_but_a_new_cut_off_does_not():
+    X, y = table("complete")
+    tree = rulebox.to_rules(DecisionTreeClassifier(max_depth=2).fit(X, y))
+    document = json.loads(encode_rules(tree))
+    document["rules"][0]["region"]["conditions"][0]["high"] = -1.0
+    edited = decode_rules(json.dumps(document))
+    assert all(rule.support for rule in tree.rules)
+    assert not any(rule.support for rule in edited.rules) and not edited.provenance.notes
+    score = decode_rules(encode_rules(rulebox.to_rules(fitted("hist")[0])))
+    moved = rulebox.to_rules(score, cutoff=0.3)
+    assert moved.provenance.notes[:-1] == score.provenance.notes and not moved.provenance.edits
+    by_hand = encode_rules(score).replace('"cutoff": 0.0', '"cutoff": 1.0')
+    assert decode_rules(by_hand).provenance.is_stale

@@ -186,8 +186,10 @@ def _trees(
         elif 0 < best < used:
             used = best
             notes = [f"Like predict, the rules stop at the best round, {rounds:,}."]
-    # DART weighs its trees. Since 3.4 it is a "gbtree" too, and keeps the weights beside them.
-    weights = booster["weight_drop"] if booster["name"] == "dart" else saved.get("weight_drop", ())
+    # DART weighs its trees. Releases since 3.3 call it "gbtree" too, and 3.4 moved the weights.
+    weights = booster.get("weight_drop", saved.get("weight_drop", ()))
+    if booster["name"] == "dart" and not len(weights):
+        raise ValueError("it has no weights")
     weights = _narrow(weights if len(weights) else np.ones(used))[:used].tolist()
     trees = [_nodes(*pair) for pair in zip(saved["trees"][:used], weights, strict=True)]
     return trees, [*map(int, saved["tree_info"][:used])], notes

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.convert.known_range import refuse_rows_outside
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.files.tables.categories import (
     learn_categories,
@@ -73,6 +74,8 @@ class RowReader:
         self._features = feature_columns(table, rules, all_features)
         table = table.read_for(rules, self._features)
         self._table, self._rules = table, rules
+        # Only in the first batch, so that a command stops before it has written any answer.
+        self._checks_range = not table.options.as_is
         self._known = rules.text_categories
         options = {"--label": label, "--predictions": predictions, "--id": id}
         self._extras = [
@@ -94,6 +97,9 @@ class RowReader:
         arrays = {f.name: self._values(cells, f, column) for f, column in self._features.items()}
         given = Columns(arrays, len(cells.positions), is_tidied=True)
         columns = columns_for(rules, given, list(self._features))
+        if self._checks_range:
+            self._checks_range = False
+            refuse_rows_outside(rules, columns)
         *answers, id = self._extras
         labels, predictions = (
             None if column is None else read_labels(table, cells, column, rules)

@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import default_names
+from rulebox.engine.columns import default_names, spaced_names
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.source import Source, as_text
@@ -301,6 +301,9 @@ def feature_columns(table: Table, rules: RuleSet, all_features: bool) -> dict[Fe
     used = {feature.name for feature in rules.used_features}
     wanted = [f for f in rules.column_features if all_features or f.name in used]
     found = _match(table, [f.name for f in wanted], [f.name for f in rules.column_features])
+    for name, spelt in spaced_names(rules, table.names).items():
+        if name in used or all_features:
+            found.setdefault(name, column_named(table, spelt, "the model"))
     if absent := [f.name for f in rules.used_features if f.name not in found]:
         raise InputError(
             f"the rules need {listed(absent)}, which {table.name} has no column for. "

@@ -101,7 +101,12 @@ def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
     lines = [_in_brief(scoring, term) for term in terms[:_BRIEF_TERMS]]
     yield _start(scoring, total, short_number)
     yield Table(("Feature", "Adds"), lines, "l")
-    if len(lines) < len(terms):
+    if len(lines) == len(terms):
+        return
+    # Without a scaler's spread, nothing says how far a weight moves the score.
+    if any(isinstance(term, Linear) and term.spread is None for term in terms):
+        yield f"These are the first {len(lines)} of {len(terms):,} terms, in the model's order."
+    else:
         yield f"These are the {len(lines)} most telling of {len(terms):,} terms."
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, get_args
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.explain.changes import fixed_columns
 from rulebox.learn.imitation import imitate_score
 from rulebox.measure.answers import AnswerKey

@@ -276,7 +276,7 @@ def fit(
         by=by,
     )
 
-    from rulebox.convert import to_rules
+    from rulebox.convert.converters import to_rules
     from rulebox.evaluation.advice import left_out_rejections, missed_relation
     from rulebox.files.tables.table import column_named
     from rulebox.files.tables.training import read_training

@@ -51,7 +51,7 @@ def open_model(
     path: Path, opening: ModelOptions, data: Path | None = None, reading: ReadOptions | None = None
 ) -> "RuleSet":
     """The rules of MODEL. Where it has lost the spaces in its columns' names, DATA gives them."""
-    from rulebox.convert.naming import renamed
+    from rulebox.convert.options import rename_columns
     from rulebox.engine.columns import may_have_lost_spaces, spaced_names
     from rulebox.files.models import load_rules
 
@@ -73,4 +73,4 @@ def open_model(
     with open_table(data, reading or ReadOptions()) as table:
         spaced = spaced_names(rules, table.names)
     names = [spaced.get(feature.name, feature.name) for feature in rules.column_features]
-    return renamed(rules, names) if spaced else rules
+    return rename_columns(rules, names) if spaced else rules

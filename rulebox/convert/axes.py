@@ -1,25 +1,32 @@
-"""A tree's splits on one input column, as sets of that column's raw values."""
+"""Follow a model's splits back to sets of raw values, on one axis for each feature."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.bisection import Floats, last_at_most, last_passing
+from rulebox.convert.nodes import Nodes
+from rulebox.convert.pipelines import Inputs
 from rulebox.convert.stages import (
     REFUSED,
     Absent,
     Array,
-    Column,
     Encode,
+    Floats,
     Impute,
     Indicate,
+    Mix,
     Stage,
+    TracedColumn,
     is_number,
+    last_at_most,
+    last_passing,
     spells_missing,
 )
+from rulebox.convert.transformers import formula_of
 from rulebox.rules import (
     CATEGORY_TYPES,
     MAX_VALUE,
@@ -30,6 +37,7 @@ from rulebox.rules import (
     Interval,
     Missing,
     Value,
+    derived_feature,
     listed,
 )
 
@@ -65,7 +73,7 @@ class Splits(NamedTuple):
     A value goes left if it is at most the threshold or, where a split has ``codes``, one of them.
     """
 
-    column: Column
+    column: TracedColumn
     thresholds: Floats
     missing_left: NDArray[np.bool_] | None
     codes: Sequence[Sequence[int] | None] = ()
@@ -96,9 +104,9 @@ def _flags(bits: int, count: int) -> Array:
 
 
 class NumberAxis:
-    """Ordinary numbers are bisected. NaN and placeholders such as -999 are followed one by one."""
+    """A number feature. Its ordinary values are bisected; NaN and codes are followed one by one."""
 
-    def __init__(self, name: str, columns: Sequence[Column]) -> None:
+    def __init__(self, name: str, columns: Sequence[TracedColumn]) -> None:
         self.feature = Feature(name, "number")
         raw = {p for column in columns for p in _raw_placeholders(column)}
         points = {(float(p), float(p)) for p in raw if is_number(p)}
@@ -106,7 +114,7 @@ class NumberAxis:
         for column in columns:
             self._check(column)
 
-    def _check(self, column: Column) -> None:
+    def _check(self, column: TracedColumn) -> None:
         for at, stage in enumerate(column.stages):
             if isinstance(stage, Impute) and isinstance(stage.fill, str):
                 raise InputError(
@@ -127,7 +135,7 @@ class NumberAxis:
         """One value for each outcome, of which the second stands for no ordinary number."""
         return np.array([math.nan, math.nan, *(low for low, _ in self._placeholders)])
 
-    def usable(self, columns: Sequence[Column], takes_nan: bool) -> Admitted:
+    def usable(self, columns: Sequence[TracedColumn], takes_nan: bool) -> Admitted:
         """The values for which the model gives an answer."""
         filled = not any(np.isnan(column.apply(np.array([math.nan]))[0]) for column in columns)
         return EVERYTHING if takes_nan or filled else PRESENT
@@ -177,11 +185,11 @@ class NumberAxis:
         return [(a, b) for a, b in ranges if max(a, -MAX_VALUE) <= min(b, MAX_VALUE)]
 
 
-def _absent_ranges(column: Column) -> Iterator[tuple[float, float]]:
+def _absent_ranges(column: TracedColumn) -> Iterator[tuple[float, float]]:
     """The raw numbers that become a value which the model takes for missing."""
     for at, stage in enumerate(column.stages):
         if isinstance(stage, Absent) and not isinstance(column.reader, Indicate):
-            before = Column(column.source, column.stages[:at]).without_placeholders()
+            before = TracedColumn(column.source, column.stages[:at]).without_placeholders()
             ceilings = np.array([math.nextafter(stage.value, -math.inf), stage.value])
             below, last = last_at_most(before.apply, ceilings).tolist()
             if below < last:
@@ -193,9 +201,9 @@ def _bound(number: float) -> float | None:
 
 
 class CategoryAxis:
-    """A column has few outcomes, so each is simply sent through the pipeline."""
+    """A category feature. It has few outcomes, so each is simply sent through the pipeline."""
 
-    def __init__(self, name: str, columns: Sequence[Column]) -> None:
+    def __init__(self, name: str, columns: Sequence[TracedColumn]) -> None:
         encoders = dict.fromkeys(c.reader for c in columns if isinstance(c.reader, Encode))
         known = list(dict.fromkeys(value for encoder in encoders for value in encoder.codes))
         placeholders = list(dict.fromkeys(p for c in columns for p in _raw_placeholders(c)))
@@ -210,7 +218,7 @@ class CategoryAxis:
         self.outcome_count = len(self._values) + 2
         self._encoded: dict[tuple[Stage, ...], Array] = {}
 
-    def usable(self, columns: Sequence[Column], takes_nan: bool) -> Admitted:
+    def usable(self, columns: Sequence[TracedColumn], takes_nan: bool) -> Admitted:
         """The values for which the model gives an answer."""
         results = map(self.transformed, columns)
         flags = [usable & (takes_nan or ~np.isnan(values)) for values, usable in results]
@@ -223,16 +231,16 @@ class CategoryAxis:
             for left, right in zip(*splits.directions(values), strict=True)
         ]
 
-    def transformed(self, column: Column) -> tuple[Array, Array]:
+    def transformed(self, column: TracedColumn) -> tuple[Array, Array]:
         """Each outcome as the tree sees it, and whether scikit-learn takes it at all."""
         count = column.stages.index(column.reader) + 1
         head = column.stages[:count]
         if head not in self._encoded:  # All the columns of a one-hot encoding share this much.
-            self._encoded[head] = Column(column.source, head).apply(self._outcomes)
+            self._encoded[head] = TracedColumn(column.source, head).apply(self._outcomes)
         values = self._encoded[head]
         usable = values != REFUSED
         for stage in column.stages[count:]:
-            values = Column(column.source, (stage,)).apply(values)
+            values = TracedColumn(column.source, (stage,)).apply(values)
             usable &= values != REFUSED
         return values, usable
 
@@ -260,7 +268,7 @@ class CategoryAxis:
 Axis: TypeAlias = NumberAxis | CategoryAxis
 
 
-def axis_for(name: str, columns: Sequence[Column], tested: Sequence[Column]) -> Axis:
+def axis_for(name: str, columns: Sequence[TracedColumn], tested: Sequence[TracedColumn]) -> Axis:
     """The axis of an input that gives the tree ``columns``, of which it splits on ``tested``."""
     encoded, as_number = (
         any(isinstance(column.reader, Encode) for column in tested),
@@ -276,7 +284,7 @@ def axis_for(name: str, columns: Sequence[Column], tested: Sequence[Column]) -> 
     return CategoryAxis(name, columns)
 
 
-def _raw_placeholders(column: Column) -> list[Value | None]:
+def _raw_placeholders(column: TracedColumn) -> list[Value | None]:
     found: list[Value | None] = []
     for stage in column.stages:
         if isinstance(stage, Impute | Indicate):
@@ -305,3 +313,71 @@ def _fits(kind: type, value: Value) -> bool:
     if kind is str or isinstance(value, str):
         return kind is type(value)
     return abs(value) < 2**53 and bool(kind(value) == value)
+
+
+# For each split of a tree, its axis and the values on either side.
+RawSplits: TypeAlias = dict[int, tuple[int, Sides]]
+
+
+class Sources:
+    """An axis for each input, and then for each mix among the ``tested`` columns."""
+
+    def __init__(self, inputs: Inputs, tested: Collection[int]) -> None:
+        given: dict[int | Mix, list[TracedColumn]] = defaultdict(list)
+        self._tested: dict[int | Mix, list[TracedColumn]] = defaultdict(list)
+        for position, column in enumerate(inputs.columns):
+            given[column.source].append(column)
+            if position in tested:
+                self._tested[column.source].append(column)
+        self.axes: list[Axis] = [
+            axis_for(name, given[at], self._tested.get(at, []))
+            for at, name in enumerate(inputs.names)
+        ]
+        self.position: dict[int | Mix, int] = {at: at for at in range(len(self.axes))}
+        taken = set(inputs.names)
+        for mix in [source for source in self._tested if isinstance(source, Mix)]:
+            name = mix.name
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            self.position[mix] = len(self.axes)
+            self.axes.append(axis_for(name, given[mix], self._tested[mix]))
+            self.axes[-1].feature = derived_feature(name, formula_of(mix, inputs.names))
+
+    def usable(self, takes_nan: bool) -> dict[int, Admitted]:
+        """For each tested axis, in order, the values for which the model gives an answer."""
+        found = {
+            self.position[source]: self.axes[self.position[source]].usable(
+                columns, takes_nan and not isinstance(source, Mix)
+            )
+            for source, columns in self._tested.items()
+        }
+        return dict(sorted(found.items()))
+
+
+def raw_splits(trees: Sequence[Nodes], inputs: Inputs) -> tuple[Sources, list[RawSplits]]:
+    """Follow each tree's splits back to raw values. One that repeats is followed only once."""
+    Key = tuple[float, bool, tuple[int, ...] | None]
+    users: dict[int, dict[Key, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+    directed = all(tree.missing_left is not None for tree in trees)
+    for number, tree in enumerate(trees):
+        at = np.flatnonzero(tree.is_split)
+        missing_left = tree.is_split if tree.missing_left is None else tree.missing_left
+        fields = (part.tolist() for part in (at, tree.column[at], tree.threshold[at]))
+        for node, column, threshold, left in zip(*fields, missing_left[at].tolist(), strict=True):
+            codes = tuple(tree.codes[node]) if node in tree.codes else None
+            users[column][threshold, left, codes].append((number, node))
+    sources = Sources(inputs, users)
+    found: list[RawSplits] = [{} for _ in trees]
+    for position, distinct in users.items():
+        column = inputs.columns[position]
+        source = sources.position[column.source]
+        thresholds, lefts, every_codes = zip(*distinct, strict=True)
+        directions = np.array(lefts) if directed else None
+        splits = Splits(column, np.array(thresholds), directions, every_codes)
+        for sides, places in zip(
+            sources.axes[source].sides(splits), distinct.values(), strict=True
+        ):
+            for number, node in places:
+                found[number][node] = source, sides
+    return sources, found

@@ -6,16 +6,33 @@ from functools import partial
 
 import numpy as np
 
-from rulebox.convert import scores, spheres
-from rulebox.convert.bundles import picked
-from rulebox.convert.cutoffs import as_wrapped, simplified
-from rulebox.convert.decisions import decided
+from rulebox.convert.boosting import gradient_boosting_rules, hist_boosting_rules
 from rulebox.convert.estimator_view import EstimatorView, Record, state_of
-from rulebox.convert.naming import named_by_user
+from rulebox.convert.lightgbm import lightgbm_rules
+from rulebox.convert.options import (
+    apply_decisions,
+    apply_names,
+    apply_wrapper,
+    drop_redundant_share,
+)
 from rulebox.convert.own import own_rules
-from rulebox.convert.pipelines import steps_of, threshold_of
-from rulebox.convert.refusal import unsupported
-from rulebox.convert.tree import tree_rules
+from rulebox.convert.pipelines import pick_model, steps_of, threshold_of
+from rulebox.convert.planes_and_spheres import (
+    KMEANS,
+    centroid_rules,
+    envelope_rules,
+    kmeans_rules,
+    logistic_rules,
+)
+from rulebox.convert.refusals import unsupported
+from rulebox.convert.trees import (
+    forest_rules,
+    histogram_rules,
+    isolation_rules,
+    pyod_forest_rules,
+    tree_rules,
+)
+from rulebox.convert.xgboost import xgboost_rules
 from rulebox.rules import InputError, RuleSet, Value, as_measured, decode_rules
 
 # By exact name: a subclass may predict in any way at all. A converter takes the model and the
@@ -28,24 +45,24 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "rulebox.SphereClassifier": own_rules,
     "rulebox.SphereDetector": own_rules,
     "sklearn.DecisionTreeClassifier": tree_rules,
-    "sklearn.RandomForestClassifier": scores.forest_rules,
-    "sklearn.ExtraTreesClassifier": scores.forest_rules,
-    "sklearn.GradientBoostingClassifier": scores.gradient_boosting_rules,
-    "sklearn.HistGradientBoostingClassifier": scores.hist_boosting_rules,
-    "sklearn.IsolationForest": scores.isolation_rules,
-    "sklearn.LogisticRegression": scores.logistic_rules,
-    "sklearn.LogisticRegressionCV": scores.logistic_rules,
-    "sklearn.NearestCentroid": scores.centroid_rules,
-    "sklearn.EllipticEnvelope": spheres.envelope_rules,
-    "sklearn.KMeans": spheres.kmeans_rules,
-    "sklearn.MiniBatchKMeans": spheres.kmeans_rules,
-    "xgboost.XGBClassifier": scores.xgboost_rules,
-    "xgboost.XGBRFClassifier": scores.xgboost_rules,
-    "xgboost.Booster": scores.xgboost_rules,
-    "lightgbm.LGBMClassifier": scores.lightgbm_rules,
-    "lightgbm.Booster": scores.lightgbm_rules,
-    "pyod.IForest": scores.pyod_forest_rules,
-    "pyod.HBOS": scores.histogram_rules,
+    "sklearn.RandomForestClassifier": forest_rules,
+    "sklearn.ExtraTreesClassifier": forest_rules,
+    "sklearn.GradientBoostingClassifier": gradient_boosting_rules,
+    "sklearn.HistGradientBoostingClassifier": hist_boosting_rules,
+    "sklearn.IsolationForest": isolation_rules,
+    "sklearn.LogisticRegression": logistic_rules,
+    "sklearn.LogisticRegressionCV": logistic_rules,
+    "sklearn.NearestCentroid": centroid_rules,
+    "sklearn.EllipticEnvelope": envelope_rules,
+    "sklearn.KMeans": kmeans_rules,
+    "sklearn.MiniBatchKMeans": kmeans_rules,
+    "xgboost.XGBClassifier": xgboost_rules,
+    "xgboost.XGBRFClassifier": xgboost_rules,
+    "xgboost.Booster": xgboost_rules,
+    "lightgbm.LGBMClassifier": lightgbm_rules,
+    "lightgbm.Booster": lightgbm_rules,
+    "pyod.IForest": pyod_forest_rules,
+    "pyod.HBOS": histogram_rules,
 }
 # What a rule set calls the models of other libraries. A bare booster takes its library's name.
 FOREIGN_METHODS = frozenset(
@@ -64,14 +81,14 @@ def to_rules(
     zeros_missing: bool = False,
 ) -> RuleSet:
     """The rule set of a model in memory. `rulebox.to_rules` describes the arguments."""
-    rules = _converted(picked(model, None)[0], cutoff, before or (), zeros_missing)
-    rules = decided(rules, cutoff, adverse)
-    return rules if features is None else named_by_user(rules, features)
+    rules = _convert(pick_model(model, None)[0], cutoff, before or (), zeros_missing)
+    rules = apply_decisions(rules, cutoff, adverse)
+    return rules if features is None else apply_names(rules, features)
 
 
 # A number that overflows is refused when the rules are checked.
 @np.errstate(all="ignore")
-def _converted(
+def _convert(
     model: object, cutoff: float | None, before: Sequence[object], zeros_missing: bool
 ) -> RuleSet:
     match model:
@@ -90,20 +107,21 @@ def _converted(
     steps = [*(step for each in before for step in steps_of(each)), *steps]
     if last.key not in _CONVERTERS:
         raise unsupported(last, "model")
-    if last.name in spheres.KMEANS and cutoff is None:
+    if last.name in KMEANS and cutoff is None:
         raise InputError(
             f"a {last.name} gives every row a cluster; say how far from its centre a row may lie "
             "with --cutoff DISTANCE (cutoff= in Python), in the units that it was fitted in"
         )
     convert = _CONVERTERS[last.key]
     if zeros_missing:
-        if convert is not scores.xgboost_rules:
+        if convert is not xgboost_rules:
             raise InputError(
                 f"--zeros-missing is for XGBoost. To a {last.name}, a zero in a sparse matrix is "
                 "a zero; leave it out"
             )
-        convert = partial(scores.xgboost_rules, zeros_missing=True)
+        convert = partial(xgboost_rules, zeros_missing=True)
     rules = convert(state_of(model) if last.name == "Booster" else last, steps)
-    rules = as_wrapped(rules, wrapper) if (wrapper := threshold_of(model)) else simplified(rules)
+    wrapper = threshold_of(model)
+    rules = apply_wrapper(rules, wrapper) if wrapper else drop_redundant_share(rules)
     # So that an edit by hand withholds the leaves' counts, and the notes on agreement.
     return rules if convert is own_rules else as_measured(rules)

@@ -72,14 +72,14 @@ class EstimatorView:
             raise self.unfitted()
 
     def get(self, attribute: str, kind: type[T], default: T = _REQUIRED) -> T:
-        value = plain(self.attributes.get(attribute))
+        value = as_python(self.attributes.get(attribute))
         value = default if value is None else value
         if not isinstance(value, kind):
             raise self.damaged(attribute)
         return value
 
     def number(self, attribute: str) -> float:
-        value = plain(self.attributes.get(attribute))
+        value = as_python(self.attributes.get(attribute))
         if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
             return float(value)
         raise self.damaged(attribute)
@@ -130,7 +130,7 @@ class EstimatorView:
         listed = listed.tolist() if isinstance(listed, np.ndarray) else listed
         if not isinstance(listed, list):
             raise self.damaged(attribute)
-        positions: list[Any] = [plain(position) for position in listed]
+        positions: list[Any] = [as_python(position) for position in listed]
         if not all(type(position) is int and 0 <= position < count for position in positions):
             raise self.damaged(attribute)
         return positions
@@ -149,7 +149,7 @@ class EstimatorView:
         array = self.attributes.get(attribute) if array is None else array
         if not isinstance(array, np.ndarray) or array.ndim != 1:
             raise self.damaged(attribute)
-        values: list[Any] = [plain(value) for value in array.tolist()]
+        values: list[Any] = [as_python(value) for value in array.tolist()]
         if array.dtype.kind not in "biufUOT" or not all(map(is_plain, values)):
             raise InputError(
                 f"the {self.name}'s {attribute!r} holds values that are not valid text, numbers "
@@ -165,7 +165,7 @@ def state_of(thing: Any) -> EstimatorView:
     return EstimatorView(view.path, state if isinstance(state, dict) else {})
 
 
-def plain(value: object) -> object:
+def as_python(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 

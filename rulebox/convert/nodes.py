@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView, state_of
-from rulebox.convert.settings import refuse_unknown
+from rulebox.convert.refusals import refuse_unknown
 from rulebox.rules import InputError
 
 _WHOLE = ("left_child", "right_child", "feature", "n_node_samples")

@@ -1,33 +1,41 @@
-"""Follow each input column through the steps of a pipeline."""
+"""Find the model and its steps in what was saved, and follow each input column through them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rulebox.convert import encoders, scalers
-from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.imputer import simple_imputer
-from rulebox.convert.mixes import pca, unfolded
-from rulebox.convert.refusal import unsupported
-from rulebox.convert.selectors import SELECTORS, ranking_model, selected
-from rulebox.convert.settings import check_settings
-from rulebox.convert.stages import Column, Mix, Scale, Stage
+from rulebox.convert.estimator_view import EstimatorView, Record
+from rulebox.convert.refusals import check_settings, unsupported
+from rulebox.convert.selectors import SELECTORS, follow_selector, ranking_model
+from rulebox.convert.stages import Mix, Rescale, Stage, TracedColumn
+from rulebox.convert.transformers import (
+    add_rescale,
+    follow_imputer,
+    follow_max_abs_scaler,
+    follow_min_max_scaler,
+    follow_one_hot_encoder,
+    follow_ordinal_encoder,
+    follow_pca,
+    follow_robust_scaler,
+    follow_standard_scaler,
+    unfold_mix,
+)
 from rulebox.engine.columns import default_names
-from rulebox.rules import InputError, limits
+from rulebox.rules import InputError, limits, listed, printable
 
-Transform = Callable[[EstimatorView, Sequence[Column]], Iterable[Column]]
+Transform = Callable[[EstimatorView, Sequence[TracedColumn]], Iterable[TracedColumn]]
 
 SCALERS: dict[str, Transform] = {
-    "sklearn.StandardScaler": scalers.standard,
-    "sklearn.MinMaxScaler": scalers.min_max,
-    "sklearn.RobustScaler": scalers.robust,
-    "sklearn.MaxAbsScaler": scalers.max_abs,
+    "sklearn.StandardScaler": follow_standard_scaler,
+    "sklearn.MinMaxScaler": follow_min_max_scaler,
+    "sklearn.RobustScaler": follow_robust_scaler,
+    "sklearn.MaxAbsScaler": follow_max_abs_scaler,
 }
 _TRANSFORMERS: dict[str, Transform] = SCALERS | {
-    "sklearn.SimpleImputer": simple_imputer,
-    "sklearn.OneHotEncoder": encoders.one_hot,
-    "sklearn.OrdinalEncoder": encoders.ordinal,
-    "sklearn.PCA": pca,
-    **dict.fromkeys(SELECTORS, selected),
+    "sklearn.SimpleImputer": follow_imputer,
+    "sklearn.OneHotEncoder": follow_one_hot_encoder,
+    "sklearn.OrdinalEncoder": follow_ordinal_encoder,
+    "sklearn.PCA": follow_pca,
+    **dict.fromkeys(SELECTORS, follow_selector),
 }
 _COLUMN_TRANSFORMER = "sklearn.ColumnTransformer"
 _PIPELINE = "sklearn.Pipeline"
@@ -39,25 +47,33 @@ _SEARCHES = {
 }
 _THRESHOLDS = {"sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"}
 
+# Any other object may be a step that rows pass through on their way to the model.
+_DATA_PACKAGES = frozenset(
+    {"argparse", "builtins", "collections", "datetime", "decimal", "numpy", "pandas", "pathlib"}
+    | {"polars", "pyarrow", "scipy", "uuid"}
+)
+_DEEPEST = 3
+_MOST_NAMED = 6
+
 
 @dataclass(frozen=True)
 class Inputs:
     """The names of a pipeline's input columns, and the columns that its model is given."""
 
     names: list[str]
-    columns: list[Column]
+    columns: list[TracedColumn]
 
     def then(self, stage: Stage) -> "Inputs":
         return replace(self, columns=[column.then(stage) for column in self.columns])
 
     @property
     def are_scaled(self) -> bool:
-        return any(isinstance(stage, Scale) for column in self.columns for stage in column.stages)
+        return any(isinstance(stage, Rescale) for column in self.columns for stage in column.stages)
 
     @property
     def in_float32(self) -> list[int]:
         """The inputs that a scaler takes as float32."""
-        narrow = (c for c in self.columns if isinstance(c.reader, Scale) and c.reader.narrow)
+        narrow = (c for c in self.columns if isinstance(c.reader, Rescale) and c.reader.narrow)
         return sorted({column.source for column in narrow if isinstance(column.source, int)})
 
 
@@ -73,12 +89,12 @@ def threshold_of(model: object) -> EstimatorView | None:
     return walk.threshold
 
 
-def encoded_columns(model: object) -> list[Column]:
+def encoded_columns(model: object) -> list[TracedColumn]:
     """What a pipeline gives to its last step, with each mix taken apart."""
     *steps, _ = steps_of(model)
-    columns = [Column(source) for source in range(_width(steps[0]))] if steps else []
+    columns = [TracedColumn(source) for source in range(_width(steps[0]))] if steps else []
     whole = Mix("", given := _Walk().through(steps, columns, 0), [1.0] * len(given), 0.0)
-    return list(unfolded(whole)[0])
+    return list(unfold_mix(whole)[0])
 
 
 def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> Inputs:
@@ -98,7 +114,7 @@ def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> I
             count, names = _width(step), own
     if not 1 <= count <= limits.MAX_FEATURES:
         raise InputError(f"a model has 1 to {limits.MAX_FEATURES:,} features, not {count:,}")
-    walk, columns = _Walk(), [Column(source) for source in range(count)]
+    walk, columns = _Walk(), [TracedColumn(source) for source in range(count)]
     for step, found in zip(steps, places, strict=True):
         columns = walk.in_place(step, columns, found) if found else walk.through([step], columns, 0)
     if len(columns) != width:
@@ -132,7 +148,7 @@ def _places(own: list[str] | None, names: list[str] | None) -> list[int | None] 
 
 
 class _Walk:
-    """Counts its work, because steps that are shared or contain themselves could take forever."""
+    """Walks a pipeline within limits, since steps that contain themselves could take forever."""
 
     def __init__(self) -> None:
         self._steps = 0
@@ -163,8 +179,8 @@ class _Walk:
             yield view
 
     def through(
-        self, steps: Iterable[EstimatorView], columns: list[Column], depth: int
-    ) -> list[Column]:
+        self, steps: Iterable[EstimatorView], columns: list[TracedColumn], depth: int
+    ) -> list[TracedColumn]:
         for step in steps:
             if (width := _width(step)) != len(columns):
                 raise _mismatch(step, width, len(columns))
@@ -176,18 +192,18 @@ class _Walk:
         return columns
 
     def in_place(
-        self, step: EstimatorView, columns: list[Column], places: list[int | None]
-    ) -> list[Column]:
+        self, step: EstimatorView, columns: list[TracedColumn], places: list[int | None]
+    ) -> list[TracedColumn]:
         """Pass the columns at ``places`` through a step. None is one that the model never sees."""
         if any(at is not None and at >= len(columns) for at in places):
             raise _mismatch(step, len(places), len(columns))
-        given = [Column(0) if at is None else columns[at] for at in places]
+        given = [TracedColumn(0) if at is None else columns[at] for at in places]
         changed = dict(zip(places, self.through([step], given, 0), strict=True))
         return [changed.get(at, column) for at, column in enumerate(columns)]
 
     def _side_by_side(
-        self, step: EstimatorView, columns: list[Column], depth: int
-    ) -> Iterator[Column]:
+        self, step: EstimatorView, columns: list[TracedColumn], depth: int
+    ) -> Iterator[TracedColumn]:
         selections = step.get("_transformer_to_input_indices", dict)
         weights = EstimatorView(step.path, step.get("transformer_weights", dict, {}))
         sparse = step.flag("sparse_output_")
@@ -198,10 +214,10 @@ class _Walk:
                 continue
             for column in self.through(inner, [columns[at] for at in picked], depth + 1):
                 if name in weights.attributes:
-                    column = _weighted(column, weights.number(name))
+                    column = _apply_weight(column, weights.number(name))
                 yield column.stacked(sparse)
 
-    def _count(self, columns: Iterable[Column]) -> list[Column]:
+    def _count(self, columns: Iterable[TracedColumn]) -> list[TracedColumn]:
         counted = []
         for column in columns:
             self._columns += 1
@@ -257,10 +273,10 @@ def _width(step: EstimatorView) -> int:
     return step.width
 
 
-def _weighted(column: Column, weight: float) -> Column:
+def _apply_weight(column: TracedColumn, weight: float) -> TracedColumn:
     if not 0 < weight < float("inf"):
         raise InputError(f"transformer_weights must be above zero to be converted, not {weight}")
-    return scalers.scaled(column, Scale(factor=weight))
+    return add_rescale(column, Rescale(factor=weight))
 
 
 def _mismatch(view: EstimatorView, expected: int, given: int) -> InputError:
@@ -268,3 +284,64 @@ def _mismatch(view: EstimatorView, expected: int, given: int) -> InputError:
         f"the {view.name} was fitted on {expected:,} columns, but the steps before it give "
         f"{given:,}; fit the pipeline as a whole"
     )
+
+
+def pick_model(saved: object, key: str | None) -> tuple[object, tuple[str, ...]]:
+    """The entry that ``key`` names, or else the only model, and what its reader should be told."""
+    if not isinstance(saved, dict | list | tuple):
+        if key is not None:
+            raise InputError("--key picks an entry of a dict, and this is none; leave it out")
+        return saved, ()
+    entries = dict(_entries(saved))
+    seen: set[int] = {id(saved)}
+    found_in = ((name, _first_object(entry, seen)) for name, entry in entries.items())
+    objects = {name: found for name, found in found_in if found}
+    if key is None:
+        if len(objects) > 1:
+            raise InputError(
+                f"it is a {type(saved).__name__} with {_describe(objects)}; pick the model with "
+                "--key NAME (key= in load_rules), or the steps that rows pass through, in order, "
+                "with --key NAME,NAME"
+            )
+        return next((entries[name] for name in objects), saved), ()
+    names = [key] if key in entries else [name.strip() for name in key.split(",")]
+    if unknown := [name for name in names if name not in entries]:
+        raise InputError(f"it has no entry {unknown[0]!r}; its entries are {listed(list(entries))}")
+    steps = [(name, entries[name]) for name in names]
+    pipeline = Record("sklearn.pipeline.Pipeline", (), {"steps": steps})
+    others = {name: found for name, found in objects.items() if name not in names}
+    note = (
+        f"The file also holds {_describe(others)}. If rows pass through one of those first, "
+        "these rules take its output and not the raw columns; name each step, in order, with "
+        "--key NAME,NAME."
+    )
+    return (pipeline if len(steps) > 1 else steps[0][1]), (note,) if others else ()
+
+
+def _entries(saved: object) -> Iterator[tuple[str, object]]:
+    if isinstance(saved, dict):
+        yield from ((str(name), entry) for name, entry in saved.items())
+    elif isinstance(saved, list | tuple):
+        yield from ((str(at), entry) for at, entry in enumerate(saved))
+
+
+def _first_object(entry: object, seen: set[int]) -> str | None:
+    """The class name of something in an entry that is more than data."""
+    level = [entry]
+    for _ in range(_DEEPEST):
+        inner: list[object] = []
+        for thing in level:
+            view = EstimatorView.of(thing)
+            if callable(thing) or view.path.partition(".")[0] not in _DATA_PACKAGES:
+                return "RuleSet" if view.name == "decode_rules" else view.name
+            if id(thing) not in seen:
+                seen.add(id(thing))
+                inner += (value for _, value in _entries(thing))
+        level = inner
+    return None
+
+
+def _describe(objects: dict[str, str]) -> str:
+    named = [f"a {printable(found)} at {name!r}" for name, found in objects.items()]
+    more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+    return ", ".join(named[:_MOST_NAMED]) + more

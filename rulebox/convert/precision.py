@@ -11,10 +11,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulebox.convert.bisection import Floats, last_at_most, last_passing
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
-from rulebox.convert.stages import Column, Encode, Indicate, Narrow, Scale, Scaler, to_float32
+from rulebox.convert.stages import (
+    Encode,
+    Floats,
+    Indicate,
+    Narrow,
+    Rescale,
+    Scaler,
+    TracedColumn,
+    last_at_most,
+    last_passing,
+    to_float32,
+)
 
 # Signs of float32 must number this many, and more for each sign against it.
 _FEWEST_SIGNS, _SIGNS_PER_DOUBT = 2, 10
@@ -31,7 +41,7 @@ def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
     scalers = [_first_scaler(column) for column in inputs.columns]
     narrow = {scaler for scaler in scalers if scaler and scaler.fitted_on_float32}
     unknown = {at: s for at, s in enumerate(scalers) if s and s.fitted_on_float32 is None}
-    tested: dict[Scaler, list[tuple[Column, Floats]]] = defaultdict(list)
+    tested: dict[Scaler, list[tuple[TracedColumn, Floats]]] = defaultdict(list)
     for at, thresholds in _thresholds(trees if unknown else ()).items():
         if at in unknown:
             tested[unknown[at]].append((inputs.columns[at], thresholds))
@@ -47,17 +57,17 @@ def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
     return replace(inputs, columns=columns)
 
 
-def _first_scaler(column: Column) -> Scaler | None:
+def _first_scaler(column: TracedColumn) -> Scaler | None:
     """The scaler that is given a column's raw numbers, if one is."""
     is_raw = isinstance(column.source, int) and not any(
         isinstance(stage, Encode | Indicate) for stage in column.stages
     )
-    return column.reader.scaler if is_raw and isinstance(column.reader, Scale) else None
+    return column.reader.scaler if is_raw and isinstance(column.reader, Rescale) else None
 
 
-def _narrowed(column: Column) -> Column:
+def _narrowed(column: TracedColumn) -> TracedColumn:
     stages = (
-        replace(stage, narrow=True) if isinstance(stage, Scale) else stage
+        replace(stage, narrow=True) if isinstance(stage, Rescale) else stage
         for stage in column.stages
     )
     return replace(column, stages=tuple(stages))
@@ -74,7 +84,7 @@ def _thresholds(trees: Sequence[Nodes]) -> dict[int, Floats]:
     return {column: np.array(sorted(thresholds)) for column, thresholds in found.items()}
 
 
-def _evidence(column: Column, thresholds: Floats) -> tuple[float, float]:
+def _evidence(column: TracedColumn, thresholds: Floats) -> tuple[float, float]:
     """How many of a column's thresholds speak for float32, and how many against."""
     if not any(isinstance(stage, Narrow) for stage in column.stages):
         return _evidence_of_lengths(thresholds)
@@ -108,7 +118,7 @@ def _evidence_of_lengths(thresholds: Floats) -> tuple[float, float]:
     return float(np.sum(short & ~very_short)), float(np.sum(~short))
 
 
-def _plausibility(column: Column, seen: Floats) -> Floats:
+def _plausibility(column: TracedColumn, seen: Floats) -> Floats:
     """2 where a short decimal is scaled to the value, 1 where some float32 is, and 0 if none."""
     last = last_at_most(column.apply, seen)
     first = last_passing(lambda values: column.apply(values) < seen, len(seen))

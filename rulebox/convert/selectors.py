@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.estimator_view import EstimatorView, plain
+from rulebox.convert.estimator_view import EstimatorView, as_python
 from rulebox.convert.nodes import read_nodes
-from rulebox.convert.stages import Column
+from rulebox.convert.stages import TracedColumn
 from rulebox.rules import Floats, InputError
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ _MODES = {
 }
 
 
-def selected(step: EstimatorView, columns: Sequence[Column]) -> Iterable[Column]:
+def follow_selector(step: EstimatorView, columns: Sequence[TracedColumn]) -> Iterable[TracedColumn]:
     with np.errstate(all="ignore"):
         return compress(columns, SELECTORS[step.key](step, len(columns)).tolist())
 
@@ -127,7 +127,7 @@ def _is_all_l1(model: EstimatorView) -> bool:
         is_asked = model.name.startswith("LogisticRegression") and not model.is_older_than(1, 8)
     ratio = "l1_ratio_" if model.name.endswith("CV") else "l1_ratio"
     stored = model.attributes.get(ratio)
-    ratios = stored.ravel().tolist() if isinstance(stored, np.ndarray) else [plain(stored)]
+    ratios = stored.ravel().tolist() if isinstance(stored, np.ndarray) else [as_python(stored)]
     return is_asked and all(
         isinstance(each, int | float) and np.isclose(each, 1.0) for each in ratios
     )

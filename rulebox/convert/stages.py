@@ -1,11 +1,11 @@
-"""What a pipeline does to one input column on its way to the model.
+"""What a pipeline does to one column, and the exact float at which a comparison then flips.
 
 Each stage repeats scikit-learn's arithmetic operation for operation, since a bound is found by
 asking where the rounded result changes side.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeGuard
 
@@ -18,6 +18,10 @@ Array: TypeAlias = NDArray[Any]
 
 # What an encoder gives for a category on which scikit-learn raises an error.
 REFUSED = math.inf
+
+Floats = NDArray[np.float64]
+
+_TOP = int(np.float64(MAX_VALUE).view(np.int64))
 
 
 def as_key(value: Value | None) -> Value | None:
@@ -49,7 +53,7 @@ class Scaler:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Rescale:
     """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases.
 
     ``middle`` lies among the training values, for a scaler that knows them but does not centre.
@@ -161,7 +165,7 @@ class Absent:
         return np.where(values == self.value, np.nan, values)
 
 
-Stage: TypeAlias = Scale | Impute | Indicate | Encode | Pick | Narrow | Flush | Absent
+Stage: TypeAlias = Rescale | Impute | Indicate | Encode | Pick | Narrow | Flush | Absent
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,23 +173,23 @@ class Mix:
     """``offset`` plus each of some columns times its weight, such as a principal component."""
 
     name: str
-    columns: Sequence["Column"]
+    columns: Sequence["TracedColumn"]
     weights: Sequence[float]
     offset: float
 
 
 @dataclass(frozen=True)
-class Column:
+class TracedColumn:
     """A column as some step sees it: the input at ``source``, or a mix, after ``stages``."""
 
     source: int | Mix
     stages: tuple[Stage, ...] = ()
     sparse: bool = False
 
-    def then(self, *stages: Stage) -> "Column":
+    def then(self, *stages: Stage) -> "TracedColumn":
         return replace(self, stages=(*self.stages, *stages))
 
-    def stacked(self, sparse: bool) -> "Column":
+    def stacked(self, sparse: bool) -> "TracedColumn":
         """As a ColumnTransformer gives it. Once dense, a filled zero is like any other."""
         if sparse:
             return replace(self, sparse=True)
@@ -195,7 +199,7 @@ class Column:
         )
         return replace(self, stages=tuple(stages), sparse=False)
 
-    def without_placeholders(self) -> "Column":
+    def without_placeholders(self) -> "TracedColumn":
         """What becomes of a value that no imputer takes for missing."""
         is_constant = isinstance(self.reader, Indicate)
         stages = (
@@ -222,3 +226,35 @@ def _among(values: Array, placeholders: tuple[Value | None, ...]) -> NDArray[np.
     for placeholder in placeholders:
         found |= values == placeholder if placeholder == placeholder else values != values
     return found
+
+
+def last_passing(passes: Callable[[Floats], NDArray[np.bool_]], count: int) -> Floats:
+    """For each of ``count`` tests that hold up to some value and not beyond, that value.
+
+    It is +inf if the test holds for all values within ±1e50, and -inf if for none.
+    """
+    # Floats are ordered as their bit patterns are, so 64 halvings end on two neighbours.
+    low, high = np.full(count, -_TOP), np.full(count, _TOP)
+    none, every = ~passes(_floats(low)), passes(_floats(high))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        passed = passes(_floats(middle))
+        low, high = np.where(passed, middle, low), np.where(passed, high, middle)
+    return np.select([none, every], [-np.inf, np.inf], _floats(low))
+
+
+def last_at_most(rising: Callable[[Floats], Floats], ceilings: Floats) -> Floats:
+    """For each ceiling, the last value at which a function that never falls is within it."""
+    return last_passing(lambda values: rising(values) <= ceilings, len(ceilings))
+
+
+def cutoff_where(holds: Callable[[Floats], NDArray[np.bool_]]) -> dict[str, Any]:
+    """The ``cutoff`` above which a test of a score holds; ``strict`` if that is shorter."""
+    last = float(last_passing(lambda scores: ~holds(scores), 1).clip(-MAX_VALUE, MAX_VALUE)[0])
+    first = min(math.nextafter(last, math.inf), MAX_VALUE)
+    strict = len(repr(last)) < len(repr(first))
+    return {"cutoff": (last if strict else first) + 0.0, "strict": strict}
+
+
+def _floats(ranks: NDArray[np.int64]) -> Floats:
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.diff_scores import score_changes

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.measure.recounting import measure_again
 from rulebox.rules import (
     Categories,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.measure.statistics import with_references

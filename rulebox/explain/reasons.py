@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.changes import Change, Changer, fixed_columns, groups, measure_text

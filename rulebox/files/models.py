@@ -8,7 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rulebox.convert import IMITATE, Record, converters, picked
+from rulebox.convert import converters
+from rulebox.convert.estimator_view import Record
+from rulebox.convert.pipelines import pick_model
+from rulebox.convert.refusals import IMITATE
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
@@ -190,7 +193,7 @@ def load_rules(
     """
     steps = _read_steps(before)
     try:
-        model, notes = picked(_read_model(Path(path)), None if key is None else str(key))
+        model, notes = pick_model(_read_model(Path(path)), None if key is None else str(key))
         rules = to_rules(
             model,
             features=features,
@@ -238,7 +241,7 @@ def _read_step(path: Path) -> object:
     except InputError as error:
         raise InputError(f"cannot use {path} as a step before the model: {error}") from None
     try:
-        return picked(saved, None)[0]
+        return pick_model(saved, None)[0]
     except InputError:
         raise InputError(
             f"{path} holds several objects; save each step in its own file, or all in a Pipeline"

@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert import IMITATE, Record, plain
+from rulebox.convert.estimator_view import Record, as_python
+from rulebox.convert.refusals import IMITATE
 from rulebox.rules import InputError, limits
 
 DAMAGED = "it is cut short or damaged; copy or save the model again"
@@ -413,6 +414,6 @@ def _entries(items: list[Any]) -> dict[object, object]:
 
 def safe_key(key: object) -> object:
     """Hashing a nested tuple, or many huge integers, can crash or stall; a record is safe."""
-    key = plain(key)
+    key = as_python(key)
     safe = isinstance(key, str | float) or (isinstance(key, int) and abs(key) < 2**60)
     return key if safe else Record(f"builtins.{type(key).__name__}", (key,))

@@ -16,7 +16,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from rulebox.convert import Record
+from rulebox.convert.estimator_view import Record
 from rulebox.files.pickles import DAMAGED, build_array, count_of, named, safe_key
 from rulebox.rules import InputError, limits
 

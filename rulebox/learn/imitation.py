@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulebox.convert import unused_label
+from rulebox.convert.assembly import unused_label
 from rulebox.engine.columns import Columns, infer_columns, is_missing, plain_values, unmasked
 from rulebox.engine.evaluator import evaluator
 from rulebox.learn.imitation_search import (

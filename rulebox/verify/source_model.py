@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert import Encode, encoded_columns, spells_missing, steps_of
-from rulebox.convert.summary import FLOAT32_COLUMNS
+from rulebox.convert.assembly import FLOAT32_COLUMNS
+from rulebox.convert.pipelines import encoded_columns, steps_of
+from rulebox.convert.stages import Encode, spells_missing
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.export.hard_rows.rows import HardRows, Trial
 from rulebox.export.hard_rows.space import HUGE, Space

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.export.hard_rows.rows import HardRows, Trial, hard_rows
 from rulebox.export.hard_rows.space import Space, storable

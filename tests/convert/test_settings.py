@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rulebox import load_rules, to_rules
-from rulebox.convert import converters, pipelines, settings
+from rulebox.convert import converters, pipelines, refusals
 from tests.convert.sources import fitted, forest, lgbm, table, xgb
 
 RELEASES = Path(__file__).with_name("releases")
@@ -24,7 +24,7 @@ X, Y = table("complete")
 def test_every_supported_class_lists_its_settings():
     models = {key for key in converters._CONVERTERS if not key.startswith("rulebox.")}
     steps = {*pipelines._TRANSFORMERS, *pipelines._SEARCHES, *pipelines._THRESHOLDS}
-    assert (models | steps) - settings._UNDERSTOOD.keys() == {"xgboost.Booster", "lightgbm.Booster"}
+    assert (models | steps) - refusals._UNDERSTOOD.keys() == {"xgboost.Booster", "lightgbm.Booster"}
 
 
 def nested():

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from rulebox.convert import Record
+from rulebox.convert.estimator_view import Record
 
 JSON_VALUES = [
     *(None, True, 0, -1, 2, 2**31, 2**63, 10**400, 0.5, -0.0, 5e-324, 1e50, -1e308),

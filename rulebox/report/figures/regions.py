@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from numpy.typing import NDArray
 
-from rulebox.convert import to_rules
+from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import columns_for
 from rulebox.explain.importance import Importance, feature_importance
 from rulebox.measure.groups import FEWEST_ROWS

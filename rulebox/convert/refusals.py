@@ -1,4 +1,4 @@
-"""The settings that rulebox follows or knows to be harmless, and the refusal of any other.
+"""Refuse a class, a setting or a key that rulebox does not understand, and say what to do.
 
 A library's next release may bring a setting that changes its answers. Since that setting is in no
 list here, a model that uses it is refused, and not converted wrongly. A setting is harmless if it
@@ -10,9 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.estimator_view import EstimatorView, plain
-from rulebox.convert.refusal import IMITATE
+from rulebox.convert.estimator_view import EstimatorView, as_python
 from rulebox.rules import InputError, listed, printable
+
+IMITATE = (
+    "For short rules that imitate any model, add its predictions to your table and run: "
+    "rulebox imitate DATA --predictions COL -o imitation.json"
+)
+_MODELS = (
+    "rulebox opens its own estimators; scikit-learn's classifying trees, forests and gradient "
+    "boosting, IsolationForest, LogisticRegression, NearestCentroid, EllipticEnvelope and KMeans; "
+    "the classifiers of XGBoost and LightGBM; and pyod's IForest and HBOS. It opens no subclass"
+)
+_STEPS = (
+    "A model may follow StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler, and most may "
+    "follow SimpleImputer, OneHotEncoder, OrdinalEncoder, ColumnTransformer, PCA and a selector"
+)
 
 # No file says what an unknown setting's default is, but a new feature starts out switched off.
 _SWITCHED_OFF = ("", "0", "false", "deprecated")
@@ -158,6 +171,13 @@ _UNDERSTOOD = {
 }
 
 
+def unsupported(view: EstimatorView, role: str) -> InputError:
+    name, module = printable(view.name), printable(view.path.rpartition(".")[0])
+    origin = "" if module == "builtins" else f" (from {module})"
+    supported = _MODELS if role == "model" else _STEPS
+    return InputError(f"{name}{origin} is not a supported {role}. {supported}. {IMITATE}")
+
+
 def check_settings(estimator: EstimatorView) -> None:
     """Refuse an estimator of a supported class if it has a setting that is not understood."""
     if estimator.key not in _UNDERSTOOD:
@@ -194,7 +214,7 @@ def not_understood(owner: str, what: str) -> InputError:
 
 
 def _is_switched_off(value: object) -> bool:
-    match plain(value):
+    match as_python(value):
         case None:
             return True
         case str(text):

@@ -1,25 +1,26 @@
-"""Put a source model's trees and sums together as a rule set."""
+"""Put a source model's classes, settings, notes, trees and sums together as a rule set."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.convert.axes import Admitted, NumberAxis, Sides
-from rulebox.convert.estimator_view import EstimatorView
+from rulebox.convert.axes import (
+    Admitted,
+    Axis,
+    CategoryAxis,
+    NumberAxis,
+    RawSplits,
+    Sides,
+    Sources,
+    raw_splits,
+)
+from rulebox.convert.estimator_view import EstimatorView, as_python, is_plain
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.precision import in_fitted_precision
-from rulebox.convert.sources import RawSplits, Sources, raw_splits
-from rulebox.convert.summary import (
-    NORMAL,
-    OUTLIER,
-    precision_of,
-    settings_of,
-    step_notes,
-    unused_label,
-)
 from rulebox.rules import (
     LEAF,
     WEIGHT_RANGE,
@@ -37,9 +38,88 @@ from rulebox.rules import (
     Tree,
     Value,
     limits,
+    listed,
 )
 
+NORMAL, OUTLIER = "normal", "outlier"
+FLOAT32_COLUMNS = "float32_columns"
+
 TO_THE_BIT = "Every row reaches the same leaves as in the {0}, and gets the same score to the bit."
+
+
+def classes_of(model: EstimatorView, attribute: str = "classes_") -> list[Value]:
+    model.require_fitted(attribute)
+    if model.get("n_outputs_", int, 1) != 1:
+        raise InputError(
+            f"the {model.name} predicts several outputs, and a rule has one label; "
+            "fit one model for each output"
+        )
+    classes = [label for label in model.values(attribute) if label is not None]
+    if len(set(map(type, classes))) != 1:
+        raise model.damaged(attribute)
+    return classes
+
+
+def unused_label(classes: Sequence[Any]) -> Value:
+    if isinstance(classes[0], str):
+        label = "unknown"
+        while label in classes:
+            label += "_"
+        return label
+    number: int = min(classes) - 1 if -1 in classes else -1
+    return float(number) if isinstance(classes[0], float) else number
+
+
+def settings_of(model: EstimatorView, names: Iterable[str] | None = None) -> dict[str, object]:
+    """The settings that are plain values, which leaves out a random generator, for one."""
+    if names is None:
+        given = (name for name, value in model.attributes.items() if value is not None)
+        names = sorted(n for n in given if type(n) is str and is_plain(n) and n == n.strip("_"))
+    settings = {name: as_python(model.attributes.get(name, ...)) for name in names}
+    return {
+        name: value
+        for name, value in settings.items()
+        if is_plain(value) and not (isinstance(value, int | float) and not abs(value) < 2**63)
+    }
+
+
+def precision_of(inputs: Inputs) -> dict[str, object]:
+    """The positions of the columns that the source model must be given as float32, if any."""
+    return {FLOAT32_COLUMNS: inputs.in_float32} if inputs.in_float32 else {}
+
+
+def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Iterator[str]:
+    """Where the steps before a model keep its rules from agreeing with it on every row."""
+    if inputs.in_float32:
+        yield (
+            f"{listed([inputs.names[at] for at in inputs.in_float32])} were scaled in float32 for "
+            "the fit, and the bounds follow that arithmetic. Given float64 there, the pipeline "
+            "itself can move a row that lies on a bound."
+        )
+    elif inputs.are_scaled and bounds:
+        yield (
+            "The bounds are those of float64 rows, before scaling. scikit-learn scales float32 "
+            "less precisely, which can move a row that lies on a bound."
+        )
+    if any(axis.feature.formula is not None for axis in axes):
+        yield (
+            "Principal components are formulas, which add in another order than scikit-learn does. "
+            "A row within rounding of a bound on one of them may go the other way."
+        )
+    encoded = [axis for axis in axes if isinstance(axis, CategoryAxis)]
+    if strict := [axis.feature.name for axis in encoded if axis.refuses_unseen]:
+        yield (
+            f"scikit-learn raises an error on an unseen category of {listed(strict)}. "
+            "A rule that tests such a column rejects the row; other rules do not look at it."
+        )
+    spelt: dict[str, list[str]] = defaultdict(list)
+    for axis in encoded:
+        spelt[listed(axis.spellings).replace("nan", "NaN")].append(axis.feature.name)
+    for spelling, names in spelt.items():
+        yield (
+            "scikit-learn tells NaN, None and the empty string apart. In "
+            f"{listed(names)} the rules treat all three as it treats {spelling}."
+        )
 
 
 class Assembly:
@@ -73,7 +153,7 @@ class Assembly:
         notes: Iterable[str],
         **scoring: Any,
     ) -> RuleSet:
-        """A model without ``classes`` is a detector, whose normal rows score high."""
+        """The rule set. A model without ``classes`` is a detector, whose normal rows score high."""
         if classes is not None and len(classes) != max(len(sums), 2):
             raise InputError(
                 f"the {model.name} has {len(classes)} classes for {len(sums)} scores: it is "
@@ -99,7 +179,7 @@ class Assembly:
 
 
 class Ensemble(Assembly):
-    """``trees`` has an entry for each source tree, with a `Tree` for each column of its values."""
+    """A score of trees. ``trees`` has, for each source tree, one for each column of its values."""
 
     def __init__(
         self, model: EstimatorView, inputs: Inputs, trees: Sequence[Nodes], takes_nan: bool
@@ -137,7 +217,7 @@ class Ensemble(Assembly):
         return sorted((way for way in ways if way[0].outcomes), key=lambda way: way[0].wordiness)
 
     def interleaved(self, labels: Sequence[Value], bases: Sequence[float]) -> list[Sum]:
-        """A booster grows a tree for each of its sums in turn."""
+        """Deal the trees out to the sums in turn, as a booster grows them."""
         count = len(bases)
         return [
             Sum(label, base, tuple(each[0] for each in self.trees[at::count]))
@@ -146,7 +226,7 @@ class Ensemble(Assembly):
 
 
 def weights_of(values: Floats) -> tuple[float, ...]:
-    """One too small for a rule file to hold is zero."""
+    """The values as weights, with zero for one too small for a rule file to hold."""
     return tuple(np.where(np.abs(values) < WEIGHT_RANGE[0], 0.0, values).tolist())
 
 

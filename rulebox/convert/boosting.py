@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.encoders import ordinal
+from rulebox.convert.assembly import TO_THE_BIT, Ensemble, classes_of
 from rulebox.convert.estimator_view import EstimatorView, is_plain
 from rulebox.convert.nodes import Nodes, read_nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble
-from rulebox.convert.settings import not_understood, refuse_unknown
-from rulebox.convert.stages import Column, Encode, Narrow, is_number
-from rulebox.convert.summary import classes_of
+from rulebox.convert.refusals import not_understood, refuse_unknown
+from rulebox.convert.stages import Encode, Narrow, TracedColumn, is_number
+from rulebox.convert.transformers import follow_ordinal_encoder
 from rulebox.rules import Floats, InputError, Link, RuleSet, Value
 
 _HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "count", "value")
@@ -38,7 +37,7 @@ def log_odds(sums: int, slope: float = 1.0, *, strict: bool = True) -> dict[str,
     }
 
 
-def as_categories(column: Column, names: Sequence[Value], unseen: float) -> Column:
+def as_categories(column: TracedColumn, names: Sequence[Value], unseen: float) -> TracedColumn:
     """A column that a booster encodes by itself: each name as its position."""
     if not all(map(is_plain, names)):
         raise InputError("the model has categories that are not text, numbers or booleans")
@@ -46,7 +45,7 @@ def as_categories(column: Column, names: Sequence[Value], unseen: float) -> Colu
     return column.then(Encode(codes | {math.nan: math.nan}, unseen, narrow=False))
 
 
-def as_codes(column: Column, known: Iterable[int], unseen: float) -> Column:
+def as_codes(column: TracedColumn, known: Iterable[int], unseen: float) -> TracedColumn:
     """A column of whole numbers that a booster takes for categories as they are."""
     if isinstance(column.reader, Encode):
         return column
@@ -176,6 +175,6 @@ def _hist_inputs(model: EstimatorView, inputs: Inputs) -> Inputs:
         return replace(inputs, columns=columns)
     match EstimatorView.of(inner).get("transformers_", list):
         case [("encoder", encoder, _), *_]:
-            encoded = ordinal(EstimatorView.of(encoder), categories)
+            encoded = follow_ordinal_encoder(EstimatorView.of(encoder), categories)
             return replace(inputs, columns=[*encoded, *(c for c, flag in marked if not flag)])
     raise model.damaged("_preprocessor")

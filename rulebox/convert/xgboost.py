@@ -1,25 +1,30 @@
-"""XGBoost's classifiers, from the JSON or UBJSON that it saves."""
+"""Convert XGBoost's classifiers, from the JSON or Universal Binary JSON that it saves."""
 
 import json
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from io import BytesIO
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from rulebox.convert.assembly import Ensemble, classes_of, require_size
+from rulebox.convert.boosting import as_categories, as_codes, codes_on, log_odds
 from rulebox.convert.estimator_view import EstimatorView, Record, state_of
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.scores.assembly import Ensemble, require_size
-from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds
-from rulebox.convert.scores.ubjson import read_ubjson
-from rulebox.convert.settings import check_settings, not_understood, refuse_unknown
-from rulebox.convert.stages import REFUSED, Absent, Column, Encode, Impute, Narrow
-from rulebox.convert.summary import classes_of
-from rulebox.rules import Floats, InputError, RuleSet, Sum, Value, listed
+from rulebox.convert.refusals import check_settings, not_understood, refuse_unknown
+from rulebox.convert.stages import REFUSED, Absent, Encode, Impute, Narrow, TracedColumn
+from rulebox.rules import Floats, InputError, RuleSet, Sum, Value, limits, listed
+
+_NUMBERS = {
+    marker.encode(): np.dtype(f">{code}")
+    for marker, code in zip("iUIlLdD", ("i1", "u1", "i2", "i4", "i8", "f4", "f8"), strict=True)
+}
+_CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _BY_NUMBER, _BY_CATEGORY = 0, 1
@@ -53,13 +58,71 @@ _ROUNDING = (
 )
 
 
+def read_ubjson(content: bytes) -> Any:
+    """Parse Universal Binary JSON, or raise ValueError or LookupError. Typed arrays are numpy's."""
+    reader = _UbjsonReader(content)
+    return reader.value(reader.take(1), 0)
+
+
+class _UbjsonReader:
+    def __init__(self, content: bytes) -> None:
+        self._stream = BytesIO(content)
+        self._values = 0
+
+    def take(self, size: int) -> bytes:
+        if size < 0 or len(taken := self._stream.read(size)) != size:
+            raise ValueError("it is cut short")
+        return taken
+
+    def value(self, marker: bytes, depth: int) -> Any:
+        self._values += 1
+        if depth > limits.MAX_NESTING or self._values > limits.MAX_LEAVES:
+            raise ValueError("it holds too many values")
+        if marker in _NUMBERS:
+            return self._numbers(marker, 1).item()
+        if marker == b"S":
+            return self._text(self.take(1))
+        if marker == b"[":
+            return self._array(depth + 1)
+        if marker != b"{":
+            return _CONSTANTS[marker]
+        entries = {}
+        while (marker := self.take(1)) != b"}":
+            key = self._text(marker)
+            entries[key] = self.value(self.take(1), depth + 1)
+        return entries
+
+    def _numbers(self, marker: bytes, count: int) -> Any:
+        kind = _NUMBERS[marker]
+        return np.frombuffer(self.take(count * kind.itemsize), kind)
+
+    def _count(self, marker: bytes) -> int:
+        return int(self._numbers(marker, 1).item())
+
+    def _text(self, marker: bytes) -> str:
+        return self.take(self._count(marker)).decode()
+
+    def _array(self, depth: int) -> Any:
+        marker = self.take(1)
+        if marker == b"$":
+            kind, _ = self.take(1), self.take(1)
+            return self._numbers(kind, self._count(self.take(1)))
+        if marker == b"#":
+            return [self.value(self.take(1), depth) for _ in range(self._count(self.take(1)))]
+        items = []
+        while marker != b"]":
+            items.append(self.value(marker, depth))
+            marker = self.take(1)
+        return items
+
+
 def xgboost_rules(
     model: EstimatorView, steps: Sequence[EstimatorView], zeros_missing: bool = False
 ) -> RuleSet:
-    """``zeros_missing`` says that the model is given a sparse matrix, which no file records."""
+    """The model as a score. ``zeros_missing`` says that it is given a sparse matrix."""
     try:
         with np.errstate(all="ignore"):
-            return _converted(model, steps, _document(model), zeros_missing)
+            return _convert(model, steps, _document(model), zeros_missing)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
@@ -109,7 +172,7 @@ def _classifier(model: EstimatorView, learner: dict[str, Any]) -> EstimatorView 
 
 
 def _classes(classifier: EstimatorView | None, count: int) -> list[Value]:
-    """Before 1.6, a classifier took any labels and encoded them. Since, they count from 0."""
+    """The labels that predict gives. They count from 0, but before 1.6 could be any."""
     positions: list[Value] = list(range(max(count, 2)))
     attributes = classifier.attributes if classifier else {}
     encoder = attributes.get("_le")
@@ -120,7 +183,7 @@ def _classes(classifier: EstimatorView | None, count: int) -> list[Value]:
     return positions if encoder is None and classes == positions else classes
 
 
-def _converted(
+def _convert(
     model: EstimatorView,
     steps: Sequence[EstimatorView],
     document: dict[str, Any],
@@ -288,8 +351,8 @@ def _category_names(encoding: dict[str, Any], release: list[int]) -> list[Value]
     return [text[start:end].decode() for start, end in pairwise(encoding["offsets"])]
 
 
-def _as_read(column: Column, marker: float, zeros_missing: bool) -> Column:
-    """What a sparse matrix leaves out is missing to XGBoost, and so is the model's own marker."""
+def _as_read(column: TracedColumn, marker: float, zeros_missing: bool) -> TracedColumn:
+    """The column in float32, with NaN for the marker and for what a sparse matrix leaves out."""
     if column.sparse or zeros_missing:
         stages = (
             replace(stage, fill=_STORED_ZERO)

@@ -1,5 +1,6 @@
-"""Linear classifiers as weights on raw values, with a small tree for categories and for gaps."""
+"""Convert linear classifiers to weights, and models that measure from centres to spheres."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,17 +8,49 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis
+from rulebox.convert.assembly import (
+    NORMAL,
+    OUTLIER,
+    Assembly,
+    classes_of,
+    require_size,
+    settings_of,
+    unused_label,
+    weights_of,
+)
+from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis, Sources
+from rulebox.convert.boosting import log_odds
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.mixes import slope_of, unfolded, value_at
-from rulebox.convert.pipelines import trace
-from rulebox.convert.scores.assembly import Assembly, require_size, weights_of
-from rulebox.convert.scores.boosting import log_odds
-from rulebox.convert.sources import Sources
-from rulebox.convert.spheres import centroid_spheres
-from rulebox.convert.stages import Column, Impute, Mix, Scale, is_number
-from rulebox.convert.summary import classes_of
-from rulebox.rules import LEAF, WEIGHT_RANGE, Floats, Linear, RuleSet, Sum, Tree, Value
+from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.stages import Impute, Mix, Rescale, TracedColumn, is_number
+from rulebox.convert.transformers import (
+    mix_columns,
+    require_scaled_only,
+    slope_of,
+    unfold_mix,
+    value_at,
+)
+from rulebox.rules import (
+    LEAF,
+    THRESHOLD_RANGE,
+    WEIGHT_RANGE,
+    Floats,
+    InputError,
+    Linear,
+    Metric,
+    Provenance,
+    Regions,
+    Rule,
+    RuleSet,
+    Sphere,
+    Sum,
+    Tree,
+    Value,
+)
+
+ENVELOPE, KMEANS = "EllipticEnvelope", ("KMeans", "MiniBatchKMeans")
+# The threshold of a sphere that only competes with others for the nearest centre.
+BOUNDLESS = THRESHOLD_RANGE[1]
 
 _CHOICES_PER_TREE = 100
 _ROUNDING = (
@@ -25,7 +58,98 @@ _ROUNDING = (
     "row that close to a cut-off or a tie may get the other class."
 )
 
-Parts = Sequence[tuple[Column, float]]
+Parts = Sequence[tuple[TracedColumn, float]]
+
+
+def envelope_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    """One sphere. With the precision as ``F Fᵀ``, the distance is a plain one over ``x F``."""
+    model.require_fitted("offset_")
+    inputs, width = trace(steps, model, model.width), model.width
+    try:
+        with np.errstate(all="ignore"):
+            factor = _factor(model, width)
+    except np.linalg.LinAlgError:
+        raise model.damaged("covariance_") from None
+    axes = mix_columns("axis", inputs.columns, factor.T, model.numbers("location_", width))
+    centre, threshold = np.zeros((1, len(axes))), -model.number("offset_")
+    return _spheres(model, replace(inputs, columns=axes), [NORMAL], centre, threshold)
+
+
+def _factor(model: EstimatorView, width: int) -> Floats:
+    if model.attributes.get("precision_") is None:
+        precision = np.linalg.pinv(model.matrix("covariance_", width), hermitian=True)
+    else:
+        precision = model.matrix("precision_", width)
+    try:
+        # Triangular, so that each axis is what one column adds to those before it.
+        return np.linalg.cholesky(precision[::-1, ::-1])[::-1, ::-1].astype(float)
+    except np.linalg.LinAlgError:
+        sizes, directions = np.linalg.eigh(precision)
+        return np.asarray(directions * np.sqrt(sizes.clip(min=0)))[:, sizes > 0]
+
+
+def kmeans_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    centres = model.matrix("cluster_centers_", model.width)
+    inputs = trace(steps, model, model.width)
+    return _spheres(model, inputs, list(range(len(centres))), centres, BOUNDLESS)
+
+
+def centroid_spheres(
+    model: EstimatorView,
+    steps: Sequence[EstimatorView],
+    classes: Sequence[Value],
+    centres: Floats,
+    is_fair: bool,
+) -> RuleSet:
+    if not is_fair or model.get("metric", str) != "manhattan":
+        raise InputError(
+            f"the {model.name} converts with the Euclidean metric, or the Manhattan one and equal "
+            "priors; fit rules to this one's answers with rulebox imitate"
+        )
+    inputs = trace(steps, model, model.width)
+    return _spheres(model, inputs, classes, centres, BOUNDLESS, "manhattan")
+
+
+def _spheres(
+    model: EstimatorView,
+    inputs: Inputs,
+    labels: Sequence[Value],
+    centres: Floats,
+    threshold: float,
+    metric: Metric = "euclidean",
+) -> RuleSet:
+    sources = Sources(inputs, range(len(inputs.columns)))
+    features = [axis.feature for axis in sources.axes]
+    raw, weights = np.zeros((len(centres), len(features))), [0.0] * len(features)
+    for column, scaled in zip(inputs.columns, centres.T, strict=True):
+        at = sources.position[column.source]
+        name = features[at].name
+        require_scaled_only(column, name, f"the {model.name}")
+        if weights[at] or not 0 < (slope := slope_of(column, name)) < math.inf:
+            raise InputError(f"the {model.name} is given {name!r} twice, or without any values")
+        raw[:, at], weights[at] = (scaled - value_at(column, 0.0)) / slope, slope
+    is_detector = model.name == ENVELOPE
+    note = (
+        f"The distance is added up in another order than in the {model.name}. "
+        "A row within rounding of a surface or a tie may get the other answer."
+    )
+    return RuleSet(
+        provenance=Provenance(
+            model.name,
+            "one-class" if is_detector else "closed-set",
+            settings_of(model),
+            notes=(note,),
+        ),
+        rejected_label=OUTLIER if is_detector else unused_label(labels),
+        features=tuple(features),
+        body=Regions(
+            tuple(
+                Rule(at + 1, label, Sphere(metric, threshold, tuple(centre), tuple(weights)))
+                for at, (label, centre) in enumerate(zip(labels, raw.tolist(), strict=True))
+            ),
+            "margin" if is_detector else "nearest",
+        ),
+    )
 
 
 def logistic_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
@@ -41,7 +165,7 @@ def logistic_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
 
 @np.errstate(all="ignore")
 def centroid_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
-    """Squared distances share the row's own square, so what tells them apart is linear."""
+    """Planes between the centres, since the row's own square is in every squared distance."""
     classes = classes_of(model)
     centres = model.matrix("centroids_", model.width)
     priors = np.full(len(classes), 1 / len(classes))
@@ -77,7 +201,7 @@ def _planes(
     require_size(weights.size, 0)
     inputs = trace(steps, model, model.width)
     planes = [
-        unfolded(Mix("", inputs.columns, row, constant))
+        unfold_mix(Mix("", inputs.columns, row, constant))
         for row, constant in zip(weights.tolist(), constants.tolist(), strict=True)
     ]
     inputs = replace(inputs, columns=[*planes[0][0]])
@@ -94,8 +218,8 @@ def _planes(
 
 
 @np.errstate(all="ignore")
-def _sum(assembly: Assembly, label: Value, weights: dict[Column, float], base: float) -> Sum:
-    by_source: dict[object, list[tuple[Column, float]]] = defaultdict(list)
+def _sum(assembly: Assembly, label: Value, weights: dict[TracedColumn, float], base: float) -> Sum:
+    by_source: dict[object, list[tuple[TracedColumn, float]]] = defaultdict(list)
     for column, weight in weights.items():
         if weight:
             by_source[column.source].append((column, weight))
@@ -108,7 +232,8 @@ def _sum(assembly: Assembly, label: Value, weights: dict[Column, float], base: f
             continue
         line, start, jumps = _line(axis, parts)
         base += start
-        terms += [line] * (abs(line.weight) >= WEIGHT_RANGE[0])
+        if abs(line.weight) >= WEIGHT_RANGE[0]:
+            terms.append(line)
         terms += _choices(assembly, at, jumps, usual=1e9)
     return Sum(label, base, tuple(terms))
 
@@ -116,7 +241,7 @@ def _sum(assembly: Assembly, label: Value, weights: dict[Column, float], base: f
 def _line(axis: NumberAxis, parts: Parts) -> tuple[Linear, float, Floats]:
     """The weight on a number, the sum at its origin, and what each special value adds to those."""
     name, stages = axis.feature.name, [stage for column, _ in parts for stage in column.stages]
-    scale = next((stage for stage in stages if isinstance(stage, Scale)), None)
+    scale = next((stage for stage in stages if isinstance(stage, Rescale)), None)
     fills = [s.fill for s in stages if isinstance(s, Impute)]
     centre, middle = (scale.centre, scale.middle) if scale else (0.0, 0.0)
     origin = centre or next((float(fill) for fill in fills if is_number(fill)), 0.0) or middle

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.convert.assembly import TO_THE_BIT, Ensemble, classes_of, require_size
+from rulebox.convert.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
 from rulebox.convert.estimator_view import EstimatorView, state_of
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.scores.assembly import TO_THE_BIT, Ensemble, require_size
-from rulebox.convert.scores.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
-from rulebox.convert.settings import not_understood, refuse_unknown
-from rulebox.convert.stages import Absent, Column, Flush
-from rulebox.convert.summary import classes_of
+from rulebox.convert.refusals import not_understood, refuse_unknown
+from rulebox.convert.stages import Absent, Flush, TracedColumn
 from rulebox.rules import Floats, InputError, RuleSet, Value
 
 _OWNER = "LightGBM model"
@@ -53,7 +52,7 @@ def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
     try:
         with np.errstate(all="ignore"):
             rounds = booster.get("best_iteration", int, 0)
-            return _converted(model, steps, text.replace("\r\n", "\n"), rounds)
+            return _convert(model, steps, text.replace("\r\n", "\n"), rounds)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
@@ -63,7 +62,7 @@ def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
         ) from None
 
 
-def _converted(
+def _convert(
     model: EstimatorView, steps: Sequence[EstimatorView], text: str, rounds: int
 ) -> RuleSet:
     body, trailer = text.split("\nend of trees\n", 1)
@@ -114,7 +113,7 @@ def _unlike(problem: str) -> InputError:
 
 
 def _fields(lines: str) -> Fields:
-    """A key that stands alone is a switch that is on."""
+    """The keys and values of some lines. A key that stands alone is a switch that is on."""
     parts = (line.partition("=") for line in lines.split("\n") if line)
     return {key: value if equals else "1" for key, equals, value in parts}
 
@@ -187,11 +186,11 @@ def _inputs(
 
 
 def _pandas_categories(
-    trailer: str, ranges: Sequence[str], columns: Sequence[Column]
+    trailer: str, ranges: Sequence[str], columns: Sequence[TracedColumn]
 ) -> dict[int, list[Value]]:
-    """LightGBM lists the categories of each pandas column, in order, but not which column it was.
+    """The categories of each column that was a pandas category, by position.
 
-    That need not be one that it splits by category: an ordered one, or one that the owner left out
+    LightGBM lists them in order, but not which columns they were. An ordered one, or one left out
     of ``categorical_feature``, is split as a number. So take the columns whose ranges fit best.
     """
     found = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)

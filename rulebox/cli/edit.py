@@ -63,7 +63,7 @@ def edit(
       rulebox edit model.pkl recent.csv --rule 2 --set colour=red,blue --drop humidity -o new.json
       rulebox edit changed-by-hand.json recent.csv -o recounted.json
     """
-    from rulebox.explain.edits import edited, recount, with_tidyings
+    from rulebox.explain.edits import edit_rules, recount, with_tidyings
     from rulebox.files.tables.rows import find_tidyings, read_rows
     from rulebox.measure.recounting import labels_by_target
     from rulebox.report.describe.model import edit_blocks
@@ -76,7 +76,7 @@ def edit(
     check_model_name(output, "edit")
     check_target(output, [model, data, *opening.files])
     old = open_model(model, opening, data, reading)
-    new = edited(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
+    new = edit_rules(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:
         if tidy:
             new = with_tidyings(new, find_tidyings(table, new))

@@ -1,10 +1,11 @@
 """The one in-memory table, and how callers' arrays and data frames become one."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from rulebox.rules.features import CATEGORY_TYPES, TRUTHS, Feature, Tidying
 from rulebox.rules.limits import MAX_WHOLE_CATEGORY
 from rulebox.rules.provenance import MISSING_MARKS
 from rulebox.rules.ruleset import RuleSet
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -340,3 +343,32 @@ def _category(feature: Feature, value: object) -> object:
         f"column {feature.name!r} must hold {feature.category_type} categories, not {value!r}; "
         "categories compare exactly, so convert the column first"
     )
+
+
+def object_array(values: Iterable[object]) -> NDArray[np.object_]:
+    """A flat array of Python objects, even if they are tuples."""
+    return np.fromiter(values, dtype=object)
+
+
+def nan_as_none(array: NDArray[Any]) -> NDArray[np.object_]:
+    """An array's values as Python objects, with None for NaN."""
+    if array.dtype == object:
+        return array
+    values = array.astype(object)
+    values[np.isnan(array)] = None
+    return values
+
+
+def group_positions(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each distinct whole number among the keys, with the positions that hold it."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(map(int, distinct), np.split(order, starts)[1:], strict=True)
+
+
+def records_by_row(
+    make: Callable[..., _T], fields: Sequence[NDArray[Any]], chosen: NDArray[np.bool_]
+) -> list[tuple[_T, ...]]:
+    """Records from flat fields, grouped so that each row has one for each of its chosen cells."""
+    records = map(make, *(field.ravel().tolist() for field in fields))
+    return [tuple(islice(records, count)) for count in chosen.sum(axis=1).tolist()]

@@ -14,6 +14,7 @@ from rulebox.engine.expression import lower_formula
 from rulebox.engine.interpreter import Block, Layout, contiguous
 from rulebox.engine.lowering import Program
 from rulebox.engine.screening import Estimate, Screen, screen_for
+from rulebox.rules import Floats, OrderedList
 from rulebox.rules.errors import require
 from rulebox.rules.features import Feature
 from rulebox.rules.ruleset import RuleSet
@@ -52,8 +53,7 @@ class Evaluator:
         features = (*rules.used_features, *rules.derived_features)
         self._layout = Layout(features, rules.conditions, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
-        planes = len(rules.vote.planes) if rules.vote else 0
-        per_row = len(features) + 2 * len(rules) + planes
+        per_row = len(features) + 2 * len(rules) + len(rules.planes)
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
@@ -81,6 +81,22 @@ class Evaluator:
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
         return self._run_tests(X, [region.inside for region in self.program.regions], bool)
+
+    def counted_by(self, X: Any) -> NDArray[np.bool_]:
+        """Rows by rules: whether the row counts as support. In a list, only its first rule's."""
+        inside = self.inside(X)
+        if isinstance(self._rules.body, OrderedList):
+            inside &= inside.cumsum(axis=1) == 1
+        return inside
+
+    @property
+    def score_columns(self) -> dict[str, Callable[[Floats], Floats]]:
+        """The columns that a table gets from `Decisions.score`, by name, and how each is made."""
+        if (scoring := self._rules.scoring) is None:
+            return {}
+        if scoring.link is None:
+            return {"score": np.asarray}
+        return {"score": np.asarray, "source_score": scoring.link.of}
 
     def rule_margins(self, X: Any) -> NDArray[np.float64]:
         """Rows by rules: each rule's own margin."""

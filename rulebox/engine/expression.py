@@ -175,7 +175,7 @@ class Total(Node, frozen=True):
     divisor: float = 1.0
 
 
-class Tree(Node, frozen=True):
+class TreeWeight(Node, frozen=True):
     """The weight of the leaf that a row reaches. ``nodes`` are positions in ``tests``, or leaves.
 
     It is the `Case` that `as_case` gives. Kept flat, numpy can run many at once.
@@ -202,7 +202,7 @@ class Tree(Node, frozen=True):
         return built[0][1]
 
 
-class Score(Node, frozen=True):
+class RadialMargin(Node, frozen=True):
     """``1 - length / radius``, or ``0 - length`` when the radius is zero.
 
     The length is ``sqrt(distance)`` if ``squared``, else ``distance``.
@@ -261,9 +261,9 @@ Comparison: TypeAlias = AtMost | Below | Equal
 Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | AnyOf | Inside
 FormulaPart: TypeAlias = Column | Binary | Abs
 Sum: TypeAlias = Distance | Dot | Total | Count
-Arithmetic: TypeAlias = FormulaPart | Slack | Sum | Score | Least | Greatest
+Arithmetic: TypeAlias = FormulaPart | Slack | Sum | RadialMargin | Least | Greatest
 Constant: TypeAlias = Number | Nothing | Label | Reason
-Expression: TypeAlias = Test | Arithmetic | Constant | Case | Tree | Step
+Expression: TypeAlias = Test | Arithmetic | Constant | Case | TreeWeight | Step
 
 
 def fold_pairwise(terms: Sequence[T], combine: Callable[[T, T], T]) -> T:

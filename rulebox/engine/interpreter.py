@@ -42,7 +42,7 @@ class Forest:
     any other kind has a gauge of its own, which is 0 where it holds.
     """
 
-    def __init__(self, trees: Sequence[ex.Tree]) -> None:
+    def __init__(self, trees: Sequence[ex.TreeWeight]) -> None:
         self._trees = trees
         self._gauges: dict[tuple[str | ex.Expression, float] | ex.Expression, int] = {}
         tests = trees[0].tests
@@ -203,7 +203,7 @@ class Layout:
 
     def forest(self, node: ex.Total) -> Forest | None:
         if node not in self._forests:
-            trees = [term for term in node.terms if isinstance(term, ex.Tree)]
+            trees = [term for term in node.terms if isinstance(term, ex.TreeWeight)]
             self._forests[node] = Forest(trees) if trees else None
         return self._forests[node]
 
@@ -300,12 +300,12 @@ class Block:
                 return (listed != excluded) & ~np.isnan(column)
             case ex.Distance() | ex.Dot():
                 return self._reduce_terms(node, sum_pairwise)
-            case ex.Score(distance, radius, squared):
+            case ex.RadialMargin(distance, radius, squared):
                 length = np.sqrt(self._run(distance)) if squared else self._run(distance)
                 return 1.0 - length / radius if radius else 0.0 - length
             case ex.Total():
                 return self._total(node)
-            case ex.Tree():
+            case ex.TreeWeight():
                 return self._run(node.as_case())
             case ex.Label(position):
                 return np.float64(position)
@@ -394,7 +394,9 @@ class Block:
     def _total(self, node: ex.Total) -> Any:
         forest = self._layout.forest(node)
         reached = forest.weights(self.run, self.rows) if forest else iter(())
-        terms = (next(reached) if isinstance(t, ex.Tree) else self._run(t) for t in node.terms)
+        terms = (
+            next(reached) if isinstance(t, ex.TreeWeight) else self._run(t) for t in node.terms
+        )
         return reduce(np.add, terms) / node.divisor
 
     def _slack(self, slack: ex.Slack) -> Any:

@@ -9,16 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
 from rulebox.engine.regions import (
     BEYOND,
+    LoweredCheck,
     LoweredRule,
     Scope,
     beyond_side,
     blame,
+    lower_check,
     lower_region,
     mismatch,
     slacks,
@@ -45,6 +47,7 @@ from rulebox.rules.ruleset import RuleSet
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 
 _NOBODY = ex.Number(-1)
+_NOTHING = ex.Nothing()
 
 
 def _nearness(rule: Rule, region: LoweredRule) -> ex.Expression:
@@ -92,13 +95,15 @@ class Peers:
             if sum(map(len, conditions.values())) == len(regions) > 1
         }
 
-    @property
-    def allowed(self) -> dict[str, ex.Expression]:
-        """For each feature that every rule tests, whether any of them lets its value pass."""
-        return {
-            name: ex.AnyOf(tuple(self._scope.tests[condition] for condition in conditions))
-            for name, conditions in self._common.items()
-        }
+    @cached_property
+    def checks(self) -> dict[Condition, LoweredCheck]:
+        """The check of each distinct condition of these rules."""
+        scope, allowed = self._scope, {}
+        for name, conditions in self._common.items():
+            any_rule = ex.AnyOf(tuple(scope.tests[condition] for condition in conditions))
+            allowed[name] = ex.Step(f"allowed_{self._number}_{scope.order[name]}", any_rule)
+        distinct = dict.fromkeys(chain.from_iterable(region.tests for region in self._regions))
+        return {c: lower_check(c, scope.tests[c], allowed.get(c.feature)) for c in distinct}
 
     def reason(self, worst_term: ex.Expression) -> ex.Expression:
         """The selector, then what fails in every rule, then what fails in the chosen one."""
@@ -176,6 +181,17 @@ def _bound(side: float) -> float | None:
     return side if math.isfinite(side) else None
 
 
+class Precedence(NamedTuple):
+    """How a rule stands among several that accept a row: the lowest ``rank`` is told first.
+
+    ``distance`` and ``votes`` are the figures behind the rank, where there are any.
+    """
+
+    rank: ex.Expression
+    distance: ex.Expression = _NOTHING
+    votes: ex.Expression = _NOTHING
+
+
 class Program:
     """The expressions for a rule set's answers. Each is built when first asked for.
 
@@ -224,12 +240,19 @@ class Program:
         if not self.sums:
             return {}
         best = greatest([each.total for each in self.sums])
-        return {"score": ex.Step("score", first_of([(self.has_score, best)], ex.Nothing()))}
+        return {"score": ex.Step("score", first_of([(self.has_score, best)], _NOTHING))}
 
     @property
     def direction(self) -> ex.Expression:
         """The sign of the contributions that push a row towards its answer."""
         return self._score.direction if self._score else _ONE
+
+    @property
+    def terms_to_accept(self) -> int:
+        """The most terms that one sum adds in order to tell whether a row is accepted."""
+        if self._score is None or self._score.rejected is None:
+            return 0
+        return max(each.length for each in self.sums)
 
     def leaf_numbers(self) -> Iterator[tuple[tuple[float, ...], ex.Expression]]:
         """For each tree of the first sum: its leaves' training rows, and the leaf a row reaches."""
@@ -289,12 +312,36 @@ class Program:
         """The main reason why the nearest rule rejects a row."""
         worst_term = self._worst_term()
         branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
-        for peers in dict.fromkeys(self.peers):
+        for peers in dict.fromkeys(self._peers):
             branches.append((ex.AnyOf(peers.chosen), peers.reason(worst_term)))
         return one_of(branches)
 
+    def checks(self, position: int) -> list[LoweredCheck]:
+        """The check of each condition of one rule, in the order of the features."""
+        checks = self._peers[position].checks
+        return [checks[condition] for condition in self.regions[position].tests]
+
     @cached_property
-    def peers(self) -> list[Peers]:
+    def precedence(self) -> list[Precedence]:
+        """For each rule, how it stands among several that accept a row. Margins settle ties."""
+        match overlap := self.rules.overlap:
+            case "first":
+                return [Precedence(ex.Number(at)) for at in range(len(self.regions))]
+            case "nearest":
+                return [Precedence(region.total, region.total) for region in self.regions]
+            case "margin":
+                return [Precedence(_ZERO)] * len(self.regions)
+            case "vote":
+                by_label = {
+                    label: Precedence(ex.Binary("-", _ZERO, votes), votes=votes)
+                    for label, votes in zip(self.rules.labels, self._votes, strict=True)
+                }
+                return [by_label[rule.label] for rule in self.rules.rules]
+            case _:
+                assert_never(overlap)
+
+    @cached_property
+    def _peers(self) -> list[Peers]:
         """For each rule, those that are for the same rows."""
         groups: dict[object, list[int]] = {}
         for position, region in enumerate(self.regions):
@@ -352,7 +399,7 @@ class Program:
         return [ex.AllOf((r.inside, ex.Equal(r.total, nearest))) for r in self.regions]
 
     @cached_property
-    def candidates(self) -> list[ex.Expression]:
+    def _candidates(self) -> list[ex.Expression]:
         """For each label, whether one of its rules accepts the row."""
         inside: dict[object, list[ex.Expression]] = {label: [] for label in self.rules.labels}
         for rule, region in zip(self.rules.rules, self.regions, strict=True):
@@ -363,10 +410,10 @@ class Program:
         ]
 
     @cached_property
-    def votes(self) -> list[ex.Expression]:
+    def _votes(self) -> list[ex.Expression]:
         """For each label, the pairs it wins against other candidates, or -1 if it is not one."""
         vote = self.rules.vote
-        won: list[list[ex.Expression]] = [[] for _ in self.candidates]
+        won: list[list[ex.Expression]] = [[] for _ in self._candidates]
         if vote is not None:
             for plane in vote.planes:
                 pair = [self.rules.labels.index(label) for label in (plane.first, plane.second)]
@@ -376,13 +423,13 @@ class Program:
         counts = [ex.Count(tuple(tests)) if tests else ex.Number(0) for tests in won]
         return [
             ex.Step(f"votes_{at + 1}", first_of([(candidate, count)], _NOBODY))
-            for at, (candidate, count) in enumerate(zip(self.candidates, counts, strict=True))
+            for at, (candidate, count) in enumerate(zip(self._candidates, counts, strict=True))
         ]
 
     def _duel(self, vote: Vote, plane: Plane, first: int, second: int) -> ex.Expression:
         """The position of the label that a plane votes for. It abstains without its features."""
         dot = ex.Dot(*self.scope.drop_unweighted(vote.origin, plane.weights))
-        contested = [self.candidates[first], self.candidates[second]]
+        contested = [self._candidates[first], self._candidates[second]]
         if dot.features and not self._checked_by_every_rule(dot.features):
             contested.append(ex.InRange(dot.features))
         # A rounded sum keeps its sign, so this is exactly `dot + bias <= 0`.
@@ -398,6 +445,6 @@ class Program:
     @cached_property
     def _voted(self) -> ex.Expression:
         """The position of the label with the most votes, or -1 for a rejected row."""
-        most = ex.Step("most_votes", greatest([ex.Number(0), *self.votes]))
-        leaders = [(ex.Equal(votes, most), ex.Number(at)) for at, votes in enumerate(self.votes)]
+        most = ex.Step("most_votes", greatest([ex.Number(0), *self._votes]))
+        leaders = [(ex.Equal(votes, most), ex.Number(at)) for at, votes in enumerate(self._votes)]
         return ex.Step("voted", first_of(leaders, _NOBODY))

@@ -1,10 +1,11 @@
-"""The expressions of one rule: its test, its margin and its main reason."""
+"""The expressions of one rule: its test, its margin, its main reason and its ranked checks."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
 from functools import cached_property
 from itertools import compress
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from msgspec.structs import replace
 
@@ -36,6 +37,65 @@ BEYOND = ex.Number(1e300)
 # floats dense enough to have such gaps.
 TINY = 1e-100
 _NEAR_ZERO = 1e-80
+_ALWAYS, _NEVER = ex.AllOf(()), ex.AnyOf(())
+
+
+class Fault(IntEnum):
+    """How a value can fail, in the order in which a main reason is looked for."""
+
+    MISSING = 0
+    OUT_OF_RANGE = 1
+    MISMATCH = 2
+    PAST_A_BOUND = 3
+
+
+class Rank(IntEnum):
+    """The ranks of checks. To each but the last, the value's `Fault` is added."""
+
+    FAILS_IN_EVERY_RULE = 0
+    FAILS = len(Fault)
+    FAILS_A_DISTANCE = 2 * len(Fault)
+    MET = 3 * len(Fault)
+
+
+class LoweredCheck(NamedTuple):
+    """One value of a row against a ``condition`` or, with none, against what a distance needs.
+
+    A row is told of the feature of its main reason first, then of the lowest ``rank``, and then
+    of the least ``slack``: the room to the nearer bound, or `BEYOND` if there is no such number.
+    """
+
+    feature: str
+    condition: Condition | None
+    rank: ex.Expression
+    slack: ex.Expression = BEYOND
+    is_upper: ex.Expression = _NEVER
+
+
+def lower_check(
+    condition: Condition, holds: ex.Expression, allowed: ex.Expression | None
+) -> LoweredCheck:
+    """The check of a condition. ``allowed`` tests whether some other rule takes the value."""
+    name = condition.feature
+
+    def failure(rank: Rank) -> ex.Expression:
+        branches: list[Branch] = [(ex.IsMissing(name), ex.Number(rank + Fault.MISSING))]
+        if not isinstance(condition, Interval):
+            return first_of(branches, ex.Number(rank + Fault.MISMATCH))
+        branches.append((ex.InRange((name,)), ex.Number(rank + Fault.PAST_A_BOUND)))
+        return first_of(branches, ex.Number(rank + Fault.OUT_OF_RANGE))
+
+    met = (holds, ex.Number(Rank.MET.value))
+    if allowed is None:
+        rank = first_of([met], failure(Rank.FAILS))
+    else:
+        rank = first_of([met, (allowed, failure(Rank.FAILS))], failure(Rank.FAILS_IN_EVERY_RULE))
+    if not isinstance(condition, Interval) or not (sides := slacks(condition)):
+        return LoweredCheck(name, condition, rank)
+    slack = first_of([(ex.InRange((name,)), least(sides))], BEYOND)
+    if len(sides) == 2:
+        return LoweredCheck(name, condition, rank, slack, ex.Below(sides[1], sides[0]))
+    return LoweredCheck(name, condition, rank, slack, _ALWAYS if sides[0].upper else _NEVER)
 
 
 def blame(feature: str, problem: str) -> ex.Reason:
@@ -120,7 +180,7 @@ class LoweredRule:
     sum: ex.Distance | ex.Dot | None = None
     guard: "Guard | None" = None
     total: ex.Expression = BEYOND
-    joint: ex.Expression = ex.AllOf(())
+    joint: ex.Expression = _ALWAYS
     is_squared = False
 
     def __init__(
@@ -316,6 +376,20 @@ class Guard:
         return ex.Step(f"unusable_{self._number}", reason)
 
     @cached_property
+    def checks(self) -> list[LoweredCheck]:
+        """For each feature, whether its value lets the distance be measured."""
+        required, met, checks = set(self.required), ex.Number(Rank.MET.value), []
+        missing = ex.Number(Rank.FAILS_A_DISTANCE + Fault.MISSING)
+        out_of_range = ex.Number(Rank.FAILS_A_DISTANCE + Fault.OUT_OF_RANGE)
+        for name in self.features:
+            branches: list[Branch] = [
+                (ex.InRange((name,)), met),
+                (ex.IsMissing(name), missing if name in required else met),
+            ]
+            checks.append(LoweredCheck(name, None, first_of(branches, out_of_range)))
+        return checks
+
+    @cached_property
     def far_reasons(self) -> list[ex.Reason]:
         return [blame(name, "adds most to the distance from the centre") for name in self.features]
 
@@ -342,7 +416,7 @@ class LoweredSphere(LoweredRule):
 
     @cached_property
     def margin(self) -> ex.Expression:
-        score = ex.Score(self.total, self.sphere.radius, self.is_squared)
+        score = ex.RadialMargin(self.total, self.sphere.radius, self.is_squared)
         # A root can round a distance just past the threshold back onto the surface.
         outside = least([score, ex.Number(-TINY)])
         branches = [

@@ -26,6 +26,7 @@ class LoweredSum:
         self._scope, self._scoring, self._position, self._splits = scope, scoring, position, splits
         self._sum = scoring.sums[position]
         self.label, self.divisor, self.cutoff = self._sum.label, scoring.divisor, scoring.cutoff
+        self.length = len(self._sum.terms)
         terms = [self._lower_term(term) for term in self._sum.terms]
         if self._sum.base:
             terms.insert(0, ex.Number(self._sum.base))
@@ -33,7 +34,7 @@ class LoweredSum:
 
     def _lower_term(self, term: Tree | Linear) -> ex.Expression:
         if isinstance(term, Tree):
-            return ex.Tree(self._splits, term.nodes, term.weights)
+            return ex.TreeWeight(self._splits, term.nodes, term.weights)
         product = ex.Dot((term.feature,), (term.origin,), (term.weight,))
         return first_of([(ex.InRange((term.feature,)), product)], _ZERO)
 
@@ -47,7 +48,7 @@ class LoweredSum:
         for term in self._sum.terms:
             if isinstance(term, Tree):
                 numbers = tuple(map(float, range(len(term.weights))))
-                yield term.rows, ex.Total((ex.Tree(self._splits, term.nodes, numbers),))
+                yield term.rows, ex.Total((ex.TreeWeight(self._splits, term.nodes, numbers),))
 
     @cached_property
     def parts(self) -> dict[str, list[ex.Expression]]:
@@ -61,7 +62,7 @@ class LoweredSum:
                 continue
             means = Means.of(term.nodes, term.weights, term.rows)
             for feature, nodes, weights in contribution_trees(term.nodes, means, feature_of):
-                parts[feature].append(ex.Tree(self._splits, tuple(nodes), tuple(weights)))
+                parts[feature].append(ex.TreeWeight(self._splits, tuple(nodes), tuple(weights)))
         return {name: parts[at] for name, at in order.items() if at in parts}
 
     @cached_property

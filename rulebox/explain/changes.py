@@ -1,33 +1,85 @@
-"""The smallest change that puts a rejected row inside one rule."""
+"""The smallest change that puts a rejected row inside one rule.
 
-from collections.abc import Collection, Iterable, Iterator
+Each column is first moved to meet its own condition. A sphere then has a closed form, formulas take
+a solver, and a score is searched by trial, in `scores`.
+"""
+
+from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.columns import (
+    Columns,
+    group_positions,
+    is_missing,
+    nan_as_none,
+    object_array,
+    records_by_row,
+)
 from rulebox.engine.evaluator import evaluator
-from rulebox.explain.checks import by_row, objects, plain_values
 from rulebox.explain.edits import feature_named
-from rulebox.explain.formula_search import Attempt, FormulaSearch, typical_value, unit_of
-from rulebox.explain.score_search import ScoreSearch, scales_of
+from rulebox.explain.scores import ScoreSearch, scales_of
 from rulebox.rules import (
     MAX_VALUE,
+    QUANTILE_LEVELS,
     Axes,
     Categories,
     Condition,
+    Feature,
     Floats,
+    Formula,
     Frozen,
     Interval,
+    Operation,
+    OrderedList,
+    Regions,
     RuleSet,
+    Score,
+    Shape,
     Sphere,
     Value,
+    admits_missing,
+    calculate,
+    formula_inputs,
     listed,
 )
 
 _Values: TypeAlias = dict[str, NDArray[Any]]
+
+# So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
+_FIXED_UNIT = 1e-12
+# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
+# sphere's reach. They can then be printed, and typed back in, exactly.
+_SURFACE_DIGITS = 4
+
+
+# An imaginary step this small gives a formula's slope to full precision, with no subtraction.
+_STEP = 1e-20j
+# A value that has to be filled in anyway moves almost for free.
+_FILLED_PRICE = 1e-3
+# Rounds off the corners of a Manhattan distance, from outside, as a share of the radius.
+_SMOOTHING = 1e-4
+# The solver's time grows with the cube of the columns that it may move.
+_MOST_MOVED = 80
+
+
+class Attempt(NamedTuple):
+    """The settings of one run of a `FormulaSearch`.
+
+    A move is rounded to ``digits`` of its column's unit, and a ``wary`` attempt aims far enough
+    inside to allow for that. One made ``afresh`` sets out from a typical row, in case a pole lies
+    between this one and the region. One that ``keeps_divisors`` cannot slide into a pole, where
+    the moves get ever smaller and none arrives.
+    """
+
+    digits: int
+    wary: bool = False
+    afresh: bool = False
+    keeps_divisors: bool = False
+
 
 # Each is for the rows that the last left outside.
 _ATTEMPTS = (
@@ -38,11 +90,6 @@ _ATTEMPTS = (
     Attempt(4, wary=True, afresh=True),
     Attempt(12),
 )
-# So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
-_FIXED_UNIT = 1e-12
-# A sphere's surface is irrational, so values on it are moved inwards to this many digits of the
-# sphere's reach. They can then be printed, and typed back in, exactly.
-_SURFACE_DIGITS = 4
 
 
 class Edit(Frozen, frozen=True, gc=False):
@@ -72,21 +119,30 @@ def fixed_columns(rules: RuleSet, names: Iterable[str] | str | None) -> tuple[st
 
 
 def measure_text(rules: RuleSet, fixed: Collection[str] = ()) -> str:
+    """Sentences on how the size of a change is measured."""
     spreads = [f.reference and f.reference.sd for f in rules.used_features if f.kind == "number"]
-    unit = "in standard deviations" if any(spreads) else "in its own units"
-    if any(spreads) and not all(spreads):
-        unit += " (in its own units if it never varied)"
-    if rules.scoring:
+    remarks = []
+    if isinstance(rules.body, Score):
         unit = "over the spread that the model gives its column"
-    return (
+        remarks.append("It is searched for, so a smaller one may exist.")
+    elif not any(spreads):
+        unit = "in its own units"
+    elif all(spreads):
+        unit = "in standard deviations"
+    else:
+        unit = "in standard deviations (in its own units if it never varied)"
+    if fixed:
+        remarks.append(f"No change touches {listed(list(fixed))}.")
+    measure = (
         f"The size of a change adds up each number's move {unit}, "
         "and 1 for any other edit, such as changing a category or filling in a missing value."
-        + " It is searched for, so a smaller one may exist." * bool(rules.scoring)
-        + f" No change touches {listed(list(fixed))}." * bool(fixed)
     )
+    return " ".join([measure, *remarks])
 
 
 class Changer:
+    """Finds changes for the rows of one rule set, leaving the ``fixed`` columns alone."""
+
     def __init__(self, rules: RuleSet, fixed: Collection[str]) -> None:
         self._rules = rules
         self.has_fixed = bool(fixed)
@@ -94,19 +150,25 @@ class Changer:
         self._fixed = {*fixed, *filter(None, [rules.selector])}
         self._features = {feature.name: feature for feature in rules.features}
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
-        self._scales = scales_of(rules) if rules.scoring else {}
+        numbers = [feature for feature in rules.features if feature.kind == "number"]
+        self._units = {feature.name: _unit(feature) for feature in numbers}
+        self._typical = {feature.name: _typical_value(feature) for feature in numbers}
+        match rules.body:
+            case Regions() | OrderedList():
+                self._move = self._move_into_region
+            case Score(scoring):
+                self._scales = scales_of(rules, scoring)
+                self._units |= {name: scale.unit for name, scale in self._scales.items()}
+                self._typical |= {name: scale.typical for name, scale in self._scales.items()}
+                self._move = self._move_score
+            case _:
+                assert_never(rules.body)
 
     def into(self, position: int, rows: Columns) -> list[Change | None]:
         """A change for each rejected row, or None where no way into the rule is found."""
         rules, rule = self._rules, self._rules.rules[position]
-        values = self._meeting_conditions(position, rows)
-        if rules.scoring:
-            values = self._rescored(position, rows, Columns(values, rows.rows))
-        elif any(self._features[name].formula for name in rule.region.features(rules.names)):
-            values |= self._searched(position, Columns(values, rows.rows))
-        elif isinstance(rule.region, Sphere):
-            values |= self._moved_inside(position, rule.region, Columns(values, rows.rows))
-        changed = Columns(values, rows.rows)
+        start = Columns(self._meet_conditions(position, rows), rows.rows)
+        changed = Columns({**start.arrays, **self._move(position, rows, start)}, rows.rows)
         edited, costs = self._differences(rows, changed)
         # The rules have the last word: a change that they still reject is never offered.
         allowed = self._inside(position, changed)
@@ -131,13 +193,11 @@ class Changer:
             edited[:, at] = (before != after) & ~(is_missing(before) & is_missing(after))
             if self._features[name].kind == "number":
                 is_move = (np.abs(before) <= MAX_VALUE) & ~np.isnan(after)
-                scale = self._scales.get(name)
-                unit = scale.unit if scale else unit_of(self._features[name])
-                moves = np.abs(after - before) / unit
+                moves = np.abs(after - before) / self._units[name]
                 costs[is_move, at] = moves[is_move]
         return edited, np.where(edited, costs, 0.0)
 
-    def _meeting_conditions(self, position: int, rows: Columns) -> _Values:
+    def _meet_conditions(self, position: int, rows: Columns) -> _Values:
         """The columns, each changed on its own to meet its condition."""
         tests = self._lowered[position].tests
         conditions = [c for c in tests if self._features[c.feature].formula is None]
@@ -154,30 +214,36 @@ class Changer:
         feature = self._features[condition.feature]
         if isinstance(condition, Interval):
             usable = np.abs(column) <= MAX_VALUE
-            scale = self._scales.get(feature.name)
-            typical = scale.typical if scale else typical_value(feature)
-            return np.clip(np.where(usable, column, typical), *condition.span)
+            return np.clip(np.where(usable, column, self._typical[feature.name]), *condition.span)
         if isinstance(condition, Categories):
             named = set(condition.values)
             known = (v for v in self._known[feature.name] if (v in named) != condition.excluded)
-            return objects([next(known, None)])
+            return object_array([next(known, None)])
         return np.nan if feature.kind == "number" else None
 
-    def _moved_inside(self, position: int, region: Sphere, rows: Columns) -> _Values:
-        """The axes of a joint test, moved to pass it."""
+    def _move_into_region(self, position: int, given: Columns, start: Columns) -> _Values:
+        region = self._rules.rules[position].region
+        if any(self._features[name].formula for name in region.features(self._rules.names)):
+            return self._move_formulas(position, start)
+        if isinstance(region, Sphere):
+            return self._move_into_sphere(position, region, start)
+        return {}
+
+    def _move_into_sphere(self, position: int, region: Sphere, rows: Columns) -> _Values:
+        """The sphere's axes, moved inside it."""
         axes = region.axes(self._rules.names)
         given = rows.select(axes.names).numbers()
-        units = np.array([unit_of(self._features[name]) for name in axes.names])
+        units = np.array([self._units[name] for name in axes.names])
         units[[name in self._fixed for name in axes.names]] *= _FIXED_UNIT
         start = np.where(np.abs(given) <= MAX_VALUE, given, axes.centre)
-        moved = nearest_in_sphere(region, axes, start, units)
+        moved = _nearest_in_sphere(region, axes, start, units)
         # Floats may be too sparse for a tiny region, which then holds only its centre.
         tried = Columns({**rows.arrays, **dict(zip(axes.names, moved.T, strict=True))}, rows.rows)
         moved[~self._inside(position, tried)] = axes.centre
         moved[np.isnan(given) & np.isin(axes.names, axes.may_be_missing)] = np.nan
         return dict(zip(axes.names, moved.T, strict=True))
 
-    def _searched(self, position: int, rows: Columns) -> _Values:
+    def _move_formulas(self, position: int, rows: Columns) -> _Values:
         """The columns behind formulas and axes, moved together, one row at a time."""
         search = FormulaSearch(self._rules, self._rules.rules[position].region, self._fixed)
         given = rows.select(search.names).numbers()
@@ -189,15 +255,15 @@ class Changer:
         for attempt in _ATTEMPTS if search.names else ():
             outside = ~self._inside(position, Columns({**rows.arrays, **values}, rows.rows))
             for row in np.flatnonzero(outside & hopeful):
-                moved[row] = search.moved(given[row], attempt)
+                moved[row] = search.move(given[row], attempt)
         return values
 
-    def _rescored(self, position: int, given: Columns, start: Columns) -> _Values:
+    def _move_score(self, position: int, given: Columns, start: Columns) -> _Values:
         """The columns, moved until the score has the rule's outcome, one row at a time."""
         search = ScoreSearch(self._rules, position, self._scales, self._known, self._fixed)
         values = {name: column.copy() for name, column in start.arrays.items()}
         for at in range(given.rows):
-            for name, value in search.moved(given.row(at), start.row(at)).items():
+            for name, value in search.move(given.row(at), start.row(at)).items():
                 values[name][at] = value
         return values
 
@@ -221,22 +287,15 @@ def _edits(
     """Each row's edits, with the largest first."""
     row, column = np.nonzero(edited)
     order = np.lexsort((-costs[row, column], row))
-    row, column, names = row[order], column[order], objects(before.names)
+    row, column, names = row[order], column[order], object_array(before.names)
     old, new = np.empty(len(row), dtype=object), np.empty(len(row), dtype=object)
-    for at, cells in groups(column):
-        old[cells] = plain_values(before[names[at]][row[cells]])
-        new[cells] = plain_values(after[names[at]][row[cells]])
-    return by_row(Edit, [names[column], old, new], edited)
+    for at, cells in group_positions(column):
+        old[cells] = nan_as_none(before[names[at]][row[cells]])
+        new[cells] = nan_as_none(after[names[at]][row[cells]])
+    return records_by_row(Edit, [names[column], old, new], edited)
 
 
-def groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each distinct key, with the positions that hold it."""
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(map(int, distinct), np.split(order, starts)[1:], strict=True)
-
-
-def nearest_in_sphere(sphere: Sphere, axes: Axes, points: Floats, units: Floats) -> Floats:
+def _nearest_in_sphere(sphere: Sphere, axes: Axes, points: Floats, units: Floats) -> Floats:
     """Rows by axes: the points, moved inside the sphere by the fewest ``units`` in all."""
     _, centre, weights, radius, _ = axes
     offsets = np.abs(points - centre) * weights
@@ -280,3 +339,139 @@ def _round_towards(values: Floats, centre: Floats, reach: Floats) -> Floats:
     steps = values * up / down
     below, above = np.floor(steps) * down / up, np.ceil(steps) * down / up
     return np.where(values > centre, np.fmax(below, centre), np.fmin(above, centre))
+
+
+def _unit(feature: Feature) -> float:
+    return (feature.reference and feature.reference.sd) or 1.0
+
+
+def _typical_value(feature: Feature) -> float:
+    quantiles = feature.reference.quantiles if feature.reference else ()
+    return quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 1.0
+
+
+class FormulaSearch:
+    """Finds real columns that satisfy a region with derived features, which no closed form does.
+
+    It moves the columns ``names`` by the fewest units in all, and leaves ``fixed`` ones alone.
+    With linear formulas the problem is convex, so the least is found. Otherwise it is a local one.
+    Of very many columns, only those that bear most on the failing tests are moved.
+    """
+
+    def __init__(self, rules: RuleSet, region: Shape, fixed: Collection[str]) -> None:
+        features = {feature.name: feature for feature in rules.features}
+        self._axes, self._squared = region.axes(rules.names), region.norm == "euclidean"
+        intervals = {c.feature: c for c in region.conditions if isinstance(c, Interval)}
+        bounded = [c for name, c in intervals.items() if features[name].formula is not None]
+        tested = [features[name] for name in (*(c.feature for c in bounded), *self._axes.names)]
+        columns = rules.columns_behind(tested)
+        self.names = [column.name for column in columns]
+        self._formulas = [f.name if f.formula is None else f.formula for f in tested]
+        self._low, self._high = np.reshape([c.span for c in bounded], (-1, 2)).T
+        optional = {*self._axes.may_be_missing, *(c.feature for c in bounded if admits_missing(c))}
+        self._uses = np.array([np.isin(self.names, formula_inputs(f)) for f in self._formulas])
+        self._needed = self._uses[[f.name not in optional for f in tested]].any(axis=0)
+        self._free = np.array([name not in fixed for name in self.names])
+        self._divides = np.isin(self.names, [n for f in self._formulas for n in _divisors(f)])
+        self._units = np.array([_unit(column) for column in columns])
+        spans = [intervals.get(name, Interval(name)).span for name in self.names]
+        self._spans = np.array(spans).T
+        centre = dict(zip(self._axes.names, self._axes.centre, strict=True))
+        typical = [centre.get(column.name, _typical_value(column)) for column in columns]
+        self._typical = np.clip(typical, *self._spans)
+
+    def move(self, row: Floats, attempt: Attempt) -> Floats:
+        """Move a row that already meets the conditions on its own columns, and round it."""
+        from scipy.optimize import Bounds, minimize
+
+        digits, wary, afresh, keeps_divisors = attempt
+        filled = ~(np.abs(row) <= MAX_VALUE) & (self._needed | ~np.isnan(row))
+        start = np.where(filled, self._typical, row)
+        # Beside a division by zero there is no smallest move, so such a zero is replaced too.
+        columns = dict(zip(self.names, start, strict=True))
+        divides_by_zero = [
+            not np.isfinite(calculate(formula, columns)) and not np.isnan(start[uses]).any()
+            for formula, uses in zip(self._formulas, self._uses, strict=True)
+        ]
+        filled |= (start == 0) & self._free & self._uses[divides_by_zero].any(axis=0)
+        start[filled] = self._typical[filled]
+        absent = self._uses[:, np.isnan(start)].any(axis=1)
+        free = np.flatnonzero(self._free & ~np.isnan(start) & ~(keeps_divisors & self._divides))
+        if not len(free):
+            return row
+        if len(free) > _MOST_MOVED:
+            room, slopes = self._linearise(start, free, 0.0, absent)
+            pull = np.abs(slopes[room < 0] / room[room < 0, None]).sum(axis=0)
+            free = np.sort(free[np.argsort(-pull, kind="stable")[:_MOST_MOVED]])
+        units, origin = self._units[free], start[free]
+        places = digits - 1 - np.floor(np.log10(units)).astype(int)
+        # Each move is a rise less a fall, which makes their total size linear.
+        signs = np.vstack([np.eye(len(free)), -np.eye(len(free))])
+
+        def slacks(moves: Floats) -> tuple[Floats, Floats]:
+            return self._linearise(start, free, moves @ signs, absent)
+
+        low, high = (self._spans[:, free] - origin) / units
+        most = np.concatenate([high, -low])
+        guess = np.zeros(len(signs))
+        if afresh:
+            guess = np.maximum(signs @ ((self._typical[free] - origin) / units), 0)
+        slopes = np.abs(slacks(guess)[1])
+        scales = np.where(slopes.any(axis=1), slopes.sum(axis=1), 1.0)
+        leeway = 2 * (slopes @ (10.0**-places / units)) / scales if wary else 0.0
+        prices = np.tile(np.where(filled[free], _FILLED_PRICE, 1.0), 2)
+        inside = {
+            "type": "ineq",
+            "fun": lambda moves: slacks(moves)[0] / scales - leeway,
+            "jac": lambda moves: slacks(moves)[1] @ signs.T / scales[:, None],
+        }
+        best = minimize(
+            lambda moves: (prices @ moves, prices),
+            guess,
+            jac=True,
+            method="SLSQP",
+            bounds=Bounds(0, most),
+            constraints=inside,
+            options={"ftol": 1e-9, "maxiter": 500},
+        )
+        shifts = best.x @ signs
+        for at in np.flatnonzero(np.abs(shifts) > 1e-3 * 10.0**-digits):
+            # Rounded onwards, so that the formula that asked for the move is met.
+            onwards = np.sign(shifts[at]) * 0.499 * 10.0 ** -places[at]
+            target = round(float(origin[at] + shifts[at] * units[at] + onwards), int(places[at]))
+            start[free[at]] = np.clip(target + 0.0, *self._spans[:, free[at]])
+        return start
+
+    def _linearise(self, row: Floats, free: Any, shifts: Any, absent: Any) -> tuple[Floats, Floats]:
+        """The slacks once the ``free`` columns shift by so many units, and their slopes there."""
+        units = self._units[free]
+        points = np.tile(row[:, None], len(free)).astype(complex)
+        points[free] += (units * shifts)[:, None] + np.diag(units * _STEP)
+        found = self._slacks(points, absent)
+        return found.real[:, 0], found.imag / _STEP.imag
+
+    def _slacks(self, points: Any, absent: Any) -> Any:
+        """Tests by points, for columns by points. A point is inside where none is below zero."""
+        columns = dict(zip(self.names, points, strict=True))
+        values = np.array([calculate(formula, columns) for formula in self._formulas])
+        bounded, axes = np.split(values, [len(self._low)])
+        tested, left_out = ~absent[: len(bounded)], absent[len(bounded) :]
+        slacks = [
+            (bounded - self._low[:, None])[tested & np.isfinite(self._low)],
+            (self._high[:, None] - bounded)[tested & np.isfinite(self._high)],
+        ]
+        if len(axes):
+            _, centre, weights, radius, _ = self._axes
+            squares = np.square((axes - centre[:, None]) * weights[:, None])[~left_out]
+            parts = squares.sum(axis=0, keepdims=True) if self._squared else squares
+            lengths = np.sqrt(parts + (_SMOOTHING * radius / len(axes)) ** 2)
+            slacks.append(radius - lengths.sum(axis=0, keepdims=True))
+        return np.vstack(slacks)
+
+
+def _divisors(formula: Formula) -> set[str]:
+    """The columns that stand anywhere under a division."""
+    if not isinstance(formula, Operation):
+        return set()
+    under = formula_inputs(formula.right) if formula.op == "/" else ()
+    return {*under, *_divisors(formula.left), *_divisors(formula.right)}

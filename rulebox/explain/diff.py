@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
-from rulebox.explain.diff_scores import score_changes
+from rulebox.explain.scores import score_changes
 from rulebox.rules import (
     Categories,
     Condition,
     Floats,
     Frozen,
     Interval,
+    OrderedList,
     Rule,
     RuleSet,
     Shape,
@@ -54,12 +55,15 @@ Part: TypeAlias = Literal[
 _Difference: TypeAlias = tuple[str | None, Part, float | str | None, float | str | None]
 
 
-def pair_rules(old: RuleSet, new: RuleSet) -> list[tuple[Rule, Rule]]:
-    """Identical rules pair first, then the most alike among those of one label and shape."""
+def _pair_rules(old: RuleSet, new: RuleSet) -> list[tuple[Rule, Rule]]:
+    """Pair identical rules, and then the most alike among those of one label and shape."""
     twins: dict[Hashable, list[Rule]] = defaultdict(list)
     for rule in reversed(new.rules):
         twins[_content(new, rule)].append(rule)
-    pairs = [(r, twins[key].pop()) for r in old.rules if twins[key := _content(old, r)]]
+    pairs = []
+    for rule in old.rules:
+        if identical := twins[_content(old, rule)]:
+            pairs.append((rule, identical.pop()))
     taken = [{pair[side].id for pair in pairs} for side in (0, 1)]
     kinds: dict[Hashable, tuple[list[Rule], list[Rule]]] = defaultdict(lambda: ([], []))
     for side, rules in enumerate((old, new)):
@@ -76,7 +80,7 @@ def pair_rules(old: RuleSet, new: RuleSet) -> list[tuple[Rule, Rule]]:
     return pairs
 
 
-def in_order(condition: Condition) -> Condition:
+def _sort_categories(condition: Condition) -> Condition:
     """The same condition with its categories sorted, since their order means nothing."""
     if isinstance(condition, Categories):
         return replace(condition, values=tuple(sorted(condition.values)))
@@ -84,7 +88,7 @@ def in_order(condition: Condition) -> Condition:
 
 
 def _content(rules: RuleSet, rule: Rule) -> Hashable:
-    conditions = frozenset(map(in_order, rule.region.conditions))
+    conditions = frozenset(map(_sort_categories, rule.region.conditions))
     return repr(rule.label), conditions, frozenset(rule.region.parameters(rules.names))
 
 
@@ -318,7 +322,7 @@ def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
     old, new = to_rules(old), to_rules(new)
     flips = None if X is None else find_flips(old, columns_for(old, X), new, columns_for(new, X))
     place = {rule.id: at for at, rule in enumerate(old.rules)}
-    pairs = sorted(pair_rules(old, new), key=lambda pair: place[pair[0].id])
+    pairs = sorted(_pair_rules(old, new), key=lambda pair: place[pair[0].id])
     spreads = {f.name: f.reference.sd for f in old.features if f.reference and f.reference.sd}
     changed = []
     for before, after in pairs:
@@ -337,7 +341,7 @@ def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
 
 
 def find_flips(old: RuleSet, old_rows: Columns, new: RuleSet, new_rows: Columns) -> Flips:
-    """The same rows, read once for each model. A row that both reject has not flipped."""
+    """The rows whose answer differs, as each model reads them. Two rejections are the same."""
     before, after = old.predict(old_rows).astype(object), new.predict(new_rows).astype(object)
     was_out, is_out = before == old.rejected_label, after == new.rejected_label
     flipped = (was_out != is_out) | (~was_out & (before != after))
@@ -364,7 +368,9 @@ def _move(
 
 
 def _differences(old: RuleSet, before: Rule, new: RuleSet, after: Rule) -> Iterator[_Difference]:
-    was, now = ({c.feature: in_order(c) for c in r.region.conditions} for r in (before, after))
+    was, now = (
+        {c.feature: _sort_categories(c) for c in r.region.conditions} for r in (before, after)
+    )
     for name in was | now:
         yield from _condition_differences(name, was.get(name), now.get(name))
     first, second = (
@@ -408,7 +414,7 @@ def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) ->
     place = {rule.id: at for at, rule in enumerate(new.rules)}
     order = [place[after.id] for _, after in pairs]
     if order != sorted(order):
-        settled = "which of them decides a row" if new.overlap == "first" else "ties"
+        settled = "which of them decides a row" if isinstance(new.body, OrderedList) else "ties"
         yield f"The rules are in another order, which settles {settled}."
     if any(before.id != after.id for before, after in pairs):
         yield "Some rules have other ids."

@@ -1,4 +1,4 @@
-"""Change a rule set's conditions by hand. The result has no figures until it is recounted."""
+"""Change a rule set's conditions by hand, and count its figures again."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,17 +16,18 @@ from rulebox.rules import (
     Rule,
     RuleSet,
     Tidying,
-    Vote,
+    check_edit,
     fields_without_figures,
     formula_inputs,
     listed,
     requirement_text,
+    with_edits,
 )
 
 _MOST_RULES_NAMED = 8
 
 
-def edited(
+def edit_rules(
     rules: RuleSet,
     wanted: Sequence[Interval | Categories] = (),
     dropped: Collection[str] = (),
@@ -42,27 +43,16 @@ def edited(
     named = [*(condition.feature for condition in wanted), *dropped]
     if repeated := {name for name in named if named.count(name) > 1}:
         raise InputError(f"{listed(sorted(repeated))} is edited twice; give one change for each")
-    if rules.scoring and (weighed := [name for name in dropped if name in rules.scoring.features]):
-        raise InputError(
-            f"{listed(weighed)} is part of the score, and cannot be taken out of it; fit the "
-            "model again without it"
-        )
-    if rules.scoring and len(chosen) < len(rules):
-        raise InputError("the rules of a score have the same conditions; leave out --rule")
+    check_edit(rules, dropped, every_rule=len(chosen) == len(rules))
     if idle := [name for name in dropped if name not in used]:
         which = "no rule uses" if rule_id is None else f"rule {rule_id} does not use"
         raise InputError(f"{which} {listed(idle)}, so there is nothing to drop")
-    changed = {rule.id: _edited_rule(rules, rule, wanted, dropped) for rule in chosen}
-    changes = list(_changes(rules, chosen, list(changed.values()), named))
+    changed = {rule.id: _edit_rule(rules, rule, wanted, dropped) for rule in chosen}
+    changes = list(_describe_changes(rules, chosen, list(changed.values()), named))
     if not changes:
         return rules
-    fields = fields_without_figures(rules, *changes)
-    remaining = [replace(changed.get(rule.id, rule), support=()) for rule in rules.rules]
     try:
-        fields["body"] = rules.body.with_rules(remaining)
-        if rules.vote is not None:
-            fields["body"] = replace(fields["body"], vote=_vote_on_used(rules, remaining))
-        return replace(rules, **fields)
+        return with_edits(rules, [changed.get(rule.id, rule) for rule in rules.rules], changes)
     except InputError as error:
         raise InputError(f"the edit cannot be made: {error}") from None
 
@@ -87,7 +77,7 @@ def with_tidyings(rules: RuleSet, tidyings: Mapping[str, Tidying]) -> RuleSet:
 
 
 def _with_their_formulas(rules: RuleSet, dropped: Collection[str], used: set[str]) -> list[str]:
-    """A formula would go on reading a dropped column, so it goes too."""
+    """The features to drop, with each formula that would go on reading one of them."""
     inputs = {f.name: formula_inputs(f.formula) for f in rules.features if f.formula is not None}
     formulas = [f for f in inputs if f in used and not set(dropped).isdisjoint(inputs[f])]
     only_in_formulas = {name for formula in formulas for name in inputs[formula]} - used
@@ -101,7 +91,7 @@ def feature_named(rules: RuleSet, name: str) -> Feature:
     return rules.features[rules.names.index(name)]
 
 
-def _edited_rule(
+def _edit_rule(
     rules: RuleSet, rule: Rule, wanted: Sequence[Interval | Categories], dropped: Collection[str]
 ) -> Rule:
     conditions = {c.feature: c for c in rule.region.conditions if c.feature not in dropped}
@@ -126,8 +116,8 @@ def _reset(old: Condition | None, new: Interval | Categories, feature: Feature) 
                 high=high,
                 low_is_limit=was.low_is_limit and low == was.low,
                 high_is_limit=was.high_is_limit and high == was.high,
-                low_margin=was.low_margin * (low == was.low),
-                high_margin=was.high_margin * (high == was.high),
+                low_margin=was.low_margin if low == was.low else 0.0,
+                high_margin=was.high_margin if high == was.high else 0.0,
             )
         case Categories() as listing, Categories(values=values):
             if not listing.excluded and set(values) == set(listing.values):
@@ -139,14 +129,14 @@ def _reset(old: Condition | None, new: Interval | Categories, feature: Feature) 
     return new
 
 
-def _changes(
+def _describe_changes(
     rules: RuleSet, before: Sequence[Rule], after: Sequence[Rule], names: Sequence[str]
 ) -> Iterator[str]:
     """A sentence for each change, which rules share if it is the same in each."""
     for name in names:
         ids: dict[tuple[str, str], list[int]] = {}
         for old, new in zip(before, after, strict=True):
-            was, now = (_demand(rules, rule, name) for rule in (old, new))
+            was, now = (_requirement_on(rules, rule, name) for rule in (old, new))
             if was != now:
                 ids.setdefault((was, now), []).append(old.id)
         for (was, now), which in ids.items():
@@ -154,23 +144,11 @@ def _changes(
             yield f"{noun} {listed(which, _MOST_RULES_NAMED)}: {name} was {was}, and is now {now}."
 
 
-def _demand(rules: RuleSet, rule: Rule, name: str) -> str:
+def _requirement_on(rules: RuleSet, rule: Rule, name: str) -> str:
     parts = [requirement_text(c) for c in rule.region.conditions if c.feature == name]
     if name in rule.region.axes(rules.names).names:
         parts.append("part of the distance")
     return " and ".join(parts) or "not tested"
-
-
-def _vote_on_used(rules: RuleSet, remaining: Sequence[Rule]) -> Vote | None:
-    """A column that no rule uses need not exist, so no plane may weigh it."""
-    if rules.vote is None:
-        return None
-    used = {name for rule in remaining for name in rule.region.features(rules.names)}
-    planes = []
-    for plane in rules.vote.planes:
-        pairs = zip(rules.names, plane.weights, strict=True)
-        planes.append(replace(plane, weights=tuple(w if n in used else 0.0 for n, w in pairs)))
-    return replace(rules.vote, planes=tuple(planes))
 
 
 def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:

@@ -3,31 +3,33 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, assert_never
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
+from rulebox.explain.scores import score_effects
 from rulebox.measure.statistics import with_references
 from rulebox.rules import (
-    LEAF,
     QUANTILE_LEVELS,
     Categories,
     Condition,
     Frozen,
     InputError,
     Interval,
-    Linear,
-    Means,
     Missing,
+    OrderedList,
     Reference,
+    Regions,
     Rule,
     RuleSet,
+    Score,
     Scoring,
-    Sum,
+    Task,
     Value,
     counted,
 )
@@ -41,29 +43,12 @@ References: TypeAlias = Mapping[str, Reference]
 # A condition that admits every reference row is taken to be this many standard deviations wide.
 _WIDEST = 6.0
 
-Swings = dict[str, float]
-
-_MOST_ROWS = 2_000
-# The mean distance of a normal value from its mean, in standard deviations.
-_MEAN_DISTANCE = (2 / np.pi) ** 0.5
-_ON_ROWS = (
-    "A feature counts for more the further its contribution to the score lies from its average, "
-    "on {rows}."
-)
-_FROM_THE_MODEL = (
-    "A feature counts for more the further its splits or its weight move the score of a typical "
-    "training row."
-)
-_UNKNOWN = (
-    "The model keeps no spread of its features, so their weights cannot be compared; give data to "
-    "rank them."
-)
 
 Measure: TypeAlias = Literal["width", "centres", "distance", "usage", "contribution", "rejections"]
 
 _MEANINGS = {
     "width": "A feature counts for more the narrower the rules are on it, in standard deviations "
-    "of {reference}.",
+    "of {reference}{in_leaves}.",
     "centres": "A feature counts for more the further apart the centres lie on it, in the "
     "spheres' own scaling.",
     "distance": "A feature counts for more the more it adds, on average, to the distance between "
@@ -79,13 +64,13 @@ def stored_references(rules: RuleSet) -> References | None:
     return found if described and len(found) == len(rules.tested_features) else None
 
 
-def support_shares(rules: Sequence[Rule]) -> NDArray[np.float64]:
+def _support_shares(rules: Sequence[Rule]) -> NDArray[np.float64]:
     """Each rule's share of the training support; equal shares if none is recorded."""
     rows = np.array([rule.rows for rule in rules], dtype=np.float64)
     return rows / rows.sum() if rows.any() else np.full(len(rules), 1 / len(rules))
 
 
-def width_strengths(
+def _width_strengths(
     rules: Sequence[Rule], references: References, *, leaves: bool
 ) -> tuple[dict[str, float], dict[str, float]]:
     """A strength of 1 / (1 + mean width) for each feature that some of the rules test.
@@ -95,7 +80,7 @@ def width_strengths(
     """
     tested: dict[str, float] = defaultdict(float)
     spans: dict[str, float] = defaultdict(float)
-    for rule, support in zip(rules, support_shares(rules).tolist(), strict=True):
+    for rule, support in zip(rules, _support_shares(rules).tolist(), strict=True):
         for condition in rule.region.conditions:
             tested[condition.feature] += support
             spans[condition.feature] += support * _width(condition, references[condition.feature])
@@ -132,12 +117,12 @@ def _width(condition: Condition, reference: Reference) -> float:
     return 2 * normal.inv_cdf(min((1 + admitted) / 2, normal.cdf(_WIDEST / 2)))
 
 
-def usage_strengths(
+def _usage_strengths(
     rules: Sequence[Rule], names: Sequence[str]
 ) -> tuple[dict[str, float], dict[str, float]]:
     strengths: dict[str, float] = defaultdict(float)
     counts: dict[str, float] = defaultdict(int)
-    for rule, support in zip(rules, support_shares(rules).tolist(), strict=True):
+    for rule, support in zip(rules, _support_shares(rules).tolist(), strict=True):
         for name in rule.region.features(names):
             strengths[name] += support
             counts[name] += 1
@@ -163,55 +148,14 @@ def sphere_terms(rules: RuleSet, references: References | None) -> NDArray[np.fl
         middle = np.trapezoid(quantiles, QUANTILE_LEVELS, axis=1)
         spread = np.array([reference.sd or 0.0 for reference in described])
     else:
-        counts = support_shares(rules.rules)[:, None] * (weights > 0)
+        counts = _support_shares(rules.rules)[:, None] * (weights > 0)
         middle = (counts * centres).sum(axis=0) / np.maximum(counts.sum(axis=0), 1e-300)
         spread = np.zeros(len(rules.features))
     terms: NDArray[np.float64] = np.square(np.hypot(centres - middle, spread) * weights)
     return terms
 
 
-def score_swings(rules: RuleSet, columns: Columns | None) -> tuple[list[Swings], str]:
-    """For each sum, the swing of each feature in the score's units; and what that means."""
-    assert rules.scoring is not None
-    if columns is not None and len(scored := _scored_rows(rules, columns)):
-        rows = columns.take(scored[:: -(-len(scored) // _MOST_ROWS)])
-        of = f"{rows.rows:,} of " * (rows.rows < len(scored))
-        meaning = _ON_ROWS.format(rows=f"{of}the {counted(len(scored), 'row')} given")
-        return [_on_rows(rules, rows, at) for at in range(len(rules.scoring.sums))], meaning
-    if any(isinstance(term, Linear) and term.spread is None for term in rules.scoring.terms):
-        return [{} for _ in rules.scoring.sums], _UNKNOWN
-    return [_from_the_model(rules.scoring, each) for each in rules.scoring.sums], _FROM_THE_MODEL
-
-
-def _scored_rows(rules: RuleSet, columns: Columns) -> np.ndarray:
-    run = evaluator(rules)
-    return np.flatnonzero(run.run(columns, [run.program.has_score], bool))
-
-
-def _on_rows(rules: RuleSet, rows: Columns, position: int) -> Swings:
-    run = evaluator(rules)
-    assert rules.scoring is not None
-    parts = run.program.sums[position].contributions
-    added = run.run(rows, [*parts.values()], np.float64) / rules.scoring.divisor
-    return dict(zip(parts, np.abs(added - added.mean(axis=0)).mean(axis=0).tolist(), strict=True))
-
-
-def _from_the_model(scoring: Scoring, total: Sum) -> Swings:
-    """Each split counts alone, so two that cancel out on a row both count."""
-    swings: Swings = defaultdict(float)
-    for term in total.terms:
-        if isinstance(term, Linear):
-            swings[term.feature] += abs(term.weight * (term.spread or 0.0)) * _MEAN_DISTANCE
-            continue
-        otherwise, rows, means = Means.of(term.nodes, term.weights, term.rows)
-        for at, node in enumerate(term.nodes):
-            if node != LEAF and rows[0]:
-                moved = sum(rows[to] * abs(means[to] - means[at]) for to in (at + 1, otherwise[at]))
-                swings[scoring.splits[node][0].feature] += moved / rows[0] / scoring.divisor
-    return swings
-
-
-class Score(Frozen, frozen=True):
+class FeatureScore(Frozen, frozen=True):
     """One feature in a `Ranking`.
 
     ``share`` is its part of the total, from 0 to 1. ``value`` is the measure itself: the mean
@@ -235,13 +179,13 @@ class Ranking(Frozen, frozen=True):
         The class that it is about, or None for all.
     meaning : str
         A sentence that says what is measured, and on which rows.
-    scores : tuple of Score
+    scores : tuple of FeatureScore
     """
 
     measure: Measure
     label: Value | None
     meaning: str
-    scores: tuple[Score, ...]
+    scores: tuple[FeatureScore, ...]
 
 
 class Importance(Frozen, frozen=True):
@@ -270,8 +214,9 @@ class Importance(Frozen, frozen=True):
 
     def __repr__(self) -> str:
         leading = [f"{score.feature!r} {score.share:.0%}" for score in self.overall.scores[:5]]
-        more = ["..."] * (len(self.overall.scores) > len(leading))
-        return f"<Importance by {self.overall.measure}: {', '.join(leading + more)}>"
+        if len(self.overall.scores) > len(leading):
+            leading.append("...")
+        return f"<Importance by {self.overall.measure}: {', '.join(leading)}>"
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each feature of each ranking. ``label`` is None for all classes together."""
@@ -313,12 +258,24 @@ def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importan
     if X is None and y is not None:
         raise InputError("y labels the rows of X, so pass X too")
     columns = None if X is None else columns_for(rules, X)
-    overall, *by_class = (_from_score if rules.scoring else _from_shape)(rules, columns)
-    rejections = (
-        (_training_rejections(rules), ()) if columns is None else _rejections(rules, columns, y)
-    )
+    ranked = rank_features(rules, columns)
+    if columns is None:
+        return replace(ranked, rejections=_training_rejections(rules))
+    rejections, by_class = _rejections(rules, columns, y)
+    return replace(ranked, rejections=rejections, rejections_by_class=by_class)
+
+
+def rank_features(rules: RuleSet, columns: Columns | None) -> Importance:
+    """The rankings that do not rest on rejections."""
+    match rules.body:
+        case Regions() | OrderedList():
+            overall, *by_class = _rank_by_shape(rules, columns)
+        case Score(scoring):
+            overall, *by_class = _rank_by_score(rules, scoring, columns)
+        case _:
+            assert_never(rules.body)
     by_column = _by_column(rules, overall) if rules.derived_features else None
-    return Importance(overall, tuple(by_class), *rejections, by_column)
+    return Importance(overall, tuple(by_class), None, (), by_column)
 
 
 def _by_column(rules: RuleSet, overall: Ranking) -> Ranking:
@@ -328,17 +285,16 @@ def _by_column(rules: RuleSet, overall: Ranking) -> Ranking:
         columns = rules.columns_behind([features[score.feature]])
         for column in columns:
             shares[column.name] += score.share / len(columns)
-    scores = (Score(name, share, None) for name, share in shares.items())
+    scores = (FeatureScore(name, share, None) for name, share in shares.items())
     meaning = f"{overall.meaning} The columns of a formula take equal parts of its share."
     return Ranking(overall.measure, None, meaning, tuple(sorted(scores, key=lambda s: -s.share)))
 
 
-def _from_score(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
-    assert rules.scoring is not None
-    swings, meaning = score_swings(rules, columns)
-    names = dict.fromkeys(name for each in swings for name in each)
-    overall = {name: sum(each.get(name, 0.0) for each in swings) / len(swings) for name in names}
-    own = {each.label: swing for each, swing in zip(rules.scoring.sums, swings, strict=True)}
+def _rank_by_score(rules: RuleSet, scoring: Scoring, columns: Columns | None) -> list[Ranking]:
+    effects, meaning = score_effects(rules, scoring, columns)
+    names = dict.fromkeys(name for each in effects for name in each)
+    overall = {name: sum(each.get(name, 0.0) for each in effects) / len(effects) for name in names}
+    own = {total.label: each for total, each in zip(scoring.sums, effects, strict=True)}
     ranked = {None: overall} | {label: own.get(label, overall) for label in rules.labels}
     return [
         Ranking("contribution", label, meaning, _scores(rules, values, values))
@@ -346,7 +302,7 @@ def _from_score(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     ]
 
 
-def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
+def _rank_by_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     references = stored_references(rules)
     source = rules.provenance.reference or "the reference rows"
     if references is None and columns is not None and columns.rows:
@@ -363,19 +319,18 @@ def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     positions: dict[Value | None, list[int]] = {None: list(range(len(rules)))}
     for position, rule in enumerate(rules.rules):
         positions.setdefault(rule.label, []).append(position)
-    is_tree = rules.provenance.task == "closed-set"
-    meaning = _MEANINGS[measure].format(reference=source)
-    if is_tree and measure == "width":
-        meaning = meaning.removesuffix(".") + ", and the more rows lie in leaves that test it."
+    is_tree = rules.task is Task.CLASSIFY
+    in_leaves = ", and the more rows lie in leaves that test it" if is_tree else ""
+    meaning = _MEANINGS[measure].format(reference=source, in_leaves=in_leaves)
     rankings = []
     for label, members in positions.items():
         chosen = [rules.rules[at] for at in members]
         if measure == "width":
-            strengths, values = width_strengths(chosen, references or {}, leaves=is_tree)
+            strengths, values = _width_strengths(chosen, references or {}, leaves=is_tree)
         elif measure == "usage":
-            strengths, values = usage_strengths(chosen, rules.names)
+            strengths, values = _usage_strengths(chosen, rules.names)
         else:
-            means = support_shares(chosen) @ terms[members]
+            means = _support_shares(chosen) @ terms[members]
             strengths = values = dict(zip(rules.names, means.tolist(), strict=True))
         rankings.append(Ranking(measure, label, meaning, _scores(rules, strengths, values)))
     return rankings
@@ -383,10 +338,10 @@ def _from_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
 
 def _scores(
     rules: RuleSet, strengths: Mapping[str, float], values: Mapping[str, float]
-) -> tuple[Score, ...]:
+) -> tuple[FeatureScore, ...]:
     total = sum(strengths.values()) or 1.0
     scores = (
-        Score(f.name, strengths.get(f.name, 0.0) / total, values.get(f.name))
+        FeatureScore(f.name, strengths.get(f.name, 0.0) / total, values.get(f.name))
         for f in rules.tested_features
     )
     return tuple(sorted(scores, key=lambda score: -score.share))

@@ -14,12 +14,22 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
-from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.columns import Columns, columns_for, object_array
 from rulebox.engine.evaluator import evaluator
-from rulebox.explain.checks import objects
 from rulebox.explain.reasons import RowReasons, explain_rows
 from rulebox.measure.statistics import evenly_spaced, row_hashes
-from rulebox.rules import MAX_VALUE, Floats, Frozen, InputError, RuleSet, Value, value_text
+from rulebox.rules import (
+    MAX_VALUE,
+    Floats,
+    Frozen,
+    InputError,
+    OrderedList,
+    RuleSet,
+    Score,
+    Task,
+    Value,
+    value_text,
+)
 
 if TYPE_CHECKING:
     import pandas
@@ -36,6 +46,13 @@ _BACKGROUND_ROWS = 2_000
 # Past this, LIME needs seconds and gigabytes for each row.
 _MOST_FEATURES = 1_000
 _SET_UPS: tuple[SetUp, ...] = ("default", "tuned")
+
+_Target: TypeAlias = Literal["margin", "class score", "leaf share"]
+_TARGETS: dict[_Target, str] = {
+    "margin": "the rules' own margin, so a positive weight counts towards acceptance",
+    "class score": "how far the score is on the side of the row's predicted class",
+    "leaf share": "the share of the row's predicted class in the leaf that it falls in",
+}
 
 
 class LimeTerm(Frozen, frozen=True):
@@ -57,20 +74,19 @@ class LimeExplanation(Frozen, frozen=True):
     local_fit: float
 
 
-def score_text(rules: RuleSet) -> str:
-    if rules.scoring and rules.provenance.task == "closed-set":
-        return "LIME explains how far the score is on the side of the row's predicted class."
-    if rules.provenance.task == "closed-set":
-        return "LIME explains the share of the row's predicted class in the leaf that it falls in."
-    return "LIME explains the rules' own margin, so a positive weight counts towards acceptance."
+def _target(rules: RuleSet) -> _Target:
+    """What LIME is asked to explain."""
+    if rules.task is not Task.CLASSIFY:
+        return "margin"
+    return "class score" if isinstance(rules.body, Score) else "leaf share"
 
 
 def _step(rules: RuleSet) -> float:
-    is_flat = rules.scoring.trees if rules.scoring else rules.provenance.task == "closed-set"
+    is_flat = rules.leaves > 0 or _target(rules) == "leaf share"
     return _STEP_ON_A_TREE if is_flat else _STEP
 
 
-def settings_text(rules: RuleSet, set_up: SetUp) -> str:
+def _settings_text(rules: RuleSet, set_up: SetUp) -> str:
     if set_up == "default":
         return "LIME as it comes, with numbers in quartile bins and samples from the whole table."
     return (
@@ -79,7 +95,7 @@ def settings_text(rules: RuleSet, set_up: SetUp) -> str:
 
 
 class LimeRunner:
-    """LIME takes one matrix of numbers, so categories go in as codes and come back as values."""
+    """Runs LIME on rows. It takes one matrix, so categories go in as codes and come back."""
 
     def __init__(self, rules: RuleSet, background: Columns, samples: int) -> None:
         from lime.lime_tabular import LimeTabularExplainer
@@ -87,12 +103,12 @@ class LimeRunner:
         self._rules, self._samples = rules, samples
         self._names = background.names
         self._values = {
-            name: objects(dict.fromkeys(column.tolist()))
+            name: object_array(dict.fromkeys(column.tolist()))
             for name, column in background.arrays.items()
             if column.dtype == object
         }
         self._is_number = np.array([name not in self._values for name in self._names])
-        self._table = self._encoded(background)
+        self._table = self._encode(background)
         ordered = np.sort(self._table, axis=0)
         # An end on which several rows stand is a floor or a ceiling, as 0 is for a count.
         self._range = (
@@ -118,13 +134,13 @@ class LimeRunner:
     def explain(
         self, set_up: SetUp, row: Columns, label: Value, seed: list[int]
     ) -> LimeExplanation:
-        """``row`` is one of the background's rows, and ``label`` the rules' answer for it."""
+        """Explain one of the background's rows, for which the rules answer ``label``."""
         self._random.seed(seed)
-        point = self._encoded(row)[0]
+        point = self._encode(row)[0]
         # A step past a floor, or off a constant, fails a bound that no real row would fail, and
         # that can drown out all the rest.
         low, high = self._range if set_up == "tuned" else (-np.inf, np.inf)
-        arguments = point, lambda m: self._score(self._decoded(m.clip(low, high)), label)
+        arguments = point, lambda m: self._score(self._decode(m.clip(low, high)), label)
         if set_up == "default":
             found = self._default.explain_instance(*arguments, num_samples=self._samples)
             steps = np.ones(len(point))
@@ -142,42 +158,41 @@ class LimeRunner:
         return LimeExplanation(tuple(terms), float(found.score))
 
     def _around(self, point: Floats) -> Any:
-        """LIME has no option for how far it strays, so it is given a table drawn in to the row."""
+        """An explainer that samples near the point. LIME has no option for how near."""
         step = _step(self._rules)
         kept = self._random.random_sample(self._table.shape) < step
         categories = np.where(kept, self._table, point)
         table = np.where(self._is_number, self._table * step, categories)
         return self._explainer(table, discretize_continuous=False, sample_around_instance=True)
 
-    def _encoded(self, rows: Columns) -> Floats:
+    def _encode(self, rows: Columns) -> Floats:
         arrays: dict[str, Any] = dict(rows.arrays)
         for name, values in self._values.items():
             codes = {value: code for code, value in enumerate(values)}
             arrays[name] = [codes[value] for value in rows[name].tolist()]
         return np.array(list(arrays.values()), dtype=np.float64).T
 
-    def _decoded(self, matrix: Floats) -> Columns:
+    def _decode(self, matrix: Floats) -> Columns:
         arrays: dict[str, NDArray[Any]] = dict(zip(self._names, matrix.T, strict=True))
         for name, values in self._values.items():
             arrays[name] = values[arrays[name].astype(np.intp)]
         return Columns(arrays, len(matrix))
 
     def _score(self, rows: Columns, label: Value) -> Floats:
-        rules = self._rules
-        is_closed = rules.provenance.task == "closed-set"
-        if is_closed and not rules.scoring:
+        """The number that LIME explains, for a row whose answer is ``label``."""
+        rules, run = self._rules, evaluator(self._rules)
+        if _target(rules) == "leaf share":
             shares = [
                 dict(rule.support).get(label, 0) / rule.rows if rule.rows else rule.label == label
                 for rule in rules.rules
             ]
-            inside = evaluator(rules).inside(rows)
+            inside = run.inside(rows)
             return np.where(inside.any(axis=1), np.take(shares, inside.argmax(axis=1)), 0.0)
-        program = evaluator(rules).program
-        margin = program.margin
-        if is_closed and label in rules.labels:
-            margin = program.regions[[rule.label for rule in rules.rules].index(label)].margin
+        margin = run.program.margin
+        if _target(rules) == "class score" and label in rules.labels:
+            margin = run.program.regions[[rule.label for rule in rules.rules].index(label)].margin
         # LIME squares the score, which must not overflow.
-        margins: Floats = evaluator(rules).run(rows, [margin], np.float64)[:, 0]
+        margins: Floats = run.run(rows, [margin], np.float64)[:, 0]
         return margins.clip(-1e100, 1e100)
 
 
@@ -345,7 +360,7 @@ def run_comparison(
     top = min(plan.top, len(columns.names))
 
     started = time.perf_counter()
-    explain_rows(rules, background, changes=rules.scoring is None)
+    explain_rows(rules, background, changes=not isinstance(rules.body, Score))
     seconds = (time.perf_counter() - started) / background.rows
 
     runs: dict[SetUp, list[list[LimeExplanation]]] = {}
@@ -368,13 +383,13 @@ def run_comparison(
         for reasons, true, default, tuned in zip(exact, truths, *runs.values(), strict=True)
     )
     return LimeComparison(
-        score=score_text(rules),
+        score=f"LIME explains {_TARGETS[_target(rules)]}.",
         top=top,
         rows=compared,
         default=summaries["default"],
         tuned=summaries["tuned"],
         chance=fmean(map(len, truths)) / len(columns.names),
-        conditions=len({cited for row in compared for cited in _cited(rules, row.reasons)}),
+        conditions=len({cited for row in compared for cited in _causes(rules, row.reasons)}),
         seconds_per_row=seconds,
         skipped=columns.rows - len(ordered),
         _index=positions if rows.index is None else rows.index,
@@ -427,23 +442,43 @@ def true_reasons(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
         before = accumulate((share.share for share in reasons.shares[:-1]), initial=0.0)
         return tuple(s.feature for s, sum in zip(reasons.shares, before, strict=True) if sum < 0.5)
     checks = reasons.failed or reasons.met
-    if reasons.accepted and rules.provenance.task != "closed-set":
+    if reasons.accepted and rules.task is not Task.CLASSIFY:
         checks = tuple(check for check in checks if check.excess == checks[0].excess)
     names = [check.feature for check in checks]
-    if reasons.accepted and rules.overlap == "first":
+    if reasons.accepted and isinstance(rules.body, OrderedList):
         # The row has its class only because it also fails these.
         for rule in takewhile(lambda rule: rule.id != reasons.rule, rules.rules):
-            names += rule.region.features(rules.names) if rule.label != reasons.label else ()
+            if rule.label != reasons.label:
+                names += rule.region.features(rules.names)
     return tuple(dict.fromkeys(names))
 
 
+def true_reason_text(rules: RuleSet) -> str:
+    """A sentence on what `true_reasons` gives for these rules."""
+    if isinstance(rules.body, Score):
+        return (
+            "A true reason is one of the fewest features that make up half of all contributions, "
+            "by size. Those add up to the score, but are not the only way to share it out."
+        )
+    if isinstance(rules.body, OrderedList):
+        return (
+            "A true reason is a feature of the row's rule, or of an earlier one of another class."
+        )
+    if rules.task is Task.CLASSIFY:
+        return "A true reason is a feature that the row's rule tests."
+    return (
+        "A true reason is a failed condition of the nearest box, an accepted row's tightest "
+        "condition, or one of the fewest features that make up half the distance from a centre."
+    )
+
+
 def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:
-    """LIME sees only the table, so a derived feature counts as the columns that it is made of."""
+    """The columns behind the features, since LIME sees only the table."""
     features = dict(zip(rules.names, rules.features, strict=True))
     return tuple(column.name for column in rules.columns_behind(map(features.__getitem__, names)))
 
 
-def _cited(rules: RuleSet, reasons: RowReasons) -> list[object]:
+def _causes(rules: RuleSet, reasons: RowReasons) -> list[object]:
     if reasons.score:
         return [reasons.score.label]
     if reasons.shares and not reasons.failed:
@@ -457,7 +492,7 @@ def _leading(explanation: LimeExplanation, top: int) -> list[str]:
 
 
 def _weight_shared(first: LimeExplanation, second: LimeExplanation) -> float:
-    """By weight and not by rank, which would hold the order of negligible terms against LIME."""
+    """How far two runs agree, by weight. Ranks would hold negligible terms against LIME."""
     one, other = ({term.feature: term.weight for term in run.terms} for run in (first, second))
     apart = sum(abs(one.get(name, 0.0) - other.get(name, 0.0)) for name in one | other)
     return 1 - apart / (sum(map(abs, (*one.values(), *other.values()))) or 1.0)
@@ -478,12 +513,12 @@ def _summary(
     signs: dict[tuple[str, Value | None], set[bool]] = defaultdict(set)
     for (first, *_), reasons in zip(runs, exact, strict=True):
         # A condition may rightly count for one class of a tree and against another.
-        about = reasons.label if rules.provenance.task == "closed-set" else None
+        about = reasons.label if rules.task is Task.CLASSIFY else None
         for term in first.terms[:top]:
             signs[term.condition, about].add(term.weight > 0)
     binned = set_up == "default"
     return LimeSummary(
-        settings=settings_text(rules, set_up),
+        settings=_settings_text(rules, set_up),
         top_is_true=fmean(run[0] in true for run, true in judged),
         overlap=fmean(
             len({*run} & {*true}) / (min(len(run), len(true)) or 1) for run, true in judged

@@ -2,23 +2,105 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
-from rulebox.engine.columns import Columns, columns_for
-from rulebox.engine.evaluator import evaluator
-from rulebox.explain.changes import Change, Changer, fixed_columns, groups, measure_text
-from rulebox.explain.checks import Check, Share, by_row, findings, objects
-from rulebox.explain.contributions import RowScore, row_scores
-from rulebox.rules import Floats, Frozen, RuleSet, Value
+from rulebox.engine.columns import (
+    Columns,
+    columns_for,
+    group_positions,
+    nan_as_none,
+    object_array,
+    records_by_row,
+)
+from rulebox.engine.evaluator import evaluator, with_derived
+from rulebox.engine.regions import BEYOND, Fault, Rank
+from rulebox.explain.changes import Change, Changer, fixed_columns, measure_text
+from rulebox.explain.scores import RowScore, contributions_of, row_scores, score_columns
+from rulebox.rules import (
+    MAX_VALUE,
+    Condition,
+    Formula,
+    Frozen,
+    Interval,
+    Missing,
+    RuleSet,
+    Value,
+    calculate,
+    formula_inputs,
+    linear_terms,
+    with_inputs,
+)
 
 if TYPE_CHECKING:
     import pandas
 
 _CELLS_PER_BLOCK = 2**22
 _VALUES_AT_ONCE = 2**17
+
+
+Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
+
+_ANY = (-np.inf, np.inf)
+
+
+class Input(Frozen, frozen=True, gc=False):
+    """One column behind a derived feature, and what it should be if the others stay as they are.
+
+    ``low`` and ``high`` are approximate. They are equal for a sphere's centre, None for an open
+    side, and both None unless the formula is a straight line in this column.
+    """
+
+    feature: str
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class ValueCheck(Frozen, frozen=True, gc=False):
+    """One value of a row against one condition.
+
+    Attributes
+    ----------
+    feature : str
+    value : bool, int, float, str or None
+        The row's value; None where it is missing.
+    problem : {"missing", "out of range", "category", "present", "below", "above"} or None
+        None if the condition is met. "present" fails a condition that asks for a missing value.
+    bound : float or None
+        The side of an interval that the value crossed, or is closest to.
+    excess : float or None
+        How far the value is beyond that side, in units of margin. Inside, it is zero or less.
+    condition : Interval, Categories, Missing or None
+        None for a feature of a distance, which needs a usable value.
+    everywhere : bool
+        Whether there are several rules for the row, and the value fails in each.
+    inputs : tuple of Input
+        The columns behind a derived feature.
+    """
+
+    feature: str
+    value: Value | None
+    problem: Problem | None
+    bound: float | None
+    excess: float | None
+    condition: Condition | None
+    everywhere: bool = False
+    inputs: tuple[Input, ...] = ()
+
+
+class Share(Frozen, frozen=True, gc=False):
+    """One feature's part of a row's distance from a centre. A Euclidean one is taken squared."""
+
+    feature: str
+    value: float | None
+    centre: float
+    share: float
+    inputs: tuple[Input, ...] = ()
 
 
 class Candidate(Frozen, frozen=True, gc=False):
@@ -48,10 +130,10 @@ class RowReasons(Frozen, frozen=True, gc=False):
         The id of the deciding rule or, for a rejected row, of the nearest.
     margin : float
         The rule set's margin.
-    failed : tuple of Check
+    failed : tuple of ValueCheck
         Every condition of that rule which the row fails, with the main reason first. For a sphere,
         the values that are missing or out of range.
-    met : tuple of Check
+    met : tuple of ValueCheck
         The other conditions of a box, with the tightest first.
     distance : float or None
         The distance from a sphere's centre, in the units of its radius.
@@ -71,8 +153,8 @@ class RowReasons(Frozen, frozen=True, gc=False):
     label: Value
     rule: int
     margin: float
-    failed: tuple[Check, ...]
-    met: tuple[Check, ...]
+    failed: tuple[ValueCheck, ...]
+    met: tuple[ValueCheck, ...]
     distance: float | None
     shares: tuple[Share, ...]
     change: Change | None
@@ -82,7 +164,7 @@ class RowReasons(Frozen, frozen=True, gc=False):
     @property
     def main_feature(self) -> str | None:
         """The feature of a rejected row's main reason, as in the SQL and Python exports."""
-        causes = self.failed or self.shares or (self.score.contributions if self.score else ())
+        causes = self.failed or self.shares or contributions_of(self.score)
         return causes[0].feature if causes and not self.accepted else None
 
 
@@ -129,13 +211,7 @@ class Reasons:
         ]
         columns = [*names, "failed", "change", "change_size"]
         frame = pandas.DataFrame(records, columns=columns, index=self._index)
-        if any(scores := [row.score for row in self.rows]):
-            frame["score"] = [s.value if s else np.nan for s in scores]
-            frame["baseline"] = [s.baseline if s else np.nan for s in scores]
-            frame["contributions"] = [
-                s and {each.feature: each.amount for each in s.contributions} for s in scores
-            ]
-        return frame
+        return frame.assign(**score_columns([row.score for row in self.rows]))
 
 
 def explain_rows(
@@ -162,7 +238,7 @@ def explain_rows(
     columns = columns_for(rules, X)
     fixed = fixed_columns(rules, fixed)
     changer = Changer(rules, fixed) if changes else None
-    step = max(64, _CELLS_PER_BLOCK // (2 * len(rules) + len(rules.used_features)))
+    step = max(64, _CELLS_PER_BLOCK // (4 * len(rules) + len(rules.used_features)))
     rows: list[RowReasons] = []
     # Arithmetic runs on whole blocks, so it also meets the unusable values that it sets aside.
     with np.errstate(all="ignore"):
@@ -171,43 +247,171 @@ def explain_rows(
     return Reasons(tuple(rows), measure_text(rules, fixed), columns.index)
 
 
+def explain_in_batches(
+    rules: RuleSet, columns: Columns, positions: Sequence[int], fixed: Sequence[str]
+) -> Iterator[list[tuple[int, RowReasons]]]:
+    """Each position with its reasons. Those of a whole table can be far larger than the table."""
+    step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
+    for start in range(0, len(positions), step):
+        batch = positions[start : start + step]
+        reasons = explain_rows(rules, columns.take(np.array(batch)), fixed=fixed)
+        yield list(zip(batch, reasons, strict=True))
+
+
 def _explain(
     rules: RuleSet, changer: Changer | None, rows: Columns, start: int
 ) -> Iterator[RowReasons]:
-    program = evaluator(rules).program
-    margins = [region.margin for region in program.regions]
-    contest = program.votes if rules.overlap == "vote" else []
-    if rules.overlap == "nearest":
-        contest = [region.total for region in program.regions]
     decided = evaluator(rules).decide(rows)
-    ids, accepted, margin = decided.rule, decided.accepted, decided.margin
-    results = evaluator(rules).run(rows, [*margins, *contest], np.float64)
-    by_rule = results[:, : len(rules)]
-
+    ids, accepted = decided.rule, decided.accepted
     positions = {rule.id: at for at, rule in enumerate(rules.rules)}
     changes = np.full(rows.rows, None)
-    for rule_id, group in groups(ids):
-        if changer and len(group := group[~accepted[group]]):
-            changes[group] = objects(changer.into(positions[rule_id], rows.take(group)))
-    stuck = ~accepted & np.equal(changes, np.array(None))
-    if changer and changer.has_fixed and stuck.any():
-        ids[stuck], changes[stuck] = _detours(rules, changer, rows.take(stuck), ids[stuck])
+    if changer:
+        for rule_id, group in group_positions(ids):
+            if len(rejected := group[~accepted[group]]):
+                found = changer.into(positions[rule_id], rows.take(rejected))
+                changes[rejected] = object_array(found)
+        stuck = ~accepted & np.equal(changes, np.array(None))
+        if changer.has_fixed and stuck.any():
+            ids[stuck], changes[stuck] = _detours(rules, changer, rows.take(stuck), ids[stuck])
 
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)
-    found = np.empty((4, rows.rows), dtype=object)
-    for rule_id, group in groups(ids):
-        at = positions[rule_id]
+    failed, met, distance, shares = np.empty((4, rows.rows), dtype=object)
+    for rule_id, group in group_positions(ids):
+        at, own = positions[rule_id], with_derived(rules.derived_features, rows.take(group))
         labels[group[accepted[group]]] = rules.rules[at].label
-        for whole, part in zip(
-            found, findings(rules, at, rows.take(group), decided.feature[group]), strict=True
-        ):
-            whole[group] = objects(part)
+        distance[group], shares[group] = _shares(rules, at, own)
+        failed[group], met[group] = _checks(rules, at, own, decided.feature[group])
 
-    candidates = _candidates(rules, ids, by_rule, results[:, len(rules) :])
-    fields = [accepted, labels, ids, margin, *found, changes]
-    numbers = range(start, start + rows.rows)
-    scores = row_scores(rules, rows)
-    return map(RowReasons, numbers, *(each.tolist() for each in fields), candidates, scores)
+    fields = [accepted, labels, ids, decided.margin, failed, met, distance, shares, changes]
+    return map(
+        RowReasons,
+        range(start, start + rows.rows),
+        *(each.tolist() for each in fields),
+        _candidates(rules, rows, ids),
+        row_scores(rules, rows),
+    )
+
+
+def _checks(
+    rules: RuleSet, position: int, rows: Columns, blamed: NDArray[np.object_]
+) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    """Each row's failed checks and its met ones, in the order that the lowering gives them."""
+    run = evaluator(rules)
+    checks, guard = run.program.checks(position), run.program.regions[position].guard
+    spans = [c.condition.span if isinstance(c.condition, Interval) else _ANY for c in checks]
+    if guard and not run.run(rows, [guard.in_range], bool).all():
+        checks = checks + guard.checks
+        spans += [(at, at) for at in rules.rules[position].region.axes(rules.names).centre]
+    if not checks:
+        nothing = object_array([()] * rows.rows)
+        return nothing, nothing
+    outputs = [each for check in checks for each in (check.rank, check.slack, check.is_upper)]
+    found = run.run(rows, outputs, np.float64)
+    ranks, slacks, is_upper = found[:, 0::3].astype(np.intp), found[:, 1::3], found[:, 2::3] == 1
+    names = object_array(check.feature for check in checks)
+    conditions = object_array(check.condition for check in checks)
+    order = np.lexsort((slacks, ranks, names != blamed[:, None]))
+
+    has_slack, (low, high) = slacks < BEYOND.value, np.transpose(spans)
+    fields = [
+        np.broadcast_to(names, ranks.shape),
+        np.column_stack([nan_as_none(rows[name]) for name in names]),
+        _problems(conditions, ranks, is_upper),
+        np.where(has_slack, np.where(is_upper, high, low), np.nan),
+        np.where(has_slack, 0.0 - slacks, np.nan),
+        np.broadcast_to(conditions, ranks.shape),
+        ranks < Rank.FAILS,
+        _inputs(rules, rows, names, spans),
+    ]
+
+    def records(wanted: NDArray[np.bool_]) -> NDArray[np.object_]:
+        chosen = np.take_along_axis(wanted, order, axis=1)
+        cells = np.nonzero(chosen)[0], order[chosen]
+        values = [nan_as_none(each[cells]) for each in fields]
+        return object_array(records_by_row(ValueCheck, values, chosen))
+
+    is_met = ranks == Rank.MET
+    return records(~is_met), records(is_met & np.not_equal(conditions, np.array(None)))
+
+
+def _problems(
+    conditions: NDArray[np.object_], ranks: NDArray[np.intp], is_upper: NDArray[np.bool_]
+) -> NDArray[np.object_]:
+    """Rows by checks: the `Problem` that each rank stands for, or None."""
+    faults = ranks % len(Fault)
+    asks_for_none = np.array([isinstance(condition, Missing) for condition in conditions])
+    cases: dict[Problem | None, NDArray[np.bool_]] = {
+        None: ranks == Rank.MET,
+        "missing": faults == Fault.MISSING,
+        "out of range": faults == Fault.OUT_OF_RANGE,
+        "present": (faults == Fault.MISMATCH) & asks_for_none,
+        "category": faults == Fault.MISMATCH,
+        "above": is_upper,
+        "below": ~is_upper,
+    }
+    first: NDArray[np.intp] = np.argmax(list(cases.values()), axis=0)
+    return object_array(cases)[first]
+
+
+def _shares(
+    rules: RuleSet, position: int, rows: Columns
+) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    """Each row's distance from a rule's centre, if it has one, and each feature's share of it."""
+    run = evaluator(rules)
+    lowered = run.program.regions[position]
+    if lowered.sum is None or lowered.guard is None:
+        return np.full(rows.rows, None), object_array([()] * rows.rows)
+    in_range, total = run.run(rows, [lowered.guard.in_range, lowered.total], np.float64).T
+    known = in_range == 1
+    distance = np.where(known, np.sqrt(total) if lowered.is_squared else total, np.nan)
+
+    axes = rules.rules[position].region.axes(rules.names)
+    names, values = object_array(axes.names), rows.select(axes.names).numbers()
+    terms = np.abs(run.terms(rows, lowered.sum))[known]
+    order = np.argsort(-terms, axis=1, kind="stable")
+    cells = np.nonzero(known)[0][:, None], order
+    whole = terms.sum(axis=1, keepdims=True)
+    fields = [
+        names[order],
+        nan_as_none(values[cells]),
+        axes.centre[order],
+        np.take_along_axis(terms, order, axis=1) / np.where(whole, whole, 1.0),
+        _inputs(rules, rows, names, [(centre, centre) for centre in axes.centre])[cells],
+    ]
+    shares = records_by_row(Share, fields, np.broadcast_to(known[:, None], values.shape))
+    return nan_as_none(distance), object_array(shares)
+
+
+def _inputs(
+    rules: RuleSet, rows: Columns, names: Iterable[str], spans: Sequence[tuple[float, float]]
+) -> NDArray[np.object_]:
+    """Rows by ``names``: the columns behind each, given the span that it should lie in."""
+    formulas = {feature.name: feature.formula for feature in rules.derived_features}
+    found = np.empty((rows.rows, len(spans)), dtype=object)
+    found.fill(())
+    for at, (name, span) in enumerate(zip(names, spans, strict=True)):
+        if formula := formulas.get(name):
+            columns = (
+                _solve_for(formula, rows, column, span) for column in formula_inputs(formula)
+            )
+            found[:, at] = object_array(zip(*columns, strict=True))
+    return found
+
+
+def _solve_for(
+    formula: Formula, rows: Columns, name: str, span: tuple[float, float]
+) -> list[Input]:
+    """For each row, the values of one column that would keep the formula within the span."""
+    # With the other columns as unrelated constants, no part cancels by chance.
+    others = {n: float(np.pi**at) for at, n in enumerate(formula_inputs(formula), 1) if n != name}
+    ends = np.full((2, rows.rows), np.nan)
+    if linear_terms(with_inputs(formula, others)):
+        # On a straight line, the value at i is the intercept plus i times the slope.
+        line = calculate(formula, {**rows.arrays, name: np.full(rows.rows, 1j)})
+        ends = np.sort((np.array(span)[:, None] - line.real) / line.imag, axis=0)
+        ends[~(np.abs(ends) <= MAX_VALUE)] = np.nan
+    fields = (nan_as_none(field).tolist() for field in (rows[name], *ends))
+    return [Input(name, *each) for each in zip(*fields, strict=True)]
 
 
 def _detours(rules: RuleSet, changer: Changer, rows: Columns, ids: Any) -> tuple[Any, Any]:
@@ -223,37 +427,26 @@ def _detours(rules: RuleSet, changer: Changer, rows: Columns, ids: Any) -> tuple
 
 
 def _candidates(
-    rules: RuleSet, winners: Any, margins: Floats, contest: Floats
-) -> Sequence[tuple[Candidate, ...]]:
-    """``contest`` holds each rule's distance or each label's votes, as the overlap requires."""
+    rules: RuleSet, rows: Columns, winners: NDArray[np.int64]
+) -> list[tuple[Candidate, ...]]:
+    """For each row that several rules accept, those rules, with the winner first."""
+    run = evaluator(rules)
+    margins = run.rule_margins(rows)
     inside = margins >= 0
-    inside[inside.sum(axis=1) < 2] = False
+    contested = inside.sum(axis=1) > 1
+    inside[~contested] = False
+    outputs = list(chain.from_iterable(run.program.precedence))
+    found = run.run(rows.take(contested), outputs, np.float64)
+    rank, distance, votes = (found[:, part::3][inside[contested]] for part in range(3))
     row, at = np.nonzero(inside)
+    is_squared = np.array([region.is_squared for region in run.program.regions])[at]
     ids = np.array([rule.id for rule in rules.rules])[at]
-    margin = margins[row, at]
-    distance = votes = np.full(len(row), None)
-    rank = -margin
-    if rules.overlap == "first":
-        rank = at.astype(np.float64)
-    elif rules.overlap == "nearest":
-        rank = contest[row, at]
-        distance = np.sqrt(rank) if rules.rules[0].region.norm == "euclidean" else rank
-    elif rules.overlap == "vote":
-        places = {label: place for place, label in enumerate(rules.labels)}
-        place = np.array([places[rule.label] for rule in rules.rules])[at]
-        votes = contest[row, place].astype(np.int64)
-        rank = -votes
-    order = np.lexsort((-margin, rank, ids != winners[row], row))
-    labels = objects(rule.label for rule in rules.rules)[at]
-    return by_row(Candidate, [f[order] for f in (ids, labels, margin, distance, votes)], inside)
-
-
-def explain_in_batches(
-    rules: RuleSet, columns: Columns, positions: Sequence[int], fixed: Sequence[str]
-) -> Iterator[list[tuple[int, RowReasons]]]:
-    """Each position with its reasons. Those of a whole table can be far larger than the table."""
-    step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
-    for start in range(0, len(positions), step):
-        batch = positions[start : start + step]
-        reasons = explain_rows(rules, columns.take(np.array(batch)), fixed=fixed)
-        yield list(zip(batch, reasons, strict=True))
+    fields = [
+        ids,
+        object_array(rule.label for rule in rules.rules)[at],
+        margins[inside],
+        nan_as_none(np.where(is_squared, np.sqrt(distance), distance)),
+        np.where(np.isnan(votes), np.array(None), np.nan_to_num(votes).astype(np.int64)),
+    ]
+    order = np.lexsort((-margins[inside], rank, ids != winners[row], row))
+    return records_by_row(Candidate, [each[order] for each in fields], inside)

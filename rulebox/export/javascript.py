@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
-from rulebox.engine.regions import LoweredRule
+from rulebox.engine.regions import LoweredCheck, Rank
 from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.source_text import rendered
 from rulebox.export.steps import step_uses
@@ -22,8 +22,8 @@ class _Printer(ScriptPrinter):
     def __init__(self, rules: RuleSet, methods: Collection[ex.Step]) -> None:
         super().__init__(rules, methods)
         features = (*rules.used_features, *rules.derived_features)
-        self._places = {feature.name: at for at, feature in enumerate(features)}
-        self._trees: dict[ex.Tree, int] = {}
+        self.places = {feature.name: at for at, feature in enumerate(features)}
+        self._trees: dict[ex.TreeWeight, int] = {}
 
     def literal(self, value: Value | tuple[Value, ...]) -> str:
         # A bare "<" could end the script's element, or open a comment in it.
@@ -31,8 +31,8 @@ class _Printer(ScriptPrinter):
 
     def value(self, node: ex.Expression) -> str:
         if isinstance(node, ex.Reason):
-            return self.literal(printable(node.text))
-        if isinstance(node, ex.Tree):
+            return f"[{self.literal(printable(node.text))}, {self.places.get(node.feature, -1)}]"
+        if isinstance(node, ex.TreeWeight):
             return f"tree(self, {self._trees.setdefault(node, len(self._trees))})"
         return super().value(node)
 
@@ -59,7 +59,7 @@ class _Printer(ScriptPrinter):
         }
 
     def _column(self, feature: str) -> str:
-        return f"self.x[{self._places[feature]}]"
+        return f"self.x[{self.places[feature]}]"
 
     def _label(self, label: ex.Label) -> str:
         return str(label.position)
@@ -72,10 +72,17 @@ def to_javascript(rules: RuleSet) -> str:
     """An expression whose value is a function of one row. Its template describes that function."""
     program = evaluator(rules).program
     answers = {"label": program.label, "chosen": program.rule, "reason": program.reason}
-    parts = [part for region in program.regions for part in _parts(region)]
-    if program.sums:
-        parts += [program.has_score, *(each.total for each in program.sums)]
-    steps = [*step_uses([program.accepts, program.margin, *answers.values(), *parts])]
+    parts = [program.accepts, program.margin, *answers.values()]
+    parts += [each.total for each in program.sums]
+    # Many rules share a check, which is printed once.
+    checks: dict[LoweredCheck, int] = {}
+    regions = {}
+    for position, (rule, region) in enumerate(zip(rules.rules, program.regions, strict=True)):
+        own = program.checks(position) + (region.guard.checks if region.guard else [])
+        regions[rule.id] = region, [checks.setdefault(check, len(checks)) for check in own]
+        parts += [*region.terms, region.total, region.joint]
+    parts += [check.rank for check in checks]
+    steps = [*step_uses(parts)]
     printer = _Printer(rules, steps)
     source = rendered(
         "rules.js.jinja",
@@ -89,11 +96,11 @@ def to_javascript(rules: RuleSet) -> str:
             name: printer.body(value)
             for name, value in ({step.name: step.value for step in steps} | answers).items()
         },
-        regions={
-            rule.id: region for rule, region in zip(rules.rules, program.regions, strict=True)
-        },
-        has_score=program.sums and printer.value(program.has_score),
-        sums=[(each.total, each.contributions) for each in program.sums],
+        checks=checks,
+        met=Rank.MET.value,
+        regions=regions,
+        program=program,
+        places=printer.places,
         value=printer.value,
         forest=printer.forest,
     )
@@ -108,7 +115,3 @@ def _tidied(printer: _Printer, feature: Feature, tidying: Tidying, cell: str) ->
     text = f'{cell}.replace(/^ +| +$/g, "")' if tidying.trim else cell
     pairs = [printer.literal((each, value or "")) for each, value in tidying.meanings.items()]
     return f"new Map([{', '.join(pairs)}]).get({text}) ?? {text}"
-
-
-def _parts(region: LoweredRule) -> list[ex.Expression]:
-    return [*region.tests.values(), *region.terms, region.total, region.joint]

@@ -127,13 +127,13 @@ class _PolarsPrinter:
                 return f"_divided({gap}, {scale!r})"
             case ex.Distance() | ex.Dot():
                 return _sum(node)
-            case ex.Score(distance, radius, squared):
+            case ex.RadialMargin(distance, radius, squared):
                 length = f"({self.value(distance)}).sqrt()" if squared else self.value(distance)
                 return f"(1.0 - _divided({length}, {radius!r}))" if radius else f"(0.0 - {length})"
             case ex.Total(terms, divisor):
                 total = self._of("_total", terms)
                 return total if divisor == 1 else f"_divided({total}, {divisor!r})"
-            case ex.Tree():
+            case ex.TreeWeight():
                 return self.value(node.as_case())
             case ex.Least(values):
                 return self._of("pl.min_horizontal", values)

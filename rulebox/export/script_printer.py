@@ -106,13 +106,13 @@ class ScriptPrinter(ABC):
                 return self._slack(node)
             case ex.Distance() | ex.Dot():
                 return self._sum(node)
-            case ex.Score(distance, radius, squared):
+            case ex.RadialMargin(distance, radius, squared):
                 length = f"math.sqrt({self.value(distance)})" if squared else self.value(distance)
                 return f"1.0 - {length} / {radius!r}" if radius else f"0.0 - {length}"
             case ex.Total(terms, divisor):
                 total = _joined("+", [*map(self.value, terms)])
                 return total if divisor == 1 else f"({total} / {divisor!r})"
-            case ex.Tree():
+            case ex.TreeWeight():
                 return self.value(node.as_case())
             case ex.Least(values):
                 return _enclosed("min(", [*map(self.value, values)], ")")

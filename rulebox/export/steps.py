@@ -20,11 +20,11 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return nodes
         case ex.Least(nodes) | ex.Greatest(nodes) | ex.Total(nodes):
             return nodes
-        case ex.Tree(tests, positions):
+        case ex.TreeWeight(tests, positions):
             return [tests[at] for at in positions if at != LEAF]
         case ex.AtMost(left, right) | ex.Below(left, right) | ex.Equal(left, right):
             return left, right
-        case ex.Inside(test=operand) | ex.Score(distance=operand) | ex.Step(value=operand):
+        case ex.Inside(test=operand) | ex.RadialMargin(distance=operand) | ex.Step(value=operand):
             return (operand,)
         case ex.Binary(_, left, right):
             return left, right

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from rulebox.engine.columns import columns_for
 from rulebox.explain.importance import (
+    FeatureScore,
     Importance,
     Ranking,
-    Score,
     feature_importance,
-    stored_references,
+    rank_features,
 )
 from rulebox.export.python import to_python
 from rulebox.export.sql.dialects import dialect_named
@@ -203,15 +204,12 @@ class Evidence:
     def importance(self) -> Importance:
         """The features, ranked. With data, the rejections are counted over all its rows."""
         rules, tally = self.rules, self.tally
-        # Only a score, or a model without statistics of its own, needs rows to be ranked.
-        needs_rows = rules.scoring or not stored_references(rules)
-        sample = tally.sample.rows.columns if tally and needs_rows else None
-        found = feature_importance(rules, sample)
         if tally is None:
-            return found
+            return feature_importance(rules)
+        found = rank_features(rules, columns_for(rules, tally.sample.rows.columns))
         rejected = tally.rejected.seen
         scores = tuple(
-            Score(name, n / rejected, n) for name, n in tally.overall.blamed.most_common()
+            FeatureScore(name, n / rejected, n) for name, n in tally.overall.blamed.most_common()
         )
         meaning = (
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."

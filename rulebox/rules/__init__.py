@@ -34,6 +34,7 @@ from rulebox.rules.formula import (
     Formula,
     Operation,
     Operator,
+    calculate,
     formula_inputs,
     formula_text,
     linear_formula,
@@ -76,11 +77,14 @@ from rulebox.rules.rulefile import (
 from rulebox.rules.ruleset import (
     RuleSet,
     as_measured,
+    check_edit,
     edit_remarks,
     fields_without_figures,
     labels_are_disjoint,
+    order_remarks,
     require_rule_set,
     tidying_remarks,
+    with_edits,
     with_same_evidence,
     without_rejection_rate,
 )

@@ -69,6 +69,14 @@ def with_inputs(formula: Formula, replacements: Mapping[str, Formula]) -> Formul
     return replacements.get(formula, formula) if isinstance(formula, str) else formula
 
 
+def calculate(formula: Formula, values: Mapping[str, Any]) -> Any:
+    """A formula's value by plain arithmetic, on complex numbers too. No answer rests on it."""
+    if isinstance(formula, Operation):
+        sides = calculate(formula.left, values), calculate(formula.right, values)
+        return OPERATIONS[formula.op](*sides)
+    return values[formula] if isinstance(formula, str) else formula
+
+
 def linear_formula(coefficients: Mapping[str, float]) -> Formula:
     """The columns times their coefficients, added from left to right."""
 

@@ -5,7 +5,7 @@ rejection rates were measured on, and drops those figures once the two disagree.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, assert_never
@@ -20,6 +20,7 @@ from rulebox.rules.bodies import (
     Body,
     OrderedList,
     Overlap,
+    Plane,
     Regions,
     Rule,
     Score,
@@ -40,7 +41,7 @@ from rulebox.rules.features import (
 from rulebox.rules.formula import check_formula, formula_inputs
 from rulebox.rules.provenance import RECOUNTED, Provenance, Task
 from rulebox.rules.regions import Shape
-from rulebox.rules.scoring import Scoring
+from rulebox.rules.scoring import Linear, Scoring
 from rulebox.rules.values import Frozen, Value, counted, printable_lines
 
 if TYPE_CHECKING:
@@ -244,6 +245,38 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
                 known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
         return known
 
+    @property
+    def leaves(self) -> int:
+        """How many leaves the trees of a score have."""
+        return self.scoring.leaves if self.scoring else 0
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        """The planes of a vote."""
+        return self.vote.planes if self.vote else ()
+
+    @cached_property
+    def weighted_features(self) -> frozenset[str]:
+        """The names of the features that a distance or a score multiplies by a weight."""
+        names = {name for rule in self.rules for name in rule.region.axes(self.names).names}
+        if self.scoring:
+            names.update(term.feature for term in self.scoring.terms if isinstance(term, Linear))
+        return frozenset(names)
+
+    def listed_categories(self, name: str) -> set[Value] | None:
+        """Every category of a feature that the source model knew, if the rules list them all.
+
+        A tree that refuses new categories lists each old one in some leaf, and so does a score in
+        its conditions. Learned regions list only those that they accept.
+        """
+        if self.task is not Task.CLASSIFY and not isinstance(self.body, Score):
+            return None
+        conditions = (c for rule in self.rules for c in rule.region.conditions)
+        lists = [c for c in conditions if isinstance(c, Categories) and c.feature == name]
+        if not lists or any(each.excluded for each in lists):
+            return None
+        return {value for each in lists for value in each.values}
+
     def columns_behind(self, features: Iterable[Feature]) -> list[Feature]:
         """The features, with each derived one replaced by its inputs."""
         named = dict(zip(self.names, self.features, strict=True))
@@ -443,6 +476,39 @@ def _withhold_if_stale(rules: RuleSet) -> None:
         for name, value in fields_without_figures(rules, _UNRECORDED_EDIT).items():
             msgspec.structs.force_setattr(rules, name, value)
         vars(rules).clear()
+
+
+def check_edit(rules: RuleSet, dropped: Iterable[str], *, every_rule: bool) -> None:
+    """Refuse an edit that the body does not allow."""
+    if not isinstance(rules.body, Score):
+        return
+    if weighed := [name for name in dropped if name in rules.body.scoring.features]:
+        raise InputError(
+            f"{listed(weighed)} is part of the score, and cannot be taken out of it; fit the "
+            "model again without it"
+        )
+    require(every_rule, "the rules of a score have the same conditions; leave out --rule")
+
+
+def with_edits(rules: RuleSet, edited: Sequence[Rule], edits: Iterable[str]) -> RuleSet:
+    """A copy with the ``edited`` rules, the sentences that record the edits, and no figures."""
+    body = rules.body.with_rules(replace(rule, support=()) for rule in edited)
+    if rules.vote is not None:
+        # A column that no rule uses need not exist, so no plane may weigh it.
+        used = {name for rule in edited for name in rule.region.features(rules.names)}
+        planes = []
+        for plane in rules.vote.planes:
+            pairs = zip(rules.names, plane.weights, strict=True)
+            planes.append(replace(plane, weights=tuple(w if n in used else 0.0 for n, w in pairs)))
+        body = replace(body, vote=replace(rules.vote, planes=tuple(planes)))
+    return replace(rules, **fields_without_figures(rules, *edits) | {"body": body})
+
+
+def order_remarks(rules: RuleSet) -> tuple[str, ...]:
+    """What any reader of an ordered list must be told."""
+    if isinstance(rules.body, OrderedList):
+        return ("The first rule that a row meets decides it.",)
+    return ()
 
 
 def edit_remarks(rules: RuleSet) -> tuple[str, ...]:

@@ -1,5 +1,5 @@
-// Reads the form and lays out the answer. `decide`, printed from the rules, makes every judgement.
-(decide, { choices, starts, answers, labels, names, isText, conditions, rules, scoring, onlyClasses }) => {
+// Reads the form and lays out the answer. `decide`, printed from the rules, judges and ranks.
+(decide, { choices, starts, answers, labels, names, isText, conditions, rules, sums, tone }) => {
   const form = document.querySelector(".try-row");
   const start = form.querySelector(".start select");
   const fields = [...form.querySelectorAll(".fields :is(input, select)")];
@@ -58,26 +58,22 @@
   const mark = (holds, text) => element("span", { className: holds ? "" : "bad" }, text);
 
   function conditionTable(rule, answer) {
-    const lines = rule.conditions.map((each, at) => [answer.holds[at], ...conditions[each]]);
     // A score's conditions only say which rows have one.
-    const told = lines.filter(([holds]) => !(holds && scoring)).sort((a, b) => a[0] - b[0]);
-    const rows = told.map(([holds, at, text, bounds]) =>
-      [names[at], shown(at, answer, bounds), text, mark(holds, holds ? "met" : "fails")]);
+    const told = answer.checks.filter(({ holds }) => !(holds && sums.length));
+    const rows = told.map(({ at, holds }) => {
+      const [text, bounds] = conditions[rule.conditions[at]];
+      return [names[at], shown(at, answer, bounds), text, mark(holds, holds ? "met" : "fails")];
+    });
     return rows.length ? [table(["Feature", "Value", "Must be", "Result"], rows)] : [];
   }
 
-  function distanceTable({ axes, radius, squared }, answer) {
-    if (!axes.length) return [];
-    const isUsable = (at) => Math.abs(answer.values[at]) <= 1e50;
-    const lines = axes.map((axis, at) => [answer.terms[at], ...axis]);
-    lines.sort((a, b) => isUsable(a[1]) - isUsable(b[1]) || b[0] - a[0] || 0);
-    const rows = lines.map(([term, at, centre, weight]) => {
-      const adds = isUsable(at) || term === 0 ? short(term) : mark(false, "unknown");
-      return [names[at], shown(at, answer), String(centre), String(weight), adds];
-    });
+  function distanceTable({ axes, radius }, answer) {
+    if (!answer.axes.length) return [];
+    const rows = answer.axes.map(({ at, holds, term }) =>
+      [names[at], shown(at, answer), ...axes[at].map(String), holds ? short(term) : mark(false, "unknown")]);
     const terms = table(["Feature", "Value", "Centre", "Weight", "Adds"], rows);
-    if (!answer.measured) return [element("p", {}, mark(false, "Its distance cannot be measured.")), terms];
-    const distance = squared ? Math.sqrt(answer.total) : answer.total;
+    const { distance, squared } = answer;
+    if (distance === null) return [element("p", {}, mark(false, "Its distance cannot be measured.")), terms];
     const [found, limit] = toldApart(distance, radius);
     // A root can round a distance just past the limit back onto the radius.
     const side = answer.joint ? "within" : distance > radius ? "beyond" : "just beyond";
@@ -89,29 +85,27 @@
     return [element("p", {}, mark(answer.joint, verdict)), terms, aside];
   }
 
-  function standing({ sums, position }) {
-    const rivals = sums.map((_, at) => at).filter((at) => at != position);
-    const [rival] = rivals.sort((a, b) => sums[b] - sums[a]);
-    const bar = scoring.cutoff ?? sums[rival];
-    const [own, other] = toldApart(sums[position], bar);
-    const side = ["below", "exactly on", "above"][1 + Math.sign(sums[position] - bar)];
-    const against = rivals.length ? `against ${other} for ${scoring.sums[rival].label}` : `${side} the cut-off of ${other}`;
-    return `Its score for ${scoring.sums[position].label} is ${own}, ${against}.`;
+  function scoreText({ sums: totals, position, rival }) {
+    const { label, cutoff } = sums[position];
+    const [own, other] = toldApart(totals[position], cutoff ?? totals[rival]);
+    const opening = `Its score for ${label} is ${own}`;
+    if (cutoff === null) return `${opening}, against ${other} for ${sums[rival].label}.`;
+    let side = "exactly on";
+    if (totals[position] != cutoff) side = totals[position] > cutoff ? "above" : "below";
+    return `${opening}, ${side} the cut-off of ${other}.`;
   }
 
   function scoreTable(answer) {
     if (!answer.score) return [];
-    const { sums, position, added } = answer.score;
-    const { baseline, features } = scoring.sums[position];
-    const lines = features.map((at, place) => [added[place] / scoring.divisor, at]);
-    const rows = lines.sort((a, b) => Math.abs(b[0]) - Math.abs(a[0])).map(([amount, at]) =>
+    const { sums: totals, position, amounts } = answer.score;
+    const rows = amounts.map(([at, amount]) =>
       [names[at], shown(at, answer), short(amount).replace(/^≈?(?=\d)/, amount ? "$&+" : "")]);
-    const total = [element("strong", {}, "Score"), "", element("strong", {}, short(sums[position]))];
-    return [table(["Feature", "Value", "Adds"], [["Baseline", "", short(baseline)], ...rows, total])];
+    const total = [element("strong", {}, "Score"), "", element("strong", {}, short(totals[position]))];
+    return [table(["Feature", "Value", "Adds"], [["Baseline", "", short(sums[position].baseline)], ...rows, total])];
   }
 
-  function announce(tone, title, ...words) {
-    banner.className = `banner ${tone}`;
+  function announce(look, title, ...words) {
+    banner.className = `banner ${look}`;
     banner.replaceChildren(element("strong", {}, title), element("p", {}, ...words));
   }
 
@@ -129,11 +123,9 @@
     const link = element("a", document.getElementById(anchor) ? { href: `#${anchor}` } : {}, `rule ${answer.rule}`);
     const whose = labels.length > 1 ? ` (${labels[rule.label]})` : "";
     let words = answer.accepted ? ["It is inside ", link, "."] : ["The nearest is ", link, `${whose}.`];
-    if (scoring) words = [answer.score ? standing(answer.score) : "It has no score."];
+    if (sums.length) words = [answer.score ? scoreText(answer.score) : "It has no score."];
     if (!answer.accepted) words.push(` Main reason: ${answer.reason}.`);
-    // Green would mislead where the class may be a refusal.
-    const tone = !answer.accepted ? "concerns" : onlyClasses ? "unproven" : "supported";
-    announce(tone, answers[answer.label], ...words);
+    announce(answer.accepted ? tone : "concerns", answers[answer.label], ...words);
     working.append(...conditionTable(rule, answer), ...distanceTable(rule, answer), ...scoreTable(answer));
   }
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rulebox import diff_rules, feature_importance, recount, to_rules
-from rulebox.explain.edits import edited
+from rulebox.explain.edits import edit_rules
 from rulebox.rules import Interval
 
 X = np.random.default_rng(0).normal(size=(400, 3)) * [1, 100, 1] + [0, 0, 500]
@@ -65,9 +65,9 @@ def test_a_diff_names_the_weight_and_the_importance_that_moved():
 
 def test_an_edit_can_fence_a_score_in_but_cannot_take_a_feature_out_of_it():
     rules = boosted()
-    fenced = recount(edited(rules, [Interval("x0", -1.0, 1.0)]), X, Y)
+    fenced = recount(edit_rules(rules, [Interval("x0", -1.0, 1.0)]), X, Y)
     inside = np.abs(X[:, 0]) <= 1
     np.testing.assert_array_equal(fenced.score(X), np.where(inside, rules.score(X), np.nan))
     assert sum(rule.rows for rule in fenced.rules) == inside.sum()
     with pytest.raises(ValueError, match="'x0' is part of the score"):
-        edited(rules, dropped=["x0"])
+        edit_rules(rules, dropped=["x0"])

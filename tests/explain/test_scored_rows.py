@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingClassifier
 
 from rulebox import compare_lime, explain_rows, save_rules, to_rules
-from rulebox.explain.score_search import scales_of
+from rulebox.explain.scores import scales_of
 from rulebox.rules import Interval, Linear, Scored, Scoring, Sum, Tree
 from tests import oracle
 from tests.convert.sources import SOURCES, fitted, library, table
@@ -152,7 +152,7 @@ def test_trying_every_cell_of_a_small_model_finds_little_that_is_smaller():
     X = X[["alcohol", "flavanoids", "hue"]]
     model = GradientBoostingClassifier(n_estimators=15, random_state=0).fit(X, y == 2)
     rules = to_rules(model, adverse=True)
-    scales, ratios = scales_of(rules), []
+    scales, ratios = scales_of(rules, rules.scoring), []
     rejected = X[~rules.accepts(X)][:20]
     for row, reasons in zip(rejected.to_numpy(), explain_rows(rules, rejected), strict=True):
         values = ([own, *scales[name].cuts] for name, own in zip(X, row, strict=True))

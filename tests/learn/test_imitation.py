@@ -6,7 +6,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.naive_bayes import GaussianNB
 
 from rulebox import explain_rows, imitate, recount, to_python, to_rules
-from rulebox.explain.edits import edited
+from rulebox.explain.edits import edit_rules
 from rulebox.explain.lime import true_reasons
 from rulebox.rules import Box, Interval, OrderedList, Rule, decode_rules, encode_rules
 from tests import oracle
@@ -143,7 +143,7 @@ def test_the_first_rule_met_decides_in_reasons_and_in_python(rules):
 def test_the_agreement_survives_a_file_and_a_recount_but_no_edit(rules):
     assert decode_rules(encode_rules(rules)) == rules
     assert "100% of 400 held-out rows" in str(recount(rules, applicants(100)))
-    wider = edited(rules, [Interval("debt", 20.0)], rule_id=1)
+    wider = edit_rules(rules, [Interval("debt", 20.0)], rule_id=1)
     for changed in (
         wider,
         recount(wider, applicants(100)),
@@ -177,7 +177,7 @@ def test_the_true_reasons_of_the_last_rule_are_the_tests_of_those_before_it(rule
 
 
 def test_a_column_can_be_dropped_though_the_last_rule_tests_nothing(rules):
-    assert size(edited(rules, dropped=["region"])) == 2
+    assert size(edit_rules(rules, dropped=["region"])) == 2
 
 
 def test_a_list_that_would_shatter_is_refused():

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from rulebox import export, to_html, to_rules
+from rulebox import explain_rows, to_html, to_rules
 from rulebox.engine.columns import columns_for
 from rulebox.engine.evaluator import evaluator
+from rulebox.export.hard_rows import rows as verify_rows
+from rulebox.export.hard_rows.space import Space
+from rulebox.export.javascript import to_javascript
 from rulebox.report.layout import page_html
 from rulebox.report.sections import rows as try_row
 from rulebox.report.wording import quoted
@@ -93,7 +96,7 @@ def rows_for(case):
     rules = CASES[case]
     tables = [
         columns_for(rules, as_columns(hard_rows(rules))),
-        export.hard_rows(export.Space(rules), 200).trial.columns,
+        verify_rows.hard_rows(Space(rules), 200).trial.columns,
     ]
     names = [feature.name for feature in rules.used_features]
     return [{n: table[n].item(at) for n in names} for table in tables for at in range(table.rows)]
@@ -107,6 +110,7 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
     verb = "Classed" if rules.provenance.task == "closed-set" else "Accepted"
     assert made_up["said"][0].startswith(verb) or rules.derived_features or rules.scoring
     reasons = evaluator(rules).decide(columns_for(rules, as_columns(rows))).reason
+    check_order(rules, rows, answers)
     unused = dict.fromkeys(rules.names)
     for row, reason, answer in zip(rows, reasons, answers, strict=True):
         row = unused | row
@@ -125,6 +129,17 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
         }
         if isinstance(rule.region, Sphere):
             check_distance(rules, rule.region, row, answer)
+
+
+def check_order(rules, rows, answers):
+    """The form ranks a row's conditions, terms and contributions as the terminal does."""
+    explained = explain_rows(rules, as_columns(rows), changes=False)
+    for reasons, answer in zip(explained, answers, strict=True):
+        checks = [each for each in reasons.failed if each.condition]
+        checks += () if rules.scoring else reasons.met
+        ranked = [*checks, *reasons.shares, *(reasons.score.contributions if reasons.score else ())]
+        shown = [line[0] for line in answer["lines"] if line[0] not in ("Baseline", "Score")]
+        assert shown[: len(ranked)] == [each.feature for each in ranked]
 
 
 def check_distance(rules, sphere, row, answer):
@@ -167,7 +182,7 @@ def test_the_script_gives_every_margin_to_the_last_bit(browser, case):
         [blank if v is None else v for v, blank in zip(row.values(), blanks, strict=True)]
         for row in rows
     ]
-    script = f"{json.dumps(values)}.map({export.to_javascript(rules)})"
+    script = f"{json.dumps(values)}.map({to_javascript(rules)})"
     margins = browser.run(f"return {script}.map((answer) => answer.margin).join()").split(",")
     assert [*map(float, margins)] == rules.margin(as_columns(rows)).tolist()
 

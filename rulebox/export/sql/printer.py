@@ -67,7 +67,7 @@ class Arithmetic:
         total = ex.fold_pairwise(terms, lambda left, right: f"({left}\n+ {right})")
         return block("(", total[1:-1]) if len(terms) > 1 else total
 
-    def score(self, score: ex.Score, distance: str) -> str:
+    def score(self, score: ex.RadialMargin, distance: str) -> str:
         length = f"sqrt({distance})" if score.squared else distance
         if not score.radius:
             return f"({self.double(0.0)} - {length})"
@@ -173,7 +173,7 @@ class Printer:
 
     def value(self, node: ex.Expression) -> str:
         sql = self._value(node)
-        return sql if isinstance(node, ex.Step | ex.Tree | ex.Inside) else self._apart(sql)
+        return sql if isinstance(node, ex.Step | ex.TreeWeight | ex.Inside) else self._apart(sql)
 
     def _apart(self, sql: str) -> str:
         wrapper = self._dialect.apart
@@ -206,12 +206,12 @@ class Printer:
                 return self._arithmetic.slack(node)
             case ex.Distance() | ex.Dot():
                 return self._arithmetic.sum(node)
-            case ex.Score(distance):
+            case ex.RadialMargin(distance):
                 return self._arithmetic.score(node, self.value(distance))
             case ex.Total(terms, divisor):
                 total = self._total.format(block("(", "\n+ ".join(map(self.value, terms))))
                 return total if divisor == 1 else f"({total} / {self._double(divisor)})"
-            case ex.Tree():
+            case ex.TreeWeight():
                 return self.value(node.as_case())
             case ex.Least(values):
                 return extreme(self._dialect.least, [*map(self.value, values)])
@@ -344,11 +344,18 @@ class Printer:
                 return [f"{self.value(left)} <= {self.value(right)}"]
             case ex.Below(left, right):
                 return [f"{self.value(left)} < {self.value(right)}"]
-            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.Tree() | ex.Nothing():
+            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.TreeWeight() | ex.Nothing():
                 return [self.value(node)]
             case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
                 return [self.value(node)]
-            case ex.Slack() | ex.Distance() | ex.Dot() | ex.Score() | ex.Least() | ex.Greatest():
+            case (
+                ex.Slack()
+                | ex.Distance()
+                | ex.Dot()
+                | ex.RadialMargin()
+                | ex.Least()
+                | ex.Greatest()
+            ):
                 return [self.value(node)]
             case _:
                 assert_never(node)

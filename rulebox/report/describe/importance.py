@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rulebox.explain.importance import Importance, Ranking, Score
+from rulebox.explain.importance import FeatureScore, Importance, Ranking
 from rulebox.measure.shares import share
 from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
 from rulebox.report.wording import percent
@@ -38,7 +38,11 @@ def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[B
 
 
 def importance_tables(
-    importance: Importance, scores: Sequence[Score], *, every_class: bool, in_full: bool = False
+    importance: Importance,
+    scores: Sequence[FeatureScore],
+    *,
+    every_class: bool,
+    in_full: bool = False,
 ) -> Iterator[Block]:
     """The ``scores`` beside each feature's share of the rejections, and then each class."""
     overall, rejections = importance.overall, importance.rejections
@@ -97,7 +101,7 @@ def _disagreement(overall: Ranking, rejections: Ranking) -> Iterator[str]:
         )
 
 
-def _column_table(scores: Sequence[Score], places: int) -> Table:
+def _column_table(scores: Sequence[FeatureScore], places: int) -> Table:
     top = scores[0].share or 1.0
     rows: list[list[Content]] = [
         [score.feature, percent(score.share, places), Cell("", bar=score.share / top)]
@@ -110,7 +114,7 @@ def _lower(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
-def _leaders(overall: Ranking, rejections: Ranking | None) -> list[Score]:
+def _leaders(overall: Ranking, rejections: Ranking | None) -> list[FeatureScore]:
     """The most important features, and always the two that reject most."""
     kept = {s.feature for s in (rejections.scores[:2] if rejections else ()) if s.share}
     if len(overall.scores) <= _MOST_FEATURES + 3:

@@ -9,8 +9,11 @@ from rulebox.explain.lime import (
     LimeComparison,
     LimeExplanation,
     LimeSummary,
+    LimeTerm,
+    true_reason_text,
     true_reasons,
 )
+from rulebox.explain.scores import contributions_of
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
 from rulebox.report.describe.rows import answer_text, brief_check_text, signed
@@ -29,7 +32,7 @@ def comparison_blocks(
     *,
     everything: bool = False,
 ) -> Iterator[Block]:
-    """``title`` names the row at a position. Without it, no single row is shown."""
+    """Set out a comparison. ``title`` names the row at a position; without it none is shown."""
     rows = comparison.rows
     rejected = sum(not row.reasons.accepted for row in rows)
     yield from imitation_remarks(rules)
@@ -45,7 +48,7 @@ def comparison_blocks(
         comparison.score,
         f"Default: {comparison.default.settings}",
         f"Tuned: {comparison.tuned.settings} Its weights are slopes, not conditions.",
-        f"{_true_reason_text(rules)} ✓ marks a term of LIME's on such a feature.",
+        f"{true_reason_text(rules)} ✓ marks a term of LIME's on such a feature.",
     ]
     if rules.derived_features:
         key.append("LIME sees only the table's columns, so any column of a true formula counts.")
@@ -109,24 +112,6 @@ def _findings(comparison: LimeComparison) -> Iterator[str]:
         yield f"LIME cannot take {rows} with a missing or out-of-range number. Exact reasons can."
 
 
-def _true_reason_text(rules: RuleSet) -> str:
-    if rules.scoring:
-        return (
-            "A true reason is one of the fewest features that make up half of all contributions, "
-            "by size. Those add up to the score, but are not the only way to share it out."
-        )
-    if rules.overlap == "first":
-        return (
-            "A true reason is a feature of the row's rule, or of an earlier one of another class."
-        )
-    if rules.provenance.task == "closed-set":
-        return "A true reason is a feature that the row's rule tests."
-    return (
-        "A true reason is a failed condition of the nearest box, an accepted row's tightest "
-        "condition, or one of the fewest features that make up half the distance from a centre."
-    )
-
-
 def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Card:
     """The true reasons beside LIME's leading terms. A tick marks one on a true feature."""
     reasons = row.reasons
@@ -134,14 +119,18 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
         s.feature: f"{s.feature}: {percent(s.share, 0)} of the distance" for s in reasons.shares
     }
     exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
-    for each in reasons.score.contributions if reasons.score else ():
+    for each in contributions_of(reasons.score):
         exact[each.feature] = f"{each.feature} adds {signed(short_number(each.amount))}"
     names = true_reasons(rules, reasons)
     true = cut_short([exact.get(name, f"{name}, in an earlier rule") for name in names], most)
 
+    def term_text(term: LimeTerm) -> str:
+        text = f"{term.weight:+.2g} {term.condition}"
+        return f"{text} ✓" if term.feature in row.true_features else text
+
     def terms(explanation: LimeExplanation) -> list[str]:
         return [
-            f"{term.weight:+.2g} {term.condition}" + " ✓" * (term.feature in row.true_features)
+            term_text(term)
             for term in explanation.terms[:most]
             if most is None or abs(term.weight) >= _NEGLIGIBLE * abs(explanation.terms[0].weight)
         ]

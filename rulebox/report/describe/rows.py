@@ -9,10 +9,16 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
 from rulebox.explain.changes import Change, Edit, measure_text
-from rulebox.explain.checks import Check, Input, Share
-from rulebox.explain.contributions import Contribution, RowScore
 from rulebox.explain.importance import feature_importance
-from rulebox.explain.reasons import Candidate, RowReasons, explain_in_batches
+from rulebox.explain.reasons import (
+    Candidate,
+    Input,
+    RowReasons,
+    Share,
+    ValueCheck,
+    explain_in_batches,
+)
+from rulebox.explain.scores import Contribution, RowScore
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table, Text
 from rulebox.report.describe.imitation import short_imitation
@@ -253,7 +259,7 @@ def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
     )
 
 
-def check_text(check: Check, *, exact: bool = False, moved: Sequence[Edit] = ()) -> str:
+def check_text(check: ValueCheck, *, exact: bool = False, moved: Sequence[Edit] = ()) -> str:
     """Such as ``width is 2.5, above 2 (allowed: 1 to 2)``.
 
     A derived feature that fails is told by one of its columns: the one ``moved`` to mend it.
@@ -269,7 +275,7 @@ def check_text(check: Check, *, exact: bool = False, moved: Sequence[Edit] = ())
     return f"{text}; no rule allows this" if check.everywhere else text
 
 
-def _feature_text(check: Check, exact: bool, with_allowed: bool = True) -> str:
+def _feature_text(check: ValueCheck, exact: bool, with_allowed: bool = True) -> str:
     value, condition = quoted(check.value), check.condition
     if isinstance(check.value, float) and isinstance(condition, Interval) and not exact:
         value = short_number(check.value)
@@ -318,7 +324,7 @@ def _about(column: Input) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def brief_check_text(check: Check) -> str:
+def brief_check_text(check: ValueCheck) -> str:
     """As `check_text`, without what is allowed where the row's fault is plain."""
     return _feature_text(check, exact=False, with_allowed=not check.problem)
 

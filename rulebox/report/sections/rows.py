@@ -26,6 +26,7 @@ from rulebox.rules import (
     InputError,
     Interval,
     RuleSet,
+    Task,
     Value,
     number_text,
     printable,
@@ -113,10 +114,9 @@ def try_row(evidence: Evidence) -> Iterator[Block]:
     rules = evidence.rules
     if not rules.used_features:
         return
-    leaves = rules.scoring.leaves if rules.scoring else 0
     sizes = [
-        (term_count(rules) - leaves, _MOST_TERMS, "conditions and terms"),
-        (leaves, _MOST_LEAVES, "leaves"),
+        (term_count(rules) - rules.leaves, _MOST_TERMS, "conditions and terms"),
+        (rules.leaves, _MOST_LEAVES, "leaves"),
     ]
     for size, most, what in sizes:
         if size > most:
@@ -147,7 +147,7 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
         "answers": [
             printable(answer_text(rules, a)) for a in (*rules.labels, rules.rejected_label)
         ],
-        "onlyClasses": rules.provenance.task == "closed-set",
+        "tone": "unproven" if rules.task is Task.CLASSIFY else "supported",
         **_rules_data(rules),
     }
     fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]
@@ -205,46 +205,32 @@ def _typed(value: Any, places: Mapping[Value | None, str] | None) -> str:
 
 
 def _rules_data(rules: RuleSet) -> dict[str, object]:
-    """What the page says of each condition and term, in the order of the script's answers."""
+    """What the page says of each condition, axis and sum. A feature is known by its place."""
     features = (*rules.used_features, *rules.derived_features)
     place = {feature.name: at for at, feature in enumerate(features)}
     # The leaves of a tree repeat a few conditions many times.
     distinct = dict.fromkeys(c for rule in rules.rules for c in rule.region.conditions)
     listed = {condition: at for at, condition in enumerate(distinct)}
     described = {}
-    for rule, lowered in zip(rules.rules, evaluator(rules).program.regions, strict=True):
-        axes = rule.region.axes(rules.names)
+    for rule in rules.rules:
+        names, centre, weights, radius, _ = rule.region.axes(rules.names)
+        axes = zip(names, centre, weights, strict=True)
         described[rule.id] = {
             "label": rules.labels.index(rule.label),
-            "conditions": [listed[condition] for condition in lowered.tests],
-            "axes": [*zip(map(place.get, axes.names), axes.centre, axes.weights, strict=True)],
-            "radius": axes.radius,
-            "squared": rule.region.norm == "euclidean",
+            "conditions": {place[each.feature]: listed[each] for each in rule.region.conditions},
+            "axes": {place[name]: (at, weight) for name, at, weight in axes},
+            "radius": radius,
         }
-    return {
-        "names": [printable(feature.name) for feature in features],
-        "isText": [feature.category_type == "text" for feature in features],
-        "conditions": [(place[each.feature], *_requirement(each)) for each in listed],
-        "rules": described,
-        "scoring": _score_data(rules, place),
-    }
-
-
-def _score_data(rules: RuleSet, place: Mapping[str, int]) -> dict[str, object] | None:
-    if (scoring := rules.scoring) is None:
-        return None
     sums = [
-        {
-            "label": printable(quoted(each.label)),
-            "baseline": each.baseline,
-            "features": [place[name] for name in each.contributions],
-        }
+        {"label": printable(quoted(each.label)), "baseline": each.baseline, "cutoff": each.cutoff}
         for each in evaluator(rules).program.sums
     ]
     return {
+        "names": [printable(feature.name) for feature in features],
+        "isText": [feature.category_type == "text" for feature in features],
+        "conditions": [_requirement(each) for each in listed],
+        "rules": described,
         "sums": sums,
-        "cutoff": scoring.cutoff,
-        "divisor": scoring.divisor,
     }
 
 

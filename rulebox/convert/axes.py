@@ -24,9 +24,9 @@ from rulebox.convert.stages import (
     is_number,
     last_at_most,
     last_passing,
-    spells_missing,
 )
 from rulebox.convert.transformers import formula_of
+from rulebox.engine.columns import is_missing_value
 from rulebox.rules import (
     CATEGORY_TYPES,
     MAX_VALUE,
@@ -210,7 +210,9 @@ class CategoryAxis:
         kind, self._values = _of_one_type(name, known, placeholders)
         self.feature = Feature(name, "category", CATEGORY_TYPES[kind])
         # scikit-learn tells NaN, None and "" apart. Follow those that the training rows had.
-        spellings = [*filter(spells_missing, known)] or [*filter(spells_missing, placeholders)][:1]
+        spellings = [*filter(is_missing_value, known)] or [*filter(is_missing_value, placeholders)][
+            :1
+        ]
         self.spellings = spellings or [math.nan]
         self.refuses_unseen = any(encoder.unseen == REFUSED for encoder in encoders)
         outcomes = [self.spellings[0], object(), *self._values, *self.spellings[1:]]
@@ -298,13 +300,13 @@ def _of_one_type(
     name: str, known: Sequence[Value | None], placeholders: Sequence[Value | None]
 ) -> tuple[type, list[Value]]:
     """The categories, with any placeholder such as "?" that a value of their type can equal."""
-    values = [value for value in known if value is not None and not spells_missing(value)]
+    values = [value for value in known if value is not None and not is_missing_value(value)]
     types = set(map(type, values)) or {str}
     if str in types and len(types) > 1:
         raise InputError(f"the categories of {name!r} mix text and numbers; convert them to one")
     kind = next(kind for kind in (str, float, int, bool) if kind in types)
     for value in placeholders:
-        if value is not None and not spells_missing(value) and _fits(kind, value):
+        if value is not None and not is_missing_value(value) and _fits(kind, value):
             values.append(value)
     return kind, list(dict.fromkeys(map(kind, values)))
 

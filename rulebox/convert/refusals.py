@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.estimator_view import EstimatorView, as_python
+from rulebox.convert.estimator_view import EstimatorView, as_python, is_plain
 from rulebox.rules import InputError, listed, printable
 
 IMITATE = (
@@ -29,6 +29,8 @@ _STEPS = (
 
 # No file says what an unknown setting's default is, but a new feature starts out switched off.
 _SWITCHED_OFF = ("", "0", "false", "deprecated")
+
+_FIRST_UNTESTED_SKLEARN = (1, 11)
 
 # How any estimator runs its fit, and what people jot on one before they save it.
 _ANY_ESTIMATOR = """
@@ -191,6 +193,10 @@ def check_settings(estimator: EstimatorView) -> None:
         for name, value in given.items()
         if isinstance(name, str) and name == name.strip("_")
     }
+    if estimator.key.startswith("sklearn.") and estimator.is_older_than(*_FIRST_UNTESTED_SKLEARN):
+        # These releases have no other setting, so a table or an object is its owner's attachment.
+        # A plain value could be one that the owner's code obeys, such as a threshold.
+        settings = {name: value for name, value in settings.items() if is_plain(as_python(value))}
     understood = f"{_ANY_ESTIMATOR} {_UNDERSTOOD[estimator.key]}".split()
     refuse_unknown(estimator.name, settings, understood)
 

@@ -29,10 +29,6 @@ def as_key(value: Value | None) -> Value | None:
     return value if value == value else math.nan
 
 
-def spells_missing(value: Value | None) -> bool:
-    return value is None or value == "" or value != value
-
-
 def is_number(value: Value | None) -> TypeGuard[int | float]:
     return isinstance(value, int | float) and abs(value) <= MAX_VALUE
 

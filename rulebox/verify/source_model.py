@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from rulebox.convert.assembly import FLOAT32_COLUMNS
 from rulebox.convert.pipelines import encoded_columns, steps_of
-from rulebox.convert.stages import Encode, spells_missing
-from rulebox.engine.columns import Columns, is_missing
+from rulebox.convert.stages import Encode
+from rulebox.engine.columns import Columns, is_missing, is_missing_value
 from rulebox.export.hard_rows.rows import HardRows, Trial
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import MAX_VALUE, QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, value_text
@@ -189,7 +189,7 @@ def _fillers(model: Any, features: Sequence[Feature]) -> dict[str, object]:
     fillers = {feature.name: _typical(feature) for feature in features}
     for column in encoded_columns(model):
         if isinstance(column.reader, Encode) and isinstance(column.source, int):
-            known = (value for value in column.reader.codes if not spells_missing(value))
+            known = (value for value in column.reader.codes if not is_missing_value(value))
             fillers[features[column.source].name] = next(known, np.nan)
     return fillers
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from rulebox import load_rules, to_rules
 from rulebox.convert import converters, pipelines, refusals
+from rulebox.convert.estimator_view import Record
 from tests.convert.sources import fitted, forest, lgbm, table, xgb
 
 RELEASES = Path(__file__).with_name("releases")
@@ -127,3 +128,11 @@ def test_a_new_field_in_a_trees_nodes_is_refused():
     tree.nodes = append_fields(tree.nodes, "novelty", np.ones(len(tree.nodes)), usemask=False)
     with pytest.raises(ValueError, match="'novelty'"):
         to_rules(model)
+
+
+def test_what_is_attached_to_a_model_is_a_setting_only_in_an_untested_release():
+    attributes = vars(fitted("logistic")[0][-1]) | {"novelty": [1, 2]}
+    name = "sklearn.linear_model.LogisticRegression"
+    to_rules(Record(name, (), attributes | {"_sklearn_version": "1.10.0"}))
+    with pytest.raises(ValueError, match="'novelty'"):
+        to_rules(Record(name, (), attributes | {"_sklearn_version": "2.0.0"}))

@@ -118,7 +118,6 @@ class Verification:
         )
 
     def __str__(self) -> str:
-
         return summary(self)
 
     def __bool__(self) -> bool:
@@ -149,19 +148,20 @@ def summary(result: Verification) -> str:
             "Note: The source model was not compared, because a model file is read and never run. "
             "To compare its saved answers, add DATA --predictions COL."
         )
-    failed = sum(check.mismatches > 0 for check in result.checks)
-    verdict = (
-        f"FAILED: {counted(result.mismatches, 'mismatch', 'mismatches')} in {failed} of "
-        f"{counted(len(result.checks), 'check')}."
-        if failed
-        else "Passed: no row differs."
-    )
+    return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), _verdict(result)]))
+
+
+def _verdict(result: Verification) -> str:
+    if result.passed:
+        return "Passed: no row differs."
+    causes = []
+    if failed := sum(check.mismatches > 0 for check in result.checks):
+        mismatches = counted(result.mismatches, "mismatch", "mismatches")
+        causes.append(f"{mismatches} in {failed} of {counted(len(result.checks), 'check')}.")
     if result.stale_views:
-        stale = f"The view {printable(', '.join(result.stale_views))} is stale"
-        verdict = f"{verdict} {stale}." if failed else f"FAILED: {stale}, though no row differs."
-    if unfit := printable(" ".join(result.unfit_columns)):
-        verdict = f"{verdict} {unfit}" if failed or result.stale_views else f"FAILED: {unfit}"
-    return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), verdict]))
+        ending = "." if failed else ", though no row differs."
+        causes.append(f"The view {', '.join(result.stale_views)} is stale{ending}")
+    return printable(" ".join(["FAILED:", *causes, *result.unfit_columns]))
 
 
 def _counts(checks: tuple[Check, ...]) -> str:

@@ -62,7 +62,7 @@ class StoredTable:
         # Only the columns that the rules use are read, so only they can be named.
         used = tuple(f"{feature}=" for feature in names)
         codes = [code for code in missing if "=" not in code[1:] or code.startswith(used)]
-        self._options = ReadOptions(missing=codes)
+        self._options = ReadOptions(missing=codes, as_is=True)
         self._key = engine.primary_key(table_parts(name)) or _likely_key(declared, names.values())
         self.own_answers = self._answers_query(declared, names)
         values = [

@@ -170,7 +170,9 @@ def verify(
         # Whatever can be refused is refused before the long work.
         plans = [statements_for(engine, rules, targets, findings) for engine in engines]
         given = GivenRows()
-        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), given, findings))
+        if targets.table is not None:
+            data = _counted_in(given, rules, data)
+        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
         if engines:
             check_table(engines[0], rules, plans[0], targets, given, findings)
         space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
@@ -233,15 +235,21 @@ def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
     return max(_FEWEST_ROWS, int(filtered)), max(_FEWEST_ROWS, int(scored))
 
 
+def _counted_in(given: GivenRows, rules: RuleSet, data: Iterable[DataBatch]) -> Iterator[DataBatch]:
+    """The batches, each added to ``given`` as it passes."""
+    for batch in data:
+        given.add(rules, batch.columns)
+        yield batch
+
+
 def _data_rows(
-    rules: RuleSet, data: Iterable[DataBatch], most: int, given: GivenRows, findings: Findings
+    rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
 ) -> Iterator[Trial]:
     """Compare every saved answer, and give the first rows to run the exports on."""
     total = kept = unanswered = 0
     for batch in data:
         trial = Trial.of(rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()])
         total += len(trial)
-        given.add(rules, batch.columns)
         if batch.predictions is not None:
             answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
             unanswered += int((~answered).sum())

@@ -130,6 +130,16 @@ def test_sqlite_reads_an_imported_file_for_rules_with_no_tidying(db, feature, co
     assert selected(db, rule_set([("ok", Box((condition,)))], [feature]), table) == [0, 1, 2]
 
 
+@on("sqlite")
+def test_a_range_that_admits_gaps_and_has_a_code_still_uses_an_index(db):
+    table = db.table({"x": "float"}, [[1.0]])
+    db.run(f"CREATE INDEX {table}_x ON {table} (x)")
+    rules = rule_set([("ok", Box((Interval("x", -1.0, 2.0, or_missing=True),)))], [CODED])
+    test = to_sql(rules, dialect="sqlite")
+    plan = db.run(f"EXPLAIN QUERY PLAN SELECT * FROM {table} WHERE {test}")
+    assert "USING INDEX" in str(plan) and "SCAN" not in str(plan)
+
+
 @on("duckdb", "postgres")
 def test_yes_and_no_that_were_loaded_as_booleans_stop_the_query(db):
     answer = Feature("x", "category", "text")

@@ -82,9 +82,10 @@ def test_a_live_tree_is_compared_on_the_rows_that_it_accepts():
     assert any("The source model refuses" in note for note in result.notes)
 
 
-def test_a_live_model_that_parts_from_its_rules_is_caught():
+def test_a_live_model_that_parts_from_its_rules_is_caught(monkeypatch):
     tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X.to_numpy(), y)
-    tree.predict = lambda rows: DecisionTreeClassifier.predict(tree, np.nextafter(rows, 0))
+    predict = tree.predict
+    monkeypatch.setattr(type(tree), "predict", lambda _, rows: predict(np.nextafter(rows, 0)))
     result = verify_exports(tree, engines=[])
     assert [check.target for check in result.checks if check.mismatches] == ["Source model"]
 

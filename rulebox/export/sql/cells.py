@@ -13,6 +13,8 @@ from rulebox.export.sql.syntax import verbatim
 from rulebox.rules import MISSING_MARKS, TRUTHS, Feature, RuleSet, Tidying, Value, number_text
 
 _MARKS = ("", *sorted(MISSING_MARKS))
+# No number is made of these alone, and listing them is far shorter than listing the marks.
+_MARK_CHARACTERS = "".join(sorted(set(" ".join(_MARKS) + " ".join(_MARKS).upper())))
 
 
 class SqlColumn:
@@ -76,9 +78,9 @@ class SqlColumn:
             return [*tests, self._is_among(value, cells)] if cells else tests
         if self._may_hold_text:
             # Text sorts after every number, so the first test is quick and can use an index.
-            marks = [self._is_among(f"lower(trim({value}))", _MARKS)]
+            marks = [f"{value} NOT GLOB '*[^{_MARK_CHARACTERS}]*'"]
             if tidying.words:
-                marks.append(self._is_among(f"trim({value})", tidying.words))
+                marks.append(self._is_among(self._trimmed, tidying.words))
             tests += [f"({value} >= '' AND {mark})" for mark in marks]
         elif dialect.is_nan and not self._is_boolean:
             tests.append(dialect.is_nan.format(value))

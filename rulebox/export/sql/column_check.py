@@ -92,8 +92,8 @@ _YEAR = TypeVerdict(
 )
 _CONVERTED_TEXT = TypeVerdict(
     "WARN",
-    "The engine reads plain numbers, true, false and marks such as NA from text, but no cell such "
-    "as 1,5. Store numbers and NULL.",
+    "The engine reads plain values and marks such as NA from text, but no cell such as 1,5. Store "
+    "numbers and NULL.",
 )
 _SPELLING = TypeVerdict(
     "WARN", "The rules compare text, and this type has its own spelling: 007 is stored as 7."

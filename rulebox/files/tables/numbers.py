@@ -273,7 +273,8 @@ def read_times(table: Table, column: Column) -> NDArray[Any]:
         return (
             (numbers.values * (1e6 / ticks)).round().astype("M8[us]") if ticks else numbers.values
         )
-    missing = {"nat", *MISSING_MARKS, *map(str.lower, table.told_missing(column))}
+    codes = [*table.told_missing(column), *table.tidying(column).missing]
+    missing = {"nat", *MISSING_MARKS, *map(str.lower, codes)}
     texts = cells.mapped(
         column, lambda c: None if c.strip().lower() in missing else c.strip() or None
     )

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow.parquet import ParquetWriter
 
-from rulebox.engine.evaluator import evaluator
+from rulebox.engine.evaluator import Decisions, evaluator
 from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
 from rulebox.files.tables.source import as_text, overlapped
-from rulebox.files.tables.table import ADDED_COLUMNS, Table
+from rulebox.files.tables.table import Table
 from rulebox.rules import InputError, RuleSet, listed, value_text
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -26,23 +26,44 @@ _DICTIONARY_BYTES = 2**16
 
 Binary = BinaryIO | io.BufferedIOBase
 Progress = Callable[[int, int], None]
+# From the decisions on some rows, and the way to spell a text, to one column of answers.
+Answer = Callable[[Decisions, Callable[[str], str]], Any]
+
+
+def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
+    """The columns that predict adds for these rules, in order."""
+    answers: dict[str, Answer] = {
+        "rulebox_accepted": lambda found, spell: found.accepted.astype(np.int32),
+        "rulebox_label": lambda found, spell: _spelt(found.label, spell),
+        "rulebox_rule": lambda found, spell: found.rule,
+        "rulebox_reason": lambda found, spell: _spelt(found.reason, spell),
+        "rulebox_margin": lambda found, spell: found.margin,
+    }
+    if scoring := rules.scoring:
+        answers["rulebox_score"] = lambda found, spell: _with_nulls(found.score)
+        if link := scoring.link:
+            answers["rulebox_source_score"] = lambda found, spell: _with_nulls(link.of(found.score))
+    if rules.provenance.is_imitation:
+        # A scored table travels on without its rules.
+        answers["rulebox_imitation"] = lambda found, spell: np.ones(len(found.rule), np.int32)
+    return answers
+
+
+def _with_nulls(numbers: NDArray[np.float64]) -> pa.Array:
+    return pa.array(numbers, from_pandas=True)
 
 
 class Predictions:
     """Decides a batch of rows at a time, as they are written, and counts the rejections so far."""
 
     def __init__(self, table: Table, rules: RuleSet) -> None:
-        self._link = rules.scoring and rules.scoring.link
-        self._added = ADDED_COLUMNS[: 5 + bool(rules.scoring) + bool(self._link)]
-        # A scored table travels on without its rules.
-        self._marks = ADDED_COLUMNS[-1:] * rules.provenance.is_imitation
-        self._added += self._marks
-        if taken := [c.name for c in table.columns if c.name.lower() in self._added]:
+        self._table, self._rules = table, rules
+        self._answers = _answer_columns(rules)
+        if taken := [c.name for c in table.columns if c.name.lower() in self._answers]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
                 "rename or remove those columns"
             )
-        self._table, self._rules = table, rules
         self._reader = RowReader(table, rules)
         self.reasons = Counter[str]()
 
@@ -53,22 +74,13 @@ class Predictions:
         for cells in batches if table.rows else [table.take(table.columns, np.arange(0))]:
             decisions = evaluator(self._rules).decide(self._reader.read(cells).columns)
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
-            label, reason = _spelt(decisions.label, spell), _spelt(decisions.reason, spell)
-            answers = (
-                decisions.accepted.astype(np.int32),
-                label,
-                decisions.rule,
-                reason,
-                decisions.margin,
-                pa.array(decisions.score, from_pandas=True),
-                self._link and pa.array(self._link.of(decisions.score), from_pandas=True),
-            )[: len(self._added) - len(self._marks)]
-            answers += tuple(np.ones(len(label), dtype=np.int32) for _ in self._marks)
+            answers = [answer(decisions, spell) for answer in self._answers.values()]
             yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in answers)]
-            progress(done := done + len(cells.positions), table.rows)
+            done += len(cells.positions)
+            progress(done, table.rows)
 
     def write_csv(self, target: Binary, delimiter: str, progress: Progress) -> None:
-        names = [*(column.header for column in self._table.columns), *self._added]
+        names = [*(column.header for column in self._table.columns), *self._answers]
         # The header waits for the first batch, so that a refused table leaves no output.
         header = delimiter.join(_quoted(pa.array(names), delimiter).to_pylist()) + "\n"
         batches = self._batches(escape_formula, progress)
@@ -91,7 +103,7 @@ class Predictions:
         def as_table(columns: list[pa.Array]) -> pa.Table:
             if not others and first in _LABEL_TYPES:
                 columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
-            return pa.table(columns, [*names, *self._added], metadata=metadata)
+            return pa.table(columns, [*names, *self._answers], metadata=metadata)
 
         head = next(batches := map(as_table, self._batches(str, progress)))
         with ParquetWriter(target, head.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as to:

@@ -26,21 +26,18 @@ from rulebox.engine.columns import default_names, spaced_names
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.source import Source, as_text
-from rulebox.rules import MAX_FEATURES, Feature, InputError, RuleSet, Tidying, listed
+from rulebox.rules import MAX_FEATURES, Feature, InputError, Reading, RuleSet, Tidying, listed
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
-ADDED_COLUMNS = tuple(
-    f"rulebox_{name}"
-    for name in (
-        "accepted",
-        "label",
-        "rule",
-        "reason",
-        "margin",
-        "score",
-        "source_score",
-        "imitation",
-    )
+ADDED_COLUMNS = (
+    "rulebox_accepted",
+    "rulebox_label",
+    "rulebox_rule",
+    "rulebox_reason",
+    "rulebox_margin",
+    "rulebox_score",
+    "rulebox_source_score",
+    "rulebox_imitation",
 )
 
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]
@@ -132,19 +129,19 @@ class Table:
 
     def read_for(self, rules: RuleSet, columns: Mapping[Feature, Column]) -> "Table":
         """The same table, read as the rules read theirs. ``--missing ''`` forgets their codes."""
-        table, reading = copy.copy(self), rules.provenance.reading
-        units = dict(reading.units) if reading else {}
-        table.usual_decimal = reading.decimal if reading else None
-        table.units, table._tidyings = {}, {}
+        table, reading = copy.copy(self), rules.provenance.reading or Reading()
+        table.usual_decimal, table.units = reading.decimal, {}
+        # A code for every column also holds in those that are no features, such as the time.
+        table._tidyings = dict.fromkeys(self.columns, Tidying(missing=reading.missing))
         for feature, column in columns.items():
-            tidying = rules.tidyings.get(feature.name, Tidying())
-            if "" in (self.options.missing or ()):
-                tidying = msgspec.structs.replace(tidying, missing=())
-            table._tidyings[column] = tidying
-            # Of a unit that the rules do not hold, SQL knows nothing.
-            unit = tidying.unit or (None if self.source.is_database else units.get(feature.name))
-            if unit:
-                table.units[column] = unit
+            table._tidyings[column] = tidying = rules.tidyings.get(feature.name, Tidying())
+            if tidying.unit:
+                table.units[column] = tidying.unit
+            elif feature.name in reading.units and not self.source.is_database:
+                table.units[column] = reading.units[feature.name]
+        if "" in (self.options.missing or ()):
+            for column, tidying in table._tidyings.items():
+                table._tidyings[column] = msgspec.structs.replace(tidying, missing=())
         return table
 
     def tidying(self, column: Column) -> Tidying:

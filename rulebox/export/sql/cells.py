@@ -93,8 +93,13 @@ class SqlColumn:
     def _against_codes(self, operator: str, codes: Iterable[float]) -> list[str]:
         tests = []
         for code in codes:
-            if math.isfinite(code):
-                tests.append(f"{self._without_signed_zero([code])} {operator} {self._bound(code)}")
+            if code == 0:
+                # ClickHouse joins equalities into a set, in which -0 is not 0.
+                zero, sign = self._bound(0.0), "-" if self._dialect.orders_zeros else ""
+                between = "BETWEEN" if operator == "=" else "NOT BETWEEN"
+                tests.append(f"{self.value} {between} {sign}{zero} AND {zero}")
+            elif math.isfinite(code):
+                tests.append(f"{self.value} {operator} {self._bound(code)}")
             elif infinity := self._dialect.infinity:
                 tests.append(f"{self.value} {operator} {'-' if code < 0 else ''}{infinity}")
         return tests
@@ -107,8 +112,10 @@ class SqlColumn:
             return [f"{self.value} IS NOT NULL" if node.excluded else "1 = 0"]
         dialect, operator = self._dialect, "NOT IN" if node.excluded else "IN"
         if not self._is_text:
-            listed = ", ".join(map(self._literal, cells))
-            return [f"{self._without_signed_zero(cells)} {operator} ({listed})"]
+            subject = self.value
+            if dialect.orders_zeros and self._feature.category_type == "float" and 0 in cells:
+                subject = f"{subject} + 0e0"
+            return [f"{subject} {operator} ({', '.join(map(self._literal, cells))})"]
         listed = ", ".join(self._text(str(cell)) for cell in cells)
         tests = [f"{dialect.exact_text.format(self.value)} {operator} ({listed})"]
         if dialect.exact_text_hides and not node.excluded and not self._tidying.trim:
@@ -137,12 +144,6 @@ class SqlColumn:
             return values
         texts = [text for value in values for text in _other_spellings(value)]
         return [*values, *texts, ""] if node.excluded else [*values, *texts]
-
-    def _without_signed_zero(self, compared: Iterable[Value]) -> str:
-        is_float = self._feature.category_type in (None, "float")
-        if self._dialect.orders_zeros and is_float and 0 in compared:
-            return f"{self.value} + 0e0"
-        return self.value
 
     def _stored(self, cells: Iterable[str]) -> list[str]:
         return [cell for cell in cells if cell or not self._dialect.empty_text_is_null]

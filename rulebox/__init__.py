@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from rulebox.learn.spheres.estimators import SphereClassifier as SphereClassifier
     from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
-    from rulebox.report.figures.regions import plot_rules as plot_rules
+    from rulebox.report.figures.plots import plot_rules as plot_rules
     from rulebox.verify.verification import verify_exports as verify_exports
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
@@ -55,7 +55,7 @@ _MODULE_OF = {
     "feature_importance": "explain.importance",
     "imitate": "learn.imitation",
     "load_rules": "files.models",
-    "plot_rules": "report.figures.regions",
+    "plot_rules": "report.figures.plots",
     "recount": "explain.edits",
     "save_rules": "files.models",
     "to_dbt": "export.dbt",

@@ -10,6 +10,7 @@ from rulebox.cli import sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Model, Output
 from rulebox.cli.terminal import deliver, note
+from rulebox.report.wording import task_words
 from rulebox.rules import InputError
 
 # The targets that each option serves.
@@ -109,7 +110,7 @@ def export(
     for remark in reading_remarks(rules):
         note(remark)
     if to == "sql" and form is None and len(rules.labels) > 1:
-        passes = "nearly every row" if rules.provenance.task == "closed-set" else "every class"
+        passes = task_words(rules).filter_passes
         note(f"Note: this filter passes {passes}. For each row's class, add --form select.")
 
 

@@ -40,6 +40,7 @@ from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.learn.calibration import rows_needed
+from rulebox.report.wording import task_words
 from rulebox.rules import (
     Acceptance,
     Coverage,
@@ -78,7 +79,7 @@ def coverage_text(rules: RuleSet) -> str:
             "These rules were not calibrated to a coverage, so the share of new rows that they "
             "accept is not known. Measure it with: rulebox evaluate"
         )
-    kind = "normal rows" if rules.provenance.task == "one-class" else "rows of the known classes"
+    kind = task_words(rules).rows_to_accept
     alarms, fewest, most = (
         round(_ALARM_BASE * (1 - share))
         for share in (coverage.estimate, coverage.high, coverage.low)

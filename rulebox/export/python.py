@@ -10,6 +10,11 @@ from rulebox.export.source_text import heading, indented, rendered, rule_comment
 from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import MISSING_MARKS, RuleSet, Value, require_rule_set
 
+# The docstring of the function for each answer that is a number.
+_NUMBERS = {
+    "score": "The row's score, or the largest if each class has one. NaN if the row has none."
+}
+
 
 class PythonPrinter(ScriptPrinter):
     AND, OR, ELSE, NOT = "and", "or", "else", "not {}"
@@ -90,5 +95,5 @@ def to_python(rules: RuleSet) -> str:
         },
         methods=methods,
         needs=printer.needs,
-        scored=rules.scoring is not None,
+        functions={name: _NUMBERS[name] for name in program.numbers},
     )

@@ -14,6 +14,7 @@ from rulebox.rules import (
     counted,
     edit_remarks,
     number_text,
+    order_remarks,
     printable,
     rules_hash,
     tidying_remarks,
@@ -60,7 +61,7 @@ def heading(rules: RuleSet) -> list[str]:
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
         *imitation_remarks(rules),
-        *["The first rule that a row meets decides it."] * (rules.overlap == "first"),
+        *order_remarks(rules),
         *edit_remarks(rules),
         *map(printable, reading_remarks(rules)),
     ]

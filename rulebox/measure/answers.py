@@ -23,9 +23,10 @@ from rulebox.measure.shares import (
     paired_change_interval,
     pool_shares,
     share,
+    share_among,
 )
 from rulebox.measure.statistics import are_training_rows, row_hashes
-from rulebox.rules import InputError, RuleSet, Value, listed, value_text
+from rulebox.rules import InputError, RuleSet, Score, Task, Value, listed, value_text
 
 ErrorKind: TypeAlias = Literal["wrong-answer", "false-alarm", "wrong-class", "miss"]
 
@@ -78,7 +79,13 @@ def label_order(label: Value) -> tuple[bool, Value]:
 
 def is_detector(rules: RuleSet) -> bool:
     """Whether the rules only accept or reject, as also a pair of classes does if one is adverse."""
-    return rules.provenance.task != "closed-set" and len(rules.labels) == 1
+    return rules.task in (Task.DETECT, Task.FILTER)
+
+
+def require_normal_class(rules: RuleSet, named_by: str) -> None:
+    """Refuse an option that names the normal class, for rules that have none."""
+    if rules.task is not Task.DETECT:
+        raise InputError(f"{named_by} names the normal class, and these rules have several classes")
 
 
 class Grade(NamedTuple):
@@ -114,16 +121,14 @@ class AnswerKey:
     target: Value | None = None
 
     def __post_init__(self) -> None:
-        if self.target is not None and self.rules.provenance.task != "one-class":
-            raise InputError(
-                "a target names the normal class, and these rules have several classes"
-            )
+        if self.target is not None:
+            require_normal_class(self.rules, "a target")
 
     @cached_property
     def classes(self) -> tuple[Value, ...]:
         """The classes seen in training. A tree may give no leaf to a rare one."""
         labels = set(self.rules.labels)
-        if self.rules.provenance.task == "closed-set":
+        if self.rules.task is Task.CLASSIFY:
             labels.update(label for rule in self.rules.rules for label, _ in rule.support)
         return tuple(sorted(labels, key=label_order))
 
@@ -133,6 +138,15 @@ class AnswerKey:
             normal = names_label(self.target, label)
             return self.classes[0] if normal else self.rules.rejected_label
         return label if label in self.classes else self.rules.rejected_label
+
+    def counted_as(self, label: Value) -> Value:
+        """The class under which support counts a label that the rules do not know."""
+        return self.rules.rejected_label if self.rules.task is Task.DETECT else label
+
+    @property
+    def error_kinds(self) -> tuple[ErrorKind, ...]:
+        """The errors by which the rules are judged."""
+        return ("false-alarm", "miss") if is_detector(self.rules) else ("wrong-answer",)
 
     def should_accept(self, label: Value) -> bool:
         return self.expected(label) != self.rules.rejected_label
@@ -247,6 +261,22 @@ class Confusion:
         return self.errors("miss").complement
 
 
+def unsound_rules(
+    rules: RuleSet, errors: Mapping[int, Proportion], confusion: Confusion
+) -> dict[int, Proportion]:
+    """The ``errors`` of the rules that clearly let in the wrong rows, the worst first."""
+
+    def is_unsound(wrong: int, rows: int) -> bool:
+        if not is_detector(rules):
+            return share_among(wrong, rows, len(rules)).low > 0.5
+        # Shares of each side, so that the answer does not depend on how common faults are here.
+        normal = share_among(rows - wrong, confusion.false_alarms.rows, len(rules))
+        return share_among(wrong, confusion.caught.rows, len(rules)).low > normal.high
+
+    worst_first = sorted(errors.items(), key=lambda item: -item[1].hits)
+    return {rule: count for rule, count in worst_first if count.hits and is_unsound(*count)}
+
+
 @dataclass(frozen=True)
 class ErrorChange:
     """One kind of error of two models, among the ``rows`` that can suffer it.
@@ -288,8 +318,7 @@ class ErrorChange:
 
 def detect_faults(old: RuleSet, new: RuleSet) -> bool:
     """Whether two models are compared as detectors of faults, and not as classifiers."""
-    tasks = {old.provenance.task, new.provenance.task}
-    return "one-class" in tasks or (is_detector(old) and old.labels == new.labels)
+    return Task.DETECT in (old.task, new.task) or (is_detector(old) and old.labels == new.labels)
 
 
 def compare_errors(
@@ -301,7 +330,7 @@ def compare_errors(
     """
     assert old_rows.labels is not None and new_rows.labels is not None
     old_key, new_key = AnswerKey(old, target), AnswerKey(new, target)
-    is_closed = old.provenance.task == new.provenance.task == "closed-set"
+    is_closed = old.task is new.task is Task.CLASSIFY
     answers = old.predict(old_rows.columns), new.predict(new_rows.columns)
     arrays = old_rows.labels, new_rows.labels, *answers
     cases = Counter(zip(*(array.tolist() for array in arrays), strict=True))
@@ -395,7 +424,7 @@ def roc_curves(key: AnswerKey, by_expected: Mapping[Value, Reservoir]) -> Curves
     codes = np.repeat(np.arange(len(answers)), sizes)
     weights = np.repeat([s.seen / size for s, size in zip(samples, sizes, strict=True)], sizes)
     scores = {} if is_detector(rules) else _class_scores(key, columns)
-    if rules.provenance.task != "closed-set":
+    if rules.task is not Task.CLASSIFY:
         scores[rules.rejected_label] = -rules.margin(columns)
     curves = {
         answer: roc_curve(scores[answer], codes == code, weights)
@@ -408,7 +437,7 @@ def roc_curves(key: AnswerKey, by_expected: Mapping[Value, Reservoir]) -> Curves
 def _class_scores(key: AnswerKey, columns: Columns) -> dict[Value, NDArray[np.float64]]:
     """For a tree, each class's share of the row's leaf. Else the best margin of its rules."""
     rules = key.rules
-    if rules.scoring or rules.provenance.task != "closed-set":
+    if isinstance(rules.body, Score) or rules.task is not Task.CLASSIFY:
         margins = evaluator(rules).rule_margins(columns)
         return {
             label: margins[:, [rule.label == label for rule in rules.rules]].max(axis=1)

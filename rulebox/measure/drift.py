@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rulebox.measure.shares import share, share_among
 from rulebox.measure.statistics import recorded_categories
 from rulebox.measure.tally import FeatureCounts, Tally
-from rulebox.rules import Categories, Feature, RuleSet, Value
+from rulebox.rules import Feature, RuleSet, Value
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
 _LEAST_SHIFT = 0.01
@@ -88,14 +88,4 @@ def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
         return None
     if (known := recorded_categories(rules, feature)) is not None:
         return known
-    conditions = [
-        condition
-        for rule in rules.rules
-        for condition in rule.region.conditions
-        if isinstance(condition, Categories) and condition.feature == feature.name
-    ]
-    # A tree that refuses new categories lists each old one in some leaf, and a score in each rule.
-    lists_all = conditions and (rules.scoring or rules.provenance.task == "closed-set")
-    if not lists_all or any(each.excluded for each in conditions):
-        return None
-    return {value for condition in conditions for value in condition.values}
+    return rules.listed_categories(feature.name)

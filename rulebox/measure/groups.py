@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.measure.answers import AnswerKey, ErrorKind, is_detector, label_order
+from rulebox.measure.answers import AnswerKey, ErrorKind, label_order
 from rulebox.measure.shares import Estimate, Proportion, jeffreys_share, pool_shares, ratio_interval
 from rulebox.rules import InputError, Value, number_text
 
@@ -215,11 +215,8 @@ def _criteria(key: AnswerKey, whole: AnswerCounts, labelled: bool) -> Iterator[C
     rules = key.rules
     if any(answer == rules.rejected_label for _, answer in whole):
         yield Criterion("accepted")
-    if labelled and is_detector(rules):
-        yield Criterion("false-alarm")
-        yield Criterion("miss")
-    elif labelled:
-        yield Criterion("wrong-answer")
+    if labelled:
+        yield from map(Criterion, key.error_kinds)
         if len(rules.labels) == 2:
             # Leaning towards one answer adds errors of one kind and removes those of the other.
             yield Criterion("answered", rules.labels[0])

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, infer_columns, is_missing
-from rulebox.measure.answers import names_label
+from rulebox.measure.answers import AnswerKey, names_label, require_normal_class
 from rulebox.measure.rows import all_columns
 from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
@@ -62,8 +62,7 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
 
 def labels_by_target(rules: RuleSet, labels: Any, target: str) -> list[Value | None]:
     """A detector's own label for the rows of the target, and the rejected one for the others."""
-    if rules.provenance.task != "one-class":
-        raise InputError("--target names the normal class, and these rules have several classes")
+    require_normal_class(rules, "--target")
     found = dict.fromkeys(labels.tolist()).keys() - {None}
     normal = {label for label in found if names_label(target.strip(), label)}
     if not normal:
@@ -89,9 +88,7 @@ def _labels(rules: RuleSet, y: Any, rows: int) -> NDArray[np.object_]:
         )
     for label in found - known.keys():
         whole = isinstance(label, float) and label.is_integer()
-        known[label] = int(label) if whole else label
-        if rules.provenance.task == "one-class":
-            known[label] = rules.rejected_label
+        known[label] = AnswerKey(rules).counted_as(int(label) if whole else label)
     return np.array([known.get(label) for label in given], dtype=object)
 
 

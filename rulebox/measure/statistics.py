@@ -207,8 +207,7 @@ def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...
 
 def term_count(rules: RuleSet) -> int:
     """The conditions and the axes of all rules, and the leaves of a score."""
-    leaves = rules.scoring.leaves if rules.scoring else 0
-    return leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
+    return rules.leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
 
 
 def support_counts(
@@ -222,9 +221,7 @@ def support_counts(
     step = max(1, 2**25 // len(rules))
     for start in range(0, columns.rows, step):
         rows = slice(start, start + step)
-        held = evaluator(rules).inside(columns.take(rows))
-        if rules.overlap == "first":
-            held &= held.cumsum(axis=1) == 1
+        held = evaluator(rules).counted_by(columns.take(rows))
         for count, inside in zip(counts, held.T, strict=True):
             count += np.bincount(codes[rows][inside], minlength=len(classes))
     supports = []

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
-from rulebox.measure.answers import AnswerKey, Confusion, is_detector
+from rulebox.measure.answers import AnswerKey, Confusion
 from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
 from rulebox.measure.periods import Calendar
 from rulebox.measure.rows import Reservoir, Rows
-from rulebox.measure.shares import Proportion, share_among
+from rulebox.measure.shares import Proportion
 from rulebox.measure.statistics import (
     are_training_rows,
     data_hash,
@@ -249,20 +249,6 @@ class Tally:
                 wrong[rule] += count
         return {rule.id: Proportion(wrong[rule.id], labelled[rule.id]) for rule in self.rules.rules}
 
-    def unsound_rules(self) -> dict[int, Proportion]:
-        """The `rule_errors` of the rules that clearly let in the wrong rows, the worst first."""
-        confusion, comparisons = self.confusion(), len(self.rules)
-
-        def is_unsound(wrong: int, rows: int) -> bool:
-            if not is_detector(self.rules):
-                return share_among(wrong, rows, comparisons).low > 0.5
-            # Shares of each side, so that the answer does not depend on how common faults are here.
-            normal = share_among(rows - wrong, confusion.false_alarms.rows, comparisons)
-            return share_among(wrong, confusion.caught.rows, comparisons).low > normal.high
-
-        worst_first = sorted(self.rule_errors().items(), key=lambda item: -item[1].hits)
-        return {rule: errors for rule, errors in worst_first if errors.hits and is_unsound(*errors)}
-
     @property
     def accepted(self) -> int:
         return self.rows - self.rejected.seen
@@ -270,11 +256,6 @@ class Tally:
     @property
     def labelled(self) -> int:
         return sum(reservoir.seen for reservoir in self.by_expected.values())
-
-    @property
-    def can_reject(self) -> bool:
-        """Whether rejections are worth a mention. A tree rejects only what it cannot read."""
-        return bool(self.rejected.seen) or self.rules.provenance.task != "closed-set"
 
     @property
     def decided(self) -> Counter[int]:

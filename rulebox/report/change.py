@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rulebox.explain.diff import RuleDiff, diff_rules, find_flips
-from rulebox.measure.answers import ErrorChange, compare_errors, detect_faults, learned_from
+from rulebox.measure.answers import ErrorChange, compare_errors, learned_from
 from rulebox.measure.rows import Rows
 from rulebox.report.blocks import (
     Banner,
@@ -26,7 +26,7 @@ from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.evidence import SourceFile
 from rulebox.report.layout import page_html
-from rulebox.report.wording import ERROR_NAMES, joined, percent, share_cell
+from rulebox.report.wording import error_name, error_noun, joined, percent, share_cell
 from rulebox.rules import RuleSet, Value, counted, rules_hash
 
 _DETAIL = Detail(rules=50, lines=200, exact=False, hint="rulebox diff --all")
@@ -64,18 +64,11 @@ def compare_models(
 
 
 def _name(comparison: Comparison, error: ErrorChange) -> str:
-    if error.kind == "miss" and not detect_faults(comparison.old, comparison.new):
-        return "Missed unknowns"
-    return ERROR_NAMES[error.kind]
+    return error_name(error.kind, comparison.old, comparison.new)
 
 
 def _noun(comparison: Comparison, error: ErrorChange) -> str:
-    """What to call a row that can suffer the error."""
-    if error.kind == "wrong-answer":
-        return "row"
-    if detect_faults(comparison.old, comparison.new):
-        return "faulty row" if error.kind == "miss" else "normal row"
-    return "unknown row" if error.kind == "miss" else "known row"
+    return error_noun(error.kind, comparison.old, comparison.new)
 
 
 def error_blocks(comparison: Comparison) -> Iterator[Block]:

@@ -30,6 +30,7 @@ from rulebox.measure.groups import Grouping, Subgroups, compare_groups
 from rulebox.measure.periods import ControlChart, Every, control_chart
 from rulebox.measure.statistics import term_count
 from rulebox.measure.tally import Tally
+from rulebox.report.describe.bodies import present
 from rulebox.rules import InputError, RuleSet, Value, counted, listed, require_distinct, rules_hash
 from rulebox.verify.databases import EMBEDDED, Targets
 from rulebox.verify.results import Verification
@@ -75,10 +76,8 @@ class SqlChoice:
         return list(dict.fromkeys(self.dialects or EMBEDDED))
 
     def form_for(self, rules: RuleSet) -> str:
-        # A filter is the whole of a detector, but says nothing of labels or of a score.
-        plain = len(rules.labels) == 1 and not rules.scoring
-        filters = plain and self.table is None and not self.reasons
-        check_form(form := self.form or ("where" if filters else "select"))
+        default = "select" if self.table is not None or self.reasons else present(rules).sql_form()
+        check_form(form := self.form or default)
         return form
 
     def targets(self, rules: RuleSet) -> Targets:

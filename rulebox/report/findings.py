@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Literal, TypeAlias
 
-from rulebox.measure.answers import Confusion, is_detector
+from rulebox.measure.answers import Confusion, is_detector, unsound_rules
 from rulebox.measure.drift import (
     Shift,
     missing_shifts,
@@ -35,7 +35,7 @@ from rulebox.report.wording import (
     percent,
     quoted,
 )
-from rulebox.rules import Rule, RuleSet, Value, counted, edit_remarks, value_text
+from rulebox.rules import Rule, RuleSet, Score, Task, Value, counted, edit_remarks, value_text
 
 Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
 
@@ -170,7 +170,7 @@ def _check_weak_detection(evidence: Evidence) -> Iterator[Finding]:
     tally, confusion = evidence.tally, evidence.confusion
     if tally is None or confusion is None:
         return
-    if evidence.rules.provenance.task != "closed-set":
+    if evidence.rules.task is not Task.CLASSIFY:
         yield from _missed_faults(evidence, tally, confusion)
     if not is_detector(evidence.rules):
         if weak := _below_bar(evidence, _classes(tally, confusion)):
@@ -183,9 +183,9 @@ def _check_weak_rules(evidence: Evidence) -> Iterator[Finding]:
     rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
     if not (tally and confusion and len(rules) > 1):
         return
-    if not (unsound := tally.unsound_rules()):
+    if not (unsound := unsound_rules(rules, tally.rule_errors(), confusion)):
         return
-    if rules.scoring:
+    if isinstance(rules.body, Score):
         noun, names = "The answer", [quoted(r.label) for r in rules.rules if r.id in unsound]
     else:
         noun, names = "Rule", [str(rule) for rule in unsound]
@@ -293,7 +293,7 @@ def _check_thin_evidence(evidence: Evidence) -> Iterator[Finding]:
         yield from _few_normal_rows(evidence, confusion)
     else:
         yield from _few_of_a_class(evidence, _classes(tally, confusion))
-        if evidence.rules.provenance.task == "open-set":
+        if evidence.rules.task is Task.CLASSIFY_WITH_UNKNOWN:
             # Such rules can be judged as a classifier without any row of an unknown class.
             yield from (replace(each, level="note") for each in _few_faults(evidence, confusion))
 
@@ -417,7 +417,7 @@ def _check_strange_labels(evidence: Evidence) -> Iterator[Finding]:
             "case, spaces or type. They count as rows that should be rejected."
         )
         yield Finding("misspelt-labels", "warning", "Labels may be misspelt", text)
-    elif strange and evidence.rules.provenance.task != "one-class":
+    elif strange and evidence.rules.task is not Task.DETECT:
         text = (
             f"The rules have no class for some labels ({_rows_and_values(evidence, strange)}). "
             "Any answer but a rejection counts as wrong for those rows."

@@ -1,12 +1,13 @@
-"""Numbers, shares and lists kept short enough to read. A shortened number carries a mark."""
+"""Numbers, shares and lists kept short enough to read, and the words for each task."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple, assert_never
 
-from rulebox.measure.answers import ErrorKind
+from rulebox.measure.answers import ErrorKind, detect_faults
 from rulebox.measure.groups import Criterion
 from rulebox.measure.shares import Estimate
 from rulebox.report.blocks import Cell
-from rulebox.rules import RuleSet, Value, number_text, value_text
+from rulebox.rules import RuleSet, Task, Value, number_text, value_text
 
 APPROXIMATE = "≈"
 ERROR_NAMES: dict[ErrorKind, str] = {
@@ -119,3 +120,68 @@ def criterion_name(criterion: Criterion) -> str:
 def row_title(position: int, column: str | None, key: object) -> str:
     """A row's number, counting from 1, after the user's own key for it if there is one."""
     return f"Row {position + 1}" if key is None else f"{column} {key} (row {position + 1})"
+
+
+def with_sign(text: str) -> str:
+    """A number's text, with a plus sign if it is above zero."""
+    digits = text.removeprefix(APPROXIMATE)
+    return text if digits == "0" or digits[0] == "-" else text.replace(digits, f"+{digits}")
+
+
+class TaskWords(NamedTuple):
+    """What is said differently for each task. The defaults are those of a detector."""
+
+    verb: str = "Accepted"
+    # The look of an answer that is not a rejection.
+    tone: str = "supported"
+    rows_to_accept: str = "normal rows"
+    to_find: str = "the faults"
+    filter_passes: str = "every class"
+    limit: str = "A rejected row is unusual, not necessarily wrong. An accepted one may be faulty."
+
+
+def task_words(rules: RuleSet) -> TaskWords:
+    known = "rows of the known classes"
+    match rules.task:
+        case Task.DETECT:
+            return TaskWords()
+        case Task.FILTER:
+            return TaskWords(rows_to_accept=known)
+        case Task.CLASSIFY_WITH_UNKNOWN:
+            return TaskWords(rows_to_accept=known, to_find="each class")
+        case Task.CLASSIFY:
+            # Such a model accepts nothing, and green would mislead: the class may be a refusal.
+            return TaskWords(
+                verb="Classed",
+                tone="unproven",
+                rows_to_accept=known,
+                to_find="each class",
+                filter_passes="nearly every row",
+                limit="The rules label a row however unlike the training rows it is. They find no "
+                "outliers.",
+            )
+        case _:
+            assert_never(rules.task)
+
+
+def answer_text(rules: RuleSet, label: Value) -> str:
+    """Such as ``Accepted as 'ok'``."""
+    verb = "Rejected" if label == rules.rejected_label else task_words(rules).verb
+    text = f"{verb} as {quoted(label)}"
+    return f"{text} by the imitation" if rules.provenance.is_imitation else text
+
+
+def error_name(kind: ErrorKind, old: RuleSet, new: RuleSet) -> str:
+    """What to call a kind of error where two models are compared."""
+    if kind == "miss" and not detect_faults(old, new):
+        return "Missed unknowns"
+    return ERROR_NAMES[kind]
+
+
+def error_noun(kind: ErrorKind, old: RuleSet, new: RuleSet) -> str:
+    """What to call a row that can suffer the error."""
+    if kind == "wrong-answer":
+        return "row"
+    if detect_faults(old, new):
+        return "faulty row" if kind == "miss" else "normal row"
+    return "unknown row" if kind == "miss" else "known row"

@@ -15,7 +15,15 @@ from rulebox.convert.stages import Encode
 from rulebox.engine.columns import Columns, is_missing, is_missing_value
 from rulebox.export.hard_rows.rows import HardRows, Trial
 from rulebox.export.hard_rows.space import HUGE, Space
-from rulebox.rules import MAX_VALUE, QUANTILE_LEVELS, Feature, Linear, RuleSet, counted, value_text
+from rulebox.rules import (
+    MAX_VALUE,
+    QUANTILE_LEVELS,
+    Feature,
+    RuleSet,
+    Task,
+    counted,
+    value_text,
+)
 from rulebox.verify.results import Findings, RunningCheck
 
 SOURCE = "Source model"
@@ -77,9 +85,7 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
     """Why the source model's arithmetic is not the rules' own, if it is not."""
     if steps_of(model)[-1].key.startswith("rulebox."):
         return "Behind a scaler" if len(steps_of(model)) > 1 else None
-    terms = rules.scoring.terms if rules.scoring else ()
-    computes = any(isinstance(term, Linear) for term in terms) or rules.derived_features
-    if computes or any(rule.region.norm for rule in rules.rules):
+    if rules.weighted_features or rules.derived_features:
         return "As it adds in another order"
     return None
 
@@ -89,7 +95,7 @@ def compare_answers(tally: RunningCheck, trial: Trial, answers: Sequence[Any]) -
     rules = trial.rules
     distinct = {answer: _spellings(answer) for answer in set(answers)}
     yes, no = (0, 1) if rules.provenance.method in _PYOD_MODELS else (1, -1)
-    if rules.provenance.task == "one-class" and all(s & {yes, no} for s in distinct.values()):
+    if rules.task is Task.DETECT and all(s & {yes, no} for s in distinct.values()):
         tally.add(trial, {"accepted": [yes in distinct[answer] for answer in answers]})
         return
     labels = [*rules.labels, rules.rejected_label]

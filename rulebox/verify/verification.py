@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, is_missing
+from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.rows import HardRows, Trial, hard_rows
 from rulebox.export.hard_rows.space import Space, storable
 from rulebox.export.python import to_python
@@ -52,8 +53,7 @@ def check_python(trials: Trials, findings: Findings, source: str | None = None) 
     exec(compile(source, "<exported rules>", "exec"), module)
     target = f"Python {platform.python_version()}"
     scored = {"label": "predict", "reason": "reason"}
-    if trials.scored.rules.scoring is not None:
-        scored["score"] = "score"
+    scored |= {name: name for name in evaluator(trials.scored.rules).program.numbers}
     for trial, functions in (
         (trials.filtered, {"accepted": "accepts"}),
         (trials.scored, scored),
@@ -227,7 +227,7 @@ def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
     """How many rows to filter, and to score. A filter leaves most boxes after a few tests."""
     width, terms = len(rules.used_features) + 1, term_count(rules)
     filtering = terms - sum(max(0, len(rule.region.conditions) - 3) for rule in rules.rules)
-    scoring = terms + width * (1 + len(rules.vote.planes if rules.vote else ()))
+    scoring = terms + width * (1 + len(rules.planes))
     # One deployed statement can have the time that Python and all four forms would share.
     work = _FILTER_WORK * (5 if alone else 1)
     filtered = min(work / max(filtering, 1), _MOST_CELLS / width)

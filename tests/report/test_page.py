@@ -220,6 +220,6 @@ def test_a_rules_counts_add_up():
 
 
 def test_the_sign_off_says_when_rules_are_left_out(monkeypatch):
-    monkeypatch.setattr("rulebox.report.sections.rules._MOST_LINES", 10)
+    monkeypatch.setattr("rulebox.report.describe.bodies._MOST_LINES", 10)
     rules = rule_set([("ok", Box((Interval("x", at, at + 0.5),))) for at in (0.0, 1.0, 2.0)], "x")
     assert "The report holds 2 of the 3 rules." in Page(to_html(rules)).text["sign-off"]

@@ -56,7 +56,6 @@ def test_the_cut_off_is_given_as_the_user_gave_it():
 
 def test_a_long_score_is_not_listed_and_the_sign_off_says_so(monkeypatch):
     monkeypatch.setattr("rulebox.report.describe.scores.MOST_SCORE_LINES", 20)
-    monkeypatch.setattr("rulebox.report.sections.record.MOST_SCORE_LINES", 20)
     rules = to_rules(fitted("boosting")[0])
     page = Page(to_html(rules))
     assert "otherwise" not in page.text["the-rules"] + model_text(rules, everything=True)

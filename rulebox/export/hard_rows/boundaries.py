@@ -11,21 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import evaluator
-from rulebox.export.hard_rows.space import (
-    HUGE,
-    Points,
-    Space,
-    drawn_in,
-    scored_spans,
-    settled,
-    slopes,
-)
+from rulebox.export.hard_rows.space import HUGE, Points, Space, drawn_in, settled, slopes
 from rulebox.rules import (
     LEAF,
     MAX_VALUE,
     Categories,
     Interval,
-    Scoring,
     Split,
     admits_missing,
     labels_are_disjoint,
@@ -82,8 +73,6 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
 
     everyone = pending = np.arange(len(bounds))
     best, strength = np.empty((len(bounds), len(space.names))), np.full(len(bounds), -1)
-    # A filter sees only acceptance, so a change of label is second best.
-    enough = 1 if space.rules.provenance.task == "closed-set" else 2
     for _ in range(_TRIES_TO_FLIP):
         boxes = groupby(positions[pending])
         homes = np.concatenate([space.scattered(rules[at].region, len([*n])) for at, n in boxes])
@@ -96,7 +85,7 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
         found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
         better = found > strength[pending]
         best[pending[better]], strength[pending[better]] = inner[better], found[better]
-        if not len(pending := pending[strength[pending] < enough]):
+        if not len(pending := pending[strength[pending] < space.strongest_flip]):
             break
     origins = [
         f"rule {rules[at].id}, {name} at its {'upper' if side > 0 else 'lower'} bound"
@@ -219,9 +208,8 @@ def flips(space: Space, inner: Points, outer: Points) -> NDArray[np.bool_]:
     """Whether the label differs, or the score if there is one."""
     rules, sides = space.rules, (space.columns(inner), space.columns(outer))
     found: NDArray[np.bool_] = rules.predict(sides[0]) != rules.predict(sides[1])
-    if rules.scoring is not None:
-        first, second = (np.nan_to_num(rules.score(side)).reshape(len(inner), -1) for side in sides)
-        found |= (first != second).any(axis=1)
+    first, second = (np.nan_to_num(evaluator(rules).sums(side)) for side in sides)
+    found |= (first != second).any(axis=1)
     return found
 
 
@@ -254,10 +242,9 @@ def _on_columns(space: Space) -> list[tuple[int, float, float]]:
 
 def _split_bounds(space: Space) -> list[tuple[int, float, float]]:
     """Each bound of a split: the split's position, the bound, and the way out."""
-    splits = space.rules.scoring.splits if space.rules.scoring else ()
     return [
         (position, bound, outwards)
-        for position, split in enumerate(splits)
+        for position, split in enumerate(space.splits)
         for condition in split
         if isinstance(condition, Interval)
         for bound, outwards in zip(condition.span, (-math.inf, math.inf), strict=True)
@@ -266,30 +253,29 @@ def _split_bounds(space: Space) -> list[tuple[int, float, float]]:
 
 
 def _feature(space: Space, split: int) -> str:
-    assert space.rules.scoring is not None
-    return space.rules.scoring.splits[split][0].feature
+    return space.splits[split][0].feature
 
 
 def split_bounds(space: Space, most: int) -> Iterator[Boundaries]:
     """Each split on a column, with a row that some tree leads to it."""
-    scoring, bounds = space.rules.scoring, _on_columns(space)
-    if scoring is None or not (bounds := [bounds[at] for at in drawn(space, len(bounds), most)]):
+    bounds = _on_columns(space)
+    if not (bounds := [bounds[at] for at in drawn(space, len(bounds), most)]):
         return
-    paths = _paths(scoring, {position for position, _, _ in bounds})
-    inner = cloud(space, len(bounds))
+    paths = _paths(space, {position for position, _, _ in bounds})
+    inner = space.scored_points(len(bounds))
     outer, origins = inner.copy(), []
     for point, beyond, (position, bound, outwards) in zip(inner, outer, bounds, strict=True):
-        _lead(space, scoring, point, paths.get(position, []))
+        _lead(space, point, paths.get(position, []))
         beyond[:], name = point, _feature(space, position)
         point[space.axis[name]], beyond[space.axis[name]] = bound, math.nextafter(bound, outwards)
         origins.append(f"the split of {name} at {bound!r}")
     yield Boundaries(inner, outer, (), origins)
 
 
-def _paths(scoring: Scoring, wanted: set[int]) -> dict[int, _Path]:
+def _paths(space: Space, wanted: set[int]) -> dict[int, _Path]:
     """The way down to the first use of each wanted split."""
     found: dict[int, _Path] = {}
-    for tree in scoring.trees:
+    for tree in space.trees:
         path: _Path = []
         for node in tree.nodes:
             if node != LEAF:
@@ -304,12 +290,12 @@ def _paths(scoring: Scoring, wanted: set[int]) -> dict[int, _Path]:
     return found
 
 
-def _lead(space: Space, scoring: Scoring, point: Points, path: _Path) -> None:
+def _lead(space: Space, point: Points, path: _Path) -> None:
     """Move a point so that it takes the path, at every split on a column."""
     asked: dict[str, list[tuple[Split, bool]]] = defaultdict(list)
     for position, holds in path:
         if (name := _feature(space, position)) in space.axis:
-            asked[name].append((scoring.splits[position], holds))
+            asked[name].append((space.splits[position], holds))
     for name, tests in asked.items():
         axis, pool = space.axis[name], space.pools.get(name, [])
         spans = (c.span for split, _ in tests for c in split if isinstance(c, Interval))
@@ -340,7 +326,7 @@ def formula_splits(space: Space, most: int) -> Iterator[Boundaries]:
         return
     features = [_feature(space, position) for position, _, _ in bounds]
     names, (_, values, outwards) = [*dict.fromkeys(features)], np.array(bounds).T
-    which, points = [*map(names.index, features)], cloud(space, _CLOUD)
+    which, points = [*map(names.index, features)], space.scored_points(_CLOUD)
 
     def is_inside(points: Points) -> Points:
         reached = space.values(points, names)[np.arange(len(points)), which]
@@ -358,9 +344,8 @@ def formula_splits(space: Space, most: int) -> Iterator[Boundaries]:
 
 def outcome_borders(space: Space, most: int) -> Iterator[Boundaries]:
     """Where the answer changes: on the cut-off, or where one class overtakes another."""
-    if (rules := space.rules).scoring is None:
-        return
-    points = cloud(space, _CLOUD)
+    rules = space.rules
+    points = space.scored_points(_CLOUD)
     labels = rules.predict(space.columns(points))
     # Every answer starts equally often, however rare it is.
     kinds = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
@@ -375,22 +360,3 @@ def outcome_borders(space: Space, most: int) -> Iterator[Boundaries]:
     step = 1e-6 * (stops - starts) * [name not in space.pools for name in space.names]
     origins = ["where the score changes the answer"] * len(inner)
     yield Boundaries(inner, outer, (inner - step, outer + step), origins)
-
-
-def cloud(space: Space, count: int) -> Points:
-    """Points that have a score: some as ordinary as can be, some far out, most between."""
-    region = space.rules.rules[0].region
-    middle, far = space.middle(region), space.anywhere(region, count)
-    numbers = [name not in space.pools for name in space.names]
-    sizes = space.rng.random((count, 1))
-    points = np.where(numbers, middle + (far - middle) * sizes, far)
-    spans = {n: s for n, s in scored_spans(space.rules.scoring).items() if n not in space.axis}
-    if not spans:
-        return points
-    # Nothing says where the columns of a mix, such as a principal component, usually lie.
-    low, high = np.array([*spans.values()]).T
-    targets = (low + high) / 2 + (high - low) * sizes * space.rng.uniform(-1, 1, (count, len(low)))
-    units = space.units(region)
-    inverse = np.linalg.pinv(slopes(lambda at: space.values(at, [*spans]), middle, units))
-    misses = np.nan_to_num(targets - space.values(points, [*spans])).clip(-HUGE, HUGE)
-    return np.asarray(points + misses @ inverse.T * units)

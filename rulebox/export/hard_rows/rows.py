@@ -15,7 +15,7 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import boundaries
 from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
-from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, Linear, RuleSet, Shape, Tidying
+from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, RuleSet, Shape, Tidying
 
 _BLANKS = {None: math.nan, "float": math.nan, "text": ""}
 
@@ -220,9 +220,7 @@ def portable(hard: HardRows, *, finite_only: bool, smallest: float) -> Trial:
 def _bounds_of_plain_columns(rules: RuleSet) -> dict[str, list[float]]:
     """Of those that no sum and no formula reads, so that only these bounds decide acceptance."""
     computed = {feature.name for feature in rules.columns_behind(rules.derived_features)}
-    computed.update(name for rule in rules.rules for name in rule.region.axes(rules.names).names)
-    terms = rules.scoring.terms if rules.scoring else ()
-    computed.update(term.feature for term in terms if isinstance(term, Linear))
+    computed |= rules.weighted_features
     bounds: dict[str, list[float]] = defaultdict(lambda: [-MAX_VALUE, MAX_VALUE])
     for condition in rules.conditions:
         if isinstance(condition, Interval) and condition.feature not in computed:

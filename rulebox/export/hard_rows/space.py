@@ -14,14 +14,17 @@ from rulebox.engine.evaluator import with_derived
 from rulebox.rules import (
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,
+    Box,
     Categories,
     Feature,
     Floats,
     Interval,
     Linear,
     RuleSet,
+    Score,
     Scoring,
     Shape,
+    Task,
     Tidying,
     Value,
 )
@@ -113,6 +116,12 @@ class Space:
                 )
                 self.pools[feature.name] = known + self.unseen[feature.name]
         self._derived = {feature.name: feature for feature in rules.derived_features}
+        self._score = rules.body if isinstance(rules.body, Score) else None
+        self.splits = self._score.scoring.splits if self._score else ()
+        self.trees = self._score.scoring.trees if self._score else ()
+        self._scored_spans = _scored_spans(self._score.scoring) if self._score else {}
+        # What crossing a bound can do at best: change the label (1), or reject the row (2).
+        self.strongest_flip = 1 if rules.task is Task.CLASSIFY else 2
         self._middles: dict[Shape, Points] = {}
         self._low, self._high = self._span()
 
@@ -127,7 +136,7 @@ class Space:
 
     def axes(self, region: Shape) -> list[int]:
         names = [name for name in region.features(self.rules.names) if name in self.axis]
-        if self.rules.scoring is not None:
+        if self._score:
             return [*self.axis.values()]
         if derived := self.derived(region):
             names += [column.name for column in self.rules.columns_behind(derived)]
@@ -135,7 +144,7 @@ class Space:
 
     def derived(self, region: Shape) -> list[Feature]:
         """Those that bound the region. A score's only have to exist."""
-        bounded = self._derived and self.rules.scoring is None
+        bounded = self._derived and not self._score
         names = region.features(self.rules.names) if bounded else []
         return [self._derived[name] for name in names if name in self._derived]
 
@@ -195,6 +204,27 @@ class Space:
         """Points that meet a region's conditions on columns, spread evenly."""
         return self._inside(region, self.rng.random((count, len(self.names))))
 
+    def scored_points(self, count: int) -> Points:
+        """Points that have a score, if any has: some as ordinary as can be, some far out."""
+        if not self._score:
+            return np.empty((0, len(self.names)))
+        region = Box(self._score.conditions)
+        middle, far = self.middle(region), self.anywhere(region, count)
+        numbers = [name not in self.pools for name in self.names]
+        sizes = self.rng.random((count, 1))
+        points = np.where(numbers, middle + (far - middle) * sizes, far)
+        spans = {name: span for name, span in self._scored_spans.items() if name not in self.axis}
+        if not spans:
+            return points
+        # Nothing says where the columns of a mix, such as a principal component, usually lie.
+        low, high = np.array([*spans.values()]).T
+        shares = self.rng.uniform(-1, 1, (count, len(low)))
+        targets = (low + high) / 2 + (high - low) * sizes * shares
+        units = self.units(region)
+        inverse = np.linalg.pinv(slopes(lambda at: self.values(at, [*spans]), middle, units))
+        misses = np.nan_to_num(targets - self.values(points, [*spans])).clip(-HUGE, HUGE)
+        return np.asarray(points + misses @ inverse.T * units)
+
     def _inside(self, region: Shape, shares: Points) -> Points:
         low, high = self.clipped(np.array([self._low, self._high]), region)
         points = self.clipped(low + shares * (high - low), region)
@@ -231,7 +261,7 @@ class Space:
                 marks[:, self.axis[interval.feature]] = interval.low, interval.high
             marks[np.abs(marks) > HUGE] = np.nan
             low, high = np.fmin(low, np.fmin(*marks)), np.fmax(high, np.fmax(*marks))
-        for name, span in scored_spans(self.rules.scoring).items():
+        for name, span in self._scored_spans.items():
             if name in self.axis:
                 low[self.axis[name]], high[self.axis[name]] = span
         for feature in self.rules.columns_behind(self.rules.derived_features):
@@ -243,10 +273,8 @@ class Space:
         return low - room, high + room
 
 
-def scored_spans(scoring: Scoring | None) -> dict[str, tuple[float, float]]:
+def _scored_spans(scoring: Scoring) -> dict[str, tuple[float, float]]:
     """The range of each feature's splits, and that in which its weight can move the answer."""
-    if scoring is None:
-        return {}
     marks: dict[str, list[float]] = defaultdict(list)
     for condition in chain.from_iterable(scoring.splits):
         if isinstance(condition, Interval):

@@ -154,7 +154,7 @@ class Printer:
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
         self.is_large = _is_large(roots, dialect)
-        is_large = rules.scoring and rules.scoring.leaves > _MOST_COMPILED_LEAVES
+        is_large = rules.leaves > _MOST_COMPILED_LEAVES
         self._total = dialect.large_sum if is_large else "{0}"
         self._stored = {
             f.name: SqlColumn(rules, f, columns[f.name], dialect, self.literal, self._bound)

@@ -25,8 +25,7 @@ _JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SE
 
 def predicate(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str) -> str:
     accepts = evaluator(rules).program.accepts
-    if rules.scoring and (rules.scoring.outcomes > len(rules)):
-        check_sum(max(len(each.terms) for each in rules.scoring.sums), dialect)
+    check_sum(evaluator(rules).program.terms_to_accept, dialect)
     printer = Printer(rules, dialect, columns, [accepts])
     check_operands(test := printer.value(accepts), dialect)
     if form == "outliers":
@@ -59,9 +58,8 @@ def scoring_query(
     answers = evaluator(rules).program.answers(reasons)
     roots = [*answers.values()]
     shared = _steps_to_share(roots, dialect, len(columns))
-    check_clashes(
-        columns.values(), [*ANSWERS[: 5 if rules.scoring else 4], *map(step_column, shared)]
-    )
+    added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
+    check_clashes(columns.values(), [*added, *map(step_column, shared)])
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
         # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}

@@ -35,9 +35,9 @@ _READING = (
 )
 
 # From the rows, as SQL that can follow FROM, to a query that adds their answers.
-Scoring = Callable[[str], str]
+ScoringQuery = Callable[[str], str]
 # The predicates of the forms where and outliers, and the query of the form select.
-_Forms = Mapping[str, str | Scoring]
+_Forms = Mapping[str, str | ScoringQuery]
 
 
 class SelfCheck:
@@ -93,7 +93,9 @@ class SelfCheck:
             self._cells.append(["NULL" if v is None else self._literal(v) for v in values])
         self._values.append(f"{value} AS {name}")
 
-    def script(self, filters: Mapping[str, str], scoring: Scoring, header: Sequence[str]) -> str:
+    def script(
+        self, filters: Mapping[str, str], scoring: ScoringQuery, header: Sequence[str]
+    ) -> str:
         """One statement for all forms if it fits, else several for each form that does."""
         forms: _Forms = {**filters, "select": scoring}
         with suppress(InputError):
@@ -110,7 +112,9 @@ class SelfCheck:
         notes = [f"The form {form} is not checked: {error}." for form, error in refusals.items()]
         return "".join(f"{comment(note)}\n" for note in notes) + self._joined(parts)
 
-    def statement(self, filters: Mapping[str, str], scoring: Scoring, header: Sequence[str]) -> str:
+    def statement(
+        self, filters: Mapping[str, str], scoring: ScoringQuery, header: Sequence[str]
+    ) -> str:
         """One statement, on as many of the rows and forms as it can hold."""
         with suppress(InputError):
             return self._parts({**filters, "select": scoring}, header)[0]
@@ -178,7 +182,7 @@ class SelfCheck:
             gaps.append(f"The rule set is large, so {counted(self._untried, 'bound')} got no rows.")
         return gaps
 
-    def _wrong(self, form: str, sql: str | Scoring) -> str:
+    def _wrong(self, form: str, sql: str | ScoringQuery) -> str:
         """1 where a form gives a row another answer than the rules do, else 0."""
         if isinstance(sql, str):
             accepted, rejected = "1 - rb_wanted_accepted", "rb_wanted_accepted"

@@ -18,7 +18,7 @@ from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
 from rulebox.files.tables.source import as_text, overlapped
 from rulebox.files.tables.table import Table
-from rulebox.rules import InputError, RuleSet, listed, value_text
+from rulebox.rules import Floats, InputError, RuleSet, listed, value_text
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 # A column with more distinct values than fit is written plain, which takes half the time.
@@ -39,18 +39,17 @@ def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
         "rulebox_reason": lambda found, spell: _spelt(found.reason, spell),
         "rulebox_margin": lambda found, spell: found.margin,
     }
-    if scoring := rules.scoring:
-        answers["rulebox_score"] = lambda found, spell: _with_nulls(found.score)
-        if link := scoring.link:
-            answers["rulebox_source_score"] = lambda found, spell: _with_nulls(link.of(found.score))
+    for name, convert in evaluator(rules).score_columns.items():
+        answers[f"rulebox_{name}"] = _score_column(convert)
     if rules.provenance.is_imitation:
         # A scored table travels on without its rules.
         answers["rulebox_imitation"] = lambda found, spell: np.ones(len(found.rule), np.int32)
     return answers
 
 
-def _with_nulls(numbers: NDArray[np.float64]) -> pa.Array:
-    return pa.array(numbers, from_pandas=True)
+def _score_column(convert: Callable[[Floats], Floats]) -> Answer:
+    """A column that is made from the score, with a null for a row that has none."""
+    return lambda found, spell: pa.array(convert(found.score), from_pandas=True)
 
 
 class Predictions:

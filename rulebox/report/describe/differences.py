@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rulebox.explain.diff import ChangedRule, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
 from rulebox.report.describe.rows import RowNames
-from rulebox.report.describe.rules import condition_text, telling_features
+from rulebox.report.describe.rules import condition_text, distinctive_centres
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
 from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
 
@@ -55,7 +55,7 @@ def rule_changes(old: RuleSet, new: RuleSet, diff: RuleDiff, detail: Detail) -> 
         yield _move_table(common, detail)
     for change in changed[: detail.rules]:
         before, after = change.old, change.new
-        renumbered = f", now rule {after.id}" * (before.id != after.id)
+        renumbered = f", now rule {after.id}" if before.id != after.id else ""
         yield Heading(f"Rule {before.id} ({_whose(before, old.selector)}){renumbered}")
         yield _move_table(change, detail)
     if hidden := len(changed) - len(changed[: detail.rules]):
@@ -107,11 +107,13 @@ def _move_table(change: ChangedRule, detail: Detail) -> Table:
         # What has no shift, such as a radius or a new condition, comes before the largest shifts.
         ranked = sorted(located or moves, key=lambda m: (m.shift is not None, -abs(m.shift or 0)))
         moves = ranked[: detail.lines]
-    header = ["Feature", "Part", "Old", "New", "Shift"][: 4 + any(move.shift for move in moves)]
+    header = ["Feature", "Part", "Old", "New"]
+    if any(move.shift for move in moves):
+        header.append("Shift")
     rows = [_move_cells(change, move, detail.exact)[: len(header)] for move in moves]
     if hidden := len(change.moves) - len(moves):
         only_scales = all(move.part in _SCALING for move in change.moves if move not in moves)
-        what = " in scales or weights" * only_scales
+        what = " in scales or weights" if only_scales else ""
         rows.append([f"and {hidden:,} more{what}", *[""] * (len(header) - 1)])
     return Table(header, rows, "llllr")
 
@@ -120,7 +122,8 @@ def _only_in(first: Categories, second: Categories) -> str:
     """What one condition admits and the other does not, which two long lists would hide."""
     has, lacks = (second, first) if first.excluded else (first, second)
     extra = [quoted(value) for value in sorted({*has.values} - {*lacks.values})]
-    extra += ["missing"] * (first.or_missing > second.or_missing)
+    if first.or_missing and not second.or_missing:
+        extra.append("missing")
     return f"also {joined(extra)}" if extra else "–"
 
 
@@ -133,10 +136,13 @@ def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
             return [was.feature, "categories", _only_in(was, now), _only_in(now, was), ""]
     absent = {"low": "open", "high": "open", "condition": "any"}.get(move.part, "unused")
     number = number_text if exact else short_number
-    old, new = (
-        absent if v is None else v if isinstance(v, str) else number(v)
-        for v in (move.old, move.new)
-    )
+
+    def side_text(value: float | str | None) -> str:
+        if value is None:
+            return absent
+        return value if isinstance(value, str) else number(value)
+
+    old, new = side_text(move.old), side_text(move.new)
     if isinstance(move.old, float) and isinstance(move.new, float) and not exact:
         old, new = told_apart(move.old, move.new)
     part = _PARTS.get(move.part, move.part.replace("_", " "))
@@ -144,12 +150,12 @@ def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
 
 
 def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> Table:
-    telling = telling_features(rules, None)
+    centres_of = distinctive_centres(rules, None)
     rows: list[list[Content]] = []
     for rule in shown:
         region, number = rule.region, number_text if detail.exact else short_number
         lines = [f"{c.feature}: {condition_text(c, exact=detail.exact)}" for c in region.conditions]
-        if centre := [f"{axis.feature} {number(axis.centre)}" for axis in telling[rule.id]]:
+        if centre := [f"{axis.feature} {number(axis.centre)}" for axis in centres_of[rule.id]]:
             radius = number(region.axes(rules.names).radius)
             lines += [f"a {region.noun} of radius {radius}, centred on", *centre]
         lines = cut_short(lines, detail.rules) or ["every row"]
@@ -167,7 +173,7 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> Table:
 def flip_blocks(
     flips: Flips, names: RowNames, detail: Detail, labels: Any = None
 ) -> Iterator[Block]:
-    """``labels`` holds the true label of every row that was compared."""
+    """The flips, counted and listed. ``labels`` holds the true label of each row compared."""
     most = detail.lines
     counts = Counter((flip.old, flip.new) for flip in flips).most_common()
     kinds = [f"{n:,} from {quoted(old)} to {quoted(new)}" for (old, new), n in counts]

@@ -18,7 +18,7 @@ _FEATURES_PER_CLASS = 3
 
 
 def ranked_features(rules: RuleSet, importance: Importance) -> list[Feature]:
-    """The most telling first. Narrow bounds alone are a weak guide to what rejects rows."""
+    """The tested features, by their importance and by the rows that they reject."""
     weight = {score.feature: score.share for score in importance.overall.scores}
     # A handful of rejections says little, so they gain weight as they grow in number.
     if (blamed := importance.rejections) is not None:
@@ -32,8 +32,10 @@ def importance_blocks(importance: Importance, *, everything: bool) -> Iterator[B
     overall = importance.overall
     if overall.scores:
         scores = overall.scores if everything else _leaders(overall, importance.rejections)
-        cut = len(scores) < len(overall.scores)
-        yield Heading("Feature importance" + f": {len(scores)} of {len(overall.scores):,}" * cut)
+        title = "Feature importance"
+        if len(scores) < len(overall.scores):
+            title += f": {len(scores)} of {len(overall.scores):,}"
+        yield Heading(title)
         yield from importance_tables(importance, scores, every_class=everything, in_full=everything)
 
 

@@ -12,9 +12,9 @@ from rulebox.explain.importance import feature_importance
 from rulebox.explain.lime import LimeComparison
 from rulebox.explain.reasons import explain_in_batches
 from rulebox.measure.statistics import imitation_remarks
+from rulebox.report.describe.bodies import present
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
-from rulebox.report.describe.rules import by_support
 from rulebox.rules import RuleSet, formula_text
 
 
@@ -27,9 +27,7 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "formulas": {f.name: formula_text(f.formula) for f in rules.features if f.formula},
         "labels": rules.labels,
         "rejected_label": rules.rejected_label,
-        "overlap": rules.overlap,
-        "rules": by_support(rules),
-        **({"scoring": rules.scoring} if rules.scoring else {}),
+        **present(rules).record(),
     }
 
 

@@ -16,8 +16,8 @@ from rulebox.explain.lime import (
 from rulebox.explain.scores import contributions_of
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
-from rulebox.report.describe.rows import answer_text, brief_check_text, signed
-from rulebox.report.wording import cut_short, percent, short_number
+from rulebox.report.describe.rows import brief_check_text
+from rulebox.report.wording import answer_text, cut_short, percent, short_number, with_sign
 from rulebox.rules import RuleSet, counted
 
 MOST_LIME_ROWS = 3
@@ -58,13 +58,29 @@ def comparison_blocks(
 def _summary_table(comparison: LimeComparison) -> Table:
     top, whole = comparison.top, partial(percent, places=0)
     measures: list[tuple[str, Content, Callable[[LimeSummary], Content]]] = [
-        ("Top feature is a true reason", "by definition", lambda s: percent(s.top_is_true, 0)),
-        (f"True reasons among the top {top}", "by definition", lambda s: percent(s.overlap, 0)),
-        ("Weight that two seeds agree on", "no seed", lambda s: _or_dash(s.stability, whole)),
-        ("Local fit (R²)", "no fit", lambda s: f"{s.local_fit:.2f}"),
-        ("Distinct conditions", str(comparison.conditions), lambda s: _or_dash(s.conditions, str)),
-        ("Used both for and against", "–", lambda s: _or_dash(s.conflicting, str)),
-        ("Time per row", _time(comparison.seconds_per_row), lambda s: _time(s.seconds_per_row)),
+        (
+            "Top feature is a true reason",
+            "by definition",
+            lambda lime: percent(lime.top_is_true, 0),
+        ),
+        (
+            f"True reasons among the top {top}",
+            "by definition",
+            lambda lime: percent(lime.overlap, 0),
+        ),
+        ("Weight that two seeds agree on", "no seed", lambda lime: _or_dash(lime.stability, whole)),
+        ("Local fit (R²)", "no fit", lambda lime: f"{lime.local_fit:.2f}"),
+        (
+            "Distinct conditions",
+            str(comparison.conditions),
+            lambda lime: _or_dash(lime.conditions, str),
+        ),
+        ("Used both for and against", "–", lambda lime: _or_dash(lime.conflicting, str)),
+        (
+            "Time per row",
+            _time(comparison.seconds_per_row),
+            lambda lime: _time(lime.seconds_per_row),
+        ),
     ]
     rows = [
         [name, exact, text(comparison.default), text(comparison.tuned)]
@@ -120,7 +136,7 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
     }
     exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
     for each in contributions_of(reasons.score):
-        exact[each.feature] = f"{each.feature} adds {signed(short_number(each.amount))}"
+        exact[each.feature] = f"{each.feature} adds {with_sign(short_number(each.amount))}"
     names = true_reasons(rules, reasons)
     true = cut_short([exact.get(name, f"{name}, in an earlier rule") for name in names], most)
 

@@ -1,6 +1,5 @@
 """A whole model as a document."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,22 +10,15 @@ from rulebox.engine.columns import Columns
 from rulebox.explain.importance import feature_importance
 from rulebox.measure.shares import Estimate
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table, Text
-from rulebox.report.describe.imitation import differing_rows, fidelity_blocks, ordered_rules
+from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table
+from rulebox.report.describe.bodies import present
+from rulebox.report.describe.imitation import differing_rows, fidelity_blocks
 from rulebox.report.describe.importance import importance_blocks, ranked_features
-from rulebox.report.describe.rule_summary import rule_summary
 from rulebox.report.describe.rules import (
-    by_support,
-    describe_shapes,
     features_text,
-    formula_blocks,
-    has_axes,
-    rule_cards,
-    within_lines,
 )
-from rulebox.report.describe.scores import answer_sentences, score_in_full, score_summary, size_text
 from rulebox.report.layout import Style, render, render_html
-from rulebox.report.wording import estimate_text, joined, percent, quoted, share_cell
+from rulebox.report.wording import estimate_text, percent, share_cell
 from rulebox.rules import (
     RECOUNTED,
     Acceptance,
@@ -39,15 +31,6 @@ from rulebox.rules import (
     without_notes,
 )
 
-_NOTEBOOK_RULES = 12
-_NOTEBOOK_LINES = 800
-_OVERLAPS = {
-    "margin": "the one with the most room to spare wins",
-    "nearest": "the nearest centre wins",
-    "vote": "linear classifiers vote between them",
-    "first": "the first in order wins",
-}
-
 
 def model_text(
     rules: RuleSet, *, style: Style = "text", everything: bool = False, importance: bool = True
@@ -56,17 +39,10 @@ def model_text(
     ranked = feature_importance(rules)
     blocks: list[Block] = [*describe_model(rules)]
     names = [feature.name for feature in ranked_features(rules, ranked)]
-    if rules.scoring and everything:
-        blocks += [*_settings(rules), Heading("The score"), *score_in_full(rules, rules.scoring)]
-    elif rules.scoring:
-        blocks += [Heading("The score"), *score_summary(rules, rules.scoring, names)]
-    elif everything:
-        blocks += [*_settings(rules), *describe_shapes(rules), *formula_blocks(rules)]
-        blocks.append(rule_cards(rules, by_support(rules)))
-    elif rules.overlap == "first" and not has_axes(rules):
-        blocks += [Heading("Rules, in order"), *formula_blocks(rules), ordered_rules(rules)]
+    if everything:
+        blocks += [*_settings(rules), *present(rules).in_full()]
     else:
-        blocks += rule_summary(rules, names)
+        blocks += present(rules).summary(names)
     blocks += fidelity_blocks(rules)
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
@@ -108,13 +84,7 @@ def edit_blocks(old: RuleSet, new: RuleSet, columns: Columns) -> Iterator[Block]
 
 def notebook_html(rules: RuleSet) -> str:
     """A fragment with the first few rules, whose styles touch nothing else on the page."""
-    blocks: list[Block] = [" ".join(describe_model(rules))]
-    if rules.scoring:
-        return render_html("notebook", blocks=[*blocks, *score_in_full(rules, rules.scoring)])
-    shown = within_lines(rules, rules.rules[:_NOTEBOOK_RULES], _NOTEBOOK_LINES)
-    blocks += [*formula_blocks(rules), rule_cards(rules, shown)]
-    if hidden := len(rules) - len(shown):
-        blocks.append(Text(f"{counted(hidden, 'more rule')}: see to_pandas().", "aside"))
+    blocks = [" ".join(describe_model(rules)), *present(rules).in_a_notebook()]
     return render_html("notebook", blocks=blocks)
 
 
@@ -160,34 +130,10 @@ def describe_model(rules: RuleSet) -> list[str]:
 
 
 def _what_it_is(rules: RuleSet) -> str:
-    kinds = Counter((rule.region.noun, rule.region.plural) for rule in rules.rules)
-    shapes = joined(counted(count, *nouns) for nouns, count in sorted(kinds.items()))
-    shapes = size_text(rules.scoring) if rules.scoring else shapes
+    shapes = present(rules).size_text()
     rows = None if rules.provenance.reference == RECOUNTED else rules.provenance.rows
     learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
     return f"{rules.provenance.method}: {shapes} on {features_text(rules)}{learned}."
-
-
-def _how_it_answers(rules: RuleSet) -> Iterator[str]:
-    rejected = quoted(rules.rejected_label)
-    labels = joined([quoted(label) for label in rules.labels])
-    if rules.scoring:
-        yield from answer_sentences(rules, rules.scoring)
-    elif rules.provenance.task == "closed-set":
-        which = "first" if rules.overlap == "first" else "one"
-        yield f"A row takes the class of the {which} rule that it meets. The classes are {labels}."
-    elif len(rules.labels) == 1:
-        which = "the rule" if len(rules) == 1 else "any rule"
-        yield f"A row inside {which} is {labels}; every other row is {rejected}."
-    else:
-        yield f"It knows {len(rules.labels):,} classes ({labels}); a row in no rule is {rejected}."
-        yield overlap_text(rules)
-    if rules.selector:
-        yield f"Each value of {rules.selector} has its own rules; any other value is rejected."
-
-
-def overlap_text(rules: RuleSet) -> str:
-    return f"Where rules of several classes accept a row, {_OVERLAPS[rules.overlap]}."
 
 
 def coverage_text(coverage: Coverage) -> str:
@@ -199,3 +145,9 @@ def coverage_text(coverage: Coverage) -> str:
         accepted = estimate_text(Estimate.of(coverage), rows)
         return f"{asked}, rules learned the same way from earlier rows accepted {accepted}."
     return f"{asked}, it accepted {estimate_text(Estimate.of(coverage), rows)}."
+
+
+def _how_it_answers(rules: RuleSet) -> Iterator[str]:
+    yield from present(rules).answer_sentences()
+    if rules.selector:
+        yield f"Each value of {rules.selector} has its own rules; any other value is rejected."

@@ -8,26 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.explain.changes import Change, Edit, measure_text
+from rulebox.explain.changes import Edit, measure_text
 from rulebox.explain.importance import feature_importance
 from rulebox.explain.reasons import (
-    Candidate,
     Input,
     RowReasons,
     Share,
     ValueCheck,
     explain_in_batches,
 )
-from rulebox.explain.scores import Contribution, RowScore
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table, Text
+from rulebox.report.blocks import Block, Card, Cards, Heading, Text
+from rulebox.report.describe.bodies import is_too_far, present
 from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.layout import Style, render
 from rulebox.report.wording import (
-    APPROXIMATE,
     cut_short,
     joined,
     percent,
@@ -37,62 +35,17 @@ from rulebox.report.wording import (
     short_number,
     told_apart,
 )
-from rulebox.rules import Interval, Rule, RuleSet, Scoring, Value, counted, number_text
+from rulebox.rules import Interval, RuleSet, Value, counted
 
 if TYPE_CHECKING:
     from rulebox.learn.imitation import ShortImitation
 
-_MOST_RIVALS = 3
 
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
 _MOST = 5
 # An image has thousands of columns, which nobody checks by hand.
 _MOST_VALUES = 100
-
-
-def score_blocks(
-    scoring: Scoring, opening: str, score: RowScore, most: int | None
-) -> Iterator[Block]:
-    """Past ``most`` features, the smallest share a line. The main reason always has its own."""
-    yield f"{opening} {_standing(scoring, score)}"
-    shown, number = score.contributions, number_text if most is None else short_number
-    if most is not None and len(shown) > most + 1:
-        kept = [*dict.fromkeys([shown[0], *score.by_size])][:most]
-        shown = tuple(each for each in shown if each in kept)
-    lines: list[list[Content]] = [["Baseline", "", number(score.baseline)]]
-    lines += [[each.feature, _value(each, most), signed(number(each.amount))] for each in shown]
-    if others := len(score.contributions) - len(shown):
-        rest = sum(each.amount for each in score.contributions if each not in shown)
-        lines.append([counted(others, "other feature"), "", signed(number(rest))])
-    lines.append([Cell("Score", style="strong"), "", Cell(number(score.value), style="strong")])
-    yield Table(["Feature", "Value", "Adds"], lines, "llr", "rule")
-
-
-def signed(text: str) -> str:
-    digits = text.removeprefix(APPROXIMATE)
-    return text if digits == "0" or digits[0] == "-" else text.replace(digits, f"+{digits}")
-
-
-def _value(contribution: Contribution, most: int | None) -> str:
-    value = contribution.value
-    return short_number(value) if isinstance(value, float) and most else quoted(value)
-
-
-def _standing(scoring: Scoring, score: RowScore) -> str:
-    name = f"Its score for {quoted(score.label)}"
-    if score.cutoff is None:
-        rivals = [f"{told_apart(s, score.value)[0]} for {quoted(c)}" for c, s in score.rivals]
-        value, runner_up = told_apart(score.value, score.rivals[0][1])
-        tie = " A tie goes to the earlier class." * (value == runner_up)
-        return f"{name} is {value}, against {joined(rivals, _MOST_RIVALS)}.{tie}"
-    value, cutoff = told_apart(score.value, score.cutoff)
-    side = ("below", "exactly on", "above")[1 + int(np.sign(score.value - score.cutoff))]
-    text = f"{name} is {value}, {side} the cut-off of {cutoff}."
-    if scoring.link and scoring.link.kind != "probability":
-        own, bar = told_apart(*scoring.link.of(np.array([score.value, score.cutoff])).tolist())
-        text += f" As the model's {scoring.link.name}, that is {own} against {bar}."
-    return text
 
 
 class RowNames(NamedTuple):
@@ -149,7 +102,7 @@ def reasons_text(
 def overview(
     rules: RuleSet, columns: Columns, imitation: "ShortImitation | None", *, everything: bool
 ) -> Overview:
-    """A summary explains the first rejected rows or, if there are none, the first rows."""
+    """An overview of a table, and the rows to explain: the first rejected, or else the first."""
     answers = rules.predict(columns).tolist()
     blocks: list[Block] = [
         describe_model(rules)[0],
@@ -191,72 +144,31 @@ def row_card(
     everything: bool = False,
     fixed: Collection[str] = (),
 ) -> Card:
-    """``values`` holds the row at ``row.row``. Long lists of what passed need ``everything``."""
+    """One row's reasons. ``values`` holds it at ``row.row``. Long lists need ``everything``."""
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
     most = None if everything else _MOST
     moved = row.change.edits if row.change else ()
     reasons = [check_text(check, exact=everything, moved=moved) for check in row.failed]
-    if row.accepted or _is_too_far(rules, rule, row):
+    if row.accepted or is_too_far(rules, rule, row):
         reasons += cut_short([share_text(share, moved) for share in row.shares], most)
-    if not reasons and not rules.scoring:
-        reasons = cut_short([check_text(c, exact=everything) for c in row.met], most)
-    story: list[Block] = [_verdict(rules, rule, row), Bullets(reasons)]
-    if rules.scoring and row.score:
-        story = [*score_blocks(rules.scoring, f"{answer_text(rules, row.label)}.", row.score, most)]
-    if not row.accepted:
-        after = [
-            _change(rules, rule, row.change, most) if row.change else _no_change(rules, row, fixed)
-        ]
-    else:
-        after = _overlap(rules, row, most) if row.candidates else []
-    after.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
-    asides = [Text(sentence, "aside") for sentence in after]
-    return Card(title, subtitle, [*story, *asides])
+    if not reasons:
+        reasons = cut_short([check_text(check, exact=everything) for check in row.met], most)
+    asides = []
+    if row.change:
+        edits = joined([_edit_text(edit) for edit in moved], most)
+        asides.append(present(rules).change_text(rule, row.change, edits))
+    elif not row.accepted:
+        asides.append(_no_change(rules, row, fixed))
+    asides.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
+    story = present(rules).row_story(rule, row, reasons, most)
+    return Card(title, subtitle, [*story, *(Text(sentence, "aside") for sentence in asides)])
 
 
 def _whole_row(rules: RuleSet, values: Columns, at: int, most: int | None) -> str:
-    """Exactly, so that a reader can check the answer without the data."""
+    """Every value of a row exactly, so that a reader can check the answer without the data."""
     cells = {feature.name: values[feature.name].item(at) for feature in rules.used_features}
     parts = [f"{name} = {quoted(cell if cell == cell else None)}" for name, cell in cells.items()]
     return f"The row: {', '.join(cut_short(parts, most)) or 'the rules read no column'}."
-
-
-def _is_too_far(rules: RuleSet, rule: Rule, row: RowReasons) -> bool:
-    # A root can round a distance just past the limit back onto the radius.
-    radius = rule.region.axes(rules.names).radius
-    return (
-        row.distance is not None and not row.accepted and (row.distance > radius or not row.failed)
-    )
-
-
-def answer_text(rules: RuleSet, label: Value) -> str:
-    """A model that only picks a class accepts nothing: that class may be a refusal."""
-    verb = "Classed" if rules.provenance.task == "closed-set" else "Accepted"
-    by = " by the imitation" * rules.provenance.is_imitation
-    return f"{'Rejected' if label == rules.rejected_label else verb} as {quoted(label)}{by}"
-
-
-def _verdict(rules: RuleSet, rule: Rule, row: RowReasons) -> str:
-    asides = [quoted(rule.label)] * (len(rules.labels) > 1) + ["the nearest"] * (len(rules) > 1)
-    named = f"rule {rule.id}" + (f" ({', '.join(asides)})" if asides and not row.accepted else "")
-    opening = f"{answer_text(rules, row.label)}."
-    if rules.scoring:
-        return f"{opening} It has no score, since the model cannot take all its values."
-    if row.accepted and rules.overlap == "first" and not rule.region.features(rules.names):
-        return f"{opening} It meets no rule before {named}, which takes every other row."
-    conditions = counted(len(rule.region.conditions), "condition")
-    if failures := sum(check.condition is not None for check in row.failed):
-        opening += f" It fails {failures:,} of {conditions} of {named}."
-        named = "that rule"
-    if rule.region.norm is None:
-        return f"{opening} It meets every condition of {named}." if row.accepted else opening
-    if row.distance is None:
-        return f"{opening} Its distance from {named} cannot be measured."
-    distance, radius = told_apart(row.distance, rule.region.axes(rules.names).radius)
-    side = "beyond" if _is_too_far(rules, rule, row) else "within"
-    return (
-        f"{opening} It lies {distance} from the centre of {named}, {side} the radius of {radius}."
-    )
 
 
 def check_text(check: ValueCheck, *, exact: bool = False, moved: Sequence[Edit] = ()) -> str:
@@ -344,23 +256,7 @@ def _no_change(rules: RuleSet, row: RowReasons, fixed: Collection[str]) -> str:
         return f"No change is offered, since there are no rules for this {rules.selector}."
     if fixed:
         return f"No change was found that gets it accepted without touching {joined(fixed)}."
-    if rules.scoring:
-        return "No change was found that gets it accepted."
-    return f"No change was found that puts it inside rule {row.rule}."
-
-
-def _change(rules: RuleSet, rule: Rule, change: Change, most: int | None) -> str:
-    edits = joined([_edit_text(edit) for edit in change.edits], most)
-    if rules.scoring:
-        return (
-            f"Smallest change found (size {change.size:.3g}): {edits}. "
-            f"It is then accepted as {quoted(change.label)}."
-        )
-    overlap = "where it overlaps another, " * (change.label != rule.label)
-    return (
-        f"Smallest change (size {change.size:.3g}): {edits}. "
-        f"It is then inside rule {change.rule}, {overlap}and accepted as {quoted(change.label)}."
-    )
+    return present(rules).no_change_text(row)
 
 
 def _edit_text(edit: Edit) -> str:
@@ -371,38 +267,3 @@ def _edit_text(edit: Edit) -> str:
     if isinstance(edit.value, float) and isinstance(edit.to, float):
         verb = "raise" if edit.to > edit.value else "lower"
     return f"{verb} {edit.feature} to {quoted(edit.to)}"
-
-
-def _overlap(rules: RuleSet, row: RowReasons, most: int | None) -> list[str]:
-    if rules.overlap == "first":
-        return [f"Rule {row.rule} is the first that it meets."]
-    best: dict[Value, Candidate] = {}
-    for candidate in row.candidates:
-        best.setdefault(candidate.label, candidate)
-    if len(best) == 1:
-        others = [str(candidate.rule) for candidate in row.candidates[1:]]
-        return [
-            f"It is also inside {'rule' if len(others) == 1 else 'rules'} {joined(others, most)}."
-        ]
-    winner, runner_up, *_ = best.values()
-    why, standings = _standings(rules, list(best.values()))
-    field = {"margin": "margin", "nearest": "distance", "vote": "votes"}[rules.overlap]
-    if getattr(winner, field) == getattr(runner_up, field):
-        why = "it comes first among those that tie"
-    return [
-        f"{len(best):,} classes accept it: {joined(standings, most)}. "
-        f"{quoted(winner.label)} wins because {why}."
-    ]
-
-
-def _standings(rules: RuleSet, best: list[Candidate]) -> tuple[str, list[str]]:
-    if rules.overlap == "vote":
-        why, scores = "it has the most votes", [counted(c.votes or 0, "vote") for c in best]
-    else:
-        nearest = rules.overlap == "nearest"
-        why = "its centre is nearest" if nearest else "its margin is the greatest"
-        numbers = [c.margin if c.distance is None else c.distance for c in best]
-        texts = [*told_apart(*numbers[:2]), *map(short_number, numbers[2:])]
-        scores = [f"{'distance' if nearest else 'margin'} {text}" for text in texts]
-    pairs = zip(best, scores, strict=True)
-    return why, [f"{quoted(c.label)} (rule {c.rule}, {score})" for c, score in pairs]

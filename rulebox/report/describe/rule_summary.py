@@ -15,12 +15,12 @@ from rulebox.report.describe.rules import (
     by_support,
     condition_text,
     describe_shapes,
+    distinctive_centres,
     exceptions_text,
     formula_blocks,
     has_axes,
     in_turn,
     merely_known,
-    telling_features,
 )
 from rulebox.report.layout import GAP, cell_lines, cell_width, screen_width
 from rulebox.report.wording import APPROXIMATE, cut_short, joined, short_number, told_apart
@@ -65,19 +65,22 @@ def _key_to_marks(rows: Sequence[Sequence[Content]]) -> Iterator[str]:
         yield f"{APPROXIMATE} marks a shortened number."
 
 
-def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
-    """``ranked`` names the features in use, with those to show first."""
+def rule_summary(rules: RuleSet, ranked: Sequence[str], *, may_compare: bool) -> Iterator[Block]:
+    """The leading rules, side by side if they ``may_compare`` and test much the same features.
+
+    ``ranked`` names the features in use, with those to show first.
+    """
     sharing, place = Sharing(rules), {name: at for at, name in enumerate(ranked)}
     known = merely_known(rules)
-    telling = {each.feature for each in rules.conditions} - known
+    restricted = {each.feature for each in rules.conditions} - known
     common = sorted(
-        (c for c in sharing.common if c.feature in telling), key=lambda c: place[c.feature]
+        (c for c in sharing.common if c.feature in restricted), key=lambda c: place[c.feature]
     )
     conditions = [each for rule in rules.rules for each in rule.region.conditions]
-    apart = telling - {each.feature for each in common}
+    apart = restricted - {each.feature for each in common}
     names = [name for name in ranked if name in apart]
     dense = 2 * sum(each.feature in apart for each in conditions) > len(rules) * len(names)
-    side_by_side = dense and not has_axes(rules) and rules.provenance.task != "closed-set"
+    side_by_side = may_compare and dense and not has_axes(rules)
     table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, names, sharing)
     if hidden := len(rules) - len(shown):
         left_out.insert(0, counted(hidden, "more rule"))
@@ -104,14 +107,14 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str]) -> Iterator[Block]:
 
 def _facts(rules: RuleSet, shown: Sequence[Rule], rows: str, others: str) -> dict[str, list[str]]:
     """The class and support of some rules, leaving out what is the same for all or unknown."""
-    strays = [sum(n for label, n in rule.support if label != rule.label) for rule in shown]
+    misfits = [sum(n for label, n in rule.support if label != rule.label) for rule in shown]
     facts = {}
     if len(rules.labels) > 1:
         facts["Class"] = [value_text(rule.label) for rule in shown]
     if any(rule.support for rule in shown):
         facts[rows] = [f"{rule.rows:,.0f}" for rule in shown]
-    if any(strays):
-        facts[others] = [f"{count:,.0f}" for count in strays]
+    if any(misfits):
+        facts[others] = [f"{count:,.0f}" for count in misfits]
     return facts
 
 
@@ -123,7 +126,7 @@ def _brief(rules: RuleSet, condition: Condition, room: int) -> str:
         text = "any known"
     elif isinstance(condition, Categories) and len(condition.values) > 1 and len(text) > room:
         text = f"{'none' if condition.excluded else 'one'} of {len(condition.values):,} categories"
-    return text + _OR_MISSING * condition.or_missing
+    return text + _OR_MISSING if condition.or_missing else text
 
 
 def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
@@ -155,13 +158,14 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _S
     rows += [[name, *(cells[rule.id][at] for rule in shown)] for at, name in enumerate(names)]
     table = Table(["", *(f"Rule {rule.id}" for rule in shown)], rows, "l")
     hidden = len(ranked) - len(names)
-    return _Summary(table, shown, [f"the conditions on {hidden:,} more features"] * bool(hidden))
+    left_out = [f"the conditions on {hidden:,} more features"] if hidden else []
+    return _Summary(table, shown, left_out)
 
 
 def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
     """A row for each rule, with its conditions and any radius and centre."""
     place = {name: at for at, name in enumerate(ranked)}
-    telling = telling_features(rules)
+    centres_of = distinctive_centres(rules)
     cells: dict[int, list[str]] = {}
     left_out = []
     for rule in in_turn(rules):
@@ -172,7 +176,7 @@ def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary
         texts = [f"{c.feature}: {_brief(rules, c, screen_width() // 2)}" for c in ordered]
         if (lines := cut_short(texts, _MOST_CONDITIONS)) != texts:
             left_out = ["the other conditions"]
-        if centre := [feature.text for feature in telling[rule.id]]:
+        if centre := [feature.text for feature in centres_of[rule.id]]:
             fits = cell_width(", ".join(centre)) <= screen_width() - _BESIDE_A_CENTRE
             lines += [", ".join(centre)] if fits else centre[:2]
             left_out = ["the whole centres"]
@@ -194,7 +198,7 @@ def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary
 
 
 def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
-    """For the best supported rule that has a distance. The row is not one of the user's."""
+    """Work out the distance of a made-up row from the best supported rule that has one."""
     measured = [rule for rule in among if rule.region.norm]
     if not measured:
         return
@@ -217,12 +221,15 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
     }
     distance = float(np.sqrt(terms.sum()) if squared else terms.sum())
     found, limit = told_apart(distance, radius)
-    rest = " Its other features are at the centre, and add nothing." * (len(names) > len(steps))
+    opening = f"Take a made-up row, and the centre and weights of rule {rule.id}."
+    if len(names) > len(steps):
+        opening += " Its other features are at the centre, and add nothing."
+    method = "the square root of the sum" if squared else "the sum"
     yield Heading("A worked example")
-    yield f"Take a made-up row, and the centre and weights of rule {rule.id}.{rest}"
+    yield opening
     yield Table.of_columns(columns, "llr")
     yield (
-        f"The distance is {'the square root of ' * squared}the sum: {found}. That is "
+        f"The distance is {method}: {found}. That is "
         f"{'within' if distance <= radius else 'beyond'} the radius of {limit}. The mark "
         f"{APPROXIMATE} shows a shortened number."
     )

@@ -16,8 +16,10 @@ from rulebox.rules import (
     Categories,
     Condition,
     Interval,
+    OrderedList,
     Rule,
     RuleSet,
+    Task,
     Value,
     admits_missing,
     counted,
@@ -35,7 +37,9 @@ _NARROW_LINE = 48
 def features_text(rules: RuleSet) -> str:
     """Such as ``3 of 5 features`` or ``5 features and 2 formulas of them``."""
     used, given = len(rules.used_features), len(rules.column_features)
-    text = f"{used:,} of " * (used < given) + counted(given, "feature")
+    text = counted(given, "feature")
+    if used < given:
+        text = f"{used:,} of {text}"
     if derived := len(rules.derived_features):
         text += f" and {counted(derived, 'formula')} of {'it' if used == 1 else 'them'}"
     return text
@@ -66,7 +70,7 @@ class Family(NamedTuple):
 
 
 class Sharing:
-    """Conditions count as the same if they accept the same values, whatever their margins."""
+    """Finds the conditions that rules share: those that accept the same values."""
 
     def __init__(self, rules: RuleSet) -> None:
         self._own = {rule.id: list(rule.region.conditions) for rule in rules.rules}
@@ -75,8 +79,9 @@ class Sharing:
         self.common = self._share("", rules.rules)
         kin: dict[str, list[Rule]] = defaultdict(list)
         # The leaves of a tree are read one at a time.
-        for rule in rules.rules if rules.provenance.task != "closed-set" else ():
-            kin[_family_name(rules, rule)].append(rule)
+        if rules.task is not Task.CLASSIFY:
+            for rule in rules.rules:
+                kin[_family_name(rules, rule)].append(rule)
         for name, members in kin.items():
             self._share(name, members)
 
@@ -111,7 +116,7 @@ def _meaning(condition: Condition) -> tuple[str, str]:
 
 
 def _family_name(rules: RuleSet, rule: Rule) -> str:
-    parts = [class_name(rule.label)] * (len(rules.labels) > 1)
+    parts = [class_name(rule.label)] if len(rules.labels) > 1 else []
     parts += [" ".join(_meaning(c)) for c in rule.region.conditions if c.feature == rules.selector]
     return f"for {joined(parts)}" if parts else ""
 
@@ -157,8 +162,10 @@ def has_axes(rules: RuleSet) -> bool:
 
 
 def by_support(rules: RuleSet) -> list[Rule]:
-    """Or as they are, where their order is part of their meaning."""
-    return sorted(rules.rules, key=lambda rule: 0 if rules.overlap == "first" else -rule.rows)
+    """The rules with the best supported first. An ordered list stays as it is."""
+    if isinstance(rules.body, OrderedList):
+        return list(rules.rules)
+    return sorted(rules.rules, key=lambda rule: -rule.rows)
 
 
 def in_turn(rules: RuleSet) -> list[Rule]:
@@ -168,7 +175,8 @@ def in_turn(rules: RuleSet) -> list[Rule]:
 
 
 def leading_rules(rules: RuleSet, most: int) -> list[Rule]:
-    if rules.overlap == "first":
+    """The rules to show where there is room for only so many."""
+    if isinstance(rules.body, OrderedList):
         return list(rules.rules[:most])
     return sorted(in_turn(rules)[:most], key=lambda rule: (label_order(rule.label), rule.id))
 
@@ -207,21 +215,21 @@ def condition_text(condition: Condition, *, exact: bool = False) -> str:
     return text.replace(f"exactly {APPROXIMATE}", f"only {APPROXIMATE}")
 
 
-class Telling(NamedTuple):
+class AxisCentre(NamedTuple):
     """A region's centre on one of its axes."""
 
     feature: str
     centre: float
-    standing: str
+    level: str
 
     @property
     def text(self) -> str:
         """Such as ``petal_length at ≈1.462 (low)``."""
-        standing = f" ({self.standing})" if self.standing else ""
-        return f"{self.feature} at {short_number(self.centre)}{standing}"
+        level = f" ({self.level})" if self.level else ""
+        return f"{self.feature} at {short_number(self.centre)}{level}"
 
 
-def telling_features(rules: RuleSet, most: int | None = 3) -> dict[int, list[Telling]]:
+def distinctive_centres(rules: RuleSet, most: int | None = 3) -> dict[int, list[AxisCentre]]:
     """For each rule, by id, the axes that set it apart most.
 
     A centre stands "low" or "high" if it is outside the middle half of the reference rows.
@@ -229,19 +237,21 @@ def telling_features(rules: RuleSet, most: int | None = 3) -> dict[int, list[Tel
     quartiles = [QUANTILE_LEVELS.index(0.25), QUANTILE_LEVELS.index(0.75)]
     place = {name: at for at, name in enumerate(rules.names)}
 
-    def telling(name: str, centre: float) -> Telling:
+    def describe_centre(name: str, centre: float) -> AxisCentre:
         reference = rules.features[place[name]].reference
         if not (reference and reference.quantiles):
-            return Telling(name, centre, "")
-        low, high = (reference.quantiles[level] for level in quartiles)
-        return Telling(name, centre, "low" if centre < low else "high" if centre > high else "")
+            return AxisCentre(name, centre, "")
+        low, high = (reference.quantiles[at] for at in quartiles)
+        if centre < low:
+            return AxisCentre(name, centre, "low")
+        return AxisCentre(name, centre, "high" if centre > high else "")
 
     found = {}
     for rule, terms in zip(rules.rules, sphere_terms(rules, stored_references(rules)), strict=True):
         axes = rule.region.axes(rules.names)
         centres = zip(axes.names, axes.centre.tolist(), strict=True)
         ranked = sorted(centres, key=lambda axis: -terms[place[axis[0]]])
-        found[rule.id] = [telling(*axis) for axis in ranked[:most]]
+        found[rule.id] = [describe_centre(*axis) for axis in ranked[:most]]
     return found
 
 
@@ -261,7 +271,8 @@ def _lines(conditions: Sequence[Condition]) -> int:
 
 def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = ()) -> Cards:
     """A card for each rule, then one for what they share that those ``before`` have not shown."""
-    telling, sharing = telling_features(rules), Sharing(rules)
+    centres_of, sharing = distinctive_centres(rules), Sharing(rules)
+    every_row = "every other row" if isinstance(rules.body, OrderedList) else "every row"
     families = [
         family
         for family in sharing.families
@@ -272,8 +283,7 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = 
         Card(
             f"Rule {rule.id}: {class_name(rule.label)}",
             support_text(rule) if rule.support else "",
-            list(_in_full(rules, rule, sharing, telling[rule.id]))
-            or [f"Accepts every{' other' * (rules.overlap == 'first')} row."],
+            list(_in_full(rules, rule, sharing, centres_of[rule.id])) or [f"Accepts {every_row}."],
             anchor=f"rule-{rule.id}",
         )
         for rule in chosen
@@ -290,7 +300,7 @@ def rule_cards(rules: RuleSet, chosen: Sequence[Rule], before: Sequence[Rule] = 
 
 
 def _conditions(rules: RuleSet, conditions: Sequence[Condition]) -> Iterator[Block]:
-    """A list of all or most known categories is no finding. It is folded, but on record."""
+    """A table of conditions. A list of all or most known categories is folded away."""
     head, lines, lists, lenient = ("Feature", "Must be"), [], [], []
     for each in conditions:
         exact = each.feature, requirement_text(each)
@@ -298,7 +308,7 @@ def _conditions(rules: RuleSet, conditions: Sequence[Condition]) -> Iterator[Blo
             lenient.append(each.feature)
             lists.append(exact)
         elif brief := exceptions_text(rules, each):
-            lines.append((each.feature, brief + ", or missing" * admits_missing(each)))
+            lines.append((each.feature, f"{brief}, or missing" if admits_missing(each) else brief))
             lists.append(exact)
         else:
             lines.append(exact)
@@ -317,7 +327,7 @@ def any_known_text(features: Sequence[str]) -> str:
 
 
 def _in_full(
-    rules: RuleSet, rule: Rule, sharing: Sharing, telling: Sequence[Telling]
+    rules: RuleSet, rule: Rule, sharing: Sharing, centres: Sequence[AxisCentre]
 ) -> Iterator[Block]:
     """A rule's conditions, and then its joint test with a column for each kind of parameter."""
     region, own = rule.region, sharing.own(rule)
@@ -326,7 +336,8 @@ def _in_full(
         yield Text(f"{'And' if own else 'It has'} {counted(shared, 'shared condition')}.", "aside")
     if not region.joint_test:
         return
-    yield f"It accepts {'such ' * bool(region.conditions)}a row when {region.joint_test}."
+    which = "such a row" if region.conditions else "a row"
+    yield f"It accepts {which} when {region.joint_test}."
     values: dict[str, dict[str, str]] = {}
     for feature, name, value, _ in region.parameters(rules.names):
         if feature is not None:
@@ -335,7 +346,7 @@ def _in_full(
     lines = [[name, *(named.get(each, "") for each in head)] for name, named in values.items()]
     table = Table(["Feature", *head], lines, layout="rule")
     if len(lines) > _OPEN_AXES:
-        yield Text(f"Set apart most by {joined(each.text for each in telling)}.", "aside")
+        yield Text(f"Set apart most by {joined(each.text for each in centres)}.", "aside")
         yield Folded(f"{joined(head).capitalize()} of {len(lines):,} features", [table])
     elif lines:
         yield table

@@ -4,18 +4,42 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from rulebox.report.blocks import Block, Card, Cards, Content, Folded, Table, Text
-from rulebox.report.describe.rules import condition_text, formula_blocks
-from rulebox.report.wording import joined, quoted, short_number
+from rulebox.explain.changes import Change
+from rulebox.explain.reasons import RowReasons
+from rulebox.explain.scores import Contribution, RowScore
+from rulebox.report.blocks import (
+    Block,
+    Bullets,
+    Card,
+    Cards,
+    Cell,
+    Content,
+    Folded,
+    Heading,
+    Table,
+    Text,
+)
+from rulebox.report.describe.rules import by_support, condition_text, formula_blocks
+from rulebox.report.wording import (
+    answer_text,
+    joined,
+    quoted,
+    short_number,
+    task_words,
+    told_apart,
+    with_sign,
+)
 from rulebox.rules import (
     LEAF,
     Condition,
     Interval,
     Linear,
+    Rule,
     RuleSet,
     Score,
     Scoring,
     Sum,
+    Task,
     Tree,
     Value,
     admits_missing,
@@ -28,15 +52,150 @@ MOST_SCORE_LINES = 1_000
 _OPEN_LINES = 100
 _BRIEF_TERMS = 10
 _MOST_SUMS = 12
+_MOST_RIVALS = 3
 _DEEPER = "│ "
 
 
-def term_lines(scoring: Scoring) -> int:
+class ScorePresentation:
+    """How a score reads. It has the methods of a `RegionsPresentation`."""
+
+    ranking_limit = "A score ranks rows. Nothing here checks that it is right as a probability."
+
+    def __init__(self, rules: RuleSet, score: Score) -> None:
+        self.rules, self._score, self._scoring = rules, score, score.scoring
+
+    def size(self) -> tuple[int, str]:
+        longest = max(len(each.terms) for each in self._scoring.sums)
+        return longest, "term" if _is_scorecard(self._scoring) else "tree"
+
+    def size_text(self) -> str:
+        """Such as ``a sum of 300 trees`` or ``3 sums of 20 terms each``."""
+        sums, terms = self._scoring.sums, counted(*self.size())
+        if len(sums) == 1:
+            return f"a sum of {terms}"
+        if len({len(each.terms) for each in sums}) > 1:
+            terms = f"up to {terms}"
+        return f"{len(sums):,} sums of {terms} each"
+
+    def answer_sentences(self) -> Iterator[str]:
+        scoring = self._scoring
+        names = [
+            f"{quoted(each)} (rejected)" if each == self.rules.rejected_label else quoted(each)
+            for each in outcome_labels(self.rules, self._score)
+        ]
+        if scoring.cutoff is None:
+            yield f"Each class has a score: {scoring.meaning}."
+            yield f"A row takes the class with the largest. The classes are {joined(names)}."
+            return
+        meaning = scoring.meaning.replace("the class", f"the class {quoted(scoring.sums[0].label)}")
+        yield f"A row's score is {meaning}."
+        side = "above" if scoring.strict else "at or above"
+        yield (
+            f"A row that scores {side} {short_number(scoring.cutoff)} is {names[1]}; any other is "
+            f"{names[0]}."
+        )
+        if scoring.link and scoring.link.kind != "probability":
+            # The way back through the link leaves noise in the last digits.
+            known = float(f"{scoring.link.of(np.array([scoring.cutoff]))[0]:.12f}")
+            yield f"As the model's {scoring.link.name}, that cut-off is {short_number(known)}."
+
+    def summary(self, ranked: Sequence[str]) -> Iterator[Block]:
+        scoring = self._scoring
+        yield Heading("The score")
+        yield from formula_blocks(self.rules)
+        lines = _term_lines(scoring)
+        if len(scoring.sums) == 1 and scoring.sums[0].terms and _is_scorecard(scoring):
+            yield from _leading_terms(scoring, ranked)
+        else:
+            yield from _sizes(scoring, exact=False)
+        yield "--all lists every term." if lines <= MOST_SCORE_LINES else _too_long(lines)
+        yield from _scored_rows(self.rules, self._score, exact=False)
+
+    def in_full(self) -> Iterator[Block]:
+        yield Heading("The score")
+        yield from self._every_term()
+
+    def in_a_notebook(self) -> Iterator[Block]:
+        return self._every_term()
+
+    def in_a_report(self) -> Iterator[Block]:
+        yield " ".join(self.answer_sentences())
+        yield from self._every_term()
+
+    def _every_term(self) -> Iterator[Block]:
+        """Every number exactly, and every term if there are few enough to read."""
+        scoring = self._scoring
+        if scoring.cutoff is None:
+            yield "Of equal scores, that of the class listed first wins."
+        elif short_number(scoring.cutoff) != number_text(scoring.cutoff):
+            yield f"The cut-off is exactly {number_text(scoring.cutoff)}."
+        yield from formula_blocks(self.rules)
+        if (lines := _term_lines(scoring)) > MOST_SCORE_LINES:
+            yield from _sizes(scoring, exact=True)
+            yield Text(_too_long(lines), "aside")
+        else:
+            yield " ".join(_how_to_read(scoring))
+            cards = Cards([_card(scoring, each) for each in scoring.sums], wide=True)
+            yield cards if lines <= _OPEN_LINES else Folded(f"All {lines:,} weights", [cards])
+        yield from _scored_rows(self.rules, self._score, exact=True)
+
+    def what_is_signed(self) -> Block:
+        if (lines := _term_lines(self._scoring)) <= MOST_SCORE_LINES:
+            return "The printed report holds every term of the score."
+        text = f"The report does not list the score's {lines:,} weights."
+        return Text(f"{text} Keep the rule file with it.", "warning")
+
+    def sql_form(self) -> str:
+        return "select"
+
+    def record(self) -> dict[str, object]:
+        rules = self.rules
+        return {"overlap": rules.overlap, "rules": by_support(rules), "scoring": self._scoring}
+
+    def outlier_limit(self) -> str:
+        if self.rules.task in (Task.FILTER, Task.CLASSIFY_WITH_UNKNOWN):
+            return "A row is scored however unlike the training rows it is. No outlier is found."
+        return task_words(self.rules).limit
+
+    def unusual_values(self, optional: Sequence[str]) -> Iterator[str]:
+        if optional:
+            yield f"A row that lacks {joined(optional)} is still scored, as in the source model."
+        yield (
+            "A row on which the source model would raise an error has no score, nor has one with "
+            f"a number beyond ±1e50. It is rejected as {quoted(self.rules.rejected_label)}."
+        )
+        if any(feature.kind == "category" for feature in self.rules.used_features):
+            yield (
+                "Categories must match exactly, in case and spaces. Unless a condition lists the "
+                "allowed ones, a new or misspelt category is scored without a warning."
+            )
+
+    def row_story(
+        self, rule: Rule, row: RowReasons, reasons: Sequence[str], most: int | None
+    ) -> Iterator[Block]:
+        opening = f"{answer_text(self.rules, row.label)}."
+        if row.score:
+            yield from _row_blocks(self._scoring, opening, row.score, most)
+        else:
+            yield f"{opening} It has no score, since the model cannot take all its values."
+            yield Bullets(reasons)
+
+    def no_change_text(self, row: RowReasons) -> str:
+        return "No change was found that gets it accepted."
+
+    def change_text(self, rule: Rule, change: Change, edits: str) -> str:
+        return (
+            f"Smallest change found (size {change.size:.3g}): {edits}. "
+            f"It is then accepted as {quoted(change.label)}."
+        )
+
+
+def _term_lines(scoring: Scoring) -> int:
     """The leaves and weights: what a listing would have to show."""
     return sum(len(term.weights) if isinstance(term, Tree) else 1 for term in scoring.terms)
 
 
-def is_scorecard(scoring: Scoring) -> bool:
+def _is_scorecard(scoring: Scoring) -> bool:
     """Whether each term looks at one feature, so that it can be read alone."""
     return all(len(_features(scoring, term)) < 2 for term in scoring.terms)
 
@@ -47,52 +206,10 @@ def _features(scoring: Scoring, term: Tree | Linear) -> set[str]:
     return {scoring.splits[node][0].feature for node in term.nodes if node != LEAF}
 
 
-def size_text(scoring: Scoring) -> str:
-    """Such as ``a sum of 300 trees`` or ``3 sums of 20 terms each``."""
-    sizes = sorted({len(each.terms) for each in scoring.sums})
-    terms = counted(sizes[-1], "term" if is_scorecard(scoring) else "tree")
-    if len(scoring.sums) == 1:
-        return f"a sum of {terms}"
-    return f"{len(scoring.sums):,} sums of {'up to ' * (len(sizes) > 1)}{terms} each"
-
-
-def outcome_labels(rules: RuleSet, scoring: Scoring) -> list[Value]:
+def outcome_labels(rules: RuleSet, score: Score) -> list[Value]:
     """The answer for each outcome of the score."""
-    assert isinstance(rules.body, Score)
-    answers = {outcome.position: outcome.label for outcome in rules.body.outcomes}
-    return [answers.get(outcome, rules.rejected_label) for outcome in range(scoring.outcomes)]
-
-
-def answer_sentences(rules: RuleSet, scoring: Scoring) -> Iterator[str]:
-    answers = outcome_labels(rules, scoring)
-    names = [quoted(each) + " (rejected)" * (each == rules.rejected_label) for each in answers]
-    if scoring.cutoff is None:
-        yield f"Each class has a score: {scoring.meaning}."
-        yield f"A row takes the class with the largest. The classes are {joined(names)}."
-        return
-    meaning = scoring.meaning.replace("the class", f"the class {quoted(scoring.sums[0].label)}")
-    yield f"A row's score is {meaning}."
-    side = "above" if scoring.strict else "at or above"
-    yield (
-        f"A row that scores {side} {short_number(scoring.cutoff)} is {names[1]}; any other is "
-        f"{names[0]}."
-    )
-    if scoring.link and scoring.link.kind != "probability":
-        # The way back through the link leaves noise in the last digits.
-        known = float(f"{scoring.link.of(np.array([scoring.cutoff]))[0]:.12f}")
-        yield f"As the model's {scoring.link.name}, that cut-off is {short_number(known)}."
-
-
-def score_summary(rules: RuleSet, scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
-    """What suits one screen. ``ranked`` names the features, with those to show first."""
-    yield from formula_blocks(rules)
-    lines = term_lines(scoring)
-    if len(scoring.sums) == 1 and scoring.sums[0].terms and is_scorecard(scoring):
-        yield from _leading_terms(scoring, ranked)
-    else:
-        yield from _sizes(scoring, exact=False)
-    yield "--all lists every term." if lines <= MOST_SCORE_LINES else _too_long(lines)
-    yield from _scored_rows(rules, exact=False)
+    answers = {outcome.position: outcome.label for outcome in score.outcomes}
+    return [answers.get(at, rules.rejected_label) for at in range(score.scoring.outcomes)]
 
 
 def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
@@ -123,23 +240,6 @@ def _in_brief(scoring: Scoring, term: Tree | Linear) -> tuple[str, str]:
     )
 
 
-def score_in_full(rules: RuleSet, scoring: Scoring) -> Iterator[Block]:
-    """Every number exactly, and every term if there are few enough to read."""
-    if scoring.cutoff is None:
-        yield "Of equal scores, that of the class listed first wins."
-    elif short_number(scoring.cutoff) != number_text(scoring.cutoff):
-        yield f"The cut-off is exactly {number_text(scoring.cutoff)}."
-    yield from formula_blocks(rules)
-    if (lines := term_lines(scoring)) > MOST_SCORE_LINES:
-        yield from _sizes(scoring, exact=True)
-        yield Text(_too_long(lines), "aside")
-    else:
-        yield " ".join(_how_to_read(scoring))
-        cards = Cards([_card(scoring, each) for each in scoring.sums], wide=True)
-        yield cards if lines <= _OPEN_LINES else Folded(f"All {lines:,} weights", [cards])
-    yield from _scored_rows(rules, exact=True)
-
-
 def _too_long(lines: int) -> str:
     return (
         f"Its {lines:,} weights are too many to read, and are not listed. The rule file holds them "
@@ -150,12 +250,14 @@ def _too_long(lines: int) -> str:
 def _sizes(scoring: Scoring, *, exact: bool) -> Iterator[Block]:
     number = number_text if exact else short_number
     text = "A score is its start plus each term"
-    if not is_scorecard(scoring):
+    if not _is_scorecard(scoring):
         text = (
             "Each tree leads a row, by a few tests of its values, to one leaf with a weight. A "
             "score is its start plus those weights"
         )
-    yield text + f", divided by {number(scoring.divisor)}" * (scoring.divisor != 1) + "."
+    if scoring.divisor != 1:
+        text += f", divided by {number(scoring.divisor)}"
+    yield f"{text}."
     shown = scoring.sums if exact else scoring.sums[:_MOST_SUMS]
     weights = [
         [w for t in each.terms for w in (t.weights if isinstance(t, Tree) else [t.weight])]
@@ -164,7 +266,7 @@ def _sizes(scoring: Scoring, *, exact: bool) -> Iterator[Block]:
     columns: dict[str, Sequence[Content]] = {
         "Score for": [value_text(each.label) for each in shown],
         "Start": [number(each.base) for each in shown],
-        "Terms" if is_scorecard(scoring) else "Trees": [f"{len(s.terms):,}" for s in shown],
+        "Terms" if _is_scorecard(scoring) else "Trees": [f"{len(s.terms):,}" for s in shown],
         "Weights": [f"{len(each):,}" for each in weights],
         "Least": [short_number(min(each, default=0.0)) for each in weights],
         "Greatest": [short_number(max(each, default=0.0)) for each in weights],
@@ -178,7 +280,7 @@ def _how_to_read(scoring: Scoring) -> Iterator[str]:
     yield "Each numbered term adds one amount."
     if scoring.trees:
         yield "Where it has several lines, the first that holds counts."
-    if not is_scorecard(scoring):
+    if not _is_scorecard(scoring):
         yield "Under a line with no amount, choose likewise among those one level further in."
     if len(scoring.trees) < len([*scoring.terms]):
         yield "A formula adds 0 for a missing value."
@@ -186,8 +288,10 @@ def _how_to_read(scoring: Scoring) -> Iterator[str]:
 
 
 def _start(scoring: Scoring, total: Sum, number: Callable[[float], str]) -> str:
-    divided = f", and the sum is divided by {number(scoring.divisor)}" * (scoring.divisor != 1)
-    return f"The score starts at {number(total.base)}. Each term is added{divided}."
+    text = f"The score starts at {number(total.base)}. Each term is added"
+    if scoring.divisor != 1:
+        text += f", and the sum is divided by {number(scoring.divisor)}"
+    return f"{text}."
 
 
 def _card(scoring: Scoring, total: Sum) -> Card:
@@ -205,7 +309,8 @@ def _lines(scoring: Scoring, term: Tree | Linear, *, exact: bool) -> Iterator[tu
     """A tree reads as "if, else if, otherwise", with the tests under a test one level deeper."""
     number = number_text if exact else short_number
     if isinstance(term, Linear):
-        origin = f"(value {'−+'[term.origin < 0]} {number(abs(term.origin))})"
+        sign = "+" if term.origin < 0 else "−"
+        origin = f"(value {sign} {number(abs(term.origin))})"
         yield term.feature, f"{origin if term.origin else 'value'} × {number(term.weight)}"
         return
     weights, depths, at = iter(term.weights), [0], 0
@@ -220,7 +325,8 @@ def _lines(scoring: Scoring, term: Tree | Linear, *, exact: bool) -> Iterator[tu
             amount = number(next(weights)) if ends else ""
             yield f"{_DEEPER * depth}{split[0].feature}: {test}", amount
             depths += [depth] if ends else [depth, depth + 1]
-            at += ends
+            if ends:
+                at += 1
         at += 1
 
 
@@ -228,9 +334,9 @@ def _is_any_number(condition: Condition) -> bool:
     return isinstance(condition, Interval) and condition.low is None and condition.high is None
 
 
-def _scored_rows(rules: RuleSet, *, exact: bool) -> Iterator[Block]:
+def _scored_rows(rules: RuleSet, score: Score, *, exact: bool) -> Iterator[Block]:
     """What a row needs to have a score at all."""
-    conditions = rules.rules[0].region.conditions
+    conditions = score.conditions
     needed = [c.feature for c in conditions if _is_any_number(c) and not admits_missing(c)]
     limits = [
         (c.feature, condition_text(c, exact=exact)) for c in conditions if not _is_any_number(c)
@@ -247,3 +353,46 @@ def _scored_rows(rules: RuleSet, *, exact: bool) -> Iterator[Block]:
         yield f"A row that {' or '.join(causes)} has no score, and is rejected as {rejected}."
     if limits:
         yield Table(("Feature", "Must be"), limits, "l", "rule")
+
+
+def _row_blocks(
+    scoring: Scoring, opening: str, score: RowScore, most: int | None
+) -> Iterator[Block]:
+    """A row's score and its contributions. Past ``most``, the smallest share one line."""
+    yield f"{opening} {_score_text(scoring, score)}"
+    shown, number = score.contributions, number_text if most is None else short_number
+    if most is not None and len(shown) > most + 1:
+        kept = [*dict.fromkeys([shown[0], *score.by_size])][:most]
+        shown = tuple(each for each in shown if each in kept)
+    lines: list[list[Content]] = [["Baseline", "", number(score.baseline)]]
+    lines += [
+        [each.feature, _value_text(each, most), with_sign(number(each.amount))] for each in shown
+    ]
+    if others := len(score.contributions) - len(shown):
+        rest = sum(each.amount for each in score.contributions if each not in shown)
+        lines.append([counted(others, "other feature"), "", with_sign(number(rest))])
+    lines.append([Cell("Score", style="strong"), "", Cell(number(score.value), style="strong")])
+    yield Table(["Feature", "Value", "Adds"], lines, "llr", "rule")
+
+
+def _value_text(contribution: Contribution, most: int | None) -> str:
+    value = contribution.value
+    return short_number(value) if isinstance(value, float) and most else quoted(value)
+
+
+def _score_text(scoring: Scoring, score: RowScore) -> str:
+    name = f"Its score for {quoted(score.label)}"
+    if score.cutoff is None:
+        rivals = [f"{told_apart(s, score.value)[0]} for {quoted(c)}" for c, s in score.rivals]
+        value, runner_up = told_apart(score.value, score.rivals[0][1])
+        tie = " A tie goes to the earlier class." if value == runner_up else ""
+        return f"{name} is {value}, against {joined(rivals, _MOST_RIVALS)}.{tie}"
+    value, cutoff = told_apart(score.value, score.cutoff)
+    side = "above" if score.value > score.cutoff else "below"
+    if score.value == score.cutoff:
+        side = "exactly on"
+    text = f"{name} is {value}, {side} the cut-off of {cutoff}."
+    if scoring.link and scoring.link.kind != "probability":
+        own, bar = told_apart(*scoring.link.of(np.array([score.value, score.cutoff])).tolist())
+        text += f" As the model's {scoring.link.name}, that is {own} against {bar}."
+    return text

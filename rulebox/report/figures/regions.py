@@ -13,19 +13,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from numpy.typing import NDArray
 
-from rulebox.convert.converters import to_rules
-from rulebox.engine.columns import columns_for
-from rulebox.explain.importance import Importance, feature_importance
+from rulebox.explain.importance import Importance
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules, merely_known
-from rulebox.report.figures.intervals import MOST_BARS, draw_feature
-from rulebox.report.figures.scores import draw_contribution, scored_scene
 from rulebox.report.figures.style import (
     ACCEPTED,
     INK,
     MARKERS,
-    MUTED,
     PALETTE,
     REJECTED,
     Scene,
@@ -41,7 +36,6 @@ from rulebox.report.figures.style import (
 )
 from rulebox.rules import (
     Feature,
-    InputError,
     Rule,
     RuleSet,
     Value,
@@ -49,7 +43,6 @@ from rulebox.rules import (
     formula_text,
     linear_formula,
     linear_terms,
-    listed,
 )
 
 MOST_POINTS = 2_000
@@ -229,86 +222,6 @@ def _overlaps(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> NDArray[
     return np.array([max(min(a[1], b[1]) - max(a[0], b[0]), 0) / (high - low) for a, b in rivals])
 
 
-def plot_rules(
-    rules: RuleSet, X: Any = None, *, features: Sequence[str] | None = None, ax: Axes | None = None
-) -> Axes:
-    """Draw the best supported rules over two features, or along one.
-
-    A box is drawn as its bounds on those features. A sphere is drawn as its section through its
-    own centre. A row inside an outline can still be rejected for a feature that is not drawn.
-    A score needs ``X``. Along one feature it is drawn as what that adds, and over two as the rows.
-
-    Parameters
-    ----------
-    rules : RuleSet
-        Or a fitted model that `to_rules` takes.
-    X : array or data frame, optional
-        Rows to draw, marked by the rules' answer. A fixed sample of 2,000 stands for more.
-    features : sequence of str, optional
-        Two number features, or one feature of either kind. The default is the most telling two.
-        One linear relation is drawn as the band that the rules allow round it.
-    ax : matplotlib.axes.Axes, optional
-        The default is the axes of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
-    rules = to_rules(rules)
-    chosen = _default_features(rules) if features is None else _named_features(rules, features)
-    columns = None
-    if X is not None:
-        columns = columns_for(rules, X, rules.columns_behind([*rules.used_features, *chosen]))
-        if columns.rows > MOST_POINTS:
-            columns = columns.take(np.random.default_rng(0).permutation(columns.rows)[:MOST_POINTS])
-    scene = Scene(rules, columns)
-    if rules.scoring:
-        if (scored := scored_scene(scene)) is None:
-            raise InputError("a score has no bounds to draw; pass X, with rows that it can score")
-        scene = scene if len(chosen) == 2 else scored
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(layout="constrained").add_subplot()
-    if len(chosen) == 2:
-        draw_pair(ax, scene, chosen)
-    elif rules.scoring:
-        draw_contribution(ax, scene, chosen[0])
-    elif relation := relation_of(rules, chosen[0]):
-        draw_band(ax, scene, relation, outlined_rules(rules))
-    else:
-        draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
-        ax.set_title(label_text(chosen[0].name), loc="left")
-    if has_axes(rules):
-        remark = "Each region is cut through its own centre."
-        ax.annotate(remark, (0, 0), xycoords=(ax, ax.xaxis.label), va="top", color=MUTED, size=8)
-    return ax
-
-
-def _default_features(rules: RuleSet) -> list[Feature]:
-    ranked = worth_drawing(Scene(rules), feature_importance(rules)) or list(rules.features)
-    if not ranked:
-        raise InputError("these rules have no feature to draw")
-    pairs = telling_pairs(Scene(rules), ranked)
-    return list(pairs[0]) if pairs else ranked[:1]
-
-
-def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
-    names = [names] if isinstance(names, str) else list(names)
-    known = {feature.name: feature for feature in rules.features}
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(
-            f"the rules have no feature {listed(unknown)}; choose from {listed(known)}"
-        )
-    chosen = [known[name] for name in dict.fromkeys(names)]
-    if len(chosen) != 1 and [feature.kind for feature in chosen] != ["number", "number"]:
-        raise InputError(
-            f"cannot draw {listed(names) or 'no features'}; name two number features, or one of "
-            "either kind"
-        )
-    return chosen
-
-
 def outlined_rules(rules: RuleSet) -> list[Rule]:
     """As many rules as one picture can tell apart, from as many labels as it has colours."""
     drawn = leading_rules(rules, _MOST_SPHERES if has_axes(rules) else _MOST_BOXES)
@@ -316,13 +229,23 @@ def outlined_rules(rules: RuleSet) -> list[Rule]:
     return [rule for rule in drawn if rule.label in labels]
 
 
-def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
+def draw_rows(
+    ax: Axes, scene: Scene, pair: Sequence[Feature]
+) -> tuple[dict[Value, str], list[Span]]:
+    """Draw the rows over two features. Gives each label's colour, and the limits of the axes."""
     drawn = outlined_rules(scene.rules)
     colour = label_colours(scene.rules, (rule.label for rule in drawn))
     limits = [axis_limits(scene, feature, drawn) for feature in pair]
     draw_plane(ax, scene, pair, limits, colour)
+    return colour, limits
+
+
+def draw_pair(ax: Axes, scene: Scene, pair: Sequence[Feature]) -> None:
+    """Draw the rows and the outlines of the rules over two features."""
+    drawn = outlined_rules(scene.rules)
+    colour, limits = draw_rows(ax, scene, pair)
     numbered: list[NDArray[np.float64]] = []
-    for rule in () if scene.rules.scoring else drawn:
+    for rule in drawn:
         spans = [bounds for feature in pair if (bounds := span(scene.rules, rule, feature))]
         if len(spans) == 2:
             centred = is_centred(scene.rules, rule, pair)

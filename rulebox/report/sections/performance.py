@@ -29,7 +29,7 @@ from rulebox.report.wording import (
     quoted,
     share_cell,
 )
-from rulebox.rules import RuleSet, Value, counted, value_text
+from rulebox.rules import RuleSet, Score, Task, Value, counted, value_text
 
 _MOST_IN_MATRIX = 12
 _MOST_IN_HEAT_MAP = 500
@@ -48,11 +48,11 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
     if tally is not None:
         yield Heading("By answer")
         yield from _answers(tally)
-        if tally.labelled and tally.can_reject:
+        if tally.labelled and _can_reject(tally):
             yield Heading("By true label")
             yield from _true_labels(tally, evidence.options.private)
         # The rules of a score are just its answers.
-        if not evidence.rules.scoring:
+        if not isinstance(evidence.rules.body, Score):
             yield Heading("By rule")
             yield from _rules(tally)
     measured = (table(evidence.rules) for table in (held_out_table, group_table, block_table))
@@ -62,10 +62,25 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
         yield from tables
 
 
+def acceptance_tiles(evidence: Evidence) -> Iterator[Cell]:
+    """The share of rows that is accepted: here, or else when the rules were last measured."""
+    tally, coverage = evidence.tally, evidence.rules.provenance.coverage
+    if tally is not None and _can_reject(tally):
+        rows = counted(tally.rows, "row")
+        yield Cell(percent(tally.accepted / tally.rows), f"of {rows} accepted")
+    elif coverage and coverage.rows:
+        yield Cell(percent(coverage.estimate), f"of {coverage.noun}s accepted")
+
+
+def _can_reject(tally: Tally) -> bool:
+    """Whether rejections are worth a mention. A tree rejects only what it cannot read."""
+    return bool(tally.rejected.seen) or tally.rules.task is not Task.CLASSIFY
+
+
 def _answers(tally: Tally) -> Iterator[Block]:
     rules, counts = tally.rules, tally.by("answer")
     names = {}
-    if tally.can_reject:
+    if _can_reject(tally):
         names[rules.rejected_label] = f"{value_text(rules.rejected_label)} (rejected)"
     names |= {label: value_text(label) for label in tally.key.classes}
     shares = {answer: counts[answer] / tally.rows for answer in names}
@@ -111,6 +126,55 @@ def _rules(tally: Tally) -> Iterator[Block]:
     yield Table(list(columns), lines, layout="inline")
 
 
+def error_tiles(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
+    """A tile for each kind of error, even one that could not be measured."""
+    alarms, missed = confusion.false_alarms, confusion.errors("miss")
+    named = _name_of_faults(evidence)
+    if is_detector(evidence.rules):
+        yield _tile("False alarms", alarms, "normal row", "rejected")
+        yield _tile("Missed faults", missed, f"{named or 'faulty'} row", "accepted")
+    elif evidence.rules.task is Task.CLASSIFY_WITH_UNKNOWN:
+        wrong = Proportion(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
+        yield _tile("Wrong answers", wrong, "known-class row", "mislabelled or rejected")
+        noun = f"{named or 'unknown-class'} row"
+        yield _tile(f"Missed {named or 'unknowns'}", missed, noun, "accepted")
+    else:
+        yield _tile("Wrong answers", confusion.errors("wrong-answer"), "row", "mislabelled")
+        worst = min(confusion.expected, key=lambda c: (confusion.found(c).share.value, repr(c)))
+        wrong = confusion.found(worst).complement
+        yield _tile("Wrong in the worst class", wrong, f"{quoted(worst)} row", "mislabelled")
+
+
+def _name_of_faults(evidence: Evidence) -> str:
+    """The label of the rows to reject, if all have the same one."""
+    if (tally := evidence.tally) is None or evidence.options.private:
+        return ""
+    labels = list(tally.caught_by_label())
+    if len(labels) != 1:
+        return ""
+    if isinstance(labels[0], str):
+        return quoted(labels[0])
+    return "" if is_detector(evidence.rules) else class_name(labels[0])
+
+
+def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
+    if not errors.rows:
+        return Cell(f"{name}: not measured", f"There is no {noun} here.")
+    rate = errors.share
+    places = 1 if rate.high < 0.1 else 0
+    likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
+    text = f"{errors.hits:,} of {counted(errors.rows, noun)} {fate}. {likely}"
+    return Cell(f"{name}: {percent(rate.value)}", text)
+
+
+def untried_rejections(rules: RuleSet, confusion: Confusion) -> Iterator[str]:
+    """What labelled rows cannot show about the rows that the rules should reject."""
+    if rules.task is not Task.CLASSIFY:
+        noun = "fault" if is_detector(rules) else "unknown class"
+        which = "other kinds of" if confusion.expected[rules.rejected_label] else "any"
+        yield f"whether they catch {which} {noun}"
+
+
 def performance(evidence: Evidence) -> Iterator[Block]:
     tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
     if tally is None or confusion is None:
@@ -151,7 +215,7 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
     if len(confusion.expected) > 1:
         meaning = "Accuracy with every class given equal weight"
         yield line("Balanced accuracy", meaning, confusion.balanced_accuracy)
-    if rules.provenance.task == "closed-set":
+    if rules.task is Task.CLASSIFY:
         return
     rejected, caught, alarms = rules.rejected_label, confusion.caught, confusion.false_alarms
     good, bad = _sides(rules)
@@ -170,9 +234,9 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
 
 
 def _sides(rules: RuleSet) -> tuple[str, str]:
-    if rules.provenance.task == "one-class":
+    if rules.task is Task.DETECT:
         return "Normal rows", "Outliers"
-    if rules.scoring or is_detector(rules):
+    if isinstance(rules.body, Score) or is_detector(rules):
         return "Good rows", "Adverse rows"
     return "Rows of known classes", "Rows of unknown classes"
 
@@ -263,7 +327,7 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
         return
     score = (
         "their class's share of the training rows in their leaf"
-        if rules.provenance.task == "closed-set"
+        if rules.task is Task.CLASSIFY
         else "their margin: how far inside or outside the nearest rule they lie"
     )
     if rules.scoring:
@@ -342,7 +406,7 @@ def _results(tally: Tally, commonest: Value, counts: AnswerCounts) -> dict[str, 
     for (_, answer), count in counts.items():
         answers[answer] += count
     rows, results = counts.total(), {}
-    if tally.can_reject:
+    if _can_reject(tally):
         results["Accepted"] = Proportion(answers[rules.rejected_label], rows).complement
     if len(rules.labels) > 1:
         results[f"Answered {value_text(commonest)}"] = Proportion(answers[commonest], rows)

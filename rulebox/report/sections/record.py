@@ -20,9 +20,8 @@ from rulebox.report.blocks import (
     Table,
     Text,
 )
-from rulebox.report.describe.scores import MOST_SCORE_LINES, term_lines
+from rulebox.report.describe.bodies import present
 from rulebox.report.evidence import Evidence, Export
-from rulebox.report.sections.rules import listed_rules, lists_vote
 from rulebox.report.wording import joined
 from rulebox.rules import counted
 
@@ -167,20 +166,5 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
         f"This decision applies to the rules whose hash begins {evidence.rules_hash[:16]}. The "
         "report is evidence for a review: it claims compliance with no law, regulation or standard."
     )
-    rules = evidence.rules
-    listed = sum(map(len, listed_rules(rules)))
-    if rules.scoring and (lines := term_lines(rules.scoring)) > MOST_SCORE_LINES:
-        text = (
-            f"The report does not list the score's {lines:,} weights. Keep the rule file with it."
-        )
-        yield Text(text, "warning")
-    elif rules.scoring:
-        yield "The printed report holds every term of the score."
-    elif listed == len(rules) and lists_vote(rules):
-        yield f"The printed report holds {'the rule' if listed == 1 else f'all {listed:,} rules'}."
-    else:
-        held = f"{listed:,} of the {counted(len(rules), 'rule')}"
-        if not lists_vote(rules):
-            held += ", and not the vote between them"
-        yield Text(f"The report holds {held}. Keep the rule file with it.", "warning")
+    yield present(evidence.rules).what_is_signed()
     yield SignOff(("Approved", "Approved with conditions", "Not approved"))

@@ -15,10 +15,10 @@ from rulebox.measure.rows import Rows
 from rulebox.measure.statistics import term_count
 from rulebox.report.blocks import Block, Cards, Field, Text, TryRow
 from rulebox.report.describe.lime import comparison_blocks
-from rulebox.report.describe.rows import answer_text, row_card
+from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.evidence import Evidence
-from rulebox.report.wording import quoted, row_title
+from rulebox.report.wording import answer_text, quoted, row_title, task_words
 from rulebox.rules import (
     Categories,
     Condition,
@@ -26,7 +26,6 @@ from rulebox.rules import (
     InputError,
     Interval,
     RuleSet,
-    Task,
     Value,
     number_text,
     printable,
@@ -147,7 +146,7 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
         "answers": [
             printable(answer_text(rules, a)) for a in (*rules.labels, rules.rejected_label)
         ],
-        "tone": "unproven" if rules.task is Task.CLASSIFY else "supported",
+        "tone": task_words(rules).tone,
         **_rules_data(rules),
     }
     fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]

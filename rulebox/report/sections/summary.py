@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from rulebox.measure.answers import Confusion, is_detector
-from rulebox.measure.shares import Proportion
 from rulebox.report.blocks import Banner, Block, Cell, Facts, Finding, Heading, Text, Tiles
+from rulebox.report.describe.bodies import present
 from rulebox.report.describe.model import describe_model
-from rulebox.report.describe.scores import is_scorecard
 from rulebox.report.evidence import Evidence
 from rulebox.report.findings import detection_bar, findings, verdict_of
 from rulebox.report.layout import as_written
-from rulebox.report.wording import always, class_name, joined, percent, quoted
+from rulebox.report.sections.performance import acceptance_tiles, error_tiles, untried_rejections
+from rulebox.report.wording import always, joined, percent, task_words
 from rulebox.rules import counted
 
 HEADLINES = {
@@ -26,7 +25,7 @@ def verdict(evidence: Evidence) -> Iterator[Block]:
     tone = verdict_of(found)
     yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
     if evidence.confusion:
-        yield Tiles(list(_errors(evidence, evidence.confusion)))
+        yield Tiles(list(error_tiles(evidence, evidence.confusion)))
     shown, unshown = " ".join(_shown(evidence)), "; ".join(_not_shown(evidence))
     yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
     yield Text("This report claims compliance with no law or standard.", "aside")
@@ -47,53 +46,12 @@ def _why_sound(evidence: Evidence) -> str:
     """Say how high the bar stood, since green only means that it was cleared."""
     if evidence.confusion is None:
         return "No check raised a concern, but the rows have no labels to check the answers by."
-    sought = "the faults" if is_detector(evidence.rules) else "each class"
+    sought = task_words(evidence.rules).to_find
     whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
     return (
         f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
         "and no check raised a concern. Whether the errors below are acceptable is your call."
     )
-
-
-def _errors(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
-    """A tile for each kind of error, even one that could not be measured."""
-    alarms, missed = confusion.false_alarms, confusion.errors("miss")
-    named = _name_of_faults(evidence)
-    if is_detector(evidence.rules):
-        yield _tile("False alarms", alarms, "normal row", "rejected")
-        yield _tile("Missed faults", missed, f"{named or 'faulty'} row", "accepted")
-    elif evidence.rules.provenance.task == "open-set":
-        wrong = Proportion(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
-        yield _tile("Wrong answers", wrong, "known-class row", "mislabelled or rejected")
-        noun = f"{named or 'unknown-class'} row"
-        yield _tile(f"Missed {named or 'unknowns'}", missed, noun, "accepted")
-    else:
-        yield _tile("Wrong answers", confusion.errors("wrong-answer"), "row", "mislabelled")
-        worst = min(confusion.expected, key=lambda c: (confusion.found(c).share.value, repr(c)))
-        wrong = confusion.found(worst).complement
-        yield _tile("Wrong in the worst class", wrong, f"{quoted(worst)} row", "mislabelled")
-
-
-def _name_of_faults(evidence: Evidence) -> str:
-    """The label of the rows to reject, if all have the same one."""
-    if (tally := evidence.tally) is None or evidence.options.private:
-        return ""
-    labels = list(tally.caught_by_label())
-    if len(labels) != 1:
-        return ""
-    if isinstance(labels[0], str):
-        return quoted(labels[0])
-    return "" if is_detector(evidence.rules) else class_name(labels[0])
-
-
-def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
-    if not errors.rows:
-        return Cell(f"{name}: not measured", f"There is no {noun} here.")
-    rate = errors.share
-    places = 1 if rate.high < 0.1 else 0
-    likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
-    text = f"{errors.hits:,} of {counted(errors.rows, noun)} {fate}. {likely}"
-    return Cell(f"{name}: {percent(rate.value)}", text)
 
 
 def _shown(evidence: Evidence) -> Iterator[str]:
@@ -123,10 +81,8 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
         if rules.provenance.data_hash is None:
             yield "whether these rows were kept out of training"
         yield "how they will do if the data changes"
-    if confusion and rules.provenance.task != "closed-set":
-        noun = "fault" if is_detector(rules) else "unknown class"
-        seen = confusion.expected[rules.rejected_label]
-        yield f"whether they catch {'other kinds of' if seen else 'any'} {noun}"
+    if confusion:
+        yield from untried_rejections(rules, confusion)
     if evidence.unverified:
         yield f"whether the SQL for {joined(evidence.unverified.values())} works"
     if not evidence.subgroups:
@@ -169,20 +125,12 @@ def _this_data(evidence: Evidence) -> Iterator[str]:
 
 
 def _headlines(evidence: Evidence) -> Iterator[Cell]:
-    rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
-    size, noun = len(rules), "rule"
-    if rules.scoring:
-        size = max(len(each.terms) for each in rules.scoring.sums)
-        noun = "term" if is_scorecard(rules.scoring) else "tree"
+    rules, confusion = evidence.rules, evidence.confusion
+    size, noun = present(rules).size()
     if size != 1:
         noun += "s"
     yield Cell(f"{size:,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
-    if tally is not None and tally.can_reject:
-        yield Cell(
-            percent(tally.accepted / tally.rows), f"of {counted(tally.rows, 'row')} accepted"
-        )
-    elif (coverage := rules.provenance.coverage) and coverage.rows:
-        yield Cell(percent(coverage.estimate), f"of {coverage.noun}s accepted")
+    yield from acceptance_tiles(evidence)
     if confusion is not None:
         where = "on the training rows" if evidence.holds_training_rows else "on this data"
         yield Cell(percent(confusion.accuracy.value), f"right {where}")

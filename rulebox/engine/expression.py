@@ -117,7 +117,7 @@ class Reason(Node, frozen=True):
     feature: str
 
 
-class Column(Node, frozen=True):
+class ColumnValue(Node, frozen=True):
     """A number feature's value, as a float."""
 
     feature: str
@@ -259,7 +259,7 @@ class Step(Node, frozen=True):
 
 Comparison: TypeAlias = AtMost | Below | Equal
 Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | AnyOf | Inside
-FormulaPart: TypeAlias = Column | Binary | Abs
+FormulaPart: TypeAlias = ColumnValue | Binary | Abs
 Sum: TypeAlias = Distance | Dot | Total | Count
 Arithmetic: TypeAlias = FormulaPart | Slack | Sum | RadialMargin | Least | Greatest
 Constant: TypeAlias = Number | Nothing | Label | Reason
@@ -322,7 +322,7 @@ def lower_formula(formula: Formula) -> Derivation:
 def _lower_part(formula: Formula, guards: list[Expression]) -> Expression:
     """The value of part of a formula. Each division in it adds to the ``guards``."""
     if isinstance(formula, str):
-        return Column(formula)
+        return ColumnValue(formula)
     if not isinstance(formula, Operation):
         return Number(formula)
     op = formula.op

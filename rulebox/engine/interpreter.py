@@ -68,7 +68,9 @@ class Forest:
             if isinstance(gauge, tuple):
                 value, sign = gauge
                 np.multiply(
-                    run(ex.Column(value) if isinstance(value, str) else value), sign, gauges[at]
+                    run(ex.ColumnValue(value) if isinstance(value, str) else value),
+                    sign,
+                    gauges[at],
                 )
                 gauges[at, gauges[at] < -MAX_VALUE] = np.nan
             else:
@@ -276,7 +278,7 @@ class Block:
                 return self._run(left) <= self._run(right)
             case ex.Below(left, right):
                 return self._run(left) < self._run(right)
-            case ex.Column(feature):
+            case ex.ColumnValue(feature):
                 return self._column(feature)
             case ex.Binary(op, left, right):
                 return OPERATIONS[op](self._run(left), self._run(right))

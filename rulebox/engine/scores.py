@@ -93,7 +93,7 @@ class LoweredScore:
         is_derived = scope.features[name].formula is not None
         match condition:
             case Interval(low=None, high=float(high), or_missing=False) if is_derived:
-                value = first_of([(ex.InRange((name,)), ex.Column(name))], BEYOND)
+                value = first_of([(ex.InRange((name,)), ex.ColumnValue(name))], BEYOND)
                 step = self._formulas.setdefault(name, ex.Step(f"value_{scope.order[name]}", value))
                 return ex.AtMost(step, ex.Number(high))
         return scope.test_of(condition)

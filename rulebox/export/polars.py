@@ -112,7 +112,7 @@ class _PolarsPrinter:
             case ex.Inside(rule, test):
                 remark = rule_comment(self._rules, rule)
                 return f"(  # {remark}\n{indented(self.value(test), 4)}\n)"
-            case ex.Column(feature):
+            case ex.ColumnValue(feature):
                 return _column(feature)
             case ex.Binary("/", left, right):
                 return self._of("_divided", [left, right])

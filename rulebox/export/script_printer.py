@@ -86,7 +86,7 @@ class ScriptPrinter(ABC):
                 return f"{self.value(left)} <= {self.value(right)}"
             case ex.Below(left, right):
                 return f"{self.value(left)} < {self.value(right)}"
-            case ex.Column(feature):
+            case ex.ColumnValue(feature):
                 return self._column(feature)
             case ex.Binary():
                 return binary(node, self.value(node.left), self.value(node.right))

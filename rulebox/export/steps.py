@@ -30,7 +30,7 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return left, right
         case ex.Abs(operand):
             return (operand,)
-        case ex.InSet() | ex.Column() | ex.Nothing() | ex.Label() | ex.Distance() | ex.Dot():
+        case ex.InSet() | ex.ColumnValue() | ex.Nothing() | ex.Label() | ex.Distance() | ex.Dot():
             return ()
         case _:
             assert_never(node)

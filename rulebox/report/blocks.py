@@ -46,7 +46,7 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """``align`` has an l or an r for each column, and its last letter serves for the rest.
 
     ``layout`` is for HTML, which folds away the end of a long table unless it is part of a rule.
@@ -60,7 +60,7 @@ class Table:
     layout: Literal["", "rule", "inline", "stacked", "matrix", "matrix turned"] = ""
 
     @classmethod
-    def of_columns(cls, columns: Mapping[str, Sequence[Content]], align: str) -> "Table":
+    def of_columns(cls, columns: Mapping[str, Sequence[Content]], align: str) -> "TableBlock":
         return cls(list(columns), list(zip(*columns.values(), strict=True)), align)
 
     @property
@@ -176,6 +176,6 @@ class SignOff:
     decisions: Sequence[str]
 
 
-_Anywhere: TypeAlias = str | Heading | Text | Bullets | Table | Cards | Folded
+_Anywhere: TypeAlias = str | Heading | Text | Bullets | TableBlock | Cards | Folded
 _Interactive: TypeAlias = Listing | TryRow | SignOff
 Block: TypeAlias = _Anywhere | Facts | Tiles | Banner | Finding | Pictures | _Interactive

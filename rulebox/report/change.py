@@ -17,7 +17,7 @@ from rulebox.report.blocks import (
     Facts,
     Heading,
     SignOff,
-    Table,
+    TableBlock,
     Text,
     Tiles,
 )
@@ -78,7 +78,7 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading("Errors on the labelled rows")
     head = "", "Old", "New", "Change", "Verdict"
     rows = [_error_row(comparison, each) for each in comparison.errors if each.rows]
-    yield Table(head, rows, "lrrrl", "stacked")
+    yield TableBlock(head, rows, "lrrrl", "stacked")
     for each in comparison.errors:
         if not each.rows:
             name, noun = _name(comparison, each), _noun(comparison, each)
@@ -232,7 +232,7 @@ def _flips(comparison: Comparison, names: RowNames) -> Iterator[Block]:
     yield summary
     if rows:
         yield Heading("The commonest reasons")
-        yield Table(("Change", "Reason", "Rows"), rows, "llr")
+        yield TableBlock(("Change", "Reason", "Rows"), rows, "llr")
     yield Heading("The rows")
     yield from listing
 

@@ -17,7 +17,7 @@ from markupsafe import Markup, escape
 from rich.cells import cell_len
 
 import rulebox
-from rulebox.report.blocks import Block, Cards, Cell, Content, Folded, Heading, Table, Text
+from rulebox.report.blocks import Block, Cards, Cell, Content, Folded, Heading, TableBlock, Text
 from rulebox.rules import printable
 from rulebox.template_loader import TEMPLATES
 
@@ -169,7 +169,7 @@ def _ruled(text: str) -> str:
     return title + "─" * max(screen_width() - cell_len(title), 2)
 
 
-def _aligned(table: Table) -> list[str]:
+def _aligned(table: TableBlock) -> list[str]:
     rows = [["\n".join(cell_lines(cell)) for cell in row] for row in (table.head, *table.rows)]
     grid = rich.table.Table(box=None, show_header=False, padding=(0, 0, 0, GAP))
     for cells, right in zip(zip(*rows, strict=True), table.to_the_right, strict=True):

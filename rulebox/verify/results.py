@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.rules import Value, counted, printable
 
 if TYPE_CHECKING:
@@ -203,8 +203,8 @@ def _difference(difference: Difference) -> str:
 class Trials(NamedTuple):
     """Rows for filters, and rows for labels and reasons, which cost more and can be fewer."""
 
-    filtered: Trial
-    scored: Trial
+    filtered: TrialRows
+    scored: TrialRows
 
 
 @dataclass
@@ -218,7 +218,7 @@ class RunningCheck:
 
     def add(
         self,
-        trial: Trial,
+        trial: TrialRows,
         found: Mapping[str, Sequence[Any]],
         expected: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:

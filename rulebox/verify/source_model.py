@@ -13,7 +13,7 @@ from rulebox.convert.assembly import FLOAT32_COLUMNS
 from rulebox.convert.pipelines import encoded_columns, steps_of
 from rulebox.convert.stages import Encode
 from rulebox.engine.columns import Columns, is_missing, is_missing_value
-from rulebox.export.hard_rows.rows import HardRows, Trial
+from rulebox.export.hard_rows.rows import HardRows, TrialRows
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import (
     MAX_VALUE,
@@ -76,7 +76,7 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
         )
 
 
-def _beyond(limit: float, space: Space, trial: Trial) -> NDArray[np.bool_]:
+def _beyond(limit: float, space: Space, trial: TrialRows) -> NDArray[np.bool_]:
     numbers = [name for name in space.names if name not in space.pools]
     return np.asarray((np.abs(trial.columns.select(numbers).numbers()) > limit).any(axis=1))
 
@@ -90,7 +90,7 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
     return None
 
 
-def compare_answers(tally: RunningCheck, trial: Trial, answers: Sequence[Any]) -> None:
+def compare_answers(tally: RunningCheck, trial: TrialRows, answers: Sequence[Any]) -> None:
     """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
     rules = trial.rules
     distinct = {answer: _spellings(answer) for answer in set(answers)}
@@ -106,7 +106,7 @@ def compare_answers(tally: RunningCheck, trial: Trial, answers: Sequence[Any]) -
     tally.add(trial, {"label": [meant[answer] for answer in answers]})
 
 
-def zeros_explain(trial: Trial, answers: Sequence[Any], mismatches: int) -> bool:
+def zeros_explain(trial: TrialRows, answers: Sequence[Any], mismatches: int) -> bool:
     """Whether XGBoost's answers differ because it was given these rows as a sparse matrix."""
     rules, columns = trial.rules, trial.columns
     if not mismatches or rules.provenance.method not in _XGBOOST_MODELS:
@@ -116,7 +116,7 @@ def zeros_explain(trial: Trial, answers: Sequence[Any], mismatches: int) -> bool
         for name, column in columns.arrays.items()
     }
     tally = RunningCheck(SOURCE, "predictions", lambda: None)
-    blanked = Trial.of(rules, Columns(arrays, columns.rows), trial.origins.tolist())
+    blanked = TrialRows.of(rules, Columns(arrays, columns.rows), trial.origins.tolist())
     compare_answers(tally, blanked, answers)
     return 10 * tally.mismatches < mismatches
 
@@ -129,7 +129,7 @@ def _spellings(answer: Any) -> set[object]:
         return {answer}
 
 
-def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[int]]:
+def _by_oddities(space: Space, trial: TrialRows) -> dict[tuple[object, ...], list[int]]:
     """scikit-learn refuses a whole batch for one value, so rows go with others that share it."""
     oddities: list[list[object]] = [[] for _ in range(len(trial))]
     for name in space.names:
@@ -146,7 +146,7 @@ def _by_oddities(space: Space, trial: Trial) -> dict[tuple[object, ...], list[in
     return groups
 
 
-def _model_input(model: Any, trial: Trial, fillers: Mapping[str, object]) -> Any:
+def _model_input(model: Any, trial: TrialRows, fillers: Mapping[str, object]) -> Any:
     """Every column that the model was fitted on, in the kind of table that it was fitted on."""
     arrays = {f.name: _column(trial, f, fillers[f.name]) for f in trial.rules.column_features}
     narrow = trial.rules.provenance.parameters.get(FLOAT32_COLUMNS, ())
@@ -179,7 +179,7 @@ def _with_categories(arrays: Mapping[str, NDArray[Any]], features: Sequence[Feat
     return pandas.DataFrame({feature.name: typed(feature) for feature in features})
 
 
-def _column(trial: Trial, feature: Feature, filler: object) -> NDArray[Any]:
+def _column(trial: TrialRows, feature: Feature, filler: object) -> NDArray[Any]:
     if feature.name in trial.columns.arrays:
         column = trial.columns[feature.name]
     else:

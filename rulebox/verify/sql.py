@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.export.sql.dialect import table_parts
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.export.sql.forms import FILTERS, VIEW_SUFFIX, check_form, hash_in_view, to_sql
@@ -179,15 +179,15 @@ class RowSource(Protocol):
     def select(self, answers: Sequence[str], query: str) -> str:
         """Pick some answers from a query, and after them what identifies each row."""
 
-    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[TrialRows, bool]]:
         """Every row, and whether it passes the predicate in a WHERE, where indexes take part."""
 
-    def identified(self, keys: Batch) -> Trial: ...
+    def identified(self, keys: Batch) -> TrialRows: ...
 
 
 @dataclass(frozen=True)
 class _Held:
-    trial: Trial
+    trial: TrialRows
     prefix: str
 
     @property
@@ -199,20 +199,20 @@ class _Held:
             f"{self.prefix}SELECT {', '.join(answers)}, {ROW_COLUMN} FROM (\n{query}\n) AS scored"
         )
 
-    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[TrialRows, bool]]:
         query = f"{self.prefix}SELECT {ROW_COLUMN} FROM {TRIAL_TABLE} WHERE (\n{predicate}\n)"
         passes = np.isin(np.arange(self.count), [row for (row,) in engine.rows(query)])
         yield self.trial.take(passes), True
         yield self.trial.take(~passes), False
 
-    def identified(self, keys: Batch) -> Trial:
+    def identified(self, keys: Batch) -> TrialRows:
         return self.trial.take(np.array([row for (row,) in keys], dtype=np.intp))
 
 
 def check_on_trial(
     engine: Engine,
     statements: Mapping[str, Statement],
-    trial: Trial,
+    trial: TrialRows,
     names: Mapping[str, str],
     findings: Findings,
 ) -> None:
@@ -243,7 +243,7 @@ def check_statement(
 
 def _answers(
     engine: Engine, statement: Statement, source: RowSource
-) -> Iterator[tuple[Trial, dict[str, Sequence[Any]]]]:
+) -> Iterator[tuple[TrialRows, dict[str, Sequence[Any]]]]:
     if statement.is_filter:
         for trial, passes in source.split(engine, statement.sql):
             yield trial, {"accepted": [passes == (statement.form == "where")] * len(trial)}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulebox.engine.columns import Columns
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.export.sql.column_check import type_kind, type_verdicts
 from rulebox.export.sql.dialect import table_parts
 from rulebox.export.sql.dialects import DIALECTS
@@ -127,18 +127,18 @@ class StoredTable:
     def select(self, answers: Sequence[str], query: str) -> str:
         return f"SELECT {', '.join(answers)}, {self._values} FROM (\n{query}\n) AS scored"
 
-    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[Trial, bool]]:
+    def split(self, engine: Engine, predicate: str) -> Iterator[tuple[TrialRows, bool]]:
         query = f"SELECT {self._values} {self._from_where}"
         for ending, passes in (("", True), (" IS NOT TRUE", False)):
             for batch in engine.batches(f"{query}(\n{predicate}\n){ending}"):
                 yield self.identified(batch), passes
 
-    def identified(self, keys: Batch) -> Trial:
+    def identified(self, keys: Batch) -> TrialRows:
         start = len(self._rules.used_features)
         shown = [[f"{key}={row[at]}" for row in keys] for at, key in enumerate(self._key, start)]
         origins = [f"{self._name}, {', '.join(key)}" for key in zip(*shown, strict=True)]
         origins = origins or [f"a row of {self._name}"] * len(keys)
-        return Trial.of(self._rules, self._read(keys), origins)
+        return TrialRows.of(self._rules, self._read(keys), origins)
 
     def _read(self, rows: Batch) -> Columns:
         """The values that `predict` makes of the cells."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.engine.evaluator import evaluator
-from rulebox.export.hard_rows.rows import HardRows, Trial, hard_rows
+from rulebox.export.hard_rows.rows import HardRows, TrialRows, hard_rows
 from rulebox.export.hard_rows.space import Space, storable
 from rulebox.export.python import to_python
 from rulebox.measure.statistics import imitation_remarks, term_count
@@ -62,7 +62,7 @@ def check_python(trials: Trials, findings: Findings, source: str | None = None) 
         findings.tally(target, ", ".join(functions.values())).add(trial, found)
 
 
-def _answers(function: Callable[[dict[str, Any]], object], trial: Trial) -> list[object]:
+def _answers(function: Callable[[dict[str, Any]], object], trial: TrialRows) -> list[object]:
     found = [
         function(row)
         for start in range(0, len(trial), _ROWS_AT_ONCE)
@@ -209,7 +209,7 @@ def verify(
 
 
 def _trials(
-    hard: HardRows, most_scored: int | None, own: Sequence[Trial], findings: Findings
+    hard: HardRows, most_scored: int | None, own: Sequence[TrialRows], findings: Findings
 ) -> Trials:
     scored = hard.trial.take(slice(most_scored))
     if hard.untried_bounds:
@@ -220,7 +220,7 @@ def _trials(
             f"The rule set is large, so labels and reasons were checked on {len(scored):,} of the "
             "hard rows."
         )
-    return Trials(*(reduce(Trial.followed_by, own, rows) for rows in (hard.trial, scored)))
+    return Trials(*(reduce(TrialRows.followed_by, own, rows) for rows in (hard.trial, scored)))
 
 
 def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:
@@ -244,11 +244,13 @@ def _counted_in(given: GivenRows, rules: RuleSet, data: Iterable[DataBatch]) -> 
 
 def _data_rows(
     rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
-) -> Iterator[Trial]:
+) -> Iterator[TrialRows]:
     """Compare every saved answer, and give the first rows to run the exports on."""
     total = kept = unanswered = 0
     for batch in data:
-        trial = Trial.of(rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()])
+        trial = TrialRows.of(
+            rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()]
+        )
         total += len(trial)
         if batch.predictions is not None:
             answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
@@ -270,7 +272,7 @@ def _data_rows(
         findings.warnings.append(f"The prediction is empty in {counted(unanswered, 'row')}.")
 
 
-def _fit_for_tables(trial: Trial) -> Trial:
+def _fit_for_tables(trial: TrialRows) -> TrialRows:
     fit = np.ones(len(trial), dtype=bool)
     for feature in trial.rules.used_features:
         if feature.kind == "category":

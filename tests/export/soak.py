@@ -15,7 +15,7 @@ import numpy as np
 from rulebox import to_sql
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.boundaries import bisected
-from rulebox.export.hard_rows.rows import Trial, hard_rows
+from rulebox.export.hard_rows.rows import TrialRows, hard_rows
 from rulebox.export.hard_rows.space import Space
 from tests import oracle
 from tests.export.engines import DATABASES, selected
@@ -63,7 +63,7 @@ def soak_rows(rules, seed):
     _, distinct = np.unique(points.view(f"V{points[0].nbytes}"), return_index=True)
     points = points[rng.permutation(distinct)]
     origins, blank = np.full(len(points), "", object), rng.random(len(points)) < 0.5
-    return Trial(rules, space.columns(points), origins, blank)
+    return TrialRows(rules, space.columns(points), origins, blank)
 
 
 def answers_of(rules):

@@ -32,7 +32,7 @@ _SHORT_BITS = 10
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRows:
     """Where ``blank`` is set, a row's missing values are sent as NaN or "", and not as NULL."""
 
     rules: RuleSet
@@ -41,19 +41,19 @@ class Trial:
     blank: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, rules: RuleSet, columns: Columns, origins: Sequence[str]) -> "Trial":
+    def of(cls, rules: RuleSet, columns: Columns, origins: Sequence[str]) -> "TrialRows":
         return cls(rules, columns, np.array(origins, dtype=object), np.zeros(len(origins), bool))
 
     def __len__(self) -> int:
         return self.columns.rows
 
-    def take(self, rows: NDArray[Any] | slice) -> "Trial":
-        return Trial(self.rules, self.columns.take(rows), self.origins[rows], self.blank[rows])
+    def take(self, rows: NDArray[Any] | slice) -> "TrialRows":
+        return TrialRows(self.rules, self.columns.take(rows), self.origins[rows], self.blank[rows])
 
-    def followed_by(self, other: "Trial") -> "Trial":
+    def followed_by(self, other: "TrialRows") -> "TrialRows":
         names = [feature.name for feature in self.rules.used_features]
         arrays = {name: np.concatenate([self.columns[name], other.columns[name]]) for name in names}
-        return Trial(
+        return TrialRows(
             self.rules,
             Columns(arrays, len(self) + len(other)),
             np.concatenate([self.origins, other.origins]),
@@ -91,7 +91,7 @@ class Trial:
 class HardRows:
     """The rows are shuffled, so any first few are a sample. Rounding decides the ``delicate``."""
 
-    trial: Trial
+    trial: TrialRows
     delicate: NDArray[np.bool_]
     boundaries: int
     flipped: int
@@ -99,7 +99,7 @@ class HardRows:
 
 
 @dataclass(frozen=True)
-class _Group:
+class _PointGroup:
     points: Points
     origins: list[str]
     delicate: bool = False
@@ -124,10 +124,12 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
     groups = list(_unusual(space, min(most // 16, _FEW) if lean else most // 16))
     for found, delicate in ((bounds, False), (curved, True)):
         for pairs in found:
-            groups += [_Group(side, pairs.origins, delicate) for side in (pairs.inner, pairs.outer)]
-            groups += [_Group(points, pairs.origins) for points in pairs.beside if not lean]
+            groups += [
+                _PointGroup(side, pairs.origins, delicate) for side in (pairs.inner, pairs.outer)
+            ]
+            groups += [_PointGroup(points, pairs.origins) for points in pairs.beside if not lean]
     sizes = [len(group.points) for group in groups]
-    trial = Trial(
+    trial = TrialRows(
         space.rules,
         space.columns(np.concatenate([group.points for group in groups])),
         np.array([origin for group in groups for origin in group.origins], dtype=object),
@@ -145,19 +147,21 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
     )
 
 
-def _unusual(space: Space, most: int) -> Iterator[_Group]:
+def _unusual(space: Space, most: int) -> Iterator[_PointGroup]:
     """The middle of each rule, as it is and with a value missing, extreme or of any category."""
     rules = [space.rules.rules[at] for at in boundaries.drawn(space, len(space.rules), most)]
     middles = np.array([space.middle(rule.region) for rule in rules])
-    yield _Group(middles, [f"rule {rule.id}, middle" for rule in rules], delicate=True)
+    yield _PointGroup(middles, [f"rule {rule.id}, middle" for rule in rules], delicate=True)
 
-    def changed(changes: list[tuple[int, int, float]], what: str, blank: bool = False) -> _Group:
+    def changed(
+        changes: list[tuple[int, int, float]], what: str, blank: bool = False
+    ) -> _PointGroup:
         changes = [changes[at] for at in boundaries.drawn(space, len(changes), most)]
         points = middles[[at for at, _, _ in changes]]
         for point, (_, axis, value) in zip(points, changes, strict=True):
             point[axis] = value
         origins = [f"rule {rules[at].id}, {space.names[axis]} {what}" for at, axis, _ in changes]
-        return _Group(points, origins, blank=blank)
+        return _PointGroup(points, origins, blank=blank)
 
     users: dict[int, list[int]] = defaultdict(list)
     for at, rule in enumerate(rules):
@@ -185,7 +189,7 @@ def _unusual(space: Space, most: int) -> Iterator[_Group]:
     yield _ties(space, middles, [rule.region for rule in rules])
 
 
-def _ties(space: Space, middles: Points, regions: list[Shape]) -> _Group:
+def _ties(space: Space, middles: Points, regions: list[Shape]) -> _PointGroup:
     """Rows that several features, or several rules, have an equal claim to."""
     numbers = np.array([name not in space.pools for name in space.names], dtype=bool)
     halfway = np.where(numbers, (middles + np.roll(middles, 1, axis=0)) / 2, middles)
@@ -193,10 +197,10 @@ def _ties(space: Space, middles: Points, regions: list[Shape]) -> _Group:
     diagonals = (middles + 2 * reaches)[reaches.any(axis=1)]
     alike = [np.where(numbers, value, middles[0]) for value in (math.inf, MAX_VALUE, 0.0)]
     points = np.array([*halfway, *diagonals, *alike, np.full(len(numbers), np.nan)])
-    return _Group(points, ["a tie"] * len(points), delicate=True)
+    return _PointGroup(points, ["a tie"] * len(points), delicate=True)
 
 
-def portable(hard: HardRows, *, finite_only: bool, smallest: float) -> Trial:
+def portable(hard: HardRows, *, finite_only: bool, smallest: float) -> TrialRows:
     """With ``finite_only`` no infinity is left. No magnitude but zero is below ``smallest``."""
     trial, largest = hard.trial, sys.float_info.max if finite_only else np.inf
     movable = _bounds_of_plain_columns(trial.rules)

@@ -194,11 +194,11 @@ class Printer:
                 return self._labels[position]
             case ex.Reason(text):
                 return self.literal(text)
-            case ex.Column(feature):
+            case ex.ColumnValue(feature):
                 return f"({self._double(1.0)} * {self._columns[feature]})"
             case ex.Binary():
                 return self._binary(node)
-            case ex.Abs(ex.Column() as column):
+            case ex.Abs(ex.ColumnValue() as column):
                 return f"abs{self.value(column)}"
             case ex.Abs(operand):
                 return f"abs({self.value(operand)})"
@@ -256,10 +256,10 @@ class Printer:
     def _binary(self, node: ex.Binary) -> str:
         """A column beside a double becomes one. Of two columns, the first is made one."""
         left, right = (
-            self._columns[side.feature] if isinstance(side, ex.Column) else self.value(side)
+            self._columns[side.feature] if isinstance(side, ex.ColumnValue) else self.value(side)
             for side in (node.left, node.right)
         )
-        if isinstance(node.left, ex.Column) and isinstance(node.right, ex.Column):
+        if isinstance(node.left, ex.ColumnValue) and isinstance(node.right, ex.ColumnValue):
             left = self.value(node.left)
         sql = binary(node, left, right)
         for constant, other in ((node.left, node.right), (node.right, node.left)):
@@ -344,7 +344,14 @@ class Printer:
                 return [f"{self.value(left)} <= {self.value(right)}"]
             case ex.Below(left, right):
                 return [f"{self.value(left)} < {self.value(right)}"]
-            case ex.Column() | ex.Binary() | ex.Abs() | ex.Total() | ex.TreeWeight() | ex.Nothing():
+            case (
+                ex.ColumnValue()
+                | ex.Binary()
+                | ex.Abs()
+                | ex.Total()
+                | ex.TreeWeight()
+                | ex.Nothing()
+            ):
                 return [self.value(node)]
             case ex.Step() | ex.Case() | ex.Number() | ex.Label() | ex.Reason() | ex.Count():
                 return [self.value(node)]

@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.export.sql.syntax import standard_text
 from rulebox.files.databases.engine import (
     ROW_COLUMN,
@@ -53,7 +53,7 @@ class DuckDB(Engine):
             self._connection.execute("SET enable_progress_bar = false")
 
     @contextmanager
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         # Only arrays of numbers can be read without pandas, and their NaN arrives as NULL.
         arrays: dict[str, Any] = {ROW_COLUMN: np.arange(len(trial)), "blank": trial.blank}
         values = [ROW_COLUMN]
@@ -113,7 +113,7 @@ class SQLite(Engine):
             self._connection.execute("BEGIN")
 
     @contextmanager
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         definitions = self.definitions(trial, names)
         with self.reporting():
             self._connection.execute(f"CREATE TEMP TABLE {TRIAL_TABLE} ({', '.join(definitions)})")
@@ -167,7 +167,7 @@ class Spark(Engine):
         self.title = f"Spark {self._session.version}"
 
     @contextmanager
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         with TemporaryDirectory() as folder, closing(DuckDB()) as writer:
             path = Path(folder, "rows.parquet")
             with writer.holding(trial, names):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any, ClassVar
 
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.export.sql.column_check import NUMBER_KINDS, type_kind
 from rulebox.export.sql.dialect import qualified, quoted, table_parts
 from rulebox.export.sql.dialects import DIALECTS
@@ -35,7 +35,7 @@ class Engine(ABC):
     failure: type[Exception] | tuple[type[Exception], ...]
 
     @abstractmethod
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> AbstractContextManager[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> AbstractContextManager[str]:
         """Offer the rows as `TRIAL_TABLE`, numbered in `ROW_COLUMN`. Gives a prefix for queries."""
 
     @abstractmethod
@@ -104,7 +104,7 @@ class Engine(ABC):
     def type_of(self, feature: Feature) -> str:
         return self.types[feature.category_type or "float"]
 
-    def definitions(self, trial: Trial, names: Mapping[str, str]) -> list[str]:
+    def definitions(self, trial: TrialRows, names: Mapping[str, str]) -> list[str]:
         own = [f"{self.column(names[f.name])} {self.type_of(f)}" for f in trial.rules.used_features]
         return [f"{ROW_COLUMN} {self.types['integer']}", *own]
 
@@ -123,7 +123,7 @@ def first_line(error: Exception) -> str:
     return text.strip().split("\n")[0][:_LONGEST_MESSAGE]
 
 
-def numbered(trial: Trial) -> Iterator[tuple[Any, ...]]:
+def numbered(trial: TrialRows) -> Iterator[tuple[Any, ...]]:
     return zip(range(len(trial)), *map(trial.cells, trial.rules.used_features), strict=True)
 
 

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from rulebox.export.hard_rows.rows import Trial
+from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.export.sql.syntax import postgres_text
 from rulebox.files.databases.engine import ROW_COLUMN, TRIAL_TABLE, Engine, driver, numbered
 from rulebox.rules import InputError, listed
@@ -48,7 +48,7 @@ class Postgres(Engine):
         self.title += f" {self._connection.info.parameter_status('server_version').split()[0]}"
 
     @contextmanager
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         rows = postgres_text(json.dumps([[*map(_postgres_cell, row)] for row in numbered(trial)]))
         features = trial.rules.used_features
         values = [f"(cells ->> 0)::bigint AS {ROW_COLUMN}"] + [
@@ -120,7 +120,7 @@ class MySQL(Engine):
         self.title = f"{'MariaDB' if 'MariaDB' in version else 'MySQL'} {version.split('-')[0]}"
 
     @contextmanager
-    def holding(self, trial: Trial, names: Mapping[str, str]) -> Iterator[str]:
+    def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         rows = json.dumps([[*map(_mysql_cell, row)] for row in numbered(trial)], ensure_ascii=False)
         columns = [f"{d} PATH '$[{at}]'" for at, d in enumerate(self.definitions(trial, names))]
         text = f"CONVERT(x'{rows.encode().hex()}' USING utf8mb4)"

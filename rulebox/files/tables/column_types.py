@@ -48,7 +48,7 @@ _QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class LeftOutColumn:
     reason: str
 
 
@@ -70,7 +70,7 @@ class ColumnTyper:
         self._likely_codes: dict[float, dict[Column, float]] = defaultdict(dict)
         self.tidyings: dict[str, Tidying] = {}
 
-    def features(self) -> dict[Column, NDArray[Any] | LeftOut]:
+    def features(self) -> dict[Column, NDArray[Any] | LeftOutColumn]:
         """Each column's values. One that an option asked for is left out only if it is empty."""
         found = {column: self._feature(column) for column in self._asked}
         for code, shares in self._likely_codes.items():
@@ -83,7 +83,7 @@ class ColumnTyper:
             )
         return found
 
-    def _feature(self, column: Column) -> NDArray[Any] | LeftOut:
+    def _feature(self, column: Column) -> NDArray[Any] | LeftOutColumn:
         asked, numbers = self._asked[column], self._reader.read(self._cells, column)
         if asked is None and column.position in self._table.source.categories:
             asked = "category"
@@ -95,10 +95,10 @@ class ColumnTyper:
         if asked == "category" and self._holds_long_ids(column, numbers):
             return self._text_categories(column)
         if asked is None and (reason := _unfit_by_header(column)):
-            return LeftOut(reason)
+            return LeftOutColumn(reason)
         present = numbers.values[~np.isnan(numbers.values)]
         if not len(present) and not numbers.texts:
-            return LeftOut("empty")
+            return LeftOutColumn("empty")
         if asked == "number":
             return self._numbers(
                 column, numbers, self._reader.checked(self._cells, column, numbers)
@@ -114,12 +114,12 @@ class ColumnTyper:
                 remedy = f". To read the column without its {unit!r}, pass --number {name}{remedy}"
             values = self._reader.checked(self._cells, column, numbers, remedy)
             if asked is None and (reason := self._unfit_numbers(column, values, present)):
-                return LeftOut(reason)
+                return LeftOutColumn(reason)
             return self._numbers(column, numbers, values)
         if asked is None:
             texts = read_texts(self._table, self._cells, column).tolist()
             if reason := _unfit_text(column, Counter(filter(None, texts))):
-                return LeftOut(reason)
+                return LeftOutColumn(reason)
         return self._text_categories(column)
 
     def _holds_long_ids(self, column: Column, numbers: Numbers) -> bool:

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from rulebox.explain.changes import Change
 from rulebox.explain.reasons import Candidate, RowReasons
-from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, Table, Text
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, TableBlock, Text
 from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
 from rulebox.report.describe.rule_summary import rule_summary, worked_example
 from rulebox.report.describe.rules import (
@@ -345,7 +345,7 @@ def _vote_blocks(rules: RuleSet, vote: Vote) -> Iterator[Block]:
         lines = [
             (name, number_text(at), number_text(weight)) for name, at, weight in terms if weight
         ]
-        table = Table(("Feature", "Origin", "Weight"), lines, layout="rule")
+        table = TableBlock(("Feature", "Origin", "Weight"), lines, layout="rule")
         title = f"{class_name(plane.first)} or {class_name(plane.second)}"
         cards.append(Card(title, f"bias {number_text(plane.bias)}", [table]))
     yield Heading("The vote")

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulebox.explain.diff import ChangedRule, Flips, Move, RuleDiff
-from rulebox.report.blocks import Block, Bullets, Content, Heading, Table
+from rulebox.report.blocks import Block, Bullets, Content, Heading, TableBlock
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, distinctive_centres
 from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
@@ -100,7 +100,7 @@ def _apart_and_common(changed: list[ChangedRule]) -> tuple[list[ChangedRule], Ch
     return [change for change in apart if change.moves], common
 
 
-def _move_table(change: ChangedRule, detail: Detail) -> Table:
+def _move_table(change: ChangedRule, detail: Detail) -> TableBlock:
     moves: Sequence[Move] = change.moves
     if not detail.exact:
         located = [move for move in moves if move.part not in _SCALING]
@@ -115,7 +115,7 @@ def _move_table(change: ChangedRule, detail: Detail) -> Table:
         only_scales = all(move.part in _SCALING for move in change.moves if move not in moves)
         what = " in scales or weights" if only_scales else ""
         rows.append([f"and {hidden:,} more{what}", *[""] * (len(header) - 1)])
-    return Table(header, rows, "llllr")
+    return TableBlock(header, rows, "llllr")
 
 
 def _only_in(first: Categories, second: Categories) -> str:
@@ -149,7 +149,7 @@ def _move_cells(change: ChangedRule, move: Move, exact: bool) -> list[str]:
     return [move.feature or "", part, old, new, f"{move.shift:+.2f} sd" if move.shift else ""]
 
 
-def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> Table:
+def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> TableBlock:
     centres_of = distinctive_centres(rules, None)
     rows: list[list[Content]] = []
     for rule in shown:
@@ -167,7 +167,7 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> Table:
                 lines,
             ]
         )
-    return Table(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
+    return TableBlock(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
 
 
 def flip_blocks(
@@ -190,6 +190,6 @@ def flip_blocks(
     columns["New"] = [value_text(flip.new) for flip in shown]
     if any(flip.reason for flip in shown):
         columns["Why one model rejects it"] = [flip.reason or "" for flip in shown]
-    yield Table.of_columns(columns, "rl")
+    yield TableBlock.of_columns(columns, "rl")
     if len(shown) < len(flips):
         yield f"{detail.hint} adds {counted(len(flips) - len(shown), 'more row')}."

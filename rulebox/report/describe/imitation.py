@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rulebox.measure.answers import label_order
 from rulebox.measure.shares import share
 from rulebox.measure.statistics import agreement_text
-from rulebox.report.blocks import Block, Cell, Content, Heading, Table
+from rulebox.report.blocks import Block, Cell, Content, Heading, TableBlock
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import joined, percent, quoted, share_cell
 from rulebox.rules import Answers, Rule, RuleSet, Value, counted, value_text
@@ -35,7 +35,7 @@ def short_imitation(imitation: "ShortImitation", fewest_rows: int = 0) -> Iterat
     yield from _by_answer(short.provenance.fidelity)
 
 
-def ordered_rules(rules: RuleSet) -> Table:
+def ordered_rules(rules: RuleSet) -> TableBlock:
     """Every rule, in the order in which they are tried."""
     columns: dict[str, Sequence[Content]] = {
         "Rule": [str(rule.id) for rule in rules.rules],
@@ -51,7 +51,7 @@ def ordered_rules(rules: RuleSet) -> Table:
         or ["every other row"]
         for rule in rules.rules
     ]
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), align, "rule")
+    return TableBlock(list(columns), list(zip(*columns.values(), strict=True)), align, "rule")
 
 
 def _differing(fidelity: Sequence[Answers], rule: Rule) -> str:
@@ -81,7 +81,7 @@ def _by_answer(fidelity: Sequence[Answers]) -> Iterator[Block]:
         agreement = share_cell(share(counts[label], counts.total()))
         lines.append((value_text(label), f"{counts.total():,}", agreement, ", ".join(others[:3])))
     head = "Model's answer", "Held-out rows", Cell("Agree", "95% interval"), "Otherwise, most often"
-    yield Table(head, lines, "lrrl", "inline")
+    yield TableBlock(head, lines, "lrrl", "inline")
     if hidden := len(given) - len(lines):
         yield f"Not shown: {counted(hidden, 'class', 'classes')} with fewer differences."
     commonest = max(given, key=lambda label: given[label].total())

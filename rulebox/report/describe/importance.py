@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rulebox.explain.importance import FeatureScore, Importance, Ranking
 from rulebox.measure.shares import share
-from rulebox.report.blocks import Block, Cell, Content, Heading, Table, Text
+from rulebox.report.blocks import Block, Cell, Content, Heading, TableBlock, Text
 from rulebox.report.wording import percent
 from rulebox.rules import Feature, RuleSet, value_text
 
@@ -70,7 +70,7 @@ def importance_tables(
         shares = {score.feature: score.share for score in rejections.scores}
         columns["Rejections"] = [percent(shares.get(score.feature, 0), 0) for score in scores]
         legend += f" Rejections: {_lower(rejections.meaning)}"
-    yield Table.of_columns(columns, "lrlr")
+    yield TableBlock.of_columns(columns, "lrlr")
     if rejections is not None:
         yield from _disagreement(overall, rejections)
     if by_column := importance.by_column:
@@ -103,13 +103,13 @@ def _disagreement(overall: Ranking, rejections: Ranking) -> Iterator[str]:
         )
 
 
-def _column_table(scores: Sequence[FeatureScore], places: int) -> Table:
+def _column_table(scores: Sequence[FeatureScore], places: int) -> TableBlock:
     top = scores[0].share or 1.0
     rows: list[list[Content]] = [
         [score.feature, percent(score.share, places), Cell("", bar=score.share / top)]
         for score in scores
     ]
-    return Table(["By column", "Importance", ""], rows, "lrl")
+    return TableBlock(["By column", "Importance", ""], rows, "lrl")
 
 
 def _lower(sentence: str) -> str:
@@ -127,10 +127,10 @@ def _leaders(overall: Ranking, rejections: Ranking | None) -> list[FeatureScore]
     return [score for score in overall.scores if score.feature in kept]
 
 
-def _class_table(rankings: tuple[Ranking, ...], most: int | None) -> Table:
+def _class_table(rankings: tuple[Ranking, ...], most: int | None) -> TableBlock:
     rows = []
     for ranking in rankings:
         named = [f"{s.feature} {percent(s.share, 0)}" for s in ranking.scores[:most] if s.share]
         label = "" if ranking.label is None else value_text(ranking.label)
         rows.append([label, ", ".join(named) or "none"])
-    return Table(["Class", "Its most important features"], rows, "l")
+    return TableBlock(["Class", "Its most important features"], rows, "l")

@@ -15,7 +15,7 @@ from rulebox.explain.lime import (
 )
 from rulebox.explain.scores import contributions_of
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, Table
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, TableBlock
 from rulebox.report.describe.rows import brief_check_text
 from rulebox.report.wording import answer_text, cut_short, percent, short_number, with_sign
 from rulebox.rules import RuleSet, counted
@@ -55,7 +55,7 @@ def comparison_blocks(
     yield Bullets(key)
 
 
-def _summary_table(comparison: LimeComparison) -> Table:
+def _summary_table(comparison: LimeComparison) -> TableBlock:
     top, whole = comparison.top, partial(percent, places=0)
     measures: list[tuple[str, Content, Callable[[LimeSummary], Content]]] = [
         (
@@ -86,7 +86,7 @@ def _summary_table(comparison: LimeComparison) -> Table:
         [name, exact, text(comparison.default), text(comparison.tuned)]
         for name, exact, text in measures
     ]
-    return Table(["Measure", "Exact", "LIME default", "LIME tuned"], rows)
+    return TableBlock(["Measure", "Exact", "LIME default", "LIME tuned"], rows)
 
 
 def _or_dash(value: float | None, text: Callable[[float], str]) -> str:
@@ -152,6 +152,6 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
         ]
 
     rows = zip_longest(true, terms(row.default), terms(row.tuned), fillvalue="")
-    table = Table(["Exact", "LIME default", "LIME tuned"], list(rows), "l")
+    table = TableBlock(["Exact", "LIME default", "LIME tuned"], list(rows), "l")
     answer = answer_text(rules, reasons.label)
     return Card(f"{title}: {answer[0].lower()}{answer[1:]}", "", [table])

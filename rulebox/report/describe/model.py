@@ -10,7 +10,7 @@ from rulebox.engine.columns import Columns
 from rulebox.explain.importance import feature_importance
 from rulebox.measure.shares import Estimate
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Cell, Heading, Table
+from rulebox.report.blocks import Block, Bullets, Cell, Heading, TableBlock
 from rulebox.report.describe.bodies import present
 from rulebox.report.describe.imitation import differing_rows, fidelity_blocks
 from rulebox.report.describe.importance import importance_blocks, ranked_features
@@ -94,27 +94,29 @@ def _settings(rules: RuleSet) -> Iterator[Block]:
     yield from filter(None, [held_out_table(rules), group_table(rules), block_table(rules)])
 
 
-def held_out_table(rules: RuleSet) -> Table | None:
+def held_out_table(rules: RuleSet) -> TableBlock | None:
     coverage = rules.provenance.coverage
     return _acceptance_table("Class", coverage.by_class, coverage) if coverage else None
 
 
-def group_table(rules: RuleSet) -> Table | None:
+def group_table(rules: RuleSet) -> TableBlock | None:
     """The coverage of each machine or product that has rules of its own."""
     coverage, name = rules.provenance.coverage, rules.selector
     return _acceptance_table(name, coverage.by_group, coverage) if coverage and name else None
 
 
-def block_table(rules: RuleSet) -> Table | None:
+def block_table(rules: RuleSet) -> TableBlock | None:
     """The coverage of each block of time, by rules learned from the rows before it."""
     coverage = rules.provenance.coverage
     return _acceptance_table("Block of time", coverage.by_block, coverage) if coverage else None
 
 
-def _acceptance_table(title: str, shares: Sequence[Acceptance], whole: Coverage) -> Table | None:
+def _acceptance_table(
+    title: str, shares: Sequence[Acceptance], whole: Coverage
+) -> TableBlock | None:
     rows = [(value_text(c.label), f"{c.rows:,}", share_cell(Estimate.of(c))) for c in shares]
     head = title, f"{whole.noun.capitalize()}s", Cell("Accepted", "95% interval")
-    return Table(head, rows, layout="inline") if len(rows) > 1 else None
+    return TableBlock(head, rows, layout="inline") if len(rows) > 1 else None
 
 
 def describe_model(rules: RuleSet) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rulebox.report.blocks import Block, Cell, Content, Heading, Table
+from rulebox.report.blocks import Block, Cell, Content, Heading, TableBlock
 from rulebox.report.describe.rules import (
     Sharing,
     allows_all_known,
@@ -51,7 +51,7 @@ _MOST_EXAMPLE_LINES = 4
 
 
 class _Summary(NamedTuple):
-    table: Table
+    table: TableBlock
     shown: Sequence[Rule]
     left_out: list[str]
 
@@ -98,7 +98,7 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str], *, may_compare: bool) ->
     yield from formula_blocks(rules)
     yield table
     if lines:
-        yield Table(["Every rule also requires", ""], lines, "l")
+        yield TableBlock(["Every rule also requires", ""], lines, "l")
     if known:
         yield any_known_text([name for name in ranked if name in known])
     if remarks:
@@ -156,7 +156,7 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _S
                 cells[rule.id][at] = _DITTO
     rows = [[title, *fact] for title, fact in _facts(rules, shown, *titles).items()]
     rows += [[name, *(cells[rule.id][at] for rule in shown)] for at, name in enumerate(names)]
-    table = Table(["", *(f"Rule {rule.id}" for rule in shown)], rows, "l")
+    table = TableBlock(["", *(f"Rule {rule.id}" for rule in shown)], rows, "l")
     hidden = len(ranked) - len(names)
     left_out = [f"the conditions on {hidden:,} more features"] if hidden else []
     return _Summary(table, shown, left_out)
@@ -194,7 +194,7 @@ def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary
         title += " on its most telling features"
     align = "".join("l" if name == "Class" else "r" for name in columns) + "l"
     columns[title] = [cells[rule.id] for rule in shown]
-    return _Summary(Table.of_columns(columns, align), shown, left_out)
+    return _Summary(TableBlock.of_columns(columns, align), shown, left_out)
 
 
 def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
@@ -227,7 +227,7 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
     method = "the square root of the sum" if squared else "the sum"
     yield Heading("A worked example")
     yield opening
-    yield Table.of_columns(columns, "llr")
+    yield TableBlock.of_columns(columns, "llr")
     yield (
         f"The distance is {method}: {found}. That is "
         f"{'within' if distance <= radius else 'beyond'} the radius of {limit}. The mark "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rulebox.explain.importance import sphere_terms, stored_references
 from rulebox.measure.answers import label_order
 from rulebox.measure.statistics import recorded_categories
-from rulebox.report.blocks import Block, Card, Cards, Folded, Table, Text
+from rulebox.report.blocks import Block, Card, Cards, Folded, TableBlock, Text
 from rulebox.report.wording import APPROXIMATE, class_name, joined, quoted, short_number, told_apart
 from rulebox.rules import (
     QUANTILE_LEVELS,
@@ -54,11 +54,11 @@ def formula_blocks(rules: RuleSet) -> Iterator[Block]:
             "It checks that they fit together, even where each looks normal alone."
         )
     if named := [(name, text) for name, text in texts.items() if name != text]:
-        yield Table(("Derived feature", "Worked out as"), named, "l", "rule")
+        yield TableBlock(("Derived feature", "Worked out as"), named, "l", "rule")
 
 
 class Family(NamedTuple):
-    """Rules with the same ``conditions`` on some features. Their ``name`` follows "rule"."""
+    """Rules with the same ``conditions`` on some features. ``name`` is their class or group."""
 
     name: str
     ids: frozenset[int]
@@ -66,7 +66,7 @@ class Family(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"Every rule {self.name}".strip()
+        return f"Every rule for {self.name}" if self.name else "Every rule"
 
 
 class Sharing:
@@ -118,7 +118,7 @@ def _meaning(condition: Condition) -> tuple[str, str]:
 def _family_name(rules: RuleSet, rule: Rule) -> str:
     parts = [class_name(rule.label)] if len(rules.labels) > 1 else []
     parts += [" ".join(_meaning(c)) for c in rule.region.conditions if c.feature == rules.selector]
-    return f"for {joined(parts)}" if parts else ""
+    return joined(parts)
 
 
 def _left_out(rules: RuleSet, condition: Condition) -> list[Value] | None:
@@ -313,12 +313,12 @@ def _conditions(rules: RuleSet, conditions: Sequence[Condition]) -> Iterator[Blo
         else:
             lines.append(exact)
     if lines:
-        yield Table(head, lines, "l", "rule")
+        yield TableBlock(head, lines, "l", "rule")
     if lenient:
         yield Text(any_known_text(lenient), "aside")
     if lists:
         yield Folded(
-            "The known values that pass", [Table(("In full", head[1]), lists, "l", "rule")]
+            "The known values that pass", [TableBlock(("In full", head[1]), lists, "l", "rule")]
         )
 
 
@@ -344,7 +344,7 @@ def _in_full(
             values.setdefault(feature, {})[name.capitalize()] = value_text(value)
     head = list(dict.fromkeys(name for named in values.values() for name in named))
     lines = [[name, *(named.get(each, "") for each in head)] for name, named in values.items()]
-    table = Table(["Feature", *head], lines, layout="rule")
+    table = TableBlock(["Feature", *head], lines, layout="rule")
     if len(lines) > _OPEN_AXES:
         yield Text(f"Set apart most by {joined(each.text for each in centres)}.", "aside")
         yield Folded(f"{joined(head).capitalize()} of {len(lines):,} features", [table])

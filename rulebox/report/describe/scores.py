@@ -16,7 +16,7 @@ from rulebox.report.blocks import (
     Content,
     Folded,
     Heading,
-    Table,
+    TableBlock,
     Text,
 )
 from rulebox.report.describe.rules import by_support, condition_text, formula_blocks
@@ -217,7 +217,7 @@ def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
     terms = sorted(total.terms, key=lambda t: [place[name] for name in _features(scoring, t)])
     lines = [_in_brief(scoring, term) for term in terms[:_BRIEF_TERMS]]
     yield _start(scoring, total, short_number)
-    yield Table(("Feature", "Adds"), lines, "l")
+    yield TableBlock(("Feature", "Adds"), lines, "l")
     if len(lines) == len(terms):
         return
     # Without a scaler's spread, nothing says how far a weight moves the score.
@@ -228,16 +228,14 @@ def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
 
 
 def _in_brief(scoring: Scoring, term: Tree | Linear) -> tuple[str, str]:
-    lines = [*_lines(scoring, term, exact=False)]
     if isinstance(term, Linear):
-        return lines[0]
+        return next(_lines(scoring, term, exact=False))
     name = "".join(_features(scoring, term))
+    lines = list(_lines(scoring, term, exact=False, implied=name))
     if any(not amount for _, amount in lines):
         return name, f"{short_number(min(term.weights))} to {short_number(max(term.weights))}"
     ends = (lines[int(pick(term.weights))] for pick in (np.argmin, np.argmax))
-    return name, " to ".join(
-        f"{amount} ({test.removeprefix(f'{name}: ')})" for test, amount in dict.fromkeys(ends)
-    )
+    return name, " to ".join(f"{amount} ({test})" for test, amount in dict.fromkeys(ends))
 
 
 def _too_long(lines: int) -> str:
@@ -271,7 +269,7 @@ def _sizes(scoring: Scoring, *, exact: bool) -> Iterator[Block]:
         "Least": [short_number(min(each, default=0.0)) for each in weights],
         "Greatest": [short_number(max(each, default=0.0)) for each in weights],
     }
-    yield Table(list(columns), list(zip(*columns.values(), strict=True)), layout="stacked")
+    yield TableBlock(list(columns), list(zip(*columns.values(), strict=True)), layout="stacked")
     if hidden := len(scoring.sums) - len(shown):
         yield f"--all adds {counted(hidden, 'more class', 'more classes')}."
 
@@ -300,13 +298,18 @@ def _card(scoring: Scoring, total: Sum) -> Card:
         for place, term in enumerate(total.terms, start=1)
         for at, line in enumerate(_lines(scoring, term, exact=True))
     ]
-    table = Table(("Term", "Feature", "Adds"), lines, "llr", "rule")
+    table = TableBlock(("Term", "Feature", "Adds"), lines, "llr", "rule")
     blocks: list[Block] = [_start(scoring, total, number_text), *([table] if lines else [])]
     return Card(f"Score for {quoted(total.label)}", "", blocks)
 
 
-def _lines(scoring: Scoring, term: Tree | Linear, *, exact: bool) -> Iterator[tuple[str, str]]:
-    """A tree reads as "if, else if, otherwise", with the tests under a test one level deeper."""
+def _lines(
+    scoring: Scoring, term: Tree | Linear, *, exact: bool, implied: str | None = None
+) -> Iterator[tuple[str, str]]:
+    """A tree reads as "if, else if, otherwise", with the tests under a test one level deeper.
+
+    A test of the ``implied`` feature does not name it.
+    """
     number = number_text if exact else short_number
     if isinstance(term, Linear):
         sign = "+" if term.origin < 0 else "−"
@@ -323,7 +326,9 @@ def _lines(scoring: Scoring, term: Tree | Linear, *, exact: bool) -> Iterator[tu
             test = ", or ".join(condition_text(each, exact=exact) for each in split)
             ends = term.nodes[at + 1] == LEAF
             amount = number(next(weights)) if ends else ""
-            yield f"{_DEEPER * depth}{split[0].feature}: {test}", amount
+            if split[0].feature != implied:
+                test = f"{split[0].feature}: {test}"
+            yield _DEEPER * depth + test, amount
             depths += [depth] if ends else [depth, depth + 1]
             if ends:
                 at += 1
@@ -352,7 +357,7 @@ def _scored_rows(rules: RuleSet, score: Score, *, exact: bool) -> Iterator[Block
         rejected = quoted(rules.rejected_label)
         yield f"A row that {' or '.join(causes)} has no score, and is rejected as {rejected}."
     if limits:
-        yield Table(("Feature", "Must be"), limits, "l", "rule")
+        yield TableBlock(("Feature", "Must be"), limits, "l", "rule")
 
 
 def _row_blocks(
@@ -372,7 +377,7 @@ def _row_blocks(
         rest = sum(each.amount for each in score.contributions if each not in shown)
         lines.append([counted(others, "other feature"), "", with_sign(number(rest))])
     lines.append([Cell("Score", style="strong"), "", Cell(number(score.value), style="strong")])
-    yield Table(["Feature", "Value", "Adds"], lines, "llr", "rule")
+    yield TableBlock(["Feature", "Value", "Adds"], lines, "llr", "rule")
 
 
 def _value_text(contribution: Contribution, most: int | None) -> str:

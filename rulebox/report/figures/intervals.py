@@ -52,7 +52,7 @@ def _bars(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> list[tuple[s
             several = len(scene.rules.labels) > 1
             bars[rule.id] = f"{label} #{rule.id}" if several else f"Rule {rule.id}", rule
         else:
-            name = label_text(family.name.removeprefix("for "), 18)
+            name = label_text(family.name, 18)
             bars[family.ids] = f"{name}, all" if name else _EVERY_RULE, rule
     return list(bars.values())
 

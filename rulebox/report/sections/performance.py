@@ -12,7 +12,7 @@ from rulebox.measure.groups import FEWEST_ROWS, AnswerCounts, Gap, Subgroups
 from rulebox.measure.periods import ControlChart, merge_periods
 from rulebox.measure.shares import Estimate, Proportion
 from rulebox.measure.tally import Tally
-from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, Table, Text
+from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, TableBlock, Text
 from rulebox.report.describe.model import block_table, group_table, held_out_table
 from rulebox.report.evidence import Evidence
 from rulebox.report.figures.charts import draw_confusion, draw_control_chart, draw_drivers, draw_roc
@@ -88,7 +88,7 @@ def _answers(tally: Tally) -> Iterator[Block]:
         (names[answer], f"{counts[answer]:,}", Cell(percent(part), bar=part))
         for answer, part in shares.items()
     ]
-    yield Table(("Answer", "Rows", "Share"), rows)
+    yield TableBlock(("Answer", "Rows", "Share"), rows)
 
 
 def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
@@ -98,7 +98,7 @@ def _true_labels(tally: Tally, private: bool) -> Iterator[Block]:
         count, should_be = counts[is_known, label], "accepted" if is_known else "rejected"
         lines.append((value_text(label), should_be, f"{count.rows:,}", share_cell(count.share)))
     head = ("True label", "Should be", "Rows", Cell("Accepted", "95% interval"))
-    yield Table(head, lines, "llr", layout="inline")
+    yield TableBlock(head, lines, "llr", layout="inline")
 
 
 def _rules(tally: Tally) -> Iterator[Block]:
@@ -123,7 +123,7 @@ def _rules(tally: Tally) -> Iterator[Block]:
         key += " A rule's error is the share of the rows it decides that get the wrong answer."
     yield key
     lines = list(zip(*columns.values(), strict=True))
-    yield Table(list(columns), lines, layout="inline")
+    yield TableBlock(list(columns), lines, layout="inline")
 
 
 def error_tiles(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
@@ -192,7 +192,9 @@ def performance(evidence: Evidence) -> Iterator[Block]:
     if unlabelled := tally.rows - tally.labelled:
         yield Text(f"Left out for having no label: {counted(unlabelled, 'row')}.", "aside")
     curves = roc_curves(tally.key, tally.by_expected)
-    yield Table(("Measure", "Value", "95% interval"), list(_measures(rules, confusion, curves)))
+    yield TableBlock(
+        ("Measure", "Value", "95% interval"), list(_measures(rules, confusion, curves))
+    )
     labels = [
         label
         for label in (*tally.key.classes, rules.rejected_label)
@@ -271,7 +273,9 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
     ]
     answers = [Cell(value_text(label)) for label in labels]
     crowded = sum(len(answer.text) for answer in answers) > _LEVEL_HEADINGS
-    yield Table(["True label", *answers], rows, layout="matrix turned" if crowded else "matrix")
+    yield TableBlock(
+        ["True label", *answers], rows, layout="matrix turned" if crowded else "matrix"
+    )
 
 
 def _count_cell(confusion: Confusion, true: Value, given: Value) -> Cell:
@@ -298,7 +302,7 @@ def _classes(confusion: Confusion, curves: Curves, labels: Sequence[Value]) -> I
             "rows given a label that truly have it. With each figure is its 95% interval."
         )
         head = ("Class", "Rows", "Recall", "Precision", "ROC area")
-        yield Table(head, rows, layout="stacked")
+        yield TableBlock(head, rows, layout="stacked")
 
 
 def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block]:
@@ -376,21 +380,23 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
         named += [(value_text(group), counts) for group, counts in column.counts.items()]
         rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
         yield Heading(f"By {column.column}")
-        yield Table([column.column, "Rows", *results(whole)], rows, layout="stacked")
+        yield TableBlock([column.column, "Rows", *results(whole)], rows, layout="stacked")
         if column.gaps:
             yield _ratios(column)
         text = conclusion(evidence, column)
         yield Text(text, "warning") if column.clear else text
 
 
-def _ratios(column: Subgroups) -> Table:
+def _ratios(column: Subgroups) -> TableBlock:
     cells = {(gap.group, criterion_name(gap.criterion)): _ratio_cell(gap) for gap in column.gaps}
     measures = list(dict.fromkeys(name for _, name in cells))
     rows: list[list[Content]] = [
         [value_text(group), *(cells.get((group, name), "–") for name in measures)]
         for group in column.counts
     ]
-    return Table([column.column, *(f"{name}, ratio" for name in measures)], rows, layout="stacked")
+    return TableBlock(
+        [column.column, *(f"{name}, ratio" for name in measures)], rows, layout="stacked"
+    )
 
 
 def _ratio_cell(gap: Gap) -> Cell:
@@ -490,7 +496,7 @@ def _chart_pictures(chart: ControlChart, shown: Sequence[int]) -> Iterator[Pictu
         yield Picture("What drives it", svg_source(draw, 2.5, _CHART_WIDTH), alt, wide=True)
 
 
-def _period_table(chart: ControlChart, listed: Sequence[int]) -> Table:
+def _period_table(chart: ControlChart, listed: Sequence[int]) -> TableBlock:
     head = {"day": "Day", "week": "Week from", "month": "Month"}[chart.every]
     rows = []
     for at in listed:
@@ -504,4 +510,4 @@ def _period_table(chart: ControlChart, listed: Sequence[int]) -> Table:
             drivers(period),
         )
         rows.append(row)
-    return Table((head, "Rows", "Rejected", "Band", "Outside", "Main reasons"), rows, "lrrrl")
+    return TableBlock((head, "Rows", "Rejected", "Band", "Outside", "Main reasons"), rows, "lrrrl")

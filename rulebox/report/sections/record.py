@@ -17,7 +17,7 @@ from rulebox.report.blocks import (
     Heading,
     Listing,
     SignOff,
-    Table,
+    TableBlock,
     Text,
 )
 from rulebox.report.describe.bodies import present
@@ -79,7 +79,7 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         (target, ", ".join(ran), f"{count:,}", Cell(f"{wrong:,}", style="bad" if wrong else ""))
         for (target, count, wrong, _), ran in subjects.items()
     ]
-    yield Table(("Run in", "What ran", "Rows for each", "Mismatches"), rows, "llr")
+    yield TableBlock(("Run in", "What ran", "Rows for each", "Mismatches"), rows, "llr")
     yield Bullets([*_remarks(evidence), *result.warnings, *result.notes])
     differences = [(c, d) for c in result.checks for d in c.differences[:_DIFFERENCES_PER_CHECK]]
     if differences and not evidence.options.private:
@@ -88,7 +88,7 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
             for c, d in differences
         ]
         yield Heading("The first mismatches")
-        yield Table(("Run in", "Row", "The rules give", "Found"), lines, "l")
+        yield TableBlock(("Run in", "Row", "The rules give", "Found"), lines, "l")
 
 
 def _remarks(evidence: Evidence) -> Iterator[str]:

@@ -7,7 +7,7 @@ from rulebox.report.blocks import (
     Block,
     Bullets,
     Heading,
-    Table,
+    TableBlock,
     Text,
 )
 from rulebox.report.describe.bodies import present
@@ -76,7 +76,7 @@ def _missing_rates(evidence: Evidence) -> Iterator[Block]:
         if any(shares)
     ]
     if rows:
-        yield Table(["Feature", *rates], rows)
+        yield TableBlock(["Feature", *rates], rows)
     elif tally is not None:
         yield Text("No value that the rules use is missing in this data.", "aside")
 

@@ -29,6 +29,7 @@ from rulebox.rules import (
     printable,
 )
 from tests import oracle
+from tests.export import test_tidying
 from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 from tests.report.cases import Page, part_rules, parts
 from tests.report.chromium import chromium
@@ -185,6 +186,16 @@ def test_the_script_gives_every_margin_to_the_last_bit(browser, case):
     script = f"{json.dumps(values)}.map({to_javascript(rules)})"
     margins = browser.run(f"return {script}.map((answer) => answer.margin).join()").split(",")
     assert [*map(float, margins)] == rules.margin(as_columns(rows)).tolist()
+
+
+@pytest.mark.parametrize("case", ["codes", "listed", "excluded"])
+def test_the_script_tidies_cells_as_the_rules_do(browser, case):
+    feature, _, condition, values = test_tidying.CASES[case]
+    rules = test_tidying.rules_of(feature, condition)
+    script = f"{json.dumps([[cell] for cell in values])}.map({to_javascript(rules)})"
+    places = browser.run(f"return {script}.map((answer) => answer.label).join()").split(",")
+    labels = [*rules.labels, rules.rejected_label]
+    assert [labels[int(at)] for at in places] == test_tidying.right_labels(case)
 
 
 @pytest.mark.parametrize(

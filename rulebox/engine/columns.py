@@ -284,23 +284,18 @@ def _tidied(feature: Feature, tidying: Tidying | None, column: NDArray[Any]) -> 
         values = {cell: cell and tidying.category(cell) for cell in set(cells)}
         return np.fromiter(map(values.__getitem__, cells), dtype=object, count=len(cells))
     if column.dtype == object:
-        cells = [_text_value(feature, tidying, cell) for cell in column.tolist()]
+        cells = [_tidied_number(tidying, cell) for cell in column.tolist()]
         column = np.fromiter(cells, dtype=object, count=len(cells))
     column = _as_kind(feature, column)
     is_code = np.isin(column.astype(np.float64, copy=False), tidying.codes)
     return np.where(is_code, np.array(None if column.dtype == object else np.nan), column)
 
 
-def _text_value(feature: Feature, tidying: Tidying, cell: object) -> object:
-    """What a cell means in a column of numbers or booleans, if it is a text that the rules read."""
+def _tidied_number(tidying: Tidying, cell: object) -> object:
+    """A cell of a column of numbers or booleans: its listed meaning, or itself without a unit."""
     if not isinstance(cell, str):
         return cell
-    text = cell.strip()
-    if text in tidying.meanings or not tidying.from_text:
-        return tidying.meanings.get(text, cell)
-    if feature.category_type == "boolean" and text.lower() in TRUTHS:
-        return TRUTHS[text.lower()]
-    return _number(feature, text.replace(tidying.unit or "", ""))
+    return tidying.meanings.get(cell.strip(), cell.replace(tidying.unit or "", ""))
 
 
 def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
@@ -333,8 +328,12 @@ def _category(feature: Feature, value: object) -> object:
     """The value in the feature's own type, where that type holds it exactly."""
     if feature.category_type == "text" and isinstance(value, str):
         return value
-    if feature.category_type != "text" and isinstance(value, int | float | Decimal):
+    if feature.category_type == "boolean" and isinstance(value, str):
+        value = TRUTHS.get(value.strip().lower(), value)
+    if feature.category_type != "text" and isinstance(value, str | int | float | Decimal):
         number = _number(feature, value)
+        if np.isnan(number):
+            return None
         if feature.category_type == "boolean" and number in (0, 1):
             return bool(number)
         whole = number.is_integer() and abs(number) < MAX_WHOLE_CATEGORY

@@ -28,6 +28,8 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
 _BY_NUMBER, _BY_CATEGORY = 0, 1
+# The types of whole-number categories. The binary format writes unsigned ones as if signed.
+_SIGNED_TYPES, _UNSIGNED_BITS = (9, 11, 13, 15), {10: 8, 12: 16, 14: 32, 16: 64}
 # The keys of each part of a model that are followed, or only describe the training. The owner may
 # write anything among the learner's "attributes".
 _KEYS = {
@@ -340,6 +342,10 @@ def _inputs(
 def _category_names(encoding: dict[str, Any], release: list[int]) -> list[Value]:
     values = [*map(int, encoding["values"])]
     if "offsets" not in encoding:
+        if (kind := int(encoding["type"])) in _UNSIGNED_BITS:
+            return [value % 2 ** _UNSIGNED_BITS[kind] for value in values]
+        if kind not in _SIGNED_TYPES:
+            raise not_understood("XGBoost model", f"categories of the type {kind}")
         return list(values)
     text = bytes(value % 256 for value in values)
     if not text.isascii() and release < [3, 4]:

@@ -47,6 +47,7 @@ def table(rows, seed):
         }
     )
     X["town"] = X["site"].map({"north": "Nîmes", "south": "東京", "east": "Bonn", "west": "Åre"})
+    X["code"] = X["size"] * 1000
     X["gap"] = X["stops"].mask(X["wear"].isna())
     signal = (X["heat"] - 50) / 2 - X["load"] + 2 * (X["stops"] == 0) + X["wear"].fillna(-2)
     signal += 2 * X["size"].isin([20, 50]) - 2 * (X["site"] == "south")
@@ -79,6 +80,10 @@ def fitted(model, columns=NUMBERS, y=TWO, form=lambda X: X, fit=None, **more):
 def as_categories(*names, ordered=False):
     kinds = {n: pd.CategoricalDtype(sorted(set(TRAINING[n])), ordered) for n in names}
     return lambda X: X.astype(kinds)
+
+
+def as_unsigned(X):
+    return X.assign(code=X["code"].astype(np.uint16).astype("category"))
 
 
 def in_float32(X):
@@ -135,6 +140,9 @@ def xgboost_cases():
         elif version < (3, 4) and name == "town":
             case.refusal = "not ASCII"
         yield name, case
+    if version >= (3, 4):
+        model = make(enable_categorical=True)
+        yield "unsigned", fitted(model, ["code", *NUMBERS], form=as_unsigned, own_file="ubj")
 
 
 def lightgbm_cases():

@@ -4,6 +4,7 @@
     python tests/convert/releases/refresh.py 3.13     # only those on this Python
 
 Each release gets a folder here, which test_releases.py reads. docs/models.md lists them.
+For a new scikit-learn, also raise _FIRST_UNTESTED_SKLEARN in rulebox/convert/refusals.py.
 """
 
 import subprocess

@@ -228,11 +228,10 @@ class Program:
         any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
         return ex.Step("accepted", self.scope.after_shared(any_rule))
 
-    @cached_property
+    @property
     def has_score(self) -> ex.Expression:
-        """The conditions of a score's rules, which are the same in all."""
-        own = () if self.scope.shared else self.regions[0].tests.values()
-        return self.scope.after_shared(ex.AllOf(tuple(own)))
+        """Whether a row has a score."""
+        return self._score.applies if self._score else ex.AnyOf(())
 
     @cached_property
     def numbers(self) -> dict[str, ex.Expression]:
@@ -277,7 +276,9 @@ class Program:
         if len(labels) == 1:
             return first_of([(self.accepts, labels[rules.labels[0]])], rejected)
         if rules.vote is not None:
-            winners = [(ex.Equal(self._voted, ex.Number(x.position)), x) for x in labels.values()]
+            winners = [
+                (ex.Equal(self._vote_winner, ex.Number(x.position)), x) for x in labels.values()
+            ]
             return first_of(winners, rejected)
         # Where no two labels overlap, as in a tree, margins need not be computed at all.
         disjoint = labels_are_disjoint(rules)
@@ -386,7 +387,7 @@ class Program:
         """The best margin wins among the rules of the label that won the vote."""
         positions = {label: ex.Number(at) for at, label in enumerate(self.rules.labels)}
         contenders = [
-            (ex.Equal(self._voted, positions[rule.label]), region.margin)
+            (ex.Equal(self._vote_winner, positions[rule.label]), region.margin)
             for rule, region in zip(self.rules.rules, self.regions, strict=True)
         ]
         margins = [first_of([branch], ex.Number(-1.0)) for branch in contenders]
@@ -443,7 +444,7 @@ class Program:
         return all(guard and set(features).issubset(guard.required) for guard in guards)
 
     @cached_property
-    def _voted(self) -> ex.Expression:
+    def _vote_winner(self) -> ex.Expression:
         """The position of the label with the most votes, or -1 for a rejected row."""
         most = ex.Step("most_votes", greatest([ex.Number(0), *self._votes]))
         leaders = [(ex.Equal(votes, most), ex.Number(at)) for at, votes in enumerate(self._votes)]

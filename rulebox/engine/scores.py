@@ -72,13 +72,15 @@ class LoweredSum:
 
 
 class LoweredScore:
-    """The sums of a score, and the tests between its outcomes."""
+    """The sums of a score, the test that it ``applies`` to a row, and those of its outcomes."""
 
     def __init__(self, scope: Scope, score: Score) -> None:
         scoring = score.scoring
         self._scope, self._scoring = scope, scoring
         answered = {outcome.position for outcome in score.outcomes}
         self.rejected = next((at for at in range(scoring.outcomes) if at not in answered), None)
+        own = [c for c in scope.in_order(score.conditions) if c not in scope.shared]
+        self.applies = scope.after_shared(ex.AllOf(tuple(map(scope.test_of, own))))
         self._formulas: dict[str, ex.Expression] = {}
         splits = tuple(map(self._lower_split, scoring.splits))
         self.sums = [LoweredSum(scope, scoring, at, splits) for at in range(len(scoring.sums))]

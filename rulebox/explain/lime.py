@@ -289,7 +289,7 @@ class LimeComparison:
 
         records = [
             {"label": row.reasons.label, "true_features": row.true_features}
-            | {name: tuple(_leading(getattr(row, name), self.top)) for name in _SET_UPS}
+            | {name: tuple(_top_features(getattr(row, name), self.top)) for name in _SET_UPS}
             | {f"{name}_fit": getattr(row, name).local_fit for name in _SET_UPS}
             for row in self.rows
         ]
@@ -297,6 +297,8 @@ class LimeComparison:
 
 
 class Plan(NamedTuple):
+    """The settings of `compare_lime`."""
+
     max_rows: int
     n_seeds: int = _SEEDS
     n_samples: int = _SAMPLES
@@ -487,7 +489,7 @@ def _causes(rules: RuleSet, reasons: RowReasons) -> list[object]:
     return [c.condition for c in reasons.failed + reasons.met if c.feature in true]
 
 
-def _leading(explanation: LimeExplanation, top: int) -> list[str]:
+def _top_features(explanation: LimeExplanation, top: int) -> list[str]:
     return [term.feature for term in explanation.terms[:top]]
 
 
@@ -507,7 +509,7 @@ def _summary(
     top: int,
     seconds: float,
 ) -> LimeSummary:
-    leading = [[_leading(run, top) for run in seeds] for seeds in runs]
+    leading = [[_top_features(run, top) for run in seeds] for seeds in runs]
     judged = [(run, true) for seeds, true in zip(leading, truths, strict=True) for run in seeds]
     shared = [_weight_shared(*pair) for seeds in runs for pair in combinations(seeds, 2)]
     signs: dict[tuple[str, Value | None], set[bool]] = defaultdict(set)

@@ -49,33 +49,21 @@ _FAR = 1e30
 
 # How far each feature moves one sum, on average.
 Effects: TypeAlias = dict[str, float]
-
-
 _MOST_ROWS = 2_000
-
-
 # The mean distance of a normal value from its mean, in standard deviations.
 _MEAN_DISTANCE = (2 / np.pi) ** 0.5
-
-
 _ON_ROWS = (
     "A feature counts for more the further its contribution to the score lies from its average, "
     "on {rows}."
 )
-
-
 _FROM_THE_MODEL = (
     "A feature counts for more the further its splits or its weight move the score of a typical "
     "training row."
 )
-
-
 _UNKNOWN = (
     "The model keeps no spread of its features, so their weights cannot be compared; give data to "
     "rank them."
 )
-
-
 _MOST_NAMED = 5
 
 

@@ -40,6 +40,8 @@ _MOST_TOKENS = 4 * MAX_FORMULA_OPERATIONS
 
 
 class Operation(Frozen, frozen=True):
+    """One step of arithmetic on two formulas."""
+
     op: Operator
     left: "Formula"
     right: "Formula"
@@ -245,7 +247,7 @@ class _FormulaParser:
     def whole(self) -> Formula:
         formula = self._chain()
         if self._left[-1].kind != "end":
-            self._expected("one of + - * /")
+            self._fail_expecting("one of + - * /")
         return formula
 
     def _take(self, signs: str) -> str:
@@ -266,13 +268,13 @@ class _FormulaParser:
         if self._take("("):
             formula = self._chain()
             if not self._take(")"):
-                self._expected("a closing bracket")
+                self._fail_expecting("a closing bracket")
             return formula
         if self._left[-1].kind not in ("number", "column"):
-            self._expected("a column or a number")
+            self._fail_expecting("a column or a number")
         kind, text = self._left.pop()
         return float(text) if kind == "number" else text
 
-    def _expected(self, what: str) -> NoReturn:
+    def _fail_expecting(self, what: str) -> NoReturn:
         kind, text = self._left[-1]
         raise InputError(f"{what} must come " + ("next" if kind == "end" else f"before {text!r}"))

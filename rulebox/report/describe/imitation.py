@@ -44,7 +44,7 @@ def ordered_rules(rules: RuleSet) -> TableBlock:
     if any(rule.support for rule in rules.rules):
         columns["Rows"] = [f"{rule.rows:,.0f}" for rule in rules.rules]
     if fidelity := rules.provenance.fidelity:
-        columns["Held out: differ"] = [_differing(fidelity, rule) for rule in rules.rules]
+        columns["Held out: differ"] = [_differences_text(fidelity, rule) for rule in rules.rules]
     align = "rl".ljust(len(columns), "r") + "l"
     columns["Conditions"] = [
         [f"{each.feature}: {condition_text(each)}" for each in rule.region.conditions]
@@ -54,7 +54,7 @@ def ordered_rules(rules: RuleSet) -> TableBlock:
     return TableBlock(list(columns), list(zip(*columns.values(), strict=True)), align, "rule")
 
 
-def _differing(fidelity: Sequence[Answers], rule: Rule) -> str:
+def _differences_text(fidelity: Sequence[Answers], rule: Rule) -> str:
     own = [each for each in fidelity if each.rule == rule.id]
     differ = sum(each.rows for each in own if not each.agree)
     return f"{differ:,} of {sum(each.rows for each in own):,}"

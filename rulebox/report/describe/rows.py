@@ -182,7 +182,7 @@ def check_text(check: ValueCheck, *, exact: bool = False, moved: Sequence[Edit] 
         text = (
             f"{joined(absent)} {'are' if absent[1:] else 'is'} missing, and so is {check.feature}"
         )
-    elif check.problem in ("below", "above") and (lead := _leading(check.inputs, moved)):
+    elif check.problem in ("below", "above") and (lead := _column_to_name(check.inputs, moved)):
         text = f"{_in_context(lead, check.inputs)} should be {_about(lead)}, as {text}"
     return f"{text}; no rule allows this" if check.everywhere else text
 
@@ -207,7 +207,7 @@ def _feature_text(check: ValueCheck, exact: bool, with_allowed: bool = True) -> 
     return f"{text} (allowed: {condition_text(condition, exact=exact)})" if with_allowed else text
 
 
-def _leading(inputs: Sequence[Input], moved: Sequence[Edit]) -> Input | None:
+def _column_to_name(inputs: Sequence[Input], moved: Sequence[Edit]) -> Input | None:
     """A column that is moved towards its range, or else one that is not moved away from it."""
     solved = {each.feature: each for each in inputs if (each.low, each.high) != (None, None)}
     for edit in moved:
@@ -246,7 +246,7 @@ def share_text(share: Share, moved: Sequence[Edit] = ()) -> str:
         return f"{share.feature} is missing, which adds nothing to the distance"
     value, centre = told_apart(share.value, share.centre)
     text = f"{share.feature} is {value} (centre {centre})"
-    if lead := _leading(share.inputs, moved):
+    if lead := _column_to_name(share.inputs, moved):
         text = f"{_in_context(lead, share.inputs)} is typically {_about(lead)}, as {text}"
     return f"{text}: {percent(share.share, 0)} of the distance"
 

@@ -81,7 +81,9 @@ def rule_summary(rules: RuleSet, ranked: Sequence[str], *, may_compare: bool) ->
     names = [name for name in ranked if name in apart]
     dense = 2 * sum(each.feature in apart for each in conditions) > len(rules) * len(names)
     side_by_side = may_compare and dense and not has_axes(rules)
-    table, shown, left_out = (_side_by_side if side_by_side else _listed)(rules, names, sharing)
+    table, shown, left_out = (_side_by_side if side_by_side else _one_per_row)(
+        rules, names, sharing
+    )
     if hidden := len(rules) - len(shown):
         left_out.insert(0, counted(hidden, "more rule"))
     most = max(_MOST_SHARED, _MOST_LINES - len(table.rows))
@@ -162,7 +164,7 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _S
     return _Summary(table, shown, left_out)
 
 
-def _listed(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
+def _one_per_row(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _Summary:
     """A row for each rule, with its conditions and any radius and centre."""
     place = {name: at for at, name in enumerate(ranked)}
     centres_of = distinctive_centres(rules)
@@ -214,7 +216,10 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
     terms = np.square(scaled) if squared else np.abs(scaled)
     columns: dict[str, Sequence[Content]] = {
         "Feature": [*names[shown], Cell("Sum", style="strong")],
-        "(Value − centre) × weight": [*map(_working, values, centre, weights, scaled.tolist()), ""],
+        "(Value − centre) × weight": [
+            *map(_working_text, values, centre, weights, scaled.tolist()),
+            "",
+        ],
         "Squared" if squared else "Without its sign": [
             short_number(each, 3) for each in (*terms.tolist(), float(terms.sum()))
         ],
@@ -235,7 +240,7 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
     )
 
 
-def _working(value: float, centre: float, weight: float, result: float) -> str:
+def _working_text(value: float, centre: float, weight: float, result: float) -> str:
     subtracted = number_text(centre) if centre >= 0 else f"({number_text(centre)})"
     answer = f"= {short_number(result, 3)}".replace(f"= {APPROXIMATE}", f"{APPROXIMATE} ")
     return f"({number_text(value)} − {subtracted}) × {number_text(weight)} {answer}"

@@ -146,7 +146,8 @@ def draw_control_chart(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> N
     for number, shift in enumerate(chart.shifts):
         first, last = _day_numbers(chart, (shift.first, shift.last))
         span = ax.axvspan(first, last + width, color=_SHIFT, linewidth=0, zorder=0)
-        entries += [(span, "lasting shift")] * (number == 0)
+        if number == 0:
+            entries.append((span, "lasting shift"))
     ax.set_ylim(0, min(1.0, max(rates.max(), np.median(high), 1e-4) * 1.15))
     add_legend(ax, entries)
 
@@ -160,7 +161,8 @@ def draw_drivers(
     counts = [[period.blamed[name] for period in periods] for name in features]
     others = [period.rejected - sum(period.blamed[name] for name in features) for period in periods]
     layers = list(zip(features, counts, PALETTE, _HATCHES, strict=False))
-    layers += [("other features", others, PALETTE[-1], "")] * any(others)
+    if any(others):
+        layers.append(("other features", others, PALETTE[-1], ""))
     entries: list[tuple[Artist, Value]] = []
     below = np.zeros(len(periods))
     # A step for each period, back at zero between them: bars would be an element each.

@@ -96,7 +96,11 @@ def _draw_points(
     size, alpha = (3.6, 0.8) if len(x) <= 500 else (2.5, 0.6)
     entries: list[tuple[Artist, Value]] = []
     for label, rows, shade, marker in [*kinds, *(kind for kind in extras if kind[1].any())]:
-        look: dict[str, Any] = {"color": shade, "marker": marker, "mew": 0.7 * (marker == "x")}
+        look: dict[str, Any] = {
+            "color": shade,
+            "marker": marker,
+            "mew": 0.7 if marker == "x" else 0.0,
+        }
         ax.plot(x[rows], y[rows], ls="", markersize=size, alpha=alpha, rasterized=True, **look)
         entries.append((Line2D([], [], ls="", markersize=5, **look), label))
     return entries

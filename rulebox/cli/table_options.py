@@ -61,7 +61,7 @@ _OPTIONS = {
         "A cell that means no value, such as -999, in one column or in all. Repeat for each.",
     ),
     "time_format": ("FORMAT", "How the --time column is written, such as '%d/%m/%Y %H:%M'."),
-    "as_is": ("", "Take rows even if they lie far outside all that the model knows."),
+    "as_is": ("", "Take rows even if they lie far outside, or are spelt unlike, the model's own."),
 }
 
 reads_tables = option_group("reading", ReadOptions, _OPTIONS)

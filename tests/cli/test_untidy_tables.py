@@ -85,16 +85,22 @@ def loaded(db, columns):
     return db.table({name: kind for name, (kind, _) in found.items()}, list(rows))
 
 
+# The rules and the answers of predict for each seed, which all the engines share.
+FITTED = {}
+
+
 @on(*ENGINES)
 @pytest.mark.parametrize("seed", range(6))
 def test_an_untidy_table_gets_one_answer_on_every_route(cli, db, seed):
     rng = random.Random(seed)
-    columns = spoilt(clean_table(rng), rng)
-    options = ["--missing", "-999", "--missing", "flow=-", "--missing", "site=-"]
-    options += ["--category", "line", "--method", "sphere" if seed % 3 == 2 else "box"]
-    ran = cli("fit", write(columns), *options, "--coverage", 0.9, "-o", "m.json")
-    assert ran.code == 0, ran.err
-    rules, expected = rulebox.load_rules("m.json"), predicted(cli)
+    write(columns := spoilt(clean_table(rng), rng))
+    if seed not in FITTED:
+        options = ["--missing", "-999", "--missing", "flow=-", "--missing", "site=-"]
+        options += ["--category", "line", "--method", "sphere" if seed % 3 == 2 else "box"]
+        ran = cli("fit", "rows.csv", *options, "--coverage", 0.9, "-o", "m.json")
+        assert ran.code == 0, ran.err
+        FITTED[seed] = rulebox.load_rules("m.json"), predicted(cli)
+    rules, expected = FITTED[seed]
     assert sum(yes for yes, _ in expected) > 0.8 * ROWS
     assert in_sql(db, rules, loaded(db, columns)) == expected
     if db.dialect != "sqlite":
@@ -138,7 +144,9 @@ def test_the_tidying_of_a_later_table_can_be_put_into_the_rules(cli, clean):
     expected = predicted(cli)
     clean["site"] = [f"{cell} ".replace("\xfc", "u\u0308") for cell in clean["site"]]
     clean["heat"] = [cell or "-999" for cell in clean["heat"]]
-    assert "rulebox edit MODEL DATA --tidy" in cli("predict", "m.json", write(clean)).err
+    ran = cli("predict", "m.json", write(clean))
+    assert (ran.code, ran.out) == (2, "") and "rulebox edit MODEL DATA --tidy" in ran.err
+    assert not any(yes for yes, _ in predicted(cli, "rows.csv", "--as-is"))
     ran = cli("edit", "m.json", "rows.csv", "--tidy", "--missing", "heat=-999", "-o", "n.json")
     assert "In 'heat', '-999' means no value." in ran.out
     assert predicted(cli, model="n.json") == expected

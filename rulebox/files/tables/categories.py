@@ -3,6 +3,7 @@
 import re
 import shlex
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from rulebox.rules import (
     listed,
 )
 
+# A spelling that occurs this often is how the table is written, and no slip.
+_HABIT = 5
 _TIDY = "rulebox edit MODEL DATA --tidy -o NEW"
 _MISSING_TO_PANDAS = {"#N/A", "<NA>", "N/A", "n/a", "NA", "NULL", "null", "NaN", "nan", "None"}
 
@@ -116,6 +119,25 @@ def read_categories(
     values = cells.mapped(column, category)
     note_doubtful_categories(table, column, filter(None, dict.fromkeys(values.tolist())), known)
     return values
+
+
+def refuse_other_spellings(
+    table: Table, column: Column, values: NDArray[np.object_], known: Collection[str]
+) -> None:
+    """Stop at a table that always pads a category, or encodes its accents in another way.
+
+    The rules would take all those rows for an unseen category.
+    """
+    counts = Counter(filter(None, values.tolist()))
+    present = {_composed(text) for text in counts if text in known}
+    absent = {_composed(text): text for text in known if _composed(text) not in present}
+    for value, count in counts.items():
+        if count >= _HABIT and (twin := absent.get(_composed(value))):
+            raise InputError(
+                f"{table.name}: column {column.name!r} has {value!a} where the rules, and so their "
+                f"exports, expect {twin!a}. To make them one: {_TIDY}. To take it for another "
+                "category, pass --as-is"
+            )
 
 
 def note_not_in_rules(table: Table, column: Column, cell: str, reading: str) -> None:

@@ -15,6 +15,7 @@ from rulebox.files.tables.categories import (
     read_labels,
     read_texts,
     refuse_doubtful_marks,
+    refuse_other_spellings,
 )
 from rulebox.files.tables.numbers import NumberReader, read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named, feature_columns
@@ -75,7 +76,7 @@ class RowReader:
         table = table.read_for(rules, self._features)
         self._table, self._rules = table, rules
         # Only in the first batch, so that a command stops before it has written any answer.
-        self._checks_range = not table.options.as_is
+        self._checks_fit = not table.options.as_is
         self._known = rules.text_categories
         options = {"--label": label, "--predictions": predictions, "--id": id}
         self._extras = [
@@ -97,9 +98,13 @@ class RowReader:
         arrays = {f.name: self._values(cells, f, column) for f, column in self._features.items()}
         given = Columns(arrays, len(cells.positions), is_tidied=True)
         columns = columns_for(rules, given, list(self._features))
-        if self._checks_range:
-            self._checks_range = False
+        if self._checks_fit:
+            self._checks_fit = False
             refuse_rows_outside(rules, columns)
+            for feature in rules.used_features:
+                if known := self._known.get(feature.name):
+                    column = self._features[feature]
+                    refuse_other_spellings(table, column, columns[feature.name], known)
         *answers, id = self._extras
         labels, predictions = (
             None if column is None else read_labels(table, cells, column, rules)

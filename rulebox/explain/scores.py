@@ -112,12 +112,12 @@ def row_scores(rules: RuleSet, rows: Columns) -> list[RowScore | None]:
     run, program = evaluator(rules), evaluator(rules).program
     if not program.sums:
         return found
-    sums = run.sums(rows)
-    direction = run.run(rows, [program.direction], np.float64)
+    outputs = [program.has_score, program.direction, *(each.total for each in program.sums)]
+    has_score, direction, sums = np.hsplit(run.run(rows, outputs, np.float64), [1, 2])
     ranked = np.argsort(-sums, axis=1, kind="stable")
     whole = with_derived(rules.derived_features, rows)
     for position, total in enumerate(program.sums):
-        group = np.flatnonzero(~np.isnan(sums[:, 0]) & (ranked[:, 0] == position))
+        group = np.flatnonzero((has_score[:, 0] == 1) & (ranked[:, 0] == position))
         if not len(group):
             continue
         # Ranked before the division, as the main reason is.

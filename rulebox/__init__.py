@@ -15,7 +15,6 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from rulebox.audit import to_html as to_html
     from rulebox.evaluation.protocols import evaluate as evaluate
-    from rulebox.evaluation.splitter import LeavePClassesOut as LeavePClassesOut
     from rulebox.explain.diff import diff_rules as diff_rules
     from rulebox.explain.edits import recount as recount
     from rulebox.explain.importance import feature_importance as feature_importance
@@ -28,26 +27,27 @@ if TYPE_CHECKING:
     from rulebox.files.models import load_rules as load_rules
     from rulebox.files.models import save_rules as save_rules
     from rulebox.files.models import to_rules as to_rules
-    from rulebox.learn.boxes.estimators import BoxClassifier as BoxClassifier
-    from rulebox.learn.boxes.estimators import BoxDetector as BoxDetector
     from rulebox.learn.density.detector import DensityBoxDetector as DensityBoxDetector
+    from rulebox.learn.estimators import BoxClassifier as BoxClassifier
+    from rulebox.learn.estimators import BoxDetector as BoxDetector
+    from rulebox.learn.estimators import SphereClassifier as SphereClassifier
+    from rulebox.learn.estimators import SphereDetector as SphereDetector
+    from rulebox.learn.folds import LeavePClassesOut as LeavePClassesOut
     from rulebox.learn.imitation import imitate as imitate
-    from rulebox.learn.spheres.estimators import SphereClassifier as SphereClassifier
-    from rulebox.learn.spheres.estimators import SphereDetector as SphereDetector
     from rulebox.learn.spheres.galaxy import GalaxyClassifier as GalaxyClassifier
     from rulebox.report.figures.plots import plot_rules as plot_rules
     from rulebox.verify.verification import verify_exports as verify_exports
 
 # Loaded on first use: scikit-learn alone takes longer to import than most commands take to run.
 _MODULE_OF = {
-    "BoxClassifier": "learn.boxes.estimators",
-    "BoxDetector": "learn.boxes.estimators",
+    "BoxClassifier": "learn.estimators",
+    "BoxDetector": "learn.estimators",
     "DensityBoxDetector": "learn.density.detector",
     "GalaxyClassifier": "learn.spheres.galaxy",
-    "LeavePClassesOut": "evaluation.splitter",
+    "LeavePClassesOut": "learn.folds",
     "RuleSet": "rules.ruleset",
-    "SphereClassifier": "learn.spheres.estimators",
-    "SphereDetector": "learn.spheres.estimators",
+    "SphereClassifier": "learn.estimators",
+    "SphereDetector": "learn.estimators",
     "compare_lime": "explain.lime",
     "diff_rules": "explain.diff",
     "evaluate": "evaluation.protocols",

@@ -64,7 +64,9 @@ def open_set(options):
 
 def open_trial(X, y, test, truth):
     """The tree has as many leaves as there are boxes, and is scored on the same accepted rows."""
-    boxes, spheres = BoxClassifier().fit(X, y).rules_, GalaxyClassifier().fit(X, y).rules_
+    # The test rows are drawn at random from among the training rows, in whatever order.
+    boxes = BoxClassifier(independent=True).fit(X, y).rules_
+    spheres = GalaxyClassifier().fit(X, y).rules_
     tree = DecisionTreeClassifier(max_leaf_nodes=len(boxes), random_state=0).fit(X, y)
     known = np.isin(truth, y)
     accepted = known & boxes.accepts(test)

@@ -12,14 +12,11 @@ from matplotlib.patches import Rectangle
 from rulebox import DensityBoxDetector
 from rulebox.evaluation.baselines import ONE_CLASS_BASELINES
 from rulebox.evaluation.protocols import Experiment
-from rulebox.evaluation.results import UNKNOWN
 from rulebox.evaluation.splitter import WITHHELD_OUTLIERS, one_class_splits
-from rulebox.learn.boxes.encoding import learn_encoding
-from rulebox.learn.density.bandwidths import search_bandwidths
-from rulebox.learn.density.combinations import FITTINGS, BoxMaker
-from rulebox.learn.density.fitness import Contest
-from rulebox.learn.density.genetic import Evolution
-from rulebox.learn.density.modes import KERNELS, Density
+from rulebox.learn.density.clusters import FITTINGS, KERNELS, BoxMaker, Density
+from rulebox.learn.density.search import Contest, Evolution, search_bandwidths
+from rulebox.learn.encoding import learn_encoding
+from rulebox.learn.training import UNKNOWN
 from rulebox.rules import requirement_text
 
 BASELINES = ["IsolationForest", "OneClassSVM", "Gaussian", "Parzen", "kNN"]
@@ -59,9 +56,8 @@ class Task:
     def bandwidths_tuned_on_test_rows(self, split, fitting, seed):
         """The search as the paper seems to run it, with the test AUC as its fitness."""
         table, random = self.experiment.X, np.random.default_rng(seed)
-        usable = np.ones(table.rows, dtype=bool)
-        encoding = learn_encoding(table.take(split.train), usable[split.train])
-        rows = encoding.encode(table, self.experiment.codes, usable)
+        encoding = learn_encoding(table, split.train)
+        rows = encoding.encode(table, self.experiment.codes)
         maker = BoxMaker(rows[split.train], encoding, fitting)
         known = self.is_target[split.test]
         normal, outliers = (split.test[kind][:MOST_TUNING_ROWS] for kind in (known, ~known))

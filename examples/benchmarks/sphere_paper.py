@@ -13,8 +13,12 @@ from rulebox.evaluation.baselines import always_unknown
 from rulebox.evaluation.protocols import Experiment, classes_left_out
 from rulebox.evaluation.results import summarise
 from rulebox.evaluation.splitter import Split
-from rulebox.learn.spheres.bounding import bound_classes
-from rulebox.learn.spheres.softening import SOFTENINGS, choose_softening, softened_answers
+from rulebox.learn.spheres.bounding import (
+    SOFTENINGS,
+    bound_classes,
+    choose_softening,
+    softened_answers,
+)
 
 OPENNESS = [tenths / 10 for tenths in range(9)]
 AUTO, FIXED, TUNED = 'Galaxy, "auto"', "Galaxy, δ = −0.3", "Galaxy, δ tuned on test rows"

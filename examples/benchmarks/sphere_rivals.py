@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC, OneClassSVM
 
-from rulebox.evaluation.results import UNKNOWN
+from rulebox.learn.training import UNKNOWN
 
 
 def rival_outcomes(train, codes, test):

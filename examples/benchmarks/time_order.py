@@ -1,4 +1,4 @@
-"""Measure `time=` and `by=`: how many later normal rows the rules accept, and what they catch."""
+"""Measure dependent rows and `by=`: the later normal rows accepted, and the faults caught."""
 
 from itertools import product
 
@@ -14,7 +14,6 @@ METHODS = {"boxes": BoxDetector, "spheres": SphereDetector}
 TIME_COLUMNS = {"tennessee": "minute", "occupancy": "date", "ai4i": "udi"}
 # Each kind of note on time, by words that only it holds.
 WARNINGS = {
-    "dependence": "resemble their neighbours",
     "drift": "Drift in",
     "new states": "states that earlier ones lacked",
     "too wide": "too wide to catch much",
@@ -31,12 +30,15 @@ def plants(options):
         train, test = (
             pd.read_csv(options.data / "plant" / f"{name}_{part}.csv") for part in ("train", "test")
         )
-        time, normal = train.pop(column), (test.status == "normal").to_numpy()
-        for method, given in product(options.methods, ("", "--time", "--time --relations")):
+        train, normal = train.drop(columns=column), (test.status == "normal").to_numpy()
+        for method, given in product(options.methods, ("--independent", "", "--relations")):
             model = METHODS[method](
-                coverage=COVERAGE, relations="--relations" in given, random_state=options.seed
+                coverage=COVERAGE,
+                relations=given == "--relations",
+                independent=given == "--independent",
+                random_state=options.seed,
             )
-            model.fit(train, time=time if given else None)
+            model.fit(train)
             accepted, said = model.rules_.accepts(test), model.rules_.provenance.coverage
             yield [
                 name,
@@ -56,25 +58,24 @@ def sensors(memory, rows, seed):
 
 def slow_sensors(options):
     """Train on 2,000 rows and test on the next 20,000. A fault moves one sensor by 6."""
-    for memory, method, timed in product((0.99, 0.9, 0.0), options.methods, (False, True)):
+    for memory, method, independent in product((0.99, 0.9, 0.0), options.methods, (True, False)):
         results = []
         for seed in range(options.seed, options.seed + options.draws):
             train, later = np.split(sensors(memory, 22_000, seed), [2_000])
-            model = METHODS[method](coverage=COVERAGE)
-            model.fit(train, time=np.arange(len(train)) if timed else None)
+            model = METHODS[method](coverage=COVERAGE, independent=independent).fit(train)
             accepted, said = model.rules_.accepts(later).mean(), model.rules_.provenance.coverage
             caught = 1 - model.rules_.accepts(later + 6 * np.eye(5)[0]).mean()
             inside = said.low <= accepted <= said.high
-            results.append([accepted, caught, inside, "dependence" in warnings_of(model)])
-        accepted, caught, inside, warned = np.transpose(results)
+            results.append([accepted, caught, inside, bool(said.by_block)])
+        accepted, caught, inside, noticed = np.transpose(results)
         yield [
             f"{memory:g}",
-            method + " --time" * timed,
+            f"{method} --independent" if independent else method,
             accepted.mean(),
             accepted.min(),
             caught.mean(),
             int(inside.sum()),
-            int(warned.sum()),
+            int(noticed.sum()),
         ]
 
 
@@ -105,7 +106,7 @@ TABLES = {
     "plants": (plants, ["Set", "Fit", "Interval", "Later accepted", "Faults caught", "Notes"]),
     "sensors": (
         slow_sensors,
-        ["φ", "Fit", "Later accepted", "Worst", "Faults caught", "In interval", "Warned"],
+        ["φ", "Fit", "Later accepted", "Worst", "Faults caught", "In interval", "In blocks"],
     ),
     "machines": (hot_machine, ["Fit", "One model", "With --by", "A's own model"]),
 }

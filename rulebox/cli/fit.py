@@ -36,7 +36,7 @@ from rulebox.cli.table_options import (
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
-from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation
+from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation, ShorterRules
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.learn.calibration import rows_needed
@@ -137,6 +137,14 @@ def _higher_coverage(coverage: Coverage) -> list[str]:
     return [f"A higher coverage needs rows to calibrate on: {', and '.join(needs)}."]
 
 
+def shorter_rules_text(shorter: ShorterRules) -> str:
+    return _paragraph(
+        f"--max-conditions {shorter.budget} would check {counted(shorter.features, 'feature')}, "
+        f"and catch {shorter.caught:.0%} of synthetic faults where these rules catch "
+        f"{shorter.caught_now:.0%}."
+    )
+
+
 def missed_relation_text(missed: MissedRelation) -> str:
     return _paragraph(
         f"--relations would help: the rows keep {printable(missed.formula)} within a band. Of "
@@ -230,6 +238,13 @@ def fit(
     ] = None,
     by: By = None,
     time: Time = None,
+    independent: Annotated[
+        bool,
+        typer.Option(
+            "--independent",
+            help="Ignore that rows resemble their neighbours.",
+        ),
+    ] = False,
     limit: Limit = None,
     param: Param = None,
     sample: Sample = None,
@@ -252,6 +267,8 @@ def fit(
       rulebox fit --db postgresql://reader@localhost/plant --table readings -o model.pkl
     """
     check_model_name(output, "fit")
+    if independent and time is not None:
+        raise InputError("--time says that rows depend on their order, so leave out --independent")
     if db is not None and table is not None and data is None:
         opening = open_database(db, table, where, sample, seed, reading)
     elif data is not None and (db, table, where) == (None, None, None):
@@ -275,12 +292,14 @@ def fit(
         contamination=contamination,
         limits=parsed_limits(limit),
         by=by,
+        independent=independent or None,
     )
 
     from rulebox.convert.converters import to_rules
-    from rulebox.evaluation.advice import left_out_rejections, missed_relation
+    from rulebox.evaluation.advice import left_out_rejections, missed_relation, try_shorter_rules
     from rulebox.files.tables.table import column_named
-    from rulebox.files.tables.training import read_training
+    from rulebox.files.tables.training import read_dates, read_training
+    from rulebox.learn.training import Dates
 
     with opening as source, progress("Reading"):
         if by is not None:
@@ -299,22 +318,30 @@ def fit(
             sample=sample,
             seed=seed,
         )
+        times: Any = rows.times
+        if times is None and not getattr(estimator, "independent", True):
+            times = Dates(read_dates(source, rows))
     say("\n".join(rows.summary))
     with progress("Learning"):
-        train(estimator, rows.columns, rows.labels, rows.target, rows.times)
+        train(estimator, rows.columns, rows.labels, rows.target, times)
     estimator.rules_ = rows.with_tidying(estimator.rules_)
     rules = to_rules(estimator)
     save_model(estimator, output)
 
     say(model_text(rules))
     say(coverage_text(rules))
+    normal, classes, normal_times = rows.columns, rows.labels, times
+    if classes is not None and rows.target is not None:
+        kept = classes == rows.target
+        normal, classes = normal.take(kept), None
+        normal_times = None if times is None else times[kept]
+    with progress("Trying shorter rules"):
+        shorter = try_shorter_rules(estimator, normal, classes, normal_times)
+    if shorter:
+        say(shorter_rules_text(shorter))
     if not getattr(estimator, "relations", True):
-        normal, classes, times = rows.columns, rows.labels, rows.times
-        if classes is not None and rows.target is not None:
-            kept = classes == rows.target
-            normal, classes, times = normal.take(kept), None, None if times is None else times[kept]
         with progress("Trying relations"):
-            missed = missed_relation(estimator, normal, classes, times)
+            missed = missed_relation(estimator, normal, classes, normal_times)
         if missed:
             say(missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
@@ -322,9 +349,7 @@ def fit(
         say(known_outliers_text(~rules.accepts(outliers)))
     elif rows.labels is not None:
         with progress("Leaving classes out") as advance:
-            rejections = left_out_rejections(
-                estimator, rows.columns, rows.labels, advance, rows.times
-            )
+            rejections = left_out_rejections(estimator, rows.columns, rows.labels, advance, times)
         say(left_out_text(rejections))
     if len(set_aside := getattr(estimator, "set_aside_", ())):
         names = rows.positions + 1 if rows.ids is None else rows.ids

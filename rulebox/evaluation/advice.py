@@ -1,4 +1,4 @@
-"""Trial fits that say what a model would miss: unseen classes, and broken relations."""
+"""Trial fits that say what a model would miss: unseen classes, broken relations, shorter rules."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,10 +12,10 @@ from sklearn.base import clone
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
 from rulebox.learn.arrays import Positions, spread_out
+from rulebox.learn.backtest import shift_values
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.relations import find_relations
-from rulebox.learn.screening import number_names
-from rulebox.learn.training import Training
+from rulebox.learn.training import Training, number_names
 from rulebox.rules import InputError, RuleSet, Value, linear_terms
 
 # These bound the cost: with more classes several leave together, and more rows are thinned.
@@ -28,6 +28,8 @@ BREAK = 5
 _LEAST_GAIN = 0.25
 # Nobody asked for the trial, so these keep it short.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_RELATIONS = 2_000, 200, 10
+# A short rule has this many conditions, and is tried for rules of over twice as many.
+_SHORT = 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def left_out_rejections(
     columns: Columns,
     labels: NDArray[Any],
     progress: Callable[[int, int], None] = lambda done, total: None,
-    times: NDArray[Any] | None = None,
+    times: Any = None,
 ) -> list[LeftOut]:
     """Refit without each class. A class is omitted if the others cannot be learned alone."""
     classes, codes = np.unique(labels, return_inverse=True)
@@ -87,7 +89,7 @@ def missed_relation(
     fitted: Any,
     normal: Columns,
     labels: NDArray[Any] | None = None,
-    times: NDArray[Any] | None = None,
+    times: Any = None,
 ) -> MissedRelation | None:
     """The relation whose breach ``relations=True`` would catch so much better, if there is one."""
     if len(number_names(normal)) > _MOST_COLUMNS:
@@ -137,3 +139,47 @@ def _breaches(
         moved = Columns({**rows.arrays, column: shifted}, rows.rows)
         shares = (float(rules.accepts(moved).mean()) for rules in (plain, related))
         yield MissedRelation(feature.name, *shares)
+
+
+class ShorterRules(NamedTuple):
+    """Rules within a ``budget`` of conditions, and the shares of synthetic faults rejected."""
+
+    budget: int
+    features: int
+    caught: float
+    caught_now: float
+
+
+def try_shorter_rules(
+    fitted: Any, normal: Columns, labels: NDArray[Any] | None = None, times: Any = None
+) -> ShorterRules | None:
+    """What ``max_conditions`` would give up, for boxes that are long and had no budget."""
+    has_no_budget = getattr(fitted, "max_conditions", _SHORT) is None
+    if not has_no_budget or len(normal.names) > _MOST_COLUMNS:
+        return None
+    rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
+    groups = fitted.rules_.provenance.coverage.by_group if fitted.rules_.provenance.coverage else ()
+    if len(fitted.rules_.conditions) <= 2 * _SHORT * max(1, len(groups)):
+        return None
+    table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
+    with suppress(InputError):
+        trial = clone(fitted).set_params(max_conditions=_SHORT)
+        short = trial.fit(table, labels, time=None if times is None else times[rows]).rules_
+        faults = shift_values(table)[0], _mix_rows(table)
+        caught, caught_now = (
+            float(np.mean([1 - rules.accepts(each).mean() for each in faults]))
+            for rules in (short, fitted.rules_)
+        )
+        return ShorterRules(_SHORT, len(short.used_features), caught, caught_now)
+    return None
+
+
+def _mix_rows(table: Columns) -> Columns:
+    """Rows that take about half of their values from another row."""
+    random = np.random.default_rng(0)
+    others = table.take(random.permutation(table.rows))
+    mixed = {
+        name: np.where(random.random(table.rows) < 0.5, column, others[name])
+        for name, column in table.arrays.items()
+    }
+    return Columns(mixed, table.rows)

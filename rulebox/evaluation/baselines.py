@@ -18,9 +18,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import OneClassSVM
 
 from rulebox.engine.columns import Columns
-from rulebox.evaluation.results import UNKNOWN
 from rulebox.learn.arrays import Floats, Positions
-from rulebox.learn.calibration import FOLDS
+from rulebox.learn.folds import FOLDS
+from rulebox.learn.training import UNKNOWN
 from rulebox.rules import MAX_VALUE
 
 Baseline = Callable[[Floats, Positions, Floats], tuple[Floats, Positions]]

@@ -22,7 +22,6 @@ from rulebox.evaluation.baselines import (
     run_baseline,
 )
 from rulebox.evaluation.results import (
-    UNKNOWN,
     Evaluation,
     Trial,
     acceptance_measures,
@@ -30,10 +29,11 @@ from rulebox.evaluation.results import (
     sampled_roc,
     summarise,
 )
-from rulebox.evaluation.splitter import LeavePClassesOut, Split, one_class_splits, splits_in_time
+from rulebox.evaluation.splitter import Split, one_class_splits, splits_in_time
 from rulebox.learn.arrays import Floats, Positions
 from rulebox.learn.estimator import takes_time
-from rulebox.learn.timing.learning import complete_times
+from rulebox.learn.folds import LeavePClassesOut, complete_times
+from rulebox.learn.training import UNKNOWN
 from rulebox.rules import InputError, RuleSet, listed
 
 
@@ -99,6 +99,9 @@ class Experiment:
         last, prefix = _last_step(model)
         if self.times is not None and takes_time(last):
             options[f"{prefix}time"] = self.times[rows]
+        elif takes_time(last):
+            # The test rows are drawn at random from among the training rows, in whatever order.
+            last.set_params(independent=True)
         return model.fit(self._rows(rows), *labels, **options)
 
 

@@ -14,13 +14,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.learn.training import UNKNOWN
 from rulebox.rules import counted
 
 if TYPE_CHECKING:
     import pandas
 
 
-UNKNOWN = -1
 # Every ROC curve is sampled at the same shares of unknown rows accepted, so that curves average.
 ROC_GRID = np.linspace(0.0, 1.0, 201)
 

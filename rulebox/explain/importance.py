@@ -77,18 +77,42 @@ def _width_strengths(
 
     A rule with no condition on a feature is as wide as one whose condition admits every row. A
     tree tests some features in a few tiny ``leaves`` only, so there the tested share counts too.
+    A condition that can reject nothing adds no strength.
     """
     tested: dict[str, float] = defaultdict(float)
     spans: dict[str, float] = defaultdict(float)
+    rejecting: dict[str, float] = defaultdict(float)
     for rule, support in zip(rules, _support_shares(rules).tolist(), strict=True):
         for condition in rule.region.conditions:
             tested[condition.feature] += support
             spans[condition.feature] += support * _width(condition, references[condition.feature])
+            if _can_reject(condition, references[condition.feature]):
+                rejecting[condition.feature] += support
     widths = {
         name: spans[name] + max(1 - share, 0.0) * _width(Interval(name), references[name])
         for name, share in tested.items()
     }
-    return {n: (tested[n] if leaves else 1) / (1 + mean) for n, mean in widths.items()}, widths
+    strengths = {name: share / (1 + widths[name]) for name, share in rejecting.items() if share}
+    if not leaves:
+        strengths = {name: strength / tested[name] for name, strength in strengths.items()}
+    return strengths, widths
+
+
+def _can_reject(condition: Condition, reference: Reference) -> bool:
+    """Not if it admits every known category, or the whole of a flag or of a scale like 1 to 5."""
+    if isinstance(condition, Missing) or (reference.missing_rate and not condition.or_missing):
+        return True
+    if isinstance(condition, Categories):
+        named = set(condition.values)
+        refused = [value for value, _ in reference.counts if (value in named) == condition.excluded]
+        return bool(refused) and not condition.selects
+    if not (reference.sd and (quantiles := reference.quantiles)):
+        return True
+    (low, high), least, most = condition.span, quantiles[0], quantiles[-1]
+    if len(set(quantiles)) == 2:
+        return low > least or high < most
+    is_scale = (quantiles[1], quantiles[-2]) == (least, most)
+    return not (is_scale and (low, high) == (least, most))
 
 
 def _width(condition: Condition, reference: Reference) -> float:

@@ -1,5 +1,7 @@
 """The array types of the learners, and arithmetic that all of them need."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,3 +46,27 @@ def spread_out(rows: Positions, most: int) -> Positions:
     # Steps of the golden ratio spread evenly, and fall in with no period that rows may have.
     steps = np.arange(most) * (np.sqrt(5) - 1) / 2 % 1
     return rows.take(np.unique((steps * len(rows)).astype(np.intp)))
+
+
+@dataclass
+class Adam:
+    """Running means of the gradient and its square, which forget at the two given rates.
+
+    A gradient well below ``least_gradient`` moves nothing.
+    """
+
+    mean_rate: float
+    square_rate: float
+    least_gradient: float
+    _steps: int = 0
+    _mean: Floats | float = 0.0
+    _square: Floats | float = 0.0
+
+    def direction(self, gradient: Floats) -> Floats:
+        """The way uphill, about one unit long in each coordinate."""
+        self._steps += 1
+        self._mean += self.mean_rate * (gradient - self._mean)
+        self._square += self.square_rate * (gradient**2 - self._square)
+        mean = self._mean / (1 - (1 - self.mean_rate) ** self._steps)
+        square = self._square / (1 - (1 - self.square_rate) ** self._steps)
+        return np.asarray(mean / (np.sqrt(square) + self.least_gradient))

@@ -1,60 +1,92 @@
-"""Holding rows out, the threshold that gives a coverage on them, and the estimate to report."""
+"""From held-out distances to the thresholds that give a coverage, and the estimate to report.
+
+Distances are rows by classes, and infinite where no threshold would admit the row.
+"""
 
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
+from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.learn.parameters import Settings
 from rulebox.measure.shares import stored_share
-from rulebox.rules import Acceptance, Coverage, Value
+from rulebox.rules import Acceptance, Coverage, Value, listed
 
-FOLDS = 5
-# A large table gives this many rows, or enough for 200 of them to fall outside the rules.
-_ROWS = 50_000
-_MISSES = 200
-_FEWEST_OF_A_CLASS = 500
-
-
-class Fold(NamedTuple):
-    """The positions of the rows to fit to, and of the rows that are held out from that fit."""
-
-    train: Positions
-    held: Positions
+# The last few distances of a fit are too unsteady to compare two fits by.
+_UNSTEADY_ROWS = 10
+# A row this many times as far as any fitted one is in a state that the fit never saw. Rules that
+# stretched to it would accept anything.
+_MOST_STRETCH = 5
+# However many rows are out of reach, the others keep this share of the misses that were allowed:
+# stretching to the very last of them would gain little.
+_LEAST_MISSES = 0.25
+# Equal rows can differ by this share of their distance, once it has been through `align`.
+_ROUNDING = 1e-9
 
 
-def thinned(order: Positions, codes: Positions, coverage: float) -> Positions:
-    """The first of the rows in ``order``, as many as calibration has use for."""
-    size = max(_ROWS, _MISSES * rows_needed(coverage))
-    early = np.arange(len(order)) < size
-    return order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]
+def align(held: Floats, own: Floats, final: Floats) -> Floats:
+    """Put the distances of rows held out from a refit on the scale of the final fit.
 
-
-def deal_folds(classes: Positions) -> list[Fold]:
-    """Hold out every row once, except a class's only row. The rows come in random order."""
-    alone = np.bincount(classes)[classes] == 1
-    return numbered_folds(np.where(alone, -1, (place_in_class(classes) + classes) % FOLDS))
-
-
-def numbered_folds(numbers: Positions) -> list[Fold]:
-    """The folds, from the number of each row's. A row numbered -1 is never held out."""
-    held = (numbers == number for number in np.unique(numbers[numbers >= 0]))
-    return [Fold(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
-
-
-def conformal_threshold(scores: Floats, coverage: float) -> float:
-    """The held-out score that a new row stays at or below with probability ``coverage``.
-
-    With too few rows for that, this is the largest score: see `rows_needed`.
+    A refit can choose other cells, so a row keeps its rank among the distances of the fitted rows:
+    the refit's ``own``, and the ``final`` ones. Beyond those it keeps its lead over them.
     """
-    rank = conformal_rank(len(scores), coverage)
-    return float(np.partition(scores, rank - 1)[rank - 1])
+    own, final = _reachable(own.min(axis=1)), _reachable(final.min(axis=1))
+    knots, first, ties = np.unique(own, return_index=True, return_counts=True)
+    steady = first < len(own) - _UNSTEADY_ROWS
+    if not steady.any() or not len(final):
+        return held
+    ranks = (first + ties / 2)[steady] / len(own) * len(final) - 0.5
+    shifts = np.interp(ranks, np.arange(len(final)), final) - knots[steady]
+    return np.asarray(held + np.interp(held, knots[steady], shifts))
+
+
+def _reachable(distances: Floats) -> Floats:
+    return np.sort(distances[distances < np.inf])
+
+
+def within_reach(held: Floats, own: Floats) -> Floats:
+    """The held-out distances, with infinity for those that no rule should stretch to."""
+    nearest = _reachable(held.min(axis=1))
+    usual = nearest[len(nearest) // 2] if len(nearest) else 0.0
+    furthest = max(_reachable(own.min(axis=1)).max(initial=1), usual)
+    return np.where(held > _MOST_STRETCH * furthest, np.inf, held)
+
+
+def find_thresholds(
+    distances: Floats, codes: Positions, settings: Settings, spare: int = 0
+) -> Floats:
+    """Each class's threshold, as if there were ``spare`` fewer rows. -inf without any row."""
+    shared = _find_threshold(distances.min(axis=1), settings.coverage, spare)
+    thresholds = np.full(distances.shape[1], shared)
+    if settings.radii == "per-class":
+        for code in np.unique(codes):
+            own = distances[codes == code, code]
+            # A class too small to calibrate alone gets no less than the shared threshold.
+            least = shared if len(own) < rows_needed(settings.coverage) else -np.inf
+            thresholds[code] = max(least, _find_threshold(own, settings.coverage, spare))
+    return np.asarray(thresholds * (1 + _ROUNDING * np.sign(thresholds)))
+
+
+def _find_threshold(distances: Floats, coverage: float, spare: int) -> float:
+    """Rows that are out of reach count as misses, and the others make up for them."""
+    if not len(reachable := _reachable(distances)):
+        return -np.inf
+    rank = conformal_rank(max(1, len(distances) - spare), coverage)
+    return float(reachable[min(rank, conformal_rank(len(reachable), most_coverage(coverage))) - 1])
+
+
+def most_coverage(coverage: float) -> float:
+    """The most that is asked of some rows, to make up for others that cannot be accepted."""
+    return 1 - _LEAST_MISSES * (1 - coverage)
 
 
 def conformal_rank(rows: int, coverage: float) -> int:
-    """How many of the held-out rows to accept."""
+    """How many held-out rows to accept, so that a new one passes with probability ``coverage``.
+
+    With too few rows for that, all of them: see `rows_needed`.
+    """
     return min(math.ceil((rows + 1) * _exact(coverage)), rows)
 
 
@@ -75,6 +107,21 @@ def shortfall_notes(rows: int, coverage: float) -> tuple[str, ...]:
         f"A coverage of {100 * coverage:g}% needs at least {rows_needed(coverage):,} rows to "
         f"calibrate on. With {rows:,}, the rules may accept fewer new rows than that.",
     )
+
+
+def calibration_notes(
+    codes: Positions, labels: Sequence[Value], settings: Settings
+) -> tuple[str, ...]:
+    """Say where the rows of these classes were too few to calibrate on."""
+    needed = rows_needed(settings.coverage)
+    sizes = np.bincount(codes, minlength=len(labels))
+    small = [label for label, size in zip(labels, sizes, strict=True) if size < needed]
+    if settings.radii == "per-class" and small and len(codes) >= needed:
+        return (
+            f"A class needs {needed:,} rows to calibrate a radius of its own. With fewer, "
+            f"{listed(small)} got at least the shared radius, and may be accepted less often.",
+        )
+    return shortfall_notes(len(codes), settings.coverage)
 
 
 def estimate_coverage(

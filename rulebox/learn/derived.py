@@ -4,7 +4,7 @@ They reach the learner as ordinary number columns. Those that no rule uses are t
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,20 +13,17 @@ import numpy as np
 
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
-from rulebox.learn.arrays import Floats, Mask, round_to_power
-from rulebox.learn.relations import MOST_COLUMNS, Relation, find_relations
-from rulebox.learn.screening import number_names
-from rulebox.learn.training import Derived, Learned, Training
+from rulebox.learn.arrays import Floats, Positions, round_to_power
+from rulebox.learn.relations import MOST_COLUMNS, find_relations
+from rulebox.learn.training import Derived, Learned, Training, number_names
 from rulebox.rules import (
     MAX_FEATURES,
     MAX_VALUE,
     Condition,
-    Feature,
     Formula,
     InputError,
     Interval,
     derived_feature,
-    formula_inputs,
     formula_text,
     linear_formula,
     linear_terms,
@@ -38,90 +35,72 @@ _ROUNDING = 1e-6
 _ROWS_TO_JUDGE = 5_000
 
 
-def parsed_formulas(derive: Any, columns: Columns) -> tuple[Feature, ...]:
+def add_formulas(training: Training, derive: Any) -> Training:
+    """The training rows with a column for each of the user's formulas."""
     if derive is None:
-        return ()
+        return training
     if not isinstance(derive, Mapping) or not all(isinstance(n, str) and n.strip() for n in derive):
         raise InputError(
             f"derive maps names to formulas, such as {{'power': 'torque * rpm'}}, not {derive!r}"
         )
-    if taken := [name for name in derive if name in columns.names]:
+    if taken := [name for name in derive if name in training.given_names]:
         raise InputError(f"there is a column {taken[0]!r} already; give its formula another name")
-    numbers = number_names(columns)
-    return tuple(derived_feature(n, parse_formula(text, numbers)) for n, text in derive.items())
+    numbers = number_names(training.columns.select(training.given_names))
+    features = [derived_feature(n, parse_formula(text, numbers)) for n, text in derive.items()]
+    return _add_columns(training, list(map(Derived, features)), np.flatnonzero(training.is_normal))
 
 
-def learn_with_derived(
-    learn: Callable[[Training], Learned], training: Training, derive: Any, relations: bool
-) -> Learned:
-    features = parsed_formulas(derive, training.columns.select(training.given_names))
-    if not features and not relations:
-        return learn(training)
-    if relations and len(number_names(training.columns)) > MOST_COLUMNS:
+def add_relations(training: Training, fitted: Positions) -> Training:
+    """The training rows with a column for each relation that the ``fitted`` ones keep."""
+    if len(set(number_names(training.columns)) - training.derived.keys()) > MOST_COLUMNS:
         raise InputError(f"relations are sought among {MOST_COLUMNS:,} number columns at most")
-    found = dict(_named(find_relations(training), training, features)) if relations else {}
-    features += tuple(found)
-    extended = _extended(training, features, found)
-    learned = learn(extended)
-
-    names = extended.given_names
-    used = {name for _, region in learned.regions for name in region.features(names)}
-    kept = tuple(feature for feature in features if feature.name in used)
-    kept_names = (*training.given_names, *(feature.name for feature in kept))
-    regions = []
-    for label, region in learned.regions:
-        conditions = (_tolerant(each, extended.derived) for each in region.conditions)
-        regions.append((label, region.with_conditions(conditions).rearranged(names, kept_names)))
-    lasting = " that holds on later rows" * (training.times is not None)
-    notes = [f"No linear relation between the columns was found{lasting}."] * (
-        relations and not found
-    )
-    return replace(learned, regions=regions, derived=kept, notes=(*learned.notes, *notes))
+    found = []
+    for terms in find_relations(training.take(fitted))[
+        : max(0, MAX_FEATURES - len(training.names))
+    ]:
+        formula = linear_formula(terms)
+        if (name := formula_text(formula)) not in training.names:
+            found.append(Derived(derived_feature(name, formula), explains=next(iter(terms))))
+    return _add_columns(training, found, fitted)
 
 
-def _named(
-    relations: list[Relation], training: Training, given: tuple[Feature, ...]
-) -> Iterator[tuple[Feature, Relation]]:
-    taken = {*training.given_names, *(feature.name for feature in given)}
-    for relation in relations[: max(0, MAX_FEATURES - len(taken))]:
-        formula = linear_formula(relation.terms)
-        if (name := formula_text(formula)) not in taken:
-            yield derived_feature(name, formula), relation
-
-
-def _extended(
-    training: Training, features: tuple[Feature, ...], found: Mapping[Feature, Relation]
-) -> Training:
-    columns, normal = training.columns, training.codes < len(training.labels)
-    arrays, derived = dict(with_derived(features, columns).arrays), {}
-    for feature in features:
-        assert feature.formula is not None
-        values = arrays[feature.name]
-        if not (np.abs(values[normal]) <= MAX_VALUE).any():
+def _add_columns(training: Training, added: Sequence[Derived], fitted: Positions) -> Training:
+    columns, derived = training.columns, dict(training.derived)
+    arrays = dict(with_derived([each.feature for each in added], columns).arrays)
+    for each in added:
+        name, formula = each.feature.name, each.feature.formula
+        assert formula is not None
+        rows = fitted[np.abs(arrays[name][fitted]) <= MAX_VALUE][:_ROWS_TO_JUDGE]
+        if not len(rows):
             raise InputError(
-                f"{feature.name!r} has no value in any training row: its formula divides by zero, "
+                f"{name!r} has no value in any training row: its formula divides by zero, "
                 "or reads a column that is missing"
             )
-        tolerance, explains = _tolerance(feature.formula, columns, values, normal), None
-        if relation := found.get(feature):
-            explains = relation.column
-            values[relation.rows] += relation.optimism
-        if tolerance:
-            values[:] = _without_rounding_noise(values, normal, tolerance)
-        derived[feature.name] = Derived(formula_inputs(feature.formula), explains, tolerance)
-    return replace(
-        training,
-        columns=Columns(arrays, columns.rows),
-        given_names=(*training.given_names, *derived),
-        derived=derived,
-    )
+        if tolerance := _tolerance(formula, columns, arrays[name], rows):
+            arrays[name] = _without_rounding_noise(arrays[name], rows, tolerance)
+        derived[name] = replace(each, tolerance=tolerance)
+    return replace(training, columns=Columns(arrays, columns.rows), derived=derived)
 
 
-def _tolerance(formula: Formula, columns: Columns, values: Floats, normal: Mask) -> float:
+def keep_used_features(learned: Learned, training: Training) -> Learned:
+    """The rules with the derived features that they use, and room for the rounding of sums."""
+    if not training.derived:
+        return learned
+    names = training.names
+    used = {name for _, region in learned.regions for name in region.features(names)}
+    kept = {name: each.feature for name, each in training.derived.items() if name in used}
+    kept_names = (*training.given_names, *kept)
+    regions = []
+    for label, region in learned.regions:
+        conditions = (_allow_rounding(each, training.derived) for each in region.conditions)
+        regions.append((label, region.with_conditions(conditions).rearranged(names, kept_names)))
+    return replace(learned, regions=regions, derived=tuple(kept.values()))
+
+
+def _tolerance(formula: Formula, columns: Columns, values: Floats, rows: Positions) -> float:
     """How far rounding can move a sum that is exact in most rows, such as ``total - net - tax``."""
     if not (linear := linear_terms(formula)):
         return 0.0
-    rows = np.flatnonzero(normal & (np.abs(values) <= MAX_VALUE))[:_ROWS_TO_JUDGE]
     spread = max(abs(weight) * columns[name][rows].std() for name, weight in linear[0].items())
     if not spread > 0:
         return 0.0
@@ -130,12 +109,12 @@ def _tolerance(formula: Formula, columns: Columns, values: Floats, normal: Mask)
     return tolerance if exact.mean() > 0.5 else 0.0
 
 
-def _without_rounding_noise(values: Floats, normal: Mask, tolerance: float) -> Floats:
-    usual = round_to_power(np.array(np.nanmedian(values[normal])), np.rint(np.log10(tolerance)))
+def _without_rounding_noise(values: Floats, rows: Positions, tolerance: float) -> Floats:
+    usual = round_to_power(np.array(np.median(values[rows])), np.rint(np.log10(tolerance)))
     return np.where(np.abs(values - usual) <= tolerance, usual, values)
 
 
-def _tolerant(condition: Condition, derived: Mapping[str, Derived]) -> Condition:
+def _allow_rounding(condition: Condition, derived: Mapping[str, Derived]) -> Condition:
     """The learner saw an exact sum as a constant, but the rules will meet its rounding noise."""
     if not isinstance(condition, Interval) or condition.feature not in derived:
         return condition

@@ -4,7 +4,6 @@ A learner subclasses `RuleDetector` or `RuleClassifier` and writes ``_learn``.
 """
 
 import warnings
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import msgspec
@@ -16,13 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 import rulebox
 from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
-from rulebox.learn.copies import learn_without_copies
-from rulebox.learn.derived import learn_with_derived
-from rulebox.learn.groups import learn_by_group, with_group_column
-from rulebox.learn.parameters import check_choice
-from rulebox.learn.timing.dependence import dependence_notes
-from rulebox.learn.timing.learning import learn_in_order, learn_in_time
-from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules, in_fixed_order
+from rulebox.learn.groups import with_group_column
+from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
 from rulebox.rules import (
     MAX_FEATURES,
     MODEL_FORMAT,
@@ -42,10 +36,6 @@ class RuleEstimator(BaseEstimator):
 
     rules_: RuleSet
     set_aside_: NDArray[np.intp]
-    # Whether it holds rows out and draws at random, so that copies and column order would matter.
-    _tidies_training = True
-    # Whether it has a coverage and a limit on its rules, and gets its folds from `folds_among`.
-    _takes_time = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -77,47 +67,15 @@ class RuleEstimator(BaseEstimator):
         if state["rules"] is not None:
             self.rules_ = decode_rules(state["rules"])
 
-    def _learn(self, training: Training) -> Learned:
+    def _learn(self, training: Training, time: Any) -> Learned:
         raise NotImplementedError
-
-    def _learn_tidily(self, training: Training) -> Learned:
-        if not self._tidies_training:
-            return self._learn(training)
-        ordered = replace(training, columns=in_fixed_order(training.columns))
-        if training.times is not None:
-            return learn_in_time(self._learn_at_most, ordered, self.get_params()["coverage"])
-        learned = learn_without_copies(self._learn_with_derived, ordered)
-        return replace(learned, notes=(*learned.notes, *dependence_notes(training)))
-
-    def _learn_at_most(self, rules: int | None, training: Training) -> Learned:
-        parameters = self.get_params(deep=False)
-        limit = {name: rules for name in parameters if rules and name.startswith("max_rules")}
-        return type(self)(**parameters | limit)._learn_with_derived(training)
-
-    def _learn_with_derived(self, training: Training) -> Learned:
-        relations = getattr(self, "relations", False)
-        check_choice("relations", relations, (False, True))
-        derive = getattr(self, "derive", None)
-        return learn_with_derived(self._learn, training, derive, bool(relations))
-
-    def _learn_each_group(self, training: Training) -> Learned:
-        if (by := getattr(self, "by", None)) is None:
-            return self._learn_tidily(training)
-        return learn_by_group(self._learn_tidily, training, by)
 
     def _fit_rules(self, training: Training, rejected: Value, time: Any = None) -> None:
         self.__dict__.pop("rules_", None)
-        if (by := getattr(self, "by", None)) is not None:
+        if (by := self.get_params(deep=False).get("by")) is not None:
             training = with_group_column(training, by)
-        if time is None:
-            learned = self._learn_each_group(training)
-        elif takes_time(self):
-            learned = learn_in_order(self._learn_each_group, training, time)
-        else:
-            raise InputError(
-                f"{type(self).__name__} cannot calibrate on later rows; leave the time out, or "
-                "use the box or the sphere method"
-            )
+        learned = self._learn(training, time)
+        self.__dict__.update(learned.attributes)
         if learned.set_aside is not None:
             self.set_aside_ = learned.set_aside
         task: Literal["one-class", "open-set"] = "one-class" if training.one_class else "open-set"
@@ -154,7 +112,8 @@ class RuleEstimator(BaseEstimator):
 
 
 def takes_time(estimator: Any) -> bool:
-    return isinstance(estimator, RuleEstimator) and estimator._takes_time
+    """Whether it is one of ours that can calibrate on later rows."""
+    return isinstance(estimator, RuleEstimator) and "independent" in estimator.get_params()
 
 
 def _is_keyed(X: Any) -> bool:
@@ -193,7 +152,8 @@ class RuleDetector(OutlierMixin, RuleEstimator):
             True for the rows of ``X`` that are known not to be normal.
         time : array of shape (n_rows,), optional
             A timestamp or other sortable value for each row. The rules are then chosen, calibrated
-            and tested on later blocks of time.
+            and tested on later blocks of time. Without it, that is done if rows resemble their
+            neighbours in the order given, or in that of ISO dates in a column or the index.
         """
         if is_outlier is None and y is not None and np.asarray(y).dtype == bool:
             warnings.warn(

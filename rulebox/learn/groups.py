@@ -9,8 +9,10 @@ import numpy as np
 
 from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Positions
-from rulebox.learn.calibration import rows_needed
+from rulebox.learn.calibration import most_coverage, rows_needed
+from rulebox.learn.parameters import Settings
 from rulebox.learn.training import Learned, Training
+from rulebox.measure.shares import Estimate, pool_shares
 from rulebox.rules import (
     MAX_WHOLE_CATEGORY,
     Acceptance,
@@ -58,9 +60,19 @@ def with_group_column(training: Training, by: object) -> Training:
     return replace(training, columns=Columns({**columns.arrays, by: whole}, columns.rows))
 
 
-def learn_by_group(learn: Callable[[Training], Learned], training: Training, by: str) -> Learned:
-    """Each group gets the rules that it would get alone, and only those judge its rows."""
+def learn_by_group(
+    learn: Callable[[Training, Settings], Learned], training: Training, settings: Settings
+) -> Learned:
+    """Each group gets the rules that it would get alone, and only those judge its rows.
+
+    Rows of no group are rejected, so the groups make up for them as far as is sensible.
+    """
+    by, coverage = settings.by, settings.coverage
     positions = _positions(training, by)
+    grouped = sum(int(training.is_normal[rows].sum()) for rows in positions.values())
+    if 0 < grouped < (total := _rows_to_accept(training)):
+        needed = min(coverage * total / grouped, most_coverage(coverage))
+        settings = replace(settings, coverage=needed)
     others = replace(
         training,
         columns=training.columns.select(name for name in training.columns.names if name != by),
@@ -70,7 +82,7 @@ def learn_by_group(learn: Callable[[Training], Learned], training: Training, by:
     for value, rows in positions.items():
         try:
             own = _with_own_classes(others.take(rows))
-            groups.append(_Group(value, rows, own, learn(own)))
+            groups.append(_Group(value, rows, own, learn(own, settings)))
         except InputError as error:
             refused.setdefault(str(error), []).append(value)
     if not groups:
@@ -85,7 +97,7 @@ def learn_by_group(learn: Callable[[Training], Learned], training: Training, by:
     return Learned(
         regions,
         overlap="nearest" if nearest and one_metric else "margin",
-        coverage=_coverage(groups, training),
+        coverage=_coverage(groups, training, coverage),
         notes=tuple(_notes(by, groups, refused, unnamed)),
         set_aside=np.sort(np.concatenate(set_aside)) if set_aside else None,
         derived=tuple(derived.values()),
@@ -117,7 +129,7 @@ def _with_own_classes(training: Training) -> Training:
 def _rows_to_accept(training: Training, label: Value | None = None) -> int:
     if label is not None:
         return int(np.count_nonzero(training.codes == training.classes.index(label)))
-    return int(np.count_nonzero(training.codes < len(training.labels)))
+    return int(np.count_nonzero(training.is_normal))
 
 
 def _regions(group: _Group, by: str, names: Sequence[str]) -> Iterator[tuple[Value, Region]]:
@@ -128,13 +140,13 @@ def _regions(group: _Group, by: str, names: Sequence[str]) -> Iterator[tuple[Val
         yield label, widened.with_conditions((selector, *region.conditions))
 
 
-def _coverage(groups: Sequence[_Group], whole: Training) -> Coverage | None:
+def _coverage(groups: Sequence[_Group], whole: Training, requested: float) -> Coverage | None:
     measured = [(g, c) for g in groups if (c := g.learned.coverage) is not None and c.rows]
     if not measured:
         return None
     by_group = tuple(Acceptance(g.value, c.rows, c.estimate, c.low, c.high) for g, c in measured)
     in_time = any(coverage.by_block for _, coverage in measured)
-    pooled = partial(_pooled, together=in_time)
+    pooled = partial(_pool, together=in_time)
     by_class = []
     for label in whole.labels if len(whole.labels) > 1 else ():
         shares = [
@@ -146,13 +158,14 @@ def _coverage(groups: Sequence[_Group], whole: Training) -> Coverage | None:
         if shares:
             by_class.append(Acceptance(label, *pooled(shares, _rows_to_accept(whole, label))))
     sized = [(group.size, share) for (group, _), share in zip(measured, by_group, strict=True)]
-    by_block = []
+    total, by_block = _rows_to_accept(whole), []
     for at, blocks in enumerate(zip_longest(*(c.by_block for _, c in measured)), 1):
         shares = [(block.rows, block) for block in blocks if block]
-        by_block.append(Acceptance(f"block {at}", *pooled(shares, sum(n for n, _ in shares))))
+        size = sum(rows for rows, _ in shares) * total / sum(rows for rows, _ in sized)
+        by_block.append(Acceptance(f"block {at}", *pooled(shares, size)))
     return Coverage(
-        measured[0][1].requested,
-        *pooled(sized, _rows_to_accept(whole)),
+        float(requested),
+        *pooled(sized, total),
         by_class=tuple(by_class),
         by_group=by_group,
         by_block=tuple(by_block),
@@ -164,20 +177,16 @@ def _class_shares(group: _Group, coverage: Coverage) -> Sequence[Acceptance]:
     return coverage.by_class or [Acceptance(group.training.labels[0], *whole)]
 
 
-def _pooled(
-    shares: Sequence[tuple[int, Acceptance]], total: int, *, together: bool
+def _pool(
+    shares: Sequence[tuple[int, Acceptance]], total: float, *, together: bool
 ) -> tuple[int, float, float, float]:
-    """Shares weighted by their groups' rows, of ``total``: the rest count as rejected.
+    """Shares weighted by their groups' rows, of ``total``: the rest count as tried and rejected.
 
-    Intervals of independent groups add in quadrature (the MOVER method). Over time, machines can
-    drift ``together``, and then their intervals simply add.
+    Over time, machines can drift ``together``.
     """
-    mean = sum(rows * share.estimate for rows, share in shares) / total
-    norm = partial(np.linalg.norm, ord=1 if together else 2)
-    below = float(norm([rows * (share.estimate - share.low) for rows, share in shares])) / total
-    above = float(norm([rows * (share.high - share.estimate) for rows, share in shares])) / total
-    held_out = sum(share.rows for _, share in shares)
-    return held_out, round(mean, 6), round(max(mean - below, 0), 6), round(min(mean + above, 1), 6)
+    pooled = pool_shares([(n, Estimate.of(share)) for n, share in shares], total, together=together)
+    tried = sum(share.rows for _, share in shares) * total / sum(rows for rows, _ in shares)
+    return round(tried), *pooled.stored
 
 
 def _notes(
@@ -189,7 +198,7 @@ def _notes(
         yield f"{by} {listed(values)} got no rules, so its rows are rejected: {reason}."
     if thin := [group for group in groups if group.size < _enough_rows(group)]:
         sizes = ", ".join(f"{g.value!r} ({counted(g.size, 'row')})" for g in thin[:8])
-        more = f" and {len(thin) - 8:,} more" * (len(thin) > 8)
+        more = f" and {len(thin) - 8:,} more" if len(thin) > 8 else ""
         yield (
             f"The evidence is thin for {by} {sizes}{more}. With so few rows, the rules may reject "
             "more new rows than was asked for."

@@ -4,6 +4,7 @@ scikit-learn's KMeans adds up its threads in no fixed order, so a seed would not
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -24,16 +25,24 @@ def partitions(points: Floats) -> Iterator[Positions]:
     while True:
         yield cells
         members = [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
-        members.sort(key=lambda rows: -len(rows) * points[rows].var(axis=0).sum())
+        widths = np.bincount(cells, ((points - cell_means(points, cells)[cells]) ** 2).sum(axis=1))
+        members = [members[cell] for cell in np.argsort(-widths, kind="stable")]
         halves = (rows[_far_half(points[rows])] for rows in members)
         for half in halves:
             split = cells.copy()
             split[half] = len(members)
             if np.bincount(split, minlength=len(members) + 1).min() >= FEWEST_IN_CELL:
-                cells = _settled(points, split, _ROUNDS_AFTER_SPLIT, FEWEST_IN_CELL)
+                cells = _settle(points, split, _ROUNDS_AFTER_SPLIT, FEWEST_IN_CELL)
                 break
         else:
             return
+
+
+def cut_cells(points: Floats, count: int, most_points: int) -> Positions:
+    """At most ``count`` cells of the first points. Any further point joins the nearest."""
+    first = points[:most_points]
+    *_, cells = islice(partitions(first), count)
+    return np.concatenate([cells, _nearest(points[most_points:], cell_means(first, cells))])
 
 
 def _far_half(points: Floats) -> Positions:
@@ -57,7 +66,7 @@ def _nearest(points: Floats, centres: Floats) -> Positions:
     return np.asarray((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1))
 
 
-def _settled(points: Floats, cells: Positions, rounds: int, fewest: int) -> Positions:
+def _settle(points: Floats, cells: Positions, rounds: int, fewest: int) -> Positions:
     """Lloyd's rounds, which stop short of leaving a cell fewer than ``fewest`` points."""
     for _ in range(rounds):
         nearest = _nearest(points, cell_means(points, cells))

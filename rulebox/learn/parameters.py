@@ -5,16 +5,22 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
-from rulebox.rules import InputError, listed
+from rulebox.engine.columns import Columns
+from rulebox.learn.arrays import Floats, Mask
+from rulebox.learn.training import number_names
+from rulebox.rules import MAX_VALUE, InputError, counted, listed
 
 
 @dataclass(frozen=True)
 class Settings:
     """The parameters that several learners share. ``max_rules`` is for each class.
 
-    ``limits`` is as the user gave it, since it can only be checked against the columns.
+    ``limits``, ``derive`` and ``by`` are as the user gave them, since they can only be checked
+    against the columns. A fixed ``growth`` takes the place of calibration, which otherwise gives
+    ``least_threshold`` or more. A large table is cut to ``sample_rows``, if the coverage allows.
     """
 
     seed: int
@@ -24,6 +30,13 @@ class Settings:
     limits: Any = None
     radii: str = "shared"
     max_conditions: int | None = None
+    relations: bool = False
+    derive: Any = None
+    by: Any = None
+    independent: bool = False
+    growth: float | None = None
+    least_threshold: float = -np.inf
+    sample_rows: int = 50_000
 
 
 def checked_settings(estimator: Any) -> Settings:
@@ -40,6 +53,8 @@ def checked_settings(estimator: Any) -> Settings:
     if settings.max_conditions is not None:
         check_count("max_conditions", settings.max_conditions)
     check_choice("radii", settings.radii, ("shared", "per-class"))
+    check_choice("relations", settings.relations, (False, True))
+    check_choice("independent", settings.independent, (False, True))
     return settings
 
 
@@ -55,3 +70,63 @@ def check_choice(name: str, value: Any, choices: Sequence[object]) -> None:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def side_limits(limits: Any, columns: Columns) -> dict[str, tuple[float, float]]:
+    """Check the ``limits`` parameter, and give each limited column's lowest and highest value."""
+    if limits is None:
+        return {}
+    if not isinstance(limits, Mapping):
+        raise InputError(
+            f"limits maps a column to (low, high), as {{'ph': (6, 8)}}, not {limits!r}"
+        )
+    numbers = number_names(columns)
+    checked = {}
+    for key, pair in limits.items():
+        by_position = isinstance(key, Integral) and 0 <= int(key) < len(columns.names)
+        name = columns.names[key] if by_position else key
+        if name not in numbers:
+            raise InputError(
+                f"there is a limit on {name!r}, which is not a number column; "
+                f"choose from {listed(numbers)}"
+            )
+        checked[name] = _low_and_high(name, pair)
+    return checked
+
+
+def _low_and_high(name: str, pair: Any) -> tuple[float, float]:
+    problem = InputError(
+        f"the limits of {name!r} must be (low, high), in that order and within ±1e50, "
+        f"with None for an open side, not {pair!r}"
+    )
+    try:
+        low, high = pair
+        low, high = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+    except (TypeError, ValueError, OverflowError):
+        raise problem from None
+    if isinstance(pair, str) or not max(low, -MAX_VALUE) <= min(high, MAX_VALUE):
+        raise problem
+    return low, high
+
+
+def limit_of_sides(limits: Mapping[str, tuple[float, float]], columns: Columns) -> Floats:
+    pairs = [limits.get(name, (-np.inf, np.inf)) for name in number_names(columns)]
+    low, high = np.reshape(pairs, (-1, 2)).T
+    return np.concatenate([-low, high])
+
+
+def beyond_limits(columns: Columns, limit: Floats) -> Mask:
+    beyond = np.zeros(columns.rows, dtype=bool)
+    for name, (low, high) in zip(number_names(columns), limit.reshape(2, -1).T, strict=True):
+        if min(low, high) < np.inf:
+            beyond |= (columns[name] < -low) | (columns[name] > high)
+    return beyond
+
+
+def limit_notes(beyond: Mask, coverage: float) -> tuple[str, ...]:
+    if not beyond.any():
+        return ()
+    rows = f"{counted(int(beyond.sum()), 'training row')} ({beyond.mean():.1%})"
+    if beyond.mean() < 1 - coverage:
+        return (f"The limits reject {rows}, which the coverage allows for.",)
+    return (f"The limits reject {rows}, so no rules can reach a coverage of {100 * coverage:g}%.",)

@@ -1,48 +1,112 @@
-"""Linear relations between number columns, such as ``pressure - 0.82 * flow``."""
+"""Linear relations between number columns, such as ``pressure - 0.82 * flow``.
 
-from dataclasses import dataclass
+That combinations of low variance make the best constraints is from Fariha et al., "Conformance
+Constraint Discovery" (2021).
+"""
+
+import math
+from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Positions, spread_out
-from rulebox.learn.calibration import Fold
+from rulebox.learn.arrays import Floats, Mask, Positions, round_significant, spread_out
+from rulebox.learn.folds import Fold, later_folds
 from rulebox.learn.kmeans import cell_means
-from rulebox.learn.regression import MOST_UNEXPLAINED, Regression, short_regressions
-from rulebox.learn.screening import number_names, wild_rows
-from rulebox.learn.timing.blocks import block_numbers, later_folds
-from rulebox.learn.training import Training
+from rulebox.learn.screening import wild_rows
+from rulebox.learn.training import Training, number_names
 from rulebox.rules import MAX_VALUE
+
+_MOST_INPUTS = 3
+_MOST_DIGITS = 4
+# A regression may leave this share of its column's variance at most.
+MOST_UNEXPLAINED = 0.75
+# Each input must take away this share of what is left, and rounding may add this share back.
+_LEAST_GAIN, _ROUNDING_LOSS = 0.05, 0.02
+# Added to each unit variance, so that columns which copy each other can be told apart.
+_RIDGE = 1e-9
 
 MOST_COLUMNS = 1_000
 _MOST_RELATIONS = 100
 _FEWEST_ROWS, _MOST_ROWS = 20, 10_000
 # Columns are left out, the emptiest first, until this share of the rows is complete.
 _LEAST_COMPLETE = 0.5
-_MOST_LEVERAGE = 0.5
 
 
-@dataclass(frozen=True)
-class Relation:
-    """Columns with their coefficients, whose sum hardly varies within a class.
+class Regression(NamedTuple):
+    """The residual is the sum of ``columns`` times ``coefficients``, of which the first is 1."""
 
-    The first column has coefficient 1, and the sum keeps the share ``unexplained`` of its variance.
-    The coefficients were fitted to ``rows``, which therefore obey better than new rows will.
-    Adding ``optimism`` gives each the sum that it would have, had it been left out of that fit.
-    """
-
-    terms: dict[str, float]
+    columns: list[int]
+    coefficients: Floats
     unexplained: float
-    rows: Positions
-    optimism: Floats
-
-    @property
-    def column(self) -> str:
-        return next(iter(self.terms))
 
 
-def find_relations(training: Training) -> list[Relation]:
-    """The tightest first. Known outliers and wild rows take no part."""
+def short_regressions(centred: Floats, explainable: Mask) -> Iterator[Regression]:
+    """The tightest first. A column once explained is no input again, so none repeats another."""
+    spreads = centred.std(axis=0)
+    scaled = centred / spreads
+    correlations = scaled.T @ scaled / len(scaled) + _RIDGE * np.eye(len(spreads))
+    # The best of many inputs explains something by chance, the more so in few rows.
+    chance = math.log(len(scaled) * len(spreads) ** 2) / len(scaled)
+    least_gain = max(_LEAST_GAIN, 1 - math.exp(-chance))
+    free = np.ones(len(spreads), dtype=bool)
+    best = {
+        at: _forward_selection(correlations, at, free, least_gain)
+        for at in np.flatnonzero(explainable).tolist()
+    }
+    while best:
+        # Two columns explain each other equally well, and rounding must not pick between them.
+        target = min(best, key=lambda at: round(math.log(best[at][0]), 4))
+        unexplained, inputs = best.pop(target)
+        if unexplained > MOST_UNEXPLAINED:
+            return
+        slopes = np.linalg.solve(correlations[np.ix_(inputs, inputs)], correlations[inputs, target])
+        columns = [target, *inputs]
+        exact = np.r_[1.0, -slopes] * spreads[target] / spreads[columns]
+        yield Regression(columns, _few_digits(exact, centred[:, columns]), unexplained)
+        free[target] = False
+        for at in [at for at, (_, used) in best.items() if target in used]:
+            best[at] = _forward_selection(correlations, at, free, least_gain)
+
+
+def _forward_selection(
+    correlations: Floats, target: int, free: Mask, least_gain: float
+) -> tuple[float, list[int]]:
+    """Add the most useful input while one helps. Gives the variance left, and the inputs."""
+    variances, shared = correlations.diagonal().copy(), correlations[target].copy()
+    allowed = free & (np.arange(len(free)) != target)
+    inputs: list[int] = []
+    factors: list[Floats] = []
+    while len(inputs) < _MOST_INPUTS:
+        gains = np.where(allowed, shared**2 / np.maximum(variances, _RIDGE), 0.0)
+        if (gain := gains.max()) < max(least_gain * variances[target], 10 * _RIDGE):
+            break
+        chosen = int(np.argmax(gains >= gain * (1 - _RIDGE)))
+        # One step of a Cholesky factorisation takes the chosen column out of all the others.
+        factor = correlations[chosen] - sum(earlier * earlier[chosen] for earlier in factors)
+        factors.append(factor / math.sqrt(factor[chosen]))
+        variances -= factors[-1] ** 2
+        shared -= factors[-1] * factors[-1][target]
+        allowed[chosen] = False
+        inputs.append(chosen)
+    return max(float(variances[target]), _RIDGE), inputs
+
+
+def _few_digits(coefficients: Floats, centred: Floats) -> Floats:
+    allowed = (1 + _ROUNDING_LOSS) * (centred @ coefficients).var() + _RIDGE * centred[:, 0].var()
+    for digits in range(1, _MOST_DIGITS):
+        if (centred @ (short := round_significant(coefficients, digits))).var() <= allowed:
+            return short
+    return round_significant(coefficients, _MOST_DIGITS)
+
+
+def find_relations(training: Training) -> list[dict[str, float]]:
+    """Columns with their coefficients, whose sum hardly varies within a class. The tightest first.
+
+    The first column of each is the one explained, and has coefficient 1. Known outliers and wild
+    rows take no part.
+    """
     rows, names, values = _complete_sample(training)
     classes = np.unique(training.codes[rows], return_inverse=True)[1]
     if len(rows) - classes.max(initial=0) < _FEWEST_ROWS:
@@ -56,24 +120,19 @@ def find_relations(training: Training) -> list[Relation]:
     fits = islice(short_regressions(centred, measured), _MOST_RELATIONS)
     times = None if training.times is None else training.times[rows]
     later = [] if times is None else later_folds(times, classes)
-    blocks = block_numbers(times, classes) if times is not None and later else None
     return [
-        Relation(
-            {names[at]: float(c) for at, c in zip(fit.columns, fit.coefficients, strict=True)},
-            fit.unexplained,
-            rows,
-            _optimism(fit, centred) if blocks is None else _block_optimism(fit, centred, blocks),
-        )
+        {names[at]: float(c) for at, c in zip(fit.columns, fit.coefficients, strict=True)}
         for fit in fits
         if not later or _holds_later(centred[:, fit.columns], later)
     ]
 
 
 def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
-    rows = spread_out(np.flatnonzero(training.codes < len(training.labels)), _MOST_ROWS)
-    table = training.columns.select(number_names(training.columns)).take(rows)
-    tame = ~wild_rows(table, training.codes[rows])
-    rows, values = rows[tame], table.numbers()[tame]
+    rows = spread_out(np.flatnonzero(training.is_normal), _MOST_ROWS)
+    numbers = [name for name in number_names(training.columns) if name not in training.derived]
+    table = training.columns.select(numbers).take(rows)
+    ordinary = ~wild_rows(table, training.codes[rows])
+    rows, values = rows[ordinary], table.numbers()[ordinary]
     present = np.abs(values) <= MAX_VALUE
     fullest = np.argsort(-present.sum(axis=0), kind="stable")
     complete_so_far = np.logical_and.accumulate(present[:, fullest], axis=1).sum(axis=0)
@@ -91,25 +150,8 @@ def _holds_later(values: Floats, folds: list[Fold]) -> bool:
     return errors < MOST_UNEXPLAINED * alone
 
 
-def _block_optimism(fit: Regression, centred: Floats, blocks: Positions) -> Floats:
-    """A row's neighbours would stand in for it, so its whole block is left out."""
-    values = centred[:, fit.columns]
-    optimism = -values @ fit.coefficients
-    for block in np.unique(blocks):
-        own = blocks == block
-        optimism[own] += _residuals(values, np.flatnonzero(~own), np.flatnonzero(own))
-    return optimism
-
-
 def _residuals(values: Floats, train: Positions, held: Positions) -> Floats:
     """What is left of the first column in the held rows, by a regression on the training rows."""
     shifted = (values - values[train].mean(axis=0)) / values.std(axis=0)
     slopes = np.linalg.lstsq(shifted[train, 1:], shifted[train, 0], rcond=1e-9)[0]
     return np.asarray((shifted[held, 0] - shifted[held, 1:] @ slopes) * values[:, 0].std())
-
-
-def _optimism(fit: Regression, centred: Floats) -> Floats:
-    """Left out of a regression, a row's residual grows by ``1 / (1 - leverage)``."""
-    basis = np.linalg.qr(centred[:, fit.columns[1:]])[0]
-    leverage = np.minimum((basis**2).sum(axis=1), _MOST_LEVERAGE)
-    return np.asarray(centred[:, fit.columns] @ fit.coefficients * leverage / (1 - leverage))

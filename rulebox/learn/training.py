@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.learn.arrays import Positions
+from rulebox.learn.arrays import Mask, Positions
 from rulebox.measure.statistics import (
     data_hash,
     row_hashes,
@@ -29,24 +29,42 @@ from rulebox.rules import (
     Value,
     Vote,
     as_measured,
+    formula_inputs,
     with_same_evidence,
 )
 
 NORMAL, OUTLIER = "normal", "outlier"
+# Among class codes, the answer for a rejected row and the truth of one whose class is new.
+UNKNOWN = -1
 _PATTERN_ROWS = 1_000
 
 
 @dataclass(frozen=True)
 class Derived:
-    """A column of a `Training` that was computed from the real columns ``inputs``.
+    """A column of a `Training` that was computed from real columns, by its ``feature``.
 
     A relation ``explains`` one of them. A sum that is exact in most rows has a ``tolerance``, by
     which rounding can move it.
     """
 
-    inputs: tuple[str, ...]
+    feature: Feature
     explains: str | None = None
     tolerance: float = 0.0
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        assert self.feature.formula is not None
+        return formula_inputs(self.feature.formula)
+
+
+@dataclass(frozen=True)
+class Dates:
+    """A table's date columns, by name. They give the time only if rows depend on their order."""
+
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __getitem__(self, rows: Positions | Mask | slice) -> "Dates":
+        return Dates({name: column[rows] for name, column in self.columns.items()})
 
 
 @dataclass(frozen=True)
@@ -54,8 +72,8 @@ class Training:
     """Every row given to ``fit``. ``codes`` holds each row's position in ``classes``.
 
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
-    ``given_names`` are the columns in the user's order, which ``columns`` need not keep.
-    Rows that have ``times`` come in that order.
+    ``given_names`` are the real columns in the user's order, which ``columns`` need not keep. The
+    ``derived`` ones are in ``columns`` too.
     """
 
     columns: Columns
@@ -65,15 +83,28 @@ class Training:
     one_class: bool = False
     derived: Mapping[str, Derived] = field(default_factory=dict)
     times: NDArray[Any] | None = None
+    dates: Dates = field(default_factory=Dates)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The order of the features in a rule."""
+        return (*self.given_names, *self.derived)
+
+    @property
+    def is_normal(self) -> Mask:
+        """The rows that the rules should accept."""
+        return self.codes < len(self.labels)
 
     @property
     def labels(self) -> tuple[Value, ...]:
         """The leading classes, which get rules. Rows of any other are known outliers."""
         return self.classes[:1] if self.one_class else self.classes
 
-    def take(self, rows: Positions) -> "Training":
+    def take(self, rows: Positions | slice) -> "Training":
         columns, times = self.columns.take(rows), None if self.times is None else self.times[rows]
-        return dataclasses.replace(self, columns=columns, codes=self.codes[rows], times=times)
+        return dataclasses.replace(
+            self, columns=columns, codes=self.codes[rows], times=times, dates=self.dates[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -81,7 +112,7 @@ class Learned:
     """Labelled regions in the user's units and order of columns. Earlier ones win ties.
 
     ``set_aside`` holds the positions of the rows that ``contamination`` set aside. The ``derived``
-    features follow the columns.
+    features follow the columns. ``attributes`` are for the estimator to keep, by name.
     """
 
     regions: Sequence[tuple[Value, Region]]
@@ -92,6 +123,14 @@ class Learned:
     notes: tuple[str, ...] = ()
     set_aside: Positions | None = None
     derived: tuple[Feature, ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_notes(self, *notes: str) -> "Learned":
+        return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+
+def number_names(columns: Columns) -> tuple[str, ...]:
+    return tuple(name for name in columns.names if columns[name].dtype != object)
 
 
 def in_fixed_order(columns: Columns) -> Columns:

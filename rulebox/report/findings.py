@@ -36,6 +36,7 @@ from rulebox.report.wording import (
     quoted,
 )
 from rulebox.rules import Rule, RuleSet, Score, Task, Value, counted, edit_remarks, value_text
+from rulebox.verify.results import ACCEPTS_NOTHING
 
 Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
 
@@ -535,6 +536,8 @@ def _check_verification(evidence: Evidence) -> Iterator[Finding]:
     elif result.stale_views:
         text = f"{joined(result.stale_views)} runs other rules than those in this report."
         yield Finding("verification-failed", "failure", "An installed view is stale", text)
+    elif result.accepts_nothing:
+        yield Finding("verification-failed", "failure", "Verification failed", ACCEPTS_NOTHING)
     if engines := joined(evidence.unverified.values()):
         yield Finding(
             "unrun-sql",

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas
 
 
+ACCEPTS_NOTHING = "The rules accept none of their own training rows; fit them again."
 _SHOWN_DIFFERENCES = 5
 _SHOWN_VALUES = 30
 
@@ -88,6 +89,8 @@ class Verification:
         whose cells cannot be read or were changed as they were loaded.
     dialects : tuple of str
         Those in which some SQL was run.
+    accepts_nothing : bool
+        Whether the rules state a coverage, yet accept none of their own training rows.
     """
 
     checks: tuple[Check, ...]
@@ -100,6 +103,7 @@ class Verification:
     stale_views: tuple[str, ...] = ()
     unfit_columns: tuple[str, ...] = ()
     dialects: tuple[str, ...] = ()
+    accepts_nothing: bool = False
 
     @property
     def mismatches(self) -> int:
@@ -108,8 +112,10 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        """Whether every target agreed on every row, no view is stale and no column unfit."""
-        return not (self.mismatches or self.stale_views or self.unfit_columns)
+        """Whether every target agreed on every row, and nothing else is at fault."""
+        return not (
+            self.mismatches or self.stale_views or self.unfit_columns or self.accepts_nothing
+        )
 
     def __repr__(self) -> str:
         return (
@@ -161,6 +167,8 @@ def _verdict(result: Verification) -> str:
     if result.stale_views:
         ending = "." if failed else ", though no row differs."
         causes.append(f"The view {', '.join(result.stale_views)} is stale{ending}")
+    if result.accepts_nothing:
+        causes.append(ACCEPTS_NOTHING)
     return printable(" ".join(["FAILED:", *causes, *result.unfit_columns]))
 
 

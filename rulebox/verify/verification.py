@@ -205,7 +205,14 @@ def verify(
         stale_views=tuple(findings.stale_views),
         unfit_columns=tuple(findings.unfit_columns),
         dialects=tuple(e.dialect for e in engines if any(c.target == e.title for c in checks)),
+        accepts_nothing=_accepts_nothing(rules),
     )
+
+
+def _accepts_nothing(rules: RuleSet) -> bool:
+    coverage = rules.provenance.coverage
+    is_counted = coverage is not None and not coverage.recounted and not rules.provenance.edits
+    return is_counted and not any(rule.rows for rule in rules.rules)
 
 
 def _trials(

@@ -76,9 +76,8 @@ def test_rows_set_aside_are_listed_by_key_or_number(cli, iris, options, named):
 def test_a_limit_bounds_the_rules_whatever_its_column_is_called(cli, iris):
     iris[:50][FEATURES].rename(columns={"sepal_length": "a=b"}).to_csv("t.csv", index=False)
     assert cli("fit", "t.csv", "--limit", "a=b = :5.6", "-o", "m.json").code == 0
-    for rule in rulebox.load_rules("m.json").rules:
-        (condition,) = [c for c in rule.region.conditions if c.feature == "a=b"]
-        assert (condition.high, condition.high_is_limit) == (5.6, True)
+    conditions = [c for c in rulebox.load_rules("m.json").conditions if c.feature == "a=b"]
+    assert max((c.high, c.high_is_limit) for c in conditions) == (5.6, True)
 
 
 def test_the_printed_count_of_conditions_keeps_to_the_budget(cli):

@@ -1,4 +1,4 @@
-"""``time=``: rules that hold on later rows, and the warning when it is left out."""
+"""``time=``: rules that hold on later rows, and dependent rows that come without it."""
 
 import json
 
@@ -18,9 +18,8 @@ from rulebox import (
 )
 from rulebox.engine.columns import infer_columns
 from rulebox.evaluation.splitter import Split, splits_in_time
-from rulebox.learn.timing.blocks import later_folds
-from rulebox.learn.timing.dependence import dependent_columns
-from rulebox.learn.timing.drift import drifts, room_for_chance
+from rulebox.learn.folds import later_folds
+from rulebox.learn.series import drifts, find_dependence, room_for_chance
 from rulebox.learn.training import Training
 from rulebox.measure.rows import as_times
 from rulebox.rules import InputError
@@ -40,6 +39,10 @@ def training(frame, codes=None, times=None):
     columns = infer_columns(frame)
     codes = np.zeros(len(frame), dtype=np.intp) if codes is None else np.asarray(codes)
     return Training(columns, tuple(range(codes.max() + 1)), codes, columns.names, times=times)
+
+
+def dependent_columns(rows):
+    return find_dependence(rows).columns
 
 
 def notes(model):
@@ -63,12 +66,13 @@ def test_slow_sensors_keep_their_coverage_on_later_rows(method):
     timed, plain, caught = [], [], []
     for seed in range(3):
         rows = sensors(6000, 0.99, seed, "abcde")
-        model = method(coverage=0.99, max_rules=2).fit(rows[:1000], time=np.arange(1000))
+        model = method(coverage=0.99, max_rules=2).fit(rows[:1000])
+        assert "tested on later blocks" in notes(model) and "--independent" in notes(model)
         timed.append(model.rules_.accepts(rows[1000:]).mean())
         caught.append(1 - model.rules_.accepts(rows[1000:].assign(a=12.0)).mean())
-        model = method(coverage=0.99, max_rules=2).fit(rows[:1000])
+        model = method(coverage=0.99, max_rules=2, independent=True).fit(rows[:1000])
         plain.append(model.rules_.accepts(rows[1000:]).mean())
-        assert "too high" in notes(model) and "--time" in notes(model)
+        assert not model.rules_.provenance.coverage.by_block
     assert np.mean(plain) < 0.9 and np.mean(timed) > 0.96 and np.mean(caught) > 0.9
 
 
@@ -148,14 +152,16 @@ def test_a_relation_that_stops_holding_is_left_out():
 def test_modes_that_recur_keep_their_rules(method):
     rows, time = sensors(600), np.arange(600)
     rows[["a", "b"]] += 20.0 * (time % 2)[:, None]
-    assert len(method(max_rules=3).fit(rows, time=time).rules_) == 2
+    rules = method(max_rules=2).fit(rows, time=time).rules_
+    assert len(rules) == 2 and not rules.accepts(rows.assign(a=10.0, b=10.0)).any()
 
 
-def test_one_rule_is_kept_when_later_rows_fall_between_several():
+def test_a_block_has_no_say_in_the_number_of_rules_that_it_is_tried_on():
     rows, time = sensors(1000), np.arange(1000)
     rows[["a", "b"]] += np.where(time >= 900, 10.0, 20.0 * (time % 2))[:, None]
     rules = SphereDetector(coverage=0.99, max_rules=3).fit(rows, time=time).rules_
-    assert len(rules) == 1 and rules.provenance.coverage.estimate > 0.97
+    # The last block falls between two modes: it rules out several rules, but it met them.
+    assert len(rules) == 1 and rules.provenance.coverage.by_block[-1].estimate < 0.2
 
 
 def test_classes_that_follow_one_another_are_each_tested_on_their_later_rows():
@@ -169,7 +175,6 @@ def test_classes_that_follow_one_another_are_each_tested_on_their_later_rows():
 
 def test_only_columns_that_move_get_more_room():
     rows = sensors(2000).assign(b=sensors(2000, 0.99).a, c=0.1)
-    rows.loc[5, "a"] = -999
     timed = training(rows, times=np.arange(2000))
     assert drifts(timed, "abc") == pytest.approx([0, 0.9, 0], abs=0.4)
     steady, slow, constant = room_for_chance(timed, "abc", 0.99)
@@ -188,6 +193,38 @@ def test_independent_rows_are_never_taken_for_a_series():
         by_line = lines.drop(columns="step").sort_values("line")
         assert dependent_columns(training(by_line.drop(columns="line"), by_line.line == "y")) == []
         assert size < 300 or dependent_columns(training(by_line)) == []
+
+
+def test_kinds_of_row_that_take_turns_or_follow_one_another_are_no_series():
+    rows = sensors(600)
+    assert find_dependence(training(rows.assign(a=rows.a + 9 * (rows.index % 3)))) == ([], [])
+    products = rows.assign(a=rows.a + 12 * (rows.index // 200))
+    model = BoxDetector().fit(products)
+    assert len(model.rules_) == 3 and "the level of 'a' jumps a few times" in notes(model)
+    lots = np.random.default_rng(0).normal(0, 3, 20)[rows.index // 30]
+    assert dependent_columns(training(rows.assign(a=rows.a + lots))) == ["a"]
+
+
+def test_a_shuffled_series_is_put_in_the_order_of_its_dates(cli):
+    rows = sensors(6000, 0.99).assign(taken=pd.date_range("2026-01-01", periods=6000, freq="h"))
+    shuffled, later = rows[:1500].sample(frac=1, random_state=0), rows[1500:]
+    shuffled.to_csv("rows.csv", index=False)
+    assert "In the order of 'taken', rows resemble" in cli("fit", "rows.csv", "-o", "m.json").out
+    assert "later" not in cli("fit", "rows.csv", "--independent", "-o", "plain.json").out
+    assert load_rules("plain.json").accepts(later).mean() < 0.75
+    assert load_rules("m.json").accepts(later).mean() > 0.92
+    for table in (shuffled.set_index("taken"), shuffled.astype({"taken": str})):
+        assert BoxDetector(max_rules=1).fit(table).rules_.accepts(later).mean() > 0.92
+    refused = cli("fit", "rows.csv", "--independent", "--time", "taken", "-o", "m.json")
+    assert "leave out --independent" in refused.err
+
+
+def test_a_pump_that_ran_four_hours_leaves_rules_that_accept_the_rest():
+    rows = sensors(1500, 0.8).assign(running=0.0, flow=0.0)
+    rows.loc[900:903, ["running", "flow"]] = [[1, 4.1], [1, 4.4], [1, 3.9], [1, 4.2]]
+    model = BoxDetector(coverage=0.99, relations=True, max_rules=1).fit(rows, time=rows.index)
+    assert model.rules_.accepts(rows).mean() > 0.98
+    assert model.rules_.provenance.coverage.estimate > 0.97
 
 
 def test_a_series_is_noticed_beside_a_clock_and_among_machines_that_take_turns():

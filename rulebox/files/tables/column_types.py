@@ -45,6 +45,8 @@ _DATE = re.compile(
 # Three decimals could as well be a group of thousands.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,9}))?")
 _QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]{0,6})""")
+# Why a column is left out. `fit` can still order its rows by such a column.
+DATES = "dates or times"
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,7 @@ class ColumnTyper:
             return "identifier"
         named = _TIME_NAME.search(column.name)
         if ((trend or named) and unix_ticks(present)) or (named and _are_dates(present)):
-            return "dates or times"
+            return DATES
         if trend:
             self._table.note(
                 ("trend", column),
@@ -214,7 +216,7 @@ def _unfit_by_header(column: Column) -> str | None:
         return "no name"
     if column.added_by_predict:
         return "written by rulebox"
-    return {"dates": "dates or times", "other": "neither numbers nor text"}.get(column.holds)
+    return {"dates": DATES, "other": "neither numbers nor text"}.get(column.holds)
 
 
 def _are_whole(values: NDArray[np.float64]) -> bool:
@@ -289,7 +291,7 @@ def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
 def _unfit_text(column: Column, counts: Counter[str]) -> str | None:
     values = [text for text in counts if text.lower() not in MISSING_MARKS]
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in values[:1000]) > len(values[:1000]):
-        return "dates or times"
+        return DATES
     cells = counts.total()
     never_repeats = len(counts) == cells and (cells >= FEW // 2 or _ID_NAME.fullmatch(column.name))
     if never_repeats or (len(counts) > FEW and 2 * len(counts) > cells):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from rulebox.files.tables.categories import (
     read_texts,
     typed_like,
 )
-from rulebox.files.tables.column_types import FEW, Asked, ColumnTyper
+from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
 from rulebox.files.tables.numbers import read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named
@@ -44,6 +45,7 @@ _TOTALS = r"(grand )?(totals?|sum|average|avg|mean|median|st(an)?d?(ard)?[. ]*de
 _OTHER_SUMMARIES = r"min(imum)?|max(imum)?|count|range|sd|n"
 _FOOTER_ROWS = 12
 _MANY_CLASSES = 200
+_MOST_DATE_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,16 @@ def read_training(
         reading=None if reading == Reading() else reading,
         tidyings={name: each for name, each in tidyings.items() if each != Tidying()},
     )
+
+
+def read_dates(table: Table, rows: TrainingRows) -> dict[str, NDArray[Any]]:
+    """The times of the rows in the first few date columns, where those can be read."""
+    columns = [column for column in table.columns if rows.left_out.get(column.name) == DATES]
+    dates = {}
+    for column in columns[:_MOST_DATE_COLUMNS]:
+        with suppress(InputError):
+            dates[column.name] = read_times(table, column)[rows.positions]
+    return dates
 
 
 def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]:

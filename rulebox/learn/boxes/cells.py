@@ -1,106 +1,220 @@
-"""Cutting a class into cells that a few columns tell apart.
+"""Cells of one class, each of which gets a box, and the conditions that those boxes share.
 
-k-means on all the columns gives the start. The cells then move to suit the columns that tell them
-apart best, since only those get a condition for each box: this is a mixture of independent columns,
-fitted with hard assignments, in which every other column is the same in each component.
+k-means cuts too many cells, and they are then merged twice, both times by likelihood. Whole cells
+merge while that loses little, so a simple table keeps one. Then each column is taken alone, and
+cells merge there while their values are much the same. Such cells have one condition on it.
+
+A cell is held as totals that add up when cells merge: for each number column a weight, a sum and a
+sum of squares, and then the weight of each category. All are shares of the class's rows.
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import entr
+from scipy.stats import rankdata
 
-from rulebox.learn.arrays import Floats, Mask, Positions, column_means
-from rulebox.learn.boxes.encoding import Encoding, Rows
-from rulebox.learn.kmeans import FEWEST_IN_CELL
+from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.encoding import EncodedRows, Encoding, coordinates, standardise
+from rulebox.learn.kmeans import cut_cells
 
-_ROUNDS = 8
-# No cell counts as narrower than this share of a column's spread, or a flag would decide all.
-_LEAST_WIDTH = 0.2
-# The variance of rounding to a whole number.
-_STEP_VARIANCE = 1 / 12
-# Knowing the cell must say this much about a column, in nats: about a tenth off its width.
-_LEAST_GAIN = 0.1
-_UNSEEN_LEVEL_ROWS = 0.1
+# More rows than this no longer change the cells.
+_MOST_ROWS = 2_500
+# One far value would otherwise get a cell to itself.
+_FURTHEST = 5.0
+# Cutting a flat column, a flag or a lone category gains exactly the entropy of the cut, so cells
+# must gain this many times theirs, and so many nats a row. Among n rows, _DOUBT / n more.
+_ENTROPY_PRICE, _CELL_PRICE, _DOUBT = 1.1, 0.01, 10.0
+# Cells are compared on ranks, so that a long tail is no reason to cut. This share of the values
+# themselves is mixed in, so that a dense core and a thin spread still differ.
+_VALUE_SHARE = 0.3
+_LEAST_RANK_VARIANCE = 1e-4
+# A valley holds at most this share of the rows, and each of its sides at least the next.
+_MOST_INSIDE, _LEAST_BESIDE, _FEWEST_BESIDE = 0.005, 0.02, 8
+# Its width as a share of the column's. Among few rows it must be wider: so wide that a flat column
+# has one this rarely.
+_LEAST_WIDTH, _CHANCE = 0.12, 1e-4
+# The distance between the sides' means, over the sum of their spreads. A flat column has 1.73 at
+# any cut, and a bell or a long tail has less.
+_LEAST_SEPARATION = 2.0
+# A column with valleys weighs this much in k-means, to which it would look like any other.
+_VALLEY_WEIGHT = 2.0
+_TINY = 1e-300
 
 
-class Mixture:
-    """What cells of the same rows say about each column."""
+@dataclass(frozen=True)
+class Totals:
+    """The layout of the totals of one table's cells, which lie along the last axis."""
 
-    def __init__(self, rows: Rows, encoding: Encoding) -> None:
-        self._encoding = encoding
-        self._levels = rows.levels
-        scaled = (rows.numbers - column_means(rows.numbers, 0.0)) / encoding.spread
-        self._present = (~np.isnan(scaled)).astype(np.float64)
-        self._values = np.nan_to_num(scaled)
-        rounding = _STEP_VARIANCE * np.where(encoding.whole, 1 / encoding.spread, 0) ** 2
-        self._floor = _LEAST_WIDTH**2 + np.minimum(rounding, 1)
-        self._squares = self._values**2 + self._floor * self._present
-        self._alone = self._entropies(np.zeros(len(rows), dtype=np.intp))
+    encoding: Encoding
 
-    def gains(self, cells: Positions) -> Floats:
-        """How much a row's cell says about each column, in nats."""
-        return self._alone - self._entropies(cells)
+    @cached_property
+    def columns(self) -> Positions:
+        """The column that each total belongs to."""
+        encoding = self.encoding
+        of_levels = encoding.level_columns[encoding.is_category]
+        return np.concatenate([np.tile(np.arange(len(encoding.numbers)), 3), of_levels])
 
-    def chance_gain(self, cells: Positions) -> float:
-        """What the Bayesian information criterion charges for a column's bounds in each cell."""
-        return float(cells.max() * np.log(len(cells)) / len(cells))
-
-    def settled(self, cells: Positions, most: int, among: Mask) -> tuple[Positions, Mask]:
-        """The cells once they suit at most so many columns, and those columns."""
-        for _ in range(_ROUNDS):
-            telling = self._telling(cells, most, among)
-            fits = self._log_likelihoods(cells, telling)
-            sizes = np.bincount(fits.argmax(axis=1), minlength=fits.shape[1])
-            moved = fits[:, sizes >= min(FEWEST_IN_CELL, sizes.max())].argmax(axis=1)
-            if np.array_equal(moved, cells):
-                break
-            cells = moved
-        telling = self._telling(cells, most, among)
-        # Boxes that differ in nothing but a list of categories say what one box would.
-        telling &= telling.sum() > 1 or telling[self._encoding.number_columns].any()
-        return cells * telling.any(), telling
-
-    def _telling(self, cells: Positions, most: int, among: Mask) -> Mask:
-        gains = np.where(among, self.gains(cells), 0)
-        # Rounded, so that a change of units cannot reorder columns that gain the same.
-        best = np.argsort(-gains.round(9), kind="stable")[:most]
-        return np.isin(np.arange(len(gains)), best) & (gains > _LEAST_GAIN)
-
-    def _moments(self, cells: Positions) -> tuple[Floats, Floats, Floats]:
-        """The count, mean and variance of each number column in each cell."""
+    def count(
+        self, rows: EncodedRows, cells: Positions, values: Floats, blur: Floats | float
+    ) -> Floats:
+        """``values`` stand for the rows' numbers, and each has the variance ``blur``."""
         member = (cells == np.arange(cells.max() + 1)[:, None]).astype(np.float64)
-        counts = member @ self._present
-        mean, square = (member @ v / np.maximum(counts, 1) for v in (self._values, self._squares))
-        return counts, mean, np.maximum(square - mean**2, self._floor)
+        numbers = [~np.isnan(values), np.nan_to_num(values), np.nan_to_num(values**2 + blur)]
+        levels = self.encoding.count_levels(rows, cells)[:, self.encoding.is_category]
+        return np.hstack([*(member @ each for each in numbers), levels]) / len(rows)
 
-    def _level_counts(self, cells: Positions) -> Iterator[tuple[int, Positions, Floats]]:
-        """For each column with levels: its position, each row's level, and each cell's counts."""
-        slices = self._encoding.level_slices
-        for (name, span), levels in zip(slices.items(), self._levels.T, strict=True):
-            shape = cells.max() + 1, span.stop - span.start
-            codes = levels - span.start
-            counts = np.bincount(cells * shape[1] + codes, minlength=shape[0] * shape[1])
-            yield self._encoding.names.index(name), codes, counts.reshape(shape).astype(np.float64)
+    def split(self, totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The weight, mean and variance of each number column, and the weight of each category."""
+        ends = len(self.encoding.numbers) * np.arange(1, 4)
+        weight, first, second, levels = np.split(totals, ends, axis=-1)
+        mean = first / np.maximum(weight, _TINY)
+        return weight, mean, np.maximum(second / np.maximum(weight, _TINY) - mean**2, 0), levels
 
-    def _entropies(self, cells: Positions) -> Floats:
-        totals = np.zeros(len(self._encoding.names))
-        counts, _, variance = self._moments(cells)
-        totals[self._encoding.number_columns] = (counts * np.log(variance)).sum(axis=0) / 2
-        for column, _, counts in self._level_counts(cells):
-            totals[column] += entr(counts).sum() - entr(counts.sum(axis=1)).sum()
-        return totals / len(cells)
+    def join(self, weight: Floats, mean: Floats, variance: Floats, levels: Floats) -> Floats:
+        return np.hstack([weight, weight * mean, weight * (variance + mean**2), levels])
 
-    def _log_likelihoods(self, cells: Positions, columns: Mask) -> Floats:
-        """Of each row in each cell."""
-        _, mean, variance = self._moments(cells)
-        used = columns[self._encoding.number_columns]
-        mean, variance = mean[:, used], variance[:, used]
-        fits = np.log(np.bincount(cells)) + self._values[:, used] @ (mean / variance).T
-        fits -= self._squares[:, used] @ (0.5 / variance).T
-        fits -= self._present[:, used] @ (mean**2 / variance + np.log(variance)).T / 2
-        for column, codes, counts in self._level_counts(cells):
-            if columns[column]:
-                smoothed = counts + _UNSEEN_LEVEL_ROWS
-                fits += np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T[codes]
-        return np.asarray(fits)
+    def misfit(self, totals: Floats) -> Floats:
+        """For each column, minus the log likelihood of the cell's rows, up to a constant."""
+        weight, _, variance, levels = self.split(totals)
+        of_numbers = weight * np.log(variance + _TINY) / 2
+        if not self.encoding.categories:
+            return of_numbers
+        starts = np.unique(self.columns[3 * weight.shape[-1] :], return_index=True)[1]
+        spread = np.add.reduceat(entr(levels), starts, axis=-1)
+        of_categories = spread - entr(np.add.reduceat(levels, starts, axis=-1))
+        return np.concatenate([of_numbers, of_categories], axis=-1)
+
+    def pool(self, totals: Floats, owners: Positions) -> Floats:
+        """In each column, give every cell the totals of all the cells with its owner."""
+        owner = owners[:, self.columns]
+        return np.asarray(((owner[:, None] == owner) * totals).sum(axis=1))
+
+    def chance(self, rows: int) -> Floats:
+        """For each column, about the most that chance lets one more cell gain."""
+        parameters = np.bincount(self.columns, minlength=len(self.encoding.names)) - 1
+        return np.asarray(parameters / (2 * rows))
+
+
+def choose_cells(rows: EncodedRows, encoding: Encoding, most: int) -> Positions:
+    """Each row's cell: at most ``most`` of them, and no more than pay."""
+    if most == 1:
+        return np.zeros(len(rows), dtype=np.intp)
+    layout, sample = Totals(encoding), rows[:_MOST_ROWS]
+    values = standardise(sample, encoding)
+    groups = _number_groups(values)
+    points = coordinates(rows, encoding).clip(-_FURTHEST, _FURTHEST)
+    points[:, np.flatnonzero(groups.any(axis=0))] *= _VALLEY_WEIGHT
+    cells = cut_cells(points, most, _MOST_ROWS)
+    ranks, blur = _blend_ranks(values, encoding.whole / encoding.spread)
+    totals = layout.count(sample, cells[:_MOST_ROWS], ranks + groups, blur)
+    shares = np.bincount(cells[:_MOST_ROWS]) / len(sample)
+    price = _CELL_PRICE + _DOUBT / len(sample) + layout.chance(len(sample)).sum()
+
+    def cost(totals: Floats, shares: Floats) -> Floats:
+        return np.asarray(
+            layout.misfit(totals).sum(axis=-1) + _ENTROPY_PRICE * entr(shares) + price
+        )
+
+    merged = np.arange(len(shares))
+    best, least = merged, cost(totals, shares).sum()
+    while len(shares) > 1:
+        first, second = np.triu_indices(len(shares), 1)
+        apart = cost(totals, shares)
+        together = cost(totals[first] + totals[second], shares[first] + shares[second])
+        pair = np.argmin(together - apart[first] - apart[second])
+        kept, gone = first[pair], second[pair]
+        totals[kept] += totals[gone]
+        shares[kept] += shares[gone]
+        totals, shares = np.delete(totals, gone, axis=0), np.delete(shares, gone)
+        merged = np.where(merged == gone, kept, merged - (merged > gone))
+        if (total := cost(totals, shares).sum()) <= least:
+            best, least = merged, total
+    return np.asarray(best[cells])
+
+
+def _number_groups(values: Floats) -> Floats:
+    """In each column, number the groups that valleys part, as for three sizes of a part."""
+    numbers = np.zeros_like(values)
+    for at, column in enumerate(np.sort(values, axis=0).T):
+        present = column[~np.isnan(column)]
+        if not len(steps := np.diff(np.unique(present))):
+            continue
+        least = max(_FEWEST_BESIDE, int(_LEAST_BESIDE * len(present)))
+        if len(groups := _cut_at_valleys(present, least, float(np.median(steps)))) > 1:
+            numbers[:, at] = np.searchsorted([group[-1] for group in groups], values[:, at])
+    return numbers
+
+
+def _cut_at_valleys(ordered: Floats, least: int, step: float) -> list[Floats]:
+    """Values usually lie a ``step`` apart, and one unused value makes no valley."""
+    inside = int(_MOST_INSIDE * len(ordered))
+    middle = ordered[least - 1 : len(ordered) - least + 1]
+    if len(middle) < inside + 2:
+        return [ordered]
+    widths = middle[inside + 1 :] - middle[: -inside - 1] - 2 * step
+    start = int(widths.argmax())
+    by_chance = 1 - (_CHANCE / len(middle)) ** (1 / (len(middle) - 1))
+    if widths[start] <= max(_LEAST_WIDTH, by_chance) * (middle[-1] - middle[0]):
+        return [ordered]
+    cut = least + start + int(np.diff(middle[start : start + inside + 2]).argmax())
+    low, high = ordered[:cut], ordered[cut:]
+    if high.mean() - low.mean() <= _LEAST_SEPARATION * (low.std() + high.std() + step):
+        return [ordered]
+    return [*_cut_at_valleys(low, least, step), *_cut_at_valleys(high, least, step)]
+
+
+def _blend_ranks(values: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """Values between 0 and 1, and the variance that ties and whole steps hide in each."""
+    absent = np.isnan(values)
+    present = np.maximum(len(values) - absent.sum(axis=0), 1)
+    last = np.where(absent, np.inf, values)
+    lowest, highest = rankdata(last, "min", axis=0), rankdata(last, "max", axis=0)
+    ends = np.outer([0.05, 0.95], present).astype(np.intp)
+    low, high = np.nan_to_num(np.take_along_axis(np.sort(values, axis=0), ends, axis=0))
+    unit = _VALUE_SHARE / np.maximum(high - low + step, 1e-9)
+    rank_unit = (1 - _VALUE_SHARE) / present
+    blend = rank_unit * (lowest + highest) / 2 + unit * (np.clip(values, low, high) - low)
+    width = rank_unit * (highest - lowest + 1) + unit * step
+    return blend, width**2 / 12 + _LEAST_RANK_VARIANCE
+
+
+@dataclass(frozen=True)
+class Merges:
+    """For each column, every step from a condition for each cell down to one for all.
+
+    ``owners`` is steps by cells by columns, and holds the first cell with the same condition.
+    ``losses`` is the likelihood that each step loses, in nats a row.
+    """
+
+    owners: Positions
+    losses: Floats
+
+    def count_conditions(self, price: float) -> Positions:
+        """How many conditions each column keeps, if each must gain more than the price."""
+        return np.asarray(1 + (self.losses > price).sum(axis=0))
+
+    def owners_at(self, price: float) -> Positions:
+        steps = len(self.owners) - self.count_conditions(price)
+        return np.asarray(self.owners[steps, :, np.arange(len(steps))].T)
+
+
+def merge_columns(totals: Floats, layout: Totals, rows: int) -> Merges:
+    """Merge the two most alike cells in each column, until one is left."""
+    totals, cells = totals.copy(), np.arange(len(totals))[:, None]
+    first, second = np.triu_indices(len(totals), 1)
+    parts, width = np.arange(totals.shape[1]), len(layout.encoding.names)
+    owners, losses = [np.tile(cells, width)], np.empty((len(totals) - 1, width))
+    for step in range(len(losses)):
+        apart = np.where(owners[-1] == cells, layout.misfit(totals), -np.inf)
+        loss = layout.misfit(totals[first] + totals[second]) - apart[first] - apart[second]
+        pair = loss.argmin(axis=0)
+        kept, gone = first[pair], second[pair]
+        totals[kept[layout.columns], parts] += totals[gone[layout.columns], parts]
+        owners.append(np.where(owners[-1] == gone, kept, owners[-1]))
+        losses[step] = loss.min(axis=0)
+    # Among many categories, cells differ by chance alone.
+    is_category = np.arange(width) >= len(layout.encoding.numbers)
+    losses -= is_category * layout.chance(rows)
+    return Merges(np.array(owners), np.maximum.accumulate(losses))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from rulebox.learn.arrays import Floats, Mask, Positions
-from rulebox.learn.boxes.encoding import Encoding, Rows
+from rulebox.learn.encoding import EncodedRows, Encoding
 
 # Work on about this many numbers at a time, so that they stay in the processor's cache.
 _BLOCK = 2**16
@@ -20,12 +20,14 @@ class GrowingBoxes:
     """One row of each array for each box.
 
     At a growth g, a side's bound is ``base + g * scale``, and the levels whose ``level_entry`` is
-    at most g are admitted. An infinite base leaves the side open.
+    at most g are admitted. A column that is not ``checked`` has an infinite base, and admits every
+    level.
     """
 
     base: Floats
     scale: Floats
     level_entry: Floats
+    checked: Mask
     classes: Positions
 
     def __len__(self) -> int:
@@ -34,7 +36,7 @@ class GrowingBoxes:
     def __getitem__(self, boxes: Positions | Mask | slice) -> "GrowingBoxes":
         return GrowingBoxes(*(array[boxes] for array in vars(self).values()))
 
-    def entries(self, rows: Rows) -> Floats:
+    def entries(self, rows: EncodedRows) -> Floats:
         """The growth at which each box (first axis) takes in each row (second axis)."""
         entries = np.empty((len(self), len(rows)))
         width = max(1, self.base.shape[1])
@@ -50,36 +52,37 @@ class GrowingBoxes:
                 entries[boxes, start : start + row_step] = excess.max(axis=1, initial=-np.inf)
         for levels in rows.levels.T:
             np.maximum(entries, self.level_entry[:, levels], out=entries)
-        entries[:, ~rows.usable] = np.inf
         return entries
 
-    def first_entry(self, rows: Rows) -> Floats:
+    def first_entry(self, rows: EncodedRows) -> Floats:
         """The growth at which each row first falls inside any box."""
         step = max(1, 64 * _BLOCK // len(self))
         starts = range(0, max(1, len(rows)), step)
         return np.concatenate([self.entries(rows[at : at + step]).min(axis=0) for at in starts])
 
-    def column_entries(self, rows: Rows, encoding: Encoding) -> Floats:
+    def column_entries(self, rows: EncodedRows, encoding: Encoding) -> Floats:
         """When the first box's condition on each column (first axis) takes in each row."""
         entries = np.full((len(encoding.names), len(rows)), -np.inf)
         excess = (rows.sides - self.base[0]) / self.scale[0]
-        entries[encoding.number_columns] = np.maximum(*np.hsplit(excess, 2)).T
+        entries[: len(encoding.numbers)] = np.maximum(*np.hsplit(excess, 2)).T
         levelled = np.unique(encoding.level_columns)
         entries[levelled] = np.maximum(entries[levelled], self.level_entry[0, rows.levels.T])
         return entries
 
-    def opened(self, columns: Mask, encoding: Encoding) -> "GrowingBoxes":
-        """The boxes with no condition on the columns."""
-        if not columns.any():
-            return self
-        level_entry = np.where(encoding.levels_of(columns), -np.inf, self.level_entry)
-        level_entry[:, encoding.other_level] = -np.inf
-        base = np.where(encoding.sides_of(columns), np.inf, self.base)
-        return replace(self, base=base, level_entry=level_entry)
+    def checking(self, columns: Mask, encoding: Encoding) -> "GrowingBoxes":
+        """The boxes with no condition on any other column."""
+        return replace(
+            self,
+            base=np.where(columns[encoding.side_columns], self.base, np.inf),
+            level_entry=np.where(columns[encoding.level_columns], self.level_entry, -np.inf),
+            checked=self.checked & columns,
+        )
 
-    def sharing(self, box: "GrowingBoxes", columns: Mask, encoding: Encoding) -> "GrowingBoxes":
+    def with_conditions_of(
+        self, box: "GrowingBoxes", columns: Mask, encoding: Encoding
+    ) -> "GrowingBoxes":
         """The boxes with one other box's conditions on the columns."""
-        sides, levels = encoding.sides_of(columns), encoding.levels_of(columns)
+        sides, levels = columns[encoding.side_columns], columns[encoding.level_columns]
         return replace(
             self,
             base=np.where(sides, box.base, self.base),
@@ -88,23 +91,21 @@ class GrowingBoxes:
         )
 
 
-def joined(parts: Sequence[GrowingBoxes]) -> GrowingBoxes:
+def join_boxes(parts: Sequence[GrowingBoxes]) -> GrowingBoxes:
     return GrowingBoxes(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
 
-def level_entries(encoding: Encoding, rows: Rows, cells: Positions) -> Floats:
-    """When the box of each cell admits each level. One that no row has is never admitted.
+def level_entries(counts: Floats, overall: Floats, encoding: Encoding) -> Floats:
+    """When the box of each cell admits each level, from its ``counts`` and their class's shares.
 
     A category enters where a normal variable would be as surprising: at 1.96 if it and all rarer
-    ones make up 5% of the cell.
+    ones make up 5% of the cell. A level that the class lacks is never admitted.
     """
-    counts = np.zeros((cells.max() + 1, encoding.other_level + 1))
-    np.add.at(counts, (cells[:, None], rows.levels), 1)
-    counts += _BORROWED_ROWS * counts.sum(axis=0) / len(rows)
+    counts = counts + _BORROWED_ROWS * overall
     entries = np.where(counts > 0, -np.inf, np.inf)
-    for name, span in encoding.level_slices.items():
-        if name not in encoding.numbers:
-            entries[:, span] = [_surprise(cell) for cell in counts[:, span]]
+    for name in encoding.categories:
+        span = encoding.level_slices[name]
+        entries[:, span] = [_surprise(cell) for cell in counts[:, span]]
     return entries
 
 

@@ -1,36 +1,56 @@
 """The box paper's method as a scikit-learn outlier detector."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rulebox.learn.boxes.encoding import Rows, learn_encoding
-from rulebox.learn.boxes.rounding import rounded, written
-from rulebox.learn.calibration import estimate_coverage, shortfall_notes
-from rulebox.learn.density.bandwidths import (
+from rulebox.learn.arrays import Floats
+from rulebox.learn.boxes.shape import BoxShape
+from rulebox.learn.density.clusters import FITTINGS, KERNELS, BoxMaker, Density
+from rulebox.learn.density.search import (
     SEARCH,
+    Evolution,
+    Fitness,
     count_modes,
     fixed_bandwidths,
     search_bandwidths,
 )
-from rulebox.learn.density.combinations import FITTINGS, BoxMaker, Modes
-from rulebox.learn.density.fitness import Fitness
-from rulebox.learn.density.genetic import Evolution
-from rulebox.learn.density.growth import LEAST_GROWTH, HeldOut
-from rulebox.learn.density.modes import KERNELS, Density
+from rulebox.learn.encoding import EncodedRows, FitData
 from rulebox.learn.estimator import RuleDetector
 from rulebox.learn.parameters import (
+    Settings,
     check_choice,
     check_count,
     checked_settings,
     is_number,
 )
-from rulebox.learn.screening import wild_notes, wild_rows, without_identifiers
+from rulebox.learn.pipeline import FittedShape, learn_rules
 from rulebox.learn.training import NORMAL, Learned, Training
-from rulebox.rules import InputError, counted
+from rulebox.rules import InputError
 
+# Rounding moves a bound by up to this many scales, so less growth could leave a box empty.
+_LEAST_GROWTH = 0.25
 _MOST_GROWTH = 1e6
+# There can be a box for each row, so the work grows with the square of the rows.
+_SAMPLE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class _DensityShape(BoxShape):
+    """The paper's boxes. Each is kept, even if others hold all its rows."""
+
+    growth: float | None
+    attributes: Mapping[str, Any]
+
+    def finish(self, thresholds: Floats, names: Sequence[str]) -> Learned:
+        growth = self.growth or max(self.choose_growth(float(thresholds[0])), _LEAST_GROWTH)
+        # Rounding can make two boxes the same.
+        regions = dict.fromkeys(self.write(*self.round_boxes(growth), names))
+        attributes = {**self.attributes, "growth_": float(growth)}
+        return Learned([(NORMAL, box) for box in regions], attributes=attributes)
 
 
 class DensityBoxDetector(RuleDetector):
@@ -63,6 +83,9 @@ class DensityBoxDetector(RuleDetector):
         The search stops after this many generations without gain.
     max_generations : int, default=100
         It stops after this many in any case.
+    independent : bool, default=False
+        Whether to take the rows as independent, even if they resemble their neighbours. Such rows
+        are otherwise calibrated and tested on later blocks, as with ``time``.
     random_state : int, RandomState or None, default=0
         Seeds the search and the folds.
 
@@ -89,7 +112,10 @@ class DensityBoxDetector(RuleDetector):
     array([ 1, -1, -1])
     """
 
-    _takes_time = False
+    bandwidths_: dict[str, float]
+    modes_: dict[str, int]
+    growth_: float
+    history_: list[dict[str, Any]]
 
     def __init__(
         self,
@@ -103,6 +129,7 @@ class DensityBoxDetector(RuleDetector):
         mutation_rate: float = 0.1,
         patience: int = 5,
         max_generations: int = 100,
+        independent: bool = False,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.coverage = coverage
@@ -114,46 +141,34 @@ class DensityBoxDetector(RuleDetector):
         self.mutation_rate = mutation_rate
         self.patience = patience
         self.max_generations = max_generations
+        self.independent = independent
         self.random_state = random_state
 
-    def _learn(self, training: Training) -> Learned:
+    def _learn(self, training: Training, time: Any) -> Learned:
         self._check_parameters()
-        # Two streams, so that the folds of the calibration do not depend on the search.
-        for_search, for_growth = np.random.default_rng(checked_settings(self).seed).spawn(2)
-
-        is_normal = training.codes == 0
-        normal, unused_notes = without_identifiers(training.columns.take(is_normal), self.coverage)
-        wild = wild_rows(normal, training.codes[is_normal])
-        encoding = learn_encoding(normal, ~wild)
-        rows = encoding.encode(training.columns, training.codes, np.ones_like(is_normal))
-        maker = BoxMaker(rows[np.flatnonzero(is_normal)[~wild]], encoding, self.fitting)
-
-        modes = self._choose_modes(maker, rows[~is_normal], training.given_names, for_search)
-        boxes = maker.boxes(modes)
-        held_out = HeldOut(maker, modes, self.coverage, for_growth)
-        if self.growth is None:
-            self.growth_, accepted = held_out.calibrate(boxes)
-            estimate = estimate_coverage(self.coverage, accepted) if len(accepted) else None
-            growth_notes = shortfall_notes(len(accepted), self.coverage)
-        else:
-            self.growth_, estimate = float(self.growth), None
-            accepted = held_out.accepted(self.growth_)
-            growth_notes = (
-                f"The growth was set to {self.growth_:g}, not calibrated to a coverage. It "
-                f"accepted {accepted.sum():,} of {counted(len(accepted), 'held-out row')}.",
-            )
-        # Rounding can make two boxes the same.
-        boxes = rounded(boxes, self.growth_, encoding)
-        regions = dict.fromkeys(written(boxes, encoding, training.given_names))
-        return Learned(
-            [(NORMAL, box) for box in regions],
-            coverage=estimate,
-            notes=(*unused_notes, *wild_notes(wild), *growth_notes),
+        settings = replace(
+            checked_settings(self), least_threshold=_LEAST_GROWTH, sample_rows=_SAMPLE_ROWS
         )
+        fit = partial(self._fit_shape, training.given_names)
+        return learn_rules(fit, training, settings, time)
+
+    def _fit_shape(
+        self, names: Sequence[str], data: FitData, settings: Settings, final: FittedShape | None
+    ) -> "_DensityShape":
+        """A refit keeps the modes of the ``final`` fit, as a search would take too long."""
+        maker = BoxMaker(data.rows, data.encoding, self.fitting)
+        if isinstance(final, _DensityShape):
+            attributes = final.attributes
+        else:
+            attributes = self._choose_modes(maker, data.outliers, names, settings.seed)
+        boxes = maker.boxes(tuple(attributes["modes_"][name] for name in data.encoding.numbers))
+        no_walls = np.full(len(data.encoding.limit), np.inf)
+        return _DensityShape(boxes, no_walls, data, settings.coverage, settings.growth, attributes)
 
     def _choose_modes(
-        self, maker: BoxMaker, outliers: Rows, names: Sequence[str], random: np.random.Generator
-    ) -> Modes:
+        self, maker: BoxMaker, outliers: EncodedRows, names: Sequence[str], seed: int
+    ) -> dict[str, Any]:
+        """The attributes ``bandwidths_``, ``history_`` and ``modes_``."""
         densities = {
             name: Density(maker.rows.numbers[:, at], maker.encoding.spread[at], self.kernel)
             for at, name in enumerate(maker.encoding.numbers)
@@ -162,25 +177,24 @@ class DensityBoxDetector(RuleDetector):
         def as_given(by_name: Mapping[str, Any]) -> dict[str, Any]:
             return {name: by_name[name] for name in names if name in by_name}
 
-        self.bandwidths_ = fixed_bandwidths(self.bandwidth, as_given(densities))
-        self.history_: list[dict[str, Any]] = []
+        bandwidths, history = fixed_bandwidths(self.bandwidth, as_given(densities)), []
         searches = isinstance(self.bandwidth, str) and self.bandwidth == SEARCH
         if searches and densities and len(maker.rows) > 1:
+            random = np.random.default_rng(seed)
             evolution = Evolution(
                 self.population_size, self.mutation_rate, self.patience, self.max_generations
             )
             fitness = Fitness(maker, outliers, random)
-            self.history_ = search_bandwidths(densities, fitness, evolution, random)
-            for generation in self.history_:
+            history = search_bandwidths(densities, fitness, evolution, random)
+            for generation in history:
                 generation["bandwidths"] = as_given(generation["bandwidths"])
-            self.bandwidths_ = dict(self.history_[-1]["bandwidths"])
-        modes = count_modes(densities, self.bandwidths_)
-        self.modes_ = as_given(dict(zip(densities, modes, strict=True)))
-        return modes
+            bandwidths = dict(history[-1]["bandwidths"])
+        modes = as_given(dict(zip(densities, count_modes(densities, bandwidths), strict=True)))
+        return {"bandwidths_": bandwidths, "history_": history, "modes_": modes}
 
     def _check_parameters(self) -> None:
         if self.growth is not None:
-            _check_range("growth", self.growth, LEAST_GROWTH, _MOST_GROWTH)
+            _check_range("growth", self.growth, _LEAST_GROWTH, _MOST_GROWTH)
         check_choice("fitting", self.fitting, FITTINGS)
         check_choice("kernel", self.kernel, tuple(KERNELS))
         check_count("population_size", self.population_size, 2)

@@ -1,5 +1,6 @@
 """Galaxy-X: one bounding sphere for each class, and a local classifier where they overlap."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -7,16 +8,70 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import columns_for
 from rulebox.engine.evaluator import evaluator, label_array
+from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.estimator import RuleClassifier
 from rulebox.learn.parameters import check_choice, is_number
-from rulebox.learn.spheres.bounding import BoundingSpheres, bound_classes
-from rulebox.learn.spheres.overlaps import PairwiseVotes, Refits, prepare_overlaps
-from rulebox.learn.spheres.rows import complete_rows
-from rulebox.learn.spheres.softening import choose_softening
-from rulebox.learn.training import Learned, Training
-from rulebox.rules import InputError, Metric, Plane, RuleSet, Value, Vote
+from rulebox.learn.spheres.bounding import (
+    BoundingSpheres,
+    PairwiseVotes,
+    Refits,
+    bound_classes,
+    choose_softening,
+    prepare_overlaps,
+)
+from rulebox.learn.training import Dates, Learned, Training
+from rulebox.rules import MAX_VALUE, InputError, Metric, Plane, RuleSet, Value, Vote, listed
 
 MOST_SOFTENING = 1e6
+
+
+@dataclass(frozen=True)
+class CompleteRows:
+    """Rows with a number in every column, and their positions among those given to ``fit``."""
+
+    rows: Floats
+    codes: Positions
+    positions: Positions
+    notes: tuple[str, ...]
+
+
+def complete_rows(training: Training) -> CompleteRows:
+    """Refuse category columns, and a class that has no complete row."""
+    columns = training.columns
+    if categories := [name for name in training.given_names if columns[name].dtype == object]:
+        raise InputError(
+            "Galaxy measures distances, so it cannot use the categories in "
+            f"{listed(categories, most=30)}; leave such columns out (--ignore), turn them into "
+            "numbers, or use another method, which takes them as they are"
+        )
+    rows = columns.numbers()
+    present = (rows >= -MAX_VALUE) & (rows <= MAX_VALUE)
+    complete = np.asarray(present.all(axis=1))
+    for code, label in enumerate(training.labels):
+        if not complete[members := training.codes == code].any():
+            raise InputError(
+                f"every {label!r} row lacks a number in one of "
+                f"{_gaps(columns.names, present[members])}, and Galaxy needs complete rows; "
+                "leave such columns out (--ignore), fill them in, or use another method"
+            )
+    positions = np.flatnonzero(complete)
+    if complete.all():
+        return CompleteRows(rows, training.codes, positions, ())
+    note = (
+        f"{count_rows(len(rows) - len(positions), 'incomplete')} left out, for a missing or "
+        f"infinite value in {_gaps(columns.names, present)}. Spheres reject such rows."
+    )
+    return CompleteRows(rows[positions], training.codes[positions], positions, (note,))
+
+
+def count_rows(count: int, kind: str) -> str:
+    return f"1 {kind} row was" if count == 1 else f"{count:,} {kind} rows were"
+
+
+def _gaps(names: tuple[str, ...], present: Mask) -> str:
+    """Name the columns with gaps, the emptiest first."""
+    gaps = (~present).sum(axis=0)
+    return listed(names[at] for at in np.argsort(-gaps, kind="stable") if gaps[at])
 
 
 class GalaxyClassifier(RuleClassifier):
@@ -60,8 +115,6 @@ class GalaxyClassifier(RuleClassifier):
     >>> GalaxyClassifier().fit(X[y > 0], y[y > 0]).predict(X[[0, 55, 104]])
     array([-1,  1,  2])
     """
-
-    _tidies_training = _takes_time = False
 
     def __init__(
         self,
@@ -121,7 +174,12 @@ class GalaxyClassifier(RuleClassifier):
     def _spheres(self) -> RuleSet:
         return self._spheres_only if hasattr(self, "_refits") else self.rules_
 
-    def _learn(self, training: Training) -> Learned:
+    def _learn(self, training: Training, time: Any) -> Learned:
+        if time is not None and not isinstance(time, Dates):
+            raise InputError(
+                "GalaxyClassifier cannot calibrate on later rows; leave the time out, or "
+                "use the box or the sphere method"
+            )
         self._check_parameters()
         complete = complete_rows(training)
         rows, labels = complete.rows, self.classes_[complete.codes]

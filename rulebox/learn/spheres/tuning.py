@@ -1,18 +1,16 @@
 """Moving and reshaping spheres so that real rows lie nearer to them than other rows do.
 
 Nobody has examples of the unknown, so two kinds of row stand in for it: the rows of the other
-known classes, and decoys made by displacing real rows. Known outliers replace half the decoys.
-The loss is a smooth count of the pairs in which a stand-in is nearer than a real row, which is one
-minus the AUROC.
+known classes, and synthetic outliers made by displacing real rows. Known outliers replace half of
+those. The loss is a smooth count of the pairs in which a stand-in is nearer than a real row, which
+is one minus the AUROC.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Positions
-from rulebox.learn.optimiser import Adam
-from rulebox.learn.spheres.geometry import Spheres
+from rulebox.learn.arrays import Adam, Floats, Positions
 
 STEPS = 100
 BATCH = 256
@@ -26,6 +24,37 @@ NEAR_ENOUGH = 0.1
 OTHER_CLASS_WEIGHT = 0.5
 # Ties a class's spheres to where they began, less with the square of its row count.
 PULL = 5.0
+
+
+@dataclass(frozen=True)
+class Spheres:
+    """A centre, weights and a class code for each sphere, one sphere to a row.
+
+    A weight here multiplies a squared difference, so it is the square of a rule's weight.
+    """
+
+    centres: Floats
+    weights: Floats
+    classes: Positions
+
+    def squared_distances(self, rows: Floats) -> Floats:
+        """Rows by spheres, by matrix products: quick, but only for rows scaled to about 1."""
+        pulled = self.weights * self.centres
+        constants = (pulled * self.centres).sum(axis=1)
+        if (absent := np.isnan(rows)).any():
+            rows, constants = np.where(absent, 0.0, rows), ~absent @ (pulled * self.centres).T
+        expanded = rows**2 @ self.weights.T - 2 * rows @ pulled.T + constants
+        return np.asarray(np.maximum(expanded, 0.0))
+
+    def nearest_own(self, rows: Floats, codes: Positions) -> tuple[Positions, Floats]:
+        """For each scaled row, the nearest sphere of its own class and its squared distance."""
+        nearest, distances = np.empty(len(rows), dtype=np.intp), np.empty(len(rows))
+        for code in np.unique(codes):
+            own, members = np.flatnonzero(self.classes == code), codes == code
+            theirs = Spheres(self.centres[own], self.weights[own], self.classes[own])
+            to_own = theirs.squared_distances(rows[members])
+            nearest[members], distances[members] = own[to_own.argmin(axis=1)], to_own.min(axis=1)
+        return nearest, distances
 
 
 def tune(
@@ -54,10 +83,10 @@ def tune(
         spheres = Spheres(
             start.centres + widths * moves[0], weights * np.exp(moves[1]), start.classes
         )
-        decoys = _displace(rows[batch], rows, random)
+        synthetic = _displace(rows[batch], rows, random)
         if len(outliers):
-            decoys[: BATCH // 2] = outliers[random.integers(len(outliers), size=BATCH // 2)]
-        by_centre, by_log_weight = loss_gradient(spheres, rows[batch], codes[batch], decoys)
+            synthetic[: BATCH // 2] = outliers[random.integers(len(outliers), size=BATCH // 2)]
+        by_centre, by_log_weight = loss_gradient(spheres, rows[batch], codes[batch], synthetic)
         gradient = np.stack([by_centre * widths, by_log_weight]) + pull * moves
         moves -= FIRST_STEP_SIZE * (1 - step / (STEPS + 1)) * adam.direction(gradient)
     return replace(
@@ -71,25 +100,25 @@ def loss_gradient(
     spheres: Spheres,
     real: Floats,
     codes: Positions,
-    decoys: Floats,
+    synthetic: Floats,
 ) -> tuple[Floats, Floats]:
     """Differentiate the pair loss by the centres and by the log weights."""
-    points = np.vstack([real, decoys])
+    points = np.vstack([real, synthetic])
     distances = spheres.squared_distances(points) + NEAR_ENOUGH
-    to_real, to_decoys = np.split(distances, 2)
+    to_real, to_synthetic = np.split(distances, 2)
     own = codes[:, None] == spheres.classes
     near, near_shares = _soft_nearest(np.where(own, to_real, np.inf))
 
-    decoy_near, decoy_shares = _soft_nearest(to_decoys)
-    pulled, pushed = _pair_slopes(near, decoy_near)
-    on_real, on_decoys = pulled * near_shares, -pushed * decoy_shares
+    synthetic_near, synthetic_shares = _soft_nearest(to_synthetic)
+    pulled, pushed = _pair_slopes(near, synthetic_near)
+    on_real, on_synthetic = pulled * near_shares, -pushed * synthetic_shares
     if not own.all():
         rival_near, rival_shares = _soft_nearest(np.where(own, np.inf, to_real))
         pulled, pushed = _pair_slopes(near, rival_near)
         on_real += OTHER_CLASS_WEIGHT * (pulled * near_shares - pushed * rival_shares)
 
     # The chain rule through sum(weight * (point - centre)**2), expanded into matrix products.
-    slopes = (np.vstack([on_real, on_decoys]) / distances).T
+    slopes = (np.vstack([on_real, on_synthetic]) / distances).T
     total, first, second = slopes.sum(axis=1, keepdims=True), slopes @ points, slopes @ points**2
     centres, weights = spheres.centres, spheres.weights
     return (

@@ -38,7 +38,7 @@ def test_a_class_in_two_places_gets_two_boxes_unless_that_is_forbidden():
 def test_digits_are_labelled_as_well_as_by_a_tree_and_ranked_despite_whole_bounds():
     X, y = load_digits(return_X_y=True)
     train = (np.arange(len(y)) % 2 == 0) & (y < 5)
-    model = BoxClassifier().fit(X[train], y[train])
+    model = BoxClassifier(independent=True).fit(X[train], y[train])
     tree = DecisionTreeClassifier(max_leaf_nodes=len(model.rules_), random_state=0)
     tree.fit(X[train], y[train])
     X, y = X[~train], y[~train]

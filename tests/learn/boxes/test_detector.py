@@ -3,14 +3,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_iris, make_moons
+from sklearn.datasets import load_digits, load_iris, make_moons
 from sklearn.metrics import roc_auc_score
 
 from rulebox import BoxDetector
-from rulebox.engine.columns import infer_columns
 from rulebox.engine.evaluator import evaluator
-from rulebox.learn.boxes.encoding import learn_encoding
-from rulebox.learn.boxes.valleys import group_spreads
 from rulebox.rules.errors import InputError
 
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -234,12 +231,29 @@ def test_each_size_of_a_part_gets_a_box_and_the_sizes_between_are_rejected(share
     assert len(BoxDetector(max_rules=1).fit(rows).rules_) == 1
 
 
-@pytest.mark.parametrize("rows", [30, 300])
-def test_bells_flats_tails_and_flags_have_no_valley(rows):
+@pytest.mark.parametrize("rows", [30, 1000])
+@pytest.mark.parametrize("kind", ["normal", "uniform", "exponential", "flag", "count"])
+def test_independent_bells_flats_tails_flags_and_counts_get_one_box(kind, rows):
     random = np.random.default_rng(0)
-    draws = random.normal, random.uniform, random.lognormal, partial(random.integers, 2)
-    columns = infer_columns(np.hstack([draw(size=(rows, 50)) for draw in draws]))
-    usable = np.ones(rows, dtype=bool)
-    encoding = learn_encoding(columns, usable)
-    shares, groups = group_spreads(encoding.encode(columns, usable * 0, usable), encoding)
-    assert groups == 1 and (shares == 1).all()
+    draws = {"flag": partial(random.integers, 2), "count": partial(random.poisson, 1)}
+    table = (draws.get(kind) or getattr(random, kind))(size=(rows, 6))
+    assert len(BoxDetector().fit(table).rules_) == 1
+
+
+def test_a_fault_between_many_kinds_of_normal_row_is_caught():
+    X, digit = load_digits(return_X_y=True)
+    train = np.random.default_rng(0).permutation(np.flatnonzero(digit != 2))[:800]
+    margins = BoxDetector().fit(X[train]).decision_function(np.delete(X, train, axis=0))
+    assert roc_auc_score(np.delete(digit, train) != 2, margins) > 0.85
+
+
+def test_boxes_whose_rows_agree_on_a_column_share_its_condition():
+    kinds = np.random.default_rng(1).integers(2, size=(800, 2))
+    rules = BoxDetector().fit(normal(800, 2) + 15 * kinds).rules_
+    assert (len(rules), len(rules.conditions)) == (4, 4)
+
+
+def test_rare_flags_do_not_widen_the_other_columns():
+    flags = np.random.default_rng(1).random((3000, 20)) < 0.005
+    model = BoxDetector().fit(np.c_[normal(3000, 1), flags])
+    assert not accepted(model, [[5.0] + [0] * 20]).any()

@@ -126,7 +126,7 @@ def test_one_seed_gives_one_rule_file_from_pandas_polars_and_any_memory_order(ki
 def test_one_blank_row_does_not_let_blank_rows_in(kind):
     rows = table(c=np.arange(ROWS) % 7.0)
     rows.loc[0] = np.nan
-    rows.loc[2, "b"] = np.nan
+    rows.loc[2:12, "b"] = np.nan
     rules = kind().fit(rows, Y).rules_
     assert rules.accepts(rows.loc[[0, 2]]).tolist() == [False, True]
     assert "most numbers missing" in rules.provenance.notes[0]

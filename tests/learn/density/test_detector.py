@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulebox import DensityBoxDetector, load_rules
-from rulebox.learn.density.modes import KERNELS
+from rulebox.learn.density.clusters import KERNELS
 from rulebox.rules import Missing
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import encode_rules
@@ -265,8 +265,8 @@ def test_a_grid_search_tunes_it_inside_a_pipeline():
 
 
 def test_too_many_boxes_are_refused_with_a_remedy():
-    X = np.random.default_rng(0).integers(2, size=(25_000, 30))
-    with pytest.raises(InputError, match=r"limit is 20,000 boxes.*--method box"):
+    X = np.random.default_rng(0).integers(2, size=(5_000, 210))
+    with pytest.raises(InputError, match=r"limit is 1,000,000 conditions.*--method box"):
         DensityBoxDetector(bandwidth="silverman").fit(X)
 
 

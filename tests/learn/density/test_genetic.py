@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rulebox.learn.density.genetic import (
+from rulebox.learn.density.search import (
     Evolution,
     Generation,
     crossover,

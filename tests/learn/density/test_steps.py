@@ -1,4 +1,4 @@
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -6,21 +6,23 @@ from scipy.signal import find_peaks
 from scipy.stats import gaussian_kde
 
 from rulebox.engine.columns import infer_columns
-from rulebox.learn.boxes.encoding import learn_encoding
-from rulebox.learn.boxes.rounding import rounded
-from rulebox.learn.density.clusters import MISSING, natural_clusters
-from rulebox.learn.density.combinations import FITTINGS, BoxMaker
-from rulebox.learn.density.fitness import TICKS_PER_SCALE, Contest
-from rulebox.learn.density.folds import held_out_folds
-from rulebox.learn.density.growth import HeldOut
-from rulebox.learn.density.modes import KERNELS, MOST_MODES, Density
+from rulebox.learn.density.clusters import (
+    FITTINGS,
+    KERNELS,
+    MISSING,
+    MOST_MODES,
+    BoxMaker,
+    Density,
+    natural_clusters,
+)
+from rulebox.learn.density.search import TICKS_PER_SCALE, Contest
+from rulebox.learn.encoding import learn_encoding
 
 
 def encoded(X):
     columns = infer_columns(np.asarray(X, dtype=float))
-    usable = np.ones(columns.rows, dtype=bool)
-    encoding = learn_encoding(columns, usable)
-    return encoding.encode(columns, np.zeros(columns.rows, dtype=np.intp), usable), encoding
+    encoding = learn_encoding(columns, slice(None))
+    return encoding.encode(columns, np.zeros(columns.rows, dtype=np.intp)), encoding
 
 
 def modes(values, bandwidth, kernel="gaussian"):
@@ -124,32 +126,3 @@ def test_the_search_ranks_rows_as_the_boxes_do(fitting):
         assert contest.entries(counts) / TICKS_PER_SCALE == pytest.approx(exact, abs=0.01)
         wins, pairs = contest.wins_and_pairs(counts)
         assert wins / pairs == pytest.approx((exact[:30, None] < exact[30:]).mean(), abs=0.005)
-
-
-@pytest.mark.parametrize("fitting", FITTINGS)
-def test_held_out_rows_are_judged_by_rounded_boxes(fitting):
-    X = np.random.default_rng(3).normal(size=(300, 3)) * [1, 3, 700]
-    rows, encoding = encoded(np.c_[X[:, 0], X[:, 1:].round()])
-    maker = BoxMaker(rows, encoding, fitting)
-    held_out = HeldOut(maker, (2, 6, 3), 0.9, np.random.default_rng(0))
-    folds = [
-        (BoxMaker(rows[train], encoding, fitting).boxes((2, 6, 3)), rows[held])
-        for train, held in held_out_folds(rows, 300, np.random.default_rng(0))
-    ]
-    for growth in (0.25, 1.3, 2.6):
-        direct = [rounded(boxes, growth, encoding).first_entry(held) for boxes, held in folds]
-        assert held_out.accepted(growth).tolist() == (np.concatenate(direct) <= 0).tolist()
-
-
-def test_folds_stop_once_enough_rows_are_held_out():
-    rows, _ = encoded(np.arange(100)[:, None])
-    folds = held_out_folds(rows, 50, np.random.default_rng(0))
-    assert [(len(train), len(held)) for train, held in folds] == [(80, 20), (80, 20), (80, 10)]
-    assert all(set(train).isdisjoint(held) for train, held in folds)
-    assert all(set(one[1]).isdisjoint(other[1]) for one, other in pairwise(folds))
-
-
-def test_copies_of_a_row_share_a_fold_unless_the_row_is_common():
-    values = np.r_[np.repeat(np.arange(1, 41), 2), np.zeros(20)]
-    for train, held in held_out_folds(encoded(values[:, None])[0], 100, np.random.default_rng(0)):
-        assert set(values[train]) & set(values[held]) == {0}

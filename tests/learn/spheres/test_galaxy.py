@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from rulebox import GalaxyClassifier, to_rules
-from rulebox.learn.spheres.softening import SOFTENINGS, softened_answers
+from rulebox.learn.spheres.bounding import SOFTENINGS, softened_answers
 from rulebox.rules.errors import InputError
 
 X, Y = load_iris(return_X_y=True)

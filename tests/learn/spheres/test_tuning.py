@@ -5,10 +5,10 @@ import pytest
 from scipy.special import logsumexp
 
 from rulebox.learn.spheres import tuning
-from rulebox.learn.spheres.geometry import Spheres
+from rulebox.learn.spheres.tuning import Spheres
 
 
-def loss(spheres, real, codes, decoys):
+def loss(spheres, real, codes, synthetic):
     def nearest(rows, among):
         squares = ((rows[:, None] - spheres.centres) ** 2 * spheres.weights).sum(axis=2)
         logs = np.log(squares + tuning.NEAR_ENOUGH)
@@ -21,7 +21,7 @@ def loss(spheres, real, codes, decoys):
     own = codes[:, None] == spheres.classes
     near = nearest(real, own)
     return misordered(
-        near, nearest(decoys, 1), tuning.LOSS_SLOPE
+        near, nearest(synthetic, 1), tuning.LOSS_SLOPE
     ) + tuning.OTHER_CLASS_WEIGHT * misordered(near, nearest(real, ~own), tuning.LOSS_SLOPE)
 
 

@@ -1,0 +1,154 @@
+"""Rules on rows in time order: their coverage on later blocks, and what it costs them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from rulebox.engine.columns import Columns
+from rulebox.learn.arrays import Floats, Mask, Positions
+from rulebox.learn.folds import later_folds
+from rulebox.learn.series import drifts
+from rulebox.learn.training import Learned, Training, bare_rules, number_names
+from rulebox.measure.shares import share as share_of
+from rulebox.rules import MAX_VALUE, Acceptance, Coverage, InputError, listed, number_text
+
+# Rejections are too few to show how they cluster, so this many rows nearest the bounds stand in.
+_FEWEST_NEAR = 25
+_BATCHES = 20
+# Faults are imitated by moving one value of a normal row by so many standard deviations.
+_MOVES = (0.5, 1, 2, 3, 4, 6, 8)
+_FAULTS = 2_800
+# Rules are too wide in a column if they catch under this share of what rules that ignore time
+# would, and lose so many faults that it is not chance.
+_LEAST_KEPT, _FEWEST_LOST = 0.5, 10
+# In standard deviations, from one block to the next.
+_NOTABLE_DRIFT = 0.5
+
+
+def backtest(
+    learn: Callable[[Training], Learned], training: Training, counts: Mask, requested: float
+) -> Coverage | None:
+    """``counts`` marks the rows that should be accepted. None if no block could be tried."""
+    assert training.times is not None
+    tried = list(_try_blocks(learn, training, counts))
+    if not tried:
+        return None
+    rows, margins = map(np.concatenate, zip(*tried, strict=True))
+    blocks = np.repeat(np.arange(len(tried)), [len(held) for held, _ in tried])
+    by_block = tuple(
+        Acceptance(_span(training.times[held]), *_share(own, np.zeros(len(own), dtype=np.intp)))
+        for held, own in tried
+    )
+    by_class = tuple(
+        Acceptance(label, *_share(margins[own], blocks[own]))
+        for code, label in enumerate(training.labels)
+        if len(training.labels) > 1 and (own := training.codes[rows] == code).any()
+    )
+    return Coverage(requested, *_share(margins, blocks), by_class, by_block=by_block)
+
+
+def _try_blocks(
+    learn: Callable[[Training], Learned], training: Training, counts: Mask
+) -> Iterator[tuple[Positions, Floats]]:
+    assert training.times is not None
+    for train, held in later_folds(training.times, training.codes):
+        if len(held := held[counts[held]]):
+            # The earliest rows alone can lack what a learner needs.
+            with suppress(InputError):
+                earlier = training.take(train)
+                yield held, bare_rules(learn(earlier), earlier).margin(training.columns.take(held))
+
+
+def _share(margins: Floats, blocks: Positions) -> tuple[int, float, float, float]:
+    """Wilson's interval, on the number of independent rows that these are worth."""
+    share, rows = float(np.mean(margins >= 0)), len(margins)
+    near = margins <= np.sort(margins)[min(_FEWEST_NEAR, rows // 4)]
+    batches = np.arange(rows) * min(_BATCHES, rows) // rows
+    worth = rows / max(1, _clustering(near, batches), _clustering(margins < 0, blocks))
+    _, low, high = share_of(share * worth, worth).stored
+    return rows, round(share, 6), low, high
+
+
+def _clustering(marked: Mask, groups: Positions) -> float:
+    """How many rows are worth one independent row, from how much the groups' shares differ.
+
+    A variance from few groups is unsure, which Student's t allows for (Korn and Graubard).
+    """
+    sizes, share = np.bincount(groups), marked.mean()
+    count = np.count_nonzero(sizes)
+    if count < 2 or share in (0, 1):
+        return 1.0
+    spread = ((np.bincount(groups, marked) - share * sizes) ** 2).sum() * count / (count - 1)
+    doubt = (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2
+    return float(min(doubt * spread / (len(marked) * share * (1 - share)), sizes.max()))
+
+
+def _span(times: NDArray[Any]) -> str:
+    """The times are in order."""
+    ends = times[[0, -1]]
+    if times.dtype.kind == "M":
+        texts = [text.replace("T", " ") for text in np.datetime_as_string(ends, "auto")]
+    else:
+        texts = [each if isinstance(each, str) else number_text(each) for each in ends.tolist()]
+    return " to ".join(dict.fromkeys(texts))
+
+
+def shift_values(normal: Columns) -> tuple[Columns, Positions]:
+    """Normal rows with one number moved, or one category swapped, and which column that was."""
+    random = np.random.default_rng(0)
+    rows, others = (normal.take(random.integers(normal.rows, size=_FAULTS)) for _ in range(2))
+    which = random.permutation(_FAULTS) % len(normal.names)
+    moves = random.choice(_MOVES, _FAULTS) * random.choice((-1, 1), _FAULTS)
+    arrays = dict(others.arrays)
+    for name in number_names(normal):
+        present = rows[name][np.abs(rows[name]) <= MAX_VALUE]
+        arrays[name] = rows[name] + moves * (present.std() if len(present) else 0.0)
+    changed = {n: np.where(which == at, arrays[n], rows[n]) for at, n in enumerate(normal.names)}
+    return Columns(changed, _FAULTS), which
+
+
+def drift_notes(history: Training) -> Iterator[str]:
+    numbers = [name for name in number_names(history.columns) if name not in history.derived]
+    drift = dict(zip(numbers, drifts(history, numbers), strict=True))
+    if names := sorted((n for n in drift if drift[n] >= _NOTABLE_DRIFT), key=lambda n: -drift[n]):
+        yield (
+            f"Drift in {listed(names)}: from one block of time to the next, the level moves by "
+            f"up to {drift[names[0]]:.1f} standard deviations. The rules "
+            "leave room for that, but if it goes on, later coverage may fall outside the interval. "
+            "Retrain regularly, or leave such columns out."
+        )
+
+
+def price_notes(
+    caught: Mask, plainly: Mask, moved: Positions, names: Sequence[str]
+) -> Iterator[str]:
+    now, before = (np.bincount(moved, each, len(names)) for each in (caught, plainly))
+    wide = (now < _LEAST_KEPT * before) & (before - now >= _FEWEST_LOST)
+    if caught.mean() < _LEAST_KEPT * plainly.mean():
+        wide |= now < _LEAST_KEPT * before
+    if wide.any():
+        own = wide[moved]
+        yield (
+            "To hold on later rows, the rules are too wide to catch much in "
+            f"{listed(sorted(compress(names, wide)))}. They reject {caught[own].mean():.0%} of "
+            f"rows with one such value moved by up to {max(_MOVES)} standard deviations, where "
+            f"rules that ignore time reject {plainly[own].mean():.0%}. Give a longer history, "
+            "leave out columns that drift, or ask for less coverage."
+        )
+
+
+def miss_notes(later: Coverage | None, expected: float) -> Iterator[str]:
+    if later is None:
+        yield "No rules could be learned from the earlier rows alone, so coverage was not measured."
+    elif 1 - later.estimate > 2 * (1 - expected) + 2 / later.rows:
+        worst = min(later.by_block, key=lambda block: block.estimate)
+        yield (
+            f"Later rows held states that earlier ones lacked: {worst.estimate:.1%} of the block "
+            f"{worst.label} was accepted. If that happens again, coverage will be less than was "
+            "asked for, and may fall outside the interval."
+        )

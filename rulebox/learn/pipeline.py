@@ -1,0 +1,368 @@
+"""The one way from training rows to calibrated rules, for boxes, spheres and density boxes.
+
+A learner gives a `FittedShape`, and that gives each row a distance. The stages, from outside in:
+
+1. `learn_rules` splits the rows by group.
+2. `_learn_group` puts them in time order, if they have one, and tests all below on later blocks.
+3. `_screen` adds the user's formulas, and draws the rows that count and those that shape a rule.
+4. `_calibrate` fits every fold, sets the threshold on held-out rows, and runs the finished rules.
+5. `_fit` finds relations and calls the learner. Whatever is learned here is tested by the folds.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
+from rulebox.learn.backtest import backtest, drift_notes, miss_notes, price_notes, shift_values
+from rulebox.learn.calibration import (
+    align,
+    calibration_notes,
+    estimate_coverage,
+    find_thresholds,
+    rows_needed,
+    within_reach,
+)
+from rulebox.learn.derived import add_formulas, add_relations, keep_used_features
+from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
+from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
+from rulebox.learn.groups import learn_by_group
+from rulebox.learn.parameters import Settings, limit_of_sides
+from rulebox.learn.screening import Sample, draw_sample, find_originals, wild_rows
+from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
+from rulebox.learn.training import (
+    Dates,
+    Learned,
+    Training,
+    bare_rules,
+    in_fixed_order,
+    number_names,
+)
+from rulebox.measure.rows import as_times
+from rulebox.measure.statistics import row_hashes
+from rulebox.rules import InputError, counted, listed
+
+# A shape is fitted to this many rows of a class, or to enough for so many to fall outside the
+# rules. Further rows only calibrate it.
+_ROWS_TO_FIT, _MISSES_TO_FIT = 10_000, 20
+# A fit to fewer rows has no scale, so its distances can be of any size.
+_FEWEST_TO_REFIT = 3
+_FEWEST_IN_TIME = 20
+# Neighbours in time look like a cluster, so several rules must catch this much more than one.
+_LEAST_GAIN = 0.03
+_HISTORY_VALUES = 250_000
+# Finished rules must accept this share of what the coverage asks, of the rows that shaped them.
+_LEAST_KEPT = 0.9
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class FittedShape(Protocol):
+    """Regions that grow with one threshold for each class."""
+
+    def distances(self, rows: EncodedRows) -> Floats:
+        """Rows by classes: the least threshold that admits the row, or infinity."""
+
+    def widened(self, room: Floats) -> "FittedShape":
+        """The shape with each number column's width multiplied by its ``room``."""
+
+    def finish(self, thresholds: Floats, names: Sequence[str]) -> Learned:
+        """The regions with short numbers, and their features in the order of ``names``."""
+
+
+# For a fold, the last argument is the shape that was fitted to all the rows.
+Learner = Callable[[FitData, Settings, FittedShape | None], FittedShape]
+
+
+def learn_rules(learner: Learner, training: Training, settings: Settings, time: Any) -> Learned:
+    """``time`` is each row's time, or None, or `Dates` that are not among the columns."""
+    undated = 0
+    if isinstance(time, Dates):
+        training = replace(training, dates=time)
+    elif time is not None:
+        times, undated = complete_times(time, len(training.codes))
+        training = replace(training, times=times)
+    elif not settings.independent:
+        training = replace(training, dates=_find_dates(training, settings))
+    if settings.by is None:
+        learned = _learn_group(learner, training, settings)
+    else:
+        learned = learn_by_group(partial(_learn_group, learner), training, settings)
+    if undated:
+        note = f"The time is missing in {counted(undated, 'row')}, taken to be the earliest."
+        return learned.with_notes(note)
+    return learned
+
+
+def _find_dates(training: Training, settings: Settings) -> Dates:
+    """A data frame's index of timestamps, and the columns of ISO dates."""
+    columns, found = training.columns, {}
+    if columns.index is not None and columns.index.dtype.kind == "M":
+        found["index"] = as_times(columns.index, columns.rows)
+    for name, column in columns.arrays.items():
+        first = next(filter(None, column), None) if column.dtype == object else None
+        if name != settings.by and isinstance(first, str) and _ISO_DATE.match(first):
+            with suppress(InputError):
+                found[name] = as_times(column, columns.rows)
+    return Dates(found)
+
+
+def _learn_group(learner: Learner, training: Training, settings: Settings) -> Learned:
+    if training.times is not None:
+        # Sorted in full, so that the order in which the rows were given does not matter.
+        order = np.lexsort((training.codes, row_hashes(training.columns), training.times))
+        return _learn_in_time(learner, training, settings, order)
+    original = find_originals(training)
+    kept = np.flatnonzero(original == np.arange(len(original)))
+    distinct = training if len(kept) == len(original) else training.take(kept)
+    notes: tuple[str, ...] = ()
+    if not settings.independent and settings.growth is None:
+        for source, timed, ordered in _list_orders(training, distinct):
+            assert timed.times is not None
+            dependence = find_dependence(distinct, ordered)
+            if dependence.columns and later_folds(timed.times, timed.codes):
+                order = np.argsort(timed.times, kind="stable")
+                return _learn_in_time(learner, timed, settings, order).with_notes(
+                    f"In {source}, rows resemble their neighbours in {listed(dependence.columns)}, "
+                    "so the rules were calibrated and tested on later blocks of rows. If that "
+                    "order means nothing, pass --independent (independent=True in Python)."
+                )
+            if dependence.stepped:
+                notes = (
+                    f"In {source}, the level of {listed(dependence.stepped)} jumps a few times. "
+                    "Each level is taken as a kind of normal row, and the coverage says nothing "
+                    "of a new one.",
+                )
+    learned = _calibrate(learner, _screen(distinct, settings), distinct, settings)
+    if distinct is training:
+        return learned.with_notes(*notes)
+    copies = (
+        f"Exact copies of other training rows were counted once, which leaves {len(kept):,} of "
+        f"the {len(original):,} rows."
+    )
+    set_aside = np.flatnonzero(np.isin(original, kept[learned.set_aside]))
+    return replace(learned, notes=(copies, *learned.notes, *notes), set_aside=set_aside)
+
+
+def _list_orders(
+    training: Training, distinct: Training
+) -> Iterator[tuple[str, Training, Positions | None]]:
+    """Each order to try: its name, the rows with its times, and the order of the distinct ones."""
+    for name, dates in training.dates.columns.items():
+        try:
+            times, _ = complete_times(dates, len(dates))
+        except InputError:
+            continue
+        timed = replace(training, times=times, dates=Dates({name: times}))
+        yield (
+            f"the order of {name!r}",
+            timed,
+            np.argsort(distinct.dates.columns[name], kind="stable"),
+        )
+    row_numbers = np.arange(1.0, len(training.codes) + 1)
+    yield "the order given", replace(training, times=row_numbers, dates=Dates()), None
+
+
+def _learn_in_time(
+    learner: Learner, training: Training, settings: Settings, order: Positions
+) -> Learned:
+    """Each later block is tried on rules that were learned, from the start, without it."""
+    training = training.take(order)
+    assert training.times is not None
+    sample = _screen(training, settings)
+    timeless = replace(sample, training=replace(sample.training, times=None))
+    plain = _calibrate(learner, timeless, training, settings)
+    set_aside = np.sort(order[sample.set_aside])
+    if training.is_normal.sum() < _FEWEST_IN_TIME or not later_folds(
+        training.times, training.codes
+    ):
+        return replace(plain, set_aside=set_aside).with_notes(
+            "There are too few rows, or different times, to test on later rows. Coverage was "
+            "measured without regard to time, and may be lower on later rows."
+        )
+    learned = replace(_choose_rule_count(learner, sample, training, settings), set_aside=set_aside)
+    if settings.growth is not None:
+        return learned
+
+    def learn(earlier: Training) -> Learned:
+        return _choose_rule_count(learner, _screen(earlier, settings), earlier, settings)
+
+    counts = training.is_normal
+    counts[sample.set_aside] = False
+    later = backtest(learn, training, counts, settings.coverage)
+    history = _take_history(sample)
+    faults, moved = shift_values(training.columns.take(history))
+    caught, plainly = (~bare_rules(each, training).accepts(faults) for each in (learned, plain))
+    # Misses that have nothing to do with time, as from limits, show without it too.
+    expected = min(settings.coverage, plain.coverage.estimate if plain.coverage else 1)
+    return replace(learned, coverage=later).with_notes(
+        *drift_notes(sample.training.take(history)),
+        *price_notes(caught, plainly, moved, faults.names),
+        *miss_notes(later, expected),
+    )
+
+
+def _choose_rule_count(
+    learner: Learner, sample: Sample, training: Training, settings: Settings
+) -> Learned:
+    """Rules that are mere stretches of time must grow wide, and then one rule catches as much."""
+    several = _calibrate(learner, sample, training, settings)
+    if settings.max_rules == 1 or max(Counter(label for label, _ in several.regions).values()) == 1:
+        return several
+    single = _calibrate(learner, sample, training, replace(settings, max_rules=1))
+    faults, _ = shift_values(training.columns.take(_take_history(sample)))
+    passed = [bare_rules(each, training).accepts(faults).mean() for each in (single, several)]
+    # Rules that later rows fall between also catch more, by rejecting what is normal.
+    held = [each.coverage.estimate if each.coverage else 0.0 for each in (single, several)]
+    falls_short = held[1] < min(held[0], settings.coverage) - (1 - settings.coverage)
+    return single if falls_short or passed[0] - passed[1] <= _LEAST_GAIN else several
+
+
+def _take_history(sample: Sample) -> Positions:
+    """Usable rows, evenly spread and in time order."""
+    rows = np.sort(sample.positions[sample.usable])
+    return rows[:: 1 + len(rows) * len(sample.training.columns.names) // _HISTORY_VALUES]
+
+
+def _screen(training: Training, settings: Settings) -> Sample:
+    ordered = replace(training, columns=in_fixed_order(training.columns))
+    return draw_sample(add_formulas(ordered, settings.derive), settings)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A shape, and the distances of the rows that shaped it and of those ``held`` out.
+
+    ``fitted`` and ``held`` are places in the sample. ``history`` has the columns of this fit, and
+    rows only if they have times.
+    """
+
+    shape: FittedShape
+    rows: EncodedRows
+    fitted: Positions
+    own: Floats
+    held: Positions
+    held_distances: Floats
+    history: Training
+
+
+def _fit(
+    learner: Learner, sample: Sample, settings: Settings, fold: Fold, final: FittedShape | None
+) -> _Fit:
+    training, positions = sample.training, sample.positions
+    fitted = fold.train[sample.usable[fold.train]]
+    fitted = fitted[_leading_rows(training.codes[positions[fitted]], settings)]
+    history = fitted[:0] if training.times is None else _take_history(sample)
+    parts = [positions[fitted], positions[fold.held], sample.outliers, history]
+    table = training.take(np.concatenate(parts))
+    own, held, outliers, history = np.split(
+        np.arange(len(table.codes)), np.cumsum([len(part) for part in parts[:-1]])
+    )
+    if settings.relations:
+        table = add_relations(table, own)
+        relations = table.columns.select(table.derived.keys() - training.derived.keys())
+        ordinary = ~wild_rows(relations.take(own), table.codes[own])
+        own, fitted = own[ordinary], fitted[ordinary]
+    encoding = learn_encoding(table.columns, own, limit_of_sides(sample.limits, table.columns))
+    rows = encoding.encode(table.columns, table.codes)
+    data = FitData(rows[own], rows[outliers], encoding, table.labels, table.derived)
+    shape, table = learner(data, settings, final), table.take(history)
+    if len(history):
+        shape = shape.widened(room_for_drift(table, encoding.numbers, settings.coverage))
+    own_distances, held_distances = shape.distances(data.rows), shape.distances(rows[held])
+    return _Fit(shape, data.rows, fitted, own_distances, fold.held, held_distances, table)
+
+
+def _leading_rows(codes: Positions, settings: Settings) -> Mask:
+    most = max(_ROWS_TO_FIT, _MISSES_TO_FIT * rows_needed(settings.coverage))
+    return place_in_class(codes) < most
+
+
+def _make_folds(sample: Sample, settings: Settings) -> tuple[Fold, list[Fold]]:
+    """The rows of the final fit, and of each refit, as places in the sample."""
+    times, codes = sample.training.times, sample.training.codes[sample.positions]
+    places = np.arange(len(codes))
+    final = Fold(places, places[:0])
+    folds = [] if times is None else later_folds(times[sample.positions], codes)
+    if not folds:
+        leading = _leading_rows(codes, settings)
+        final = Fold(places[leading], places[~leading])
+        dealt = deal_folds(codes[leading])
+        folds = [Fold(final.train[train], final.train[held]) for train, held in dealt]
+    return final, [fold for fold in folds if sample.usable[fold.train].sum() >= _FEWEST_TO_REFIT]
+
+
+def _calibrate(learner: Learner, sample: Sample, training: Training, settings: Settings) -> Learned:
+    """``training`` holds the rows of the sample as they were given, for the finished rules."""
+    last, folds = _make_folds(sample, settings)
+    final = _fit(learner, sample, settings, last, None)
+    places, distances = [final.held], [final.held_distances]
+    for fold in folds:
+        refit = _fit(learner, sample, settings, fold, final.shape)
+        places.append(refit.held)
+        distances.append(align(refit.held_distances, refit.own, final.own))
+    tried, held = np.concatenate(places), np.concatenate(distances)
+    codes = training.codes[sample.positions[tried]]
+
+    if settings.growth is not None:
+        learned = _finish(final, final.shape, np.array([settings.growth]), sample, settings)
+        hits = np.count_nonzero(held <= settings.growth)
+        return learned.with_notes(
+            f"The growth was set to {settings.growth:g}, not calibrated to a coverage. It accepted "
+            f"{hits:,} of {counted(len(held), 'held-out row')}."
+        )
+
+    # A wild row counts as a miss, but must not stretch the rules to where it lies.
+    reachable = within_reach(np.where(sample.usable[tried, None], held, np.inf), final.own)
+    least = find_thresholds(final.own, final.rows.classes, settings).clip(settings.least_threshold)
+    thresholds = np.maximum(find_thresholds(reachable, codes, settings), least)
+    shape, own = final.shape, final.own
+    if len(final.history.codes):
+        numbers = number_names(final.history.columns)
+        shape = shape.widened(room_for_chance(final.history, numbers, settings.coverage))
+        own = shape.distances(final.rows)
+    learned = _finish(final, shape, thresholds, sample, settings)
+
+    inside = bare_rules(learned, training).accepts(training.columns.take(sample.positions))
+    _check_accepted(inside[final.fitted], settings.coverage)
+    # Each row is judged at the threshold that the others set.
+    by_others = np.maximum(find_thresholds(reachable, codes, settings, spare=1), least)
+    accepted = np.asarray((held <= by_others).any(axis=1))
+    # Rounding can take in more rows than the threshold does, or fewer. The estimate says so.
+    excess = np.sort((own - thresholds).min(axis=1))
+    if (count := inside[final.fitted].sum()) != np.count_nonzero(excess <= 0):
+        accepted = (held - thresholds).min(axis=1) <= excess[count - 1]
+    coverage = estimate_coverage(settings.coverage, accepted, training.labels, codes, inside)
+    notes = calibration_notes(
+        codes if len(codes) else final.rows.classes, training.labels, settings
+    )
+    return replace(learned, coverage=coverage if len(codes) else None).with_notes(*notes)
+
+
+def _finish(
+    final: _Fit, shape: FittedShape, thresholds: Floats, sample: Sample, settings: Settings
+) -> Learned:
+    table = final.history
+    learned = keep_used_features(shape.finish(thresholds, table.names), table)
+    learned = replace(learned, notes=(*sample.notes, *learned.notes), set_aside=sample.set_aside)
+    if not settings.relations or any(each.explains for each in table.derived.values()):
+        return learned
+    if table.times is None:
+        return learned.with_notes("No linear relation between the columns was found.")
+    return learned.with_notes(
+        "No linear relation between the columns was found that holds on later rows."
+    )
+
+
+def _check_accepted(inside: Mask, coverage: float) -> None:
+    if inside.mean() < _LEAST_KEPT * coverage:
+        raise InputError(
+            f"the rules would accept only {inside.sum():,} of the {len(inside):,} rows that they "
+            f"were fitted to, against a coverage of {100 * coverage:g}%, so none were made; "
+            "try another method, or leave out formulas and relations"
+        )

@@ -1,1 +1,0 @@
-"""Rows in time order: rules that are chosen, calibrated and tested on later rows."""

@@ -1,6 +1,7 @@
 """What docs/architecture.md says of the source, and the import check cannot express."""
 
 import ast
+from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -114,3 +115,12 @@ def test_each_way_to_ask_for_the_kind_is_noticed(source):
 def test_few_modules_depend_on_the_body_or_the_task():
     asking = modules_that_ask(SOURCES, ignored=("rules/", "engine/", "convert/", "learn/"))
     assert len(asking) <= 15, " ".join(sorted(asking))
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for name, tree in SOURCES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(name)
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}

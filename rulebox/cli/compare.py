@@ -40,9 +40,9 @@ def compare(
       rulebox compare model.pkl parts.csv --max-rows 100 --id serial --format json > lime.json
     """
     from rulebox.explain.lime import Plan, run_comparison
+    from rulebox.report.blocks import render
     from rulebox.report.describe.json_output import comparison_json
     from rulebox.report.describe.lime import MOST_LIME_ROWS, comparison_blocks
-    from rulebox.report.layout import render
 
     rules = open_model(model, opening, data, reading)
     columns, names = read_named(data, reading, rules, id)

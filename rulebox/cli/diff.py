@@ -45,12 +45,12 @@ def diff(
       rulebox diff deployed.json candidate.pkl parts.csv --id serial --format markdown
     """
     from rulebox.files.tables.rows import read_rows
+    from rulebox.report.blocks import render
     from rulebox.report.change import compare_models, error_blocks, error_records
     from rulebox.report.describe.differences import diff_blocks
     from rulebox.report.describe.json_output import diff_json
     from rulebox.report.describe.rows import RowNames
     from rulebox.report.evidence import SourceFile
-    from rulebox.report.layout import render
 
     for option, name in {"--id": id, "--label": label}.items():
         if data is None and name is not None:

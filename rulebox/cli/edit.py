@@ -66,8 +66,8 @@ def edit(
     from rulebox.explain.edits import edit_rules, recount, with_tidyings
     from rulebox.files.tables.rows import find_tidyings, read_rows
     from rulebox.measure.recounting import labels_by_target
+    from rulebox.report.blocks import render
     from rulebox.report.describe.model import edit_blocks
-    from rulebox.report.layout import render
 
     if rule is not None and not settings and not drop:
         raise InputError("--rule picks the rule to change; give the change with --set or --drop")

@@ -143,8 +143,7 @@ def report(
     from rulebox.measure.groups import Grouping
     from rulebox.report.evidence import About, ReportOptions, SourceFile, SqlChoice, read_about
     from rulebox.report.findings import findings, findings_json, reaches, verdict_of
-    from rulebox.report.page import report_html
-    from rulebox.report.sections.summary import HEADLINES
+    from rulebox.report.page import HEADLINES, report_html
 
     columns = {"label": label, "id": id, "predictions": predictions, "time": time}
     for option, name in (columns | {"group": group[0] if group else None}).items():

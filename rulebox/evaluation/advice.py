@@ -16,6 +16,7 @@ from rulebox.learn.backtest import shift_values
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.relations import find_relations
 from rulebox.learn.training import Training, number_names
+from rulebox.measure.statistics import evenly_spaced
 from rulebox.rules import InputError, RuleSet, Value, linear_terms
 
 # These bound the cost: with more classes several leave together, and more rows are thinned.
@@ -70,7 +71,7 @@ def left_out_rejections(
 
 
 def _thinned(rows: Positions) -> Positions:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS_PER_CLASS), dtype=np.intp)]
+    return rows[evenly_spaced(len(rows), _MOST_ROWS_PER_CLASS)]
 
 
 class MissedRelation(NamedTuple):

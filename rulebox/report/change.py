@@ -20,12 +20,12 @@ from rulebox.report.blocks import (
     TableBlock,
     Text,
     Tiles,
+    page_html,
 )
 from rulebox.report.describe.differences import Detail, diff_sentence, flip_blocks, rule_changes
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.evidence import SourceFile
-from rulebox.report.layout import page_html
 from rulebox.report.wording import error_name, error_noun, joined, percent, share_cell
 from rulebox.rules import RuleSet, Value, counted, rules_hash
 

@@ -1,15 +1,340 @@
-"""The audit report: its table of sections, and the page made from it."""
+"""The audit page: its opening verdict, the record that is signed, and its table of sections."""
 
-from collections.abc import Callable, Iterable, Iterator
+import base64
+import json
+import platform
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
 
-from rulebox.report.blocks import Block
-from rulebox.report.evidence import Evidence
-from rulebox.report.layout import as_written, page_html
-from rulebox.report.sections.performance import acceptance, monitoring, performance, subgroups
-from rulebox.report.sections.record import code, record, sign_off
-from rulebox.report.sections.rows import lime, rejections, try_row
-from rulebox.report.sections.rules import imitation, importance, limits, pictures, the_rules
-from rulebox.report.sections.summary import purpose, summary, verdict
+import rulebox
+from rulebox.report.blocks import (
+    Banner,
+    Block,
+    Bullets,
+    Cell,
+    Facts,
+    Finding,
+    Heading,
+    Listing,
+    SignOff,
+    TableBlock,
+    Text,
+    Tiles,
+    as_written,
+    page_html,
+)
+from rulebox.report.describe.bodies import present
+from rulebox.report.describe.model import describe_model
+from rulebox.report.evidence import Evidence, Export
+from rulebox.report.findings import detection_bar, findings, verdict_of
+from rulebox.report.sections.performance import (
+    acceptance,
+    acceptance_tiles,
+    error_tiles,
+    monitoring,
+    performance,
+    subgroups,
+    untried_rejections,
+)
+from rulebox.report.sections.rules import (
+    imitation,
+    importance,
+    lime,
+    limits,
+    pictures,
+    rejections,
+    the_rules,
+    try_row,
+)
+from rulebox.report.wording import always, joined, percent, task_words
+from rulebox.rules import counted
+
+HEADLINES = {
+    "failed": "These rules failed a check",
+    "concerns": "The evidence raises concerns",
+    "unproven": "Too little evidence to rely on these rules",
+    "supported": "These rules did well on this data",
+}
+
+_DIFFERENCES_PER_CHECK = 3
+_MOST_SHOWN_CHARACTERS = 80_000
+_PREVIEW_CHARACTERS = 3_000
+_MOST_PACKED_BYTES = 1_000_000
+_MOST_PRINTED_LINES = 90
+
+_LIBRARIES = ("numpy", "duckdb", "matplotlib", "lime", "scikit-learn")
+
+
+def verdict(evidence: Evidence) -> Iterator[Block]:
+    found = findings(evidence)
+    tone = verdict_of(found)
+    yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
+    if evidence.confusion:
+        yield Tiles(list(error_tiles(evidence, evidence.confusion)))
+    shown, unshown = " ".join(_shown(evidence)), "; ".join(_not_shown(evidence))
+    yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
+    yield Text("This report claims compliance with no law or standard.", "aside")
+
+
+def _top_concern(found: Sequence[Finding]) -> str:
+    concerns = [finding for finding in found if finding.level != "note"]
+    if not concerns:
+        return ""
+    top, *others = concerns
+    text = f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}"
+    if others:
+        text += f" The summary has {counted(len(others), 'more concern')}."
+    return text
+
+
+def _why_sound(evidence: Evidence) -> str:
+    """Say how high the bar stood, since green only means that it was cleared."""
+    if evidence.confusion is None:
+        return "No check raised a concern, but the rows have no labels to check the answers by."
+    sought = task_words(evidence.rules).to_find
+    whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
+    return (
+        f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
+        "and no check raised a concern. Whether the errors below are acceptable is your call."
+    )
+
+
+def _shown(evidence: Evidence) -> Iterator[str]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if confusion and evidence.holds_training_rows:
+        yield "How the rules do on the rows that they were learned from."
+    elif confusion:
+        yield f"How the rules do on {counted(confusion.rows, 'row')} with a known right answer."
+    elif tally:
+        yield f"The rules reject {tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
+    else:
+        yield "What the rules are."
+    if not evidence.verification.passed:
+        yield "Something that should give the rules' answers does not."
+    elif not evidence.unverified:
+        yield "Their SQL and Python give the same answers."
+
+
+def _not_shown(evidence: Evidence) -> Iterator[str]:
+    confusion, rules = evidence.confusion, evidence.rules
+    if confusion is None:
+        yield "whether the answers are right"
+    elif evidence.holds_training_rows:
+        yield "how they do on new rows"
+    else:
+        # Without a record of the training rows, a report on those very rows would pass for a test.
+        if rules.provenance.data_hash is None:
+            yield "whether these rows were kept out of training"
+        yield "how they will do if the data changes"
+    if confusion:
+        yield from untried_rejections(rules, confusion)
+    if evidence.unverified:
+        yield f"whether the SQL for {joined(evidence.unverified.values())} works"
+    if not evidence.subgroups:
+        yield "whether they treat groups alike"
+
+
+def summary(evidence: Evidence) -> Iterator[Block]:
+    yield Text(" ".join(describe_model(evidence.rules)), "lead")
+    yield " ".join(_this_data(evidence))
+    yield Tiles(list(_headlines(evidence)))
+    yield Heading("Findings")
+    yield from (found := findings(evidence))
+    if not found:
+        yield "None of the automatic checks found anything that needs attention."
+
+
+def _this_data(evidence: Evidence) -> Iterator[str]:
+    tally, confusion = evidence.tally, evidence.confusion
+    if tally is None:
+        yield "No data was given, so this report describes the rules but not how well they work."
+        return
+    rows, rejected = counted(tally.rows, "row"), tally.rejected.seen
+    if rejected:
+        yield f"Of the {rows} given here, they accept {tally.accepted:,} and reject {rejected:,}."
+    else:
+        yield f"They reject none of the {rows} given here."
+    if confusion is None:
+        yield "The rows have no labels, so the report cannot say whether those answers are right."
+    else:
+        yield (
+            f"Their answer is right for {percent(confusion.accuracy.value)} of the labelled rows, "
+            f"where {always(evidence.rules, confusion.majority)} would be right for "
+            f"{percent(confusion.baseline.value)}."
+        )
+        if (caught := confusion.caught).rows:
+            yield (
+                f"Of the {counted(caught.rows, 'row')} that should be rejected, they reject "
+                f"{caught.hits:,} ({percent(caught.share.value)})."
+            )
+
+
+def _headlines(evidence: Evidence) -> Iterator[Cell]:
+    rules, confusion = evidence.rules, evidence.confusion
+    size, noun = present(rules).size()
+    if size != 1:
+        noun += "s"
+    yield Cell(f"{size:,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
+    yield from acceptance_tiles(evidence)
+    if confusion is not None:
+        where = "on the training rows" if evidence.holds_training_rows else "on this data"
+        yield Cell(percent(confusion.accuracy.value), f"right {where}")
+    if not evidence.verification.passed:
+        yield Cell("Failed", "verification of the code", style="bad")
+    elif evidence.unverified:
+        yield Cell("Partial", "verification of the code", style="bad")
+    else:
+        yield Cell("Passed", "verification of the code")
+
+
+def purpose(evidence: Evidence) -> Iterator[Block]:
+    about = evidence.options.about
+    stated = {"Owner": about.owner, "Purpose": about.purpose, "Excluded uses": about.excluded_uses}
+    yield Facts([(name, _lines(text)) for name, text in stated.items()])
+
+
+def _lines(text: str | tuple[str, ...] | None) -> list[str]:
+    whole = "\n".join(text) if isinstance(text, tuple) else text or ""
+    return [as_written(line.strip()) for line in whole.splitlines() if line.strip()]
+
+
+def code(evidence: Evidence) -> Iterator[Block]:
+    yield Heading("Verification")
+    yield from _verification(evidence)
+    yield Heading("The code")
+    room = _MOST_PACKED_BYTES
+    for export in evidence.exports:
+        block = _listing(export, room)
+        if isinstance(block, Listing):
+            room -= len(block.packed)
+        if export.dialect in evidence.unverified:
+            yield Text(f"The {export.title} was not run. {export.caution}".strip(), "warning")
+        yield block
+
+
+def _verification(evidence: Evidence) -> Iterator[Block]:
+    result = evidence.verification
+    if result.passed and evidence.unverified:
+        engines = joined(evidence.unverified.values())
+        yield Text(
+            f"Partial. The SQL for {engines} was not run. Everything that was run gave the rules' "
+            "answer on every row.",
+            "warning",
+        )
+    elif result.passed:
+        yield Text("Passed. Everything that was run gave the rules' answer on every row.", "good")
+    else:
+        yield Text(
+            f"Failed, with {counted(result.mismatches, 'mismatch', 'mismatches')}.", "warning"
+        )
+    text = (
+        f"The code was run as this report was made, on {counted(result.hard_rows, 'row')} built to "
+        "be hard: on boundaries and just either side of them, or with missing and extreme values."
+    )
+    if evidence.tally is not None:
+        text += " It also ran on rows of this data."
+    yield text
+    # Checks of one target with the same clean result share a line.
+    subjects: dict[tuple[str, int, int, str], list[str]] = defaultdict(list)
+    for check in result.checks:
+        failed = check.subject if check.mismatches else ""
+        subjects[check.target, check.rows, check.mismatches, failed].append(check.subject)
+    rows = [
+        (target, ", ".join(ran), f"{count:,}", Cell(f"{wrong:,}", style="bad" if wrong else ""))
+        for (target, count, wrong, _), ran in subjects.items()
+    ]
+    yield TableBlock(("Run in", "What ran", "Rows for each", "Mismatches"), rows, "llr")
+    yield Bullets([*_remarks(evidence), *result.warnings, *result.notes])
+    differences = [(c, d) for c in result.checks for d in c.differences[:_DIFFERENCES_PER_CHECK]]
+    if differences and not evidence.options.private:
+        lines = [
+            (c.target, d.origin, f"{d.answer} {d.expected!r}", repr(d.found))
+            for c, d in differences
+        ]
+        yield Heading("The first mismatches")
+        yield TableBlock(("Run in", "Row", "The rules give", "Found"), lines, "l")
+
+
+def _remarks(evidence: Evidence) -> Iterator[str]:
+    result = evidence.verification
+    if result.source_compared:
+        yield "The source model was compared with the rules."
+    else:
+        yield (
+            "The source model was not compared with the rules. That needs a column of its own "
+            "answers, named with --predictions."
+        )
+
+
+def _listing(export: Export, room: int) -> Block:
+    if export.refusal:
+        return Text(f"There is no {export.title}: {export.refusal}.", "aside")
+    title, text, command = export.title, export.code, f"rulebox export MODEL {export.options}"
+    lines = text.count("\n")
+    size = counted(lines, "line")
+    if len(text) <= _MOST_SHOWN_CHARACTERS:
+        long = max(lines, len(text) // 100) > _MOST_PRINTED_LINES
+        return Listing(title, size, command, text, long)
+    packed = base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+    if len(packed) > room:
+        return (
+            f"{title} is too long to include, at {size}. Its hash is in the record below. "
+            f"Write it with: {command}"
+        )
+    start = text[:_PREVIEW_CHARACTERS].rpartition("\n")[0]
+    return Listing(title, size, command, f"{start}\n…", long=True, packed=packed)
+
+
+def record(evidence: Evidence) -> Iterator[Block]:
+    yield Heading("Hashes")
+    yield "Each is a SHA-256. Any change to what it stands for gives another hash."
+    yield Facts([(name, [Cell(code, of, style="code")]) for name, code, of in _hashes(evidence)])
+    yield Heading("Method and versions")
+    yield Facts([(name, [value]) for name, value in _settings(evidence) if value])
+    # A note may quote a cell.
+    if evidence.data_file and evidence.data_file.notes and not evidence.options.private:
+        yield Heading("Notes from reading the data")
+        yield Bullets(evidence.data_file.notes)
+
+
+def _hashes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    if evidence.model_file:
+        yield "Model file", evidence.model_file.digest, evidence.model_file.name
+    yield "Rules", evidence.rules_hash, "The rule file. The SQL and the Python quote this hash."
+    if evidence.data_file:
+        yield "Data file", evidence.data_file.digest, evidence.data_file.name
+    if evidence.tally:
+        of = f"The features' values in {counted(evidence.tally.rows, 'row')}, in any order"
+        yield "Data", evidence.tally.fingerprint(), of
+    if training := evidence.rules.provenance.data_hash:
+        yield "Training data", training, "The features' values in the training rows, in any order"
+    for export in evidence.exports:
+        if export.code:
+            yield export.title, export.digest, ""
+
+
+def _settings(evidence: Evidence) -> Iterator[tuple[str, str | None]]:
+    provenance = evidence.rules.provenance
+    parameters = sorted(provenance.parameters.items())
+    yield "Method", provenance.method
+    yield "Parameters", ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in parameters)
+    if evidence.tally:
+        yield "Row numbers", "Rows count from 1, in the data's order. A header is not counted."
+    yield "Seed of this report", str(evidence.options.seed)
+    ours = [f"rulebox {rulebox.__version__}", f"Python {platform.python_version()}"]
+    yield "Report made with", ", ".join([*ours, *(f"{n} {version(n)}" for n in _LIBRARIES)])
+
+
+def sign_off(evidence: Evidence) -> Iterator[Block]:
+    yield (
+        f"This decision applies to the rules whose hash begins {evidence.rules_hash[:16]}. The "
+        "report is evidence for a review: it claims compliance with no law, regulation or standard."
+    )
+    yield present(evidence.rules).what_is_signed()
+    yield SignOff(("Approved", "Approved with conditions", "Not approved"))
+
 
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Verdict": verdict,

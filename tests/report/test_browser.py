@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rulebox import to_html, to_python, to_sql
-from rulebox.report.sections import record
+from rulebox.report import page as record
 from rulebox.rules import Box, Categories, Interval, Sphere
 from tests.generated import rule_set
 from tests.report.cases import learned

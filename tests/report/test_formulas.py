@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 from msgspec.structs import replace
 
 from rulebox import compare_lime, diff_rules, plot_rules, recount, to_html
+from rulebox.report.blocks import render
 from rulebox.report.describe.differences import diff_blocks
 from rulebox.report.describe.lime import comparison_blocks
 from rulebox.report.describe.model import model_text
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.findings import findings
-from rulebox.report.layout import render
 from rulebox.rules import Box, Categories, Feature, Interval, Sphere, derived_feature, parse_formula
 from tests.generated import rule_set
 from tests.report.cases import Page, evidence_of

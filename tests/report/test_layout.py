@@ -4,8 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from rulebox.report.blocks import Bullets, Heading, TableBlock
-from rulebox.report.layout import render
+from rulebox.report.blocks import Bullets, Heading, TableBlock, render
 
 AWKWARD = [
     "<script>alert(1)</script>",

@@ -12,9 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import explain_rows, to_html, to_python, to_sql
 from rulebox.report import page as contents
+from rulebox.report.blocks import render_html
 from rulebox.report.describe.rules import support_text
 from rulebox.report.evidence import SqlChoice
-from rulebox.report.layout import render_html
 from rulebox.rules import Box, Interval, Rule, Sphere
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import rules_hash

@@ -15,8 +15,8 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import rows as verify_rows
 from rulebox.export.hard_rows.space import Space
 from rulebox.export.javascript import to_javascript
-from rulebox.report.layout import page_html
-from rulebox.report.sections import rows as try_row
+from rulebox.report.blocks import page_html
+from rulebox.report.sections import rules as try_row
 from rulebox.report.wording import quoted
 from rulebox.rules import (
     Box,

@@ -7,8 +7,12 @@ from typing import assert_never
 from rulebox.explain.changes import Change
 from rulebox.explain.reasons import Candidate, RowReasons
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Folded, Heading, TableBlock, Text
-from rulebox.report.describe.imitation import fidelity_blocks, ordered_rules
-from rulebox.report.describe.rule_summary import rule_summary, worked_example
+from rulebox.report.describe.rule_summary import (
+    fidelity_blocks,
+    ordered_rules,
+    rule_summary,
+    worked_example,
+)
 from rulebox.report.describe.rules import (
     Sharing,
     by_support,

@@ -10,14 +10,22 @@ from rulebox.engine.columns import Columns
 from rulebox.explain.importance import feature_importance
 from rulebox.measure.shares import Estimate
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Cell, Heading, TableBlock
+from rulebox.report.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Heading,
+    Style,
+    TableBlock,
+    render,
+    render_html,
+)
 from rulebox.report.describe.bodies import present
-from rulebox.report.describe.imitation import differing_rows, fidelity_blocks
 from rulebox.report.describe.importance import importance_blocks, ranked_features
+from rulebox.report.describe.rule_summary import differing_rows, fidelity_blocks
 from rulebox.report.describe.rules import (
     features_text,
 )
-from rulebox.report.layout import Style, render, render_html
 from rulebox.report.wording import estimate_text, percent, share_cell
 from rulebox.rules import (
     RECOUNTED,

@@ -18,13 +18,12 @@ from rulebox.explain.reasons import (
     explain_in_batches,
 )
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Card, Cards, Heading, Text
+from rulebox.report.blocks import Block, Card, Cards, Heading, Style, Text, render
 from rulebox.report.describe.bodies import is_too_far, present
-from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
+from rulebox.report.describe.rule_summary import short_imitation
 from rulebox.report.describe.rules import condition_text
-from rulebox.report.layout import Style, render
 from rulebox.report.wording import (
     cut_short,
     joined,

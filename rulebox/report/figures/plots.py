@@ -16,6 +16,12 @@ from rulebox.report.blocks import Block, Heading, Picture, Pictures
 from rulebox.report.describe.importance import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules
 from rulebox.report.describe.scores import outcome_labels
+from rulebox.report.figures.charts import (
+    MOST_SCORES_DRAWN,
+    draw_contribution,
+    draw_scores,
+    scored_scene,
+)
 from rulebox.report.figures.intervals import MOST_BARS, draw_feature, height
 from rulebox.report.figures.regions import (
     MOST_POINTS,
@@ -27,12 +33,6 @@ from rulebox.report.figures.regions import (
     relation_of,
     telling_pairs,
     worth_drawing,
-)
-from rulebox.report.figures.scores import (
-    MOST_SCORES_DRAWN,
-    draw_contribution,
-    draw_scores,
-    scored_scene,
 )
 from rulebox.report.figures.style import MUTED, Scene, label_text, svg_source
 from rulebox.report.wording import quoted

@@ -1,29 +1,66 @@
-"""The rules themselves: their tables and pictures, the features that matter, and their limits."""
+"""The rules, their limits, and what they make of single rows: reasons, LIME and a form to try."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from rulebox.engine.evaluator import evaluator
+from rulebox.explain.lime import compare_lime
+from rulebox.explain.reasons import explain_rows
+from rulebox.export.hard_rows.space import Space
+from rulebox.export.javascript import to_javascript
 from rulebox.measure.groups import FEWEST_ROWS
+from rulebox.measure.rows import Rows
+from rulebox.measure.statistics import term_count
 from rulebox.report.blocks import (
     Block,
     Bullets,
+    Cards,
+    Field,
     Heading,
     TableBlock,
     Text,
+    TryRow,
 )
 from rulebox.report.describe.bodies import present
-from rulebox.report.describe.imitation import short_imitation
 from rulebox.report.describe.importance import importance_tables
+from rulebox.report.describe.lime import comparison_blocks
+from rulebox.report.describe.rows import row_card
+from rulebox.report.describe.rule_summary import short_imitation
+from rulebox.report.describe.rules import condition_text
 from rulebox.report.evidence import Evidence
 from rulebox.report.figures.plots import rule_pictures
 from rulebox.report.figures.regions import (
     worth_drawing,
 )
 from rulebox.report.figures.style import Scene
-from rulebox.report.wording import joined, percent
+from rulebox.report.wording import answer_text, joined, percent, quoted, row_title, task_words
 from rulebox.rules import (
+    Categories,
+    Condition,
+    Feature,
+    InputError,
+    Interval,
     RuleSet,
+    Value,
     admits_missing,
+    number_text,
+    printable,
 )
+
+_EXAMPLES = 6
+_LIME_ROWS = 10
+# LIME runs the rules on thousands of points for each row, so a large model gets fewer rows.
+_LIME_ROWS_IF_LARGE = 4
+_LARGE_TERMS = 600
+
+_Row: TypeAlias = Mapping[str, Any]
+
+# Either makes a script of a megabyte or two.
+_MOST_TERMS, _MOST_LEAVES = 5_000, 20_000
+_FEWEST_DIGITS = 3
 
 
 def the_rules(evidence: Evidence) -> Iterator[Block]:
@@ -111,3 +148,200 @@ def pictures(evidence: Evidence) -> Iterator[Block]:
             "aside",
         )
     yield from rule_pictures(scene, ranked, evidence.importance, tally)
+
+
+def rejections(evidence: Evidence) -> Iterator[Block]:
+    rules, tally = evidence.rules, evidence.tally
+    if tally is None or (rows := example_rows(evidence)) is None:
+        return
+    fixed = evidence.options.fixed
+    reasons = explain_rows(rules, rows.columns, fixed=fixed)
+    labels = [None] * len(reasons) if rows.labels is None else rows.labels.tolist()
+    which = "Every rejected row is shown."
+    if len(reasons) < tally.rejected.seen:
+        which = (
+            f"These {len(reasons)} of the {tally.rejected.seen:,} rejected rows were drawn at "
+            "random, with different main reasons where possible."
+        )
+    truths = ["" if label is None else f"True label {quoted(label)}" for label in labels]
+    cards = [
+        row_card(rules, title_of(evidence, rows, at), row, rows.columns, truths[at], fixed=fixed)
+        for at, row in enumerate(reasons)
+    ]
+    yield (
+        f"{which} Rows count from 1 below the header. The main reason comes first, and a number "
+        "marked ≈ is shortened."
+    )
+    yield Cards(cards)
+    yield Text(reasons.measure, "aside")
+
+
+def example_rows(evidence: Evidence) -> Rows | None:
+    """The first rejected row of each main reason, then any others, in the data's order."""
+    rules, tally = evidence.rules, evidence.tally
+    if tally is None or not tally.rejected.seen or evidence.options.private:
+        return None
+    rejected = tally.rejected.rows
+    blamed = evaluator(rules).decide(rejected.columns).feature.tolist()
+    firsts = [blamed.index(feature) for feature in dict.fromkeys(blamed)]
+    chosen = np.array([*dict.fromkeys([*firsts, *range(len(blamed))])][:_EXAMPLES])
+    return rejected.take(chosen[np.argsort(rejected.positions[chosen])])
+
+
+def title_of(evidence: Evidence, rows: Rows, at: int) -> str:
+    key = None if rows.ids is None else rows.ids[at]
+    return row_title(int(rows.positions[at]), evidence.options.id_name, key)
+
+
+def lime(evidence: Evidence) -> Iterator[Block]:
+    rules, tally, options = evidence.rules, evidence.tally, evidence.options
+    if tally is None or not options.lime or len(rules.used_features) < 2:
+        return
+    sample = tally.sample.rows
+    large = term_count(rules) + 10 * len(rules.used_features) > _LARGE_TERMS
+    most = _LIME_ROWS_IF_LARGE if large else _LIME_ROWS
+    try:
+        comparison = compare_lime(
+            rules, sample.columns, max_rows=most, n_seeds=2, random_state=options.seed
+        )
+    except InputError as error:
+        yield f"The comparison could not be made: {error}."
+        return
+    yield (
+        "LIME is a common way to estimate a model's reasons. These rules need no estimate, so "
+        "their exact reasons can score LIME's."
+    )
+    title = None if options.private else partial(title_of, evidence, sample)
+    yield from comparison_blocks(rules, comparison, title)
+
+
+def try_row(evidence: Evidence) -> Iterator[Block]:
+    rules = evidence.rules
+    if not rules.used_features:
+        return
+    sizes = [
+        (term_count(rules) - rules.leaves, _MOST_TERMS, "conditions and terms"),
+        (rules.leaves, _MOST_LEAVES, "leaves"),
+    ]
+    for size, most, what in sizes:
+        if size > most:
+            yield (
+                f"These rules have {size:,} {what}, and a page holds a script for up to {most:,}. "
+                "To try a row, put it in a file and run rulebox explain MODEL FILE."
+            )
+            return
+    examples = {}
+    if (rows := example_rows(evidence)) is not None:
+        positions = range(rows.columns.rows)
+        examples = {title_of(evidence, rows, at): rows.columns.row(at) for at in positions}
+    yield row_form(rules, examples, private=evidence.options.private)
+
+
+def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = False) -> TryRow:
+    """The reader can start from a made-up row, or from any of the ``examples``."""
+    starts = {"A made-up row": _made_up(rules), **examples}
+    rows = [*starts.values()]
+    choices = _choices(rules, rows, private)
+    texts = {name: {value: str(at) for at, value in enumerate(choices[name])} for name in choices}
+    data = {
+        "choices": [choices.get(feature.name) for feature in rules.used_features],
+        "starts": [
+            [_typed(row[f.name], texts.get(f.name)) for f in rules.used_features] for row in rows
+        ],
+        "labels": [printable(quoted(label)) for label in rules.labels],
+        "answers": [
+            printable(answer_text(rules, a)) for a in (*rules.labels, rules.rejected_label)
+        ],
+        "tone": task_words(rules).tone,
+        **_rules_data(rules),
+    }
+    fields = [_field(feature, choices.get(feature.name)) for feature in rules.used_features]
+    return TryRow([*starts], fields, to_javascript(rules), data)
+
+
+def _made_up(rules: RuleSet) -> _Row:
+    """The middle of the best supported rule, in as few digits as keep its answer."""
+    space = Space(rules)
+    with np.errstate(all="ignore"):
+        middle = space.middle(max(rules.rules, key=lambda rule: rule.rows).region)
+    is_number = np.array([feature.kind == "number" for feature in rules.used_features])
+    rounded = [[float(f"{v:.{digits}g}") for v in middle] for digits in range(_FEWEST_DIGITS, 18)]
+    rows = space.columns(np.where(is_number, rounded, middle))
+    answers = rules.predict(rows)
+    return rows.row(int(np.argmax(answers == answers[-1])))
+
+
+def _choices(rules: RuleSet, rows: Sequence[_Row], private: bool) -> dict[str, list[Value | None]]:
+    """Each category column's values. None is missing, and the last stands for any other."""
+    named: dict[str, set[Any]] = {f.name: set() for f in rules.used_features if f.kind != "number"}
+    for condition in rules.conditions:
+        if isinstance(condition, Categories):
+            named[condition.feature].update(condition.values)
+    choices: dict[str, list[Value | None]] = {}
+    for feature in (each for each in rules.used_features if each.name in named):
+        values = named[feature.name] | {row[feature.name] for row in rows}
+        if feature.reference and not private:
+            values.update(value for value, _ in feature.reference.counts)
+        if feature.category_type == "boolean":
+            choices[feature.name] = [None, False, True]
+            continue
+        others: list[Value] = [*range(len(values) + 1)]
+        if feature.category_type == "text":
+            others = [*map(str, others)]
+        other = next(value for value in others if value not in values)
+        choices[feature.name] = [None, *sorted(values - {None}), other]
+    return choices
+
+
+def _field(feature: Feature, choices: Sequence[Value | None] | None) -> Field:
+    if choices is None:
+        return Field(feature.name)
+    texts = [*map(quoted, choices)]
+    if feature.category_type != "boolean":
+        texts[-1] = "any other value"
+    return Field(feature.name, texts)
+
+
+def _typed(value: Any, places: Mapping[Value | None, str] | None) -> str:
+    """What a field holds for a value: a number in full, or the place of a choice."""
+    if places is not None:
+        return places[value]
+    return number_text(value) if value == value else ""
+
+
+def _rules_data(rules: RuleSet) -> dict[str, object]:
+    """What the page says of each condition, axis and sum. A feature is known by its place."""
+    features = (*rules.used_features, *rules.derived_features)
+    place = {feature.name: at for at, feature in enumerate(features)}
+    # The leaves of a tree repeat a few conditions many times.
+    distinct = dict.fromkeys(c for rule in rules.rules for c in rule.region.conditions)
+    listed = {condition: at for at, condition in enumerate(distinct)}
+    described = {}
+    for rule in rules.rules:
+        names, centre, weights, radius, _ = rule.region.axes(rules.names)
+        axes = zip(names, centre, weights, strict=True)
+        described[rule.id] = {
+            "label": rules.labels.index(rule.label),
+            "conditions": {place[each.feature]: listed[each] for each in rule.region.conditions},
+            "axes": {place[name]: (at, weight) for name, at, weight in axes},
+            "radius": radius,
+        }
+    sums = [
+        {"label": printable(quoted(each.label)), "baseline": each.baseline, "cutoff": each.cutoff}
+        for each in evaluator(rules).program.sums
+    ]
+    return {
+        "names": [printable(feature.name) for feature in features],
+        "isText": [feature.category_type == "text" for feature in features],
+        "conditions": [_requirement(each) for each in listed],
+        "rules": described,
+        "sums": sums,
+    }
+
+
+def _requirement(condition: Condition) -> tuple[str, list[float]]:
+    """Its words, with every bound in full, and those bounds."""
+    if isinstance(condition, Interval):
+        bounds = [bound for bound in (condition.low, condition.high) if bound is not None]
+        return condition_text(condition, exact=True), bounds
+    return printable(condition_text(condition)), []

@@ -137,7 +137,8 @@ def _fit_cells(
     floor = np.maximum(_LEAST_SCALE, _LEAST_STEPS * encoding.whole / encoding.spread)
     least = np.where(encoding.varies, floor, 1.0) ** 2
     pooled = (weight * variance).sum(axis=0) / present
-    variance = np.maximum((1 - _POOLED) * variance + _POOLED * pooled, least)
+    # Added, as columns held at one floor would tie in the growth at which their rows enter.
+    variance = (1 - _POOLED) * variance + _POOLED * pooled + least
     totals = layout.join(weight, mean, variance, levels)
 
     merges = merge_columns(totals, layout, len(rows))

@@ -36,7 +36,8 @@ _GROUPS = {
         "Gating a pipeline": "--min-detection --fail-on --findings",
         "Monitoring": "--time --every",
         "Owner and purpose": "--about --title --owner --purpose --excluded-uses",
-        "SQL and verification": "--dialect --form --table --column --reasons --db --predictions",
+        "SQL and verification": "--dialect --form --table --column --reasons --db --where "
+        "--predictions",
         _READING: _TABLE,
     },
 }

@@ -57,7 +57,10 @@ def diff(
             raise InputError(f"{option} needs a table: rulebox diff OLD NEW DATA {option} ...")
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
-    inputs, as_page = [old, new, data, *opening.files], output is not None and format == "text"
+    inputs, as_page = (
+        [old, new, data.file if data else None, *opening.files],
+        output is not None and format == "text",
+    )
     if output is not None:
         check_target(output, inputs)
     before, after = (open_model(path, opening, data, reading) for path in (old, new))

@@ -74,7 +74,7 @@ def edit(
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
     check_model_name(output, "edit")
-    check_target(output, [model, data, *opening.files])
+    check_target(output, [model, data.file, *opening.files])
     old = open_model(model, opening, data, reading)
     new = edit_rules(old, [_condition(old, text) for text in settings or ()], drop or (), rule)
     with open_data(data, reading) as table:

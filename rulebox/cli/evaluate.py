@@ -108,7 +108,7 @@ def evaluate(
         raise InputError("--openness and --folds leave classes out; give them without --target")
     if known_outliers and not one_class:
         raise InputError("--known-outliers is for one normal class; name it with --target")
-    _check_outputs(data, output, plot)
+    _check_outputs(data.file, output, plot)
     make = partial(
         make_estimator,
         one_class=one_class,
@@ -130,7 +130,7 @@ def evaluate(
     from rulebox.files.tables.table import column_named
     from rulebox.files.tables.training import read_training
 
-    with open_data(data, reading) as table, progress("Reading"):
+    with open_data(data, reading, sample=sample, seed=seed) as table, progress("Reading"):
         if by is not None:
             category = [*(category or ()), by]
             for estimator in estimators.values():
@@ -167,7 +167,7 @@ def evaluate(
         _save_plot(result, plot)
 
 
-def _check_outputs(data: Path, output: Path | None, plot: Path | None) -> None:
+def _check_outputs(data: Path | None, output: Path | None, plot: Path | None) -> None:
     if plot is not None and plot.suffix.lower() not in _PLOT_FORMATS:
         raise InputError(f"--plot {plot}: end the name in .png, .svg or .pdf")
     if plot is not None and output is not None and plot.resolve() == output.resolve():

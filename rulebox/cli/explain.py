@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Everything, Fixed, Format, Id, Model, OptionalData
+from rulebox.cli.options import Data, Everything, Fixed, Format, Id, Model, OptionalData
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.files.read_options import ReadOptions
@@ -84,7 +83,7 @@ def explain(
 
 
 def read_named(
-    data: Path, reading: ReadOptions, rules: "RuleSet", id: str | None
+    data: Data, reading: ReadOptions, rules: "RuleSet", id: str | None
 ) -> tuple["Columns", "RowNames"]:
     from rulebox.files.tables.rows import read_rows
     from rulebox.report.describe.rows import RowNames

@@ -25,14 +25,12 @@ from rulebox.cli.methods import (
     parsed_derive,
     parsed_limits,
 )
-from rulebox.cli.options import Id, Ignore, Label, OptionalData, RequiredOutput, Seed, Target, Use
+from rulebox.cli.options import Data, Id, Ignore, Label, RequiredOutput, Seed, Target, Use
 from rulebox.cli.table_options import (
     AsCategory,
     AsNumber,
     Sample,
-    database_file,
     open_data,
-    open_database,
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
@@ -204,19 +202,9 @@ def _paragraph(*lines: str) -> str:
 
 @reads_tables
 def fit(
-    data: OptionalData = None,
+    data: Data,
     *,
     output: RequiredOutput,
-    db: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Read --table from this database, in place of DATA."),
-    ] = None,
-    table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --db, the table or schema.table.")
-    ] = None,
-    where: Annotated[
-        str | None, typer.Option(metavar="SQL", help="With --db, a condition that picks the rows.")
-    ] = None,
     label: Label = None,
     target: Target = None,
     id: Id = None,
@@ -269,16 +257,7 @@ def fit(
     check_model_name(output, "fit")
     if independent and time is not None:
         raise InputError("--time says that rows depend on their order, so leave out --independent")
-    if db is not None and table is not None and data is None:
-        opening = open_database(db, table, where, sample, seed, reading)
-    elif data is not None and (db, table, where) == (None, None, None):
-        opening = open_data(data, reading)
-    else:
-        raise InputError(
-            "give either a table file as DATA, or --db URL with --table NAME; "
-            "--where goes with those two"
-        )
-    check_target(output, [data, database_file(db)])
+    check_target(output, [data.file])
     estimator = make_estimator(
         method,
         one_class=label is None or target is not None,
@@ -301,7 +280,7 @@ def fit(
     from rulebox.files.tables.training import read_dates, read_training
     from rulebox.learn.training import Dates
 
-    with opening as source, progress("Reading"):
+    with open_data(data, reading, sample=sample, seed=seed) as source, progress("Reading"):
         if by is not None:
             estimator.set_params(by=column_named(source, by, "--by").name)
             category = [*(category or ()), by]

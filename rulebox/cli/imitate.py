@@ -49,13 +49,13 @@ def imitate(
       rulebox imitate scored.csv --predictions flag --max-conditions 8 -o imitation.json
     """
     check_model_name(output, "imitate")
-    check_target(output, [data])
+    check_target(output, [data.file])
 
     from rulebox.files.tables.training import read_training
     from rulebox.learn.imitation import imitation_of
     from rulebox.report.describe.model import imitation_text
 
-    with open_data(data, reading) as table, progress("Reading"):
+    with open_data(data, reading, sample=sample, seed=seed) as table, progress("Reading"):
         rows = read_training(
             table,
             label=predictions,

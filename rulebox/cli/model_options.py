@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rulebox.cli.options import option_group
+from rulebox.cli.options import Data, option_group
+from rulebox.cli.table_options import list_columns
 from rulebox.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ reads_models = option_group(
 
 
 def open_model(
-    path: Path, opening: ModelOptions, data: Path | None = None, reading: ReadOptions | None = None
+    path: Path, opening: ModelOptions, data: Data | None = None, reading: ReadOptions | None = None
 ) -> "RuleSet":
     """The rules of MODEL. Where it has lost the spaces in its columns' names, DATA gives them."""
     from rulebox.convert.options import rename_columns
@@ -65,12 +66,8 @@ def open_model(
         before=opening.before,
         zeros_missing=opening.zeros_missing,
     )
-    # A pipe can be read only once.
-    if data is None or not (data.is_file() or data.is_dir()) or not may_have_lost_spaces(rules):
+    if data is None or not may_have_lost_spaces(rules):
         return rules
-    from rulebox.files.tables.table import open_table
-
-    with open_table(data, reading or ReadOptions()) as table:
-        spaced = spaced_names(rules, table.names)
+    spaced = spaced_names(rules, list_columns(data, reading or ReadOptions()))
     names = [spaced.get(feature.name, feature.name) for feature in rules.column_features]
     return rename_columns(rules, names) if spaced else rules

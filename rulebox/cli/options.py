@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,8 +12,31 @@ import typer
 
 Command = Callable[..., None]
 
-_DATA_HELP = "A table: CSV, TSV, Parquet, JSON Lines or Excel, or - for standard input."
 
+@dataclass(frozen=True)
+class Data:
+    """The rows that a command was given: DATA's ``path``, or else a ``table`` in a database."""
+
+    path: Path | None = None
+    # A URL can hold a password.
+    db: str = field(default="", repr=False)
+    table: str = ""
+    where: str | None = None
+
+    @property
+    def file(self) -> Path | None:
+        """The file that holds the rows, if one does, which no output may replace."""
+        return self.path or database_file(self.db)
+
+
+def database_file(db: str | None) -> Path | None:
+    """The file that --db names, if it names one."""
+    path = (db or "").rpartition(":///")[2]
+    # Path.is_file raises on a very long URL, and its message would quote the password.
+    return Path(path) if os.path.isfile(path) else None  # noqa: PTH113
+
+
+OptionalData = Data | None
 Model = Annotated[
     Path,
     typer.Argument(
@@ -19,9 +44,6 @@ Model = Annotated[
         help="A rule file, or a model as pickle, joblib, skops, XGBoost or LightGBM saves it.",
     ),
 ]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA_HELP)]
-OptionalData = Annotated[Path | None, typer.Argument(metavar="DATA", help=_DATA_HELP)]
-
 Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="Write here, not to standard output."),

@@ -44,13 +44,14 @@ def predict(
     Examples:
       rulebox predict model.pkl today.csv
       rulebox predict model.pkl sensors/ -o scored.parquet
+      rulebox predict model.pkl --db plant.db --table readings --where "line = 'A'"
       rulebox predict tree.pkl parts.xlsx --sheet March --features width,height
     """
     from rulebox.files.tables.predictions import Predictions
 
     output = None if output == Path("-") else output
     if output is not None:
-        check_target(output, [model, data, *opening.files])
+        check_target(output, [model, data.file, *opening.files])
         if output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
     rules = open_model(model, opening, data, reading)
@@ -59,7 +60,7 @@ def predict(
         if output is None:
             _print(predictions)
         else:
-            with write_whole(output, [model, data]) as partial:
+            with write_whole(output, [model, data.file]) as partial:
                 _write(predictions, partial, output.name.lower())
     for remark in imitation_remarks(rules):
         note(remark)

@@ -11,7 +11,7 @@ import typer
 
 from rulebox.cli import options, sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.table_options import database_file, open_data, reads_tables
+from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target
@@ -113,7 +113,13 @@ def report(
     reasons: sql_options.Reasons = False,
     db: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Also verify in this database. It is only read."),
+        typer.Option(
+            metavar="URL",
+            help="Verify in this database too. Without DATA, read --table.",
+        ),
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="With --db, a condition that picks the rows.")
     ] = None,
     no_rows: Annotated[
         bool, typer.Option("--no-rows", help="Keep individual records out of the report.")
@@ -155,7 +161,9 @@ def report(
         raise InputError("--min-detection is judged on labelled rows; name the column with --label")
     if every is not None and time is None:
         raise InputError("--every is the period of a chart over time; name the column with --time")
-    inputs = [model, data, about, database_file(db), *opening.files]
+    if where is not None and None in (db, table):
+        raise InputError("--where restricts a table; name that with --db and --table")
+    inputs = [model, data.file if data else None, about, options.database_file(db), *opening.files]
     check_target(output, inputs)
     if findings_file is not None:
         check_target(findings_file, inputs)
@@ -177,6 +185,7 @@ def report(
             columns=sql_options.column_map(column, rules) or None,
             reasons=reasons,
             db=db,
+            where=where,
         ),
         target=target,
         min_detection=min_detection,
@@ -191,7 +200,8 @@ def report(
         with progress("Verifying"):
             evidence = gather_evidence(rules, None, asked)
     else:
-        with open_data(data, reading) as source, progress("Counting and verifying") as advance:
+        opened = open_data(data, reading, columns=asked.sql.columns)
+        with opened as source, progress("Counting and verifying") as advance:
             groups = tuple(Grouping.parse(text, source.names) for text in group or ())
             asked = replace(asked, groups=groups)
             numeric = {each.column: bool(each.cuts) for each in groups}

@@ -84,7 +84,10 @@ def verify(
         deployed=None if sql is None else Deployed.read(_text_of(sql), form),
     )
     with ExitStack() as stack:
-        source = None if data is None else stack.enter_context(open_data(data, reading))
+        source = None
+        # Every row of a stored table is checked where it is, so only its answers need a copy.
+        if data is not None and (data.path is not None or predictions is not None):
+            source = stack.enter_context(open_data(data, reading, columns=targets.columns))
         batches = (
             verification.DataBatch(rows.columns, rows.positions, rows.predictions)
             for rows in (

@@ -68,6 +68,8 @@ class SqlChoice:
     table: str | None = None
     columns: Mapping[str, str] | None = None
     reasons: bool = False
+    # Picks the rows of the table that are checked, and is no part of the SQL that is shown.
+    where: str | None = None
     # A URL can hold a password.
     db: str | os.PathLike[str] | None = field(default=None, repr=False)
 
@@ -89,7 +91,7 @@ class SqlChoice:
         if self.db is None:
             return targets
         engines = [dialect for dialect in self.shown if dialect in EMBEDDED]
-        return replace(targets, engines=engines, db=self.db, table=self.table)
+        return replace(targets, engines=engines, db=self.db, table=self.table, where=self.where)
 
 
 def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:

@@ -91,3 +91,29 @@ def test_a_database_file_is_read_and_never_overwritten(cli, tmp_path, dialect):
         ran = cli("fit", *arguments)
         assert ran.code == 2 and message in ran.err
     assert path.read_bytes() == before
+
+
+def test_every_command_reads_a_stored_table_as_it_reads_the_file(cli, tmp_path):
+    rows = [(at, at % 17 / 4, at % 5, "bad" if at % 17 > 14 else "ok") for at in range(200)]
+    values = ", ".join(map(repr, rows))
+    create = "CREATE TABLE t (id INT, w DOUBLE, h DOUBLE, state TEXT)"
+    path = database_file(tmp_path, "sqlite", create, f"INSERT INTO t VALUES {values}")
+    lines = [",".join(map(str, row)) for row in [("id", "w", "h", "state"), *rows[:150]]]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    stored = "--db", path, "--table", "t", "--where", "id < 150"
+    labels = "--label", "state", "--target", "ok"
+    assert cli("fit", *stored, *labels, "--id", "id", "-o", "m.json").code == 0
+    for command in (
+        ("explain", "m.json", "--id", "id"),
+        ("edit", "m.json", "--set", "w=:2", "-o", "e.json"),
+        ("diff", "m.json", "e.json", *labels),
+        ("imitate", "--predictions", "state", "--id", "id", "-o", "i.json"),
+    ):
+        assert cli(*command, *stored).out == cli(*command, tmp_path / "t.csv").out != ""
+    assert len(cli("predict", "m.json", *stored).out.splitlines()) == 151
+    assert cli("predict", "m.json", *stored[:-1], "id < 0").out.startswith("id,w,h,state,rulebox_")
+    assert "also an input" in cli("predict", "m.json", *stored, "-o", path).err
+    assert "either" in cli("predict", "m.json", "t.csv", *stored).err
+    assert cli("report", "m.json", *stored, *labels, "--no-lime", "-o", "a.html").code == 0
+    assert "150 rows" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Source model" in cli("verify", "i.json", *stored, "--predictions", "state").out

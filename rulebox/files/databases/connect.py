@@ -3,13 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain, compress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import write_table
 
 from rulebox.export.sql.dialect import table_parts
 from rulebox.files.databases.embedded import DuckDB, Spark, SQLite
@@ -85,12 +87,15 @@ def copy_table(
     db: str | os.PathLike[str],
     table: str,
     path: Path,
-    *,
     where: str | None = None,
     sample: int | None = None,
     seed: int = 0,
+    columns: Mapping[str, str] | None = None,
 ) -> int:
-    """Write the rows, or a seeded sample, as JSON Lines. Gives the number of rows that matched."""
+    """Write the rows, or a seeded sample, as JSON Lines. Gives the number of rows that matched.
+
+    ``columns`` gives the column to copy under a name, in place of any that has that name.
+    """
     if where is not None and not where.strip():
         raise InputError("the where condition is empty; give one or leave the option out")
     with closing(connect(db)) as engine, path.open("w", encoding="ascii") as file:
@@ -98,16 +103,22 @@ def copy_table(
         # On a line of its own, a comment at the end of the condition swallows nothing.
         source = engine.table(table_parts(table)) + (f" WHERE (\n{where}\n)" if where else "")
         count: int = engine.rows(f"SELECT count(*) FROM {source}")[0][0]
+        stored = {name: name for name in declared} | dict(columns or {})
         if not count:
-            which = "that meet --where" if where else "to learn from"
-            raise InputError(f"the table {table} has no rows {which}")
-        values = ", ".join(engine.stored_value(name, kind) for name, kind in declared.items())
+            # JSON Lines without a row would not name the columns.
+            write_table(pa.table(dict.fromkeys(stored, pa.array([], pa.string()))), path)
+            return 0
+        types = {name.lower(): kind for name, kind in declared.items()} | declared
+        values = ", ".join(
+            engine.stored_value(name, types.get(name, types.get(name.lower(), "")))
+            for name in stored.values()
+        )
         batches = engine.batches(f"SELECT {values} FROM {source}")
         rows: Iterator[Sequence[object]] = chain.from_iterable(batches)
         if sample is not None and sample < count:
             rows = compress(rows, _drawn(count, sample, seed))
         encode = json.JSONEncoder(default=_from_bytes).encode
-        file.writelines(encode(dict(zip(declared, row, strict=True))) + "\n" for row in rows)
+        file.writelines(encode(dict(zip(stored, row, strict=True))) + "\n" for row in rows)
     return count
 
 

@@ -64,10 +64,10 @@ def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
     was = rules.provenance
     if was.measured_on is None or was.rows is not None:
         return _move_cutoff(rules, cutoff)
-    # No rows were counted on these rules, so the move outdates nothing.
-    return as_measured(
-        _move_cutoff(replace(rules, provenance=replace(was, measured_on=None)), cutoff)
-    )
+    # At most a reference was counted on these rules, so the move outdates only its rejections.
+    features = tuple(map(without_rejection_rate, rules.features))
+    unmeasured = replace(rules, provenance=replace(was, measured_on=None), features=features)
+    return as_measured(_move_cutoff(unmeasured, cutoff))
 
 
 def _move_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:

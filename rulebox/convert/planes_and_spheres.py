@@ -214,7 +214,17 @@ def _planes(
     notes = [_ROUNDING.format(model.name)]
     if inputs.are_scaled:
         notes.append("The weights are in the units of the columns before they are scaled.")
-    return assembly.rules(model, classes, sums, notes, **reading)
+    columns = [inputs.columns[at] for at in weighed]
+    is_centred = all(map(_is_centred, columns)) and len({c.source for c in columns}) == len(columns)
+    return assembly.rules(model, classes, sums, notes, needs_reference=not is_centred, **reading)
+
+
+def _is_centred(column: TracedColumn) -> bool:
+    """Whether the column is a number less its training mean, which is then its weight's origin."""
+    match [stage for stage in column.stages if not isinstance(stage, Impute)]:
+        case [Rescale(is_at_mean=True) as scale]:
+            return scale is column.stages[-1]
+    return False
 
 
 @np.errstate(all="ignore")

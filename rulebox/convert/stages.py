@@ -53,7 +53,7 @@ class Rescale:
     """``(value - centre) / divisor * factor + offset``, then clipped. It never decreases.
 
     ``middle`` lies among the training values, for a scaler that knows them but does not centre.
-    A ``narrow`` one works in float32.
+    A ``narrow`` one works in float32. With ``is_at_mean``, the centre is the training mean.
     """
 
     centre: float = 0.0
@@ -64,6 +64,7 @@ class Rescale:
     middle: float = 0.0
     scaler: Scaler | None = None
     narrow: bool = False
+    is_at_mean: bool = False
 
     def apply(self, values: Array) -> Array:
         if self.narrow:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,12 +92,12 @@ def _follow_division(
     count = len(columns)
     centres = _statistic(scaler, centre, count) if centre else [0.0] * count
     divisors = _statistic(scaler, "scale_", count, above=0.0) if divides else [1.0] * count
-    shared = _precision(scaler)
+    scale = partial(Rescale, clip=clip, scaler=_precision(scaler), is_at_mean=centre == "mean_")
     return [
         # A sparse matrix is multiplied by the reciprocal, which rounds differently.
-        add_rescale(column, Rescale(factor=_reciprocal(scaler, divisor), clip=clip, scaler=shared))
+        add_rescale(column, scale(factor=_reciprocal(scaler, divisor)))
         if column.sparse and divides
-        else add_rescale(column, Rescale(shift, divisor, clip=clip, scaler=shared))
+        else add_rescale(column, scale(shift, divisor))
         for column, shift, divisor in zip(columns, centres, divisors, strict=True)
     ]
 

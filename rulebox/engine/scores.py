@@ -63,6 +63,9 @@ class LoweredSum:
             means = Means.of(term.nodes, term.weights, term.rows)
             for feature, nodes, weights in contribution_trees(term.nodes, means, feature_of):
                 parts[feature].append(ex.TreeWeight(self._splits, tuple(nodes), tuple(weights)))
+        for average in self._sum.averages:
+            if average.mean:
+                parts[order[average.feature]].append(ex.Number(-average.mean))
         return {name: parts[at] for name, at in order.items() if at in parts}
 
     @cached_property
@@ -128,10 +131,14 @@ class LoweredScore:
         if self.rejected is None:
             return ex.Reason("", "")
         total, extreme, problem = self.sums[0], greatest, "adds most to the score"
+        unranked = "the score is too high"
         if self._scoring.cutoff is None:
-            total = self.sums[self.rejected]
+            total, unranked = self.sums[self.rejected], "the adverse class has the highest score"
         elif self.rejected == 0:
             extreme, problem = least, "does most to lower the score"
+            unranked = "the score is too low"
+        if not self._scoring.ranks_features:
+            return ex.Reason(unranked, "")
         if not total.parts:
             return ex.Reason("the score is the same for every row", "")
         needed = ex.Step("adverse", self.wins(self.rejected))

@@ -223,7 +223,7 @@ class Importance(Frozen, frozen=True):
         The same for each label's own rules.
     rejections : Ranking or None
         By the rows rejected with each feature as the main reason: those of ``X`` or, without it,
-        of the training rows. None if no row was rejected.
+        of the training rows. None if no row was rejected, or the rules need a reference.
     rejections_by_class : tuple of Ranking
         With ``y``, the same for each true class that has rejected rows.
     by_column : Ranking or None
@@ -328,7 +328,9 @@ def _rank_by_score(rules: RuleSet, scoring: Scoring, columns: Columns | None) ->
 
 def _rank_by_shape(rules: RuleSet, columns: Columns | None) -> list[Ranking]:
     references = stored_references(rules)
-    source = rules.provenance.reference or "the reference rows"
+    source = rules.provenance.reference
+    if source is None or rules.provenance.reference_rows:
+        source = "the reference rows"
     if references is None and columns is not None and columns.rows:
         described = with_references(rules.tested_features, columns)
         references = {f.name: f.reference or Reference() for f in described}
@@ -375,10 +377,10 @@ def _training_rejections(rules: RuleSet) -> Ranking | None:
     rates = {
         f.name: f.reference.rejection_rate or 0.0 for f in rules.tested_features if f.reference
     }
-    if not any(rates.values()):
+    if not any(rates.values()) or not rules.names_reasons:
         return None
-    counts = {name: round(rate * (rules.provenance.rows or 0)) for name, rate in rates.items()}
-    meaning = _rejections_meaning("the rejected training rows")
+    counts = {name: round(rate * rules.provenance.described_rows) for name, rate in rates.items()}
+    meaning = _rejections_meaning(f"the rejected {rules.provenance.described_noun}s")
     return Ranking("rejections", None, meaning, _scores(rules, rates, counts))
 
 
@@ -389,7 +391,7 @@ def _rejections(
     if truth.shape != (columns.rows,):
         raise InputError(f"y must hold one label for each of the {columns.rows:,} rows of X")
     rejected = ~rules.accepts(columns)
-    if not rejected.any():
+    if not rejected.any() or not rules.names_reasons:
         return None, ()
     blamed = evaluator(rules).decide(columns.take(rejected)).feature.tolist()
     by_class: dict[Value, list[str]] = defaultdict(list)

@@ -20,7 +20,13 @@ from rulebox.engine.columns import (
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.engine.regions import BEYOND, Fault, Rank
 from rulebox.explain.changes import Change, Changer, fixed_columns, measure_text
-from rulebox.explain.scores import RowScore, contributions_of, row_scores, score_columns
+from rulebox.explain.scores import (
+    RowScore,
+    method_text,
+    ranked_contributions,
+    row_scores,
+    score_columns,
+)
 from rulebox.rules import (
     MAX_VALUE,
     Condition,
@@ -164,7 +170,7 @@ class RowReasons(Frozen, frozen=True, gc=False):
     @property
     def main_feature(self) -> str | None:
         """The feature of a rejected row's main reason, as in the SQL and Python exports."""
-        causes = self.failed or self.shares or contributions_of(self.score)
+        causes = self.failed or self.shares or ranked_contributions(self.score)
         return causes[0].feature if causes and not self.accepted else None
 
 
@@ -177,10 +183,13 @@ class Reasons:
     rows : tuple of RowReasons
     measure : str
         A sentence that says how the size of a change is measured.
+    method : str
+        For a score, what its contributions are measured from, and how. Otherwise empty.
     """
 
     rows: tuple[RowReasons, ...]
     measure: str
+    method: str
     _index: Any = field(default=None, compare=False)
 
     def __len__(self) -> int:
@@ -217,7 +226,7 @@ class Reasons:
 def explain_rows(
     rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = None, changes: bool = True
 ) -> Reasons:
-    """Give the exact reasons for each row's answer, and a way in for each rejected row.
+    """Give the reasons for each row's answer, and a way in for each rejected row.
 
     Parameters
     ----------
@@ -244,7 +253,7 @@ def explain_rows(
     with np.errstate(all="ignore"):
         for start in range(0, columns.rows, step):
             rows += _explain(rules, changer, columns.take(slice(start, start + step)), start)
-    return Reasons(tuple(rows), measure_text(rules, fixed), columns.index)
+    return Reasons(tuple(rows), measure_text(rules, fixed), method_text(rules), columns.index)
 
 
 def explain_in_batches(

@@ -64,6 +64,14 @@ _UNKNOWN = (
     "The model keeps no spread of its features, so their weights cannot be compared; give data to "
     "rank them."
 )
+_ALONG_THE_PATH = (
+    "A tree's part is shared out along the row's path (Saabas's method): one way among several, "
+    "and not SHAP."
+)
+_NO_AVERAGE = (
+    "The model keeps no average row, so each amount is measured from the model's own origin, and "
+    "none is named as a reason. --reference DATA gives the average."
+)
 _MOST_NAMED = 5
 
 
@@ -86,11 +94,13 @@ class RowScore(Frozen, frozen=True, gc=False):
     cutoff : float or None
         None where each class has a score, and the largest wins.
     baseline : float
-        The score before any feature is looked at.
+        The score before any feature is looked at: that of the average row, where it is known.
     contributions : tuple of Contribution
         From the feature that pushes hardest towards the row's answer to the one most against it.
     rivals : tuple of (label, score)
         The other classes' scores, with the largest first.
+    is_from_average : bool
+        False if the model needs a reference and has none. The amounts then rank no reasons.
     """
 
     label: Value
@@ -99,6 +109,7 @@ class RowScore(Frozen, frozen=True, gc=False):
     baseline: float
     contributions: tuple[Contribution, ...]
     rivals: tuple[tuple[Value, float], ...]
+    is_from_average: bool = True
 
     @property
     def by_size(self) -> list[Contribution]:
@@ -135,10 +146,25 @@ def row_scores(rules: RuleSet, rows: Columns) -> list[RowScore | None]:
         for row, contributions in zip(group.tolist(), made, strict=True):
             own = sums[row].tolist()
             rivals = tuple((program.sums[at].label, own[at]) for at in ranked[row, 1:])
-            found[row] = RowScore(
-                total.label, own[position], total.cutoff, total.baseline, contributions, rivals
-            )
+            sum_of = total.label, own[position], total.cutoff, total.baseline
+            found[row] = RowScore(*sum_of, contributions, rivals, rules.names_reasons)
     return found
+
+
+def method_text(rules: RuleSet) -> str:
+    """Sentences on how a score is shared out among the features. Empty without a score."""
+    if (scoring := rules.scoring) is None:
+        return ""
+    text = "What a feature adds is measured from its average over the training rows."
+    if scoring.has_reference:
+        rows = counted(rules.provenance.described_rows, "reference row")
+        text = f"What a feature adds is measured from its average over the {rows}."
+    elif scoring.needs_reference:
+        text = _NO_AVERAGE if not scoring.ranks_features else "The score has one feature."
+    names = [split[0].feature for split in scoring.splits]
+    if any(len({names[at] for at in tree.nodes if at != LEAF}) > 1 for tree in scoring.trees):
+        text += f" {_ALONG_THE_PATH}"
+    return text
 
 
 def score_columns(scores: Sequence[RowScore | None]) -> dict[str, list[object]]:
@@ -158,6 +184,11 @@ def contributions_of(score: RowScore | None) -> tuple[Contribution, ...]:
     return score.contributions if score else ()
 
 
+def ranked_contributions(score: RowScore | None) -> tuple[Contribution, ...]:
+    """The contributions, if their order is that of the row's reasons."""
+    return score.contributions if score and score.is_from_average else ()
+
+
 def score_effects(
     rules: RuleSet, scoring: Scoring, columns: Columns | None
 ) -> tuple[list[Effects], str]:
@@ -172,6 +203,13 @@ def score_effects(
                 which = f"{rows.rows:,} of {which}"
             effects = [_effects_on_rows(rules, rows, each) for each in run.program.sums]
             return effects, _ON_ROWS.format(rows=which)
+    if scoring.has_reference:
+        which = f"the {counted(rules.provenance.described_rows, 'reference row')}"
+        stored = [
+            {each.feature: each.deviation / scoring.divisor for each in total.averages}
+            for total in scoring.sums
+        ]
+        return stored, _ON_ROWS.format(rows=which)
     if any(isinstance(term, Linear) and term.spread is None for term in scoring.terms):
         return [{} for _ in scoring.sums], _UNKNOWN
     return [_effects_in_training(scoring, each) for each in scoring.sums], _FROM_THE_MODEL

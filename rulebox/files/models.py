@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from rulebox.convert.refusals import IMITATE
 from rulebox.files.pickles import decompressed, read_pickle
 from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
+from rulebox.measure.recounting import take_reference
 from rulebox.rules import (
     InputError,
     RuleSet,
@@ -111,6 +113,7 @@ def to_rules(
     adverse: Value | None = None,
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
+    reference: Any = None,
 ) -> RuleSet:
     """The rule set of a fitted model, in the units of the columns that it or its first step takes.
 
@@ -134,6 +137,9 @@ def to_rules(
         saved apart, for one.
     zeros_missing : bool, default False
         For XGBoost: the model is given a sparse matrix, in which it takes a zero for missing.
+    reference : array, data frame or path of a table, optional
+        Typical rows, such as last year's applicants. The rules store their statistics, and measure
+        each contribution to a score from their average.
 
     Returns
     -------
@@ -145,7 +151,7 @@ def to_rules(
     ValueError
         If the model is not fitted or not supported. A model is never approximated.
     """
-    return converters.to_rules(
+    rules = converters.to_rules(
         model,
         features=features,
         cutoff=cutoff,
@@ -153,6 +159,7 @@ def to_rules(
         before=_read_steps(before),
         zeros_missing=zeros_missing,
     )
+    return _with_reference(rules, reference)
 
 
 def load_rules(
@@ -164,6 +171,7 @@ def load_rules(
     adverse: Value | None = None,
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
+    reference: Any = None,
 ) -> RuleSet:
     """Read a rule file, or the rules of a model in a file of pickle, joblib or skops.
 
@@ -179,7 +187,7 @@ def load_rules(
     key : str, optional
         The model's entry in a saved dict, or its place in a list. ``"scaler,model"`` names the
         steps that rows pass through, in order. Not needed if the rest is plain data.
-    cutoff, adverse, before, zeros_missing : optional
+    cutoff, adverse, before, zeros_missing, reference : optional
         As in `to_rules`.
 
     Returns
@@ -206,10 +214,23 @@ def load_rules(
         is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
         cause = "it is a table, not a model; give the model first" if is_table else error
         raise InputError(f"cannot use {os.fspath(path)}: {cause}") from None
-    if not notes:
+    if notes:
+        provenance = replace(rules.provenance, notes=(*rules.provenance.notes, *notes))
+        rules = replace(rules, provenance=provenance)
+    return _with_reference(rules, reference)
+
+
+def _with_reference(rules: RuleSet, reference: Any) -> RuleSet:
+    if reference is None:
         return rules
-    provenance = replace(rules.provenance, notes=(*rules.provenance.notes, *notes))
-    return replace(rules, provenance=provenance)
+    if isinstance(reference, str | os.PathLike):
+        # Only a table needs its readers, which are slow to import.
+        from rulebox.files.tables.rows import read_rows
+        from rulebox.files.tables.table import open_table
+
+        with open_table(Path(reference)) as table:
+            reference = read_rows(table, rules, all_features=True).columns
+    return take_reference(rules, reference)
 
 
 def save_rules(rules: RuleSet, path: str | os.PathLike[str]) -> None:

@@ -47,7 +47,7 @@ def missing_shifts(tally: Tally) -> list[Shift]:
 def _shifts(
     tally: Tally, rates: Mapping[str, float | None], counts: Counter[str], expected_rise: float = 0
 ) -> list[Shift]:
-    trained_on, rows = tally.rules.provenance.rows or 0, _compared(tally).rows
+    trained_on, rows = tally.rules.provenance.described_rows, _compared(tally).rows
     moved = []
     for name, rate in rates.items():
         if rate is not None and rows:

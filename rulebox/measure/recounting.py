@@ -1,5 +1,6 @@
-"""Measure a rule set again, on the rows given."""
+"""Measure a rule set again on the rows given, or take them as its reference."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, infer_columns, is_missing
+from rulebox.engine.evaluator import evaluator
+from rulebox.engine.scores import LoweredSum
 from rulebox.measure.answers import AnswerKey, names_label, require_normal_class
 from rulebox.measure.rows import all_columns
 from rulebox.measure.shares import stored_share
@@ -17,17 +20,23 @@ from rulebox.measure.statistics import (
     rows_inside,
     support_counts,
     with_figures,
+    with_references,
+    with_rejection_rates,
 )
 from rulebox.rules import (
     RECOUNTED,
+    WEIGHT_RANGE,
     Acceptance,
+    Average,
     Coverage,
+    Feature,
     InputError,
     Note,
     RuleSet,
     Value,
     fields_without_figures,
     listed,
+    with_averages,
     without_notes,
 )
 
@@ -55,9 +64,57 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         notes=notes,
         fidelity=was.fidelity,
     )
-    present = [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
     supports = _supports(rules, columns, labels)
-    return with_figures(replace(rules, provenance=provenance), columns, supports, described=present)
+    counted = with_figures(
+        replace(rules, provenance=provenance), columns, supports, described=_present(rules, columns)
+    )
+    # A reference that the user chose stays until they choose another.
+    return replace(counted, features=rules.features) if was.reference_rows else counted
+
+
+def take_reference(rules: RuleSet, X: Any) -> RuleSet:
+    """The same rules, with these rows' statistics and contributions measured from their average."""
+    columns = all_columns(rules, X)
+    if not columns.rows:
+        raise InputError("the reference has no rows; give a table of typical ones")
+    rules = with_averages(rules, [()] * len(evaluator(rules).program.sums))
+    sums = evaluator(rules).program.sums
+    rules = with_averages(rules, [_averages(rules, each, columns) for each in sums])
+    found = {f.name: f.reference for f in with_references(_present(rules, columns), columns)}
+    rules = replace(
+        rules,
+        provenance=replace(rules.provenance, reference_rows=columns.rows),
+        features=tuple(replace(f, reference=found.get(f.name)) for f in rules.features),
+    )
+    return replace(rules, features=with_rejection_rates(rules, columns))
+
+
+def _present(rules: RuleSet, columns: Columns) -> list[Feature]:
+    return [f for f in rules.features if f.name in columns.arrays or f in rules.derived_features]
+
+
+def _averages(rules: RuleSet, total: LoweredSum, columns: Columns) -> tuple[Average, ...]:
+    """What each feature adds to one sum, over the rows that have a score."""
+    run = evaluator(rules)
+    found = run.run(columns, [run.program.has_score, *total.contributions.values()], np.float64)
+    added = found[found[:, 0] == 1, 1:]
+    if not len(added):
+        raise InputError(
+            "the model gives no row of the reference a score, so there is no average; see why with "
+            "rulebox explain MODEL DATA"
+        )
+    averages = []
+    for name, amounts in zip(total.contributions, added.T, strict=True):
+        # Clipped, so that a column that never varies adds exactly nothing.
+        mean = float(np.clip(_mean(amounts), amounts.min(), amounts.max()))
+        averages.append(Average(name, mean, _mean(np.abs(amounts - mean))))
+    return tuple(averages)
+
+
+def _mean(values: NDArray[np.float64]) -> float:
+    """The same for any order of the values, and zero if a rule file could not hold it."""
+    mean = math.fsum(values.tolist()) / len(values)
+    return mean if abs(mean) >= WEIGHT_RANGE[0] else 0.0
 
 
 def labels_by_target(rules: RuleSet, labels: Any, target: str) -> list[Value | None]:

@@ -184,7 +184,10 @@ def recorded_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     if feature.reference is None:
         return None
     counts = dict(feature.reference.counts)
-    present = (rules.provenance.rows or 0) * (1 - feature.reference.missing_rate)
+    if rules.provenance.reference_rows:
+        # A category that the model knows may be too rare to be among those rows.
+        counts = dict.fromkeys(rules.listed_categories(feature.name) or (), 0) | counts
+    present = rules.provenance.described_rows * (1 - feature.reference.missing_rate)
     return set(counts) if sum(counts.values()) > present - 0.5 else None
 
 

@@ -84,11 +84,12 @@ from rulebox.rules.ruleset import (
     order_remarks,
     require_rule_set,
     tidying_remarks,
+    with_averages,
     with_edits,
     with_same_evidence,
     without_rejection_rate,
 )
-from rulebox.rules.scoring import LEAF, Linear, Link, Means, Scoring, Split, Sum, Tree
+from rulebox.rules.scoring import LEAF, Average, Linear, Link, Means, Scoring, Split, Sum, Tree
 from rulebox.rules.values import (
     Floats,
     Frozen,

@@ -28,7 +28,7 @@ _CODE = re.compile(r"-?(inf|[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?)")
 
 
 class Reference(Frozen, frozen=True):
-    """Statistics of one feature over the rows that ``Provenance.reference`` describes.
+    """Statistics of one feature over the training rows, or over those given as a reference.
 
     ``quantiles`` are taken at ``QUANTILE_LEVELS``. ``rejection_rate`` is the share of all those
     rows that were rejected with this feature as the main reason.

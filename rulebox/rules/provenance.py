@@ -150,7 +150,8 @@ class Provenance(Frozen, frozen=True):
 
     ``measured_on`` is a digest of the rules that support, coverage and rejection rates were
     measured on. ``edits`` has a sentence for each change made since the rules were learned.
-    ``fidelity`` compares an imitation with its model, on held-out rows.
+    ``fidelity`` compares an imitation with its model, on held-out rows. ``reference_rows`` counts
+    the rows that the user gave as a reference, which the statistics then describe instead.
     """
 
     method: str
@@ -165,6 +166,17 @@ class Provenance(Frozen, frozen=True):
     measured_on: str | None = None
     reading: Reading | None = None
     fidelity: tuple[Answers, ...] = ()
+    reference_rows: int | None = None
+
+    @property
+    def described_rows(self) -> int:
+        """How many rows the features' statistics describe."""
+        return self.reference_rows or self.rows or 0
+
+    @property
+    def described_noun(self) -> str:
+        """What one of those rows is called."""
+        return "reference row" if self.reference_rows else "training row"
 
     @property
     def is_imitation(self) -> bool:

@@ -33,6 +33,9 @@ _FIELDS_IN_VERSION_1 = {
 # A file needs version 3 if one of these is not at its default. For a new type, name any field.
 _FIELDS_ADDED_IN_VERSION_3 = {
     "Feature": ("tidying",),
+    "Provenance": ("reference_rows",),
+    "Scoring": ("needs_reference",),
+    "Sum": ("averages",),
 }
 
 # Indenting millions of coefficients would double a file that nobody reads line by line.
@@ -52,7 +55,9 @@ def encode_rules(rules: RuleSet) -> str:
 
 def _version(rules: RuleSet) -> int:
     """The earliest version that can hold the rules, so that a signed file keeps its hash."""
+    parts: tuple[Frozen, ...]
     parts = (rules.provenance, *rules.features, *rules.rules, *rules.conditions)
+    parts += rules.scoring.sums if rules.scoring else ()
     if any(map(_needs_version_3, (rules, *parts))):
         return 3
     return 2 if rules.overlap == "first" or any(map(_needs_version_2, parts)) else 1

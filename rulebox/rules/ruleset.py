@@ -7,7 +7,7 @@ rejection rates were measured on, and drops those figures once the two disagree.
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, assert_never
 
 import msgspec
@@ -41,7 +41,7 @@ from rulebox.rules.features import (
 from rulebox.rules.formula import check_formula, formula_inputs
 from rulebox.rules.provenance import RECOUNTED, Provenance, Task
 from rulebox.rules.regions import Shape
-from rulebox.rules.scoring import Linear, Scoring
+from rulebox.rules.scoring import Average, Linear, Scoring
 from rulebox.rules.values import Frozen, Value, counted, printable_lines
 
 if TYPE_CHECKING:
@@ -244,6 +244,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
             if isinstance(condition, Categories) and condition.feature in known:
                 known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
         return known
+
+    @property
+    def names_reasons(self) -> bool:
+        """Whether the rules can tell which feature does most to reject a row."""
+        return self.scoring.ranks_features if self.scoring else True
 
     @property
     def leaves(self) -> int:
@@ -455,6 +460,7 @@ def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
         was.reference,
         edits=(*was.edits, *edits),
         reading=was.reading,
+        reference_rows=was.reference_rows,
     )
     return {
         "provenance": provenance,
@@ -473,9 +479,23 @@ def _withhold_if_stale(rules: RuleSet) -> None:
     """Drop the figures of a rule set that is being built, if they were measured on other rules."""
     measured_on = rules.provenance.measured_on
     if measured_on is not None and measured_on != _digest(rules):
-        for name, value in fields_without_figures(rules, _UNRECORDED_EDIT).items():
+        kept = fields_without_figures(rules, _UNRECORDED_EDIT)
+        # The edit may have been to a weight.
+        kept["body"] = _with_averages(kept["body"], repeat(()))
+        for name, value in kept.items():
             msgspec.structs.force_setattr(rules, name, value)
         vars(rules).clear()
+
+
+def with_averages(rules: RuleSet, averages: Iterable[tuple[Average, ...]]) -> RuleSet:
+    """A copy whose sums, if it has any, measure their contributions from these averages."""
+    return with_same_evidence(rules, body=_with_averages(rules.body, averages))
+
+
+def _with_averages(body: Body, averages: Iterable[tuple[Average, ...]]) -> Body:
+    if not isinstance(body, Score):
+        return body
+    return replace(body, scoring=body.scoring.with_averages(averages))
 
 
 def check_edit(rules: RuleSet, dropped: Iterable[str], *, every_rule: bool) -> None:

@@ -1,6 +1,6 @@
 """The arithmetic of a score: sums of trees and weights, with a cut-off or the largest winning."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple, Self, TypeAlias
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.rules import limits
-from rulebox.rules.errors import require
+from rulebox.rules.errors import require, require_distinct
 from rulebox.rules.features import Condition, Feature
 from rulebox.rules.values import Floats, Frozen, Value
 
@@ -45,12 +45,27 @@ class Linear(Frozen, frozen=True, tag="linear"):
     spread: float | None = None
 
 
+class Average(Frozen, frozen=True):
+    """What a feature adds to a sum on the reference rows: the mean, and the mean distance from it.
+
+    Both are taken before the divisor.
+    """
+
+    feature: str
+    mean: float
+    deviation: float
+
+
 class Sum(Frozen, frozen=True):
-    """``base`` and then each term, added in order. ``label`` is the class that it speaks for."""
+    """``base`` and then each term, added in order. ``label`` is the class that it speaks for.
+
+    Contributions are measured from the ``averages``, if it has any. They change no score.
+    """
 
     label: Value
     base: float
     terms: tuple[Tree | Linear, ...]
+    averages: tuple[Average, ...] = ()
 
 
 class Link(Frozen, frozen=True):
@@ -103,7 +118,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     """Each score is a sum over ``divisor``. The outcome is the position of the first largest.
 
     A single sum has a ``cutoff`` instead. Its outcome is 1 above that and 0 below, and on it 0 if
-    ``strict``, else 1.
+    ``strict``, else 1. With ``needs_reference``, the terms do not say what an average row is like.
     """
 
     meaning: str
@@ -113,6 +128,21 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     link: Link | None = None
     splits: tuple[Split, ...] = ()
     sums: tuple[Sum, ...]
+    needs_reference: bool = False
+
+    @property
+    def has_reference(self) -> bool:
+        return any(each.averages for each in self.sums)
+
+    @property
+    def ranks_features(self) -> bool:
+        """Whether contributions are measured from an average row, so that they can be compared."""
+        return self.has_reference or not self.needs_reference or len(self.features) < 2
+
+    def with_averages(self, averages: Iterable[tuple[Average, ...]]) -> Self:
+        """The same sums, each with its own of the ``averages``."""
+        pairs = zip(self.sums, averages, strict=False)
+        return replace(self, sums=tuple(replace(each, averages=own) for each, own in pairs))
 
     @property
     def outcomes(self) -> int:
@@ -137,11 +167,12 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
 
     @cached_property
     def baselines(self) -> tuple[float, ...]:
-        """Each score before any feature is looked at: its base, and the mean of each tree."""
+        """Each score less its contributions: the base, each tree's mean, and the averages."""
 
         def start(each: Sum) -> float:
             trees = (term for term in each.terms if isinstance(term, Tree))
-            return sum((Means.of(t.nodes, t.weights, t.rows).means[0] for t in trees), each.base)
+            roots = (Means.of(t.nodes, t.weights, t.rows).means[0] for t in trees)
+            return sum([*roots, *(average.mean for average in each.averages)], each.base)
 
         return tuple(start(each) / self.divisor for each in self.sums)
 
@@ -149,12 +180,16 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
         def rename(term: Tree | Linear) -> Tree | Linear:
             return replace(term, feature=new[term.feature]) if isinstance(term, Linear) else term
 
+        def renamed_sum(each: Sum) -> Sum:
+            averages = tuple(replace(a, feature=new[a.feature]) for a in each.averages)
+            return replace(each, terms=tuple(map(rename, each.terms)), averages=averages)
+
         return replace(
             self,
             splits=tuple(
                 tuple(replace(c, feature=new[c.feature]) for c in split) for split in self.splits
             ),
-            sums=tuple(replace(each, terms=tuple(map(rename, each.terms))) for each in self.sums),
+            sums=tuple(map(renamed_sum, self.sums)),
         )
 
     def check(self, features: Mapping[str, Feature]) -> None:
@@ -183,6 +218,11 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
                 self._check_tree(term)
             else:
                 self._check_linear(term, features.get(term.feature))
+        for each in self.sums:
+            require_distinct("the features of its averages", [a.feature for a in each.averages])
+            for average in each.averages:
+                require(average.feature in self.features, "an average is of a feature that it uses")
+                _check_weights("an average", [average.mean, average.deviation], 0)
 
     def _check_tree(self, tree: Tree) -> None:
         depth = _depth_of(tree.nodes)

@@ -73,6 +73,11 @@ def fitted_models():
         "forest": IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(complete),
         "plane": make_pipeline(clone(prepared), LogisticRegression()).fit(X, y),
         "imitation": rulebox.imitate(X, y),
+        "reference": rulebox.to_rules(
+            make_pipeline(clone(prepared), LogisticRegression()).fit(X, y == "nut"),
+            adverse=False,
+            reference=X,
+        ),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 

@@ -182,7 +182,8 @@ def refuse_doubtful_marks(
     known: Collection[str],
 ) -> None:
     """A model that rulebox did not train may have had these cells as missing, or as they are."""
-    if feature.reference is not None or table.form == "typed" or table.options.missing:
+    is_counted = feature.reference is not None and rules.provenance.rows is not None
+    if is_counted or table.form == "typed" or table.options.missing:
         return
     marks = sorted(_MISSING_TO_PANDAS.intersection(values.tolist()).difference(known))
     if marks and _tells_missing_from_unseen(rules, feature.name):

@@ -11,6 +11,7 @@ from rulebox.explain.diff import RuleDiff
 from rulebox.explain.importance import feature_importance
 from rulebox.explain.lime import LimeComparison
 from rulebox.explain.reasons import explain_in_batches
+from rulebox.explain.scores import method_text
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.describe.bodies import present
 from rulebox.report.describe.model import describe_model
@@ -70,6 +71,7 @@ def reasons_json(
         **imitation_mark(rules),
         "importance": feature_importance(rules, columns),
         "measure": measure_text(rules, fixed),
+        "method": method_text(rules),
     }
     batches = explain_in_batches(rules, columns, picked or range(columns.rows), fixed)
     rows = (row_record(reasons, at, names) for at, reasons in chain.from_iterable(batches))

@@ -221,7 +221,8 @@ def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
     if len(lines) == len(terms):
         return
     # Without a scaler's spread, nothing says how far a weight moves the score.
-    if any(isinstance(term, Linear) and term.spread is None for term in terms):
+    is_unscaled = any(isinstance(term, Linear) and term.spread is None for term in terms)
+    if is_unscaled and not scoring.has_reference:
         yield f"These are the first {len(lines)} of {len(terms):,} terms, in the model's order."
     else:
         yield f"These are the {len(lines)} most telling of {len(terms):,} terms."
@@ -366,7 +367,10 @@ def _row_blocks(
     """A row's score and its contributions. Past ``most``, the smallest share one line."""
     yield f"{opening} {_score_text(scoring, score)}"
     shown, number = score.contributions, number_text if most is None else short_number
-    if most is not None and len(shown) > most + 1:
+    if not score.is_from_average:
+        # By name, and the first few, since no order or choice by amount would mean anything.
+        shown = tuple(sorted(shown, key=lambda each: each.feature))[: most and 4 * most]
+    elif most is not None and len(shown) > most + 1:
         kept = [*dict.fromkeys([shown[0], *score.by_size])][:most]
         shown = tuple(each for each in shown if each in kept)
     lines: list[list[Content]] = [["Baseline", "", number(score.baseline)]]

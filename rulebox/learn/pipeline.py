@@ -103,7 +103,7 @@ def _find_dates(training: Training, settings: Settings) -> Dates:
     """A data frame's index of timestamps, and the columns of ISO dates."""
     columns, found = training.columns, {}
     if columns.index is not None and columns.index.dtype.kind == "M":
-        found["index"] = as_times(columns.index, columns.rows)
+        found["(index)"] = as_times(columns.index, columns.rows)
     for name, column in columns.arrays.items():
         first = next(filter(None, column), None) if column.dtype == object else None
         if name != settings.by and isinstance(first, str) and _ISO_DATE.match(first):
@@ -159,11 +159,8 @@ def _list_orders(
         except InputError:
             continue
         timed = replace(training, times=times, dates=Dates({name: times}))
-        yield (
-            f"the order of {name!r}",
-            timed,
-            np.argsort(distinct.dates.columns[name], kind="stable"),
-        )
+        order = np.argsort(distinct.dates.columns[name], kind="stable")
+        yield f"the order of {name!r}", timed, order
     row_numbers = np.arange(1.0, len(training.codes) + 1)
     yield "the order given", replace(training, times=row_numbers, dates=Dates()), None
 
@@ -178,9 +175,8 @@ def _learn_in_time(
     timeless = replace(sample, training=replace(sample.training, times=None))
     plain = _calibrate(learner, timeless, training, settings)
     set_aside = np.sort(order[sample.set_aside])
-    if training.is_normal.sum() < _FEWEST_IN_TIME or not later_folds(
-        training.times, training.codes
-    ):
+    too_few = training.is_normal.sum() < _FEWEST_IN_TIME
+    if too_few or not later_folds(training.times, training.codes):
         return replace(plain, set_aside=set_aside).with_notes(
             "There are too few rows, or different times, to test on later rows. Coverage was "
             "measured without regard to time, and may be lower on later rows."

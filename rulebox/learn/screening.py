@@ -86,7 +86,13 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
     early = np.arange(len(order)) < max(settings.sample_rows, _MISSES * rows_needed(coverage))
     positions = order[early | (place_in_class(codes[order]) < _FEWEST_OF_A_CLASS)]
     usable = usable[positions]
-    usable[usable] = ~_find_rare_gaps(columns, positions[usable], codes, coverage)
+    gapped, strict = _find_rare_gaps(columns, positions[usable], codes, coverage)
+    usable[usable] = ~gapped
+    if strict:
+        notes += (
+            f"Hardly any training row lacks a value in {listed(strict)}, so the rules reject a gap "
+            "there. Such rows count against the coverage.",
+        )
     outliers = random.permutation(np.flatnonzero(~normal & ~beyond))[:_MOST_OUTLIERS]
     screened, set_aside = replace(training, columns=columns), np.flatnonzero(suspect)
     return Sample(screened, positions, usable, outliers, set_aside, limits, notes)
@@ -168,19 +174,22 @@ def _wild_notes(wild: Mask) -> tuple[str, ...]:
     )
 
 
-def _find_rare_gaps(columns: Columns, rows: Positions, codes: Positions, coverage: float) -> Mask:
-    """Which of the rows have a gap in a column that is hardly ever blank.
+def _find_rare_gaps(
+    columns: Columns, rows: Positions, codes: Positions, coverage: float
+) -> tuple[Mask, list[str]]:
+    """Which of the rows have a gap in a column that is hardly ever blank, and those columns.
 
     A rule admits a gap in each column apart, so a few stray blanks would let in a blank row.
     """
-    gaps = (is_missing(columns[name][rows]) for name in columns.names)
-    rare, sizes = np.zeros(len(rows), dtype=bool), np.bincount(codes[rows])
+    gaps = {name: is_missing(columns[name][rows]) for name in columns.names}
+    rare, names, sizes = np.zeros(len(rows), dtype=bool), [], np.bincount(codes[rows])
     allowed = min(math.ceil(_GAP_MISSES * (1 - coverage) * len(rows)), len(rows) // 10)
-    for gap in sorted(filter(np.any, gaps), key=np.count_nonzero):
+    for name, gap in sorted(gaps.items(), key=lambda pair: np.count_nonzero(pair[1])):
         refused = np.bincount(codes[rows[rare | gap]], minlength=len(sizes))
-        if refused.sum() <= allowed and (2 * refused <= sizes).all():
+        if gap.any() and refused.sum() <= allowed and (2 * refused <= sizes).all():
             rare |= gap
-    return rare
+            names.append(name)
+    return rare, sorted(names)
 
 
 def _find_suspects(

@@ -57,7 +57,9 @@ def test_wild_rows_that_stay_rejected_count_against_the_coverage(learner, wild):
 def test_a_stray_blank_in_each_column_does_not_let_a_blank_row_in(learner):
     rows = normal(1000)
     rows[[100, 300, 500, 700], range(4)] = np.nan
-    assert learner().fit(rows).predict([[np.nan] * 4, [0] * 4]).tolist() == [-1, 1]
+    model = learner().fit(rows)
+    assert model.predict([[np.nan] * 4, [0] * 4]).tolist() == [-1, 1]
+    assert "so the rules reject a gap there" in model.rules_.provenance.notes[0]
 
 
 @DETECTORS

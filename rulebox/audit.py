@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, get_args
 
 from rulebox.convert.converters import to_rules
-from rulebox.explain.changes import fixed_columns
+from rulebox.explain.changes import change_limits
 from rulebox.learn.imitation import imitate_score
 from rulebox.measure.answers import AnswerKey
 from rulebox.measure.groups import Grouping
@@ -42,6 +42,8 @@ def to_html(
     reasons: bool = False,
     db: str | os.PathLike[str] | None = None,
     fixed: str | Sequence[str] | None = None,
+    only_up: str | Sequence[str] | None = None,
+    only_down: str | Sequence[str] | None = None,
     rows: bool = True,
     lime: bool = True,
     random_state: int = 0,
@@ -81,8 +83,8 @@ def to_html(
         As in `to_sql`. The default form is a filter for one label, and a select for several.
     db : str or path, optional
         As in `verify_exports`: a database in which to run the SQL too, and on ``table`` if given.
-    fixed : str or sequence of str, optional
-        As in `explain_rows`: columns that no suggested change may touch.
+    fixed, only_up, only_down : str or sequence of str, optional
+        As in `explain_rows`. No suggested change touches a named column of ``groups`` either.
     rows : bool
         False keeps individual records out, and warns of rules small enough to reveal one.
     lime : bool
@@ -119,7 +121,7 @@ def to_html(
         groups=tuple(map(Grouping, group_columns(groups))),
         min_detection=min_detection,
         every=every,
-        fixed=fixed_columns(rules, fixed),
+        limits=change_limits(rules, fixed, only_up, only_down),
         id_name="Index",
         private=not rows,
         lime=lime,

@@ -31,6 +31,11 @@ _GROUPS = {
         "Rows": "--db --table --where --sample --seed",
         _READING: _TABLE,
     },
+    "export": {
+        "Common options": "--to --output --help",
+        "SQL and dbt": "--dialect --form --table --column --where --reasons --name",
+        "Reading the reference": f"{_TABLE} --as-is",
+    },
     "report": {
         "Common options": "--output --label --target --group --id --no-rows --help",
         "Gating a pipeline": "--min-detection --fail-on --findings",

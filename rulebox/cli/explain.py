@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Data, Everything, Fixed, Format, Id, Model, OptionalData
+from rulebox.cli.options import (
+    Data,
+    Everything,
+    Fixed,
+    Format,
+    Id,
+    Model,
+    OnlyDown,
+    OnlyUp,
+    OptionalData,
+)
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import say
 from rulebox.files.read_options import ReadOptions
@@ -35,6 +45,8 @@ def explain(
     ] = None,
     id: Id = None,
     fixed: Fixed = None,
+    only_up: OnlyUp = None,
+    only_down: OnlyDown = None,
     everything: Everything = False,
     format: Format = "text",
     opening: ModelOptions,
@@ -50,13 +62,14 @@ def explain(
       rulebox explain model.pkl
       rulebox explain model.pkl --all --format markdown > rules.md
       rulebox explain model.pkl parts.csv --id serial --row A-1042
-      rulebox explain model.pkl loans.csv --fixed age
+      rulebox explain model.pkl loans.csv --fixed age --only-up income
       rulebox explain model.pkl parts.csv --format json > reasons.json
     """
-    for option, given in {"--row": row, "--id": id, "--fixed": fixed}.items():
+    on_changes = {"--fixed": fixed, "--only-up": only_up, "--only-down": only_down}
+    for option, given in {"--row": row, "--id": id, **on_changes}.items():
         if data is None and given:
             raise InputError(f"{option} needs a table: rulebox explain MODEL DATA {option} ...")
-    from rulebox.explain.changes import fixed_columns
+    from rulebox.explain.changes import change_limits
     from rulebox.learn.imitation import imitate_score
     from rulebox.report.describe.json_output import model_json, reasons_json
     from rulebox.report.describe.model import model_text
@@ -64,15 +77,22 @@ def explain(
 
     rules = open_model(model, opening, data, reading)
     if data is not None:
-        kept = fixed_columns(rules, fixed)
+        limits = change_limits(rules, fixed, only_up, only_down)
         columns, names = read_named(data, reading, rules, id)
         picked = _find_rows(row, names, columns.rows) if row else None
         if format == "json":
-            sys.stdout.writelines(reasons_json(rules, columns, names, picked, kept))
+            sys.stdout.writelines(reasons_json(rules, columns, names, picked, limits))
         else:
             imitation = None if picked else imitate_score(rules, columns)
             parts = reasons_text(
-                rules, columns, names, picked, kept, imitation, style=format, everything=everything
+                rules,
+                columns,
+                names,
+                picked,
+                limits,
+                imitation,
+                style=format,
+                everything=everything,
             )
             for text in parts:
                 say(text)

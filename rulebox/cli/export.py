@@ -7,9 +7,11 @@ from typing import Annotated, Literal
 import typer
 
 from rulebox.cli import sql_options
-from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
 from rulebox.cli.options import Model, Output
+from rulebox.cli.table_options import reads_cells
 from rulebox.cli.terminal import deliver, note
+from rulebox.files.read_options import ReadOptions
 from rulebox.report.wording import task_words
 from rulebox.rules import InputError
 
@@ -21,6 +23,7 @@ _SERVES: dict[str, tuple[str, ...]] = {
 }
 
 
+@reads_cells
 @reads_models
 def export(
     model: Model,
@@ -50,6 +53,7 @@ def export(
         ),
     ] = None,
     opening: ModelOptions,
+    reading: ReadOptions,
     output: Output = None,
 ) -> None:
     """Write the rules as code that gives the model's answer on every row.
@@ -75,9 +79,12 @@ def export(
         if value and to not in _SERVES[option]:
             targets = " or ".join(_SERVES[option])
             raise InputError(f"--{option} applies only to --to {targets}; leave it out")
+    if opening.reference is None and reading != ReadOptions():
+        raise InputError("export reads no table but --reference; leave out the options for reading")
     if to not in ("sql", "dbt"):
         write = {"python": to_python, "polars": to_polars, "json": encode_rules}[to]
-        deliver(write(rules := open_model(model, opening)), output, [model, *opening.files])
+        rules = open_model(model, opening, None, reading)
+        deliver(write(rules), output, [model, *opening.files])
         for remark in reading_remarks(rules) if to != "json" else ():
             note(remark)
         return
@@ -86,7 +93,9 @@ def export(
             "SQL needs --dialect, because one engine's quotes are another's strings; "
             f"choose {sql_options.DIALECTS}"
         )
-    rules = open_model(model, opening)
+    rules = open_model(model, opening, None, reading)
+    if reasons:
+        note_unnamed_reasons(rules)
     columns = sql_options.column_map(column, rules)
     if to == "dbt":
         files = to_dbt(

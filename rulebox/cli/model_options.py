@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rulebox.cli.options import Data, option_group
-from rulebox.cli.table_options import list_columns
+from rulebox.cli.table_options import list_columns, open_data
+from rulebox.cli.terminal import note
 from rulebox.files.read_options import ReadOptions
+from rulebox.rules import InputError
 
 if TYPE_CHECKING:
     from rulebox.rules import RuleSet
@@ -27,11 +29,12 @@ class ModelOptions:
     adverse: str | None = None
     before: list[Path] | None = None
     zeros_missing: bool = False
+    reference: Path | None = None
 
     @property
     def files(self) -> list[Path]:
         """The files that are read besides MODEL, which no output may replace."""
-        return self.before or []
+        return [path for path in (*(self.before or ()), self.reference) if path]
 
 
 reads_models = option_group(
@@ -44,6 +47,7 @@ reads_models = option_group(
         "adverse": ("LABEL", "Treat this class as a rejection, with reasons."),
         "before": ("FILE", "A saved step that rows pass first, such as a scaler. Repeat for each."),
         "zeros_missing": ("", "For XGBoost fitted on a sparse matrix: a zero is missing."),
+        "reference": ("DATA", "Typical rows. A score's reasons are measured from their average."),
     },
 )
 
@@ -51,9 +55,7 @@ reads_models = option_group(
 def open_model(
     path: Path, opening: ModelOptions, data: Data | None = None, reading: ReadOptions | None = None
 ) -> "RuleSet":
-    """The rules of MODEL. Where it has lost the spaces in its columns' names, DATA gives them."""
-    from rulebox.convert.options import rename_columns
-    from rulebox.engine.columns import may_have_lost_spaces, spaced_names
+    """The rules of MODEL, with all that its options add."""
     from rulebox.files.models import load_rules
 
     features = opening.features
@@ -66,8 +68,47 @@ def open_model(
         before=opening.before,
         zeros_missing=opening.zeros_missing,
     )
-    if data is None or not may_have_lost_spaces(rules):
+    reading = reading or ReadOptions()
+    if data is not None:
+        rules = _with_spaces(rules, data, reading)
+    if opening.reference is not None:
+        rules = _with_reference(rules, opening.reference, data, reading)
+    return rules
+
+
+def _with_reference(
+    rules: "RuleSet", path: Path, data: Data | None, reading: ReadOptions
+) -> "RuleSet":
+    """The reference is read like DATA. Of another type, it takes only what cells mean from that."""
+    from rulebox.files.tables.rows import read_rows
+    from rulebox.measure.recounting import take_reference
+
+    if data is not None and (data.path is None or data.path.suffix.lower() != path.suffix.lower()):
+        reading = ReadOptions(missing=reading.missing, as_is=reading.as_is)
+    try:
+        rules = _with_spaces(rules, Data(path), reading)
+        with open_data(Data(path), reading) as table:
+            columns = read_rows(table, rules, all_features=True).columns
+        return take_reference(rules, columns)
+    except InputError as error:
+        raise InputError(f"--reference: {error}") from None
+
+
+def _with_spaces(rules: "RuleSet", data: Data, reading: ReadOptions) -> "RuleSet":
+    """Where a model has lost the spaces in its columns' names, a table gives them back."""
+    from rulebox.convert.options import rename_columns
+    from rulebox.engine.columns import may_have_lost_spaces, spaced_names
+
+    if not may_have_lost_spaces(rules):
         return rules
-    spaced = spaced_names(rules, list_columns(data, reading or ReadOptions()))
+    spaced = spaced_names(rules, list_columns(data, reading))
     names = [spaced.get(feature.name, feature.name) for feature in rules.column_features]
     return rename_columns(rules, names) if spaced else rules
+
+
+def note_unnamed_reasons(rules: "RuleSet") -> None:
+    if not rules.names_reasons:
+        note(
+            "Note: the model keeps no average row, so its reasons name no column. Give typical "
+            "rows with --reference DATA."
+        )

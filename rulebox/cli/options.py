@@ -67,6 +67,14 @@ Fixed = Annotated[
         "--fixed", metavar="COL", help="Keep a column out of suggested changes. Repeat for each."
     ),
 ]
+OnlyUp = Annotated[
+    list[str] | None,
+    typer.Option("--only-up", metavar="COL", help="Never suggest lowering it. Repeat for each."),
+]
+OnlyDown = Annotated[
+    list[str] | None,
+    typer.Option("--only-down", metavar="COL", help="Never suggest raising it. Repeat for each."),
+]
 Use = Annotated[
     list[str] | None,
     typer.Option("--use", metavar="COL", help="Use only these columns. Repeat for each."),

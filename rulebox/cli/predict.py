@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
 from rulebox.cli.options import Data, Model, Output
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, progress
@@ -71,6 +71,7 @@ def predict(
     )
     for reason, rows in predictions.reasons.most_common(1):
         note(f"Most common reason ({counted(rows, 'row')}): {reason}")
+        note_unnamed_reasons(rules)
 
 
 class _Screen(io.BufferedIOBase):

@@ -75,6 +75,8 @@ def report(
     ] = None,
     id: options.Id = None,
     fixed: options.Fixed = None,
+    only_up: options.OnlyUp = None,
+    only_down: options.OnlyDown = None,
     predictions: options.Predictions = None,
     about: Annotated[
         Path | None,
@@ -144,7 +146,7 @@ def report(
       rulebox report model.pkl --about about.toml --dialect postgres -o audit.html
     """
     from rulebox.audit import gather_evidence
-    from rulebox.explain.changes import fixed_columns
+    from rulebox.explain.changes import change_limits
     from rulebox.files.tables.rows import stream_rows
     from rulebox.measure.groups import Grouping
     from rulebox.report.evidence import About, ReportOptions, SourceFile, SqlChoice, read_about
@@ -190,7 +192,7 @@ def report(
         target=target,
         min_detection=min_detection,
         every=every,
-        fixed=fixed_columns(rules, fixed),
+        limits=change_limits(rules, fixed, only_up, only_down),
         id_name=id,
         private=no_rows,
         lime=not no_lime,

@@ -54,6 +54,8 @@ _OPTIONS = {
     "as_is": ("", "Take rows even if they lie far outside, or are spelt unlike, the model's own."),
 }
 
+reads_cells = option_group("reading", ReadOptions, _OPTIONS)
+
 _DATA = typer.Argument(
     metavar="DATA", help="A table: CSV, TSV, Parquet, JSON Lines or Excel, or - for standard input."
 )
@@ -72,7 +74,7 @@ def reads_tables(command: Command) -> Command:
 
     A command that also runs SQL declares --db itself, and may then have DATA beside it.
     """
-    command = option_group("reading", ReadOptions, _OPTIONS)(command)
+    command = reads_cells(command)
     own = dict(inspect.signature(command).parameters)
     is_needed, runs_sql = own["data"].default is inspect.Parameter.empty, "db" in own
 

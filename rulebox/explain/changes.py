@@ -4,7 +4,7 @@ Each column is first moved to meet its own condition. A sphere then has a closed
 a solver, and a score is searched by trial, in `scores`.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
@@ -32,6 +32,7 @@ from rulebox.rules import (
     Floats,
     Formula,
     Frozen,
+    InputError,
     Interval,
     Operation,
     OrderedList,
@@ -48,6 +49,7 @@ from rulebox.rules import (
 )
 
 _Values: TypeAlias = dict[str, NDArray[Any]]
+_Names: TypeAlias = Iterable[str] | str | None
 
 # So dear is a fixed axis that it moves only when nothing else would do, which is then refused.
 _FIXED_UNIT = 1e-12
@@ -112,27 +114,72 @@ class Change(Frozen, frozen=True, gc=False):
     edits: tuple[Edit, ...]
 
 
-def fixed_columns(rules: RuleSet, names: Iterable[str] | str | None) -> tuple[str, ...]:
-    """The columns that the user keeps out of changes. A derived feature stands for its inputs."""
-    asked = [names] if isinstance(names, str) else () if names is None else names
-    return tuple(f.name for f in rules.columns_behind(feature_named(rules, n) for n in asked))
+class ChangeLimits(NamedTuple):
+    """The columns that a change may not touch, may only raise, and may only lower."""
+
+    fixed: tuple[str, ...] = ()
+    only_up: tuple[str, ...] = ()
+    only_down: tuple[str, ...] = ()
+
+    @property
+    def directions(self) -> dict[str, float]:
+        """1 or -1 for each column that may move one way only."""
+        return dict.fromkeys(self.only_up, 1.0) | dict.fromkeys(self.only_down, -1.0)
+
+    def with_groups(self, rules: RuleSet, groups: Iterable[str]) -> "ChangeLimits":
+        """These limits, with the group columns fixed too: nobody is told to leave their group."""
+        named = {name.strip().casefold() for name in groups}
+        columns = [f.name for f in rules.used_features if f.name.strip().casefold() in named]
+        return self._replace(fixed=tuple(dict.fromkeys([*self.fixed, *columns])))
 
 
-def measure_text(rules: RuleSet, fixed: Collection[str] = ()) -> str:
+NO_LIMITS = ChangeLimits()
+
+
+def change_limits(
+    rules: RuleSet, fixed: _Names, only_up: _Names, only_down: _Names
+) -> ChangeLimits:
+    """The limits that a user names. A fixed derived feature stands for its inputs."""
+    up, down = _features_named(rules, only_up), _features_named(rules, only_down)
+    for feature in (*up, *down):
+        if feature.kind != "number" or feature.formula is not None:
+            raise InputError(
+                f"--only-up and --only-down take a column of numbers, and {feature.name!r} is not "
+                "one; keep it as it is with --fixed"
+            )
+    both = [feature for feature in up if feature in down]
+    kept = rules.columns_behind([*_features_named(rules, fixed), *both])
+    return ChangeLimits(
+        tuple(feature.name for feature in kept),
+        tuple(feature.name for feature in up if feature not in kept),
+        tuple(feature.name for feature in down if feature not in kept),
+    )
+
+
+def _features_named(rules: RuleSet, names: _Names) -> list[Feature]:
+    if names is None:
+        return []
+    asked = [names] if isinstance(names, str) else dict.fromkeys(names)
+    return [feature_named(rules, name) for name in asked]
+
+
+def measure_text(rules: RuleSet, limits: ChangeLimits) -> str:
     """Sentences on how the size of a change is measured."""
     spreads = [f.reference and f.reference.sd for f in rules.used_features if f.kind == "number"]
     remarks = []
-    if isinstance(rules.body, Score):
-        unit = "over the spread that the model gives its column"
+    if is_score := isinstance(rules.body, Score):
         remarks.append("It is searched for, so a smaller one may exist.")
+    if is_score and not all(spreads):
+        unit = "over the spread that the model gives its column"
     elif not any(spreads):
         unit = "in its own units"
     elif all(spreads):
         unit = "in standard deviations"
     else:
         unit = "in standard deviations (in its own units if it never varied)"
-    if fixed:
-        remarks.append(f"No change touches {listed(list(fixed))}.")
+    for verb, names in zip(("touches", "lowers", "raises"), limits, strict=True):
+        if names:
+            remarks.append(f"No change {verb} {listed(names)}.")
     measure = (
         f"The size of a change adds up each number's move {unit}, "
         "and 1 for any other edit, such as changing a category or filling in a missing value."
@@ -141,13 +188,13 @@ def measure_text(rules: RuleSet, fixed: Collection[str] = ()) -> str:
 
 
 class Changer:
-    """Finds changes for the rows of one rule set, leaving the ``fixed`` columns alone."""
+    """Finds changes for the rows of one rule set, within the ``limits``."""
 
-    def __init__(self, rules: RuleSet, fixed: Collection[str]) -> None:
+    def __init__(self, rules: RuleSet, limits: ChangeLimits) -> None:
         self._rules = rules
-        self.has_fixed = bool(fixed)
+        self.has_limits, self._directions = any(limits), limits.directions
         # A row does not become another machine's.
-        self._fixed = {*fixed, *filter(None, [rules.selector])}
+        self._fixed = {*limits.fixed, *filter(None, [rules.selector])}
         self._features = {feature.name: feature for feature in rules.features}
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
         numbers = [feature for feature in rules.features if feature.kind == "number"]
@@ -173,6 +220,11 @@ class Changer:
         # The rules have the last word: a change that they still reject is never offered.
         allowed = self._inside(position, changed)
         allowed &= ~edited[:, [name in self._fixed for name in rows.names]].any(axis=1)
+        for name in self._directions.keys() & rows.names:
+            # A missing value may be filled in with any number, but none may be cleared.
+            allowed &= np.isnan(rows[name]) | (
+                self._directions[name] * changed[name] >= self._directions[name] * rows[name]
+            )
         labels, sizes = rules.predict(changed).tolist(), costs.sum(axis=1).tolist()
         found = zip(allowed, labels, sizes, _edits(rows, changed, edited, costs), strict=True)
         return [
@@ -234,9 +286,12 @@ class Changer:
         axes = region.axes(self._rules.names)
         given = rows.select(axes.names).numbers()
         units = np.array([self._units[name] for name in axes.names])
-        units[[name in self._fixed for name in axes.names]] *= _FIXED_UNIT
         start = np.where(np.abs(given) <= MAX_VALUE, given, axes.centre)
-        moved = _nearest_in_sphere(region, axes, start, units)
+        directions = np.array([self._directions.get(name, 0.0) for name in axes.names])
+        is_held = np.array([name in self._fixed for name in axes.names]) | (
+            directions * (axes.centre - start) < 0
+        )
+        moved = _nearest_in_sphere(region, axes, start, np.where(is_held, _FIXED_UNIT, 1) * units)
         # Floats may be too sparse for a tiny region, which then holds only its centre.
         tried = Columns({**rows.arrays, **dict(zip(axes.names, moved.T, strict=True))}, rows.rows)
         moved[~self._inside(position, tried)] = axes.centre
@@ -245,7 +300,8 @@ class Changer:
 
     def _move_formulas(self, position: int, rows: Columns) -> _Values:
         """The columns behind formulas and axes, moved together, one row at a time."""
-        search = FormulaSearch(self._rules, self._rules.rules[position].region, self._fixed)
+        region = self._rules.rules[position].region
+        search = FormulaSearch(self._rules, region, self._fixed, self._directions)
         given = rows.select(search.names).numbers()
         moved = given.copy()
         values = dict(zip(search.names, moved.T, strict=True))
@@ -260,7 +316,9 @@ class Changer:
 
     def _move_score(self, position: int, given: Columns, start: Columns) -> _Values:
         """The columns, moved until the score has the rule's outcome, one row at a time."""
-        search = ScoreSearch(self._rules, position, self._scales, self._known, self._fixed)
+        search = ScoreSearch(
+            self._rules, position, self._scales, self._known, self._fixed, self._directions
+        )
         values = {name: column.copy() for name, column in start.arrays.items()}
         for at in range(given.rows):
             for name, value in search.move(given.row(at), start.row(at)).items():
@@ -314,14 +372,14 @@ def _keep_euclidean(offsets: Floats, prices: Floats, threshold: float) -> Floats
     """
     order = np.argsort(offsets / prices, axis=1)
     squares = np.square(np.take_along_axis(offsets, order, axis=1))
-    capped = np.square(prices)[order][:, ::-1].cumsum(axis=1)[:, ::-1]
+    capped = np.square(np.take_along_axis(prices, order, axis=1))[:, ::-1].cumsum(axis=1)[:, ::-1]
     level = ((threshold - _sums_before(squares)) / capped).max(axis=1, keepdims=True)
     return np.asarray(np.minimum(offsets, np.sqrt(level) * prices))
 
 
 def _keep_manhattan(offsets: Floats, prices: Floats, threshold: float) -> Floats:
     """The same for a plain sum: the dearest offsets are kept until the threshold is spent."""
-    order = np.lexsort((offsets, np.broadcast_to(-prices, offsets.shape)))
+    order = np.lexsort((offsets, -prices))
     left = threshold - _sums_before(np.take_along_axis(offsets, order, axis=1))
     return np.clip(np.take_along_axis(left, np.argsort(order), axis=1), 0.0, offsets)
 
@@ -353,12 +411,15 @@ def _typical_value(feature: Feature) -> float:
 class FormulaSearch:
     """Finds real columns that satisfy a region with derived features, which no closed form does.
 
-    It moves the columns ``names`` by the fewest units in all, and leaves ``fixed`` ones alone.
+    It moves the columns ``names`` by the fewest units in all, only in their ``directions``, and
+    leaves ``fixed`` ones alone.
     With linear formulas the problem is convex, so the least is found. Otherwise it is a local one.
     Of very many columns, only those that bear most on the failing tests are moved.
     """
 
-    def __init__(self, rules: RuleSet, region: Shape, fixed: Collection[str]) -> None:
+    def __init__(
+        self, rules: RuleSet, region: Shape, fixed: Collection[str], directions: Mapping[str, float]
+    ) -> None:
         features = {feature.name: feature for feature in rules.features}
         self._axes, self._squared = region.axes(rules.names), region.norm == "euclidean"
         intervals = {c.feature: c for c in region.conditions if isinstance(c, Interval)}
@@ -372,6 +433,7 @@ class FormulaSearch:
         self._uses = np.array([np.isin(self.names, formula_inputs(f)) for f in self._formulas])
         self._needed = self._uses[[f.name not in optional for f in tested]].any(axis=0)
         self._free = np.array([name not in fixed for name in self.names])
+        self._directions = np.array([directions.get(name, 0.0) for name in self.names])
         self._divides = np.isin(self.names, [n for f in self._formulas for n in _divisors(f)])
         self._units = np.array([_unit(column) for column in columns])
         spans = [intervals.get(name, Interval(name)).span for name in self.names]
@@ -412,10 +474,11 @@ class FormulaSearch:
             return self._linearise(start, free, moves @ signs, absent)
 
         low, high = (self._spans[:, free] - origin) / units
-        most = np.concatenate([high, -low])
+        is_barred = signs @ np.where(filled, 0.0, self._directions)[free] < 0
+        most = np.where(is_barred, 0.0, np.concatenate([high, -low]))
         guess = np.zeros(len(signs))
         if afresh:
-            guess = np.maximum(signs @ ((self._typical[free] - origin) / units), 0)
+            guess = np.clip(signs @ ((self._typical[free] - origin) / units), 0, most)
         slopes = np.abs(slacks(guess)[1])
         scales = np.where(slopes.any(axis=1), slopes.sum(axis=1), 1.0)
         leeway = 2 * (slopes @ (10.0**-places / units)) / scales if wary else 0.0

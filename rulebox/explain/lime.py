@@ -17,6 +17,8 @@ from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, object_array
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.reasons import RowReasons, explain_rows
+from rulebox.explain.scores import method_text
+from rulebox.measure.recounting import take_reference
 from rulebox.measure.statistics import evenly_spaced, row_hashes
 from rulebox.rules import (
     MAX_VALUE,
@@ -356,6 +358,9 @@ def run_comparison(
     spaced = evenly_spaced(len(ordered), _BACKGROUND_ROWS)
     background = columns.take(ordered[np.union1d(spaced, picked)])
     rows = columns.take(ordered[picked])
+    if not rules.names_reasons:
+        # LIME measures from these rows too.
+        rules = take_reference(rules, background)
     positions = ordered[picked].tolist()
     exact = [replace(r, row=at) for r, at in zip(explain_rows(rules, rows), positions, strict=True)]
     truths = [_columns_of(rules, true_reasons(rules, reasons)) for reasons in exact]
@@ -385,7 +390,7 @@ def run_comparison(
         for reasons, true, default, tuned in zip(exact, truths, *runs.values(), strict=True)
     )
     return LimeComparison(
-        score=f"LIME explains {_TARGETS[_target(rules)]}.",
+        score=f"LIME explains {_TARGETS[_target(rules)]}. {method_text(rules)}".strip(),
         top=top,
         rows=compared,
         default=summaries["default"],

@@ -19,7 +19,7 @@ from rulebox.engine.columns import (
 )
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.engine.regions import BEYOND, Fault, Rank
-from rulebox.explain.changes import Change, Changer, fixed_columns, measure_text
+from rulebox.explain.changes import Change, ChangeLimits, Changer, change_limits, measure_text
 from rulebox.explain.scores import (
     RowScore,
     method_text,
@@ -224,7 +224,13 @@ class Reasons:
 
 
 def explain_rows(
-    rules: RuleSet, X: Any, *, fixed: Iterable[str] | str | None = None, changes: bool = True
+    rules: RuleSet,
+    X: Any,
+    *,
+    fixed: Iterable[str] | str | None = None,
+    only_up: Iterable[str] | str | None = None,
+    only_down: Iterable[str] | str | None = None,
+    changes: bool = True,
 ) -> Reasons:
     """Give the reasons for each row's answer, and a way in for each rejected row.
 
@@ -236,6 +242,8 @@ def explain_rows(
     fixed : str or iterable of str, optional
         Columns that no change may touch, such as age. A row that cannot reach its nearest rule
         without them is told about the nearest that it can reach.
+    only_up, only_down : str or iterable of str, optional
+        Number columns that a change may only raise, or only lower.
     changes : bool, default=True
         False leaves the changes out. For scores and formulas they take nearly all of the time.
 
@@ -244,26 +252,30 @@ def explain_rows(
     Reasons
     """
     rules = to_rules(rules)
+    return explain_within(rules, X, change_limits(rules, fixed, only_up, only_down), changes)
+
+
+def explain_within(rules: RuleSet, X: Any, limits: ChangeLimits, changes: bool = True) -> Reasons:
+    """As `explain_rows`, with changes that keep to the ``limits``."""
     columns = columns_for(rules, X)
-    fixed = fixed_columns(rules, fixed)
-    changer = Changer(rules, fixed) if changes else None
+    changer = Changer(rules, limits) if changes else None
     step = max(64, _CELLS_PER_BLOCK // (4 * len(rules) + len(rules.used_features)))
     rows: list[RowReasons] = []
     # Arithmetic runs on whole blocks, so it also meets the unusable values that it sets aside.
     with np.errstate(all="ignore"):
         for start in range(0, columns.rows, step):
             rows += _explain(rules, changer, columns.take(slice(start, start + step)), start)
-    return Reasons(tuple(rows), measure_text(rules, fixed), method_text(rules), columns.index)
+    return Reasons(tuple(rows), measure_text(rules, limits), method_text(rules), columns.index)
 
 
 def explain_in_batches(
-    rules: RuleSet, columns: Columns, positions: Sequence[int], fixed: Sequence[str]
+    rules: RuleSet, columns: Columns, positions: Sequence[int], limits: ChangeLimits
 ) -> Iterator[list[tuple[int, RowReasons]]]:
     """Each position with its reasons. Those of a whole table can be far larger than the table."""
     step = _VALUES_AT_ONCE // (len(rules.used_features) + 10)
     for start in range(0, len(positions), step):
         batch = positions[start : start + step]
-        reasons = explain_rows(rules, columns.take(np.array(batch)), fixed=fixed)
+        reasons = explain_within(rules, columns.take(np.array(batch)), limits)
         yield list(zip(batch, reasons, strict=True))
 
 
@@ -280,7 +292,7 @@ def _explain(
                 found = changer.into(positions[rule_id], rows.take(rejected))
                 changes[rejected] = object_array(found)
         stuck = ~accepted & np.equal(changes, np.array(None))
-        if changer.has_fixed and stuck.any():
+        if changer.has_limits and stuck.any():
             ids[stuck], changes[stuck] = _detours(rules, changer, rows.take(stuck), ids[stuck])
 
     labels = np.full(rows.rows, rules.rejected_label, dtype=object)

@@ -15,11 +15,13 @@ from rulebox.engine.scores import LoweredSum
 from rulebox.rules import (
     LEAF,
     MAX_VALUE,
+    QUANTILE_LEVELS,
     Floats,
     Frozen,
     Interval,
     Linear,
     Means,
+    Reference,
     RuleSet,
     Scoring,
     Sum,
@@ -238,10 +240,10 @@ def _effects_in_training(scoring: Scoring, total: Sum) -> Effects:
 
 @dataclass(frozen=True)
 class ColumnScale:
-    """What a model tells of a number column, for want of its training rows.
+    """What the reference rows, or else the model itself, tell of a number column.
 
     ``cuts`` are the values of ``places`` decimals either side of each threshold. A ``smooth``
-    column moves the score between them too.
+    column moves the score between them too, and is moved no further than the ``span`` of the rows.
     """
 
     unit: float
@@ -249,6 +251,7 @@ class ColumnScale:
     places: int
     cuts: Floats
     smooth: bool
+    span: tuple[float, float]
 
     def round(self, values: Floats) -> Floats:
         return _from_steps(np.round(values * 10.0**self.places), self.places)
@@ -260,13 +263,13 @@ def scales_of(rules: RuleSet, scoring: Scoring) -> dict[str, ColumnScale]:
     lines = {term.feature: term for term in scoring.terms if isinstance(term, Linear)}
     implied: dict[str, float] = {}
     for feature in rules.derived_features:
-        own = _scale(thresholds[feature.name], lines.get(feature.name), None)
+        own = _scale(thresholds[feature.name], lines.get(feature.name), None, None)
         slopes, _ = (feature.formula and linear_terms(feature.formula)) or ({}, 0.0)
         for column in rules.columns_behind([feature]):
             unit = own.unit / abs(slopes.get(column.name) or own.unit)
             implied[column.name] = min(unit, implied.get(column.name, unit))
     return {
-        f.name: _scale(thresholds[f.name], lines.get(f.name), implied.get(f.name))
+        f.name: _scale(thresholds[f.name], lines.get(f.name), implied.get(f.name), f.reference)
         for f in rules.used_features
         if f.kind == "number"
     }
@@ -285,7 +288,9 @@ def _thresholds(scoring: Scoring) -> dict[str, list[float]]:
     return found
 
 
-def _scale(thresholds: list[float], line: Linear | None, implied: float | None) -> ColumnScale:
+def _scale(
+    thresholds: list[float], line: Linear | None, implied: float | None, seen: Reference | None
+) -> ColumnScale:
     """The scale of one column. ``implied`` is the unit that a formula over it gives it."""
     bounds, smooth = np.array(thresholds), line is not None or implied is not None
     if smooth or not thresholds:
@@ -295,15 +300,22 @@ def _scale(thresholds: list[float], line: Linear | None, implied: float | None) 
         unit, typical = float(bounds.std()), float(np.median(bounds))
         unit = unit if unit > 1e-6 * abs(typical) else abs(typical) or 1.0
     # Trees part whole numbers at halves, or just under the next one.
-    if not smooth and np.abs(2 * bounds - np.round(2 * bounds)).max(initial=0) < 1e-3:
-        unit, places = max(unit, 1.0), 0
-    else:
-        places = _DIGITS - 1 - math.floor(math.log10(unit := max(unit, 1 / MAX_VALUE)))
+    is_whole = not smooth and np.abs(2 * bounds - np.round(2 * bounds)).max(initial=0) < 1e-3
+    span = (-math.inf, math.inf)
+    if seen and seen.sd and seen.quantiles:
+        unit, typical = seen.sd, seen.quantiles[QUANTILE_LEVELS.index(0.5)]
+        is_whole = all(map(float.is_integer, seen.quantiles))
+        span = seen.quantiles[0], seen.quantiles[-1]
+    elif is_whole:
+        unit = max(unit, 1.0)
+    places = _DIGITS - 1 - math.floor(math.log10(unit := max(unit, 1 / MAX_VALUE)))
+    if is_whole:
+        places = min(places, 0) if smooth else 0
     bounds = np.unique(bounds)
     steps = np.round(bounds * 10.0**places)
     steps -= _from_steps(steps, places) > bounds
     cuts = _from_steps(np.union1d(steps, steps + 1), places)
-    return ColumnScale(unit, round(typical, places) + 0.0, places, cuts, smooth)
+    return ColumnScale(unit, round(typical, places) + 0.0, places, cuts, smooth, span)
 
 
 def _from_steps(steps: Floats, places: int) -> Floats:
@@ -330,8 +342,9 @@ class ScoreSearch:
         scales: Mapping[str, ColumnScale],
         categories: Mapping[str, Iterable[Value]],
         fixed: Collection[str],
+        directions: Mapping[str, float],
     ) -> None:
-        self._rules, self._scales = rules, scales
+        self._rules, self._scales, self._directions = rules, scales, directions
         program = evaluator(rules).program
         self._outputs = [program.has_score, program.regions[position].margin]
         self._free = [f.name for f in rules.used_features if f.name not in fixed]
@@ -403,7 +416,8 @@ class ScoreSearch:
         at = int(np.searchsorted(scale.cuts, value))
         options = [_thin(scale.cuts), scale.cuts[max(at - 2, 0) : at + 2]]
         if scale.smooth:
-            options.append(scale.round(value + scale.unit * _STRIDES))
+            low, high = min(scale.span[0], value), max(scale.span[1], value)
+            options.append(np.clip(scale.round(value + scale.unit * _STRIDES), low, high))
         return np.concatenate(options)
 
     def _way_back(self, name: str, value: Any, given: Any) -> NDArray[Any]:
@@ -422,6 +436,7 @@ class ScoreSearch:
 
     def _try_values(self, given: _Row, row: _Row, trials: _Trials) -> tuple[NDArray[Any], ...]:
         """For each value, on its own: its column, itself, the margin, and what it adds in size."""
+        trials = {name: self._allowed(name, given[name], each) for name, each in trials.items()}
         counts = [len(values) for values in trials.values()]
         columns = np.repeat(object_array(trials), counts)
         rows, start = self._repeat(row, len(columns)), 0
@@ -431,6 +446,12 @@ class ScoreSearch:
             rows[name][part] = values[part] = tried
             extra[part] = self._cost(name, given, tried) - self._cost(name, given, row[name])
         return columns, values, self._gaps(rows), extra
+
+    def _allowed(self, name: str, given: Any, values: NDArray[Any]) -> NDArray[Any]:
+        """The values that do not move a column against its direction."""
+        if (direction := self._directions.get(name)) is None:
+            return values
+        return np.asarray(values[~(direction * values < direction * given)])
 
     def _repeat(self, row: _Row, count: int) -> Columns:
         types = {name: np.float64 if name in self._scales else object for name in row}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from rulebox.engine.columns import columns_for
+from rulebox.explain.changes import ChangeLimits
 from rulebox.explain.importance import (
     FeatureScore,
     Importance,
@@ -155,7 +156,7 @@ class ReportOptions:
     groups: tuple[Grouping, ...] = ()
     min_detection: float | None = None
     every: Every | None = None
-    fixed: tuple[str, ...] = ()
+    limits: ChangeLimits = field(default_factory=ChangeLimits)
     id_name: str | None
     private: bool
     lime: bool
@@ -215,7 +216,9 @@ class Evidence:
         meaning = (
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
         )
-        ranking = Ranking("rejections", None, meaning, scores) if rejected else None
+        ranking: Ranking | None = Ranking("rejections", None, meaning, scores)
+        if not (rejected and rules.names_reasons):
+            ranking = None
         return Importance(found.overall, found.by_class, ranking, (), found.by_column)
 
     @cached_property

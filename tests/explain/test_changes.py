@@ -71,6 +71,40 @@ def test_no_change_touches_a_fixed_column(seed):
             assert oracle.inside(rules, rules.rules[after.rule - 1], row | edits(after))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_no_change_moves_a_column_against_its_direction(seed):
+    rules = random_rules(seed)
+    numbers = [f.name for f in rules.used_features if f.kind == "number"]
+    rows, up, down = hard_rows(rules, seed), numbers[::2], numbers[1::2]
+    found = explain_rows(rules, as_columns(rows), only_up=up, only_down=down)
+    for row, before, after in zip(rows, explain_rows(rules, as_columns(rows)), found, strict=True):
+
+        def obeys(change):
+            moves = [e for e in change.edits if e.feature in numbers and e.value is not None]
+            return all(e.to is not None and (e.to > e.value) == (e.feature in up) for e in moves)
+
+        if before.change and obeys(before.change):
+            assert after.rule == before.rule and after.change
+        if after.change:
+            assert obeys(after.change)
+            assert oracle.inside(rules, rules.rules[after.rule - 1], row | edits(after))
+
+
+def test_a_column_with_one_direction_leaves_the_way_back_to_the_others():
+    assert edits(explain_rows(LOANS, [[32, 3000]], only_up="age")[0]) == {"amount": 2000}
+    assert edits(explain_rows(LOANS, [[32, 3000]], only_down="age")[0]) == {"age": 30}
+    assert explain_rows(LOANS, [[80, 100]], only_up="age", only_down="age")[0].change is None
+    ball = rule_set([("x", Sphere("euclidean", 25.0, (0.0, 0.0), (1.0, 1.0)))], "ab")
+    above, below = explain_rows(ball, [[4.0, 3.5], [-6.0, 0.0]], only_up="a")
+    assert edits(above) == {"b": pytest.approx(3, abs=0.002)}
+    assert edits(below) == {"a": pytest.approx(-5, abs=0.002)}
+    relation = plant(Box((Interval("load", 3.1, 4.4),)))
+    high, low = explain_rows(relation, [[9.1, 2.5], [4.0, 2.5]], only_up="pressure")
+    assert (edits(high), [*edits(low)]) == ({"flow": 5.732}, ["pressure"])
+    with pytest.raises(InputError, match="take a column of numbers, and 'load' is not"):
+        explain_rows(relation, [[9.1, 2.5]], only_up="load")
+
+
 def test_a_row_is_never_moved_to_another_machine():
     own = Box((Categories("machine", ("A",), selects=True), Interval("x", 0.0, 1.0)))
     other = Box((Categories("machine", ("B",), selects=True), Interval("x", 8.0, 9.0)))

@@ -1,7 +1,10 @@
 """Contributions measured from the average of reference rows, and what is claimed without them."""
 
 import json
+import pickle
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -154,3 +157,55 @@ def test_an_edit_by_hand_outdates_the_averages(tmp_path):
 def test_a_useless_reference_is_refused(spoil, cause):
     with pytest.raises(ValueError, match=cause):
         to_rules(lender("plane"), reference=spoil(applicants()[0]))
+
+
+@pytest.fixture
+def files(cli):
+    X, y = applicants()
+    X.assign(default=y).to_csv("all.csv", index=False)
+    X.to_parquet("all.parquet")
+    X[:40].to_csv("some.csv", index=False, sep="|")
+    for kind in ("plane", "booster"):
+        Path(f"{kind}.pkl").write_bytes(pickle.dumps(lender(kind)))
+
+
+def test_the_commands_store_the_reference_and_no_answer_depends_on_its_batch(cli, files):
+    opening = ["plane.pkl", "--adverse", 1, "--reference", "all.parquet"]
+    assert cli("export", *opening, "--to", "json", "-o", "rules.json").code == 0
+    assert load_rules("rules.json") == load_rules("plane.pkl", adverse=1, reference="all.csv")
+    whole, part = (
+        [line.split(",")[-4:] for line in ran.out.splitlines()]
+        for ran in (
+            cli("predict", "rules.json", "all.csv"),
+            cli("predict", *opening, "some.csv", "--delimiter", "|"),
+        )
+    )
+    assert whole[:41] == part and any("debt adds most" in line[0] for line in part)
+    assert "--reference DATA" in cli("predict", "plane.pkl", "all.csv", "--adverse", 1).err
+    assert cli("predict", *opening, "some.csv", "-o", "all.parquet").code == 2
+
+
+@pytest.mark.parametrize("kind", ["plane", "booster"])
+def test_a_change_keeps_to_its_directions_and_to_the_values_of_the_reference(kind):
+    X, _ = applicants()
+    rules = to_rules(lender(kind), adverse=1, reference=X)
+    declined = X[~rules.accepts(X)][:15]
+    free, held = (
+        [edit for row in found if row.change for edit in row.change.edits]
+        for found in (
+            explain_rows(rules, declined, fixed="home"),
+            explain_rows(rules, declined, fixed="home", only_up="debt", only_down="age"),
+        )
+    )
+    assert any(edit.feature == "debt" and edit.to < edit.value for edit in free) and held
+    for edit in held:
+        assert X[edit.feature].min() <= edit.to <= X[edit.feature].max()
+        assert edit.feature != "debt" or edit.to > edit.value
+        assert edit.feature != "age" or (edit.to < edit.value and edit.to.is_integer())
+
+
+def test_a_report_suggests_no_change_to_a_group_column(cli, files):
+    options = ["--adverse", 1, "--reference", "all.csv", "--no-lime", "--only-up", "income"]
+    cli("report", "plane.pkl", "all.csv", *options, "--group", "debt:0.2", "-o", "audit.html")
+    changes = re.findall(r"Smallest change found[^<]*", Path("audit.html").read_text("utf-8"))
+    assert changes and not re.search("debt|lower income", " ".join(changes))

@@ -6,6 +6,7 @@ import pytest
 
 from rulebox import explain_rows, feature_importance
 from rulebox.engine.columns import columns_for
+from rulebox.explain.changes import ChangeLimits
 from rulebox.report.blocks import render
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.rows import row_card
@@ -62,11 +63,13 @@ def test_a_long_condition_is_shortened_and_says_so(condition, text):
     assert condition_text(condition) == text
 
 
-def card(rules, row, **options):
+def card(rules, row, fixed=()):
     """The verdict, the reasons and the sentences after them."""
     values = columns_for(rules, {name: [value] for name, value in row.items()})
-    (reasons,) = explain_rows(rules, values, **options)
-    verdict, bullets, *after = row_card(rules, "", reasons, values, **options).blocks
+    (reasons,) = explain_rows(rules, values, fixed=fixed)
+    verdict, bullets, *after = row_card(
+        rules, "", reasons, values, limits=ChangeLimits(fixed)
+    ).blocks
     return verdict, bullets.items, [each.text for each in after]
 
 

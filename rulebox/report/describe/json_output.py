@@ -6,7 +6,7 @@ from itertools import chain
 import msgspec
 
 from rulebox.engine.columns import Columns
-from rulebox.explain.changes import measure_text
+from rulebox.explain.changes import ChangeLimits, measure_text
 from rulebox.explain.diff import RuleDiff
 from rulebox.explain.importance import feature_importance
 from rulebox.explain.lime import LimeComparison
@@ -64,16 +64,16 @@ def reasons_json(
     columns: Columns,
     names: RowNames,
     picked: Sequence[int] | None,
-    fixed: Sequence[str],
+    limits: ChangeLimits,
 ) -> Iterator[str]:
     """The reasons of the ``picked`` rows, or of all."""
     record = {
         **imitation_mark(rules),
         "importance": feature_importance(rules, columns),
-        "measure": measure_text(rules, fixed),
+        "measure": measure_text(rules, limits),
         "method": method_text(rules),
     }
-    batches = explain_in_batches(rules, columns, picked or range(columns.rows), fixed)
+    batches = explain_in_batches(rules, columns, picked or range(columns.rows), limits)
     rows = (row_record(reasons, at, names) for at, reasons in chain.from_iterable(batches))
     return json_lines(record, rows)
 

@@ -13,7 +13,7 @@ from rulebox.explain.lime import (
     true_reason_text,
     true_reasons,
 )
-from rulebox.explain.scores import contributions_of
+from rulebox.explain.scores import contributions_of, method_text
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, TableBlock
 from rulebox.report.describe.rows import brief_check_text
@@ -36,8 +36,9 @@ def comparison_blocks(
     rows = comparison.rows
     rejected = sum(not row.reasons.accepted for row in rows)
     yield from imitation_remarks(rules)
-    yield f"Exact reasons against LIME on {counted(len(rows), 'row')}, {rejected:,} rejected."
-    yield _summary_table(comparison)
+    compared = counted(len(rows), "row")
+    yield f"{_own_title(rules)} reasons against LIME on {compared}, {rejected:,} rejected."
+    yield _summary_table(rules, comparison)
     yield Heading("Findings")
     yield Bullets(list(_findings(comparison)))
     if title is not None:
@@ -55,7 +56,12 @@ def comparison_blocks(
     yield Bullets(key)
 
 
-def _summary_table(comparison: LimeComparison) -> TableBlock:
+def _own_title(rules: RuleSet) -> str:
+    """A score can be shared out in several ways, so its reasons are not called exact."""
+    return "Model's" if method_text(rules) else "Exact"
+
+
+def _summary_table(rules: RuleSet, comparison: LimeComparison) -> TableBlock:
     top, whole = comparison.top, partial(percent, places=0)
     measures: list[tuple[str, Content, Callable[[LimeSummary], Content]]] = [
         (
@@ -86,7 +92,7 @@ def _summary_table(comparison: LimeComparison) -> TableBlock:
         [name, exact, text(comparison.default), text(comparison.tuned)]
         for name, exact, text in measures
     ]
-    return TableBlock(["Measure", "Exact", "LIME default", "LIME tuned"], rows)
+    return TableBlock(["Measure", _own_title(rules), "LIME default", "LIME tuned"], rows)
 
 
 def _or_dash(value: float | None, text: Callable[[float], str]) -> str:
@@ -125,7 +131,7 @@ def _findings(comparison: LimeComparison) -> Iterator[str]:
         )
     if comparison.skipped:
         rows = counted(comparison.skipped, "row")
-        yield f"LIME cannot take {rows} with a missing or out-of-range number. Exact reasons can."
+        yield f"LIME cannot take {rows} with a missing or out-of-range number. The rules can."
 
 
 def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Card:
@@ -152,6 +158,6 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
         ]
 
     rows = zip_longest(true, terms(row.default), terms(row.tuned), fillvalue="")
-    table = TableBlock(["Exact", "LIME default", "LIME tuned"], list(rows), "l")
+    table = TableBlock([_own_title(rules), "LIME default", "LIME tuned"], list(rows), "l")
     answer = answer_text(rules, reasons.label)
     return Card(f"{title}: {answer[0].lower()}{answer[1:]}", "", [table])

@@ -1,14 +1,14 @@
 """The answers for a table's rows, and each row's reasons in plain words."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.explain.changes import Edit, measure_text
+from rulebox.explain.changes import NO_LIMITS, ChangeLimits, Edit, measure_text
 from rulebox.explain.importance import feature_importance
 from rulebox.explain.reasons import (
     Input,
@@ -17,6 +17,7 @@ from rulebox.explain.reasons import (
     ValueCheck,
     explain_in_batches,
 )
+from rulebox.explain.scores import method_text
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Card, Cards, Heading, Style, Text, render
 from rulebox.report.describe.bodies import is_too_far, present
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
 _MOST = 5
+# What each field of ChangeLimits rules out.
+_BARRED = ("touching", "lowering", "raising")
 # An image has thousands of columns, which nobody checks by hand.
 _MOST_VALUES = 100
 
@@ -73,7 +76,7 @@ def reasons_text(
     columns: Columns,
     names: RowNames,
     picked: Sequence[int] | None,
-    fixed: Sequence[str],
+    limits: ChangeLimits,
     imitation: "ShortImitation | None",
     *,
     style: Style,
@@ -84,16 +87,18 @@ def reasons_text(
     if picked is None:
         blocks, picked, closing = overview(rules, columns, imitation, everything=everything)
         yield render(blocks, style) + "\n"
-    measure = measure_text(rules, fixed)
-    for batch in explain_in_batches(rules, columns, picked, fixed):
+    measure = measure_text(rules, limits)
+    for batch in explain_in_batches(rules, columns, picked, limits):
         values = columns.take(np.array([at for at, _ in batch]))
         cards = [
-            row_card(rules, names.title(at), row, values, everything=everything, fixed=fixed)
+            row_card(rules, names.title(at), row, values, everything=everything, limits=limits)
             for at, row in batch
         ]
         yield render([Cards(cards)], style) + "\n"
         if any(row.change for _, row in batch) and measure not in closing:
             closing.insert(0, measure)
+    if method := method_text(rules):
+        closing.insert(0, method)
     if closing:
         yield render(closing, style)
 
@@ -141,7 +146,7 @@ def row_card(
     subtitle: str = "",
     *,
     everything: bool = False,
-    fixed: Collection[str] = (),
+    limits: ChangeLimits = NO_LIMITS,
 ) -> Card:
     """One row's reasons. ``values`` holds it at ``row.row``. Long lists need ``everything``."""
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
@@ -157,7 +162,7 @@ def row_card(
         edits = joined([_edit_text(edit) for edit in moved], most)
         asides.append(present(rules).change_text(rule, row.change, edits))
     elif not row.accepted:
-        asides.append(_no_change(rules, row, fixed))
+        asides.append(_no_change(rules, row, limits))
     asides.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
     story = present(rules).row_story(rule, row, reasons, most)
     return Card(title, subtitle, [*story, *(Text(sentence, "aside") for sentence in asides)])
@@ -250,11 +255,14 @@ def share_text(share: Share, moved: Sequence[Edit] = ()) -> str:
     return f"{text}: {percent(share.share, 0)} of the distance"
 
 
-def _no_change(rules: RuleSet, row: RowReasons, fixed: Collection[str]) -> str:
+def _no_change(rules: RuleSet, row: RowReasons, limits: ChangeLimits) -> str:
     if any(check.feature == rules.selector for check in row.failed):
         return f"No change is offered, since there are no rules for this {rules.selector}."
-    if fixed:
-        return f"No change was found that gets it accepted without touching {joined(fixed)}."
+    barred = [
+        f"{verb} {joined(names)}" for verb, names in zip(_BARRED, limits, strict=True) if names
+    ]
+    if barred:
+        return f"No change was found that gets it accepted without {' or '.join(barred)}."
     return present(rules).no_change_text(row)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.lime import compare_lime
-from rulebox.explain.reasons import explain_rows
+from rulebox.explain.reasons import explain_within
+from rulebox.explain.scores import method_text
 from rulebox.export.hard_rows.space import Space
 from rulebox.export.javascript import to_javascript
 from rulebox.measure.groups import FEWEST_ROWS
@@ -154,8 +155,8 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
     rules, tally = evidence.rules, evidence.tally
     if tally is None or (rows := example_rows(evidence)) is None:
         return
-    fixed = evidence.options.fixed
-    reasons = explain_rows(rules, rows.columns, fixed=fixed)
+    limits = evidence.options.limits.with_groups(rules, [g.column for g in evidence.options.groups])
+    reasons = explain_within(rules, rows.columns, limits)
     labels = [None] * len(reasons) if rows.labels is None else rows.labels.tolist()
     which = "Every rejected row is shown."
     if len(reasons) < tally.rejected.seen:
@@ -165,15 +166,14 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
         )
     truths = ["" if label is None else f"True label {quoted(label)}" for label in labels]
     cards = [
-        row_card(rules, title_of(evidence, rows, at), row, rows.columns, truths[at], fixed=fixed)
+        row_card(rules, title_of(evidence, rows, at), row, rows.columns, truths[at], limits=limits)
         for at, row in enumerate(reasons)
     ]
-    yield (
-        f"{which} Rows count from 1 below the header. The main reason comes first, and a number "
-        "marked ≈ is shortened."
-    )
+    yield f"{which} Rows count from 1 below the header, and a number marked ≈ is shortened."
+    if rules.names_reasons:
+        yield "The main reason comes first."
     yield Cards(cards)
-    yield Text(reasons.measure, "aside")
+    yield Text(f"{reasons.method} {reasons.measure}".strip(), "aside")
 
 
 def example_rows(evidence: Evidence) -> Rows | None:
@@ -209,7 +209,7 @@ def lime(evidence: Evidence) -> Iterator[Block]:
         return
     yield (
         "LIME is a common way to estimate a model's reasons. These rules need no estimate, so "
-        "their exact reasons can score LIME's."
+        "their own reasons can score LIME's."
     )
     title = None if options.private else partial(title_of, evidence, sample)
     yield from comparison_blocks(rules, comparison, title)
@@ -235,6 +235,8 @@ def try_row(evidence: Evidence) -> Iterator[Block]:
         positions = range(rows.columns.rows)
         examples = {title_of(evidence, rows, at): rows.columns.row(at) for at in positions}
     yield row_form(rules, examples, private=evidence.options.private)
+    if method := method_text(rules):
+        yield Text(method, "aside")
 
 
 def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = False) -> TryRow:

@@ -1,5 +1,6 @@
 """Put a source model's classes, settings, notes, trees and sums together as a rule set."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from rulebox.convert.estimator_view import EstimatorView, as_python, is_plain
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.precision import in_fitted_precision
+from rulebox.convert.stages import Curve
 from rulebox.rules import (
     LEAF,
     WEIGHT_RANGE,
@@ -45,19 +47,27 @@ NORMAL, OUTLIER = "normal", "outlier"
 FLOAT32_COLUMNS = "float32_columns"
 
 TO_THE_BIT = "Every row reaches the same leaves as in the {0}, and gets the same score to the bit."
+WITHIN_ROUNDING = (
+    "The terms are added in another order than in the {0}. Its score differs by rounding, so a "
+    "row that close to a cut-off or a tie may get the other class."
+)
 
 
 def classes_of(model: EstimatorView, attribute: str = "classes_") -> list[Value]:
     model.require_fitted(attribute)
     if model.get("n_outputs_", int, 1) != 1:
-        raise InputError(
-            f"the {model.name} predicts several outputs, and a rule has one label; "
-            "fit one model for each output"
-        )
+        raise several_outputs(model)
     classes = [label for label in model.values(attribute) if label is not None]
     if len(set(map(type, classes))) != 1:
         raise model.damaged(attribute)
     return classes
+
+
+def several_outputs(model: EstimatorView) -> InputError:
+    return InputError(
+        f"the {model.name} predicts several outputs, and a row has one answer; "
+        "fit one model for each output"
+    )
 
 
 def unused_label(classes: Sequence[Any]) -> Value:
@@ -101,6 +111,11 @@ def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Ite
             "The bounds are those of float64 rows, before scaling. scikit-learn scales float32 "
             "less precisely, which can move a row that lies on a bound."
         )
+    if bounds and any(column.has(Curve) for column in inputs.columns):
+        yield (
+            "Behind a logarithm or another curve, the bounds are those of float64 rows. Machines "
+            "round such a function differently, which can move a row that lies on a bound."
+        )
     if any(axis.feature.formula is not None for axis in axes):
         yield (
             "Principal components are formulas, which add in another order than scikit-learn does. "
@@ -140,7 +155,10 @@ class Assembly:
         """What a row must meet to have a score at all."""
         for at, admitted in self.usable.items():
             axis = self.axes[at]
-            if found := self._conditions(at, admitted):
+            found = self._conditions(at, admitted)
+            if len(found) > 1:
+                yield _hull(found)
+            elif found:
                 yield found[0]
             elif isinstance(axis, NumberAxis):
                 yield Interval(axis.feature.name, or_missing=True)
@@ -223,6 +241,14 @@ class Ensemble(Assembly):
             Sum(label, base, tuple(each[0] for each in self.trees[at::count]))
             for at, (label, base) in enumerate(zip(labels[-count:], bases, strict=False))
         ]
+
+
+def _hull(ranges: Split) -> Interval:
+    """One interval round some, since a feature has one condition. Between them the model raises."""
+    intervals = [each for each in ranges if isinstance(each, Interval)]
+    ends = [end for each in intervals for end in each.span]
+    low, high = (end if math.isfinite(end) else None for end in (min(ends), max(ends)))
+    return replace(intervals[0], low=low, high=high)
 
 
 def weights_of(values: Floats) -> tuple[float, ...]:

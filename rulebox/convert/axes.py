@@ -1,8 +1,9 @@
 """Follow a model's splits back to sets of raw values, on one axis for each feature."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,11 +15,14 @@ from rulebox.convert.stages import (
     REFUSED,
     Absent,
     Array,
+    Bin,
+    Curve,
     Encode,
     Floats,
     Impute,
     Indicate,
     Mix,
+    Pick,
     Stage,
     TracedColumn,
     is_number,
@@ -63,7 +67,8 @@ class Admitted(NamedTuple):
         return self.outcomes & (_OTHER | _MISSING), self.outcomes.bit_count()
 
 
-EVERYTHING, PRESENT = Admitted(-1), Admitted(~_MISSING)
+EVERYTHING = Admitted(-1)
+_Range: TypeAlias = tuple[float, float]
 Sides: TypeAlias = tuple[Admitted, Admitted]
 
 
@@ -104,15 +109,27 @@ def _flags(bits: int, count: int) -> Array:
 
 
 class NumberAxis:
-    """A number feature. Its ordinary values are bisected; NaN and codes are followed one by one."""
+    """A number feature. Its ordinary values are bisected; NaN and codes are followed one by one.
+
+    So is each range that a step treats as one value. If it ``has_bins``, no ordinary value is left.
+    """
 
     def __init__(self, name: str, columns: Sequence[TracedColumn]) -> None:
         self.feature = Feature(name, "number")
-        raw = {p for column in columns for p in _raw_placeholders(column)}
-        points = {(float(p), float(p)) for p in raw if is_number(p)}
-        self._placeholders = sorted(points.union(*map(_absent_ranges, columns)))
         for column in columns:
             self._check(column)
+        binned = [column for column in columns if column.has(Bin)]
+        # Beside the number itself, bins that only count upwards are bisected as it is.
+        is_bisected = any(not column.has(Bin, Indicate) for column in columns) and not any(
+            column.has(Encode, Pick, Absent) for column in binned
+        )
+        self.has_bins = bool(binned) and not is_bisected
+        raw = {p for column in columns for p in _raw_placeholders(column)}
+        ranges = {(float(p), float(p)) for p in raw if is_number(p)}
+        # All the columns of a one-hot encoding share what comes before it.
+        for stages in dict.fromkeys(map(_until_bins, columns)):
+            ranges.update(_special_ranges(stages, self.has_bins))
+        self._placeholders = _cut_apart(ranges)
 
     def _check(self, column: TracedColumn) -> None:
         for at, stage in enumerate(column.stages):
@@ -137,20 +154,33 @@ class NumberAxis:
 
     def usable(self, columns: Sequence[TracedColumn], takes_nan: bool) -> Admitted:
         """The values for which the model gives an answer."""
-        filled = not any(np.isnan(column.apply(np.array([math.nan]))[0]) for column in columns)
-        return EVERYTHING if takes_nan or filled else PRESENT
+        special = self.special_values
+        results = (column.apply_checked(special) for column in columns)
+        flags = np.all([taken & (takes_nan or ~np.isnan(values)) for values, taken in results], 0)
+        return Admitted(_bits(flags) & ~_OTHER | (0 if self.has_bins else _OTHER))
 
     def sides(self, splits: Splits) -> list[Sides]:
-        if any(codes is not None for codes in splits.codes):
-            raise InputError(f"the model takes the number {self.feature.name!r} for a category")
-        lefts, rights = splits.directions(splits.column.apply(self.special_values))
-        ordinary = splits.column.without_placeholders()
+        column, name = splits.column, self.feature.name
+        is_binned = self.has_bins and column.has(Bin)
+        if not is_binned and any(codes is not None for codes in splits.codes):
+            raise InputError(f"the model takes the number {name!r} for a category")
+        values, taken = column.apply_checked(self.special_values)
+        lefts, rights = splits.directions(values)
+        ends = np.array([math.nan, math.nan, *(high for _, high in self._placeholders)])
+        if (splits.directions(column.apply(ends))[0] != lefts).any():
+            raise _read_twice(name, "as a number and in ranges")
+        special = [
+            (_bits(left & taken) & ~_OTHER, _bits(right & taken) & ~_OTHER)
+            for left, right in zip(lefts, rights, strict=True)
+        ]
+        if is_binned:
+            return [(Admitted(left), Admitted(right)) for left, right in special]
+        ordinary = column.without_placeholders()
         lasts = last_passing(
             lambda values: splits.goes_left(ordinary.apply(values)), len(splits.thresholds)
         )
         sides = []
-        for last, *directions in zip(lasts.tolist(), lefts, rights, strict=True):
-            left, right = (_bits(goes) & ~_OTHER for goes in directions)
+        for last, (left, right) in zip(lasts.tolist(), special, strict=True):
             below = Admitted(left | _OTHER * (last > -math.inf), high=last)
             first = math.nextafter(last, math.inf) if last > -math.inf else last
             sides.append((below, Admitted(right | _OTHER * (last < math.inf), low=first)))
@@ -162,14 +192,14 @@ class NumberAxis:
         ranges = self._ranges(admitted)
         if not ranges:
             return [Missing(name)] if or_missing else []
-        if or_missing and ranges == [(-math.inf, math.inf)]:
+        if or_missing and ranges == [(-MAX_VALUE, MAX_VALUE)]:
             return [None]
         return [
             Interval(name, _bound(low), _bound(high), or_missing=or_missing and not at)
             for at, (low, high) in enumerate(ranges)
         ]
 
-    def _ranges(self, admitted: Admitted) -> list[tuple[float, float]]:
+    def _ranges(self, admitted: Admitted) -> list[_Range]:
         """A placeholder goes where its fill goes: it can cut a range in two, or stand apart."""
         has_range = admitted.outcomes & _OTHER
         low, high = admitted[1:] if has_range else (math.inf, -math.inf)
@@ -182,22 +212,70 @@ class NumberAxis:
             elif wanted and not low <= first <= last <= high:
                 points.append((first, last))
         ranges = [(low, high), *reversed(pieces), *points]
-        return [(a, b) for a, b in ranges if max(a, -MAX_VALUE) <= min(b, MAX_VALUE)]
+        clipped = ((max(a, -MAX_VALUE), min(b, MAX_VALUE)) for a, b in ranges)
+        return _join_neighbours([(a, b) for a, b in clipped if a <= b])
 
 
-def _absent_ranges(column: TracedColumn) -> Iterator[tuple[float, float]]:
-    """The raw numbers that become a value which the model takes for missing."""
-    for at, stage in enumerate(column.stages):
-        if isinstance(stage, Absent) and not isinstance(column.reader, Indicate):
-            before = TracedColumn(column.source, column.stages[:at]).without_placeholders()
-            ceilings = np.array([math.nextafter(stage.value, -math.inf), stage.value])
-            below, last = last_at_most(before.apply, ceilings).tolist()
+def _until_bins(column: TracedColumn) -> tuple[Stage, ...]:
+    ends = (at + 1 for at, stage in enumerate(column.stages) if isinstance(stage, Bin))
+    return column.stages[: next(ends, None)]
+
+
+def _special_ranges(stages: tuple[Stage, ...], with_bins: bool) -> Iterator[_Range]:
+    """The raw numbers that the model takes for missing, that a curve cannot take, and the bins."""
+
+    def last_within(count: int, ceilings: Iterable[float]) -> list[float]:
+        rising = TracedColumn(0, stages[:count]).without_placeholders()
+        return [*map(float, last_at_most(rising.apply, np.array([*ceilings])))]
+
+    for at, stage in enumerate(stages):
+        match stage:
+            case Absent(value) if not isinstance(TracedColumn(0, stages).reader, Indicate):
+                lasts = last_within(at, [math.nextafter(value, -math.inf), value])
+            case Curve(lowest=lowest) if lowest > -math.inf:
+                lasts = [-math.inf, *last_within(at, [math.nextafter(lowest, -math.inf), lowest])]
+            case Bin(edges) if with_bins:
+                lasts = [-math.inf, *last_within(at + 1, range(len(edges) + 1))]
+            case _:
+                continue
+        for below, last in pairwise(lasts):
             if below < last:
                 yield max(math.nextafter(below, math.inf), -MAX_VALUE), min(last, MAX_VALUE)
 
 
+def _cut_apart(ranges: Iterable[_Range]) -> list[_Range]:
+    """The same numbers, in order, cut wherever a range starts or ends."""
+    opened = Counter[float]()
+    for low, high in ranges:
+        opened[low] += 1
+        opened[math.nextafter(high, math.inf)] -= 1
+    pieces, depth = [], 0
+    for start, after in pairwise(sorted(opened)):
+        if depth := depth + opened[start]:
+            pieces.append((start + 0.0, math.nextafter(after, -math.inf)))
+    return pieces
+
+
+def _join_neighbours(ranges: list[_Range]) -> list[_Range]:
+    """Make one range of those that adjoin. If none do, they keep their order."""
+    joined: list[_Range] = []
+    for low, high in sorted(ranges):
+        if joined and low <= math.nextafter(joined[-1][1], math.inf):
+            joined[-1] = joined[-1][0], max(joined[-1][1], high)
+        else:
+            joined.append((low, high))
+    return joined if len(joined) < len(ranges) else ranges
+
+
 def _bound(number: float) -> float | None:
-    return None if math.isinf(number) else number
+    return number if abs(number) < MAX_VALUE else None
+
+
+def _read_twice(name: str, ways: str) -> InputError:
+    return InputError(
+        f"the model reads {name!r} both {ways}; give the pipeline a second copy of the column, "
+        "under another name, for one of the two"
+    )
 
 
 class CategoryAxis:
@@ -239,12 +317,7 @@ class CategoryAxis:
         head = column.stages[:count]
         if head not in self._encoded:  # All the columns of a one-hot encoding share this much.
             self._encoded[head] = TracedColumn(column.source, head).apply(self._outcomes)
-        values = self._encoded[head]
-        usable = values != REFUSED
-        for stage in column.stages[count:]:
-            values = TracedColumn(column.source, (stage,)).apply(values)
-            usable &= values != REFUSED
-        return values, usable
+        return TracedColumn(column.source, column.stages[count:]).apply_checked(self._encoded[head])
 
     def _admitted(self, flags: Array) -> Admitted:
         count = self.outcome_count
@@ -277,10 +350,7 @@ def axis_for(name: str, columns: Sequence[TracedColumn], tested: Sequence[Traced
         any(not isinstance(column.reader, Encode | Indicate) for column in tested),
     )
     if encoded and as_number:
-        raise InputError(
-            f"the model reads {name!r} both as a number and as a category; give the pipeline "
-            "a second copy of the column, under another name, for one of the two"
-        )
+        raise _read_twice(name, "as a number and as a category")
     if as_number or not any(isinstance(column.reader, Encode) for column in columns):
         return NumberAxis(name, tested)
     return CategoryAxis(name, columns)

@@ -1,4 +1,4 @@
-"""scikit-learn's two gradient boosters, and what every booster shares."""
+"""scikit-learn's AdaBoost and two gradient boosters, and what every booster shares."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.assembly import TO_THE_BIT, Ensemble, classes_of
+from rulebox.convert.assembly import TO_THE_BIT, WITHIN_ROUNDING, Ensemble, classes_of
 from rulebox.convert.estimator_view import EstimatorView, is_plain
-from rulebox.convert.nodes import Nodes, read_nodes
+from rulebox.convert.nodes import Nodes, read_nodes, read_shares
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.refusals import not_understood, refuse_unknown
+from rulebox.convert.refusals import IMITATE, not_understood, refuse_unknown
 from rulebox.convert.stages import Encode, Narrow, TracedColumn, is_number
 from rulebox.convert.transformers import follow_ordinal_encoder
-from rulebox.rules import Floats, InputError, Link, RuleSet, Value
+from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, Value
 
+_EVEN_VOTES = (1, 3, 1)
 _HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "count", "value")
 # All but the first are names that the log loss has had.
 _LOSSES = (
@@ -65,6 +66,47 @@ def codes_on(trees: Sequence[Nodes]) -> dict[int, set[int]]:
 def set_bits(words: NDArray[Any]) -> list[int]:
     bits = np.unpackbits(np.ascontiguousarray(words, "<u4").view(np.uint8), bitorder="little")
     return [*map(int, np.flatnonzero(bits))]
+
+
+def ada_boost_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    classes, members = classes_of(model), model.views("estimators_")
+    if odd := [tree.name for tree in members if tree.key != "sklearn.DecisionTreeClassifier"]:
+        raise InputError(
+            f"an {model.name} converts only if it boosts a DecisionTreeClassifier, and not a "
+            f"{odd[0]}. {IMITATE}"
+        )
+    inputs = trace(steps, model, model.width).then(Narrow())
+    weights = model.matrix("estimator_weights_", None)[0]
+    if len(weights) < len(members) or len(classes) < 2:
+        raise model.damaged("estimator_weights_")
+    is_real, trees = model.get("algorithm", str, "") == "SAMME.R", []
+    for member, weight in zip(members, weights.tolist(), strict=False):
+        tree = read_shares(member, len(inputs.columns), len(classes))
+        votes = _log_votes(tree.values) if is_real else _votes(model, tree.values) * weight
+        # Of two classes' votes, each is the negative of the other, or one of them is zero.
+        votes = (votes[:, 1:] - votes[:, :1]) / 2 if len(classes) == 2 else votes
+        trees.append(replace(tree, values=votes))
+    ensemble = Ensemble(model, inputs, trees, takes_nan=False)
+    sums = [
+        Sum(label, 0.0, tuple(each[at] for each in ensemble.trees))
+        for at, label in enumerate(classes[1:] if len(classes) == 2 else classes)
+    ]
+    is_exact = not is_real and not model.is_older_than(*_EVEN_VOTES)
+    notes = [(TO_THE_BIT if is_exact else WITHIN_ROUNDING).format(model.name)]
+    divisor = float(weights.sum()) / (2 if len(classes) == 2 else 1)
+    return ensemble.rules(model, classes, sums, notes, divisor=divisor, **log_odds(len(sums)))
+
+
+def _votes(model: EstimatorView, shares: Floats) -> Floats:
+    """1 for each leaf's own class. The others share -1, or in older releases get nothing."""
+    count = shares.shape[1]
+    against = 0.0 if model.is_older_than(*_EVEN_VOTES) else -1 / (count - 1)
+    return np.where(shares.argmax(axis=1)[:, None] == np.arange(count), 1.0, against)
+
+
+def _log_votes(shares: Floats) -> Floats:
+    logs, count = np.log(shares.clip(min=np.finfo(float).eps)), shares.shape[1]
+    return np.asarray((count - 1) * (logs - 1.0 / count * logs.sum(axis=1, keepdims=True)))
 
 
 def gradient_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:

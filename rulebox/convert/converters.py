@@ -6,25 +6,28 @@ from functools import partial
 
 import numpy as np
 
-from rulebox.convert.boosting import gradient_boosting_rules, hist_boosting_rules
+from rulebox.convert.boosting import ada_boost_rules, gradient_boosting_rules, hist_boosting_rules
 from rulebox.convert.estimator_view import EstimatorView, Record, state_of
 from rulebox.convert.lightgbm import lightgbm_rules
 from rulebox.convert.options import (
+    add_note,
+    apply_calibration,
     apply_decisions,
     apply_names,
     apply_wrapper,
     drop_redundant_share,
 )
 from rulebox.convert.own import own_rules
-from rulebox.convert.pipelines import pick_model, steps_of, threshold_of
+from rulebox.convert.pipelines import pick_model, steps_of, wrappers_of
 from rulebox.convert.planes_and_spheres import (
     KMEANS,
     centroid_rules,
     envelope_rules,
     kmeans_rules,
-    logistic_rules,
+    plane_rules,
+    support_vector_rules,
 )
-from rulebox.convert.refusals import unsupported
+from rulebox.convert.refusals import LINEAR_CLASSIFIERS, unsupported
 from rulebox.convert.trees import (
     forest_rules,
     histogram_rules,
@@ -50,8 +53,11 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "sklearn.GradientBoostingClassifier": gradient_boosting_rules,
     "sklearn.HistGradientBoostingClassifier": hist_boosting_rules,
     "sklearn.IsolationForest": isolation_rules,
-    "sklearn.LogisticRegression": logistic_rules,
-    "sklearn.LogisticRegressionCV": logistic_rules,
+    "sklearn.AdaBoostClassifier": ada_boost_rules,
+    "sklearn.LogisticRegression": plane_rules,
+    "sklearn.LogisticRegressionCV": plane_rules,
+    **dict.fromkeys(LINEAR_CLASSIFIERS, plane_rules),
+    "sklearn.SVC": support_vector_rules,
     "sklearn.NearestCentroid": centroid_rules,
     "sklearn.EllipticEnvelope": envelope_rules,
     "sklearn.KMeans": kmeans_rules,
@@ -112,7 +118,9 @@ def _convert(
             f"a {last.name} gives every row a cluster; say how far from its centre a row may lie "
             "with --cutoff DISTANCE (cutoff= in Python), in the units that it was fitted in"
         )
-    convert = _CONVERTERS[last.key]
+    convert, wrappers = _CONVERTERS[last.key], wrappers_of(model)
+    if convert is tree_rules and wrappers.calibration:
+        convert = forest_rules
     if zeros_missing:
         if convert is not xgboost_rules:
             raise InputError(
@@ -121,7 +129,16 @@ def _convert(
             )
         convert = partial(xgboost_rules, zeros_missing=True)
     rules = convert(state_of(model) if last.name == "Booster" else last, steps)
-    wrapper = threshold_of(model)
-    rules = apply_wrapper(rules, wrapper) if wrapper else drop_redundant_share(rules)
+    if wrappers.calibration:
+        rules = apply_calibration(rules, wrappers.calibration, last)
+    threshold = wrappers.threshold
+    rules = apply_wrapper(rules, threshold) if threshold else drop_redundant_share(rules)
+    if wrappers.attached and convert is not own_rules:
+        numbers = ", ".join(f"{name!r} ({value:g})" for name, value in wrappers.attached.items())
+        rules = add_note(
+            rules,
+            f"The model also carries {numbers}, which its library ignores, and so do the rules. "
+            "If your own code applies a threshold, give that with --cutoff.",
+        )
     # So that an edit by hand withholds the leaves' counts, and the notes on agreement.
     return rules if convert is own_rules else as_measured(rules)

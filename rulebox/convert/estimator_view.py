@@ -14,6 +14,7 @@ from rulebox.rules import CATEGORY_TYPES, InputError, Value, limits
 T = TypeVar("T")
 
 _REQUIRED: Any = object()
+_RELEASE = re.compile(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?")
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
@@ -55,8 +56,8 @@ class EstimatorView:
     def is_older_than(self, *release: int) -> bool:
         """By the scikit-learn that saved the estimator, or else by the one that runs it."""
         running = getattr(sys.modules.get("sklearn"), "__version__", "")
-        found = re.match(r"(\d{1,4})\.(\d{1,4})", self.get("_sklearn_version", str, running))
-        return found is not None and tuple(map(int, found.groups())) < release
+        found = _RELEASE.match(self.get("_sklearn_version", str, running))
+        return found is not None and tuple(map(int, found.groups("0"))) < release
 
     def damaged(self, attribute: str) -> InputError:
         return InputError(

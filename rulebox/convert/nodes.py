@@ -1,7 +1,7 @@
 """The arrays of a fitted tree, and how to read those of scikit-learn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,15 @@ def read_nodes(
         rows,
         values[:, 0].astype(np.float64),
     )
+
+
+def read_shares(model: EstimatorView, width: int, classes: int) -> Nodes:
+    """A classifying tree with each class's share of each leaf. Releases before 1.4 store counts."""
+    tree = read_nodes(model, width, classes, "weighted_n_node_samples")
+    if not model.is_older_than(1, 4):
+        return tree
+    totals = tree.values.sum(axis=1, keepdims=True)
+    return replace(tree, values=tree.values / np.where(totals, totals, 1.0))
 
 
 def _state(model: EstimatorView) -> EstimatorView:

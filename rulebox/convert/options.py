@@ -1,4 +1,4 @@
-"""Apply what a user or a wrapper decides: the cut-off, the adverse class and column names."""
+"""Apply what a user or a wrapper decides: calibration, cut-off, adverse class and names."""
 
 import inspect
 import math
@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.estimator_view import EstimatorView, Record, as_python
+from rulebox.convert.pipelines import calibrated_pair
 from rulebox.convert.planes_and_spheres import ENVELOPE, KMEANS
+from rulebox.convert.refusals import IMITATE, not_understood
 from rulebox.convert.stages import cutoff_where
 from rulebox.engine.columns import default_names
 from rulebox.measure.answers import find_label
@@ -149,13 +151,80 @@ def drop_redundant_share(rules: RuleSet) -> RuleSet:
     return _with_one_sum(rules, 1) if is_exact else rules
 
 
+def apply_calibration(rules: RuleSet, calibration: EstimatorView, model: EstimatorView) -> RuleSet:
+    """Keep the model's sum, and take its probability and its cut-off from the calibration."""
+    scoring, pair = rules.scoring, calibrated_pair(calibration)
+    has_own_scores = model.name == "NearestCentroid" or (
+        model.attributes.get("probability") is True and not calibration.is_older_than(1, 10)
+    )
+    if scoring is None or len(rules.labels) != 2 or has_own_scores:
+        raise InputError(
+            f"a {calibration.name} converts round a tree, a forest, a booster or a plane of two "
+            f"classes, and not this {model.name}. {IMITATE}"
+        )
+    calibrators = pair.views("calibrators")
+    if len(calibrators) != 1:
+        raise pair.damaged("calibrators")
+    link = _calibrated_link(scoring.link, _calibrator_link(calibrators[0]), calibration, model)
+    score = _score(rules := _with_one_sum(rules, 1))
+    scoring = replace(score.scoring, link=link, meaning=f"{scoring.meaning}, before calibration")
+    rules = replace(rules, body=replace(score, scoring=scoring))
+    moved = _upper_where(rules, lambda scores: link.of(scores) > 0.5)
+    method = calibration.get("method", str)
+    return add_note(moved, f"The probability is that of a {calibration.name} ({method}).")
+
+
+def _calibrator_link(calibrator: EstimatorView) -> Link:
+    if calibrator.key == "sklearn.IsotonicRegression":
+        inputs = calibrator.matrix("X_thresholds_", None)[0].tolist()
+        outputs = np.clip(calibrator.numbers("y_thresholds_", len(inputs)), 0, 1).tolist()
+        return Link("curve", points=tuple(zip(inputs, outputs, strict=True)))
+    if calibrator.key != "sklearn._SigmoidCalibration":
+        raise not_understood("CalibratedClassifierCV", f"a {calibrator.name!r}")
+    if not (slope := -calibrator.number("a_")) > 0:
+        raise InputError(
+            "the calibration found the model no better than chance, and reverses or ignores its "
+            "score; fit a better model"
+        )
+    return Link("logistic", slope, -calibrator.number("b_"))
+
+
+def _calibrated_link(
+    own: Link | None, calibrator: Link, calibration: EstimatorView, model: EstimatorView
+) -> Link:
+    """The calibrator after what it is given, which differs by library and by release."""
+    is_xgboost = model.key.startswith("xgboost.")
+    # LightGBM has had a decision_function since 4.7, the first to record this.
+    is_old = (
+        model.key.startswith("lightgbm.") and "_fitted_with_feature_names" not in model.attributes
+    )
+    prefers_scores = calibration.is_older_than(1, 10)
+    if own is None or (prefers_scores and not is_xgboost and not is_old):
+        return calibrator
+    # Since 1.10 a sigmoid is given the log-odds of the probability, which stops short of 0 and 1.
+    if calibrator.kind == "logistic" and not prefers_scores and own.kind == "logistic":
+        most = math.log(1 / float(np.finfo(np.float32 if is_xgboost else float).eps) - 1)
+        ends = (-most / own.constant, 0.0), (most / own.constant, 1.0)
+        reach = most * calibrator.constant
+        own = Link("curve", points=ends)
+        calibrator = Link("logistic", 2 * reach, calibrator.offset - reach)
+    elif calibrator.kind == "logistic" and not prefers_scores:
+        calibrator = replace(calibrator, kind="odds")
+    return calibrator if own == _SHARE else replace(own, then=calibrator)
+
+
+def add_note(rules: RuleSet, note: str) -> RuleSet:
+    was = rules.provenance
+    return replace(rules, provenance=replace(was, notes=(*was.notes, note)))
+
+
 def apply_wrapper(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
     """Move the cut-off to a wrapper's threshold. A row that reaches it gets the positive class."""
     method = wrapper.get("response_method", str, "auto")
     if rules.scoring is None or rules.scoring.link is None or len(rules.labels) != 2:
         raise InputError(
-            f"a {wrapper.name} converts round a forest, a booster or a logistic regression, and "
-            f"not a {rules.provenance.method}; fit rules to its answers with rulebox imitate"
+            f"a {wrapper.name} converts round a forest, a booster or a plane that gives a "
+            f"probability, and not a {rules.provenance.method}. {IMITATE}"
         )
     link = _SHARE if method == "decision_function" else rules.scoring.link
     if wrapper.name == "FixedThresholdClassifier":
@@ -175,9 +244,7 @@ def apply_wrapper(rules: RuleSet, wrapper: EstimatorView) -> RuleSet:
     else:
         whole = 0.0 if method == "decision_function" else 1.0
         moved = _upper_where(rules, lambda scores: whole - link.of(scores) < threshold)
-    note = f"The cut-off is that of a {wrapper.name}, {number_text(threshold)}."
-    was = moved.provenance
-    return replace(moved, provenance=replace(was, notes=(*was.notes, note)))
+    return add_note(moved, f"The cut-off is that of a {wrapper.name}, {number_text(threshold)}.")
 
 
 def _tuned_for(wrapper: EstimatorView, first: Value) -> object:

@@ -1,7 +1,8 @@
 """Find the model and its steps in what was saved, and follow each input column through them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.refusals import check_settings, unsupported
@@ -9,15 +10,20 @@ from rulebox.convert.selectors import SELECTORS, follow_selector, ranking_model
 from rulebox.convert.stages import Mix, Rescale, Stage, TracedColumn
 from rulebox.convert.transformers import (
     add_rescale,
+    follow_bins,
+    follow_function,
     follow_imputer,
     follow_max_abs_scaler,
     follow_min_max_scaler,
+    follow_missing_indicator,
     follow_one_hot_encoder,
     follow_ordinal_encoder,
     follow_pca,
+    follow_power_transformer,
+    follow_quantile_transformer,
     follow_robust_scaler,
     follow_standard_scaler,
-    unfold_mix,
+    follow_target_encoder,
 )
 from rulebox.engine.columns import default_names
 from rulebox.rules import InputError, limits, listed, printable
@@ -30,7 +36,18 @@ SCALERS: dict[str, Transform] = {
     "sklearn.RobustScaler": follow_robust_scaler,
     "sklearn.MaxAbsScaler": follow_max_abs_scaler,
 }
-_TRANSFORMERS: dict[str, Transform] = SCALERS | {
+_FUNCTION = "sklearn.FunctionTransformer"
+_CURVES: dict[str, Transform] = {
+    _FUNCTION: follow_function,
+    "sklearn.PowerTransformer": follow_power_transformer,
+    "sklearn.QuantileTransformer": follow_quantile_transformer,
+}
+_TRANSFORMERS: dict[str, Transform] = {
+    **SCALERS,
+    **_CURVES,
+    "sklearn.KBinsDiscretizer": follow_bins,
+    "sklearn.MissingIndicator": follow_missing_indicator,
+    "sklearn.TargetEncoder": follow_target_encoder,
     "sklearn.SimpleImputer": follow_imputer,
     "sklearn.OneHotEncoder": follow_one_hot_encoder,
     "sklearn.OrdinalEncoder": follow_ordinal_encoder,
@@ -38,7 +55,16 @@ _TRANSFORMERS: dict[str, Transform] = SCALERS | {
     **dict.fromkeys(SELECTORS, follow_selector),
 }
 _COLUMN_TRANSFORMER = "sklearn.ColumnTransformer"
-_PIPELINE = "sklearn.Pipeline"
+_UNION = "sklearn.FeatureUnion"
+_PIPELINES = {"sklearn.Pipeline", "imblearn.Pipeline"}
+_CALIBRATION = "sklearn.CalibratedClassifierCV"
+# imbalanced-learn's Pipeline passes rows through these only while it is fitted.
+_SAMPLERS = """
+    ADASYN AllKNN BorderlineSMOTE ClusterCentroids CondensedNearestNeighbour EditedNearestNeighbours
+    FunctionSampler InstanceHardnessThreshold KMeansSMOTE NearMiss NeighbourhoodCleaningRule
+    OneSidedSelection RandomOverSampler RandomUnderSampler RepeatedEditedNearestNeighbours SMOTE
+    SMOTEENN SMOTEN SMOTENC SMOTETomek SVMSMOTE TomekLinks
+"""
 _SEARCHES = {
     "sklearn.GridSearchCV",
     "sklearn.RandomizedSearchCV",
@@ -82,19 +108,45 @@ def steps_of(model: object) -> list[EstimatorView]:
     return list(_Walk().steps(model, 0))
 
 
-def threshold_of(model: object) -> EstimatorView | None:
-    """The outermost wrapper that moves the model's cut-off, if there is one."""
+@dataclass
+class Wrappers:
+    """What is round a model: a ``calibration``, and outside that the outermost ``threshold``.
+
+    ``attached`` has the numbers that its owner left on it, by name.
+    """
+
+    threshold: EstimatorView | None = None
+    calibration: EstimatorView | None = None
+    attached: dict[str, float] = field(default_factory=dict)
+
+
+def wrappers_of(model: object) -> Wrappers:
     walk = _Walk()
     list(walk.steps(model, 0))
-    return walk.threshold
+    return walk.wrappers
 
 
-def encoded_columns(model: object) -> list[TracedColumn]:
-    """What a pipeline gives to its last step, with each mix taken apart."""
+def calibrated_pair(calibration: EstimatorView) -> EstimatorView:
+    """The one model of a CalibratedClassifierCV, with its calibrators."""
+    pairs = calibration.views("calibrated_classifiers_")
+    if len(pairs) != 1:
+        raise InputError(
+            f"the {calibration.name} averages the probabilities of {len(pairs):,} models, which "
+            "is no single sum; fit it with ensemble=False, or round a FrozenEstimator"
+        )
+    return pairs[0]
+
+
+def encoded_columns(model: object, width: int) -> list[TracedColumn]:
+    """What a pipeline that takes ``width`` columns gives its last step, with mixes taken apart."""
     *steps, _ = steps_of(model)
-    columns = [TracedColumn(source) for source in range(_width(steps[0]))] if steps else []
-    whole = Mix("", given := _Walk().through(steps, columns, 0), [1.0] * len(given), 0.0)
-    return list(unfold_mix(whole)[0])
+    given = _Walk().through(steps, [TracedColumn(source) for source in range(width)], 0)
+    found = []
+    while given:
+        found += [column for column in given if isinstance(column.source, int)]
+        mixes = dict.fromkeys(c.source for c in given if isinstance(c.source, Mix))
+        given = list(dict.fromkeys(column for mix in mixes for column in mix.columns))
+    return found
 
 
 def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> Inputs:
@@ -104,14 +156,15 @@ def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> I
     count, names = width, _names_of(model, width)
     places: list[list[int | None] | None] = []
     for step in reversed(steps):
-        own = _names_of(step, _width(step))
+        taken = _width(step, count)
+        own = _names_of(_leading(step), taken)
         found = _places(own, names) if _keeps_columns(step) else None
         places.insert(0, found)
         if found and own and names:
             spelt = dict(zip(found, own, strict=True))
             names = [spelt.get(at, name) for at, name in enumerate(names)]
-        elif own or not _keeps_columns(step) or _width(step) != count:
-            count, names = _width(step), own
+        elif own or not _keeps_columns(step) or taken != count:
+            count, names = taken, own
     if not 1 <= count <= limits.MAX_FEATURES:
         raise InputError(f"a model has 1 to {limits.MAX_FEATURES:,} features, not {count:,}")
     walk, columns = _Walk(), [TracedColumn(source) for source in range(count)]
@@ -136,7 +189,7 @@ def _keeps_columns(step: EstimatorView) -> bool:
     if step.key == "sklearn.SimpleImputer":
         drops = any(fill != fill for fill in step.values("statistics_"))
         return not drops and not step.flag("add_indicator")
-    return step.key in SCALERS or step.key == "sklearn.OrdinalEncoder"
+    return step.key in SCALERS | _CURVES or step.key == "sklearn.OrdinalEncoder"
 
 
 def _places(own: list[str] | None, names: list[str] | None) -> list[int | None] | None:
@@ -153,7 +206,7 @@ class _Walk:
     def __init__(self) -> None:
         self._steps = 0
         self._columns = 0
-        self.threshold: EstimatorView | None = None
+        self.wrappers = Wrappers()
 
     def steps(self, thing: object, depth: int) -> Iterator[EstimatorView]:
         self._steps += 1
@@ -163,16 +216,22 @@ class _Walk:
                 f"{limits.MAX_NESTING} deep; simplify it"
             )
         view = EstimatorView.of(thing)
-        check_settings(view)
-        if view.key == _PIPELINE:
+        wrappers = self.wrappers
+        wrappers.attached |= check_settings(view)
+        if view.key in _PIPELINES:
             for step in _pipeline_steps(view):
                 yield from self.steps(step, depth + 1)
         elif view.key in _SEARCHES:
             yield from self.steps(_best_estimator(view), depth + 1)
         elif view.key in _THRESHOLDS:
-            self.threshold = self.threshold or view
+            # A calibration takes the scores, and not the answers, of what is inside it.
+            if not wrappers.threshold and not wrappers.calibration:
+                wrappers.threshold = view
             inner = view.attributes.get("estimator_", view.attributes.get("estimator"))
             yield from self.steps(inner, depth + 1)
+        elif view.key == _CALIBRATION and not wrappers.calibration:
+            wrappers.calibration, pair = view, calibrated_pair(view).attributes
+            yield from self.steps(pair.get("estimator", pair.get("base_estimator")), depth + 1)
         elif view.key == "sklearn.FrozenEstimator":
             yield from self.steps(view.attributes.get("estimator"), depth + 1)
         elif not depth or not _passes_through(thing):
@@ -182,11 +241,13 @@ class _Walk:
         self, steps: Iterable[EstimatorView], columns: list[TracedColumn], depth: int
     ) -> list[TracedColumn]:
         for step in steps:
-            if (width := _width(step)) != len(columns):
+            if (width := _width(step, len(columns))) != len(columns):
                 raise _mismatch(step, width, len(columns))
             self._count(columns)
             if step.key == _COLUMN_TRANSFORMER:
                 columns = self._count(self._side_by_side(step, columns, depth))
+            elif step.key == _UNION:
+                columns = self._united(step, columns, depth)
             else:
                 columns = self._count(_TRANSFORMERS[step.key](step, columns))
         return columns
@@ -205,17 +266,30 @@ class _Walk:
         self, step: EstimatorView, columns: list[TracedColumn], depth: int
     ) -> Iterator[TracedColumn]:
         selections = step.get("_transformer_to_input_indices", dict)
-        weights = EstimatorView(step.path, step.get("transformer_weights", dict, {}))
         sparse = step.flag("sparse_output_")
-        for name, transformer in _named_transformers(step):
-            inner = list(self.steps(transformer, depth + 1))
+        for name, transformer in _named_parts(step, "transformers_"):
             picked = step.positions("transformers_", selections.get(name), len(columns))
-            if not picked or (isinstance(transformer, str) and transformer == "drop"):
-                continue
-            for column in self.through(inner, [columns[at] for at in picked], depth + 1):
-                if name in weights.attributes:
-                    column = _apply_weight(column, weights.number(name))
-                yield column.stacked(sparse)
+            if picked:
+                given = self._branch(step, name, transformer, [columns[at] for at in picked], depth)
+                yield from (column.stacked(sparse) for column in given)
+
+    def _united(
+        self, step: EstimatorView, columns: list[TracedColumn], depth: int
+    ) -> list[TracedColumn]:
+        given = []
+        for name, transformer in _named_parts(step, "transformer_list"):
+            given += self._count(self._branch(step, name, transformer, columns, depth))
+        sparse = any(column.sparse for column in given)
+        return [column.stacked(sparse) for column in given]
+
+    def _branch(
+        self, step: EstimatorView, name: str, part: object, columns: list[TracedColumn], depth: int
+    ) -> list[TracedColumn]:
+        given = self.through(self.steps(part, depth + 1), columns, depth + 1)
+        weights = EstimatorView(step.path, step.get("transformer_weights", dict, {}))
+        if name not in weights.attributes:
+            return given
+        return [_apply_weight(column, weights.number(name)) for column in given]
 
     def _count(self, columns: Iterable[TracedColumn]) -> list[TracedColumn]:
         counted = []
@@ -235,7 +309,7 @@ def _passes_through(thing: object) -> bool:
         return thing in (None, "passthrough")
     # A fitted ColumnTransformer holds this in place of "passthrough".
     view = EstimatorView.of(thing)
-    return view.key == "sklearn.FunctionTransformer" and view.attributes.get("func", ...) is None
+    return view.key == _FUNCTION and view.attributes.get("func", ...) is None
 
 
 def _pipeline_steps(pipeline: EstimatorView) -> Iterator[object]:
@@ -243,18 +317,23 @@ def _pipeline_steps(pipeline: EstimatorView) -> Iterator[object]:
     for pair in pairs if isinstance(pairs, list | tuple) else [None]:
         match pair:
             case (_, step):
-                yield step
+                package, _, name = EstimatorView.of(step).key.partition(".")
+                if package != "imblearn" or name not in _SAMPLERS.split():
+                    yield step
             case _:
                 raise pipeline.damaged("steps")
 
 
-def _named_transformers(step: EstimatorView) -> Iterator[tuple[str, object]]:
-    for entry in step.get("transformers_", list):
+def _named_parts(step: EstimatorView, attribute: str) -> Iterator[tuple[str, object]]:
+    """The transformers that stand side by side, less those that are dropped."""
+    entries = step.attributes.get(attribute)
+    for entry in entries if isinstance(entries, list | tuple) else [None]:
         match entry:
-            case (str(name), transformer, _):
-                yield name, transformer
+            case (str(name), transformer, *_):
+                if not isinstance(transformer, str) or transformer != "drop":
+                    yield name, transformer
             case _:
-                raise step.damaged("transformers_")
+                raise step.damaged(attribute)
 
 
 def _best_estimator(search: EstimatorView) -> object:
@@ -264,12 +343,28 @@ def _best_estimator(search: EstimatorView) -> object:
     return search.attributes["best_estimator_"]
 
 
-def _width(step: EstimatorView) -> int:
-    """How many columns a supported step takes."""
+def _leading(step: EstimatorView) -> EstimatorView:
+    """The step itself or, for a FeatureUnion, the first within it that knows their columns."""
+    for _ in range(limits.MAX_NESTING):
+        if step.key != _UNION:
+            return step
+        parts = (part for _, part in _named_parts(step, "transformer_list"))
+        firsts = (steps_of(part)[:1] for part in parts if not _passes_through(part))
+        if (first := next(chain.from_iterable(firsts), None)) is None:
+            break
+        step = first
+    raise step.damaged("transformer_list")
+
+
+def _width(step: EstimatorView, usual: int) -> int:
+    """How many columns a supported step takes. A function that was never fitted takes any."""
+    step = _leading(step)
     if step.key == "sklearn.SelectFromModel":
         return ranking_model(step).width
     if step.key not in _TRANSFORMERS and step.key != _COLUMN_TRANSFORMER:
         raise unsupported(step, "pipeline step")
+    if step.key == _FUNCTION and "n_features_in_" not in step.attributes:
+        return usual
     return step.width
 
 

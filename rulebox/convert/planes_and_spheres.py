@@ -11,10 +11,12 @@ import numpy as np
 from rulebox.convert.assembly import (
     NORMAL,
     OUTLIER,
+    WITHIN_ROUNDING,
     Assembly,
     classes_of,
     require_size,
     settings_of,
+    several_outputs,
     unused_label,
     weights_of,
 )
@@ -22,7 +24,8 @@ from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis, Sources
 from rulebox.convert.boosting import log_odds
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.stages import Impute, Mix, Rescale, TracedColumn, is_number
+from rulebox.convert.refusals import IMITATE
+from rulebox.convert.stages import Bin, Impute, Mix, Rescale, TracedColumn, is_number
 from rulebox.convert.transformers import (
     mix_columns,
     require_scaled_only,
@@ -37,6 +40,7 @@ from rulebox.rules import (
     Floats,
     InputError,
     Linear,
+    Link,
     Metric,
     Provenance,
     Regions,
@@ -46,6 +50,7 @@ from rulebox.rules import (
     Sum,
     Tree,
     Value,
+    limits,
 )
 
 ENVELOPE, KMEANS = "EllipticEnvelope", ("KMeans", "MiniBatchKMeans")
@@ -53,10 +58,6 @@ ENVELOPE, KMEANS = "EllipticEnvelope", ("KMeans", "MiniBatchKMeans")
 BOUNDLESS = THRESHOLD_RANGE[1]
 
 _CHOICES_PER_TREE = 100
-_ROUNDING = (
-    "The terms are added in another order than in the {0}. Its score differs by rounding, so a "
-    "row that close to a cut-off or a tie may get the other class."
-)
 
 Parts = Sequence[tuple[TracedColumn, float]]
 
@@ -152,15 +153,68 @@ def _spheres(
     )
 
 
-def logistic_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
-    classes = classes_of(model)
-    weights = model.matrix("coef_", model.width)
-    constants = np.zeros(len(weights))
-    if model.flag("fit_intercept"):
-        constants += model.numbers("intercept_", len(weights))
-    # Told to, old releases take a softmax of the score and its negative.
-    slope = 2.0 if model.get("multi_class", str, "") == "multinomial" else 1.0
-    return _planes(model, steps, classes, weights, constants, log_odds(len(weights), slope))
+def plane_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    """A classifier whose score for each class is its ``coef_`` and ``intercept_``."""
+    weights = _dense(model, "coef_", model.width)
+    labelled = model
+    if model.name.startswith("Ridge"):
+        labelled = EstimatorView.of(model.attributes.get("_label_binarizer"))
+        if labelled.get("y_type_", str).startswith("multilabel"):
+            raise several_outputs(model)
+    classes, reading = classes_of(labelled), _plane_reading(model, len(weights))
+    return _planes(model, steps, classes, weights, _intercepts(model, len(weights)), reading)
+
+
+def _plane_reading(model: EstimatorView, sums: int) -> dict[str, Any]:
+    loss = model.get("loss", str, "")
+    if model.name.startswith(("Logistic", "LinearDiscriminant")) or loss in ("log", "log_loss"):
+        # Told to, old releases take a softmax of the score and its negative.
+        return log_odds(sums, 2.0 if model.get("multi_class", str, "") == "multinomial" else 1.0)
+    reading: dict[str, Any] = {"meaning": "the model's decision_function for the class"}
+    if sums == 1:
+        reading |= {"cutoff": 0.0, "strict": model.name != "SVC"}
+    if sums == 1 and loss == "modified_huber":
+        reading["link"] = Link("curve", points=((-1.0, 0.0), (1.0, 1.0)))
+    return reading
+
+
+def support_vector_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    """With a linear kernel, the support vectors add up to one plane."""
+    if not isinstance(kernel := model.attributes.get("kernel"), str) or kernel != "linear":
+        raise InputError(f"an {model.name} converts only with kernel='linear'. {IMITATE}")
+    vectors = _dense(model, "support_vectors_", model.width)
+    shares = _dense(model, "dual_coef_", len(vectors))
+    if len(shares) > 1:
+        raise InputError(
+            f"an {model.name} of several classes holds a vote between each pair; fit a LinearSVC"
+        )
+    # Not by a matrix product, whose last bits vary from machine to machine.
+    weights = (shares.T * vectors).sum(axis=0, keepdims=True)
+    return plane_rules(EstimatorView(model.path, {**model.attributes, "coef_": weights}), steps)
+
+
+def _dense(model: EstimatorView, attribute: str, width: int) -> Floats:
+    """A matrix, which a model that was fitted on a sparse one may keep in that form."""
+    stored = EstimatorView.of(model.attributes.get(attribute))
+    if stored.key not in ("scipy.csr_matrix", "scipy.csr_array"):
+        return model.matrix(attribute, width)
+    values = stored.matrix("data", None)[0]
+    columns = stored.positions("indices", stored.attributes.get("indices"), width)
+    starts = stored.positions("indptr", stored.attributes.get("indptr"), len(values) + 1)
+    counts = np.diff(starts)
+    if (counts < 0).any() or not counts.sum() == len(values) == len(columns):
+        raise model.damaged(attribute)
+    limits.check_file_size(8 * len(counts) * width)
+    dense = np.zeros((len(counts), width))
+    np.add.at(dense, (np.repeat(np.arange(len(counts)), counts), np.array(columns)), values)
+    return dense
+
+
+def _intercepts(model: EstimatorView, count: int) -> Floats:
+    stored = model.matrix("intercept_", None).ravel()
+    if len(stored) not in (1, count):
+        raise model.damaged("intercept_")
+    return stored + np.zeros(count)
 
 
 @np.errstate(all="ignore")
@@ -211,7 +265,7 @@ def _planes(
         _sum(assembly, label, *plane)
         for label, plane in zip(classes[-len(planes) :], planes, strict=False)
     ]
-    notes = [_ROUNDING.format(model.name)]
+    notes = [WITHIN_ROUNDING.format(model.name)]
     if inputs.are_scaled:
         notes.append("The weights are in the units of the columns before they are scaled.")
     columns = [inputs.columns[at] for at in weighed]
@@ -238,13 +292,23 @@ def _sum(assembly: Assembly, label: Value, weights: dict[TracedColumn, float], b
         axis, parts = assembly.axes[at], by_source[at]
         if isinstance(axis, CategoryAxis):
             added = sum(weight * axis.transformed(column)[0] for column, weight in parts)
-            terms += _choices(assembly, at, np.asarray(added)[: axis.outcome_count], usual=0.0)
+            amounts = _amounts(assembly, at, np.asarray(added)[: axis.outcome_count])
+            terms += _choices(assembly, at, {bits: w for bits, w in amounts.items() if w})
             continue
-        line, start, jumps = _line(axis, parts)
+        bins = [part for part in parts if axis.has_bins and part[0].has(Bin)]
+        plain = [part for part in parts if not (axis.has_bins and part[0].has(Bin))]
+        line, start, jumps = _line(axis, plain)
         base += start
         if abs(line.weight) >= WEIGHT_RANGE[0]:
             terms.append(line)
-        terms += _choices(assembly, at, jumps, usual=1e9)
+        jumps += sum(weight * column.apply(axis.special_values) for column, weight in bins)
+        amounts = _amounts(assembly, at, jumps)
+        if not axis.has_bins:
+            terms += _choices(assembly, at, {bits: w for bits, w in amounts.items() if w}, 1e9)
+        elif len(points := _join_equal(amounts)) > 1:
+            terms += _choices(assembly, at, points)
+        else:
+            base += sum(points.values())
     return Sum(label, base, tuple(terms))
 
 
@@ -258,19 +322,35 @@ def _line(axis: NumberAxis, parts: Parts) -> tuple[Linear, float, Floats]:
     slope = sum(weight * slope_of(column, name) for column, weight in parts)
     start = sum(weight * value_at(column, origin) for column, weight in parts)
     special = axis.special_values
-    reached = sum(weight * column.apply(special) for column, weight in parts)
-    jumps = reached - start - np.nan_to_num(special - origin) * slope
+    on_the_line, jumps = np.nan_to_num(special, nan=origin), np.zeros(len(special))
+    for column, weight in parts:
+        jumps += weight * (column.apply(special) - column.without_placeholders().apply(on_the_line))
     jumps[1] = 0.0
     spread = scale.divisor / scale.factor if scale else None
     return Linear(name, origin, slope, spread), start, jumps
 
 
-def _choices(assembly: Assembly, axis: int, added: Floats, usual: float) -> Iterator[Tree]:
-    """Trees that try outcomes in turn. ``usual`` weighs the rows that have none of them."""
+def _amounts(assembly: Assembly, axis: int, added: Floats) -> dict[int, float]:
+    """What each outcome of an axis adds, by its bit, if the model takes that outcome at all."""
     usable = assembly.usable[axis].outcomes
-    chosen = [(at, w) for at, w in enumerate(weights_of(added)) if w and usable >> at & 1]
+    return {1 << at: amount for at, amount in enumerate(weights_of(added)) if usable >> at & 1}
+
+
+def _join_equal(amounts: dict[int, float]) -> dict[int, float]:
+    """The outcomes that add the same amount as one, such as a bin and the gaps that it fills."""
+    together: dict[float, int] = defaultdict(int)
+    for bits, amount in amounts.items():
+        together[amount] |= bits
+    return dict(sorted((bits, amount) for amount, bits in together.items()))
+
+
+def _choices(
+    assembly: Assembly, axis: int, amounts: dict[int, float], usual: float = 0.0
+) -> Iterator[Tree]:
+    """Trees that try sets of outcomes in turn. ``usual`` weighs the rows that are in none."""
+    usable, chosen = assembly.usable[axis].outcomes, list(amounts.items())
     for first in range(0, len(chosen), _CHOICES_PER_TREE):
-        outcomes, weights = zip(*chosen[first : first + _CHOICES_PER_TREE], strict=True)
-        nodes = [n for at in outcomes for n in (assembly.split(axis, Admitted(1 << at)), LEAF)]
-        others = usual or float(usable.bit_count() - len(outcomes))
+        sets, weights = zip(*chosen[first : first + _CHOICES_PER_TREE], strict=True)
+        nodes = [node for bits in sets for node in (assembly.split(axis, Admitted(bits)), LEAF)]
+        others = usual or float(usable.bit_count() - sum(bits.bit_count() for bits in sets))
         yield Tree((*nodes, LEAF), (*weights, 0.0), (*[1.0] * len(weights), others))

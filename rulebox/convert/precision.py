@@ -14,6 +14,8 @@ import numpy as np
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.stages import (
+    Bin,
+    Curve,
     Encode,
     Floats,
     Indicate,
@@ -25,6 +27,7 @@ from rulebox.convert.stages import (
     last_passing,
     to_float32,
 )
+from rulebox.convert.transformers import in_float32
 
 # Signs of float32 must number this many, and more for each sign against it.
 _FEWEST_SIGNS, _SIGNS_PER_DOUBT = 2, 10
@@ -54,14 +57,17 @@ def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
         _narrowed(column) if scaler in narrow else column
         for column, scaler in zip(inputs.columns, scalers, strict=True)
     ]
+    for column in columns:
+        scales = [stage for stage in column.stages if isinstance(stage, Rescale)]
+        is_narrow = any(s.narrow or (s.scaler and s.scaler.fitted_on_float32) for s in scales)
+        if is_narrow and column.has(Curve):
+            raise in_float32("pipeline")
     return replace(inputs, columns=columns)
 
 
 def _first_scaler(column: TracedColumn) -> Scaler | None:
     """The scaler that is given a column's raw numbers, if one is."""
-    is_raw = isinstance(column.source, int) and not any(
-        isinstance(stage, Encode | Indicate) for stage in column.stages
-    )
+    is_raw = isinstance(column.source, int) and not column.has(Encode, Indicate, Bin)
     return column.reader.scaler if is_raw and isinstance(column.reader, Rescale) else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.estimator_view import EstimatorView, as_python, is_plain
+from rulebox.convert.estimator_view import EstimatorView, as_python
 from rulebox.rules import InputError, listed, printable
 
 IMITATE = (
@@ -18,13 +18,15 @@ IMITATE = (
     "rulebox imitate DATA --predictions COL -o imitation.json"
 )
 _MODELS = (
-    "rulebox opens its own estimators; scikit-learn's classifying trees, forests and gradient "
-    "boosting, IsolationForest, LogisticRegression, NearestCentroid, EllipticEnvelope and KMeans; "
-    "the classifiers of XGBoost and LightGBM; and pyod's IForest and HBOS. It opens no subclass"
+    "rulebox opens its own estimators; scikit-learn's classifying trees, forests, boosters and "
+    "linear models, IsolationForest, NearestCentroid, EllipticEnvelope and KMeans; the classifiers "
+    "of XGBoost and LightGBM; and pyod's IForest and HBOS. It opens no subclass"
 )
 _STEPS = (
-    "A model may follow StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler, and most may "
-    "follow SimpleImputer, OneHotEncoder, OrdinalEncoder, ColumnTransformer, PCA and a selector"
+    "A model may follow StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler. Most may "
+    "follow SimpleImputer, MissingIndicator, OneHotEncoder, OrdinalEncoder, TargetEncoder, "
+    "KBinsDiscretizer, PCA, a selector, ColumnTransformer and FeatureUnion, and trees may follow "
+    "PowerTransformer, QuantileTransformer and a logarithm"
 )
 
 # No file says what an unknown setting's default is, but a new feature starts out switched off.
@@ -46,6 +48,19 @@ _TREE = """
 _BAGGING = "base_estimator bootstrap estimator estimator_params max_samples n_estimators oob_score"
 _EARLY_STOPPING = "n_iter_no_change validation_fraction"
 _LOGISTIC = "dual fit_intercept intercept_scaling multi_class penalty solver"
+# Of every other linear model. All their effect lies in the weights, but for the loss and the link.
+_LINEAR = f"""
+    {_LOGISTIC} {_EARLY_STOPPING} C alpha alpha_1 alpha_2 alpha_init alphas average compute_score
+    copy_X covariance_estimator cv early_stopping eps epsilon eta0 fit_path jitter l1_ratio lambda_1
+    lambda_2 lambda_init learning_rate link loss max_n_alphas n_alphas n_components n_iter
+    n_nonzero_coefs normalize positive power power_t precompute priors quantile scoring selection
+    shrinkage shuffle solver_options store_covariance store_cv_results store_cv_values
+    threshold_lambda family gcv_mode alpha_per_target
+"""
+_SUPPORT_VECTORS = """
+    C break_ties cache_size coef0 decision_function_shape degree epsilon gamma kernel nu probability
+    shrinking
+"""
 _KMEANS = "algorithm copy_x init n_clusters n_init precompute_distances"
 _ENCODER = "categories dtype handle_unknown max_categories min_frequency"
 _SEARCH = "cv error_score estimator iid pre_dispatch refit return_train_score scoring"
@@ -113,6 +128,14 @@ _LIGHTGBM = """
     workers xgboost_dart_mode zero_as_missing
 """
 
+LINEAR_CLASSIFIERS = [
+    "sklearn.LinearDiscriminantAnalysis",
+    "sklearn.LinearSVC",
+    "sklearn.RidgeClassifier",
+    "sklearn.RidgeClassifierCV",
+    "sklearn.SGDClassifier",
+]
+
 _UNDERSTOOD = {
     "sklearn.DecisionTreeClassifier": f"{_TREE} categorical_features",
     "sklearn.RandomForestClassifier": f"{_TREE} {_BAGGING}",
@@ -126,6 +149,10 @@ _UNDERSTOOD = {
     "sklearn.LogisticRegression": f"{_LOGISTIC} C alpha l1_ratio",
     "sklearn.LogisticRegressionCV": f"{_LOGISTIC} Cs alphas cv l1_ratios refit scoring "
     "use_legacy_attributes",
+    **dict.fromkeys(LINEAR_CLASSIFIERS, _LINEAR),
+    "sklearn.SVC": _SUPPORT_VECTORS,
+    "sklearn.AdaBoostClassifier": f"{_BAGGING} algorithm learning_rate",
+    "sklearn.CalibratedClassifierCV": "base_estimator cv ensemble estimator method",
     "sklearn.NearestCentroid": "metric priors shrink_threshold",
     "sklearn.EllipticEnvelope": "assume_centered contamination store_precision support_fraction",
     "sklearn.KMeans": _KMEANS,
@@ -143,6 +170,12 @@ _UNDERSTOOD = {
     "sklearn.SimpleImputer": "add_indicator fill_value keep_empty_features missing_values strategy",
     "sklearn.OneHotEncoder": f"{_ENCODER} drop feature_name_combiner sparse sparse_output",
     "sklearn.OrdinalEncoder": f"{_ENCODER} encoded_missing_value unknown_value",
+    "sklearn.TargetEncoder": "categories cv shuffle smooth target_type",
+    "sklearn.KBinsDiscretizer": "dtype encode n_bins quantile_method strategy subsample",
+    "sklearn.MissingIndicator": "error_on_new features missing_values sparse",
+    "sklearn.PowerTransformer": "method standardize",
+    "sklearn.QuantileTransformer": "ignore_implicit_zeros n_quantiles output_distribution "
+    "subsample",
     "sklearn.PCA": "iterated_power n_components n_oversamples power_iteration_normalizer "
     "svd_solver whiten",
     "sklearn.RFE": _ELIMINATION,
@@ -162,6 +195,8 @@ _UNDERSTOOD = {
     "sklearn.ColumnTransformer": "force_int_remainder_cols remainder sparse_threshold "
     "transformer_weights transformers verbose_feature_names_out",
     "sklearn.Pipeline": "memory steps transform_input",
+    "imblearn.Pipeline": "memory steps transform_input",
+    "sklearn.FeatureUnion": "transformer_list transformer_weights verbose_feature_names_out",
     "sklearn.GridSearchCV": f"{_SEARCH} param_grid",
     "sklearn.RandomizedSearchCV": f"{_SEARCH} n_iter param_distributions",
     "sklearn.HalvingGridSearchCV": f"{_HALVING} param_grid",
@@ -180,25 +215,36 @@ def unsupported(view: EstimatorView, role: str) -> InputError:
     return InputError(f"{name}{origin} is not a supported {role}. {supported}. {IMITATE}")
 
 
-def check_settings(estimator: EstimatorView) -> None:
-    """Refuse an estimator of a supported class if it has a setting that is not understood."""
+def check_settings(estimator: EstimatorView) -> dict[str, float]:
+    """Refuse a supported estimator with a setting that is not understood.
+
+    What its owner attached to it is no setting. The numbers among those are returned.
+    """
     if estimator.key not in _UNDERSTOOD:
-        return
-    # XGBoost keeps the settings that its constructor does not name in a dict.
-    extra = estimator.attributes.get("kwargs")
-    given = {**estimator.attributes, **(extra if isinstance(extra, dict) else {})}
-    # An underscore at either end marks what the fit found, and not what the user set.
-    settings = {
-        name: value
-        for name, value in given.items()
-        if isinstance(name, str) and name == name.strip("_")
-    }
-    if estimator.key.startswith("sklearn.") and estimator.is_older_than(*_FIRST_UNTESTED_SKLEARN):
-        # These releases have no other setting, so a table or an object is its owner's attachment.
-        # A plain value could be one that the owner's code obeys, such as a threshold.
-        settings = {name: value for name, value in settings.items() if is_plain(as_python(value))}
+        return {}
     understood = f"{_ANY_ESTIMATOR} {_UNDERSTOOD[estimator.key]}".split()
+    # The releases that were tested have no setting but those listed. In any other, a constructor
+    # sets them all, so they stand before all that the fit found.
+    is_owners = estimator.key.startswith("sklearn.") and estimator.is_older_than(
+        *_FIRST_UNTESTED_SKLEARN
+    )
+    settings, attached = {}, {}
+    for name, value in estimator.attributes.items():
+        if not isinstance(name, str) or name in understood:
+            continue
+        if name != name.strip("_"):
+            is_xgboosts = name == "_Booster" and estimator.key.startswith("xgboost.")
+            is_owners = is_owners or name.endswith("_") or is_xgboosts
+        elif not is_owners:
+            settings[name] = value
+        elif isinstance(number := as_python(value), float):
+            attached[name] = number
+    # XGBoost and LightGBM keep the settings that their constructors do not name in a dict.
+    for extra in map(estimator.attributes.get, ("kwargs", "_other_params")):
+        if isinstance(extra, dict):
+            settings |= {name: value for name, value in extra.items() if isinstance(name, str)}
     refuse_unknown(estimator.name, settings, understood)
+    return attached
 
 
 def refuse_unknown(owner: str, settings: Mapping[str, Any], understood: Collection[str]) -> None:

@@ -16,7 +16,7 @@ from rulebox.rules import MAX_VALUE, Value
 
 Array: TypeAlias = NDArray[Any]
 
-# What an encoder gives for a category on which scikit-learn raises an error.
+# What a stage gives for a value on which scikit-learn raises an error.
 REFUSED = math.inf
 
 Floats = NDArray[np.float64]
@@ -134,6 +134,38 @@ class Pick:
         return np.equal(values, self.code).astype(np.float64)
 
 
+@dataclass(frozen=True, eq=False)
+class Bin:
+    """How many ``edges`` a value reaches. One that ``nudges`` first raises the value a little."""
+
+    edges: Floats
+    nudges: bool = False
+
+    def apply(self, values: Array) -> Array:
+        moved = np.nan_to_num(values)
+        if self.nudges:
+            moved = moved + (1e-8 + 1e-5 * np.abs(moved))
+        return np.where(np.isnan(values), REFUSED, np.searchsorted(self.edges, moved, "right"))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A function that never falls, such as a logarithm. Below ``lowest`` it gives ``outside``.
+
+    If that is None, it keeps the value that it has at ``lowest``.
+    """
+
+    function: Callable[[Floats], Floats]
+    lowest: float = -math.inf
+    outside: float | None = math.nan
+
+    def apply(self, values: Array) -> Array:
+        found = self.function(np.maximum(values, self.lowest))
+        if self.outside is None:
+            return found
+        return np.where(values < self.lowest, self.outside, found)
+
+
 @dataclass(frozen=True)
 class Narrow:
     """Round to float32, as most trees do before they compare."""
@@ -162,7 +194,9 @@ class Absent:
         return np.where(values == self.value, np.nan, values)
 
 
-Stage: TypeAlias = Rescale | Impute | Indicate | Encode | Pick | Narrow | Flush | Absent
+Stage: TypeAlias = (
+    Rescale | Impute | Indicate | Encode | Pick | Bin | Curve | Narrow | Flush | Absent
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,13 +231,15 @@ class TracedColumn:
         return replace(self, stages=tuple(stages), sparse=False)
 
     def without_placeholders(self) -> "TracedColumn":
-        """What becomes of a value that no imputer takes for missing."""
-        is_constant = isinstance(self.reader, Indicate)
-        stages = (
-            replace(stage, placeholders=()) if isinstance(stage, Impute | Indicate) else stage
-            for stage in self.stages
-            if is_constant or not isinstance(stage, Absent)
-        )
+        """What becomes of a value that no stage takes for missing or refuses."""
+        is_constant, stages = isinstance(self.reader, Indicate), list[Stage]()
+        for stage in self.stages:
+            if isinstance(stage, Impute | Indicate):
+                stages.append(replace(stage, placeholders=()))
+            elif isinstance(stage, Curve):
+                stages.append(replace(stage, outside=None))
+            elif is_constant or not isinstance(stage, Absent):
+                stages.append(stage)
         return replace(self, stages=tuple(stages))
 
     def apply(self, values: Array) -> Array:
@@ -211,6 +247,21 @@ class TracedColumn:
             for stage in self.stages:
                 values = stage.apply(values)
         return values
+
+    def apply_checked(self, values: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """What `apply` gives for some numbers, and whether scikit-learn takes each at all."""
+        taken = values != REFUSED
+        with np.errstate(all="ignore"):
+            for stage in self.stages:
+                # Of the logarithm of zero, only the boosters that compare in float64 make sense.
+                if not isinstance(stage, Flush | Absent):
+                    taken &= values != -math.inf
+                values = stage.apply(values)
+                taken &= values != REFUSED
+        return values, taken
+
+    def has(self, *kinds: type) -> bool:
+        return any(isinstance(stage, kinds) for stage in self.stages)
 
     @property
     def reader(self) -> Stage | None:

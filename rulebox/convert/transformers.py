@@ -1,4 +1,4 @@
-"""Follow columns through scikit-learn's scalers, imputer, encoders and PCA."""
+"""Follow columns through scikit-learn's scalers, curves, bins, imputer, encoders and PCA."""
 
 import math
 import re
@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from rulebox.convert.estimator_view import EstimatorView, Record, as_python, is_plain
+from rulebox.convert.refusals import IMITATE
 from rulebox.convert.stages import (
     REFUSED,
+    Bin,
+    Curve,
     Encode,
+    Floats,
     Impute,
     Indicate,
     Mix,
@@ -24,12 +28,21 @@ from rulebox.convert.stages import (
     as_key,
     is_number,
 )
-from rulebox.rules import Formula, InputError, Operation, Value, limits, linear_formula
+from rulebox.rules import Formula, InputError, Operation, Value, limits, linear_formula, listed
 
 _IN_NO_COLUMN = -1.0
 _NUMBER_TYPE = re.compile(
     r"u?int(8|16|32|64)?|float(16|32|64)?|bool_?|long|double|[iu][1248]|f[248]"
 )
+
+# numpy's functions that never fall, and the lowest value that each takes.
+_RISING = {
+    **dict.fromkeys(("log", "log2", "log10", "sqrt"), 0.0),
+    **dict.fromkeys(("cbrt", "arcsinh"), -math.inf),
+    "log1p": -1.0,
+}
+# QuantileTransformer keeps its normal scores this far from either end.
+_LEAST_QUANTILE = 1e-7
 
 # A formula cannot hold a smaller constant.
 _NEGLIGIBLE = 1e-50
@@ -134,6 +147,134 @@ def _feature_range(scaler: EstimatorView) -> tuple[float, float]:
     raise scaler.damaged("feature_range")
 
 
+def follow_function(step: EstimatorView, columns: Sequence[TracedColumn]) -> list[TracedColumn]:
+    name = _numpy_name(step.attributes.get("func"))
+    if name not in _RISING or step.get("kw_args", dict, {}):
+        raise InputError(
+            f"a {step.name} converts only with numpy's {listed(_RISING)}, since other code cannot "
+            "be read as data; apply the function to the table, and save the steps after it, such "
+            f"as pipeline[1:]. {IMITATE}"
+        )
+    curve = Curve(getattr(np, name), _RISING[name])
+    return [_add_curve(step, column, curve) for column in columns]
+
+
+def _numpy_name(function: object) -> str:
+    match function:
+        case np.ufunc(__name__=name) if getattr(np, name, None) is function:
+            return name
+        case Record(path, None) if path.startswith("numpy."):
+            return path.rpartition(".")[2]
+        case Record("numpy.core._ufunc_reconstruct", (str(module), str(name))):
+            return name if module.startswith("numpy") else ""
+    return ""
+
+
+def follow_power_transformer(
+    step: EstimatorView, columns: Sequence[TracedColumn]
+) -> list[TracedColumn]:
+    from scipy.special import boxcox
+
+    _require_float64(step, "lambdas_")
+    curved = []
+    for column, power in zip(columns, step.numbers("lambdas_", len(columns)), strict=True):
+        curve = Curve(partial(_yeo_johnson, power, step.is_older_than(1, 8)))
+        if step.get("method", str) == "box-cox":
+            curve = Curve(partial(lambda p, values: boxcox(values, p), power), 5e-324, REFUSED)
+        curved.append(_add_curve(step, column, curve))
+    if not step.flag("standardize"):
+        return curved
+    return follow_standard_scaler(EstimatorView.of(step.attributes.get("_scaler")), curved)
+
+
+def _yeo_johnson(power: float, is_old: bool, values: Floats) -> Floats:
+    """Older releases subtract 1 from a power, which rounds differently."""
+
+    def side(sizes: Floats, power: float) -> Floats:
+        if abs(power) < math.ulp(1.0):
+            return np.log1p(sizes)
+        if is_old:
+            return np.asarray((np.power(sizes + 1, power) - 1) / power)
+        return np.asarray(np.expm1(power * np.log1p(sizes)) / power)
+
+    return np.where(values >= 0, side(values, power), -side(-values, 2 - power))
+
+
+def follow_quantile_transformer(
+    step: EstimatorView, columns: Sequence[TracedColumn]
+) -> list[TracedColumn]:
+    _require_float64(step, "quantiles_")
+    if any(column.sparse for column in columns):
+        raise InputError(f"the {step.name} is given a sparse matrix; fit it on a dense one")
+    quantiles = step.matrix("quantiles_", len(columns))
+    levels = np.array(step.numbers("references_", len(quantiles)))
+    is_normal = step.get("output_distribution", str) == "normal"
+    return [
+        _add_curve(step, column, Curve(partial(_quantile_of, own, levels, is_normal)))
+        for column, own in zip(columns, quantiles.T, strict=True)
+    ]
+
+
+def _quantile_of(quantiles: Floats, levels: Floats, is_normal: bool, values: Floats) -> Floats:
+    from scipy.special import ndtri
+
+    # From both sides, so that a value that repeats gets the middle of its levels.
+    downwards = np.interp(-values, -quantiles[::-1], -levels[::-1])
+    found = 0.5 * (np.interp(values, quantiles, levels) - downwards)
+    if not is_normal:
+        return np.select([values == quantiles[0], values == quantiles[-1]], [0.0, 1.0], found)
+    ends = [values - _LEAST_QUANTILE < quantiles[0], values + _LEAST_QUANTILE > quantiles[-1]]
+    least = _LEAST_QUANTILE - math.ulp(1.0)
+    return np.asarray(ndtri(np.select(ends, [0.0, 1.0], found).clip(least, 1 - least)))
+
+
+def _add_curve(step: EstimatorView, column: TracedColumn, curve: Curve) -> TracedColumn:
+    if any(isinstance(stage, Encode) and stage.narrow for stage in column.stages):
+        raise in_float32(step.name)
+    return column.then(curve)
+
+
+def _require_float64(step: EstimatorView, attribute: str) -> None:
+    if step.get(attribute, np.ndarray).dtype != np.float64:
+        raise in_float32(step.name)
+
+
+def in_float32(step: str) -> InputError:
+    return InputError(
+        f"the {step} works in float32, whose rounding cannot be followed exactly; fit the "
+        "pipeline on float64 columns, and leave each dtype at its default"
+    )
+
+
+def follow_bins(step: EstimatorView, columns: Sequence[TracedColumn]) -> Iterator[TracedColumn]:
+    if step.attributes.get("dtype") is not None and _output_type(step) != np.float64:
+        raise in_float32(step.name)
+    encoding = step.get("encode", str)
+    for column, stored in zip(columns, step.each("bin_edges_", len(columns)), strict=True):
+        edges = EstimatorView(step.path, {"bin_edges_": stored}).matrix("bin_edges_", None)[0]
+        if len(edges) > limits.MAX_BINS + 1:
+            raise InputError(
+                f"the {step.name} is past the limit of {limits.MAX_BINS:,} bins; fit it with fewer"
+            )
+        if not (edges[1:] >= edges[:-1]).all():
+            raise step.damaged("bin_edges_")
+        bins = Bin(edges[1:-1], nudges=step.is_older_than(1, 1))
+        binned = replace(column, sparse=encoding == "onehot").then(bins)
+        if encoding == "ordinal":
+            yield binned
+        else:
+            yield from (binned.then(Pick(code)) for code in range(len(edges) - 1))
+
+
+def follow_missing_indicator(
+    step: EstimatorView, columns: Sequence[TracedColumn]
+) -> Iterator[TracedColumn]:
+    indicate, sparse = Indicate(_placeholders(step)), step.get("sparse", object)
+    for at in step.positions("features_", step.attributes.get("features_"), len(columns)):
+        is_sparse = sparse if isinstance(sparse, bool) else columns[at].sparse
+        yield replace(columns[at], sparse=is_sparse).then(indicate)
+
+
 def follow_imputer(imputer: EstimatorView, columns: Sequence[TracedColumn]) -> list[TracedColumn]:
     placeholders = _placeholders(imputer)
     statistics = imputer.values("statistics_")
@@ -233,13 +374,27 @@ def follow_ordinal_encoder(
         yield replace(column, sparse=False).then(_encode(encoder, codes, unseen))
 
 
+def follow_target_encoder(
+    encoder: EstimatorView, columns: Sequence[TracedColumn]
+) -> Iterator[TracedColumn]:
+    """Each column gives one for each of the target's means: several if it has many classes."""
+    means = encoder.matrix("target_mean_", None)[0].tolist()
+    encodings = iter(encoder.each("encodings_", len(columns) * len(means)))
+    for column, grouping in _groupings(encoder, columns):
+        for mean in means:
+            own = EstimatorView(encoder.path, {"encodings_": next(encodings)})
+            numbers = own.numbers("encodings_", len(grouping.categories))
+            codes = dict(zip(grouping.categories, numbers, strict=True))
+            yield replace(column, sparse=False).then(Encode(codes, mean, narrow=False))
+
+
 def _groupings(
     encoder: EstimatorView, columns: Sequence[TracedColumn]
 ) -> Iterator[tuple[TracedColumn, _Grouping]]:
     mappings = encoder.each("_default_to_infrequent_mappings", len(columns))
     arrays = encoder.each("categories_", len(columns))
     for column, array, mapping in zip(columns, arrays, mappings, strict=True):
-        if isinstance(column.reader, Rescale):
+        if isinstance(column.reader, Rescale | Curve) and not column.has(Bin):
             raise InputError(
                 f"the {encoder.name} takes scaled values as its categories; encode the raw column"
             )
@@ -296,6 +451,12 @@ def mix_columns(
 def slope_of(column: TracedColumn, name: str) -> float:
     """How the column grows with an ordinary value of its source."""
     slope = 0.0 if isinstance(column.reader, Indicate) else 1.0
+    if slope and column.has(Curve, Bin):
+        raise InputError(
+            f"{name!r} is curved or binned before it is weighed, and only + - * / are the same in "
+            "every engine; transform the column in the table instead, or give the model nothing "
+            "but its bins from a KBinsDiscretizer"
+        )
     for stage in column.stages:
         if isinstance(stage, Rescale) and stage.clip is not None:
             raise InputError(
@@ -335,8 +496,8 @@ def value_at(column: TracedColumn, raw: float) -> float:
 def require_scaled_only(column: TracedColumn, name: str, user: str) -> None:
     if not all(isinstance(stage, Rescale) for stage in column.stages):
         raise InputError(
-            f"{name!r} is imputed or encoded before {user}, and a distance or a formula takes "
-            "plain numbers only; fit rules to the model's answers with rulebox imitate"
+            f"{name!r} is imputed, encoded or curved before {user}, and a distance or a formula "
+            "takes plain numbers only; fit rules to the model's answers with rulebox imitate"
         )
 
 

@@ -21,7 +21,7 @@ from rulebox.convert.assembly import (
 )
 from rulebox.convert.axes import EVERYTHING, Admitted, Axis, Sides, raw_splits
 from rulebox.convert.estimator_view import EstimatorView
-from rulebox.convert.nodes import Nodes, read_nodes
+from rulebox.convert.nodes import Nodes, read_nodes, read_shares
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.refusals import check_settings
@@ -42,6 +42,7 @@ from rulebox.rules import (
     limits,
 )
 
+_THREADS = " With n_jobs, its own last bits vary from run to run."
 _PARAMETERS = (
     "criterion",
     "splitter",
@@ -171,16 +172,13 @@ def _leaf_notes(nodes: Nodes, reached: int, rules: Sequence[Rule]) -> Iterator[s
 
 
 def forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    """The mean of some trees, or one tree as a score."""
     classes = classes_of(model)
     inputs = trace(steps, model, model.width).then(Narrow())
-    trees = [
-        read_nodes(tree, len(inputs.columns), len(classes), "weighted_n_node_samples")
-        for tree in model.views("estimators_")
-    ]
-    if model.is_older_than(1, 4):
-        # Those releases store counts.
-        trees = [replace(tree, values=_shares(tree.values)) for tree in trees]
-    since = (1, 6) if model.name.startswith("Extra") else (1, 4)
+    is_alone = "tree_" in model.attributes
+    members = [model] if is_alone else model.views("estimators_")
+    trees = [read_shares(tree, len(inputs.columns), len(classes)) for tree in members]
+    since = (1, 6) if model.name.startswith("Extra") else (1, 3 if is_alone else 4)
     ensemble = Ensemble(model, inputs, trees, takes_nan=not model.is_older_than(*since))
     sums = [
         Sum(label, 0.0, tuple(each[at] for each in ensemble.trees))
@@ -190,16 +188,11 @@ def forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSe
         model,
         classes,
         sums,
-        [TO_THE_BIT.format(model.name) + " With n_jobs, its own last bits vary from run to run."],
+        [TO_THE_BIT.format(model.name) + ("" if is_alone else _THREADS)],
         meaning="the mean over the trees of the class's share in the row's leaf",
         divisor=float(len(trees)),
         link=Link("probability"),
     )
-
-
-def _shares(counts: Floats) -> Floats:
-    totals = counts.sum(axis=1, keepdims=True)
-    return np.asarray(counts / np.where(totals, totals, 1.0))
 
 
 def isolation_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:

@@ -36,6 +36,7 @@ _FIELDS_ADDED_IN_VERSION_3 = {
     "Provenance": ("reference_rows",),
     "Scoring": ("needs_reference",),
     "Sum": ("averages",),
+    "Link": ("offset", "points", "then"),
 }
 
 # Indenting millions of coefficients would double a file that nobody reads line by line.

@@ -1,8 +1,9 @@
 """The arithmetic of a score: sums of trees and weights, with a cut-off or the largest winning."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ from rulebox.rules.features import Condition, Feature
 from rulebox.rules.values import Floats, Frozen, Value
 
 LEAF = -1
+# Within this, no engine overflows or underflows a power of e.
+MAX_EXPONENT = 700.0
 
 
 # Conditions on one feature. The split holds where any of them does.
@@ -69,31 +72,60 @@ class Sum(Frozen, frozen=True):
 
 
 class Link(Frozen, frozen=True):
-    """The last step of the source model, to the number that its users know. No answer needs it."""
+    """The last step of the source model, to the number that its users know. No label needs it.
 
-    kind: Literal["probability", "logistic", "isolation", "pyod-isolation", "negated"]
+    A "curve" joins its ``points`` with straight lines, and is level beyond them. "odds" is a
+    "logistic" of the log-odds of a share. ``then`` is a calibration that follows.
+    """
+
+    kind: Literal[
+        "probability", "logistic", "odds", "curve", "isolation", "pyod-isolation", "negated"
+    ]
     constant: float = 0.0
+    offset: float = 0.0
+    points: tuple[tuple[float, float], ...] = ()
+    then: "Link | None" = None
+
+    @property
+    def is_probability(self) -> bool:
+        return self.kind in ("probability", "logistic", "odds", "curve")
 
     @property
     def name(self) -> str:
         """What the source model calls its number."""
-        if self.kind in ("probability", "logistic"):
+        if self.is_probability:
             return "probability"
         return "score_samples" if self.kind == "isolation" else "decision_function"
 
     @np.errstate(all="ignore")
     def of(self, scores: Floats) -> Floats:
+        own = self._own(scores)
+        return self.then.of(own) if self.then else own
+
+    def _own(self, scores: Floats) -> Floats:
         match self.kind:
             case "probability":
                 return scores
             case "logistic":
-                return 1.0 / (1.0 + np.exp(-self.constant * scores))
+                return 1.0 / (1.0 + np.exp(-(self.constant * scores + self.offset)))
+            case "odds":
+                shares = np.clip(scores, self.least_share, 1.0 - self.least_share)
+                against = ((1.0 - shares) / shares) ** self.constant
+                return np.asarray(1.0 / (1.0 + math.exp(-self.offset) * against))
+            case "curve":
+                inputs, outputs = np.transpose(self.points)
+                return np.where(np.isnan(scores), np.nan, np.interp(scores, inputs, outputs))
             case "isolation":
                 return -(2.0**-scores)
             case "pyod-isolation":
                 return -(-(2.0**-scores) - self.constant)
             case "negated":
                 return -scores
+
+    @property
+    def least_share(self) -> float:
+        """For "odds", how near to 0 and 1 a share counts, so that their power stays finite."""
+        return max(math.ulp(1.0), math.exp(-MAX_EXPONENT / 2 / self.constant))
 
     def reaches(self, scores: Floats, threshold: float) -> NDArray[np.bool_]:
         """Whether scores are on the high side of a threshold. pyod's numbers fall as they rise."""
@@ -103,15 +135,39 @@ class Link(Frozen, frozen=True):
     @property
     def span(self) -> tuple[float, float]:
         """The least and the most that the source model can give."""
+        if self.then:
+            return self.then.span
         match self.kind:
-            case "probability" | "logistic":
+            case "probability" | "logistic" | "odds":
                 return 0.0, 1.0
+            case "curve":
+                return self.points[0][1], self.points[-1][1]
             case "isolation":
                 return -1.0, 0.0
             case "pyod-isolation":
                 return self.constant, self.constant + 1
             case "negated":
                 return -np.inf, np.inf
+
+    def check(self) -> None:
+        numbers = [self.constant, self.offset, *chain.from_iterable(self.points)]
+        _check_weights("a number of the link", numbers, 0)
+        require((self.kind == "curve") == bool(self.points), "only a curve has points")
+        require(
+            all(b[0] - a[0] > 1e-50 and 0 <= a[1] <= b[1] <= 1 for a, b in pairwise(self.points)),
+            "the points of a curve must rise",
+        )
+        require(
+            self.kind != "odds"
+            or (0 < self.constant < MAX_EXPONENT / 2 and abs(self.offset) < MAX_EXPONENT / 2),
+            "the calibration is too steep",
+        )
+        if self.then:
+            require(
+                self.is_probability and self.then.is_probability and not self.then.then,
+                "only a probability is calibrated, and only once",
+            )
+            self.then.check()
 
 
 class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
@@ -207,7 +263,8 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
         _check_weights("a base or a cut-off", [self.cutoff or 0.0, *(s.base for s in self.sums)], 0)
         _check_weights("the divisor", [self.divisor], 1)
         require(self.divisor > 0, "the divisor must be above zero")
-        _check_weights("the link's constant", [self.link.constant if self.link else 0.0], 0)
+        if self.link:
+            self.link.check()
         for split in self.splits:
             names = {condition.feature for condition in split}
             require(len(names) == 1 and names <= features.keys(), "a split tests one feature")

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulebox.convert.assembly import FLOAT32_COLUMNS
 from rulebox.convert.pipelines import encoded_columns, steps_of
-from rulebox.convert.stages import Encode
+from rulebox.convert.stages import Curve, Encode, TracedColumn
 from rulebox.engine.columns import Columns, is_missing, is_missing_value
 from rulebox.export.hard_rows.rows import HardRows, TrialRows
 from rulebox.export.hard_rows.space import HUGE, Space
@@ -33,15 +34,33 @@ ZEROS_WARNING = (
     "The predictions agree once every zero is taken for missing, as XGBoost takes it in a sparse "
     "matrix. Add --zeros-missing (zeros_missing=True in Python)."
 )
+# Each column that the last step of a pipeline is given, after the name of its input.
+_Given = Sequence[tuple[str, TracedColumn]]
 
 
 def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
-    trial = hard.trial
+    trial, features = hard.trial, space.rules.column_features
+    given = [
+        (features[column.source].name, column)
+        for column in encoded_columns(model, len(features))
+        if isinstance(column.source, int)
+    ]
+    curved = [
+        (name, column)
+        for name, column in given
+        if column.has(Curve) and name in space.axis and name not in space.pools
+    ]
     if cause := _rounding(model, space.rules):
         trial = trial.take(~hard.delicate)
         findings.notes.append(
             f"{cause}, surfaces and ties agree with the source model only within rounding, "
             "so it was compared a millionth of the way to either side of them."
+        )
+    if curved:
+        trial = _off_the_bounds(space, trial, {name for name, _ in curved})
+        findings.notes.append(
+            "Machines round a curve such as a logarithm differently, so behind one the source "
+            "model was compared a millionth to either side of each bound."
         )
     # Rules give no score past their limit, and a huge term swamps all the others in a sum.
     limit = HUGE if cause else MAX_VALUE
@@ -53,8 +72,8 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
         )
     tally, refused = findings.tally(SOURCE, "predict"), 0
     is_xgboost = steps_of(model)[-1].key.startswith("xgboost.")
-    fillers = _fillers(model, space.rules.column_features)
-    for oddities, rows in _by_oddities(space, trial).items():
+    fillers = _fillers(given, features)
+    for oddities, rows in _by_oddities(space, trial, curved).items():
         group = trial.take(np.array(rows))
         # XGBoost means to refuse an unseen category, but takes some for the next that it knows.
         if is_xgboost and oddities and np.isnan(space.rules.score(group.columns)).all():
@@ -74,6 +93,14 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
             f"The source model refuses {counted(refused, 'hard row')} with a missing value, a huge "
             "number or an unseen category, so it has no answer to compare there."
         )
+
+
+def _off_the_bounds(space: Space, trial: TrialRows, names: set[str]) -> TrialRows:
+    arrays = dict(trial.columns.arrays)
+    for name in sorted(names):
+        sizes = np.abs(np.nan_to_num(arrays[name])).clip(min=1e-3)
+        arrays[name] = arrays[name] + space.rng.choice([-1e-6, 1e-6], len(trial)) * sizes
+    return replace(trial, columns=Columns(arrays, len(trial)))
 
 
 def _beyond(limit: float, space: Space, trial: TrialRows) -> NDArray[np.bool_]:
@@ -129,7 +156,9 @@ def _spellings(answer: Any) -> set[object]:
         return {answer}
 
 
-def _by_oddities(space: Space, trial: TrialRows) -> dict[tuple[object, ...], list[int]]:
+def _by_oddities(
+    space: Space, trial: TrialRows, curved: _Given
+) -> dict[tuple[object, ...], list[int]]:
     """scikit-learn refuses a whole batch for one value, so rows go with others that share it."""
     oddities: list[list[object]] = [[] for _ in range(len(trial))]
     for name in space.names:
@@ -140,6 +169,10 @@ def _by_oddities(space: Space, trial: TrialRows) -> dict[tuple[object, ...], lis
             odd = ~(np.abs(column) <= HUGE)
         for at in np.flatnonzero(odd).tolist():
             oddities[at].append((name, str(column[at])))
+    for name, traced in curved:
+        values, taken = traced.apply_checked(trial.columns[name])
+        for at in np.flatnonzero(~(taken & (np.abs(values) <= HUGE))).tolist():
+            oddities[at].append((name, str(values[at])))
     groups = defaultdict(list)
     for at, found in enumerate(oddities):
         groups[tuple(found)].append(at)
@@ -190,13 +223,15 @@ def _column(trial: TrialRows, feature: Feature, filler: object) -> NDArray[Any]:
     return np.where(is_missing(column), np.nan, column)
 
 
-def _fillers(model: Any, features: Sequence[Feature]) -> dict[str, object]:
+def _fillers(given: _Given, features: Sequence[Feature]) -> dict[str, object]:
     """A value for each column, should no rule read it. An encoder may refuse any but its own."""
     fillers = {feature.name: _typical(feature) for feature in features}
-    for column in encoded_columns(model):
-        if isinstance(column.reader, Encode) and isinstance(column.source, int):
+    for name, column in given:
+        if isinstance(column.reader, Encode):
             known = (value for value in column.reader.codes if not is_missing_value(value))
-            fillers[features[column.source].name] = next(known, np.nan)
+            fillers[name] = next(known, np.nan)
+        elif column.has(Curve) and isinstance(fillers[name], float):
+            fillers[name] = 1.0
     return fillers
 
 

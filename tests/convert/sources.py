@@ -4,16 +4,18 @@ from functools import cache
 
 import numpy as np
 import pytest
-from sklearn import ensemble
+from sklearn import ensemble, linear_model, preprocessing, svm
 from sklearn import feature_selection as selection
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
-from sklearn.impute import SimpleImputer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestCentroid
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 NUMBERS = ["alcohol", "ash", "magnesium", "flavanoids", "hue"]
 CATEGORIES = ["cellar", "barrel"]
@@ -86,6 +88,25 @@ def logistic(*steps):
     return make_pipeline(*steps, LogisticRegression())
 
 
+def ada():
+    tree = DecisionTreeClassifier(max_depth=2)
+    return ensemble.AdaBoostClassifier(tree, n_estimators=6, random_state=0)
+
+
+def bins(encode="onehot"):
+    return preprocessing.KBinsDiscretizer(4, encode=encode, strategy="uniform")
+
+
+def log1p():
+    return preprocessing.FunctionTransformer(np.log1p)
+
+
+def beside(model, numbers, categories="drop", again="drop"):
+    """Steps for the numbers and the categories, and for a second look at one number."""
+    steps = (make_pipeline(*numbers), NUMBERS), (categories, CATEGORIES), (again, ["hue"])
+    return make_pipeline(make_column_transformer(*steps), model)
+
+
 # By name: how to make it, its table, its number of classes, and the bound on a score's error.
 XGBOOST, ROUNDING = 1e-5, 1e-11
 SOURCES = {
@@ -141,6 +162,64 @@ SOURCES = {
         "complete",
         3,
         0,
+    ),
+    "linear svc": (lambda: encoded(svm.LinearSVC()), "mixed", 3, ROUNDING),
+    "svc, sparse": (lambda: encoded(svm.SVC(kernel="linear"), sparse=True), "mixed", 2, ROUNDING),
+    "sgd": (lambda: encoded(linear_model.SGDClassifier(random_state=0)), "mixed", 2, ROUNDING),
+    "ridge": (linear_model.RidgeClassifier, "complete", 2, ROUNDING),
+    "discriminant": (LinearDiscriminantAnalysis, "complete", 3, ROUNDING),
+    "ada": (ada, "complete", 2, 0),
+    "ada, three": (lambda: encoded(ada()), "mixed", 3, 0),
+    "scorecard": (
+        lambda: beside(
+            LogisticRegression(),
+            [SimpleImputer(), log1p(), bins()],
+            preprocessing.TargetEncoder(),
+            SimpleImputer(add_indicator=True),
+        ),
+        "mixed",
+        2,
+        ROUNDING,
+    ),
+    "scorecard, zeros": (
+        lambda: logistic(SimpleImputer(missing_values=0), bins("ordinal")),
+        "zeros",
+        3,
+        ROUNDING,
+    ),
+    "xgboost, bins": (lambda: make_pipeline(bins(), xgb()), "complete", 2, XGBOOST),
+    "forest, bins": (
+        lambda: beside(
+            forest(),
+            [SimpleImputer(), bins("ordinal")],
+            preprocessing.TargetEncoder(),
+            "passthrough",
+        ),
+        "mixed",
+        3,
+        0,
+    ),
+    "boosting, indicators": (
+        lambda: make_pipeline(make_union(SimpleImputer(), MissingIndicator()), boosting()),
+        "gaps",
+        2,
+        0,
+    ),
+    "lightgbm, log": (lambda: make_pipeline(log1p(), StandardScaler(), lgbm()), "gaps", 2, 0),
+    "hist, power": (lambda: make_pipeline(preprocessing.PowerTransformer(), hist()), "gaps", 2, 0),
+    "forest, box-cox": (
+        lambda: make_pipeline(preprocessing.PowerTransformer("box-cox"), forest()),
+        "gaps",
+        2,
+        0,
+    ),
+    "xgboost, quantiles": (
+        lambda: make_pipeline(
+            preprocessing.QuantileTransformer(n_quantiles=50, output_distribution="normal"), xgb()
+        ),
+        "gaps",
+        2,
+        XGBOOST,
     ),
     "centroids": (lambda: encoded(NearestCentroid()), "mixed", 3, None),
     "centroids, priors": (lambda: NearestCentroid(priors=[0.8, 0.2]), "complete", 2, None),

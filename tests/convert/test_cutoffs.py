@@ -6,6 +6,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import f1_score, fbeta_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.tree import DecisionTreeClassifier
@@ -13,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 import rulebox
 from rulebox.engine.evaluator import evaluator
 from rulebox.rules import decode_rules, encode_rules
-from tests.convert.sources import SOURCES, fitted, table
+from tests.convert.sources import SOURCES, encoded, fitted, table
 
 
 @pytest.mark.parametrize("name", ["forest", "forest, impure", "boosting", "hist", "lightgbm"])
@@ -70,6 +73,36 @@ def test_a_wrappers_threshold_is_followed_live_and_from_a_file(name, wrapper, tm
     assert rules.predict(X).tolist() == model.predict(X).tolist()
     (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
     assert encode_rules(rulebox.load_rules(path)) == encode_rules(rules)
+
+
+CALIBRATED = {
+    "tree": (lambda: DecisionTreeClassifier(max_depth=3, random_state=0), "gaps", 2, 0),
+    "huber": (
+        lambda: encoded(SGDClassifier("modified_huber", alpha=0.1, random_state=0)),
+        "mixed",
+        2,
+        0,
+    ),
+    **{name: SOURCES[name] for name in ("forest, impure", "ada", "ridge", "xgboost", "lightgbm")},
+}
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("name", CALIBRATED)
+def test_a_calibration_gives_the_probability_and_the_cut_off(name, method, tmp_path):
+    make, kind, _, _ = CALIBRATED[name]
+    X, y = table(kind)
+    frozen = FrozenEstimator(make().fit(X[::2], y[::2] == 2))
+    model = CalibratedClassifierCV(frozen, method=method, cv=2).fit(X[1::2], y[1::2] == 2)
+    rules, chances = rulebox.to_rules(model), model.predict_proba(X)[:, 1]
+    bound = 1e-4 if name == "xgboost" else 1e-12
+    np.testing.assert_allclose(rules.scoring.link.of(rules.score(X)), chances, 0, bound)
+    assert rules.predict(X).tolist() == model.predict(X).tolist()
+    moved = FixedThresholdClassifier(FrozenEstimator(model), threshold=0.3001).fit(X, y == 2)
+    for each in (rulebox.to_rules(model, cutoff=0.3001), rulebox.to_rules(moved)):
+        assert each.predict(X).tolist() == (chances >= 0.3001).tolist()
+    (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    assert rulebox.load_rules(path) == rules == decode_rules(encode_rules(rules))
 
 
 @pytest.mark.parametrize(("name", "adverse"), [("hist", 0), ("hist", 1), ("extra trees", 1)])

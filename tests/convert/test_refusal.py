@@ -6,18 +6,27 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
-from sklearn.ensemble import IsolationForest
+from sklearn.ensemble import AdaBoostClassifier, IsolationForest
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
-from sklearn.svm import OneClassSVM
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
 from rulebox import BoxDetector, load_rules, to_rules
 from rulebox.rules import limits
+from tests.convert.sources import bins, log1p
 
 X = np.random.default_rng(0).integers(0, 6, (60, 2)).astype(float)
 Y = (X[:, 0] % 2 + X[:, 1] // 3).astype(int)
@@ -77,7 +86,7 @@ REFUSALS = {
     "TunedBoxes": lambda: TunedBoxes().fit(X),
     "TunedScaler": lambda: tree_after(TunedScaler()),
     "KernelPCA": lambda: tree_after(make_column_transformer((KernelPCA(2), [0, 1]))),
-    "FunctionTransformer": lambda: tree_after(FunctionTransformer(np.log1p)),
+    "FunctionTransformer": lambda: tree_after(FunctionTransformer(np.sin)),
     "StandardScaler .* not a supported model": lambda: StandardScaler().fit(X),
     "SimpleImputer .* before a BoxDetector": lambda: make_pipeline(
         SimpleImputer(), BoxDetector()
@@ -116,6 +125,57 @@ def test_the_refusal_names_the_cause(message, tmp_path):
         to_rules(model)
     with pytest.raises(ValueError, match=message):
         load_rules(tmp_path / "model")
+
+
+def twice(column, rows):
+    steps = make_column_transformer((bins("onehot-dense"), [0]), ("passthrough", [column]))
+    y = (X[:, 0] == 0) | (X[:, 0] == 2) | (X[:, 0] == 5)
+    return tree_after(steps, rows=rows, labels=y), rows
+
+
+def after(*steps, rows=X, y=Y > 0):
+    return make_pipeline(*steps).fit(rows, y), rows
+
+
+def calibrated(**settings):
+    return CalibratedClassifierCV(LinearSVC(), cv=2, **settings)
+
+
+# By the remedy that is named: a model that is refused, and one that follows the remedy.
+REMEDIES = {
+    "ensemble=False": (lambda: after(calibrated()), lambda: after(calibrated(ensemble=False))),
+    "kernel='linear'": (lambda: after(SVC()), lambda: after(SVC(kernel="linear"))),
+    "fit a LinearSVC": (lambda: after(SVC(kernel="linear"), y=Y), lambda: after(LinearSVC(), y=Y)),
+    "boosts a DecisionTreeClassifier": (
+        lambda: after(AdaBoostClassifier(LinearSVC(), n_estimators=2)),
+        lambda: after(AdaBoostClassifier(n_estimators=2)),
+    ),
+    "transform the column in the table": (
+        lambda: after(log1p(), LogisticRegression()),
+        lambda: after(LogisticRegression(), rows=np.log1p(X)),
+    ),
+    "save the steps after it": (
+        lambda: after(FunctionTransformer(np.sin), StandardScaler(), LinearSVC()),
+        lambda: (
+            after(FunctionTransformer(np.sin), StandardScaler(), LinearSVC())[0][1:],
+            np.sin(X),
+        ),
+    ),
+    "on float64 columns": (
+        lambda: after(PowerTransformer(), DecisionTreeClassifier(), rows=X.astype(np.float32)),
+        lambda: after(PowerTransformer(), DecisionTreeClassifier()),
+    ),
+    "second copy of the column": (lambda: twice(0, X), lambda: twice(1, X[:, [0, 0]])),
+}
+
+
+@pytest.mark.parametrize("remedy", REMEDIES)
+def test_a_model_opens_once_the_remedy_is_followed(remedy):
+    refused, mended = REMEDIES[remedy]
+    with pytest.raises(ValueError, match=remedy):
+        to_rules(refused()[0])
+    model, rows = mended()
+    assert to_rules(model).predict(rows).tolist() == model.predict(rows).tolist()
 
 
 @pytest.mark.parametrize(

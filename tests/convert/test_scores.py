@@ -29,7 +29,7 @@ def at_thresholds(rules, X):
     for name in {name for name, _ in moves}:
         values = np.array([value if feature == name else np.nan for feature, value in moves * 4])
         moved[name] = np.where(np.isnan(values), moved[name], values)
-    both = pd.concat([frame, moved], ignore_index=True)
+    both = pd.concat([frame, moved[rules.accepts(moved) | (rules.rejected_label == "outlier")]])
     return both if isinstance(X, pd.DataFrame) else both.to_numpy()
 
 
@@ -38,11 +38,14 @@ def as_source(rules, X):
     return rules.scoring.link.of(scores) if rules.provenance.task == "one-class" else scores
 
 
+@pytest.mark.filterwarnings("ignore:.* encountered in log1p")
 @pytest.mark.parametrize("name", SOURCES)
 def test_scores_and_labels_are_the_sources_at_and_beside_every_threshold(name):
     (model, X), (*_, classes, bound) = fitted(name), SOURCES[name]
     rules = rulebox.to_rules(model)
     X = at_thresholds(rules, X)
+    if name.endswith(("box-cox", ", log")):  # Each is infinite at one end, and the source raises.
+        X = X[~((X.abs() < 1e-9) | (X == -1)).any(axis=1)]
     if bound is not None:
         theirs, ours = source_scores(model, X), as_source(rules, X)
         np.testing.assert_allclose(

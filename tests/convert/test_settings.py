@@ -3,6 +3,7 @@
 import json
 import lzma
 import pickle
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -44,25 +45,40 @@ PARTS = {
 }
 
 
+def as_if_new(estimator, value):
+    """Give it a setting as the constructor of a later release would."""
+    estimator.__dict__ = {"novelty": None, **vars(estimator), "_sklearn_version": "2.0.0"}
+    estimator.novelty = value
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return nested()
+
+
 @pytest.mark.parametrize("part", PARTS)
-def test_a_new_setting_anywhere_is_refused_unless_it_is_switched_off(part, tmp_path):
-    model, path = nested(), tmp_path / "model.pkl"
+def test_a_new_setting_anywhere_is_refused_unless_it_is_switched_off(part, whole):
+    model = deepcopy(whole)
     for off in (None, False, "deprecated"):
-        PARTS[part](model).novelty = off
-        assert to_rules(model).predict(X).tolist() == model.predict(X).tolist()
-    PARTS[part](model).novelty = 0.5
-    path.write_bytes(pickle.dumps(model))
-    for opened in (lambda: to_rules(model), lambda: load_rules(path)):
-        with pytest.raises(ValueError, match=f"the {part} uses 'novelty'"):
-            opened()
+        as_if_new(PARTS[part](model), off)
+        assert to_rules(model).predict(X).tolist() == whole.predict(X).tolist()
+    as_if_new(PARTS[part](model), 0.5)
+    with pytest.raises(ValueError, match=f"the {part} uses 'novelty'"):
+        to_rules(model)
 
 
-@pytest.mark.parametrize("name", ["hist", "xgboost", "lightgbm", "pyod forest", "pyod histograms"])
-def test_each_library_is_held_to_it_but_an_owners_jottings_are_harmless(name):
-    model = pickle.loads(pickle.dumps(fitted(name)[0]))
-    model.feature_names, model.version = ["a", "b"], "1.2"
-    to_rules(model)
-    model.novelty = "on"
+@pytest.mark.parametrize(
+    "name", ["logistic", "hist", "xgboost", "lightgbm", "pyod forest", "pyod histograms"]
+)
+def test_each_library_is_held_to_it_but_what_an_owner_attaches_is_harmless(name, tmp_path):
+    original, rows = fitted(name)
+    model = deepcopy(original)
+    model.threshold, model.team, model.shape = 0.3, "risk", [1, 2]
+    (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    for rules in (to_rules(model), load_rules(path)):
+        assert (rules.predict(rows) == to_rules(original).predict(rows)).all()
+        assert "'threshold' (0.3), which its library ignores" in rules.provenance.notes[-1]
+    as_if_new(model, "on")
     with pytest.raises(ValueError, match="'novelty'"):
         to_rules(model)
 
@@ -70,6 +86,8 @@ def test_each_library_is_held_to_it_but_an_owners_jottings_are_harmless(name):
 def test_a_setting_given_beside_the_named_ones_is_checked_too():
     with pytest.raises(ValueError, match="'pred_early_stop'"):
         to_rules(lgbm(pred_early_stop=True).fit(X, Y))
+    with pytest.raises(ValueError, match="'pred_early_stop'"):
+        to_rules(lgbm().fit(X, Y).set_params(pred_early_stop=True))
     with pytest.raises(ValueError, match="'novelty'"):
         to_rules(xgb(novelty=3, verbosity=0).fit(X, Y))
     for model in (lgbm(pred_early_stop=False, lambda_l1=1), xgb(eta=0.5, silent=True, verbosity=0)):
@@ -130,8 +148,8 @@ def test_a_new_field_in_a_trees_nodes_is_refused():
         to_rules(model)
 
 
-def test_what_is_attached_to_a_model_is_a_setting_only_in_an_untested_release():
-    attributes = vars(fitted("logistic")[0][-1]) | {"novelty": [1, 2]}
+def test_what_was_attached_before_the_fit_is_a_setting_only_in_an_untested_release():
+    attributes = {"novelty": [1, 2]} | vars(fitted("logistic")[0][-1])
     name = "sklearn.linear_model.LogisticRegression"
     to_rules(Record(name, (), attributes | {"_sklearn_version": "1.10.0"}))
     with pytest.raises(ValueError, match="'novelty'"):

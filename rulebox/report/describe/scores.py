@@ -1,5 +1,6 @@
 """How a score reads: what it means, where it is cut, and its terms where a person can read them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -104,7 +105,9 @@ class ScorePresentation:
         yield Heading("The score")
         yield from formula_blocks(self.rules)
         lines = _term_lines(scoring)
-        if len(scoring.sums) == 1 and scoring.sums[0].terms and _is_scorecard(scoring):
+        if len(scoring.sums) == 1 and lines <= _OPEN_LINES and _has_points_for_ranges(scoring):
+            yield from _points(scoring)
+        elif len(scoring.sums) == 1 and scoring.sums[0].terms and _is_scorecard(scoring):
             yield from _leading_terms(scoring, ranked)
         else:
             yield from _sizes(scoring, exact=False)
@@ -212,6 +215,33 @@ def outcome_labels(rules: RuleSet, score: Score) -> list[Value]:
     return [answers.get(at, rules.rejected_label) for at in range(score.scoring.outcomes)]
 
 
+def _has_points_for_ranges(scoring: Scoring) -> bool:
+    """Whether it is a scorecard over bins: one whose ranges leave no other number to a term."""
+
+    def is_binned(tree: Tree) -> bool:
+        splits = (scoring.splits[node] for node in tree.nodes if node != LEAF)
+        return _is_unreached(tree) and any(isinstance(split[0], Interval) for split in splits)
+
+    return _is_scorecard(scoring) and any(map(is_binned, scoring.trees))
+
+
+def _is_unreached(tree: Tree) -> bool:
+    """Whether a tree's last leaf only closes its list: it has no rows, and adds nothing."""
+    return len(tree.weights) > 1 and not tree.rows[-1] and not tree.weights[-1]
+
+
+def _points(scoring: Scoring) -> Iterator[Block]:
+    (total,), rows = scoring.sums, []
+    for term in total.terms:
+        name = "".join(_features(scoring, term))
+        lines = list(_lines(scoring, term, exact=False, implied=name))
+        if isinstance(term, Linear):
+            lines = [("any number", lines[0][1])]
+        rows += [("" if at else name, *line) for at, line in enumerate(lines)]
+    yield _start(scoring, total, short_number)
+    yield TableBlock(("Feature", "Value", "Points"), rows, "llr")
+
+
 def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
     (total,), place = scoring.sums, {name: at for at, name in enumerate(ranked)}
     terms = sorted(total.terms, key=lambda t: [place[name] for name in _features(scoring, t)])
@@ -235,7 +265,7 @@ def _in_brief(scoring: Scoring, term: Tree | Linear) -> tuple[str, str]:
     lines = list(_lines(scoring, term, exact=False, implied=name))
     if any(not amount for _, amount in lines):
         return name, f"{short_number(min(term.weights))} to {short_number(max(term.weights))}"
-    ends = (lines[int(pick(term.weights))] for pick in (np.argmin, np.argmax))
+    ends = (lines[int(pick(term.weights[: len(lines)]))] for pick in (np.argmin, np.argmax))
     return name, " to ".join(f"{amount} ({test})" for test, amount in dict.fromkeys(ends))
 
 
@@ -321,10 +351,12 @@ def _lines(
     while depths:
         depth, node = depths.pop(), term.nodes[at]
         if node == LEAF:
-            yield _DEEPER * depth + ("otherwise" if at else "every row"), number(next(weights))
+            amount = number(next(weights))
+            if exact or at < len(term.nodes) - 1 or depth or not _is_unreached(term):
+                yield _DEEPER * depth + ("otherwise" if at else "every row"), amount
         else:
             split = scoring.splits[node]
-            test = ", or ".join(condition_text(each, exact=exact) for each in split)
+            test = ", or ".join(_test_text(each, exact) for each in split)
             ends = term.nodes[at + 1] == LEAF
             amount = number(next(weights)) if ends else ""
             if split[0].feature != implied:
@@ -334,6 +366,18 @@ def _lines(
             if ends:
                 at += 1
         at += 1
+
+
+def _test_text(condition: Condition, exact: bool) -> str:
+    """As `condition_text`, but a range that stops just short of a round number ends under it."""
+    if isinstance(condition, Interval) and condition.high is not None:
+        after = math.nextafter(condition.high, math.inf)
+        if len(repr(after)) + 8 < len(repr(condition.high)):
+            number = number_text if exact else short_number
+            start = "" if condition.low is None else f"{number(condition.low)} to "
+            gaps = ", or missing" if condition.or_missing else ""
+            return f"{start}under {number(after)}{gaps}"
+    return condition_text(condition, exact=exact)
 
 
 def _is_any_number(condition: Condition) -> bool:

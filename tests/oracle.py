@@ -1,8 +1,9 @@
 """What a rule set means, written out row by row. It shares no logic with the package."""
 
 import math
+from fractions import Fraction
 
-from rulebox.rules import Box, Categories, Interval, Linear, Missing, Scored
+from rulebox.rules import Box, Categories, Interval, Linear, Missing, Scored, labels_are_disjoint
 
 
 def missing(value):
@@ -252,6 +253,9 @@ def deciding_rule(rules, row):
     if accepting and rules.overlap == "vote":
         label = voted_label(rules, accepting, row)
         accepting = [rule for rule in accepting if rule.label == label]
+    only_boxes = all(isinstance(rule.region, Box) for rule in rules.rules)
+    if accepting and only_boxes and (len(rules.labels) == 1 or labels_are_disjoint(rules)):
+        return accepting[0]
     measure = rule_margin if accepting else nearness
     return max(accepting or rules.rules, key=lambda rule: measure(rules, rule, row))
 
@@ -260,15 +264,73 @@ def selectors(rule):
     return {c for c in rule.region.conditions if getattr(c, "selects", False)}
 
 
+def peers_of(rules, rule):
+    return [each for each in rules.rules if selectors(each) == selectors(rule)]
+
+
+def in_all(peers, name):
+    """The condition that each rule has on a feature, or none unless all have one."""
+    found = [c for rule in peers for c in rule.region.conditions if c.feature == name]
+    return found if len(found) == len(peers) else []
+
+
+def written(number):
+    return Fraction(repr(number))
+
+
+def nearest_allowed(intervals, value):
+    """The value, or else the bounds next to it: both, half way across a gap."""
+    if any(holds(c, value) for c in intervals):
+        return [value]
+    below = max((c.high for c in intervals if c.high is not None and c.high < value), default=None)
+    above = min((c.low for c in intervals if c.low is not None and c.low > value), default=None)
+    if below is None or above is None:
+        return [above if below is None else below]
+    middle = float(written(below) + written(above)) / 2
+    return [below] * (value <= middle) + [above] * (value >= middle)
+
+
 def nearness(rules, rule, row):
-    row, region, score = whole(rules, row), rule.region, rule_margin(rules, rule, row)
+    row, region, peers = whole(rules, row), rule.region, peers_of(rules, rule)
     if not all(holds(c, row[c.feature]) for c in selectors(rule)):
         return -math.inf
-    own = [c for c in region.conditions if any(c not in r.region.conditions for r in rules.rules)]
-    checks = [holds(c, row[c.feature]) for c in own]
-    if not isinstance(region, Box):
-        checks.append(passes_jointly(rules, region, row))
-    return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks) + 1 / (1 - score)
+    checks = []
+    for c in region.conditions:
+        value, rivals = row[c.feature], in_all(peers, c.feature)
+        intervals = [each for each in rivals if isinstance(each, Interval)]
+        if set(rivals) == {c}:
+            continue
+        if not intervals or not isinstance(c, Interval):
+            checks.append(holds(c, value))
+            continue
+        holds_all = all(c.span[0] <= i.span[0] and i.span[1] <= c.span[1] for i in intervals)
+        if holds_all and (c.or_missing or not any(holds(each, None) for each in rivals)):
+            continue
+        values = nearest_allowed(intervals, value) if ordinary(value) else [value]
+        checks.append(any(holds(c, each) for each in values))
+    if isinstance(region, Box):
+        return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks)
+    checks.append(passes_jointly(rules, region, row))
+    miss = 1 / (1 - rule_margin(rules, rule, row))
+    return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks) + miss
+
+
+def width(intervals):
+    low, high = min(c.span[0] for c in intervals), max(c.span[1] for c in intervals)
+    scale = max(max(c.low_scale, c.high_scale) for c in intervals)
+    if 1e-9 * scale < high - low < math.inf:
+        return float(written(high) - written(low))
+    return float(f"{6 * scale:.2g}")
+
+
+def is_gross(condition, value):
+    """Whether a value that fails is anything but a number within half a width of its bound."""
+    if not isinstance(condition, Interval) or not ordinary(value):
+        return True
+    reach, (low, high) = written(float(f"{width([condition]) / 2:.2g}")), condition.span
+    if value < low:
+        return value < float(written(low) - reach)
+    return value > float(written(high) + reach)
 
 
 def failing_everywhere(rules, row):
@@ -311,11 +373,14 @@ def blamed_feature(rules, row):
             return 0, 0.0
         if not intervals:
             return 2, 0.0
+        bounds = min(c.span[0] for c in intervals), max(c.span[1] for c in intervals)
         if not ordinary(value):
-            return 1, 0.0
-        scales = max(c.low_scale for c in intervals), max(c.high_scale for c in intervals)
-        alike = [Interval(name, c.low, c.high, *scales) for c in intervals]
+            is_formula = any(feature.name == name for feature in rules.derived_features)
+            return (1, 0.0) if is_formula or any(map(math.isinf, bounds)) else (3, -math.inf)
+        alike = [Interval(name, c.low, c.high, *[width(intervals)] * 2) for c in intervals]
         return 3, max(min(side_scores(interval, value)) for interval in alike)
 
-    suspects = failing_everywhere(rules, row) or {c.feature: [c] for c in failed}
+    if not (suspects := failing_everywhere(rules, row)):
+        gross = [c for c in failed if is_gross(c, row[c.feature])]
+        return min((c.feature for c in gross or failed), key=order.index)
     return min(suspects, key=lambda name: (rank(name, suspects[name]), order.index(name)))

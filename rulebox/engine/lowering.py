@@ -1,184 +1,39 @@
 """The one step from a rule set to expressions: its test, label, margin and reason.
 
-Ties, missing values and the order of arithmetic are decided here, with `regions` and `scores`,
-and nowhere else.
+Ties, missing values and the order of arithmetic are decided here, with `regions`, `reasons` and
+`scores`, and nowhere else.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
+from rulebox.engine.reasons import Peers
 from rulebox.engine.regions import (
     BEYOND,
     LoweredCheck,
     LoweredRule,
     Scope,
-    beyond_side,
-    blame,
-    lower_check,
     lower_region,
-    mismatch,
-    slacks,
-    unless,
-    when_missing,
-    when_out_of_range,
 )
 from rulebox.engine.scores import LoweredOutcome, LoweredScore, LoweredSum
 from rulebox.rules import (
-    Condition,
-    Interval,
     OrderedList,
     Plane,
     Regions,
-    Rule,
     Score,
     Vote,
-    admits_missing,
     labels_are_disjoint,
 )
 from rulebox.rules.features import selects
 from rulebox.rules.ruleset import RuleSet
 
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
-
 _NOBODY = ex.Number(-1)
 _NOTHING = ex.Nothing()
-
-
-def _nearness(rule: Rule, region: LoweredRule) -> ex.Expression:
-    """How well a rule explains a rejected row. Only such rows may reach it.
-
-    Each failed check costs 1. A near miss earns up to 1 back, and so does each tenfold of support,
-    since a person compares a row with what is usual, not with a rare case that it resembles.
-    """
-    start = round(math.log10(1 + rule.rows), 2) - len(region.own_tests)
-    total: ex.Expression = ex.Number(start)
-    if region.own_tests:
-        total = ex.Binary("+", total, ex.Count(region.own_tests))
-    # An engine folds a constant margin even where no row reaches it, so this never divides by 0.
-    miss = ex.Binary("+", _ONE, ex.Abs(region.margin))
-    total = ex.Binary("+", total, ex.Binary("/", _ONE, miss))
-    selectors = tuple(test for condition, test in region.tests.items() if selects(condition))
-    return first_of([(ex.AllOf(selectors), total)], ex.Number(-1e300)) if selectors else total
-
-
-class Peers:
-    """Rules that are for the same rows: all of them, or those of one machine.
-
-    ``chosen`` has, for each of the ``regions``, the test that the row is told about it.
-    """
-
-    def __init__(
-        self,
-        scope: Scope,
-        number: int,
-        regions: Sequence[LoweredRule],
-        chosen: Sequence[ex.Expression],
-    ) -> None:
-        self._scope, self._number = scope, number
-        self._regions, self.chosen = regions, tuple(chosen)
-        self._selectors = [*filter(selects, regions[0].tests)]
-        users: dict[str, dict[Condition, list[ex.Expression]]] = defaultdict(dict)
-        for region, test in zip(regions, chosen, strict=True):
-            for condition in region.tests:
-                if not selects(condition):
-                    users[condition.feature].setdefault(condition, []).append(test)
-        # The features that every rule tests, with each distinct condition and who has it.
-        self._common = {
-            name: conditions
-            for name, conditions in users.items()
-            if sum(map(len, conditions.values())) == len(regions) > 1
-        }
-
-    @cached_property
-    def checks(self) -> dict[Condition, LoweredCheck]:
-        """The check of each distinct condition of these rules."""
-        scope, allowed = self._scope, {}
-        for name, conditions in self._common.items():
-            any_rule = ex.AnyOf(tuple(scope.tests[condition] for condition in conditions))
-            allowed[name] = ex.Step(f"allowed_{self._number}_{scope.order[name]}", any_rule)
-        distinct = dict.fromkeys(chain.from_iterable(region.tests for region in self._regions))
-        return {c: lower_check(c, scope.tests[c], allowed.get(c.feature)) for c in distinct}
-
-    def reason(self, worst_term: ex.Expression) -> ex.Expression:
-        """The selector, then what fails in every rule, then what fails in the chosen one."""
-        branches: list[Branch] = []
-        for selector in self._selectors:
-            if not admits_missing(selector):
-                branches.append(when_missing(selector.feature))
-            no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
-            branches.append(unless([self._scope.tests[selector]], no_rules))
-        required = [n for n, each in self._common.items() if not any(map(admits_missing, each))]
-        branches += map(when_missing, required)
-        branches += self._failing_everywhere()
-        shared = {name for name, conditions in self._common.items() if len(conditions) == 1}
-        own = [region.reason(worst_term, frozenset(required), shared) for region in self._regions]
-        branches += zip(self.chosen, own, strict=True)
-        return one_of(branches)
-
-    def _failing_everywhere(self) -> Iterator[Branch]:
-        """Out of range, category, and then the value that is furthest from any allowed."""
-        ranges = {
-            name: intervals
-            for name, conditions in self._common.items()
-            if (intervals := [c for c in conditions if isinstance(c, Interval)])
-        }
-        yield from map(when_out_of_range, ranges)
-        for name, conditions in self._common.items():
-            if name not in ranges:
-                tests = [self._scope.tests[condition] for condition in conditions]
-                yield unless(tests, self._as_chosen_rule_says(name))
-        scores = {name: score for name in ranges if (score := _best_slack(ranges[name]))}
-        if scores:
-            worst = ex.Step(f"furthest_{self._number}", least([*scores.values()]))
-            found: list[Branch] = [
-                (ex.Equal(score, worst), self._as_chosen_rule_says(name))
-                for name, score in scores.items()
-            ]
-            yield ex.Below(worst, _ZERO), one_of(found)
-
-    def _as_chosen_rule_says(self, feature: str) -> ex.Expression:
-        """The reason for a present value that fails, in the bounds of the chosen rule."""
-        branches: list[Branch] = [
-            (ex.AnyOf(tuple(chosen)), _failure(condition))
-            for condition, chosen in self._common[feature].items()
-        ]
-        return one_of(branches)
-
-
-def _failure(condition: Condition) -> ex.Expression:
-    if not isinstance(condition, Interval):
-        return mismatch(condition)
-    sides: list[Branch] = [
-        (ex.Below(slack, _ZERO), beyond_side(condition, slack)) for slack in slacks(condition)
-    ]
-    return one_of(sides)
-
-
-def _best_slack(intervals: Sequence[Interval]) -> ex.Expression | None:
-    """Below zero where a value is in none of the intervals. None if they hold every number."""
-    spans: list[list[float]] = []
-    for low, high in sorted(interval.span for interval in intervals):
-        if spans and low <= math.nextafter(spans[-1][1], math.inf):
-            spans[-1][1] = max(spans[-1][1], high)
-        else:
-            spans.append([low, high])
-    if spans == [[-math.inf, math.inf]]:
-        return None
-    name = intervals[0].feature
-    scales = max(each.low_scale for each in intervals), max(each.high_scale for each in intervals)
-    merged = [Interval(name, _bound(low), _bound(high), *scales) for low, high in spans]
-    best = greatest([least(slacks(interval)) for interval in merged])
-    return first_of([(ex.InRange((name,)), best)], BEYOND)
-
-
-def _bound(side: float) -> float | None:
-    return side if math.isfinite(side) else None
 
 
 class Precedence(NamedTuple):
@@ -280,16 +135,23 @@ class Program:
                 (ex.Equal(self._vote_winner, ex.Number(x.position)), x) for x in labels.values()
             ]
             return first_of(winners, rejected)
-        # Where no two labels overlap, as in a tree, margins need not be computed at all.
-        disjoint = labels_are_disjoint(rules)
-        wins = [region.inside for region in self.regions] if disjoint else self._wins
         answers = [labels[rule.label] for rule in rules.rules]
+        wins = [region.inside for region in self.regions] if self._never_compete else self._wins
         return first_of(list(zip(wins, answers, strict=True)), rejected)
 
     @cached_property
+    def _never_compete(self) -> bool:
+        """Whether no row is in rules of two labels, as in a tree. Then no margin is needed."""
+        return len(self.rules.labels) == 1 or labels_are_disjoint(self.rules)
+
+    @cached_property
     def nearness(self) -> list[ex.Expression]:
-        """For each rule, how well it explains a rejected row. Only such rows may reach these."""
-        return [*map(_nearness, self.rules.rules, self.regions)]
+        """For each rule, how well it explains a rejected row."""
+        found: list[ex.Expression] = []
+        for rule, region, peers in zip(self.rules.rules, self.regions, self._peers, strict=True):
+            value = first_of([(self.accepts, _ZERO)], peers.nearness(region, rule.rows))
+            found.append(ex.Step(f"nearness_{rule.id}", value))
+        return found
 
     @cached_property
     def rule(self) -> ex.Expression:
@@ -297,24 +159,27 @@ class Program:
         ids = [ex.Number(rule.id) for rule in self.rules.rules]
         if len(ids) == 1:
             return ids[0]
-
-        def first(tests: list[ex.Expression]) -> ex.Expression:
-            return one_of(list(zip(tests, ids, strict=True)))
-
-        best = ex.Step("nearness", first_of([(self.accepts, BEYOND)], greatest(self.nearness)))
-        nearest = first([ex.Equal(each, best) for each in self.nearness])
         winners = self._wins
-        if self.rules.overlap == "margin":
-            winners = [ex.Equal(region.margin, self.margin) for region in self.regions]
-        return ex.Step("rule", first_of([(self.accepts, first(winners))], nearest))
+        if self._never_compete and not any(region.joint_tests for region in self.regions):
+            winners = [region.inside for region in self.regions]
+        best = ex.Step("nearness", greatest(self.nearness))
+        nearest = [ex.Equal(each, best) for each in self.nearness]
+        deciding = one_of(list(zip(winners, ids, strict=True)))
+        branches = [(self.accepts, deciding), *zip(nearest, ids, strict=True)]
+        return ex.Step("rule", one_of(branches))
 
     @cached_property
     def reason(self) -> ex.Expression:
-        """The main reason why the nearest rule rejects a row."""
-        worst_term = self._worst_term()
+        """The main reason why a row is rejected."""
+        worst_term, chosen = self._worst_term(), dict(zip(self.regions, self._chosen, strict=True))
         branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
-        for peers in dict.fromkeys(self._peers):
-            branches.append((ex.AnyOf(peers.chosen), peers.reason(worst_term)))
+        groups = list(dict.fromkeys(self._peers))
+        for peers in groups:
+            tests = [chosen[region] for region in peers.regions]
+            own = peers.reason(tests, self.accepts, worst_term)
+            if own and len(groups) > 1:
+                own = [(ex.AnyOf(tuple(tests)), one_of(own))]
+            branches += own
         return one_of(branches)
 
     def checks(self, position: int) -> list[LoweredCheck]:
@@ -349,8 +214,7 @@ class Program:
             groups.setdefault(tuple(filter(selects, region.tests)), []).append(position)
         found: dict[int, Peers] = {}
         for number, members in enumerate(groups.values(), start=1):
-            regions = [self.regions[at] for at in members]
-            peers = Peers(self.scope, number, regions, [self._chosen[at] for at in members])
+            peers = Peers(self.scope, number, [self.regions[at] for at in members])
             found |= dict.fromkeys(members, peers)
         return [found[at] for at in range(len(self.regions))]
 
@@ -376,8 +240,9 @@ class Program:
             case "nearest":
                 return self._nearest_wins()
             case "margin":
-                accepted = ex.AtMost(ex.Number(0.0), self.margin)
-                return [ex.AllOf((accepted, ex.Equal(r.margin, self.margin))) for r in self.regions]
+                margins = [region.margin_inside for region in self.regions]
+                best = ex.Step("best_margin", greatest([_ZERO, *margins]))
+                return [ex.Equal(margin, best) for margin in margins]
             case "vote":
                 return self._vote_wins()
             case _:
@@ -387,7 +252,7 @@ class Program:
         """The best margin wins among the rules of the label that won the vote."""
         positions = {label: ex.Number(at) for at, label in enumerate(self.rules.labels)}
         contenders = [
-            (ex.Equal(self._vote_winner, positions[rule.label]), region.margin)
+            (ex.Equal(self._vote_winner, positions[rule.label]), region.margin_inside)
             for rule, region in zip(self.rules.rules, self.regions, strict=True)
         ]
         margins = [first_of([branch], ex.Number(-1.0)) for branch in contenders]

@@ -1,7 +1,7 @@
-"""The expressions of one rule: its test, its margin, its main reason and its ranked checks."""
+"""The expressions of one rule: its test, its margin and its ranked checks."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from itertools import compress
@@ -22,13 +22,11 @@ from rulebox.rules import (
     Region,
     Rule,
     Sphere,
-    admits_missing,
-    number_text,
 )
 from rulebox.rules.features import selects
 
 # The margin of a value out of range: below any that a value in range can have.
-_OUT_OF_RANGE = ex.Number(-1e250)
+OUT_OF_RANGE = ex.Number(-1e250)
 # The margin under a rule that is for other rows: below even that.
 _NOT_SELECTED = ex.Number(-1e260)
 # Above any real slack or distance, so it never wins a `Least`.
@@ -181,6 +179,7 @@ class LoweredRule:
     guard: "Guard | None" = None
     total: ex.Expression = BEYOND
     joint: ex.Expression = _ALWAYS
+    joint_tests: tuple[ex.Expression, ...] = ()
     is_squared = False
 
     def __init__(
@@ -190,7 +189,9 @@ class LoweredRule:
         self._penalty = scope.penalty
         ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
-        self._intervals = [c for c in ordered if isinstance(c, Interval)]
+        self._bounded = [
+            c for c in ordered if isinstance(c, Interval) and slacks(c) and not is_point(c)
+        ]
         self.own_tests = tuple(test for c, test in self.tests.items() if c not in scope.shared)
         inside = ex.Inside(position, ex.AllOf(self.own_tests))
         self.own_test: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
@@ -198,7 +199,7 @@ class LoweredRule:
 
     def _require(self, joint: ex.Expression) -> None:
         """Add a joint test to the conditions."""
-        self.joint = joint
+        self.joint, self.joint_tests = joint, (joint,)
         self.own_tests += (joint,)
         test = ex.AllOf(self.own_tests) if len(self.own_tests) > 1 else joint
         self.own_test = ex.Inside(self._position, test)
@@ -209,7 +210,7 @@ class LoweredRule:
             f"margin_{self._id}", least([*map(self._condition_margin, self.tests), joint])
         )
 
-    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
+    def joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
         """Why the joint test fails. ``worst_term`` is the chosen rule's `largest_term`."""
         return None
 
@@ -225,14 +226,9 @@ class LoweredRule:
 
     @cached_property
     def margin(self) -> ex.Expression:
-        """The worst side. A box that no side constrains scores the penalty, above zero."""
+        """The worst side."""
         scores = [self._condition_margin(condition) for condition in self.tests]
-        bounded = [each for each in self._intervals if slacks(each) and not _is_point(each)]
-        if all(interval.or_missing for interval in bounded):
-            unconstrained = ex.AllOf(tuple(ex.IsMissing(interval.feature) for interval in bounded))
-            ceiling = ex.Number(self._penalty)
-            scores.append(first_of([(unconstrained, ceiling)], BEYOND) if bounded else ceiling)
-        return ex.Step(f"margin_{self._id}", least(scores))
+        return ex.Step(f"margin_{self._id}", least([*scores, *self._ceiling()]))
 
     def _condition_margin(self, condition: Condition) -> ex.Expression:
         failed = _NOT_SELECTED if selects(condition) else ex.Number(-self._penalty)
@@ -241,7 +237,7 @@ class LoweredRule:
         name = condition.feature
         # Like a category, a point that is met does not constrain: it would hold every margin at 0.
         met: list[Branch] = []
-        if _is_point(condition):
+        if is_point(condition):
             met.append((self.tests[condition], BEYOND))
         elif condition.low_margin or condition.high_margin:
             met.append((_between(condition), least(_slacks_when_met(condition) or [BEYOND])))
@@ -251,45 +247,31 @@ class LoweredRule:
                 (ex.InRange((name,)), least(slacks(condition) or [BEYOND])),
                 (ex.IsMissing(name), BEYOND if condition.or_missing else failed),
             ],
-            _OUT_OF_RANGE,
+            OUT_OF_RANGE,
         )
 
-    def reason(
-        self, worst_term: ex.Expression, usable: Collection[str], met: Collection[str]
-    ) -> ex.Expression:
-        """Why the region rejects a row. A failed condition comes before the joint test.
+    @cached_property
+    def margin_inside(self) -> ex.Expression:
+        """The margin of a row that the rule accepts, and a number below 0 for any other."""
+        if self.joint_tests:
+            return self.margin
+        sides: list[ex.Expression] = []
+        for interval in self._bounded:
+            own = _slacks_when_met(interval)
+            if interval.or_missing:
+                sides.append(first_of([(ex.IsMissing(interval.feature), BEYOND)], least(own)))
+            else:
+                sides += own
+        value = first_of([(self.inside, least([*sides, *self._ceiling()]))], ex.Number(-1.0))
+        return ex.Step(f"margin_inside_{self._id}", value)
 
-        The features in ``usable`` are known to be present and in range. Those in ``met``, and the
-        selector, are known to meet their conditions.
-        """
-        judged = {c: t for c, t in self.tests.items() if not selects(c) and c.feature not in met}
-        if (joint := self._joint_reason(worst_term)) is None:
-            return self._failed_condition(judged, usable, self.margin)
-        if not judged:
-            return joint
-        worst = ex.Step(f"conditions_{self._id}", least([*map(self._condition_margin, judged)]))
-        failed = self._failed_condition(judged, usable, worst)
-        return first_of([(ex.AllOf(tuple(judged.values())), joint)], failed)
-
-    def _failed_condition(
-        self,
-        judged: Mapping[Condition, ex.Expression],
-        usable: Collection[str],
-        margin: ex.Expression,
-    ) -> ex.Expression:
-        """Why a row fails a condition: missing, out of range, category, then the worst side."""
-        doubtful = [c for c in judged if c.feature not in usable]
-        branches = [when_missing(c.feature) for c in doubtful if not admits_missing(c)]
-        branches += [when_out_of_range(c.feature) for c in doubtful if isinstance(c, Interval)]
-        branches += [
-            unless([test], mismatch(c)) for c, test in judged.items() if not isinstance(c, Interval)
-        ]
-        for interval in (c for c in judged if isinstance(c, Interval)):
-            for slack in slacks(interval):
-                present = first_of([(ex.InRange((slack.feature,)), slack)], BEYOND)
-                score = present if interval.or_missing else slack
-                branches.append((ex.Equal(score, margin), beyond_side(interval, slack)))
-        return one_of(branches) if branches else ex.Reason("", "")
+    def _ceiling(self) -> list[ex.Expression]:
+        """A box that no side constrains scores the penalty, above zero."""
+        if not all(interval.or_missing for interval in self._bounded):
+            return []
+        ceiling = ex.Number(self._penalty)
+        gaps = tuple(ex.IsMissing(interval.feature) for interval in self._bounded)
+        return [first_of([(ex.AllOf(gaps), ceiling)], BEYOND) if gaps else ceiling]
 
 
 def _test(condition: Condition, feature: Feature) -> ex.Expression:
@@ -313,7 +295,7 @@ def _between(interval: Interval) -> ex.Between:
     return ex.Between(interval.feature, max(low, -MAX_VALUE), min(high, MAX_VALUE))
 
 
-def _is_point(interval: Interval) -> bool:
+def is_point(interval: Interval) -> bool:
     if interval.low is None or interval.high is None:
         return False
     # Not only zero width: behind a scaler, several neighbouring floats map to one point.
@@ -336,17 +318,6 @@ def _slacks_when_met(interval: Interval) -> list[ex.Slack]:
     if high is not None and interval.high_margin:
         high += interval.high_margin * interval.high_scale
     return slacks(replace(interval, low=low, high=high))
-
-
-def mismatch(condition: Categories | Missing) -> ex.Reason:
-    missing = isinstance(condition, Missing)
-    return blame(condition.feature, "is not missing" if missing else "is not an accepted category")
-
-
-def beyond_side(interval: Interval, slack: ex.Slack) -> ex.Reason:
-    is_limit = interval.high_is_limit if slack.upper else interval.low_is_limit
-    bound = ("the specification limit " if is_limit else "") + number_text(slack.bound)
-    return blame(slack.feature, f"is {'above' if slack.upper else 'below'} {bound}")
 
 
 class Guard:
@@ -424,7 +395,7 @@ class LoweredSphere(LoweredRule):
             (self.guard.in_range, outside),
             (self.guard.incomplete, ex.Number(-self._penalty)),
         ]
-        return self._joint_margin(first_of(branches, _OUT_OF_RANGE))
+        return self._joint_margin(first_of(branches, OUT_OF_RANGE))
 
     @cached_property
     def terms(self) -> list[ex.Expression]:
@@ -437,7 +408,7 @@ class LoweredSphere(LoweredRule):
     def largest_term(self) -> ex.Expression:
         return greatest(self.terms)
 
-    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
+    def joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
         reasons = self.guard.far_reasons
         largest = [ex.Equal(term, worst_term) for term in self.terms]
         branches = tuple(zip(largest, reasons, strict=True))[:-1]

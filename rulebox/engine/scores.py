@@ -171,7 +171,7 @@ class LoweredOutcome(LoweredRule):
         gap = least([ex.Binary("-", each.right, each.left) for each in self._comparisons])
         return self._joint_margin(first_of([(self.joint, gap)], least([gap, ex.Number(-TINY)])))
 
-    def _joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
+    def joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
         return self._score.reason
 
 

@@ -61,7 +61,8 @@ def step_uses(roots: Sequence[ex.Expression]) -> Counter[ex.Step]:
 
 def has_arithmetic(step: ex.Step) -> bool:
     return any(
-        isinstance(node, ex.Slack | ex.Distance | ex.Dot | ex.Total) for node in walk([step])
+        isinstance(node, ex.Slack | ex.Distance | ex.Dot | ex.Total | ex.Binary)
+        for node in walk([step])
     )
 
 
@@ -71,8 +72,23 @@ def is_total(step: ex.Step) -> bool:
 
 
 def steps_to_keep(roots: Sequence[ex.Expression]) -> list[ex.Step]:
-    """Those that are worth computing once, or that cannot be spelt out."""
-    return [step for step, uses in step_uses(roots).items() if uses > 1 or is_total(step)]
+    """Those that are worth computing once, or that cannot be spelt out.
+
+    The last of a list of steps is often used only once. It is kept, to read like the others.
+    """
+    nodes = walk(roots)
+    uses = Counter(node for node in nodes if isinstance(node, ex.Step))
+    last: set[ex.Expression] = set()
+    for node in nodes:
+        match node:
+            case (
+                ex.AnyOf([first, *_, end])
+                | ex.Least([first, *_, end])
+                | ex.Greatest([first, *_, end])
+            ):
+                if isinstance(first, ex.Step) and uses[first] > 1:
+                    last.add(end)
+    return [step for step in uses if uses[step] > 1 or step in last or is_total(step)]
 
 
 def result_type(node: ex.Expression) -> type:

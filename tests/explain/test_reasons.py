@@ -131,7 +131,26 @@ def test_a_row_is_compared_with_what_is_usual_and_not_with_a_rare_case():
         Box((Interval("light", *span, 99.0, 99.0),)) for span in [(0.0, 5.0), (440.0, 500.0)]
     )
     rules = rule_set([("empty", lit), ("empty", dark)], ["light"], [55, 6359])
-    assert evaluator(rules).decide([[430.0]]).reason.tolist() == ["light is above 5"]
+    decided = evaluator(rules).decide([[430.0]])
+    assert (decided.rule[0], decided.reason[0]) == (2, "light is above 5 and below 440")
+
+
+def test_a_value_past_every_rule_is_told_of_the_rule_with_the_last_bound():
+    boxes = [Box((Interval("a", low, low + 1),)) for low in (0.0, 10.0)]
+    decided = evaluator(rule_set([("x", box) for box in boxes], "a")).decide([[11.1], [-50], [9]])
+    assert decided.rule.tolist() == [2, 1, 2]
+    assert decided.reason.tolist() == ["a is above 11", "a is below 0", "a is above 1 and below 10"]
+
+
+@pytest.mark.parametrize("gross", [4.0, 1000.0], ids=["another rule allows it", "none does"])
+def test_a_gross_value_comes_before_a_marginal_one(gross):
+    usual = Box(tuple(Interval(name, 0.0, 1.0) for name in "abcde"))
+    other = Box(
+        (*(Interval(name, 0.5, 5.0) for name in "ab"), *(Interval(n, 4.0, 5.0) for n in "cde"))
+    )
+    rules = rule_set([("x", usual), ("x", other)], "abcde")
+    decided = evaluator(rules).decide([[1.01, gross, 0.5, 0.5, 0.5]])
+    assert (decided.rule[0], decided.feature[0]) == (1, "b")
 
 
 def test_what_fails_in_every_rule_comes_first():

@@ -204,7 +204,7 @@ def test_the_script_tidies_cells_as_the_rules_do(browser, case):
         (["'A'", " +.5 "], "Accepted as 'ok'", "inside rule 1"),
         (["'A'", "−1e-3"], "Rejected as 'outlier'", "x is below 0"),
         (["'A'", ""], "Rejected as 'outlier'", "x is missing"),
-        (["'A'", "-Inf"], "Rejected as 'outlier'", "x is out of range"),
+        (["'A'", "-Inf"], "Rejected as 'outlier'", "x is below 0"),
         (["missing", "8.5"], "Rejected as 'outlier'", "machine is missing"),
         (["any other value", "8.5"], "Rejected as 'outlier'", "machine has an unseen value"),
         *((["'A'", text], "No answer", "x is not a number") for text in ("0,5", "0x1", "1 2", ".")),

@@ -24,7 +24,7 @@ def boxes(*labelled):
         ([9.0, 3.0, "x"], "a is above the specification limit 1"),
         ([1.5, -3.0, "x"], "column =b is below 0"),
         ([9.0, 0.5, "y"], "c is not an accepted category"),
-        ([float("inf"), 0.5, "y"], "a is out of range (infinite or beyond 1e50)"),
+        ([float("inf"), -1e40, "x"], "a is above the specification limit 1"),
         ([float("inf"), None, "y"], "column =b is missing"),
     ],
 )

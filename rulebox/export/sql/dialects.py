@@ -270,7 +270,7 @@ DIALECTS = {
         title="Redshift",
         unproven=_DOCUMENTED,
         bad_names=(_over_bytes(127),),
-        double=syntax.postgres_double,
+        double=syntax.redshift_double,
         least_double=1e-307,
         text=syntax.redshift_text,
         # Comparisons ignore spaces at the end, so neither side is left to end in one.

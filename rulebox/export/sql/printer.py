@@ -342,6 +342,10 @@ class Printer:
                 return [f"{self.value(left)} = {self.value(right)}"]
             case ex.AtMost(left, right):
                 return [f"{self.value(left)} <= {self.value(right)}"]
+            case ex.Below(ex.ColumnValue(feature), ex.Number(bound)):
+                return [self._past(feature, "<", bound)]
+            case ex.Below(ex.Number(bound), ex.ColumnValue(feature)):
+                return [self._past(feature, ">", bound)]
             case ex.Below(left, right):
                 return [f"{self.value(left)} < {self.value(right)}"]
             case (
@@ -380,6 +384,12 @@ class Printer:
             return [f"{column} >= {self._bound(low)}", f"{column} < {self._bound(0.0)}"]
         sign = "-" if low == 0 and self._dialect.orders_zeros else ""
         return [f"{column} BETWEEN {sign}{self._bound(low)} AND {self._bound(high)}"]
+
+    def _past(self, feature: str, operator: str, bound: float) -> str:
+        """A comparison with a bound, which is written as it is in the rule's own test."""
+        if (operator, bound) in (("<", _LEAST_FLOAT), (">", -_LEAST_FLOAT)):
+            operator, bound = f"{operator}=", 0.0
+        return f"{self._columns[feature]} {operator} {self._bound(bound)}"
 
     def _any_of(self, tests: Sequence[ex.Expression], finite: frozenset[str]) -> str:
         admitted = {test.feature for test in tests if isinstance(test, ex.IsMissing)}

@@ -129,8 +129,15 @@ def oracle_double(number: float) -> str:
     return f"TO_BINARY_DOUBLE('{digits.replace('.', '')}e{int(exponent) - 16}')"
 
 
-def postgres_double(number: float) -> str:
+def redshift_double(number: float) -> str:
+    """A bare number would first be read as a decimal of at most 38 digits."""
     return f"'{postgres_bound(number)}'::float8"
+
+
+def postgres_double(number: float) -> str:
+    """A cast binds more tightly than a sign, and a bare zero has none."""
+    text = postgres_bound(number)
+    return f"'{text}'::float8" if text.startswith("-") else f"{text}::float8"
 
 
 def postgres_bound(number: float) -> str:

@@ -1,0 +1,317 @@
+"""Which rule a rejected row is told about, and the main reason why that rule rejects it.
+
+A reader must be able to check both against the rules. So they compare values with the rules' own
+bounds and with the widths between those, and never use the scales that margins are measured in.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import chain, pairwise
+
+from rulebox.engine import expression as ex
+from rulebox.engine.expression import Branch, first_of, greatest, least, one_of
+from rulebox.engine.regions import (
+    BEYOND,
+    OUT_OF_RANGE,
+    LoweredCheck,
+    LoweredRule,
+    Scope,
+    blame,
+    is_point,
+    lower_check,
+    slacks,
+    unless,
+    when_missing,
+    when_out_of_range,
+)
+from rulebox.rules import (
+    MAX_VALUE,
+    SCALE_RANGE,
+    Condition,
+    Interval,
+    Missing,
+    admits_missing,
+    number_text,
+)
+from rulebox.rules.features import selects
+
+_ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
+# What stands for the width of a point or of an open range: three standard deviations each way.
+_SCALES_IN_A_WIDTH = 6
+
+
+class Allowed:
+    """The numbers that at least one of some intervals on a feature allows, as separate spans."""
+
+    def __init__(self, intervals: Sequence[Interval]) -> None:
+        self.feature, self._intervals = intervals[0].feature, intervals
+        self.spans: list[tuple[float, float]] = []
+        for low, high in sorted(interval.span for interval in intervals):
+            if self.spans and low <= math.nextafter(self.spans[-1][1], math.inf):
+                self.spans[-1] = self.spans[-1][0], max(self.spans[-1][1], high)
+            else:
+                self.spans.append((low, high))
+        self.low, self.high = self.spans[0][0], self.spans[-1][1]
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.spans != [(-math.inf, math.inf)]
+
+    @property
+    def width(self) -> float:
+        """From the lowest bound to the highest, as a reader would subtract them."""
+        scale = max(max(each.low_scale, each.high_scale) for each in self._intervals)
+        whole = self._interval(self.low, self.high, scale)
+        if whole.low is None or whole.high is None or is_point(whole):
+            width = _two_digits(_SCALES_IN_A_WIDTH * scale)
+        else:
+            width = _add_decimals(self.high, -self.low)
+        return min(max(width, SCALE_RANGE[0]), SCALE_RANGE[1])
+
+    def room(self) -> ex.Expression:
+        """How many widths a value in range lies inside the nearest span. Outside, it is below 0."""
+        width = self.width
+        return greatest([least(slacks(self._interval(*span, width))) for span in self.spans])
+
+    def failure(self) -> ex.Expression:
+        """The reason for a value that lies in no span."""
+        branches: list[Branch] = []
+        if math.isfinite(self.low):
+            branches.append(self.when_below(self.low, self.low))
+        for (_, high), (low, _) in pairwise(self.spans):
+            gap = f"is above {number_text(high)} and below {number_text(low)}"
+            branches.append((_is_below(self.feature, low), blame(self.feature, gap)))
+        if math.isfinite(self.high):
+            branches.append(self.when_above(self.high, self.high))
+        return one_of(branches)
+
+    def when_below(self, threshold: float, bound: float) -> Branch:
+        is_limit = any(each.low_is_limit and each.low == bound for each in self._intervals)
+        return _is_below(self.feature, threshold), self._blame("below", bound, is_limit)
+
+    def when_above(self, threshold: float, bound: float) -> Branch:
+        is_limit = any(each.high_is_limit and each.high == bound for each in self._intervals)
+        test = ex.Below(ex.Number(threshold), ex.ColumnValue(self.feature))
+        return test, self._blame("above", bound, is_limit)
+
+    def catchment(self, interval: Interval) -> tuple[float, float]:
+        """The numbers whose nearest allowed value lies in one of the intervals."""
+        low, high = interval.span
+        for (_, end), (start, _) in pairwise(self.spans):
+            middle = _add_decimals(end, start) / 2
+            if interval.low == start:
+                low = middle
+            if interval.high == end:
+                high = middle
+        return -math.inf if low == self.low else low, math.inf if high == self.high else high
+
+    def _blame(self, side: str, bound: float, is_limit: bool) -> ex.Reason:
+        noun = "the specification limit " if is_limit else ""
+        return blame(self.feature, f"is {side} {noun}{number_text(bound)}")
+
+    def _interval(self, low: float, high: float, scale: float) -> Interval:
+        bounds = [side if math.isfinite(side) else None for side in (low, high)]
+        return Interval(self.feature, bounds[0], bounds[1], scale, scale)
+
+
+class Peers:
+    """Rules that are for the same rows: all of them, or those of one machine."""
+
+    def __init__(self, scope: Scope, number: int, regions: Sequence[LoweredRule]) -> None:
+        self._scope, self.regions = scope, regions
+        # Keeps the names of different machines' steps apart.
+        self._suffix = f"_{number}" if number > 1 else ""
+        self._selectors = [*filter(selects, regions[0].tests)]
+        found: dict[str, list[Condition]] = defaultdict(list)
+        for condition in chain.from_iterable(region.tests for region in regions):
+            if not selects(condition):
+                found[condition.feature].append(condition)
+        # The features that every rule tests, with their distinct conditions.
+        self._common = {
+            name: list(dict.fromkeys(conditions))
+            for name, conditions in found.items()
+            if len(conditions) == len(regions)
+        }
+        self._allowed = {
+            name: Allowed(intervals)
+            for name, conditions in self._common.items()
+            if (intervals := [each for each in conditions if isinstance(each, Interval)])
+        }
+        self._required = [
+            name for name, each in self._common.items() if not any(map(admits_missing, each))
+        ]
+
+    @cached_property
+    def checks(self) -> dict[Condition, LoweredCheck]:
+        """The check of each distinct condition of these rules."""
+        scope, allowed = self._scope, {}
+        if len(self.regions) > 1:
+            for name, conditions in self._common.items():
+                any_rule = ex.AnyOf(tuple(scope.tests[condition] for condition in conditions))
+                allowed[name] = ex.Step(f"allowed_{scope.order[name]}{self._suffix}", any_rule)
+        distinct = dict.fromkeys(chain.from_iterable(region.tests for region in self.regions))
+        return {c: lower_check(c, scope.tests[c], allowed.get(c.feature)) for c in distinct}
+
+    def nearness(self, region: LoweredRule, support: float) -> ex.Expression:
+        """How well a rule explains a rejected row. Only such rows may reach it.
+
+        Each failed test costs 1, and each tenfold of support earns 1, since a person compares a
+        row with what is usual. A near miss of a distance or a score earns up to 1.
+        """
+        tests = [test for c in self._own(region) if (test := self._nearly_holds(c))]
+        tests += region.joint_tests
+        total: ex.Expression = ex.Number(round(math.log10(1 + support), 2) - len(tests))
+        if tests:
+            total = ex.Binary("+", total, ex.Count(tuple(tests)))
+        if region.joint_tests:
+            # An engine folds a constant margin even where no row reaches it: never divide by 0.
+            miss = ex.Binary("+", _ONE, ex.Abs(region.margin))
+            total = ex.Binary("+", total, ex.Binary("/", _ONE, miss))
+        if not self._selectors:
+            return total
+        selected = ex.AllOf(tuple(self._scope.tests[each] for each in self._selectors))
+        return first_of([(selected, total)], ex.Number(-1e300))
+
+    def _own(self, region: LoweredRule) -> list[Condition]:
+        """The conditions of a rule that not all of its peers have."""
+        return [
+            condition
+            for condition in region.tests
+            if not selects(condition) and self._common.get(condition.feature) != [condition]
+        ]
+
+    def _nearly_holds(self, condition: Condition) -> ex.Expression | None:
+        """The test, with a number that no rule allows taken as the nearest that one does.
+
+        None if every row passes, or fails as it does in every rule.
+        """
+        name = condition.feature
+        if not isinstance(condition, Interval) or name not in self._allowed:
+            return self._scope.tests[condition]
+        low, high = self._allowed[name].catchment(condition)
+        holds_all = (low, high) == (-math.inf, math.inf)
+        if holds_all and (condition.or_missing or name in self._required):
+            return None
+        return _within(condition, low, high)
+
+    def reason(
+        self, chosen: Sequence[ex.Expression], accepts: ex.Expression, worst_term: ex.Expression
+    ) -> list[Branch]:
+        """The branches of a rejected row's reason, of which the last needs no test.
+
+        The selector comes first, then what fails in every rule, then what fails in the rule that
+        is ``chosen``.
+        """
+        branches: list[Branch] = []
+        for selector in self._selectors:
+            if not admits_missing(selector):
+                branches.append(when_missing(selector.feature))
+            no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
+            branches.append(unless([self._scope.tests[selector]], no_rules))
+        branches += map(when_missing, self._required)
+        branches += self._failing_everywhere(accepts)
+        for region, is_chosen in zip(self.regions, chosen, strict=True):
+            own = self._failing_in(region)
+            if (joint := region.joint_reason(worst_term)) is not None:
+                own.append((is_chosen, joint))
+            if own:
+                branches.append((is_chosen, one_of(own)))
+        return branches
+
+    def _failing_everywhere(self, accepts: ex.Expression) -> Iterator[Branch]:
+        """Out of range, then a category, then the number that is most widths from any allowed."""
+        for name, allowed in self._allowed.items():
+            # Infinity is plainly past a bound, but a formula is out of range where it has no value.
+            is_closed = math.isfinite(allowed.low) and math.isfinite(allowed.high)
+            if not is_closed or self._scope.features[name].formula is not None:
+                yield when_out_of_range(name)
+        for name, conditions in self._common.items():
+            if name not in self._allowed:
+                tests = [self._scope.tests[condition] for condition in conditions]
+                listed = [each for each in conditions if not isinstance(each, Missing)]
+                yield unless(tests, _mismatch((listed or conditions)[0]))
+        bounded = [each for each in self._allowed.values() if each.has_bounds]
+        rooms = [self._room(each, accepts) for each in bounded]
+        if bounded:
+            worst = ex.Step(f"least_room{self._suffix}", least(rooms))
+            found = [
+                (ex.Equal(room, worst), allowed.failure())
+                for room, allowed in zip(rooms, bounded, strict=True)
+            ]
+            yield ex.Below(worst, _ZERO), one_of(found)
+
+    def _room(self, allowed: Allowed, accepts: ex.Expression) -> ex.Expression:
+        name = allowed.feature
+        branches: list[Branch] = [(accepts, _ZERO), (ex.InRange((name,)), allowed.room())]
+        if name not in self._required:
+            branches.append((ex.IsMissing(name), BEYOND))
+        step = f"room_{self._scope.order[name] + 1}{self._suffix}"
+        return ex.Step(step, first_of(branches, OUT_OF_RANGE))
+
+    def _failing_in(self, region: LoweredRule) -> list[Branch]:
+        """What fails in one rule, though another allows it: the gross faults, then the rest."""
+        own = self._own(region)
+        gross: list[Branch] = []
+        rest: list[Branch] = []
+        for condition in own:
+            if not isinstance(condition, Interval):
+                gross.append(unless([self._scope.tests[condition]], self._failure(condition)))
+                continue
+            if len(own) > 1:
+                reach = _two_digits(Allowed([condition]).width / 2)
+                gross += self._past_bounds(condition, reach)
+            rest += self._past_bounds(condition, 0.0)
+        return gross + rest
+
+    def _past_bounds(self, interval: Interval, reach: float) -> Iterator[Branch]:
+        """The branches for a value that lies further than ``reach`` outside an interval."""
+        name, (low, high) = interval.feature, interval.span
+        lowest, highest = _add_decimals(low, -reach), _add_decimals(high, reach)
+        if name not in self._required:
+            yield unless([_within(interval, lowest, highest)], self._failure(interval))
+            return
+        # The value is known to lie in some span, so only the bounds that cut into those can fail.
+        allowed = self._allowed[name]
+        if lowest > allowed.low:
+            yield allowed.when_below(lowest, low)
+        if highest < allowed.high:
+            yield allowed.when_above(highest, high)
+
+    def _failure(self, condition: Condition) -> ex.Expression:
+        """The reason for any value that fails a condition."""
+        name, branches = condition.feature, []
+        if not admits_missing(condition) and name not in self._required:
+            branches.append(when_missing(name))
+        if not isinstance(condition, Interval):
+            return first_of(branches, _mismatch(condition))
+        alone, out_of_range = Allowed([condition]), when_out_of_range(name)
+        if not alone.has_bounds:
+            return one_of([*branches, out_of_range])
+        return first_of([*branches, out_of_range], alone.failure())
+
+
+def _mismatch(condition: Condition) -> ex.Reason:
+    missing = isinstance(condition, Missing)
+    return blame(condition.feature, "is not missing" if missing else "is not an accepted category")
+
+
+def _is_below(feature: str, threshold: float) -> ex.Expression:
+    return ex.Below(ex.ColumnValue(feature), ex.Number(threshold))
+
+
+def _within(interval: Interval, low: float, high: float) -> ex.Expression:
+    """The test of an interval, with other bounds."""
+    test = ex.Between(interval.feature, max(low, -MAX_VALUE), min(high, MAX_VALUE))
+    return ex.AnyOf((test, ex.IsMissing(interval.feature))) if interval.or_missing else test
+
+
+def _add_decimals(first: float, second: float) -> float:
+    """The sum of two numbers as they are written: 0.1 and 0.2 make 0.3."""
+    return float(Decimal(repr(first)) + Decimal(repr(second)))
+
+
+def _two_digits(number: float) -> float:
+    return float(f"{number:.2g}")

@@ -8,7 +8,7 @@ import typer
 
 from rulebox.cli import sql_options
 from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
-from rulebox.cli.options import Model, Output
+from rulebox.cli.options import Model, Output, Time
 from rulebox.cli.table_options import reads_cells
 from rulebox.cli.terminal import deliver, note
 from rulebox.files.read_options import ReadOptions
@@ -17,7 +17,7 @@ from rulebox.rules import InputError
 
 # The targets that each option serves.
 _SERVES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("dialect", "column", "reasons"), ("sql", "dbt")),
+    **dict.fromkeys(("dialect", "column", "reasons", "time"), ("sql", "dbt")),
     **dict.fromkeys(("form", "table", "where"), ("sql",)),
     "name": ("dbt",),
 }
@@ -46,6 +46,7 @@ def export(
     column: sql_options.Column = None,
     where: sql_options.Where = None,
     reasons: sql_options.Reasons = False,
+    time: Time = None,
     name: Annotated[
         str | None,
         typer.Option(
@@ -75,7 +76,7 @@ def export(
     from rulebox.rules import encode_rules
 
     given = {"dialect": dialect, "form": form, "table": table, "column": column, "where": where}
-    for option, value in (given | {"reasons": reasons, "name": name}).items():
+    for option, value in (given | {"reasons": reasons, "name": name, "time": time}).items():
         if value and to not in _SERVES[option]:
             targets = " or ".join(_SERVES[option])
             raise InputError(f"--{option} applies only to --to {targets}; leave it out")
@@ -99,7 +100,12 @@ def export(
     columns = sql_options.column_map(column, rules)
     if to == "dbt":
         files = to_dbt(
-            rules, dialect=dialect, name=name or "rules", columns=columns, reasons=reasons
+            rules,
+            dialect=dialect,
+            name=name or "rules",
+            columns=columns,
+            reasons=reasons,
+            time=time,
         )
         _write_into_project(files, output, model)
     else:
@@ -111,6 +117,7 @@ def export(
             columns=columns,
             where=where,
             reasons=reasons,
+            time=time,
         )
         deliver(sql, output, [model, *opening.files])
     if (engine := dialect_named(dialect)).unproven and form not in CHECKS:

@@ -61,6 +61,14 @@ Target = Annotated[
 Id = Annotated[
     str | None, typer.Option("--id", metavar="COL", help="The column that names each row.")
 ]
+Time = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--time",
+        metavar="COL",
+        help="Each row's time, if windows or an alarm need another column. Repeat for several.",
+    ),
+]
 Fixed = Annotated[
     list[str] | None,
     typer.Option(

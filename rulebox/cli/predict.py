@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
-from rulebox.cli.options import Data, Model, Output
+from rulebox.cli.options import Data, Model, Output, Time
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, progress
 from rulebox.files.read_options import ReadOptions
@@ -29,6 +29,7 @@ def predict(
     data: Data,
     output: Output = None,
     *,
+    time: Time = None,
     opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
@@ -37,7 +38,8 @@ def predict(
     Writes every input row and column, then rulebox_accepted (0 or 1), rulebox_label, rulebox_rule
     (the deciding rule, or the nearest), rulebox_reason and rulebox_margin (0 or more exactly when
     accepted). A forest, booster or plane adds rulebox_score, and rulebox_source_score if its
-    library reports it in other units, such as a probability. The output is CSV, unless FILE
+    library reports it in other units, such as a probability. Rules with an alarm add
+    rulebox_alarm. The output is CSV, unless FILE
     ends in .parquet or .tsv; .gz compresses text.
 
     \b
@@ -56,7 +58,7 @@ def predict(
             raise InputError(f"predict writes CSV or Parquet; end {output} in .csv or .parquet")
     rules = open_model(model, opening, data, reading)
     with open_data(data, reading) as table:
-        predictions = Predictions(table, rules)
+        predictions = Predictions(table, rules, time)
         if output is None:
             _print(predictions)
         else:
@@ -69,6 +71,8 @@ def predict(
         f"{counted(table.rows, 'row')}: {table.rows - rejected:,} accepted, {rejected:,} rejected."
         + ("" if output is None else f" Wrote {output}")
     )
+    if predictions.alarms is not None:
+        note(f"An alarm stands on {counted(int(predictions.alarms.sum()), 'row')}.")
     for reason, rows in predictions.reasons.most_common(1):
         note(f"Most common reason ({counted(rows, 'row')}): {reason}")
         note_unnamed_reasons(rules)

@@ -52,7 +52,7 @@ def report(
         ),
     ] = None,
     time: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="COL", help="Chart the rejection rate over these dates or times."),
     ] = None,
     every: Annotated[
@@ -188,6 +188,7 @@ def report(
             reasons=reasons,
             db=db,
             where=where,
+            time=time,
         ),
         target=target,
         min_detection=min_detection,

@@ -46,7 +46,7 @@ Reasons = Annotated[
 
 def column_map(pairs: Sequence[str] | None, rules: "RuleSet") -> dict[str, str]:
     """A name may itself hold ``=``, so a pair is split after the longest feature that starts it."""
-    features = [feature.name for feature in rules.column_features]
+    features = [*(feature.name for feature in rules.column_features), *rules.time]
     columns: dict[str, str] = {}
     for pair in pairs or ():
         feature = max(

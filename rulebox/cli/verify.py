@@ -8,7 +8,7 @@ import typer
 
 from rulebox.cli import sql_options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Model, OptionalData, Predictions
+from rulebox.cli.options import Model, OptionalData, Predictions, Time
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import progress, say
 from rulebox.files.read_options import ReadOptions
@@ -43,6 +43,7 @@ def verify(
     table: sql_options.Table = None,
     column: sql_options.Column = None,
     where: sql_options.Where = None,
+    time: Time = None,
     sql: Annotated[
         Path | None,
         typer.Option("--sql", metavar="FILE", help="Check this deployed SQL, not a new export."),
@@ -80,6 +81,7 @@ def verify(
         table=table,
         columns=sql_options.column_map(column, rules),
         where=where,
+        time=time,
         missing=reading.missing or (),
         deployed=None if sql is None else Deployed.read(_text_of(sql), form),
     )
@@ -91,7 +93,9 @@ def verify(
         batches = (
             verification.DataBatch(rows.columns, rows.positions, rows.predictions)
             for rows in (
-                () if source is None else stream_rows(source, rules, predictions=predictions)
+                ()
+                if source is None
+                else stream_rows(source, rules, predictions=predictions, time=time)
             )
         )
         with progress("Verifying") as advance:

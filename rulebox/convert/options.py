@@ -433,6 +433,11 @@ def rename_columns(rules: RuleSet, names: Sequence[str]) -> RuleSet:
             is_spelt_out = feature.name == formula_text(feature.formula)
             new[feature.name] = formula_text(formula) if is_spelt_out else feature.name
             features.append(replace(feature, name=new[feature.name], formula=formula))
+    for feature in rules.features:
+        if feature.window is not None:
+            window = replace(feature.window, of=new[feature.window.of])
+            new[feature.name] = window.name
+            features.append(replace(feature, name=window.name, window=window))
     notes = tuple(
         re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
         for note in rules.provenance.notes

@@ -1,5 +1,6 @@
 """The one in-memory table, and how callers' arrays and data frames become one."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from rulebox.rules.provenance import MISSING_MARKS
 from rulebox.rules.ruleset import RuleSet
 
 _T = TypeVar("_T")
+# A date that starts with its year, or a time of day with two digits for the hour.
+_SORTS_AS_TEXT = re.compile(r"\d{4}-\d\d|\d\d:\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +105,50 @@ class _ColumnTypeError(InputError, TypeError):
 
 
 def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = None) -> Columns:
-    """The columns of ``X`` that the rules use, or that ``features`` need, tidied and typed."""
+    """The columns of ``X`` that the rules use, or that ``features`` need, tidied and typed.
+
+    The rules' windows are among them, so that any rows taken from these keep their answers.
+    """
     wanted = rules.used_features if features is None else rules.columns_behind(features)
+    if not rules.windows:
+        return typed_columns(rules, X, wanted)
+    real = {f.name: f for f in (*wanted, *rules.input_features) if f.window is None}
+    if isinstance(X, Columns) and X.arrays.keys() >= rules.windows.keys():
+        windows = [feature for feature in rules.used_features if feature.window]
+        return typed_columns(rules, X, [*real.values(), *windows])
+    columns = typed_columns(rules, X, [*real.values()])
+    complete: Columns = rules._evaluator.add_windows(columns, given_times(rules, X))
+    return complete
+
+
+def given_times(rules: RuleSet, X: Any) -> list[NDArray[Any]]:
+    """The rules' time columns, if ``X`` holds them, as arrays that sort in time order."""
+    held = X.arrays if isinstance(X, Columns) else getattr(X, "columns", X)
+    if not (rules.time and (held is not X or isinstance(X, Mapping))):
+        return []
+    if not set(rules.time) <= set(held):
+        return []
+    given = _given(X, None, set(rules.time))
+    return [_sortable(name, given[name]) for name in rules.time]
+
+
+def _sortable(name: str, column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype != object:
+        return column
+    values = plain_values(column)
+    distinct = set(values) - {None}
+    for value in distinct:
+        if isinstance(value, str) and not _SORTS_AS_TEXT.match(value):
+            raise InputError(
+                f"the time column {name!r} holds text such as {value!r}, which may not sort in "
+                "time order; give timestamps or numbers, or leave it out of rows that are in order"
+            )
+    ranks = {value: rank for rank, value in enumerate(sorted(distinct))}
+    return np.array([ranks.get(value, np.nan) for value in values], dtype=np.float64)
+
+
+def typed_columns(rules: RuleSet, X: Any, wanted: Sequence[Feature]) -> Columns:
+    """As `columns_for`, for just these columns, and with no window made."""
     names = [feature.name for feature in wanted]
     given = _given(X, [feature.name for feature in rules.column_features], set(names))
     if may_have_lost_spaces(rules) and not given.arrays.keys() >= set(names):

@@ -1,7 +1,7 @@
 """A rule set's answers for a table, computed a block of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine import expression as ex
-from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.columns import Columns, columns_for, given_times
 from rulebox.engine.expression import lower_formula
 from rulebox.engine.interpreter import Block, Layout, contiguous
 from rulebox.engine.lowering import Program
 from rulebox.engine.screening import Estimate, Screen, screen_for
+from rulebox.engine.windows import Order, SeriesNumbers, window_columns
 from rulebox.rules import Floats, OrderedList
 from rulebox.rules.errors import require
 from rulebox.rules.features import Feature
@@ -71,6 +72,21 @@ class Evaluator:
         require(self.program.sums, "these rules have no score; margin() ranks their rows")
         sums = self.sums(X)
         return sums if len(self.program.sums) > 1 else sums[:, 0]
+
+    def alarms(self, X: Any) -> NDArray[np.bool_]:
+        columns = columns_for(self._rules, X)
+        order = self.order(columns, given_times(self._rules, X))
+        return order.alarms(~self.accepts(columns), self._rules.alarm)
+
+    def order(self, columns: Columns, times: Sequence[NDArray[Any]] = ()) -> Order:
+        """The series of rows that `columns_for` gave."""
+        return Order.of(SeriesNumbers(self._rules.selectors).of(columns), times)
+
+    def add_windows(self, columns: Columns, times: Sequence[NDArray[Any]]) -> Columns:
+        rules = self._rules
+        sources = with_derived(rules.derived_features, columns)
+        windows = window_columns(rules.used_features, sources, self.order(columns, times))
+        return replace(columns, arrays={**columns.arrays, **windows}, matrix=None)
 
     def sums(self, X: Any) -> NDArray[np.float64]:
         """Rows by the program's sums, with NaN for a row that has no score."""

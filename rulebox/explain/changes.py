@@ -194,7 +194,7 @@ class Changer:
         self._rules = rules
         self.has_limits, self._directions = any(limits), limits.directions
         # A row does not become another machine's.
-        self._fixed = {*limits.fixed, *filter(None, [rules.selector])}
+        self._fixed = {*limits.fixed, *rules.selectors}
         self._features = {feature.name: feature for feature in rules.features}
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
         numbers = [feature for feature in rules.features if feature.kind == "number"]

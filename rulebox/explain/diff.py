@@ -16,6 +16,7 @@ from rulebox.explain.scores import score_changes
 from rulebox.rules import (
     Categories,
     Condition,
+    Feature,
     Floats,
     Frozen,
     Interval,
@@ -403,7 +404,7 @@ def _condition_differences(
 
 
 def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) -> Iterator[str]:
-    for name in ("rejected_label", "overlap", "penalty"):
+    for name in ("rejected_label", "overlap", "penalty", "time", "alarm"):
         was, now = repr(getattr(old, name)), repr(getattr(new, name))
         if was != now:
             yield f"The {name.replace('_', ' ')} setting was {was} and is {now}."
@@ -420,6 +421,12 @@ def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) ->
         yield "Some rules have other ids."
 
 
+def _origin(feature: Feature) -> str:
+    if feature.window is not None:
+        return f"the {feature.window.name}"
+    return formula_text(feature.formula) if feature.formula else "a column"
+
+
 def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
     was, now = ({f.name: f.category_type or "number" for f in r.features} for r in (old, new))
     for verb, has, lacks in (("added", now, was), ("removed", was, now)):
@@ -428,10 +435,7 @@ def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
     common = [name for name in was if name in now]
     if retyped := [name for name in common if was[name] != now[name]]:
         yield f"Features of another kind: {listed(retyped)}."
-    before, after = (
-        {f.name: formula_text(f.formula) if f.formula else "a column" for f in rules.features}
-        for rules in (old, new)
-    )
+    before, after = ({f.name: _origin(f) for f in rules.features} for rules in (old, new))
     for name in common:
         if before[name] != after[name]:
             yield f"The feature {name!r} was {before[name]} and is {after[name]}."

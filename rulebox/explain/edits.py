@@ -77,8 +77,9 @@ def with_tidyings(rules: RuleSet, tidyings: Mapping[str, Tidying]) -> RuleSet:
 
 
 def _with_their_formulas(rules: RuleSet, dropped: Collection[str], used: set[str]) -> list[str]:
-    """The features to drop, with each formula that would go on reading one of them."""
+    """The features to drop, with each formula or window that would go on reading one of them."""
     inputs = {f.name: formula_inputs(f.formula) for f in rules.features if f.formula is not None}
+    inputs |= {name: (w.of, *inputs.get(w.of, ())) for name, w in rules.windows.items()}
     formulas = [f for f in inputs if f in used and not set(dropped).isdisjoint(inputs[f])]
     only_in_formulas = {name for formula in formulas for name in inputs[formula]} - used
     columns = [name for name in dropped if name not in only_in_formulas]
@@ -125,7 +126,9 @@ def _reset(old: Condition | None, new: Interval | Categories, feature: Feature) 
             return replace(listing, values=values, excluded=False)
         case _, Interval():
             scale = (feature.reference and feature.reference.sd) or 1.0
-            return replace(new, low_scale=scale, high_scale=scale)
+            return replace(
+                new, low_scale=scale, high_scale=scale, or_missing=feature.window is not None
+            )
     return new
 
 

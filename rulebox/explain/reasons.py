@@ -36,6 +36,7 @@ from rulebox.rules import (
     Missing,
     RuleSet,
     Value,
+    Window,
     calculate,
     formula_inputs,
     linear_terms,
@@ -87,6 +88,8 @@ class ValueCheck(Frozen, frozen=True, gc=False):
         Whether there are several rules for the row, and the value fails in each.
     inputs : tuple of Input
         The columns behind a derived feature.
+    window : Window or None
+        What the feature is, if it is a statistic of the last rows.
     """
 
     feature: str
@@ -97,6 +100,7 @@ class ValueCheck(Frozen, frozen=True, gc=False):
     condition: Condition | None
     everywhere: bool = False
     inputs: tuple[Input, ...] = ()
+    window: Window | None = None
 
 
 class Share(Frozen, frozen=True, gc=False):
@@ -343,6 +347,7 @@ def _checks(
         np.broadcast_to(conditions, ranks.shape),
         ranks < Rank.FAILS,
         _inputs(rules, rows, names, spans),
+        np.broadcast_to(object_array(map(rules.windows.get, names)), ranks.shape),
     ]
 
     def records(wanted: NDArray[np.bool_]) -> NDArray[np.object_]:

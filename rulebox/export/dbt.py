@@ -1,9 +1,9 @@
 """A rule set as macros and tests for a dbt project."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from rulebox.export.sql.dialect import check_statement, column_names, quoted
+from rulebox.export.sql.dialect import check_statement, column_names, quoted, time_columns
 from rulebox.export.sql.dialects import dialect_named
 from rulebox.export.sql.forms import sql_header, to_sql
 from rulebox.export.sql.query import predicate, scoring_query
@@ -21,6 +21,7 @@ def to_dbt(
     name: str = "rules",
     columns: Mapping[str, str] | None = None,
     reasons: bool = False,
+    time: str | Sequence[str] | None = None,
 ) -> dict[str, str]:
     """Write the rules as dbt macros, a generic test and a self-check.
 
@@ -31,7 +32,7 @@ def to_dbt(
     Parameters
     ----------
     rules : RuleSet
-    dialect, columns, reasons
+    dialect, columns, reasons, time
         As in `to_sql`.
     name : str
         What the names of the macros start with.
@@ -48,10 +49,10 @@ def to_dbt(
         )
     require_rule_set(rules)
     engine = dialect_named(dialect)
-    names = column_names(rules, engine, columns)
+    names = column_names(rules, engine, columns, time_columns(rules, time))
     references = {feature: verbatim(quoted(column, engine)) for feature, column in names.items()}
     # Marks the places for Jinja in SQL that is yet to be escaped. No rule holds its own hash.
-    mark = f"<{rules_hash(rules)}>"
+    mark, rows_mark = f"<{rules_hash(rules)}>", f"[{rules_hash(rules)}]"
 
     def scoring(relation: str) -> str:
         # dbt may give a relation an alias of its own.
@@ -77,13 +78,17 @@ def to_dbt(
         f"{{% test {name}_accepted(model) %}}\nSELECT * FROM {rejected}\n{{% endtest %}}\n",
     ]
 
+    def marked_scoring(rows: str) -> str:
+        return f"{mark}{scoring(f'{rows_mark}{rows}{engine.alias}rb_given{rows_mark}')}{mark}"
+
     # The check is sized with the SQL in it, which then gives way to calls of the macros.
     check = SelfCheck(rules, engine, references, reasons).statement(
         {form: f"{mark}{sql}{mark}" for form, sql in tried.items()},
-        lambda rows: f"{mark}{scoring(f'{mark}{rows}{engine.alias}rb_given{mark}')}{mark}",
+        marked_scoring,
         sql_header(rules, engine, "self-check"),
     )
-    *pieces, _, rows, _, end = _escaped(check).split(mark)
+    *pieces, scored_rows, end = _escaped(check).split(mark)
+    rows = scored_rows.split(rows_mark)[1]
     calls = [f"{name}_{macro}()" for macro in _FILTER_MACROS.values()][: len(pieces) // 2]
     texts = zip(pieces[::2], [*calls, f"{name}_score(rows)"], strict=True)
     body = "".join(f"{text}{{{{ {call} }}}}" for text, call in texts) + end

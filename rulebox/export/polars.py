@@ -14,6 +14,7 @@ from rulebox.export.source_text import (
     offset,
     rendered,
     rule_comment,
+    series_constants,
     tidying_constants,
 )
 from rulebox.export.sql.syntax import column_labels
@@ -29,7 +30,8 @@ def to_polars(rules: RuleSet) -> str:
     Its ``score(frame, reasons=False)`` takes a ``DataFrame`` or a ``LazyFrame``, and returns one
     of the same kind with ``rulebox_accepted`` and ``rulebox_label`` added, and with ``reasons``
     also ``rulebox_rule`` and ``rulebox_reason``. A model with a score also gives
-    ``rulebox_score``. They agree with the rule set on every row.
+    ``rulebox_score``, and one with an alarm ``rulebox_alarm``. They agree with the rule set on
+    every row.
 
     Parameters
     ----------
@@ -46,6 +48,10 @@ def to_polars(rules: RuleSet) -> str:
     shared = steps_to_keep([*answers.values()])
     printer = _PolarsPrinter(rules, shared)
     derived = {repr(f"rulebox:column:{n}"): printer.derived(d) for n, d in program.derived.items()}
+    windows = {
+        repr(f"rulebox:column:{name}"): f"_{window.statistic}({window.of!r}, {window.rows})"
+        for name, window in rules.windows.items()
+    }
     steps = [
         {repr(f"rulebox:step:{step.name}"): printer.value(step.value) for step in layer}
         for layer in in_layers(shared)
@@ -53,12 +59,13 @@ def to_polars(rules: RuleSet) -> str:
     return rendered(
         "polars.py.jinja",
         heading=heading(rules),
-        numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
-        texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
-        booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
+        numbers=[repr(f.name) for f in rules.input_features if f.category_type != "text"],
+        texts=[repr(f.name) for f in rules.input_features if f.category_type == "text"],
+        booleans=[repr(f.name) for f in rules.input_features if f.category_type == "boolean"],
         marks=repr(["", *sorted(MISSING_MARKS)]),
         **tidying_constants(rules),
-        layers=[layer for layer in (derived, *steps) if layer],
+        **series_constants(rules),
+        layers=[layer for layer in (derived, windows, *steps) if layer],
         answers={name: printer.value(answer) for name, answer in answers.items()},
         label_type=_TYPES[type(column_labels(rules)[0])],
     )

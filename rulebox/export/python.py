@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.script_printer import ScriptPrinter
-from rulebox.export.source_text import heading, indented, rendered, rule_comment, tidying_constants
+from rulebox.export.source_text import (
+    heading,
+    indented,
+    rendered,
+    rule_comment,
+    series_constants,
+    tidying_constants,
+)
 from rulebox.export.steps import result_type, step_uses
 from rulebox.rules import MISSING_MARKS, RuleSet, Value, require_rule_set
 
@@ -57,6 +64,9 @@ def to_python(rules: RuleSet) -> str:
     rule set on every row. A row maps column names to values, or to their text as
     ``csv.DictReader`` gives it. For a model with a score, there is also ``score(row)``.
 
+    Rules with windows or an alarm get ``stream(rows)`` and a ``Scorer``, for rows in time order.
+    With windows those are all, since no row can be judged alone.
+
     Parameters
     ----------
     rules : RuleSet
@@ -85,11 +95,12 @@ def to_python(rules: RuleSet) -> str:
         "module.py.jinja",
         heading=heading(rules),
         label_type=" | ".join(dict.fromkeys(type(label).__name__ for label in labels)),
-        numbers=[repr(f.name) for f in rules.used_features if f.category_type != "text"],
-        texts=[repr(f.name) for f in rules.used_features if f.category_type == "text"],
-        booleans=[repr(f.name) for f in rules.used_features if f.category_type == "boolean"],
+        numbers=[repr(f.name) for f in rules.input_features if f.category_type != "text"],
+        texts=[repr(f.name) for f in rules.input_features if f.category_type == "text"],
+        booleans=[repr(f.name) for f in rules.input_features if f.category_type == "boolean"],
         marks=repr(("", *sorted(MISSING_MARKS))),
         **tidying_constants(rules),
+        **series_constants(rules),
         derived={
             repr(n): indented(printer.derived(d), 8).lstrip() for n, d in program.derived.items()
         },

@@ -6,6 +6,7 @@ from jinja2 import Environment, StrictUndefined
 
 import rulebox
 from rulebox.engine import expression as ex
+from rulebox.engine.windows import NEGLIGIBLE
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.rules import (
     Reading,
@@ -17,6 +18,7 @@ from rulebox.rules import (
     order_remarks,
     printable,
     rules_hash,
+    series_remarks,
     tidying_remarks,
 )
 from rulebox.template_loader import TEMPLATES
@@ -56,12 +58,13 @@ def binary(node: ex.Binary, left: str, right: str) -> str:
 
 
 def heading(rules: RuleSet) -> list[str]:
-    size = f"{counted(len(rules), 'rule')} on {counted(len(rules.used_features), 'column')}"
+    size = f"{counted(len(rules), 'rule')} on {counted(len(rules.input_features), 'column')}"
     return [
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
         *imitation_remarks(rules),
         *order_remarks(rules),
+        *map(printable, series_remarks(rules)),
         *edit_remarks(rules),
         *map(printable, reading_remarks(rules)),
     ]
@@ -102,6 +105,18 @@ def tidying_constants(rules: RuleSet) -> dict[str, str]:
     return {
         constant: "{\n" + "".join(f"    {line},\n" for line in lines) + "}" if lines else ""
         for constant, lines in entries.items()
+    }
+
+
+def series_constants(rules: RuleSet) -> dict[str, object]:
+    """What the Python and Polars templates need for windows and alarms, as Python literals."""
+    return {
+        "needs_order": rules.needs_order,
+        "time": repr(list(rules.time)),
+        "series": repr(list(rules.selectors)),
+        "windows": {name: (w.of, w.statistic, w.rows) for name, w in rules.windows.items()},
+        "alarm": rules.alarm,
+        "negligible": repr(NEGLIGIBLE),
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, columns_for, plain_values
-from rulebox.rules import InputError, RuleSet, Value
+from rulebox.rules import InputError, RuleSet, Value, counted, number_text
 
 _BATCH_ROWS = 100_000
 # Text that starts with a day or a month does not sort into time order.
@@ -162,6 +162,22 @@ def as_times(time: Any, rows: int) -> NDArray[Any]:
         return np.asarray(given.cast(pa.float64(), safe=False))
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"time must hold dates, timestamps or numbers: {error}") from None
+
+
+def time_text(time: Any) -> str:
+    """One of the values that `as_times` gives, in as few digits as it needs."""
+    if isinstance(time, np.datetime64):
+        return str(np.datetime_as_string(time, "auto")).replace("T", " ")
+    return str(time) if isinstance(time, str) else number_text(time)
+
+
+def ties_text(times: NDArray[Any], machine: Mapping[str, object]) -> str:
+    """Name the first of the ``times`` that an earlier row of the same series has too."""
+    whose = "".join(f" for {name} {value!r}" for name, value in machine.items())
+    return (
+        f"{counted(len(times), 'row has', 'rows have')} the time of another, such as "
+        f"{time_text(times[0])}{whose}, and tied times have no order"
+    )
 
 
 def _from_text(given: Any) -> NDArray[Any]:

@@ -39,7 +39,7 @@ from rulebox.verify.results import Verification
 if TYPE_CHECKING:
     from rulebox.learn.imitation import ShortImitation
 
-_SOME_TABLE = "my_table"
+_SOME_TABLE, _SOME_TIME = "my_table", "my_time"
 # Past this, SQL that the report does not show would take minutes to verify.
 _MOST_TERMS_IN_EVERY_FORM = 2_000
 
@@ -71,6 +71,7 @@ class SqlChoice:
     reasons: bool = False
     # Picks the rows of the table that are checked, and is no part of the SQL that is shown.
     where: str | None = None
+    time: Sequence[str] | None = None
     # A URL can hold a password.
     db: str | os.PathLike[str] | None = field(default=None, repr=False)
 
@@ -79,13 +80,17 @@ class SqlChoice:
         return list(dict.fromkeys(self.dialects or EMBEDDED))
 
     def form_for(self, rules: RuleSet) -> str:
-        default = "select" if self.table is not None or self.reasons else present(rules).sql_form()
+        default = (
+            "select"
+            if self.table is not None or self.reasons or rules.needs_order
+            else present(rules).sql_form()
+        )
         check_form(form := self.form or default)
         return form
 
     def targets(self, rules: RuleSet) -> Targets:
         """What to verify, and where."""
-        targets = Targets(columns=self.columns)
+        targets = Targets(columns=self.columns, time=self.time)
         if term_count(rules) > _MOST_TERMS_IN_EVERY_FORM:
             form = "select" if self.reasons else self.form_for(rules)
             targets = replace(targets, forms=[form], reasons=self.reasons)
@@ -105,7 +110,12 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
         options += ["--column", f"{feature}={column}"]
     if choice.reasons:
         options.append("--reasons")
-    write = partial(to_sql, form=form, table=table, columns=choice.columns, reasons=choice.reasons)
+    time = choice.time or rules.time or [_SOME_TIME]
+    if rules.needs_order and tuple(time) != rules.time:
+        options += [part for name in time for part in ("--time", name)]
+    write = partial(
+        to_sql, form=form, table=table, columns=choice.columns, reasons=choice.reasons, time=time
+    )
     exports = []
     for dialect in choice.shown:
         engine = dialect_named(dialect)
@@ -119,7 +129,7 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
             exports.append(replace(export, code=write(rules, dialect=dialect)))
         except InputError as error:
             # An engine's limit stops the report only if the user asked for some SQL.
-            if choice != SqlChoice():
+            if choice != SqlChoice(time=choice.time):
                 raise
             exports.append(replace(export, refusal=str(error)))
     return (*exports, Export("Python module", "--to python", to_python(rules)))

@@ -126,10 +126,42 @@ class Tidying(Frozen, frozen=True, dict=True):
         raise InputError(f"the tidying of {feature.name!r} {problem}")
 
 
+class Window(Frozen, frozen=True):
+    """A statistic ``of`` a number feature, over the last ``rows`` rows of a row's series.
+
+    The movement is the mean size of the steps between those rows.
+    """
+
+    of: str
+    statistic: Literal["mean", "movement"]
+    rows: int
+
+    @property
+    def terms(self) -> int:
+        """How many values, or steps, are added up."""
+        return self.rows if self.statistic == "mean" else self.rows - 1
+
+    @property
+    def name(self) -> str:
+        subject = f"({self.of})" if re.search(" [-+*/] ", self.of) else self.of
+        return f"{self.statistic} of {subject} over {self.rows} rows"
+
+    def deed(self, amount: str) -> str:
+        """What the feature has done, such as ``has averaged 31.2 over 10 rows``."""
+        if self.statistic == "mean":
+            return f"has averaged {amount} over {self.rows} rows"
+        return f"has moved by {amount} a row over {self.rows} rows"
+
+    @property
+    def stillness(self) -> str:
+        return f"has not moved for {self.rows} rows"
+
+
 class Feature(Frozen, frozen=True):
     """A column of numbers, or of categories that all have one type.
 
-    A derived feature has a ``formula`` over number columns, and needs no column of its own.
+    A derived feature has a ``formula`` over number columns, and needs no column of its own. A
+    ``window`` is made before the rules run, and to them it is one more column.
     """
 
     name: str
@@ -138,6 +170,7 @@ class Feature(Frozen, frozen=True):
     reference: Reference | None = None
     formula: Formula | None = None
     tidying: Tidying | None = None
+    window: Window | None = None
 
     def check(self) -> None:
         name = self.name

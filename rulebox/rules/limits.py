@@ -34,6 +34,10 @@ MAX_FORMULA_OPERATIONS = 200
 # The guards of a product repeat its operands, so SQL grows threefold with each one nested.
 MAX_NESTED_PRODUCTS = 5
 
+# SQL names every row of a window.
+MAX_WINDOW_ROWS = 200
+MAX_ALARM_ROWS = 100_000
+
 # What reading and converting someone else's model may cost.
 MAX_NESTING = 32
 MAX_PICKLE_OPCODES = 3_000_000

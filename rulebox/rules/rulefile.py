@@ -32,7 +32,8 @@ _FIELDS_IN_VERSION_1 = {
 }
 # A file needs version 3 if one of these is not at its default. For a new type, name any field.
 _FIELDS_ADDED_IN_VERSION_3 = {
-    "Feature": ("tidying",),
+    "Feature": ("tidying", "window"),
+    "RuleSet": ("time", "alarm"),
     "Provenance": ("reference_rows",),
     "Scoring": ("needs_reference",),
     "Sum": ("averages",),
@@ -46,8 +47,9 @@ _INDENT_UP_TO_BYTES = 8 * 2**20
 def encode_rules(rules: RuleSet) -> str:
     document = {"format": FORMAT, "version": _version(rules)}
     document |= {key: getattr(rules, key) for key in Document.__struct_fields__}
-    if rules.scoring is None:
-        del document["scoring"]
+    for key in ("scoring", "time", "alarm"):
+        if not document[key]:
+            del document[key]
     encoded = msgspec.json.encode(document)
     if len(encoded) <= _INDENT_UP_TO_BYTES:
         encoded = msgspec.json.format(encoded, indent=2)

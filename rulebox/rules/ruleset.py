@@ -36,6 +36,8 @@ from rulebox.rules.features import (
     Feature,
     Interval,
     Tidying,
+    Window,
+    admits_missing,
     selects,
 )
 from rulebox.rules.formula import check_formula, formula_inputs
@@ -64,6 +66,8 @@ class Evaluates(Protocol):
     def predict(self, X: Any) -> NDArray[Any]: ...
     def margin(self, X: Any) -> NDArray[np.float64]: ...
     def score(self, X: Any) -> NDArray[np.float64]: ...
+    def alarms(self, X: Any) -> NDArray[np.bool_]: ...
+    def add_windows(self, columns: Any, times: Any) -> Any: ...
 
 
 class Services(NamedTuple):
@@ -99,6 +103,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         The margin lost to a failed category or a missing value.
     scoring : Scoring or None
         For a model that adds up trees or weights, the sums. Each rule is then one outcome.
+    time : tuple of str
+        The columns that order the rows, for windows and the alarm. If ``X`` lacks them, its rows
+        must be in time order within each machine.
+    alarm : (int, int) or None
+        ``(2, 3)`` raises an alarm while two of the last three rows were rejected.
     provenance : Provenance
     """
 
@@ -107,6 +116,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     penalty: float = 1.0
     features: tuple[Feature, ...]
     body: Body
+    time: tuple[str, ...] = ()
+    alarm: tuple[int, int] | None = None
 
     services: ClassVar[Services]
 
@@ -183,7 +194,22 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     @cached_property
     def selector(self) -> str | None:
         """The feature, such as the machine, whose values each have rules of their own."""
-        return next((c.feature for c in self.conditions if selects(c)), None)
+        return self.selectors[0] if self.selectors else None
+
+    @cached_property
+    def selectors(self) -> tuple[str, ...]:
+        """All the features that name the machine. Rows that agree in them are one series."""
+        return tuple(dict.fromkeys(c.feature for c in self.conditions if selects(c)))
+
+    @cached_property
+    def windows(self) -> dict[str, Window]:
+        """The windows that a rule tests, by the name of their feature."""
+        return {f.name: f.window for f in self.tested_features if f.window is not None}
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether some answer for a row depends on the rows before it."""
+        return bool(self.windows or self.alarm)
 
     @cached_property
     def shared_conditions(self) -> tuple[Condition, ...]:
@@ -200,7 +226,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     @cached_property
     def column_features(self) -> tuple[Feature, ...]:
         """The features that are not derived: the columns of an array, in order."""
-        return tuple(feature for feature in self.features if feature.formula is None)
+        return tuple(
+            feature
+            for feature in self.features
+            if feature.formula is None and feature.window is None
+        )
 
     @cached_property
     def tested_features(self) -> tuple[Feature, ...]:
@@ -212,13 +242,23 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     @cached_property
     def derived_features(self) -> tuple[Feature, ...]:
-        """The derived features that a rule tests."""
-        return tuple(feature for feature in self.tested_features if feature.formula is not None)
+        """The derived features that a rule tests, or a window of which it tests."""
+        return tuple(feature for feature in self._read_features if feature.formula is not None)
+
+    @cached_property
+    def _read_features(self) -> tuple[Feature, ...]:
+        read = {f.name for f in self.tested_features} | {w.of for w in self.windows.values()}
+        return tuple(feature for feature in self.features if feature.name in read)
+
+    @cached_property
+    def input_features(self) -> tuple[Feature, ...]:
+        """The `used_features` that a table must hold: all but the windows."""
+        return tuple(feature for feature in self.used_features if feature.window is None)
 
     @cached_property
     def used_features(self) -> tuple[Feature, ...]:
-        """The columns that can change an answer. No other column needs to exist."""
-        needed = {feature.name for feature in self.columns_behind(self.tested_features)}
+        """The columns and windows that can change an answer. No other column needs to exist."""
+        needed = {feature.name for feature in self.columns_behind(self._read_features)}
         return tuple(feature for feature in self.features if feature.name in needed)
 
     @cached_property
@@ -316,6 +356,10 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         """
         return self._evaluator.score(X)
 
+    def alarms(self, X: Any) -> NDArray[np.bool_]:
+        """Whether an alarm stands at each row. Without ``alarm``, every rejected row is one."""
+        return self._evaluator.alarms(X)
+
     def to_pandas(self) -> "pandas.DataFrame":
         """One row for each condition of a box, and for each feature that a sphere uses.
 
@@ -340,6 +384,8 @@ class Document(Frozen, frozen=True, kw_only=True):
     rules: tuple[Rule, ...]
     vote: Vote | None = None
     scoring: Scoring | None = None
+    time: tuple[str, ...] = ()
+    alarm: tuple[int, int] | None = None
 
 
 def require_rule_set(given: object) -> None:
@@ -387,6 +433,47 @@ def _check_rule_set(rules: RuleSet) -> None:
         except InputError as error:
             raise InputError(f"rule {rule.id}: {error}") from None
     rules.body.check(features)
+    _check_series(rules, features)
+
+
+def _check_series(rules: RuleSet, features: dict[str, Feature]) -> None:
+    check_alarm(rules.alarm)
+    require_distinct("the time columns", rules.time)
+    require(all(rules.time), "a time column needs a name")
+    windows = {f.name: f.window for f in rules.features if f.window is not None}
+    if not windows:
+        return
+    for name, window in windows.items():
+        own, source = features[name], features.get(window.of)
+        require(
+            source is not None
+            and source.window is None
+            and own.kind == source.kind == "number"
+            and (own.formula, own.tidying) == (None, None)
+            and 2 <= window.rows <= limits.MAX_WINDOW_ROWS,
+            f"the window {name!r} must be over 2 to {limits.MAX_WINDOW_ROWS} rows of a number "
+            "feature, and have no formula or tidying",
+        )
+    for rule in rules.rules:
+        axes = rule.region.axes(rules.names)
+        strict = [c.feature for c in rule.region.conditions if not admits_missing(c)]
+        if found := windows.keys() & {*strict, *(set(axes.names) - set(axes.may_be_missing))}:
+            raise InputError(
+                f"rule {rule.id}: {listed(sorted(found))} is missing until the window is full, so "
+                'the rule must admit that; add "or_missing": true'
+            )
+
+
+def check_alarm(alarm: object) -> None:
+    match alarm:
+        case None:
+            return
+        case (int(least), int(span)) if 1 <= least <= span <= limits.MAX_ALARM_ROWS:
+            return
+    raise InputError(
+        "an alarm is two whole numbers K and N, for K rejected rows of the last N, with K from 1 "
+        f"to N and N at most {limits.MAX_ALARM_ROWS:,}; not {alarm!r}"
+    )
 
 
 def _check_nesting(value: object, depth: int = 1) -> None:
@@ -529,6 +616,27 @@ def order_remarks(rules: RuleSet) -> tuple[str, ...]:
     if isinstance(rules.body, OrderedList):
         return ("The first rule that a row meets decides it.",)
     return ()
+
+
+def series_remarks(rules: RuleSet) -> list[str]:
+    """What any reader of rules with windows or an alarm must be told."""
+    remarks = []
+    if rules.needs_order:
+        order = f"the order of {listed(rules.time)}" if rules.time else "time order"
+        apart = f", apart for each {listed(rules.selectors)}" if rules.selectors else ""
+        remarks.append(f"Rows are taken in {order}{apart}.")
+    if rules.windows:
+        remarks.append(
+            "A mean or a movement is of the last rows, up to this one. Movement is the mean size "
+            "of the step from row to row. Until such a window is full, its condition passes."
+        )
+    if rules.alarm:
+        least, span = rules.alarm
+        remarks.append(
+            f"An alarm stands while the rules reject at least {least:,} of the last "
+            f"{counted(span, 'row')}."
+        )
+    return remarks
 
 
 def edit_remarks(rules: RuleSet) -> tuple[str, ...]:

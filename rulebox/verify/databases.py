@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
-from rulebox.export.sql.dialect import column_names
+from rulebox.export.sql.dialect import column_names, time_columns
 from rulebox.export.sql.dialects import DIALECTS
-from rulebox.export.sql.forms import FORMS
+from rulebox.export.sql.forms import FILTERS, FORMS
 from rulebox.files.databases.connect import LOCAL_ENGINES, SERVERS, connect
 from rulebox.files.databases.engine import Engine, EngineError
 from rulebox.rules import InputError, RuleSet, listed
@@ -21,11 +21,12 @@ from rulebox.verify.sql import (
     check_view_of,
     exported,
 )
-from rulebox.verify.tables import GivenRows, StoredTable, UnreadableCell
+from rulebox.verify.tables import GivenRows, StoredTable, UnfitRows
 
 EMBEDDED = ("sqlite", "duckdb")
 STORED_ANSWERS = "stored answers"
 _MOST_ADDED_VALUES = 100
+_TRIAL_TIME = "rulebox_time"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Targets:
     table: str | None = None
     columns: Mapping[str, str] | None = None
     where: str | None = None
+    time: Sequence[str] | None = None
     deployed: Deployed | None = None
     forms: Collection[str] = tuple(FORMS)
     reasons: bool = True
@@ -67,6 +69,15 @@ class Targets:
                 raise InputError(
                     f"there is no engine {name!r}; choose from {listed(LOCAL_ENGINES)}"
                 )
+
+    def time_columns(self, rules: RuleSet) -> tuple[str, ...]:
+        """Those that order the rows. Only the user's own table or SQL needs their real names."""
+        is_own = self.table is not None or self.deployed is not None
+        return time_columns(rules, self.time or rules.time or (None if is_own else _TRIAL_TIME))
+
+    def names(self, rules: RuleSet, engine: Engine) -> dict[str, str]:
+        """The column of each feature, and of the time."""
+        return column_names(rules, DIALECTS[engine.dialect], self.columns, self.time_columns(rules))
 
     @property
     def chosen(self) -> bool:
@@ -111,13 +122,20 @@ def statements_for(
 ) -> dict[str, Statement]:
     """What to run on the trial rows, by subject."""
     if deployed := targets.deployed:
-        column_names(rules, DIALECTS[engine.dialect], targets.columns)
+        targets.names(rules, engine)
+        if rules.needs_order and deployed.statement.is_filter:
+            raise InputError(
+                "these rules look at earlier rows, which a filter cannot; deploy a select or a view"
+            )
         return {deployed.subject: deployed.on_trial_rows(targets.where)}
     statements, refused = {}, dict[str, list[str]]()
+    time = targets.time_columns(rules)
     for form in targets.forms:
+        if rules.needs_order and form in FILTERS:
+            continue
         try:
             statements[form] = exported(
-                rules, engine.dialect, form, targets.columns, reasons=targets.reasons
+                rules, engine.dialect, form, targets.columns, reasons=targets.reasons, time=time
             )
         except InputError as error:
             if form == "where" and (targets.chosen or targets.columns):
@@ -137,7 +155,9 @@ def added_values(engine: Engine, rules: RuleSet, targets: Targets) -> list[float
     usual: Collection[float | str] = ()
     with suppress(InputError):
         form = statement.form if statement.is_filter else scoring
-        usual = exported(rules, engine.dialect, form, targets.columns).literals
+        usual = exported(
+            rules, engine.dialect, form, targets.columns, time=targets.time_columns(rules)
+        ).literals
     return [value for value in statement.literals if value not in usual][:_MOST_ADDED_VALUES]
 
 
@@ -151,7 +171,7 @@ def check_engine(
     try:
         for is_filter, trial in ((True, trials.filtered), (False, trials.scored)):
             if chosen := {k: v for k, v in statements.items() if v.is_filter == is_filter}:
-                names = column_names(trial.rules, DIALECTS[engine.dialect], targets.columns)
+                names = targets.names(trial.rules, engine)
                 check_on_trial(engine, chosen, trial, names, findings)
     except EngineError as error:
         if not targets.deployed:
@@ -182,7 +202,7 @@ def check_table(
     if targets.db is None:
         findings.notes.append(f"The table {name} was not read; to check its rows too, add --db.")
         return
-    names = column_names(rules, DIALECTS[engine.dialect], targets.columns)
+    names, time = targets.names(rules, engine), targets.time_columns(rules)
     table = StoredTable(engine, rules, name, names, targets.where, targets.missing)
     findings.warnings += table.warnings
     findings.unfit_columns += table.unfit
@@ -198,7 +218,14 @@ def check_table(
     else:
         statements = {
             form: exported(
-                rules, engine.dialect, form, targets.columns, name, targets.where, targets.reasons
+                rules,
+                engine.dialect,
+                form,
+                targets.columns,
+                name,
+                targets.where,
+                targets.reasons,
+                time,
             )
             for form in forms
             # The select does all that the view does, so one more pass would show nothing.
@@ -208,8 +235,10 @@ def check_table(
         for subject, statement in statements.items():
             tally = findings.tally(engine.title, f"{subject} on {name}")
             check_statement(engine, statement, table, tally)
-    except UnreadableCell as error:
+    except UnfitRows as error:
         findings.unfit_columns.append(str(error))
+        return
+    if rules.needs_order:
         return
     if (faults := table.load_faults(given)) is not None:
         findings.unfit_columns += faults

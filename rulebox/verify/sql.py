@@ -1,7 +1,7 @@
 """Run exported or deployed SQL over some rows, and compare what comes back with the rules."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -36,7 +36,7 @@ _IS_QUERY = re.compile(rf"{_COMMENTS}(?:SELECT|WITH)\b", re.IGNORECASE | re.DOTA
 _SHOWN_DIGITS = 16
 
 # MariaDB takes 16 MB in a query, and a cell takes up to 56 bytes there.
-_CELLS_PER_QUERY = 2**17
+CELLS_PER_QUERY = 2**17
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ def exported(
     table: str = TRIAL_TABLE,
     where: str | None = None,
     reasons: bool = True,
+    time: Sequence[str] = (),
 ) -> Statement:
     """A view is the same query as a select, so it is checked without the reasons."""
     sql = to_sql(
@@ -84,6 +85,7 @@ def exported(
         columns=columns,
         where=where,
         reasons=reasons and form == "select",
+        time=time,
     )
     return Statement(form, _bare(sql))
 
@@ -126,14 +128,18 @@ class Deployed:
         """The statement, made to read the trial rows, which lack the columns that restrict it."""
         form, sql = self.statement.form, self.statement.sql
         if where:
-            sql = sql.replace(where.strip(), "1 = 1", 1)
+            # Windows read the table again, under the same condition.
+            sql = sql.replace(where.strip(), "1 = 1", 1 + sql.count(" rb_inputs\n"))
         if self.statement.is_filter:
             return Statement(form, sql)
         if (source := _SOURCE.search(sql)) is None:
             raise InputError(
                 "cannot find the table that the SQL reads; keep its FROM ... AS source"
             )
-        return Statement(form, sql[: source.start(1)] + TRIAL_TABLE + sql[source.end(1) :])
+        for found in reversed([*_SOURCE.finditer(sql)]):
+            if found[1] == source[1]:
+                sql = sql[: found.start(1)] + TRIAL_TABLE + sql[found.end(1) :]
+        return Statement(form, sql)
 
 
 def _bare(sql: str) -> str:
@@ -182,7 +188,8 @@ class RowSource(Protocol):
     def split(self, engine: Engine, predicate: str) -> Iterator[tuple[TrialRows, bool]]:
         """Every row, and whether it passes the predicate in a WHERE, where indexes take part."""
 
-    def identified(self, keys: Batch) -> TrialRows: ...
+    def identify(self, batches: Iterable[Batch], start: int) -> Iterator[tuple[Batch, TrialRows]]:
+        """Each batch of a `select` with its rows, which its cells from ``start`` on identify."""
 
 
 @dataclass(frozen=True)
@@ -205,8 +212,9 @@ class _Held:
         yield self.trial.take(passes), True
         yield self.trial.take(~passes), False
 
-    def identified(self, keys: Batch) -> TrialRows:
-        return self.trial.take(np.array([row for (row,) in keys], dtype=np.intp))
+    def identify(self, batches: Iterable[Batch], start: int) -> Iterator[tuple[Batch, TrialRows]]:
+        for batch in batches:
+            yield batch, self.trial.take(np.array([row[start] for row in batch], dtype=np.intp))
 
 
 def check_on_trial(
@@ -216,7 +224,9 @@ def check_on_trial(
     names: Mapping[str, str],
     findings: Findings,
 ) -> None:
-    step = max(1, _CELLS_PER_QUERY // (len(names) + 1)) if engine.is_server else len(trial)
+    # A sequence cannot be cut, so it was made to fit.
+    is_whole = trial.time or not engine.is_server
+    step = len(trial) if is_whole else max(1, CELLS_PER_QUERY // (len(names) + 1))
     for start in range(0, len(trial), step):
         part = trial.take(slice(start, start + step))
         with engine.holding(part, names) as prefix:
@@ -250,6 +260,7 @@ def _answers(
         return
     answers = statement.answers
     columns = [f"rulebox_{answer}" for answer in answers]
-    for batch in engine.batches(source.select(columns, statement.sql)):
+    batches = engine.batches(source.select(columns, statement.sql))
+    for batch, trial in source.identify(batches, len(answers)):
         found = {answer: [row[at] for row in batch] for at, answer in enumerate(answers)}
-        yield source.identified([row[len(answers) :] for row in batch]), {**found}
+        yield trial, {**found}

@@ -1,22 +1,25 @@
 """A table in the user's database: its column types, and its rows as `predict` would read them."""
 
+import pickle
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rulebox.engine.columns import Columns
-from rulebox.export.hard_rows.rows import TrialRows
+from rulebox.export.hard_rows.rows import ALARMS, TrialRows
 from rulebox.export.sql.column_check import type_kind, type_verdicts
 from rulebox.export.sql.dialect import table_parts
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.export.sql.query import ANSWERS
 from rulebox.files.databases.engine import Batch, Engine
 from rulebox.files.read_options import ReadOptions
-from rulebox.files.tables.rows import read_rows
+from rulebox.files.tables.numbers import read_time
+from rulebox.files.tables.rows import History, read_rows
 from rulebox.files.tables.table import database_rows
 from rulebox.rules import InputError, RuleSet, Value, listed
 from rulebox.verify.sql import Statement
@@ -24,8 +27,8 @@ from rulebox.verify.sql import Statement
 _FIRST_ROWS = 1_000
 
 
-class UnreadableCell(InputError):
-    """`predict` would refuse a cell of the table, to which the SQL gives an answer."""
+class UnfitRows(InputError):
+    """The SQL answers rows that have no right answer: `predict` refuses a cell, or times tie."""
 
 
 @dataclass
@@ -63,14 +66,22 @@ class StoredTable:
         used = tuple(f"{feature}=" for feature in names)
         codes = [code for code in missing if "=" not in code[1:] or code.startswith(used)]
         self._options = ReadOptions(missing=codes, as_is=True)
-        self._key = engine.primary_key(table_parts(name)) or _likely_key(declared, names.values())
+        self._key = engine.primary_key(table_parts(name)) or _likely_key(
+            declared, [names[f.name] for f in rules.input_features]
+        )
         self.own_answers = self._answers_query(declared, names)
         values = [
             engine.as_text.format(engine.column(names[feature.name]))
             if feature.category_type == "text"
             else engine.stored_value(names[feature.name], types[feature.name])
-            for feature in rules.used_features
+            for feature in rules.input_features
         ]
+        self._time = [*names][len(values) :]
+        values += [engine.stored_value(names[time], types[time]) for time in self._time]
+        if self.own_answers and where and rules.needs_order:
+            raise InputError(
+                f"the answers in {name} rest on rows that --where would hide; leave it out"
+            )
         self._values = ", ".join([*values, *map(engine.column, self._key)]) or "1"
         self.count: int = engine.rows(f"SELECT count(*) {self._from_where}1 = 1")[0][0]
 
@@ -131,26 +142,65 @@ class StoredTable:
         query = f"SELECT {self._values} {self._from_where}"
         for ending, passes in (("", True), (" IS NOT TRUE", False)):
             for batch in engine.batches(f"{query}(\n{predicate}\n){ending}"):
-                yield self.identified(batch), passes
+                yield self._as_rows(batch), passes
 
-    def identified(self, keys: Batch) -> TrialRows:
-        start = len(self._rules.used_features)
+    def identify(self, batches: Iterable[Batch], start: int) -> Iterator[tuple[Batch, TrialRows]]:
+        if self._rules.needs_order:
+            return self._identify_in_series(batches, start)
+        return ((batch, self._as_rows([row[start:] for row in batch])) for batch in batches)
+
+    def _identify_in_series(
+        self, batches: Iterable[Batch], start: int
+    ) -> Iterator[tuple[Batch, TrialRows]]:
+        """A row's answer rests on others, so all are first put aside in a scratch file."""
+        rules, sizes = self._rules, []
+        cells: dict[str, list[Any]] = {time: [] for time in self._time}
+        with TemporaryFile(prefix="rulebox-") as file:
+            for batch in batches:
+                keys = [row[start:] for row in batch]
+                pickle.dump(
+                    ([row[:start] for row in batch], self._read(keys), self._origins(keys)), file
+                )
+                sizes.append(len(batch))
+                for at, time in enumerate(self._time, len(rules.input_features)):
+                    cells[time] += [row[at] for row in keys]
+
+            def kept() -> Iterator[tuple[Batch, Columns, list[str]]]:
+                file.seek(0)
+                return (pickle.load(file) for _ in sizes)
+
+            stored = pa.table({time: _array(cells.pop(time)) for time in self._time})
+            times = read_time(database_rows(self._name, stored, self._options), self._time)
+            history = History(rules, sum(sizes), (columns for _, columns, _ in kept()), times)
+            if history.ties:
+                raise UnfitRows(f"In {self._name}, {history.ties}.")
+            alarms, done = history.alarms(columns for _, columns, _ in kept()), 0
+            for answers, own, origins in kept():
+                positions = np.arange(done, done := done + len(own))
+                columns = history.add_windows(own, positions)
+                columns = replace(columns, arrays={**columns.arrays, ALARMS: alarms[positions]})
+                yield answers, TrialRows.of(rules, columns, origins)
+
+    def _as_rows(self, keys: Batch) -> TrialRows:
+        return TrialRows.of(self._rules, self._read(keys), self._origins(keys))
+
+    def _origins(self, keys: Batch) -> list[str]:
+        start = len(self._rules.input_features) + len(self._time)
         shown = [[f"{key}={row[at]}" for row in keys] for at, key in enumerate(self._key, start)]
         origins = [f"{self._name}, {', '.join(key)}" for key in zip(*shown, strict=True)]
-        origins = origins or [f"a row of {self._name}"] * len(keys)
-        return TrialRows.of(self._rules, self._read(keys), origins)
+        return origins or [f"a row of {self._name}"] * len(keys)
 
     def _read(self, rows: Batch) -> Columns:
         """The values that `predict` makes of the cells."""
-        features = self._rules.used_features
+        features = self._rules.input_features
         if not features:
             return Columns({}, len(rows))
         arrays = {f.name: _array([row[at] for row in rows]) for at, f in enumerate(features)}
         table = database_rows(f"The table {self._name}", pa.table(arrays), self._options)
         try:
-            return read_rows(table, self._rules).columns
+            return read_rows(table, self._rules, apart=True).columns
         except InputError as error:
-            raise UnreadableCell(f"{error}.") from None
+            raise UnfitRows(f"{error}.") from None
 
     def load_faults(self, given: GivenRows) -> list[str] | None:
         """How the answers changed as DATA was loaded. None if the table holds other rows."""

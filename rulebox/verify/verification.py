@@ -14,6 +14,7 @@ from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.rows import HardRows, TrialRows, hard_rows
+from rulebox.export.hard_rows.sequences import hard_sequences, with_times
 from rulebox.export.hard_rows.space import Space, storable
 from rulebox.export.python import to_python
 from rulebox.measure.statistics import imitation_remarks, term_count
@@ -34,7 +35,7 @@ from rulebox.verify.source_model import (
     compare_answers,
     zeros_explain,
 )
-from rulebox.verify.sql import Deployed
+from rulebox.verify.sql import CELLS_PER_QUERY, Deployed
 from rulebox.verify.tables import GivenRows
 
 _ROWS_AT_ONCE = 500
@@ -52,6 +53,14 @@ def check_python(trials: Trials, findings: Findings, source: str | None = None) 
     source = source or to_python(trials.scored.rules)
     exec(compile(source, "<exported rules>", "exec"), module)
     target = f"Python {platform.python_version()}"
+    if trials.scored.time:
+        # The rows of a sequence are stored in any order.
+        ordered = trials.scored.take(np.argsort(trials.scored.columns[trials.scored.time[0]]))
+        given = [*module["stream"](ordered.records())]
+        streamed = {name: [getattr(each, name) for each in given] for name in given[0]._fields}
+        findings.tally(target, "stream").add(ordered, streamed)
+    if trials.scored.rules.windows:
+        return
     scored = {"label": "predict", "reason": "reason"}
     scored |= {name: name for name in evaluator(trials.scored.rules).program.numbers}
     for trial, functions in (
@@ -92,6 +101,7 @@ def verify_exports(
     where: str | None = None,
     sql: str | None = None,
     form: str | None = None,
+    time: str | Sequence[str] | None = None,
 ) -> Verification:
     """Run the Python and SQL exports on hard rows, and compare them with the rules.
 
@@ -114,7 +124,7 @@ def verify_exports(
         A table of ``db``, every row of which is checked too, and compared with ``X`` if it holds
         the same rows. If it has ``rulebox_accepted`` or another answer column, as an installed
         view has, those answers are checked.
-    columns, where : optional
+    columns, where, time : optional
         As in `to_sql`.
     sql : str, optional
         The text of deployed SQL, to check instead of the exports.
@@ -137,6 +147,7 @@ def verify_exports(
         table=table,
         columns=columns,
         where=where,
+        time=[time] if isinstance(time, str) else time,
         deployed=Deployed.read(sql, form) if sql is not None else None,
     )
     if form is not None and sql is None:
@@ -177,8 +188,11 @@ def verify(
             check_table(engines[0], rules, plans[0], targets, given, findings)
         space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
         hard = hard_rows(space, most_filtered)
-        trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
-        if live is not None:
+        if rules.needs_order:
+            trials = _sequence_trials(space, hard, most_scored, own, targets.time_columns(rules))
+        else:
+            trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
+        if live is not None and not rules.windows:
             check_live_model(live, space, hard, findings)
         if not targets.deployed:
             check_python(trials, findings, targets.module)
@@ -228,6 +242,17 @@ def _trials(
             "hard rows."
         )
     return Trials(*(reduce(TrialRows.followed_by, own, rows) for rows in (hard.trial, scored)))
+
+
+def _sequence_trials(
+    space: Space, hard: HardRows, most: int, own: Sequence[TrialRows], time: Sequence[str]
+) -> Trials:
+    """One shuffled sequence: the hard rows, and as many of the user's as there is room for."""
+    room = CELLS_PER_QUERY // (len(space.rules.input_features) + len(time) + 1)
+    rows = reduce(TrialRows.followed_by, own, hard_sequences(space, hard.trial, min(most, room)))
+    rows = with_times(rows.take(slice(room)), time)
+    rows = rows.take(space.rng.permutation(len(rows)))
+    return Trials(rows, rows)
 
 
 def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:

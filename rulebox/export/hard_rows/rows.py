@@ -17,6 +17,8 @@ from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
 from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, RuleSet, Shape, Tidying
 
+# Among the columns of a sequence: whether an alarm stands.
+ALARMS = "rulebox_alarm"
 _BLANKS = {None: math.nan, "float": math.nan, "text": ""}
 
 _EXTREMES = (
@@ -33,12 +35,16 @@ _SHORT_BITS = 10
 
 @dataclass(frozen=True)
 class TrialRows:
-    """Where ``blank`` is set, a row's missing values are sent as NaN or "", and not as NULL."""
+    """Where ``blank`` is set, a row's missing values are sent as NaN or "", and not as NULL.
+
+    The rows of a sequence hold their windows and alarms, and the columns named in ``time``.
+    """
 
     rules: RuleSet
     columns: Columns
     origins: NDArray[np.object_]
     blank: NDArray[np.bool_]
+    time: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, rules: RuleSet, columns: Columns, origins: Sequence[str]) -> "TrialRows":
@@ -48,7 +54,13 @@ class TrialRows:
         return self.columns.rows
 
     def take(self, rows: NDArray[Any] | slice) -> "TrialRows":
-        return TrialRows(self.rules, self.columns.take(rows), self.origins[rows], self.blank[rows])
+        columns, origins, blank = self.columns.take(rows), self.origins[rows], self.blank[rows]
+        return TrialRows(self.rules, columns, origins, blank, self.time)
+
+    @property
+    def features(self) -> list[Feature]:
+        """The columns that a target is given."""
+        return [*self.rules.input_features, *(Feature(n, "category", "integer") for n in self.time)]
 
     def followed_by(self, other: "TrialRows") -> "TrialRows":
         names = [feature.name for feature in self.rules.used_features]
@@ -69,13 +81,16 @@ class TrialRows:
         return list(cells)
 
     def records(self) -> list[dict[str, Any]]:
-        features = self.rules.used_features
+        features = self.features
         names = [feature.name for feature in features]
         rows = zip(range(len(self)), *map(self.cells, features), strict=True)
         return [dict(zip(names, row[1:], strict=True)) for row in rows]
 
     def expected(self, answers: Sequence[str]) -> dict[str, list[Any]]:
         """Some of accepted, label and score, and of rule and reason, which cost far more."""
+        if "alarm" in answers:
+            others = self.expected([answer for answer in answers if answer != "alarm"])
+            return others | {"alarm": self.columns[ALARMS].tolist()}
         run = evaluator(self.rules)
         if {"rule", "reason", "score"}.isdisjoint(answers):
             ask = {"accepted": run.accepts, "label": run.predict}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from rulebox.engine import expression as ex
 from rulebox.export.sql.column_check import invites_conversion
 from rulebox.export.sql.dialect import Dialect, check_list
-from rulebox.export.sql.syntax import verbatim
+from rulebox.export.sql.syntax import case, verbatim
 from rulebox.rules import MISSING_MARKS, TRUTHS, Feature, RuleSet, Tidying, Value, number_text
 
 _MARKS = ("", *sorted(MISSING_MARKS))
@@ -73,6 +73,8 @@ class SqlColumn:
         """Tests, of which one holds exactly where the value is missing."""
         value, dialect, tidying = self.value, self._dialect, self._tidying
         tests = [f"{value} IS NULL"]
+        if self._feature.window is not None:
+            return tests
         if self._is_text:
             cells = self._stored(["", *tidying.missing])
             return [*tests, self._is_among(value, cells)] if cells else tests
@@ -85,6 +87,15 @@ class SqlColumn:
         elif dialect.is_nan and not self._is_boolean:
             tests.append(dialect.is_nan.format(value))
         return tests + self._against_codes("=", self._codes)
+
+    def series_key(self) -> str:
+        """A value that is equal for just the rows of one category, and NULL for a missing one."""
+        value, branches = self.value, [(" OR ".join(self.missing()), "NULL")]
+        if self._is_text:
+            for cell, meaning in self._tidying.spellings:
+                branches.append((self._is_among(value, [cell]), self._text(str(meaning))))
+            value = self._dialect.exact_text.format(value)
+        return case(branches, value)
 
     def not_codes(self, low: float, high: float) -> list[str]:
         """Tests that keep the codes out of a range. Most ranges hold none."""

@@ -125,7 +125,7 @@ def type_verdicts(rules: RuleSet, dialect: Dialect) -> dict[str, Verdicts]:
         if any(MAX_WHOLE_CATEGORY <= abs(bound) < MAX_VALUE for bound in interval.span)
     }
     found = {}
-    for feature in rules.used_features:
+    for feature in rules.input_features:
         name, tidying = feature.name, rules.tidyings.get(feature.name, Tidying())
         if feature.category_type == "text":
             verdicts = _text_verdicts(rules.text_categories[name], tidying, dialect)

@@ -74,6 +74,9 @@ class Dialect:
     # If not, a test that is stored or negated becomes 1 or 0 first.
     tests_are_values: bool = True
 
+    # The value of {0} so many rows before, or NULL, and whether a WINDOW clause is understood.
+    lag: str = "LAG({0}, {1})"
+    names_windows: bool = True
     # How a query computes a step once and still returns only the table's own columns.
     sharing: Literal["with", "join", "lateral", "json_table", "json_each"]
     all_columns_but: str = ""
@@ -131,18 +134,34 @@ def _stored_column(name: str, dialect: Dialect) -> str:
     return name[1:-1].replace('""', '"') if keeps_case else as_stored(name, dialect)
 
 
+def time_columns(rules: RuleSet, time: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The columns that SQL orders the rows by: those given, or else the rules' own."""
+    if not rules.needs_order:
+        return ()
+    names = (time,) if isinstance(time, str) else tuple(time or rules.time)
+    if not names:
+        raise InputError(
+            "these rules look at earlier rows, and do not know which column orders them; name it "
+            "with --time (time= in Python)"
+        )
+    if tested := [feature.name for feature in rules.input_features if feature.name in names]:
+        raise InputError(f"the rules test {listed(tested)}, so it cannot also be the time")
+    return names
+
+
 def column_names(
-    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str] | None
+    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str] | None, time: Sequence[str] = ()
 ) -> dict[str, str]:
-    """The column of each feature that the rules use."""
+    """The column of each feature that the rules use, and then of each name in ``time``."""
     columns = columns or {}
-    features = [feature.name for feature in rules.column_features]
+    features = [*(feature.name for feature in rules.column_features), *(time or rules.time)]
     if unknown := [name for name in columns if name not in features]:
         raise InputError(
             f"the rules have no feature {listed(unknown)} to map to a column; "
             f"they have {listed(features)}"
         )
-    names = {f.name: as_stored(f.name, dialect) for f in rules.used_features}
+    read = [*(feature.name for feature in rules.input_features), *time]
+    names = {name: as_stored(name, dialect) for name in read}
     names |= {f: _stored_column(name, dialect) for f, name in columns.items() if f in names}
     spellings: dict[str, str] = {}
     for feature, name in names.items():

@@ -174,6 +174,7 @@ DIALECTS = {
         as_text="toString({0})",
         trim="trimBoth({0})",
         as_double="toFloat64({0})",
+        lag="lagInFrame(toNullable({0}), {1})",
         is_nan="isNaN(toFloat64({0}))",
         tests_are_values=False,
         sharing="with",
@@ -220,6 +221,7 @@ DIALECTS = {
     ),
     "snowflake": Dialect(
         title="Snowflake",
+        names_windows=False,
         unproven=_DOCUMENTED,
         bad_names=(_over_characters(255),),
         folds_up=True,
@@ -237,6 +239,7 @@ DIALECTS = {
     ),
     "sqlserver": Dialect(
         title="SQL Server",
+        names_windows=False,
         unproven="it was only parsed, with Microsoft's ScriptDom",
         notes=("LEAST and GREATEST need SQL Server 2022 or Azure SQL.",),
         name=syntax.bracketed_name,
@@ -268,6 +271,7 @@ DIALECTS = {
     ),
     "redshift": Dialect(
         title="Redshift",
+        names_windows=False,
         unproven=_DOCUMENTED,
         bad_names=(_over_bytes(127),),
         double=syntax.redshift_double,
@@ -300,6 +304,7 @@ DIALECTS = {
     ),
     "oracle": Dialect(
         title="Oracle",
+        names_windows=False,
         unproven=_DOCUMENTED,
         notes=("In SQL*Plus or SQL Developer, SET DEFINE OFF and SET SQLBLANKLINES ON first.",),
         bad_names=(_over_bytes(128), _holding('"', "holds a double quote")),

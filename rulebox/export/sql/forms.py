@@ -1,7 +1,7 @@
 """A rule set as SQL that gives the model's answer on every row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from rulebox.engine.evaluator import evaluator
@@ -16,6 +16,7 @@ from rulebox.export.sql.dialect import (
     qualified,
     quoted,
     table_parts,
+    time_columns,
 )
 from rulebox.export.sql.dialects import dialect_named
 from rulebox.export.sql.query import predicate, scoring_query
@@ -49,6 +50,7 @@ def to_sql(
     columns: Mapping[str, str] | None = None,
     where: str | None = None,
     reasons: bool = False,
+    time: str | Sequence[str] | None = None,
 ) -> str:
     """Write the rules as SQL that agrees with ``rules.predict`` on every row.
 
@@ -76,6 +78,9 @@ def to_sql(
         it must not come from untrusted input.
     reasons : bool
         Add ``rulebox_rule`` and ``rulebox_reason`` to a select, a view or a self-check.
+    time : str or sequence of str, optional
+        The columns that order the rows, if the rules have windows or an alarm and do not know
+        them. Such rules have no form where or outliers, and an alarm adds ``rulebox_alarm``.
 
     Returns
     -------
@@ -93,7 +98,8 @@ def to_sql(
     require_rule_set(rules)
     engine = dialect_named(dialect)
     _check_options(form, table, where, reasons)
-    names = column_names(rules, engine, columns)
+    order = () if form in (*FILTERS, "column-check") else time_columns(rules, time)
+    names = column_names(rules, engine, columns, order)
     scores = reasons or form in ("select", "view")
     added = len(evaluator(rules).program.answers(reasons)) if scores else 0
     check_width(len(set(names.values())) + added, engine)

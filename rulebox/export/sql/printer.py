@@ -134,6 +134,11 @@ def step_column(step: ex.Step) -> str:
     return f"rb_{step.name}"
 
 
+def window_references(rules: RuleSet) -> dict[str, str]:
+    """The working column of each window."""
+    return {name: f"rb_window_{at}" for at, name in enumerate(rules.windows, start=1)}
+
+
 class Printer:
     """Prints ``roots`` and their parts. A ``shared`` step is a column; any other is spelt out.
 
@@ -156,6 +161,7 @@ class Printer:
         self.is_large = _is_large(roots, dialect)
         is_large = rules.leaves > _MOST_COMPILED_LEAVES
         self._total = dialect.large_sum if is_large else "{0}"
+        columns = {**columns, **window_references(rules)}
         self._stored = {
             f.name: SqlColumn(rules, f, columns[f.name], dialect, self.literal, self._bound)
             for f in rules.used_features
@@ -235,6 +241,10 @@ class Printer:
     def definition(self, step: ex.Step) -> str:
         """What the column of a shared step holds."""
         return (self.flag if self._is_flag(step) else self.value)(step.value)
+
+    def series_keys(self) -> list[str]:
+        """What tells the rows of one machine from those of another."""
+        return [self._stored[name].series_key() for name in self._rules.selectors]
 
     def complement(self, test: str) -> str:
         """NOT would lose the rows for which the test is NULL."""

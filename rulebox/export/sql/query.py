@@ -1,29 +1,45 @@
 """The filter for the rows that the rules accept, and the query that scores a table.
 
 The table's other columns are unknown, so the steps must be kept out of ``*``. Each engine has its
-own way to do that.
+own way to do that. For the same reason windows are made apart, and joined on by series and time.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.windows import window_input
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
-from rulebox.export.sql.printer import Printer, step_column
+from rulebox.export.sql.printer import Printer, step_column, window_references
 from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
 from rulebox.export.steps import has_arithmetic, in_layers, result_type, steps_to_keep
-from rulebox.rules import InputError, RuleSet
+from rulebox.rules import InputError, RuleSet, Window
 
 _MOST_COMMON_RANGES = 32
+# SQLite takes two working columns for each earlier value, and MySQL joins 61 tables at most.
+_LAGS_PER_JOIN, _MOST_JOINS = 450, 40
 
-ANSWERS = ("rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_score")
+ANSWERS = (
+    "rulebox_accepted",
+    "rulebox_label",
+    "rulebox_rule",
+    "rulebox_reason",
+    "rulebox_score",
+    "rulebox_alarm",
+)
 
 _JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SET utf8mb4"}
 
 
 def predicate(rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], form: str) -> str:
+    if rules.needs_order:
+        raise InputError(
+            "these rules look at earlier rows, which a WHERE clause cannot; use the form select or "
+            "view (--form in a command), and filter on its answers"
+        )
     accepts = evaluator(rules).program.accepts
     check_sum(evaluator(rules).program.terms_to_accept, dialect)
     printer = Printer(rules, dialect, columns, [accepts])
@@ -55,9 +71,26 @@ def _common_ranges(rules: RuleSet) -> list[ex.Between]:
 def scoring_query(
     rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], source: str, reasons: bool
 ) -> str:
+    """``columns`` has the column of each feature, and any other entry orders the rows."""
+    inputs = {feature.name: columns[feature.name] for feature in rules.input_features}
+    if not rules.needs_order:
+        return _answers_query(rules, dialect, inputs, source, reasons)
+    series = _SeriesQuery(rules, dialect, columns)
+    query = _answers_query(rules, dialect, inputs, source, reasons, series)
+    return query if rules.alarm is None else series.with_alarm(query, *rules.alarm)
+
+
+def _answers_query(
+    rules: RuleSet,
+    dialect: Dialect,
+    columns: Mapping[str, str],
+    source: str,
+    reasons: bool,
+    series: "_SeriesQuery | None" = None,
+) -> str:
     answers = evaluator(rules).program.answers(reasons)
     roots = [*answers.values()]
-    shared = _steps_to_share(roots, dialect, len(columns))
+    shared = _steps_to_share(roots, dialect, len(rules.used_features))
     added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
     check_clashes(columns.values(), [*added, *map(step_column, shared)])
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
@@ -65,17 +98,20 @@ def scoring_query(
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
     query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), answers)
     source = f"{source}{dialect.alias}source"
+    joins, working = series.window_joins(source) if series else ([], [])
+    source = "\n".join([source, *joins])
     if not shared:
         return query.joined(source, [])
     match dialect.sharing:
         case "with":
-            return query.with_clauses(source, dialect.all_columns_but)
+            return query.with_clauses(source, dialect.all_columns_but, working)
         case "join":
             sql = query.joined(source, query.step_joins(dialect))
             check_operands(sql, dialect)
             return sql
         case "lateral":
-            return query.lateral(source, [*dict.fromkeys(columns.values())])
+            own = [f"source.{column}" for column in dict.fromkeys(columns.values())]
+            return query.lateral(source, [*own, *window_references(rules).values()])
         case "json_table":
             return query.joined(source, query.json_tables())
         case "json_each":
@@ -137,7 +173,7 @@ class _Query:
         """One subquery for each row. Without an OFFSET, a step is copied to each of its uses."""
         # The planner takes every mention of an outer column as a key to cache the subquery by, and
         # thousands of them stall it or crash the server. So each is mentioned once.
-        row = listing("SELECT", [f"source.{column}" for column in columns]) + "\nOFFSET 0"
+        row = listing("SELECT", columns) + "\nOFFSET 0"
         clauses = [block("rb_row AS (", row), *self._clauses("rb_row", "\nOFFSET 0")]
         subquery = self._with(clauses, _named(self._answers()))
         join = block("CROSS JOIN LATERAL (", subquery, ") AS answers")
@@ -156,9 +192,9 @@ class _Query:
             joins.append(f"CROSS JOIN {table} AS rb_layer_{number}")
         return joins
 
-    def with_clauses(self, source: str, all_columns_but: str) -> str:
+    def with_clauses(self, source: str, all_columns_but: str, working: Sequence[str]) -> str:
         steps = [step_column(step) for layer in self._layers.values() for step in layer]
-        own_columns = call(f"* {all_columns_but} ", steps)
+        own_columns = call(f"* {all_columns_but} ", [*working, *steps])
         return self._with(self._clauses(source, ""), [own_columns, *_named(self._answers())])
 
     def packed(self, source: str, rules: RuleSet) -> str:
@@ -195,6 +231,102 @@ class _Query:
     def _with(self, clauses: Sequence[str], results: Sequence[str]) -> str:
         select = listing("SELECT", results)
         return "WITH " + ",\n".join(clauses) + f"\n{select}\nFROM rb_layer_{len(self._layers)}"
+
+
+class _SeriesQuery:
+    """The joins that bring each row its windows, and the query that adds its alarm."""
+
+    def __init__(self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str]) -> None:
+        self._rules, self._dialect, self._columns = rules, dialect, columns
+        own = {name: f"source.{column}" for name, column in columns.items()}
+        self._printer = Printer(rules, dialect, own, [])
+        self._series = self._printer.series_keys()
+        inputs = {feature.name for feature in rules.input_features}
+        self._times = [column for name, column in own.items() if name not in inputs]
+        self._has_time = " AND ".join(f"{time} IS NOT NULL" for time in self._times)
+
+    def window_joins(self, source: str) -> tuple[list[str], list[str]]:
+        """The joins, and the names of the columns that they add."""
+        depths: dict[str, int] = {}
+        for window in self._rules.windows.values():
+            depths[window.of] = max(window.rows, depths.get(window.of, 0))
+        size = _LAGS_PER_JOIN // max(depths.values(), default=1)
+        groups = [[*depths][at : at + size] for at in range(0, len(depths), size)]
+        if len(groups) > _MOST_JOINS:
+            raise InputError(
+                f"the windows read {sum(depths.values()):,} values for each row, which is too many "
+                "for SQL; use a shorter window or fewer columns"
+            )
+        joins, working = [], [*window_references(self._rules).values()]
+        for number, group in enumerate(groups, start=1):
+            keys = [*self._series, *self._times]
+            names = {f"rb_key_{number}_{at}": key for at, key in enumerate(keys, start=1)}
+            lagged = self._lagged(source, names, {name: depths[name] for name in group})
+            select = listing("SELECT", [*names, *self._windows(group)])
+            query = f"{select}\nFROM {lagged}\nWHERE rb_is_tied = 0"
+            same = " AND ".join(f"{key} = {name}" for name, key in names.items())
+            ending = f"){self._dialect.alias}rb_windows_{number} ON {same}"
+            joins.append(block("LEFT JOIN (", query, ending))
+            working += names
+        check_clashes(self._columns.values(), working)
+        return joins, working
+
+    def _lagged(self, source: str, keys: Mapping[str, str], depths: Mapping[str, int]) -> str:
+        """Each row's values beside earlier ones: rb_x2_1 is the second input, one row before."""
+        dialect, names = self._dialect, [*keys]
+        series, times = names[: len(self._series)], names[len(self._series) :]
+        frame = _frame(series, times)
+        over = "rb_series" if dialect.names_windows else f"({frame})"
+        inputs, lags = [f"{key} AS {name}" for name, key in keys.items()], []
+        for at, (name, depth) in enumerate(depths.items(), start=1):
+            inputs.append(f"{self._printer.value(window_input(name))} AS rb_x{at}_0")
+            lags.append(f"rb_x{at}_0")
+            for back in range(1, depth):
+                lag = dialect.lag.format(f"rb_x{at}_0", back)
+                lags.append(f"{lag} OVER {over} AS rb_x{at}_{back}")
+        # Of rows with one time only the first is joined on, so that no row comes back twice.
+        tied = " AND ".join(f"{dialect.lag.format(t, 1)} OVER {over} = {t}" for t in times)
+        lags.append(f"CASE WHEN {tied} THEN 1 ELSE 0 END AS rb_is_tied")
+        rows = f"{listing('SELECT', inputs)}\nFROM {source}\nWHERE {self._has_time}"
+        lines = [
+            listing("SELECT", [*names, *lags]),
+            block("FROM (", rows, f"){dialect.alias}rb_inputs"),
+        ]
+        if dialect.names_windows:
+            lines.append(f"WINDOW rb_series AS ({frame})")
+        return block("(", "\n".join(lines), f"){dialect.alias}rb_lagged")
+
+    def _windows(self, inputs: Sequence[str]) -> list[str]:
+        windows = self._rules.windows
+        return [
+            f"{self._window(windows[name], inputs.index(windows[name].of) + 1)} AS {column}"
+            for name, column in window_references(self._rules).items()
+            if windows[name].of in inputs
+        ]
+
+    def _window(self, window: Window, number: int) -> str:
+        """A sum in a fixed order, which AVG lacks. It is NULL until the window is full."""
+        terms = [f"rb_x{number}_{back}" for back in range(window.rows)]
+        if window.statistic == "movement":
+            terms = [f"abs({later} - {earlier})" for later, earlier in pairwise(terms)]
+        return f"({' + '.join(terms)}) / {self._printer.literal(float(window.terms))}"
+
+    def with_alarm(self, query: str, least: int, span: int) -> str:
+        check_clashes(self._columns.values(), ["rulebox_alarm"])
+        # Engines disagree on where NULL sorts, so rows without a time are kept apart.
+        frame = _frame(
+            [*self._series, f"CASE WHEN {self._has_time} THEN 1 ELSE 0 END"], self._times
+        )
+        recent = block("(", f"{frame}\nROWS BETWEEN {span - 1} PRECEDING AND CURRENT ROW")
+        enough = f"{self._has_time} AND SUM(1 - source.rulebox_accepted) OVER {recent} >= {least}"
+        alarm = f"CASE WHEN {enough} THEN 1 ELSE 0 END AS rulebox_alarm"
+        origin = block("FROM (", query, f"){self._dialect.alias}source")
+        return f"{listing('SELECT', ['source.*', alarm])}\n{origin}"
+
+
+def _frame(series: Sequence[str], times: Sequence[str]) -> str:
+    order = f"ORDER BY {', '.join(times)}"
+    return f"PARTITION BY {', '.join(series)} {order}" if series else order
 
 
 def _named(answers: Mapping[str, str]) -> list[str]:

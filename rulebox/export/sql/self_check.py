@@ -10,6 +10,7 @@ from typing import Any
 
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.rows import hard_rows, portable
+from rulebox.export.hard_rows.sequences import hard_sequences, with_times
 from rulebox.export.hard_rows.space import Space
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_statement, check_width
 from rulebox.export.sql.printer import Printer
@@ -48,17 +49,24 @@ class SelfCheck:
         self._literal = Printer(rules, dialect, columns, []).literal
         width, work = len(columns) + 1, term_count(rules) + 1
         most = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // width, _MOST_WORK // work))
-        hard = hard_rows(Space(rules), most, lean=True)
+        hard = hard_rows(space := Space(rules), most, lean=True)
         trial = portable(hard, finite_only=not dialect.infinity, smallest=dialect.smallest)
-        self._untried = hard.untried_bounds
+        self._untried, self._most_parts = hard.untried_bounds, _MOST_PARTS
+        if rules.needs_order:
+            time = [name for name in columns if name not in space.axis]
+            trial = with_times(hard_sequences(space, trial, most), time)
+            # Only the start of a sequence keeps its answers without the rest.
+            self._most_parts = 1
         self._types: dict[str, type] = {}
         self._cells: list[Sequence[str]] = []
         self._values: list[str] = []
 
-        wanted = trial.expected([*evaluator(rules).program.answers(reasons)])
+        alarm = ["alarm"] if rules.alarm else []
+        wanted = trial.expected([*evaluator(rules).program.answers(reasons), *alarm])
         labels = dict(zip([*rules.labels, rules.rejected_label], column_labels(rules), strict=True))
         wanted["label"] = [labels[label] for label in wanted["label"]]
-        wanted["accepted"] = [*map(int, wanted["accepted"])]
+        for answer in ("accepted", *alarm):
+            wanted[answer] = [*map(int, wanted[answer])]
         self._answers = {
             answer: float if answer == "score" else type(values[0])
             for answer, values in wanted.items()
@@ -71,7 +79,7 @@ class SelfCheck:
         if len(set(columns.values())) < len(columns):
             raise InputError("the self-check needs a column for each feature; leave out --column")
         kinds = {"text": str, "integer": int, "boolean": bool, "float": float, None: float}
-        for feature in rules.used_features:
+        for feature in trial.features:
             self._add(columns[feature.name], kinds[feature.category_type], trial.cells(feature))
         own = ["rb_row", "rb_place", *(f"rb_wanted_{answer}" for answer in wanted)]
         check_clashes(columns.values(), [*own, *self._types])
@@ -134,7 +142,7 @@ class SelfCheck:
         self._checked(self._statement(forms, self._rows[:1], header))
         size = len(self._rows)
         while True:
-            starts = range(0, len(self._rows), size)[:_MOST_PARTS]
+            starts = range(0, len(self._rows), size)[: self._most_parts]
             try:
                 return [
                     self._checked(self._statement(forms, self._rows[at : at + size], header))
@@ -143,7 +151,8 @@ class SelfCheck:
             except InputError:
                 if size == 1:
                     raise
-                size = min(size - 1, math.ceil(len(self._rows) / (len(starts) * 3 // 2 + 1)))
+                parts = math.ceil(len(self._rows) / size)
+                size = min(size - 1, math.ceil(len(self._rows) / (parts * 3 // 2 + 1)))
 
     def _checked(self, statement: str) -> str:
         # Room for what `script` adds, and for what a tool wraps round a query.
@@ -153,10 +162,11 @@ class SelfCheck:
     def _statement(
         self, forms: _Forms, rows: Sequence[Sequence[str]], header: Sequence[str]
     ) -> str:
+        """The last row comes first, so that a sequence is not stored in its order."""
         dialect = self._dialect
         # Without DISTINCT, a planner may work the rules out for each constant row on its own.
         decoded = listing("SELECT DISTINCT", self._values)
-        source = block("(", f"{decoded}\nFROM {dialect.inline_rows(self._types, rows)}")
+        source = block("(", f"{decoded}\nFROM {dialect.inline_rows(self._types, rows[::-1])}")
         scoring = forms.get("select")
         scored = block("(", scoring(source)) if callable(scoring) else source
         wrong = {form: self._wrong(form, sql) for form, sql in forms.items()}

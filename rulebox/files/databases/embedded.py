@@ -57,7 +57,7 @@ class DuckDB(Engine):
         # Only arrays of numbers can be read without pandas, and their NaN arrives as NULL.
         arrays: dict[str, Any] = {ROW_COLUMN: np.arange(len(trial)), "blank": trial.blank}
         values = [ROW_COLUMN]
-        for at, feature in enumerate(trial.rules.used_features):
+        for at, feature in enumerate(trial.features):
             value, column = f"given.c{at}", trial.columns[feature.name]
             if feature.category_type == "text":
                 cells = trial.cells(feature)

@@ -105,7 +105,7 @@ class Engine(ABC):
         return self.types[feature.category_type or "float"]
 
     def definitions(self, trial: TrialRows, names: Mapping[str, str]) -> list[str]:
-        own = [f"{self.column(names[f.name])} {self.type_of(f)}" for f in trial.rules.used_features]
+        own = [f"{self.column(names[f.name])} {self.type_of(f)}" for f in trial.features]
         return [f"{ROW_COLUMN} {self.types['integer']}", *own]
 
 
@@ -124,7 +124,7 @@ def first_line(error: Exception) -> str:
 
 
 def numbered(trial: TrialRows) -> Iterator[tuple[Any, ...]]:
-    return zip(range(len(trial)), *map(trial.cells, trial.rules.used_features), strict=True)
+    return zip(range(len(trial)), *map(trial.cells, trial.features), strict=True)
 
 
 def driver(module: str, extra: str) -> Any:

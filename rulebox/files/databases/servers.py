@@ -50,7 +50,7 @@ class Postgres(Engine):
     @contextmanager
     def holding(self, trial: TrialRows, names: Mapping[str, str]) -> Iterator[str]:
         rows = postgres_text(json.dumps([[*map(_postgres_cell, row)] for row in numbered(trial)]))
-        features = trial.rules.used_features
+        features = trial.features
         values = [f"(cells ->> 0)::bigint AS {ROW_COLUMN}"] + [
             f"(cells ->> {at})::{self.type_of(feature)} AS {self.column(names[feature.name])}"
             for at, feature in enumerate(features, start=1)

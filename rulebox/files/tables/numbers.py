@@ -24,13 +24,15 @@ from rulebox.files.tables.notation import (
     value_under,
 )
 from rulebox.files.tables.source import as_text, duckdb_connection
-from rulebox.files.tables.table import Cells, Column, Table
+from rulebox.files.tables.table import Cells, Column, Table, column_named
 from rulebox.rules import MISSING_MARKS, TRUTHS, InputError, Tidying, Value, number_text
 
 _SURVEYED_CELLS = 50_000
 _LONGEST_QUOTE = 40
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H.%M.%S", " %I:%M %p", " %I:%M:%S %p")
+# The date that a time of day is read with.
+_DAY_OF_A_CLOCK = np.datetime64("1900-01-01", "us")
 _NAMED_MONTHS = ("%d/%b", "%d/%B", "%b/%d", "%B/%d")
 _PARSED = r"""coalesce(
     CASE WHEN regexp_matches(cell, '^\d{4}\D') THEN
@@ -258,6 +260,37 @@ def _shown(table: Table, columns: Sequence[Column]) -> Notation | None:
 def quoted(text: str) -> str:
     text = text.strip()
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def read_time(table: Table, names: Sequence[str]) -> NDArray[Any]:
+    """As `read_times`, from the columns that --time names, the coarsest first.
+
+    A date and its hour or time of day make a timestamp. Other columns only give an order.
+    """
+    first, *others = (column_named(table, name, "--time") for name in names)
+    parts = [read_times(table, first), *(_finer_times(table, column) for column in others)]
+    if not others:
+        return parts[0]
+    if [part.dtype.kind for part in parts] == ["M", "m"]:
+        return np.asarray(parts[0] + parts[1])
+    keys = np.array([np.unique(part, return_inverse=True)[1] for part in parts])
+    ranks = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+    return np.where(np.any([np.isnan(part) for part in parts], axis=0), np.nan, ranks + 1.0)
+
+
+def _finer_times(table: Table, column: Column) -> NDArray[Any]:
+    """A later time column: timedelta64[us] if it holds hours or times of day."""
+    kind = table.source.schema.types[column.position]
+    times = read_times(table, column)
+    if pa.types.is_time(kind):
+        return times.astype(f"m8[{kind.unit}]").astype("m8[us]")
+    if times.dtype.kind == "M":
+        since = times - _DAY_OF_A_CLOCK
+        return times if (since >= np.timedelta64(1, "D")).any() else since
+    hours = np.unique(times[~np.isnan(times)])
+    if len(hours) and hours[0] >= 0 and hours[-1] <= 24 and hours[-1] - hours[0] < 24:
+        return np.asarray((times * 3.6e9).round().astype("m8[us]"))
+    return times
 
 
 def read_times(table: Table, column: Column) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
@@ -55,15 +55,17 @@ def _score_column(convert: Callable[[Floats], Floats]) -> Answer:
 class Predictions:
     """Decides a batch of rows at a time, as they are written, and counts the rejections so far."""
 
-    def __init__(self, table: Table, rules: RuleSet) -> None:
+    def __init__(self, table: Table, rules: RuleSet, time: Sequence[str] | None = None) -> None:
         self._table, self._rules = table, rules
         self._answers = _answer_columns(rules)
-        if taken := [c.name for c in table.columns if c.name.lower() in self._answers]:
+        self._added = [*self._answers, "rulebox_alarm"] if rules.alarm else [*self._answers]
+        if taken := [c.name for c in table.columns if c.name.lower() in self._added]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
                 "rename or remove those columns"
             )
-        self._reader = RowReader(table, rules)
+        self._reader = RowReader(table, rules, time=time)
+        self.alarms = self._reader.alarms() if rules.alarm else None
         self.reasons = Counter[str]()
 
     def _batches(self, spell: Callable[[str], str], progress: Progress) -> Iterator[list[pa.Array]]:
@@ -74,12 +76,14 @@ class Predictions:
             decisions = evaluator(self._rules).decide(self._reader.read(cells).columns)
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
             answers = [answer(decisions, spell) for answer in self._answers.values()]
+            if self.alarms is not None:
+                answers.append(self.alarms[cells.positions].astype(np.int32))
             yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in answers)]
             done += len(cells.positions)
             progress(done, table.rows)
 
     def write_csv(self, target: Binary, delimiter: str, progress: Progress) -> None:
-        names = [*(column.header for column in self._table.columns), *self._answers]
+        names = [*(column.header for column in self._table.columns), *self._added]
         # The header waits for the first batch, so that a refused table leaves no output.
         header = delimiter.join(_quoted(pa.array(names), delimiter).to_pylist()) + "\n"
         batches = self._batches(escape_formula, progress)
@@ -102,7 +106,7 @@ class Predictions:
         def as_table(columns: list[pa.Array]) -> pa.Table:
             if not others and first in _LABEL_TYPES:
                 columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
-            return pa.table(columns, [*names, *self._answers], metadata=metadata)
+            return pa.table(columns, [*names, *self._added], metadata=metadata)
 
         head = next(batches := map(as_table, self._batches(str, progress)))
         with ParquetWriter(target, head.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as to:

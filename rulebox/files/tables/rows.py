@@ -1,13 +1,18 @@
 """Read the columns that a rule set uses, whole or a batch at a time."""
 
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.known_range import refuse_rows_outside
-from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.columns import Columns, typed_columns
+from rulebox.engine.evaluator import with_derived
+from rulebox.engine.windows import Order, SeriesNumbers
 from rulebox.files.tables.categories import (
     learn_categories,
     note_not_in_rules,
@@ -17,10 +22,10 @@ from rulebox.files.tables.categories import (
     refuse_doubtful_marks,
     refuse_other_spellings,
 )
-from rulebox.files.tables.numbers import NumberReader, read_times
+from rulebox.files.tables.numbers import NumberReader, read_time
 from rulebox.files.tables.table import Cells, Column, Table, column_named, feature_columns
-from rulebox.measure.rows import Rows
-from rulebox.rules import Feature, RuleSet, Tidying, number_text
+from rulebox.measure.rows import Rows, ties_text
+from rulebox.rules import Feature, Floats, InputError, RuleSet, Tidying, listed, number_text
 
 
 def read_rows(
@@ -58,7 +63,8 @@ class RowReader:
     """Reads the columns that the rules use, and those that the arguments name.
 
     ``all_features`` adds the rule set's unused features, where the table has them. ``groups``
-    says of each group column whether to read it as numbers.
+    says of each group column whether to read it as numbers. Rules with windows or an alarm take
+    the rows in the order of ``time``, or of their own time columns, unless they are ``apart``.
     """
 
     def __init__(
@@ -70,7 +76,8 @@ class RowReader:
         predictions: str | None = None,
         id: str | None = None,
         groups: Mapping[str, bool] | None = None,
-        time: str | None = None,
+        time: Sequence[str] | None = None,
+        apart: bool = False,
     ) -> None:
         self._features = feature_columns(table, rules, all_features)
         table = table.read_for(rules, self._features)
@@ -84,20 +91,33 @@ class RowReader:
             for option, name in options.items()
         ]
         self._groups = [(column_named(table, k, "--group"), v) for k, v in (groups or {}).items()]
-        self._times = (
-            None if time is None else read_times(table, column_named(table, time, "--time"))
-        )
+        in_order = rules.needs_order and not apart
+        time = time or (_own_time(table, rules) if in_order else None)
+        self.times = read_time(table, time) if time else None
         self.columns = [*self._features.values(), *filter(None, self._extras)]
         self.columns += [column for column, _ in self._groups]
         numeric = [column for f, column in self._features.items() if f.name not in self._known]
         numeric += [column for column, is_number in self._groups if is_number]
         self._numbers = NumberReader(table, numeric)
+        self.history = None
+        if in_order:
+            self.history = History(rules, table.rows, self._own_batches(), self.times)
+            if self.history.ties:
+                table.note("ties", f"{self.history.ties}. They were taken as they are stored.")
 
-    def read(self, cells: Cells) -> Rows:
+    def alarms(self) -> NDArray[np.bool_]:
+        """Whether an alarm stands at each row of the table, for rules that need an order."""
+        assert self.history is not None
+        return self.history.alarms(self._own_batches())
+
+    def _own_batches(self) -> Iterator[Columns]:
+        return map(self._own_columns, self._table.batches(self._features.values()))
+
+    def _own_columns(self, cells: Cells) -> Columns:
         table, rules = self._table, self._rules
         arrays = {f.name: self._values(cells, f, column) for f, column in self._features.items()}
         given = Columns(arrays, len(cells.positions), is_tidied=True)
-        columns = columns_for(rules, given, list(self._features))
+        columns = typed_columns(rules, given, list(self._features))
         if self._checks_fit:
             self._checks_fit = False
             refuse_rows_outside(rules, columns)
@@ -105,6 +125,12 @@ class RowReader:
                 if known := self._known.get(feature.name):
                     column = self._features[feature]
                     refuse_other_spellings(table, column, columns[feature.name], known)
+        return columns
+
+    def read(self, cells: Cells) -> Rows:
+        table, rules, columns = self._table, self._rules, self._own_columns(cells)
+        if self.history is not None:
+            columns = self.history.add_windows(columns, cells.positions)
         *answers, id = self._extras
         labels, predictions = (
             None if column is None else read_labels(table, cells, column, rules)
@@ -123,7 +149,7 @@ class RowReader:
             predictions=predictions,
             ids=None if id is None else read_texts(table, cells, id),
             groups=np.column_stack(groups) if groups else None,
-            times=None if self._times is None else self._times[cells.positions],
+            times=None if self.times is None else self.times[cells.positions],
         )
 
     def _values(self, cells: Cells, feature: Feature, column: Column) -> NDArray[Any]:
@@ -144,3 +170,69 @@ class RowReader:
                 "Exported SQL needs such columns to have a number type.",
             )
         return self._numbers.checked(cells, column, numbers)
+
+
+def _own_time(table: Table, rules: RuleSet) -> Sequence[str]:
+    """The rules' time columns. A file without them is taken to be in order."""
+    held = {name.casefold() for name in table.names}
+    if rules.time and held.issuperset(name.casefold() for name in rules.time):
+        return rules.time
+    lack = f"{table.name} has no column {listed(rules.time)}"
+    if table.source.is_database:
+        cause = lack if rules.time else "the rules do not know which column orders the rows"
+        raise InputError(f"{cause}, and a database keeps rows in no order; name it with --time")
+    if rules.time:
+        table.note("order", f"{lack}, so its rows were taken to be in time order.")
+    return ()
+
+
+class History:
+    """The windows of every row of a table, whose rows may be stored in any order.
+
+    They are kept in a scratch file, and memory holds only a few numbers for each row.
+    """
+
+    def __init__(
+        self, rules: RuleSet, rows: int, batches: Iterable[Columns], times: NDArray[Any] | None
+    ) -> None:
+        self._rules, self._rows = rules, rows
+        self._file = TemporaryFile(prefix="rulebox-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        numbers, series, done = SeriesNumbers(rules.selectors), np.empty(rows, np.int32), 0
+        for columns in batches:
+            series[done : done + len(columns)] = numbers.of(columns)
+            sources = with_derived(rules.derived_features, columns)
+            for slot, window in enumerate(rules.windows.values()):
+                self._write(slot, done, sources[window.of])
+            done += len(columns)
+        self.order = Order.of(series, () if times is None else [times])
+        self.ties = ""
+        if times is not None and len(tied := self.order.positions[self.order.is_tied]):
+            machine = dict(zip(rules.selectors, numbers.keys[series[tied[0]]], strict=True))
+            self.ties = ties_text(times[tied], machine)
+        for slot, window in enumerate(rules.windows.values()):
+            self._write(slot, 0, self.order.window(window, self._read(slot, 0, rows)))
+
+    def _write(self, slot: int, start: int, values: Floats) -> None:
+        self._file.seek(8 * (slot * self._rows + start))
+        self._file.write(np.ascontiguousarray(values).data)
+
+    def _read(self, slot: int, start: int, stop: int) -> Floats:
+        self._file.seek(8 * (slot * self._rows + start))
+        return np.frombuffer(self._file.read(8 * (stop - start)))
+
+    def add_windows(self, columns: Columns, positions: NDArray[np.int64]) -> Columns:
+        """The rows at some ``positions``, which ascend, with their windows."""
+        start, stop = (int(positions[0]), int(positions[-1]) + 1) if len(positions) else (0, 0)
+        arrays, picks = dict(columns.arrays), positions - start
+        for slot, name in enumerate(self._rules.windows):
+            arrays[name] = self._read(slot, start, stop)[picks]
+        return replace(columns, arrays=arrays, matrix=None)
+
+    def alarms(self, batches: Iterable[Columns]) -> NDArray[np.bool_]:
+        """Whether an alarm stands at each row. ``batches`` gives all the rows again."""
+        accepted, done = np.empty(self._rows, dtype=bool), 0
+        for columns in batches:
+            positions = np.arange(done, done := done + len(columns))
+            accepted[positions] = self._rules.accepts(self.add_windows(columns, positions))
+        return self.order.alarms(~accepted, self._rules.alarm)

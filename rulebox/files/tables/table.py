@@ -38,6 +38,7 @@ ADDED_COLUMNS = (
     "rulebox_score",
     "rulebox_source_score",
     "rulebox_imitation",
+    "rulebox_alarm",
 )
 
 Holds = Literal["text", "numbers", "booleans", "dates", "other"]
@@ -301,7 +302,7 @@ def feature_columns(table: Table, rules: RuleSet, all_features: bool) -> dict[Fe
     for name, spelt in spaced_names(rules, table.names).items():
         if name in used or all_features:
             found.setdefault(name, column_named(table, spelt, "the model"))
-    if absent := [f.name for f in rules.used_features if f.name not in found]:
+    if absent := [f.name for f in rules.input_features if f.name not in found]:
         raise InputError(
             f"the rules need {listed(absent)}, which {table.name} has no column for. "
             + _advice(table, rules, absent)

@@ -26,6 +26,11 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "provenance": rules.provenance,
         "features": [feature.name for feature in rules.features],
         "formulas": {f.name: formula_text(f.formula) for f in rules.features if f.formula},
+        **(
+            {"windows": rules.windows, "time": rules.time, "alarm": rules.alarm}
+            if rules.needs_order
+            else {}
+        ),
         "labels": rules.labels,
         "rejected_label": rules.rejected_label,
         **present(rules).record(),

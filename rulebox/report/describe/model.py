@@ -35,6 +35,7 @@ from rulebox.rules import (
     RuleSet,
     counted,
     edit_remarks,
+    series_remarks,
     value_text,
     without_notes,
 )
@@ -160,4 +161,6 @@ def coverage_text(coverage: Coverage) -> str:
 def _how_it_answers(rules: RuleSet) -> Iterator[str]:
     yield from present(rules).answer_sentences()
     if rules.selector:
-        yield f"Each value of {rules.selector} has its own rules; any other value is rejected."
+        names = " and ".join(rules.selectors)
+        yield f"Each value of {names} has its own rules; any other value is rejected."
+    yield from series_remarks(rules)

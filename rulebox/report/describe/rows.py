@@ -208,6 +208,12 @@ def _feature_text(check: ValueCheck, exact: bool, with_allowed: bool = True) -> 
             value, bound = told_apart(check.value, check.bound)
         crossed = f", {check.problem} {bound}" if check.problem else ""
     text = f"{check.feature} is {value}{crossed}"
+    if (window := check.window) and check.value is None:
+        return f"the {check.feature} is not known, as the window is not full"
+    if window and window.statistic == "movement" and check.value == 0:
+        return f"{window.of} {window.stillness}"
+    if window:
+        text = f"{window.of} {window.deed(value)}{crossed}"
     return f"{text} (allowed: {condition_text(condition, exact=exact)})" if with_allowed else text
 
 
@@ -256,8 +262,8 @@ def share_text(share: Share, moved: Sequence[Edit] = ()) -> str:
 
 
 def _no_change(rules: RuleSet, row: RowReasons, limits: ChangeLimits) -> str:
-    if any(check.feature == rules.selector for check in row.failed):
-        return f"No change is offered, since there are no rules for this {rules.selector}."
+    if any(check.feature in rules.selectors for check in row.failed):
+        return f"No change is offered, since there are no rules for this {joined(rules.selectors)}."
     barred = [
         f"{verb} {joined(names)}" for verb, names in zip(_BARRED, limits, strict=True) if names
     ]

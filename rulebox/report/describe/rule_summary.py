@@ -166,7 +166,9 @@ def _side_by_side(rules: RuleSet, ranked: Sequence[str], sharing: Sharing) -> _S
     wanted = min(len(rules), max(_WANTED_SIDE_BY_SIDE, len(rules.labels)))
     own = {each.feature for rule in rules.rules for each in sharing.own(rule)}
     leading = {c.feature for rule in in_turn(rules)[:wanted] for c in rule.region.conditions}
-    ranked = sorted(ranked, key=lambda n: (n not in leading, n not in own and n != rules.selector))
+    ranked = sorted(
+        ranked, key=lambda n: (n not in leading, n not in own and n not in rules.selectors)
+    )
     names = ranked if len(ranked) <= _MOST_FEATURES + 3 else ranked[:_MOST_FEATURES]
     titles = "Training rows", "  of other classes"
     room = screen_width() - GAP - cell_width([*titles, *names])

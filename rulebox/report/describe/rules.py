@@ -36,12 +36,14 @@ _NARROW_LINE = 48
 
 def features_text(rules: RuleSet) -> str:
     """Such as ``3 of 5 features`` or ``5 features and 2 formulas of them``."""
-    used, given = len(rules.used_features), len(rules.column_features)
+    used, given = len(rules.input_features), len(rules.column_features)
     text = counted(given, "feature")
     if used < given:
         text = f"{used:,} of {text}"
     if derived := len(rules.derived_features):
         text += f" and {counted(derived, 'formula')} of {'it' if used == 1 else 'them'}"
+    if rules.windows:
+        text += f", with {counted(len(rules.windows), 'window')}"
     return text
 
 
@@ -117,7 +119,7 @@ def _meaning(condition: Condition) -> tuple[str, str]:
 
 def _family_name(rules: RuleSet, rule: Rule) -> str:
     parts = [class_name(rule.label)] if len(rules.labels) > 1 else []
-    parts += [" ".join(_meaning(c)) for c in rule.region.conditions if c.feature == rules.selector]
+    parts += [" ".join(_meaning(c)) for c in rule.region.conditions if c.feature in rules.selectors]
     return joined(parts)
 
 

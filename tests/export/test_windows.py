@@ -1,0 +1,253 @@
+"""Windows and alarms give the same answer on every row, in every target."""
+
+import csv
+import io
+import math
+import random
+from itertools import pairwise
+
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+from rulebox import diff_rules, explain_rows, to_dbt, to_python, to_sql, verify_exports
+from rulebox.explain.edits import edit_rules
+from rulebox.rules import (
+    Box,
+    Categories,
+    Feature,
+    InputError,
+    Interval,
+    Operation,
+    Tidying,
+    Window,
+    decode_rules,
+    encode_rules,
+)
+from tests.export.engines import EMBEDDED, on
+from tests.export.frames import scorer
+from tests.export.test_dbt import rendered
+from tests.export.test_self_check import moved, outcomes
+from tests.generated import rule_set
+from tests.verify.test_stored_tables import database_file
+
+WINDOWS = [Window("flow", "mean", 4), Window("flow", "movement", 4), Window("gap", "mean", 3)]
+MEAN, MOVEMENT, GAP = (window.name for window in WINDOWS)
+BOUNDS = {MEAN: (0.35, 0.61), MOVEMENT: (0.1, 0.53), GAP: (-0.4, 0.4)}
+KINDS = {"taken": "integer", "machine": "text", "flow": "float", "level": "float"}
+
+
+def box_of(machine):
+    own = [Categories("machine", (machine,), selects=True), Interval("flow", 0.0, 1.0)]
+    windows = (Interval(name, *span, or_missing=True) for name, span in BOUNDS.items())
+    return "ok", Box((*own, *windows))
+
+
+FEATURES = [
+    Feature("machine", "category", "text", tidying=Tidying(trim=True, spellings=(("A1", "a"),))),
+    Feature("flow", "number", tidying=Tidying(missing=("-999",))),
+    "level",
+    Feature("gap", "number", formula=Operation("-", "flow", "level")),
+    *(Feature(window.name, "number", window=window) for window in WINDOWS),
+]
+RULES = replace(rule_set([box_of("a"), box_of("A")], FEATURES), time=("taken",), alarm=(2, 3))
+
+
+def make_rows():
+    """In time order. Tenths add up to a bound in some orders only."""
+    draw, rows = random.Random(0), []
+    values = [at / 10 for at in range(11)] * 4 + [None, -999.0, 1e200, 5e-324]
+    for taken in range(120):
+        for machine in (draw.choice(["a", "a ", "A1"]), "A", "other", None):
+            flow = 0.5 if 50 < taken < 60 else draw.choice(values)
+            time = taken if draw.random() > 0.03 else None
+            rows.append(dict(zip(KINDS, (time, machine, flow, draw.random()), strict=True)))
+    return rows
+
+
+def by_hand(rows):
+    """Whether each row is accepted, and whether an alarm stands."""
+    past, answers = {}, []
+    for row in rows:
+        machine = {"a ": "a", "A1": "a"}.get(row["machine"], row["machine"])
+        series = [] if row["taken"] is None else past.setdefault(machine, [])
+        flow = row["flow"] if row["flow"] not in (None, -999, 1e200) else math.nan
+        series.insert(0, [flow, flow - row["level"], False])
+        flows, gaps = (([each[at] for each in series[:4]] + [math.nan] * 3) for at in (0, 1))
+        steps = [abs(later - earlier) for later, earlier in pairwise(flows)]
+        windows = {
+            MEAN: (flows[0] + flows[1] + flows[2] + flows[3]) / 4,
+            MOVEMENT: (steps[0] + steps[1] + steps[2]) / 3,
+            GAP: (gaps[0] + gaps[1] + gaps[2]) / 3,
+        }
+        fails = [v < BOUNDS[name][0] or v > BOUNDS[name][1] for name, v in windows.items()]
+        accepted = machine in ("a", "A") and 0 <= flow <= 1 and not any(fails)
+        series[0][2] = not accepted
+        answers.append((accepted, sum(each[2] for each in series[:3]) >= 2))
+    return answers
+
+
+IN_ORDER = make_rows()
+ROWS, EXPECTED = zip(
+    *random.Random(1).sample(list(zip(IN_ORDER, by_hand(IN_ORDER), strict=True)), len(IN_ORDER)),
+    strict=True,
+)
+FRAME = pd.DataFrame(ROWS)
+
+
+def pairs(accepted, alarms):
+    return tuple(zip(map(bool, accepted), map(bool, alarms), strict=True))
+
+
+def test_the_library_orders_rows_by_their_time_or_takes_them_as_given():
+    assert len(set(EXPECTED)) == 4
+    assert pairs(RULES.accepts(FRAME), RULES.alarms(FRAME)) == EXPECTED
+    timed = [row for row in IN_ORDER if row["taken"] is not None]
+    array = pd.DataFrame(timed).drop(columns="taken").to_numpy()
+    assert list(pairs(RULES.accepts(array), RULES.alarms(array))) == by_hand(timed)
+    with pytest.raises(InputError, match="may not sort in time order"):
+        RULES.accepts(FRAME.assign(taken="1/2/2026"))
+
+
+def test_the_python_scorer_takes_a_stream_and_refuses_one_out_of_order():
+    module = {}
+    exec(to_python(RULES), module)
+    assert [(a.accepted, a.alarm) for a in module["stream"](iter(IN_ORDER))] == by_hand(IN_ORDER)
+    assert "accepts" not in module
+    with pytest.raises(ValueError, match="comes after a later one"):
+        list(module["stream"](ROWS))
+
+
+def test_polars_keeps_the_order_of_its_rows():
+    polars = pytest.importorskip("polars")
+    scored = scorer(RULES)(polars.DataFrame(ROWS).lazy()).collect()
+    assert scored.columns == [*KINDS, "rulebox_accepted", "rulebox_label", "rulebox_alarm"]
+    assert pairs(scored["rulebox_accepted"], scored["rulebox_alarm"]) == EXPECTED
+
+
+def test_predict_carries_windows_across_its_batches(cli, tmp_path):
+    (tmp_path / "rules.json").write_text(encode_rules(RULES))
+    (tmp_path / "parts").mkdir()
+    for start in range(0, len(FRAME), 70):
+        FRAME[start : start + 70].to_parquet(tmp_path / "parts" / f"{start}.parquet", index=False)
+    rows = list(csv.DictReader(io.StringIO(cli("predict", "rules.json", "parts").out)))
+    answers = ([row[f"rulebox_{name}"] == "1" for row in rows] for name in ("accepted", "alarm"))
+    assert pairs(*answers) == EXPECTED
+
+
+def stored(db, rows):
+    return db.table(KINDS, [list(row.values()) for row in rows])
+
+
+@on()
+def test_select_and_view_agree_and_add_only_their_answers(db):
+    table = stored(db, ROWS)
+    db.run(to_sql(RULES, dialect=db.dialect, form="view", table=table))
+    select = to_sql(RULES, dialect=db.dialect, form="select", table=table, reasons=True)
+    for sql, added in ((select, 5), (f"SELECT * FROM {table}_scored", 3)):
+        found = sorted(db.run(sql), key=lambda row: row[0])
+        assert {len(row) for row in found} == {1 + len(KINDS) + added}
+        assert pairs([row[5] for row in found], [row[-1] for row in found]) == EXPECTED
+    tied = to_sql(RULES, dialect=db.dialect, form="select", table=stored(db, ROWS[:50] * 2))
+    assert len(db.run(tied)) == 100
+
+
+@on()
+def test_the_self_check_passes_until_a_bound_or_the_alarm_moves(db):
+    script = to_sql(RULES, dialect=db.dialect, form="self-check", reasons=db.dialect in EMBEDDED)
+    assert outcomes(db, script) == [("PASS", None)]
+    if db.dialect in EMBEDDED:
+        [(verdict, place)] = outcomes(db, moved(script, db.dialect, 0.61, 0))
+        assert verdict == "FAIL"
+        assert f"{MEAN} at its upper bound" in place
+        assert outcomes(db, script.replace("2 PRECEDING", "3 PRECEDING"))[0][0] == "FAIL"
+
+
+@on(*EMBEDDED, "postgres", "mysql")
+def test_verify_tries_sequences(db):
+    result = verify_exports(RULES, FRAME, **db.target)
+    assert result.passed, str(result)
+    assert {check.subject for check in result.checks} == {"stream", "select", "view"}
+
+
+def test_verify_notices_another_order_of_addition():
+    sql = to_sql(RULES, dialect="duckdb", form="view", table="readings", where="line = 2")
+    assert verify_exports(RULES, sql=sql, where="line = 2").passed
+    edited = sql.replace(
+        "rb_x1_0 + rb_x1_1 + rb_x1_2 + rb_x1_3", "rb_x1_3 + rb_x1_0 + (rb_x1_2 + rb_x1_1)"
+    )
+    assert not verify_exports(RULES, sql=edited, where="line = 2").passed
+
+
+def test_verify_reads_a_stored_series_and_names_tied_times(tmp_path):
+    values = ", ".join(repr(tuple(row.values())).replace("None", "NULL") for row in ROWS)
+    path = database_file(
+        tmp_path,
+        "duckdb",
+        "CREATE TABLE t (taken BIGINT, machine TEXT, flow DOUBLE, level DOUBLE)",
+        f"INSERT INTO t VALUES {values}",
+        "CREATE TABLE tied AS FROM t UNION ALL FROM t WHERE taken = 7 AND machine = 'A'",
+        to_sql(RULES, dialect="duckdb", form="view", table="t"),
+    )
+    for table in ("t", "t_scored"):
+        result = verify_exports(RULES, db=path, table=table)
+        assert result.passed, str(result)
+        assert result.checks[0].rows == len(ROWS)
+    result = verify_exports(RULES, db=path, table="tied")
+    assert not result.passed
+    assert "1 row has the time of another, such as 7 for machine 'A'" in str(result)
+
+
+@on(*EMBEDDED)
+def test_dbt_scores_a_relation_and_checks_itself(db):
+    files = to_dbt(RULES, dialect=db.dialect)
+    assert db.run(rendered(files, files["tests/rulebox_rules_self_check.sql"])) == []
+    scored = db.run(rendered(files, f"{{{{ rules_score('{stored(db, ROWS)}') }}}}"))
+    assert [bool(row[-1]) for row in sorted(scored, key=lambda r: r[0])] == [a for _, a in EXPECTED]
+
+
+@on(*EMBEDDED)
+def test_windows_too_long_for_one_join_are_made_in_several(db):
+    windows = [Window(name, "movement", 200) for name in "abcdef"]
+    features = [*"abcdef", *(Feature(w.name, "number", window=w) for w in windows)]
+    box = Box(tuple(Interval(w.name, 0.1, 2.0, or_missing=True) for w in windows))
+    sql = to_sql(
+        rule_set([("ok", box)], features),
+        dialect=db.dialect,
+        form="select",
+        time="id",
+        table=db.table(dict.fromkeys("abcdef", "float"), [[at % 2] * 5 + [0] for at in range(201)]),
+    )
+    assert sorted(row[0] for row in db.run(sql) if not row[7]) == [199, 200]
+
+
+def test_sql_needs_a_query_and_a_time():
+    for rules in (
+        RULES,
+        replace(rule_set([("ok", Box((Interval("x", 0.0),)))], ["x"]), alarm=(1, 2)),
+    ):
+        with pytest.raises(InputError, match="select or view"):
+            to_sql(rules, dialect="sqlite")
+        untimed = replace(rules, time=())
+        with pytest.raises(InputError, match="--time"):
+            to_sql(untimed, dialect="sqlite", form="select", table="t")
+        assert "`at`" in to_sql(untimed, dialect="sqlite", form="select", table="t", time="at")
+        assert verify_exports(untimed, engines="sqlite").passed
+
+
+def test_the_rule_file_holds_windows_and_refuses_a_condition_that_a_first_row_would_fail():
+    text = encode_rules(RULES)
+    assert decode_rules(text) == RULES
+    with pytest.raises(InputError, match="until the window is full"):
+        decode_rules(text.replace('"or_missing": true', '"or_missing": false'))
+    with pytest.raises(InputError, match="K from 1"):
+        replace(RULES, alarm=(3, 2))
+
+
+def test_reasons_edits_and_differences_know_windows():
+    frozen = pd.DataFrame({"machine": "a", "flow": [0.5] * 4, "level": 0.5})
+    *first, last = explain_rows(RULES, frozen)
+    assert all(row.accepted for row in first)
+    assert last.failed[0].window == WINDOWS[1]
+    assert list(edit_rules(RULES, dropped=["level"]).windows) == [MEAN, MOVEMENT]
+    assert "alarm setting" in diff_rules(RULES, replace(RULES, alarm=(1, 3))).settings[0]

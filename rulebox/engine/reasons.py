@@ -33,6 +33,7 @@ from rulebox.rules import (
     Condition,
     Interval,
     Missing,
+    Window,
     admits_missing,
     number_text,
 )
@@ -46,7 +47,8 @@ _SCALES_IN_A_WIDTH = 6
 class Allowed:
     """The numbers that at least one of some intervals on a feature allows, as separate spans."""
 
-    def __init__(self, intervals: Sequence[Interval]) -> None:
+    def __init__(self, intervals: Sequence[Interval], window: Window | None = None) -> None:
+        self._window = window
         self.feature, self._intervals = intervals[0].feature, intervals
         self.spans: list[tuple[float, float]] = []
         for low, high in sorted(interval.span for interval in intervals):
@@ -108,9 +110,18 @@ class Allowed:
                 high = middle
         return -math.inf if low == self.low else low, math.inf if high == self.high else high
 
-    def _blame(self, side: str, bound: float, is_limit: bool) -> ex.Reason:
+    def _blame(self, side: str, bound: float, is_limit: bool) -> ex.Expression:
         noun = "the specification limit " if is_limit else ""
-        return blame(self.feature, f"is {side} {noun}{number_text(bound)}")
+        if (window := self._window) is None:
+            return blame(self.feature, f"is {side} {noun}{number_text(bound)}")
+        # The words are of the feature behind the window.
+        beyond, still = (
+            ex.Reason(blame(window.of, words).text, self.feature)
+            for words in (window.deed(f"{side} {number_text(bound)}"), window.stillness)
+        )
+        if window.statistic == "movement" and side == "below":
+            return first_of([(ex.Between(self.feature, 0.0, 0.0), still)], beyond)
+        return beyond
 
     def _interval(self, low: float, high: float, scale: float) -> Interval:
         bounds = [side if math.isfinite(side) else None for side in (low, high)]
@@ -136,7 +147,7 @@ class Peers:
             if len(conditions) == len(regions)
         }
         self._allowed = {
-            name: Allowed(intervals)
+            name: Allowed(intervals, scope.features[name].window)
             for name, conditions in self._common.items()
             if (intervals := [each for each in conditions if isinstance(each, Interval)])
         }

@@ -149,6 +149,7 @@ def change_limits(
             )
     both = [feature for feature in up if feature in down]
     kept = rules.columns_behind([*_features_named(rules, fixed), *both])
+    kept += [f for f in rules.used_features if f.window and f.window.of in {k.name for k in kept}]
     return ChangeLimits(
         tuple(feature.name for feature in kept),
         tuple(feature.name for feature in up if feature not in kept),
@@ -166,7 +167,7 @@ def _features_named(rules: RuleSet, names: _Names) -> list[Feature]:
 def measure_text(rules: RuleSet, limits: ChangeLimits) -> str:
     """Sentences on how the size of a change is measured."""
     spreads = [f.reference and f.reference.sd for f in rules.used_features if f.kind == "number"]
-    remarks = []
+    remarks = ["A mean or a movement counts as a value of its own."] if rules.windows else []
     if is_score := isinstance(rules.body, Score):
         remarks.append("It is searched for, so a smaller one may exist.")
     if is_score and not all(spreads):

@@ -150,7 +150,7 @@ class Window(Frozen, frozen=True):
         """What the feature has done, such as ``has averaged 31.2 over 10 rows``."""
         if self.statistic == "mean":
             return f"has averaged {amount} over {self.rows} rows"
-        return f"has moved by {amount} a row over {self.rows} rows"
+        return f"has moved {amount} a row over {self.rows} rows"
 
     @property
     def stillness(self) -> str:

@@ -11,7 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from rulebox import diff_rules, explain_rows, to_dbt, to_python, to_sql, verify_exports
+from rulebox.engine.evaluator import evaluator
 from rulebox.explain.edits import edit_rules
+from rulebox.report.describe.rows import check_text
 from rulebox.rules import (
     Box,
     Categories,
@@ -248,6 +250,14 @@ def test_reasons_edits_and_differences_know_windows():
     frozen = pd.DataFrame({"machine": "a", "flow": [0.5] * 4, "level": 0.5})
     *first, last = explain_rows(RULES, frozen)
     assert all(row.accepted for row in first)
-    assert last.failed[0].window == WINDOWS[1]
+    assert check_text(last.failed[0]).startswith("flow has not moved for 4 rows")
+    low = frozen.assign(flow=[0.1, 0.3, 0.2, 0.4], level=0.2)
+    assert "flow has averaged 0.25 over 4 rows, below 0.35" in check_text(
+        explain_rows(RULES, low)[3].failed[0]
+    )
+    assert [evaluator(RULES).decide(rows).reason[3] for rows in (frozen, low)] == [
+        "flow has not moved for 4 rows",
+        "flow has averaged below 0.35 over 4 rows",
+    ]
     assert list(edit_rules(RULES, dropped=["level"]).windows) == [MEAN, MOVEMENT]
     assert "alarm setting" in diff_rules(RULES, replace(RULES, alarm=(1, 3))).settings[0]

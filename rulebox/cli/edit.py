@@ -36,7 +36,9 @@ def edit(
     ] = None,
     drop: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Stop testing this column. Repeat for each."),
+        typer.Option(
+            metavar="COL", help="Stop testing this column, or 'check N'. Repeat for each."
+        ),
     ] = None,
     rule: Annotated[
         int | None, typer.Option(metavar="N", help="Change only this rule, and not every rule.")
@@ -98,6 +100,11 @@ def _condition(rules: RuleSet, option: str) -> Interval | Categories:
         raise InputError(f"--set {option}: give COL=LOW:HIGH, or COL=A,B for categories")
     name, text = next((split for split in splits if split[0] in rules.names), splits[-1])
     feature = feature_named(rules, name)
+    if feature in rules.checked_features and feature not in rules.tested_features:
+        raise InputError(
+            f"only checks read {name!r}, and --set changes rules; drop a check with --drop, or "
+            "change it in the rule file (export --to json)"
+        )
     if feature.category_type is None:
         ((low, high),) = (parsed_limits([f"{name}={text}"], "--set") or {}).values()
         return Interval(name, low, high)

@@ -450,4 +450,5 @@ def rename_columns(rules: RuleSet, names: Sequence[str]) -> RuleSet:
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(features),
         body=body,
+        checks=tuple(check.renamed(new) for check in rules.checks),
     )

@@ -17,11 +17,13 @@ from rulebox.rules import (
     MAX_VALUE,
     MODEL_FORMAT,
     MODEL_VERSION,
+    Check,
     Condition,
     Feature,
     InputError,
     Interval,
     Missing,
+    OneOf,
     RuleSet,
     Scaling,
     Shape,
@@ -73,6 +75,7 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
         provenance=replace(rules.provenance, notes=notes),
         features=tuple(map(scaling.feature, rules.features)),
         body=body,
+        checks=tuple(map(scaling.check, rules.checks)),
     )
 
 
@@ -131,6 +134,20 @@ class _Scaling:
         if len(kept) < len(moved):
             return None
         return region.in_raw_units(self._joint).with_conditions(kept)
+
+    def check(self, check: Check) -> Check:
+        """A set of values in raw units. Scaled values hardly ever keep another kind of check."""
+        if not isinstance(check, OneOf) or check.where or self.clips:
+            raise InputError(
+                f"the check '{check.sentence}' is over scaled values, which nobody could read; "
+                "fit without a scaler, or with checks=False"
+            )
+        names = list(self._scales)
+        points = (self._point([float(value)] * len(names)) for value in check.values)
+        raw = [point[names.index(check.column)] for point in points]
+        # Undoing the scaler leaves rounding noise, by which a whole number would not be whole.
+        places = 11 - math.floor(math.log10(max(map(abs, raw), default=0.0) or 1.0))
+        return replace(check, values=tuple(round(value, places) + 0.0 for value in raw))
 
     def vote(self, vote: Vote) -> Vote:
         planes = tuple(replace(p, weights=self._joint.weights(p.weights)) for p in vote.planes)

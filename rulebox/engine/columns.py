@@ -3,14 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.rules.checks import date_text
 from rulebox.rules.errors import InputError, listed
 from rulebox.rules.features import CATEGORY_TYPES, TRUTHS, Feature, Tidying
 from rulebox.rules.limits import MAX_WHOLE_CATEGORY
@@ -21,6 +24,13 @@ _T = TypeVar("_T")
 # A date that starts with its year, or a time of day with two digits for the hour.
 _SORTS_AS_TEXT = re.compile(r"\d{4}-\d\d|\d\d:\d\d")
 
+# A date is held in seconds. A stamp is a time that its table writes as a number, such as 20240131.
+# A key is a name or a code that has too many values for a category.
+Role: TypeAlias = Literal["date", "stamp", "key"]
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 
 @dataclass(frozen=True, eq=False)
 class Columns:
@@ -30,7 +40,8 @@ class Columns:
     holds plain Python values of one type, with None where missing. ``index`` is the caller's
     pandas index, if there was one. ``matrix`` holds the same rows when they came as one numeric
     array, so that wide tables need not be put together again. ``is_tidied`` marks values that a
-    reader has made of their cells, which the rules' tidying leaves as they are.
+    reader has made of their cells, which the rules' tidying leaves as they are. Among rows to
+    learn from, the columns ``for_checks`` are no measurements, and only checks may use them.
     """
 
     arrays: Mapping[str, NDArray[Any]]
@@ -38,6 +49,7 @@ class Columns:
     index: Any = None
     matrix: NDArray[np.float64] | None = None
     is_tidied: bool = False
+    for_checks: Mapping[str, Role] = field(default_factory=dict)
 
     @classmethod
     def from_matrix(
@@ -56,7 +68,8 @@ class Columns:
         return tuple(self.arrays)
 
     def features(self) -> tuple[Feature, ...]:
-        return tuple(_feature(name, array) for name, array in self.arrays.items())
+        pairs = self.arrays.items()
+        return tuple(_feature(name, array, self.for_checks.get(name)) for name, array in pairs)
 
     def take(self, rows: NDArray[Any] | slice) -> "Columns":
         """The rows picked by a mask, by positions or by a slice."""
@@ -65,7 +78,7 @@ class Columns:
             return Columns.from_matrix(self.matrix[rows], self.names, index)
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         count = len(np.broadcast_to(0, self.rows)[rows])
-        return Columns(arrays, count, index, is_tidied=self.is_tidied)
+        return Columns(arrays, count, index, is_tidied=self.is_tidied, for_checks=self.for_checks)
 
     def row(self, at: int) -> dict[str, Any]:
         """One row's Python values, by name."""
@@ -76,7 +89,8 @@ class Columns:
         if names == self.names:
             return self
         arrays = {name: self.arrays[name] for name in names}
-        return Columns(arrays, self.rows, self.index, is_tidied=self.is_tidied)
+        roles = {name: role for name, role in self.for_checks.items() if name in arrays}
+        return Columns(arrays, self.rows, self.index, is_tidied=self.is_tidied, for_checks=roles)
 
     def numbers(self) -> NDArray[np.float64]:
         """A rows by columns matrix, for a table of number columns. Do not write to it."""
@@ -93,9 +107,9 @@ def is_missing(column: NDArray[Any]) -> NDArray[np.bool_]:
     return missing
 
 
-def _feature(name: str, column: NDArray[Any]) -> Feature:
+def _feature(name: str, column: NDArray[Any], role: Role | None) -> Feature:
     if column.dtype != object:
-        return Feature(name, "number")
+        return Feature(name, "number", tidying=Tidying(date=True) if role == "date" else None)
     first = next((value for value in column if value is not None), "")
     return Feature(name, "category", CATEGORY_TYPES[type(first)])
 
@@ -185,18 +199,71 @@ def spaced_names(rules: RuleSet, given: Sequence[str]) -> dict[str, str]:
     }
 
 
-def infer_columns(X: Any) -> Columns:
-    """Every column of ``X``. Text, booleans and categorical columns become categories."""
+def infer_columns(X: Any, *, dates: bool = False) -> Columns:
+    """Every column of ``X``. Text, booleans and categorical columns become categories.
+
+    With ``dates``, dates and timestamps are columns for checks, and so is ISO text beside another.
+    """
     if isinstance(X, Columns):
         return X
     given = _given(X, None, None)
     if given.matrix is not None:
         return given
     declared = _declared_categories(X)
-    arrays = {}
+    arrays, seconds = {}, _find_dates(given, declared) if dates else {}
     for position, (name, column) in enumerate(given.arrays.items()):
-        arrays[name] = _as_kind(_infer_feature(name, column, position in declared), column)
-    return Columns(arrays, given.rows, given.index)
+        if name in seconds:
+            arrays[name] = seconds[name]
+        else:
+            arrays[name] = _as_kind(_infer_feature(name, column, position in declared), column)
+    return Columns(arrays, given.rows, given.index, for_checks=dict.fromkeys(seconds, "date"))
+
+
+def _find_dates(given: Columns, declared: set[int]) -> dict[str, NDArray[np.float64]]:
+    found, typed = {}, set()
+    for position, (name, column) in enumerate(given.arrays.items()):
+        cells = column if column.dtype.kind in "OM" and position not in declared else ()
+        first = next((cell for cell in cells if not is_missing_value(cell)), None)
+        if isinstance(first, date | np.datetime64):
+            typed.add(name)
+        if name in typed or (isinstance(first, str) and ISO_DATE.fullmatch(first)):
+            with suppress(InputError):
+                found[name] = date_seconds(name, column)
+    return found if len(found) > 1 or typed else {}
+
+
+def date_seconds(name: str, column: NDArray[Any], gaps: Iterable[str] = ()) -> NDArray[np.float64]:
+    """Whole seconds since 1970. A time without a zone counts as UTC, and a number as seconds."""
+    if column.dtype.kind == "M":
+        return np.where(np.isnat(column), np.nan, column.astype("M8[s]").astype(np.int64))
+    if column.dtype != object:
+        return column.astype(np.float64, copy=False)
+    gaps = {"", *MISSING_MARKS, *map(str.lower, gaps)}
+
+    def seconds(cell: Any) -> float:
+        if cell is None or (isinstance(cell, str) and cell.strip().lower() in gaps):
+            return np.nan
+        if isinstance(cell, int | float):
+            return cell
+        try:
+            time = cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell).strip())
+        except ValueError:
+            raise InputError(
+                f"column {name!r} must hold dates, or text such as 2024-03-14 15:30, not {cell!r}"
+            ) from None
+        return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
+
+    return np.fromiter(map(seconds, plain_values(column)), dtype=np.float64, count=len(column))
+
+
+def with_date_texts(rules: RuleSet, columns: Columns) -> Columns:
+    """The columns as a person reads them, with each date as ISO text."""
+    texts = {
+        feature.name: object_array(map(date_text, columns[feature.name].tolist()))
+        for feature in rules.used_features
+        if feature.is_date
+    }
+    return Columns({**columns.arrays, **texts}, columns.rows) if texts else columns
 
 
 def default_names(count: int) -> list[str]:
@@ -324,6 +391,8 @@ def _tidied(feature: Feature, tidying: Tidying | None, column: NDArray[Any]) -> 
     """A column's cells as values of the feature."""
     if tidying is None:
         return _as_kind(feature, column)
+    if tidying.date:
+        return date_seconds(feature.name, column, tidying.missing)
     if feature.category_type == "text":
         cells = _as_kind(feature, column).tolist()
         values = {cell: cell and tidying.category(cell) for cell in set(cells)}

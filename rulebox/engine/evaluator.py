@@ -52,7 +52,7 @@ class Evaluator:
         self._rules = rules
         self.program = Program(rules)
         features = (*rules.used_features, *rules.derived_features)
-        self._layout = Layout(features, rules.conditions, self.program.scope.repeated_tests)
+        self._layout = Layout(features, rules.named_values, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
         per_row = len(features) + 2 * len(rules) + len(rules.planes)
         self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
@@ -96,7 +96,13 @@ class Evaluator:
 
     def inside(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the rule accepts the row."""
-        return self._run_tests(X, [region.inside for region in self.program.regions], bool)
+        tests = [self.program.gate.test(region.inside) for region in self.program.regions]
+        return self._run_tests(X, tests, bool)
+
+    def broken(self, X: Columns) -> NDArray[np.bool_]:
+        """Rows by checks: whether the row breaks the check."""
+        tests = self.program.gate.tests
+        return ~self.run(X, tests, bool) if tests else np.zeros((len(X), 0), dtype=bool)
 
     def counted_by(self, X: Any) -> NDArray[np.bool_]:
         """Rows by rules: whether the row counts as support. In a list, only its first rule's."""
@@ -116,7 +122,8 @@ class Evaluator:
 
     def rule_margins(self, X: Any) -> NDArray[np.float64]:
         """Rows by rules: each rule's own margin."""
-        return self.run(X, [region.margin for region in self.program.regions], np.float64)
+        margins = [self.program.gate.margin(region.margin) for region in self.program.regions]
+        return self.run(X, margins, np.float64)
 
     def decide(self, X: Any) -> Decisions:
         program = self.program

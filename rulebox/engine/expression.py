@@ -86,7 +86,7 @@ class AnyOf(Node, frozen=True):
 class Inside(Node, frozen=True):
     """The test of one rule, marked with its position so that a printer can name it.
 
-    None marks the conditions that all rules share.
+    None marks the conditions that all rules share. Positions past the last rule are the checks'.
     """
 
     rule: int | None

@@ -1,6 +1,6 @@
 """Run expressions with numpy, on one block of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import repeat
 from typing import Any, assert_never
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulebox.engine import expression as ex
 from rulebox.engine.columns import Columns
-from rulebox.rules import LEAF, OPERATIONS, Categories, Condition, Floats
+from rulebox.rules import LEAF, OPERATIONS, Floats
 from rulebox.rules.features import Feature
 from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.scoring import else_children
@@ -137,7 +137,7 @@ class Layout:
     def __init__(
         self,
         features: Sequence[Feature],
-        conditions: Sequence[Condition] = (),
+        named: Mapping[str, Iterable[Value]] | None = None,
         repeated_tests: Sequence[ex.Expression] = (),
     ) -> None:
         self.worth_keeping = frozenset(repeated_tests[:_MOST_TESTS_KEPT])
@@ -145,11 +145,9 @@ class Layout:
         self._text_codes: dict[str, dict[Value | None, float]] = {
             feature.name: {None: np.nan} for feature in features if feature.category_type == "text"
         }
-        for condition in conditions:
-            if isinstance(condition, Categories) and condition.feature in self._text_codes:
-                codes = self._text_codes[condition.feature]
-                for value in condition.values:
-                    codes.setdefault(value, float(len(codes)))
+        for name, codes in self._text_codes.items():
+            for value in named[name] if named else ():
+                codes[value] = float(len(codes))
         self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
         self._bounds: dict[ex.AllOf, Bounds | None] = {}
         self._forests: dict[ex.Total, Forest | None] = {}

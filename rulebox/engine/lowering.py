@@ -10,6 +10,7 @@ from itertools import chain
 from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
+from rulebox.engine.checks import Gate
 from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
 from rulebox.engine.reasons import Peers
 from rulebox.engine.regions import (
@@ -54,7 +55,7 @@ class Program:
     """
 
     def __init__(self, rules: RuleSet) -> None:
-        self.rules = rules
+        self.rules, self.gate = rules, Gate(rules)
         conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
         self.scope = Scope(rules.features, conditions, rules.shared_conditions, rules.penalty)
         self.derived = {
@@ -78,10 +79,18 @@ class Program:
 
     @cached_property
     def accepts(self) -> ex.Expression:
+        if not self.rules.checks:
+            return self._in_a_rule
+        return ex.Step("accepted", self.gate.test(self._in_a_rule))
+
+    @cached_property
+    def _in_a_rule(self) -> ex.Expression:
+        """Whether the rules alone accept a row, whatever checks it breaks."""
         if self._score and self._score.rejected is None:
             return ex.Step("accepted", self.has_score)
+        name = "in_a_rule" if self.rules.checks else "accepted"
         any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
-        return ex.Step("accepted", self.scope.after_shared(any_rule))
+        return ex.Step(name, self.scope.after_shared(any_rule))
 
     @property
     def has_score(self) -> ex.Expression:
@@ -121,6 +130,10 @@ class Program:
 
     @cached_property
     def margin(self) -> ex.Expression:
+        return self.gate.margin(self._rules_margin)
+
+    @cached_property
+    def _rules_margin(self) -> ex.Expression:
         return ex.Step("margin", greatest([region.margin for region in self.regions]))
 
     @cached_property
@@ -134,10 +147,10 @@ class Program:
             winners = [
                 (ex.Equal(self._vote_winner, ex.Number(x.position)), x) for x in labels.values()
             ]
-            return first_of(winners, rejected)
+            return self.gate.label(first_of(winners, rejected), rejected)
         answers = [labels[rule.label] for rule in rules.rules]
         wins = [region.inside for region in self.regions] if self._never_compete else self._wins
-        return first_of(list(zip(wins, answers, strict=True)), rejected)
+        return self.gate.label(first_of(list(zip(wins, answers, strict=True)), rejected), rejected)
 
     @cached_property
     def _never_compete(self) -> bool:
@@ -149,7 +162,7 @@ class Program:
         """For each rule, how well it explains a rejected row."""
         found: list[ex.Expression] = []
         for rule, region, peers in zip(self.rules.rules, self.regions, self._peers, strict=True):
-            value = first_of([(self.accepts, _ZERO)], peers.nearness(region, rule.rows))
+            value = first_of([(self._in_a_rule, _ZERO)], peers.nearness(region, rule.rows))
             found.append(ex.Step(f"nearness_{rule.id}", value))
         return found
 
@@ -165,18 +178,18 @@ class Program:
         best = ex.Step("nearness", greatest(self.nearness))
         nearest = [ex.Equal(each, best) for each in self.nearness]
         deciding = one_of(list(zip(winners, ids, strict=True)))
-        branches = [(self.accepts, deciding), *zip(nearest, ids, strict=True)]
+        branches = [(self._in_a_rule, deciding), *zip(nearest, ids, strict=True)]
         return ex.Step("rule", one_of(branches))
 
     @cached_property
     def reason(self) -> ex.Expression:
         """The main reason why a row is rejected."""
         worst_term, chosen = self._worst_term(), dict(zip(self.regions, self._chosen, strict=True))
-        branches: list[Branch] = [(self.accepts, ex.Reason("", ""))]
+        branches: list[Branch] = [*self.gate.reasons(), (self._in_a_rule, ex.Reason("", ""))]
         groups = list(dict.fromkeys(self._peers))
         for peers in groups:
             tests = [chosen[region] for region in peers.regions]
-            own = peers.reason(tests, self.accepts, worst_term)
+            own = peers.reason(tests, self._in_a_rule, worst_term)
             if own and len(groups) > 1:
                 own = [(ex.AnyOf(tuple(tests)), one_of(own))]
             branches += own

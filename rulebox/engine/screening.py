@@ -133,4 +133,4 @@ def screen_for(program: Program) -> Screen | None:
         if isinstance(region, LoweredSphere) and region.sphere.metric == "euclidean"
     ]
     plain = len(spheres) == len(program.rules) and not program.rules.conditions
-    return Screen(program, spheres) if plain else None
+    return Screen(program, spheres) if plain and not program.rules.checks else None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.checks import mended
 from rulebox.engine.columns import (
     Columns,
     group_positions,
@@ -18,6 +19,7 @@ from rulebox.engine.columns import (
     nan_as_none,
     object_array,
     records_by_row,
+    with_date_texts,
 )
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.edits import feature_named
@@ -215,11 +217,12 @@ class Changer:
     def into(self, position: int, rows: Columns) -> list[Change | None]:
         """A change for each rejected row, or None where no way into the rule is found."""
         rules, rule = self._rules, self._rules.rules[position]
-        start = Columns(self._meet_conditions(position, rows), rows.rows)
+        start = Columns(self._meet_conditions(position, self._keep_checks(rows)), rows.rows)
         changed = Columns({**start.arrays, **self._move(position, rows, start)}, rows.rows)
+        changed = self._keep_checks(changed)
         edited, costs = self._differences(rows, changed)
         # The rules have the last word: a change that they still reject is never offered.
-        allowed = self._inside(position, changed)
+        allowed = self._inside(position, changed) & ~evaluator(rules).broken(changed).any(axis=1)
         allowed &= ~edited[:, [name in self._fixed for name in rows.names]].any(axis=1)
         for name in self._directions.keys() & rows.names:
             # A missing value may be filled in with any number, but none may be cleared.
@@ -227,11 +230,23 @@ class Changer:
                 self._directions[name] * changed[name] >= self._directions[name] * rows[name]
             )
         labels, sizes = rules.predict(changed).tolist(), costs.sum(axis=1).tolist()
-        found = zip(allowed, labels, sizes, _edits(rows, changed, edited, costs), strict=True)
+        before, after = with_date_texts(rules, rows), with_date_texts(rules, changed)
+        found = zip(allowed, labels, sizes, _edits(before, after, edited, costs), strict=True)
         return [
             Change(rule.id, label, size, edits) if is_allowed else None
             for is_allowed, label, size, edits in found
         ]
+
+    def _keep_checks(self, rows: Columns) -> Columns:
+        """The rows, with the column of each broken check set to what it should hold."""
+        tests = evaluator(self._rules).program.gate.tests
+        for check, test in zip(self._rules.checks, tests, strict=True):
+            broken = ~self._run(rows, [test], bool)[:, 0]
+            if broken.any() and check.column not in self._fixed:
+                column = rows[check.column].copy()
+                column[broken] = mended(check, rows.take(broken))
+                rows = Columns({**rows.arrays, check.column: column}, rows.rows)
+        return rows
 
     def _inside(self, position: int, rows: Columns) -> NDArray[np.bool_]:
         return self._run(rows, [self._lowered[position].inside], bool)[:, 0]

@@ -15,11 +15,14 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.explain.scores import score_changes
 from rulebox.rules import (
     Categories,
+    Check,
     Condition,
     Feature,
     Floats,
     Frozen,
     Interval,
+    Lookup,
+    OneOf,
     OrderedList,
     Rule,
     RuleSet,
@@ -28,6 +31,7 @@ from rulebox.rules import (
     formula_text,
     listed,
     requirement_text,
+    uncounted,
 )
 
 if TYPE_CHECKING:
@@ -257,7 +261,7 @@ class RuleDiff(Frozen, frozen=True):
     unchanged : int
         How many rules are the same in both.
     settings : tuple of str
-        A sentence for each difference outside the rules, such as in a score or its cut-off.
+        A sentence for each difference outside the rules, such as in a check or in a score.
     flips : Flips or None
         None without data.
     """
@@ -411,6 +415,7 @@ def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) ->
     if old.vote and new.vote and old.vote != new.vote:
         yield "The linear classifiers that vote on overlaps differ."
     yield from score_changes(old, new)
+    yield from _check_changes(old, new)
     yield from _feature_changes(old, new)
     place = {rule.id: at for at, rule in enumerate(new.rules)}
     order = [place[after.id] for _, after in pairs]
@@ -425,6 +430,31 @@ def _origin(feature: Feature) -> str:
     if feature.window is not None:
         return f"the {feature.window.name}"
     return formula_text(feature.formula) if feature.formula else "a column"
+
+
+def _check_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
+    """Checks are paired by what they say is wrong, so one whose list grew is the same check."""
+    was, now = uncounted(old.checks), uncounted(new.checks)
+    removed = [check for check in was if check not in now]
+    for check in (check for check in now if check not in was):
+        twins = (c for c in removed if (c.column, c.reason) == (check.column, check.reason))
+        if (twin := next(twins, None)) is None:
+            yield f"Check added: {check.sentence}."
+            continue
+        removed.remove(twin)
+        before, after = (set(_listed_by(each)) for each in (twin, check))
+        lists = {"now lists": after - before, "no longer lists": before - after}
+        moves = [f" It {verb} {listed(sorted(some))}." for verb, some in lists.items() if some]
+        yield f"Check changed: {check.sentence}." + ("".join(moves) or f" It was: {twin.sentence}.")
+    yield from (f"Check removed: {check.sentence}." for check in removed)
+    if [check for check in was if check in now] != [check for check in now if check in was]:
+        yield "The checks are in another order, which settles a row's reason."
+
+
+def _listed_by(check: Check) -> Sequence[Any]:
+    if isinstance(check, Lookup):
+        return check.pairs
+    return check.values if isinstance(check, OneOf) else ()
 
 
 def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:

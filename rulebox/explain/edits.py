@@ -21,6 +21,7 @@ from rulebox.rules import (
     formula_inputs,
     listed,
     requirement_text,
+    uncounted,
     with_edits,
 )
 
@@ -33,7 +34,12 @@ def edit_rules(
     dropped: Collection[str] = (),
     rule_id: int | None = None,
 ) -> RuleSet:
-    """Set the ``wanted`` bounds and categories, and drop features, in one rule or in all."""
+    """Set the ``wanted`` bounds and categories, and drop features, in one rule or in all.
+
+    A column that is dropped from all takes its checks with it. ``check 3`` names a single check.
+    """
+    if rules.checks and rule_id is None:
+        rules, dropped = _drop_checks(rules, dropped)
     ids = [rule.id for rule in rules.rules]
     if rule_id is not None and rule_id not in ids:
         raise InputError(f"there is no rule {rule_id}; the rules are {listed(ids)}")
@@ -55,6 +61,25 @@ def edit_rules(
         return with_edits(rules, [changed.get(rule.id, rule) for rule in rules.rules], changes)
     except InputError as error:
         raise InputError(f"the edit cannot be made: {error}") from None
+
+
+def _drop_checks(rules: RuleSet, dropped: Collection[str]) -> tuple[RuleSet, list[str]]:
+    """The rules without the checks that are named or read a named column, and the names left."""
+    tested = {
+        f.name for f in (*rules.tested_features, *rules.columns_behind(rules.tested_features))
+    }
+    kept, edits, found = [], [], set()
+    for number, check in enumerate(rules.checks, start=1):
+        if names := {f"check {number}", check.sentence, *check.columns}.intersection(dropped):
+            edits.append(f"Check dropped: {check.sentence}.")
+            found |= names
+        else:
+            kept.append(check)
+    left = [name for name in dropped if name in tested or name not in found]
+    if not edits:
+        return rules, left
+    fields = fields_without_figures(rules, *edits) | {"checks": uncounted(kept)}
+    return replace(rules, **fields), left
 
 
 def with_tidyings(rules: RuleSet, tidyings: Mapping[str, Tidying]) -> RuleSet:

@@ -368,14 +368,14 @@ def _scores(
     total = sum(strengths.values()) or 1.0
     scores = (
         FeatureScore(f.name, strengths.get(f.name, 0.0) / total, values.get(f.name))
-        for f in rules.tested_features
+        for f in rules.blamed_features
     )
     return tuple(sorted(scores, key=lambda score: -score.share))
 
 
 def _training_rejections(rules: RuleSet) -> Ranking | None:
     rates = {
-        f.name: f.reference.rejection_rate or 0.0 for f in rules.tested_features if f.reference
+        f.name: f.reference.rejection_rate or 0.0 for f in rules.blamed_features if f.reference
     }
     if not any(rates.values()) or not rules.names_reasons:
         return None
@@ -401,7 +401,7 @@ def _rejections(
             by_class[label].append(feature)
 
     def ranking(label: Value | None, features: list[str]) -> Ranking:
-        counts = {feature.name: 0 for feature in rules.tested_features} | Counter(features)
+        counts = {feature.name: 0 for feature in rules.blamed_features} | Counter(features)
         meaning = _rejections_meaning(f"the {counted(len(features), 'rejected row')}")
         return Ranking("rejections", label, meaning, _scores(rules, counts, counts))
 

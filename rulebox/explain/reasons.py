@@ -1,8 +1,9 @@
 """Why the rules gave each row its answer."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from rulebox.engine.columns import (
     nan_as_none,
     object_array,
     records_by_row,
+    with_date_texts,
 )
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.engine.regions import BEYOND, Fault, Rank
@@ -29,6 +31,7 @@ from rulebox.explain.scores import (
 )
 from rulebox.rules import (
     MAX_VALUE,
+    Check,
     Condition,
     Formula,
     Frozen,
@@ -50,7 +53,9 @@ _CELLS_PER_BLOCK = 2**22
 _VALUES_AT_ONCE = 2**17
 
 
-Problem: TypeAlias = Literal["missing", "out of range", "category", "present", "below", "above"]
+Problem: TypeAlias = Literal[
+    "missing", "out of range", "category", "present", "below", "above", "check"
+]
 
 _ANY = (-np.inf, np.inf)
 
@@ -76,20 +81,22 @@ class ValueCheck(Frozen, frozen=True, gc=False):
     feature : str
     value : bool, int, float, str or None
         The row's value; None where it is missing.
-    problem : {"missing", "out of range", "category", "present", "below", "above"} or None
+    problem : {"missing", "out of range", "category", "present", "below", "above", "check"} or None
         None if the condition is met. "present" fails a condition that asks for a missing value.
     bound : float or None
         The side of an interval that the value crossed, or is closest to.
     excess : float or None
         How far the value is beyond that side, in units of margin. Inside, it is zero or less.
     condition : Interval, Categories, Missing or None
-        None for a feature of a distance, which needs a usable value.
+        None for a feature of a distance, which needs a usable value, and for a check.
     everywhere : bool
         Whether there are several rules for the row, and the value fails in each.
     inputs : tuple of Input
         The columns behind a derived feature.
     window : Window or None
         What the feature is, if it is a statistic of the last rows.
+    check, fault : optional
+        A broken check, and what is wrong in this row's own values.
     """
 
     feature: str
@@ -101,6 +108,8 @@ class ValueCheck(Frozen, frozen=True, gc=False):
     everywhere: bool = False
     inputs: tuple[Input, ...] = ()
     window: Window | None = None
+    check: Check | None = None
+    fault: str | None = None
 
 
 class Share(Frozen, frozen=True, gc=False):
@@ -141,8 +150,8 @@ class RowReasons(Frozen, frozen=True, gc=False):
     margin : float
         The rule set's margin.
     failed : tuple of ValueCheck
-        Every condition of that rule which the row fails, with the main reason first. For a sphere,
-        the values that are missing or out of range.
+        Every check that the row breaks and every condition of that rule which it fails, with the
+        main reason first. For a sphere, the values that are missing or out of range.
     met : tuple of ValueCheck
         The other conditions of a box, with the tightest first.
     distance : float or None
@@ -307,6 +316,9 @@ def _explain(
         distance[group], shares[group] = _shares(rules, at, own)
         failed[group], met[group] = _checks(rules, at, own, decided.feature[group])
 
+    if rules.checks:
+        failed = object_array(map(operator.add, _broken_checks(rules, rows), failed))
+
     fields = [accepted, labels, ids, decided.margin, failed, met, distance, shares, changes]
     return map(
         RowReasons,
@@ -315,6 +327,22 @@ def _explain(
         _candidates(rules, rows, ids),
         row_scores(rules, rows),
     )
+
+
+def _broken_checks(rules: RuleSet, rows: Columns) -> Iterator[tuple[ValueCheck, ...]]:
+    """For each row, the checks that it breaks, in order."""
+    for at, broken in enumerate(evaluator(rules).broken(rows).tolist()):
+        if not any(broken):
+            yield ()
+            continue
+        shown = with_date_texts(rules, rows.take(slice(at, at + 1)))
+        row = {name: nan_as_none(column)[0] for name, column in shown.arrays.items()}
+        yield tuple(
+            ValueCheck(
+                c.column, row[c.column], "check", None, None, None, check=c, fault=c.fault(row)
+            )
+            for c in compress(rules.checks, broken)
+        )
 
 
 def _checks(

@@ -73,7 +73,7 @@ def to_javascript(rules: RuleSet) -> str:
     program = evaluator(rules).program
     answers = {"label": program.label, "chosen": program.rule, "reason": program.reason}
     parts = [program.accepts, program.margin, *answers.values()]
-    parts += [each.total for each in program.sums]
+    parts += [*program.gate.tests, *(each.total for each in program.sums)]
     # Many rules share a check, which is printed once.
     checks: dict[LoweredCheck, int] = {}
     regions = {}

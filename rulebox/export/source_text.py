@@ -58,7 +58,10 @@ def binary(node: ex.Binary, left: str, right: str) -> str:
 
 
 def heading(rules: RuleSet) -> list[str]:
-    size = f"{counted(len(rules), 'rule')} on {counted(len(rules.input_features), 'column')}"
+    size = counted(len(rules), "rule")
+    if rules.checks:
+        size += f" and {counted(len(rules.checks), 'check')}"
+    size += f" on {counted(len(rules.input_features), 'column')}"
     return [
         f"{printable(rules.provenance.method)}, {size}, exported by rulebox {rulebox.__version__}.",
         f"Rule set SHA-256: {rules_hash(rules)}",
@@ -100,6 +103,7 @@ def tidying_constants(rules: RuleSet) -> dict[str, str]:
         "codes": codes,
         "meanings": meanings,
         "trimmed": [repr(name) for name, each in tidyings.items() if each.trim],
+        "dates": [repr(name) for name, each in tidyings.items() if each.date],
         "units": [f"{name!r}: {unit!r}" for name, unit in units.items()],
     }
     return {
@@ -123,6 +127,9 @@ def series_constants(rules: RuleSet) -> dict[str, object]:
 def rule_comment(rules: RuleSet, position: int | None) -> str:
     if position is None:
         return "Every rule needs these"
+    if position >= len(rules):
+        at = position - len(rules)
+        return f"Check {at + 1}: {printable(rules.checks[at].sentence)}"
     rule = rules.rules[position]
     support = f"{rule.rows:,}" if isinstance(rule.rows, int) else number_text(rule.rows)
     return f"Rule {rule.id}: label {rule.label!r}, support {support if rule.support else 'unknown'}"

@@ -28,7 +28,7 @@ def _compared(tally: Tally) -> FeatureCounts:
 
 def rejection_shifts(tally: Tally) -> list[Shift]:
     """The features for which clearly more or fewer rows are rejected than in training."""
-    used, coverage = tally.rules.tested_features, tally.rules.provenance.coverage
+    used, coverage = tally.rules.blamed_features, tally.rules.provenance.coverage
     rates = {f.name: f.reference.rejection_rate for f in used if f.reference}
     # Rules fit their own training rows best. The held-out rows show by how much.
     held_out = 1 - coverage.estimate if coverage and coverage.rows else 0.0

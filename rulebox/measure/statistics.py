@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.measure.shares import share
-from rulebox.rules import as_measured
+from rulebox.rules import Lookup, as_measured
 from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.limits import MAX_VALUE
@@ -121,10 +121,19 @@ def with_figures(
         (replace(rule, support=support) for rule, support in pairs),
         features=tuple(replace(f, reference=references.get(f.name)) for f in rules.features),
     )
+    counted = with_broken_counts(counted, columns)
     # Support has a say in which rule a rejection is blamed on, so it comes first.
     if rejection_rates:
         counted = replace(counted, features=with_rejection_rates(counted, columns))
     return as_measured(counted)
+
+
+def with_broken_counts(rules: RuleSet, columns: Columns) -> RuleSet:
+    """The rules with each check's count of the rows that break it."""
+    if not rules.checks:
+        return rules
+    pairs = zip(rules.checks, evaluator(rules).broken(columns).sum(axis=0).tolist(), strict=True)
+    return replace(rules, checks=tuple(replace(check, broken=count) for check, count in pairs))
 
 
 def with_references(features: Sequence[Feature], columns: Columns) -> tuple[Feature, ...]:
@@ -209,8 +218,14 @@ def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...
 
 
 def term_count(rules: RuleSet) -> int:
-    """The conditions and the axes of all rules, and the leaves of a score."""
-    return rules.leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
+    """The conditions and the axes of all rules, the leaves of a score, and the checks' parts."""
+    parts = sum(
+        len(check.keys_by_value) if isinstance(check, Lookup) else len(check.columns)
+        for check in rules.checks
+    )
+    return (
+        parts + rules.leaves + sum(len(rule.region.features(rules.names)) for rule in rules.rules)
+    )
 
 
 def support_counts(

@@ -117,6 +117,8 @@ class Tally:
         self.outcomes: Counter[LabelledAnswer] = Counter()
         self.inside: Counter[int] = Counter()
         self.leaves = LeafCounts(rules)
+        # For each check, the rows that break it.
+        self.broken = np.zeros(len(rules.checks), dtype=np.int64)
         self.groups: dict[Grouping, GroupCounts] = {each: Counter() for each in groupings}
         self.calendar = Calendar()
         self.overall = FeatureCounts()
@@ -147,6 +149,7 @@ class Tally:
         for rule, count in zip(rules.rules, rows_inside(rules, columns), strict=True):
             self.inside[rule.id] += count
         self.leaves.add(columns)
+        self.broken += evaluator(rules).broken(columns).sum(axis=0)
         self._keep_samples(rows, labels, decisions)
 
     def check(self) -> None:

@@ -13,6 +13,19 @@ from rulebox.rules.bodies import (
     Vote,
     body_of,
 )
+from rulebox.rules.checks import (
+    DAY,
+    Check,
+    Equation,
+    Lookup,
+    OneOf,
+    Order,
+    Present,
+    Sign,
+    Where,
+    date_text,
+    uncounted,
+)
 from rulebox.rules.errors import InputError, listed, require_distinct
 from rulebox.rules.features import (
     CATEGORY_TYPES,

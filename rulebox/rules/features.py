@@ -46,7 +46,8 @@ class Tidying(Frozen, frozen=True, dict=True):
 
     ``missing`` cells mean no value, and ``spellings`` gives the value of other cells. ``trim``
     drops the spaces round a text category first. ``from_text`` says that a column of numbers or
-    booleans may be stored as text, which is always trimmed, and may carry a ``unit``.
+    booleans may be stored as text, which is always trimmed, and may carry a ``unit``. The cells of
+    a ``date`` are dates, timestamps or ISO text, and its value is whole seconds since 1970.
     """
 
     missing: tuple[str, ...] = ()
@@ -54,6 +55,7 @@ class Tidying(Frozen, frozen=True, dict=True):
     spellings: tuple[tuple[str, Value], ...] = ()
     from_text: bool = False
     unit: str | None = None
+    date: bool = False
 
     @cached_property
     def codes(self) -> tuple[float, ...]:
@@ -85,6 +87,7 @@ class Tidying(Frozen, frozen=True, dict=True):
             spellings=tuple(dict((*self.spellings, *other.spellings)).items()),
             from_text=self.from_text or other.from_text,
             unit=self.unit or other.unit,
+            date=self.date or other.date,
         )
 
     def facts(self) -> list[str]:
@@ -98,6 +101,8 @@ class Tidying(Frozen, frozen=True, dict=True):
             facts.append("values may be stored as text")
         if self.unit:
             facts.append(f"a number may carry {self.unit!r}")
+        if self.date:
+            facts.append("dates, timestamps and ISO text all count, to the second")
         return facts
 
     def check(self, feature: "Feature") -> None:
@@ -106,6 +111,8 @@ class Tidying(Frozen, frozen=True, dict=True):
             problem = "belongs on the columns of its formula"
         elif "" in (*self.meanings, self.unit):
             problem = "holds an empty text"
+        elif self.date and (feature.kind != "number" or self.from_text or self.codes):
+            problem = "has date, which is for a number feature without from_text or codes"
         elif feature.category_type == "text":
             if self.from_text or self.unit:
                 problem = "has from_text or a unit, which are for numbers"
@@ -171,6 +178,10 @@ class Feature(Frozen, frozen=True):
     formula: Formula | None = None
     tidying: Tidying | None = None
     window: Window | None = None
+
+    @property
+    def is_date(self) -> bool:
+        return self.tidying is not None and self.tidying.date
 
     def check(self) -> None:
         name = self.name

@@ -33,7 +33,7 @@ _FIELDS_IN_VERSION_1 = {
 # A file needs version 3 if one of these is not at its default. For a new type, name any field.
 _FIELDS_ADDED_IN_VERSION_3 = {
     "Feature": ("tidying", "window"),
-    "RuleSet": ("time", "alarm"),
+    "RuleSet": ("time", "alarm", "checks"),
     "Provenance": ("reference_rows",),
     "Scoring": ("needs_reference",),
     "Sum": ("averages",),
@@ -47,7 +47,7 @@ _INDENT_UP_TO_BYTES = 8 * 2**20
 def encode_rules(rules: RuleSet) -> str:
     document = {"format": FORMAT, "version": _version(rules)}
     document |= {key: getattr(rules, key) for key in Document.__struct_fields__}
-    for key in ("scoring", "time", "alarm"):
+    for key in ("scoring", "time", "alarm", "checks"):
         if not document[key]:
             del document[key]
     encoded = msgspec.json.encode(document)

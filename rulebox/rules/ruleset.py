@@ -28,6 +28,7 @@ from rulebox.rules.bodies import (
     body_records,
     conditions_part_labels,
 )
+from rulebox.rules.checks import Check, uncounted
 from rulebox.rules.errors import InputError, listed, require, require_distinct
 from rulebox.rules.features import (
     CATEGORY_TYPES,
@@ -92,6 +93,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         What the answers mean.
     rules : tuple of Rule
         Each has an ``id``, a ``label``, a ``region`` and its training ``support``.
+    checks : tuple
+        What a row must keep to be accepted by any rule. Each has a ``sentence``.
     features : tuple of Feature
         The columns, and then any that are derived from them by a ``formula``.
     rejected_label : bool, int, float or str
@@ -118,6 +121,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     body: Body
     time: tuple[str, ...] = ()
     alarm: tuple[int, int] | None = None
+    checks: tuple[Check, ...] = ()
 
     services: ClassVar[Services]
 
@@ -241,6 +245,27 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return tuple(feature for feature in self.features if feature.name in tested)
 
     @cached_property
+    def checked_features(self) -> tuple[Feature, ...]:
+        """The columns that a check reads."""
+        read = {name for check in self.checks for name in check.columns}
+        return tuple(feature for feature in self.features if feature.name in read)
+
+    @cached_property
+    def blamed_features(self) -> tuple[Feature, ...]:
+        """The features that a reason can name: those of the rules, and each check's column."""
+        names = {f.name for f in self.tested_features} | {check.column for check in self.checks}
+        return tuple(feature for feature in self.features if feature.name in names)
+
+    @cached_property
+    def named_values(self) -> dict[str, dict[Value, None]]:
+        """For each feature, the values that a condition or a check lists, in order of first use."""
+        lists = [(c.feature, c.values) for c in self.conditions if isinstance(c, Categories)]
+        named: dict[str, dict[Value, None]] = {name: {} for name in self.names}
+        for name, values in (*lists, *(each for c in self.checks for each in c.named_values())):
+            named[name].update(dict.fromkeys(values))
+        return named
+
+    @cached_property
     def derived_features(self) -> tuple[Feature, ...]:
         """The derived features that a rule tests, or a window of which it tests."""
         return tuple(feature for feature in self._read_features if feature.formula is not None)
@@ -259,6 +284,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def used_features(self) -> tuple[Feature, ...]:
         """The columns and windows that can change an answer. No other column needs to exist."""
         needed = {feature.name for feature in self.columns_behind(self._read_features)}
+        needed.update(feature.name for feature in self.checked_features)
         return tuple(feature for feature in self.features if feature.name in needed)
 
     @cached_property
@@ -280,9 +306,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
             if feature.category_type == "text":
                 counts = feature.reference.counts if feature.reference else ()
                 known[feature.name] = dict.fromkeys(str(value) for value, _ in counts)
-        for condition in self.conditions:
-            if isinstance(condition, Categories) and condition.feature in known:
-                known[condition.feature].update(dict.fromkeys(map(str, condition.values)))
+                known[feature.name] |= dict.fromkeys(map(str, self.named_values[feature.name]))
         return known
 
     @property
@@ -386,6 +410,7 @@ class Document(Frozen, frozen=True, kw_only=True):
     scoring: Scoring | None = None
     time: tuple[str, ...] = ()
     alarm: tuple[int, int] | None = None
+    checks: tuple[Check, ...] = ()
 
 
 def require_rule_set(given: object) -> None:
@@ -434,6 +459,12 @@ def _check_rule_set(rules: RuleSet) -> None:
             raise InputError(f"rule {rule.id}: {error}") from None
     rules.body.check(features)
     _check_series(rules, features)
+    require(not rules.checks or isinstance(rules.body, Regions), "only regions can have checks")
+    for number, check in enumerate(rules.checks, start=1):
+        try:
+            check.check(features)
+        except InputError as error:
+            raise InputError(f"check {number}: {error}") from None
 
 
 def _check_series(rules: RuleSet, features: dict[str, Feature]) -> None:
@@ -553,6 +584,7 @@ def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
         "provenance": provenance,
         "features": tuple(map(without_rejection_rate, rules.features)),
         "body": rules.body.with_rules(replace(rule, support=()) for rule in rules.rules),
+        "checks": uncounted(rules.checks),
     }
 
 
@@ -670,4 +702,6 @@ def _digest(rules: RuleSet) -> str:
     }
     deciding["features"] = [replace(feature, reference=None) for feature in rules.features]
     deciding["rules"] = [replace(rule, support=()) for rule in rules.rules]
+    if rules.checks:
+        deciding["checks"] = uncounted(rules.checks)
     return hashlib.sha256(msgspec.json.encode(deciding, order="sorted")).hexdigest()

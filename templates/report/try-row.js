@@ -1,10 +1,11 @@
 // Reads the form and lays out the answer. `decide`, printed from the rules, judges and ranks.
-(decide, { choices, starts, answers, labels, names, isText, conditions, rules, sums, tone }) => {
+(decide, { choices, starts, answers, labels, names, isText, isDate, sentences, conditions, rules, sums, tone }) => {
   const form = document.querySelector(".try-row");
   const start = form.querySelector(".start select");
   const fields = [...form.querySelectorAll(".fields :is(input, select)")];
   const [banner, working] = form.querySelectorAll(".banner, .working");
   const NUMBER = /^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|(inf(inity)?))$/i;
+  const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(Z|[+-]\d\d:\d\d)?)?$/;
 
   const element = (tag, properties, ...children) => {
     const made = Object.assign(document.createElement(tag), properties);
@@ -12,11 +13,19 @@
     return made;
   };
 
-  // Undefined for text that is not a number.
+  // Date.parse would take a time without a zone as local, and 30 February as in March.
+  function secondsOf(text) {
+    const [, day, time = "00:00", zone = "Z"] = DATE.exec(text) ?? [];
+    const seconds = Date.parse(`${day}T${time}${zone}`) / 1000;
+    return !Number.isNaN(seconds) && new Date(day).toISOString().startsWith(day) ? seconds : undefined;
+  }
+
+  // Undefined for text that is not a number, or not a date.
   function valueOf(field, at) {
     if (choices[at]) return choices[at][field.value] ?? (isText[at] ? "" : NaN);
     const text = field.value.trim().replaceAll("−", "-");
     if (!text) return NaN;
+    if (isDate[at]) return secondsOf(text);
     return NUMBER.test(text) ? Number(text.replace(/inf\w*/i, "Infinity")) : undefined;
   }
 
@@ -67,6 +76,13 @@
     return rows.length ? [table(["Feature", "Value", "Must be", "Result"], rows)] : [];
   }
 
+  function checkTable({ kept }) {
+    const rows = sentences.map((sentence, at) => [sentence, mark(kept[at], kept[at] ? "kept" : "broken")]);
+    const broken = rows.filter((_, at) => !kept[at]);
+    if (broken.length) return [table(["Check", "Result"], broken)];
+    return rows.length ? [element("p", {}, "It keeps every check.")] : [];
+  }
+
   function distanceTable({ axes, radius }, answer) {
     if (!answer.axes.length) return [];
     const rows = answer.axes.map(({ at, holds, term }) =>
@@ -113,6 +129,10 @@
     const row = fields.map(valueOf);
     fields.forEach((field, at) => field.setAttribute("aria-invalid", row[at] === undefined));
     working.replaceChildren();
+    if (isDate[row.indexOf(undefined)]) {
+      const advice = "Write it as 2024-03-14 or 2024-03-14 15:30:00, or leave it empty if it is missing.";
+      return announce("unproven", "No answer", `${names[row.indexOf(undefined)]} is not a date. ${advice}`);
+    }
     if (row.includes(undefined)) {
       const advice = "Use a point for decimals and no other separator, or leave it empty if it is missing.";
       return announce("unproven", "No answer", `${names[row.indexOf(undefined)]} is not a number. ${advice}`);
@@ -126,7 +146,7 @@
     if (sums.length) words = [answer.score ? scoreText(answer.score) : "It has no score."];
     if (!answer.accepted) words.push(` Main reason: ${answer.reason}.`);
     announce(answer.accepted ? tone : "concerns", answers[answer.label], ...words);
-    working.append(...conditionTable(rule, answer), ...distanceTable(rule, answer), ...scoreTable(answer));
+    working.append(...checkTable(answer), ...conditionTable(rule, answer), ...distanceTable(rule, answer), ...scoreTable(answer));
   }
 
   function fill() {

@@ -11,12 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import evaluator
-from rulebox.export.hard_rows.space import HUGE, Points, Space, drawn_in, settled, slopes
+from rulebox.export.hard_rows.space import (
+    HUGE,
+    Points,
+    Space,
+    drawn_in,
+    settled,
+    slopes,
+    within_checks,
+)
 from rulebox.rules import (
     LEAF,
     MAX_VALUE,
     Categories,
+    Check,
+    Equation,
     Interval,
+    Lookup,
     Split,
     admits_missing,
     labels_are_disjoint,
@@ -81,6 +92,9 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
         for point, at in zip(inner[:_MOST_BORDERS], pending, strict=False):
             if space.derived(region := rules[positions[at]].region):
                 point[:] = settled(space, point, region, axes[at])
+        for position in np.unique(positions[pending]) if space.rules.checks else ():
+            own, region = positions[pending] == position, rules[position].region
+            inner[own] = within_checks(space, inner[own], region, axes[pending[own]])
         outer = moved(inner, pending, outwards[pending])
         found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
         better = found > strength[pending]
@@ -133,6 +147,61 @@ def _formula_bound(
     return Boundaries(inner, outer, (homes,), [origin] * rays)
 
 
+def check_bounds(space: Space, most: int) -> Iterator[Boundaries]:
+    """Rows that just keep each check and just break it, and rows that lack one of its values."""
+    checks = space.rules.checks
+    for at in drawn(space, len(checks), most):
+        yield _check_bound(space, at, max(2, min(_RAYS_PER_SURFACE, most // len(checks))))
+
+
+def _check_bound(space: Space, position: int, rays: int) -> Boundaries:
+    check, run = space.rules.checks[position], evaluator(space.rules)
+
+    def is_kept(points: Points) -> NDArray[Any]:
+        return run.run(space.columns(points), [run.program.gate.tests[position]], bool)[:, 0]
+
+    homes, axis = _rows_under(space, check, rays), space.axis[check.column]
+
+    def with_value(axis: int, value: Any) -> Points:
+        points = homes.copy()
+        points[:, axis] = value
+        return points
+
+    beside = [with_value(space.axis[name], np.nan) for name in check.columns]
+    if pool := space.pools.get(check.column):
+        tries = [with_value(axis, space.rng.integers(len(pool), size=rays)) for _ in range(4)]
+    else:
+        reach = 2.37 * (1 + np.abs(np.nan_to_num(homes[:, axis]))) * (-1) ** np.arange(rays)
+        tries = [with_value(axis, np.nan_to_num(homes[:, axis]) + by) for by in (reach, -reach)]
+        beside.append(with_value(axis, 0.0))
+    outer = beside[0]
+    for points in reversed(tries):
+        outer = np.where(is_kept(points)[:, None], outer, points)
+    inner = homes
+    if not pool:
+        near = bisected(is_kept, homes, outer)
+        has_value = ~np.isnan(homes + outer)[:, [axis]]
+        inner, outer = np.where(has_value, near[0], homes), np.where(has_value, near[1], outer)
+    return Boundaries(inner, outer, (homes, *beside), [f"check {position + 1}"] * rays)
+
+
+def _rows_under(space: Space, check: Check, count: int) -> Points:
+    """Points that the check is about, which the rules accept if such points can be found."""
+    chosen = [(check.where.column, check.where.values)] if check.where else []
+    if isinstance(check, Lookup):
+        chosen.append((check.key, tuple(dict(check.pairs))))
+    found = []
+    for rule in (space.rules.rules[at] for at in drawn(space, len(space.rules), _TRIES_TO_FLIP)):
+        points, held = (space.anywhere(rule.region, count), None)
+        for name, values in chosen:
+            pool, held = space.pools.get(name), space.axis[name]
+            places = [pool.index(value) if pool else float(value) for value in values]
+            points[:, held] = space.rng.choice(places or [np.nan], count)
+        found.append(within_checks(space, points, rule.region, held))
+    points = np.concatenate(found)
+    return points[np.argsort(~space.rules.accepts(space.columns(points)), kind="stable")[:count]]
+
+
 def surfaces(space: Space, most: int) -> Iterator[Boundaries]:
     """Where rays from its centre leave each region that has a joint test."""
     rules = space.rules
@@ -151,6 +220,11 @@ def _surface(space: Space, position: int, rays: int) -> Boundaries:
     centre, (_, reach) = space.middle(rule.region), space.extent(rule.region)
     if space.derived(rule.region):
         reach = np.where(reach > 0, reach, space.units(rule.region))
+    # A ray along a column of an equation would break that first, and hide the surface.
+    equations = [check for check in space.rules.checks if isinstance(check, Equation)]
+    is_tied = np.isin(space.names, [name for each in equations for name in each.columns])
+    if reach[~is_tied].any():
+        reach = np.where(is_tied, 0.0, reach)
     axes = np.flatnonzero(reach)
     # The axis along which floats lie closest together, for the region's size.
     fine = axes[np.argmin(np.abs(centre[axes]) / reach[axes])]

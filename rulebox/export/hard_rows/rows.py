@@ -15,7 +15,7 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import boundaries
 from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
-from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, RuleSet, Shape, Tidying
+from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, RuleSet, Shape, Tidying, date_text
 
 # Among the columns of a sequence: whether an alarm stands.
 ALARMS = "rulebox_alarm"
@@ -77,6 +77,10 @@ class TrialRows:
         column = self.columns[feature.name]
         cells, missing = column.astype(object), is_missing(column)
         cells[missing] = None
+        if feature.is_date:
+            cells[~missing] = [*map(date_text, column[~missing].tolist())]
+            cells[missing & self.blank] = ""
+            return list(cells)
         cells[missing & self.blank] = _BLANKS.get(feature.category_type)
         return list(cells)
 
@@ -131,6 +135,7 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
     bounds = [*boundaries.box_bounds(space, most // 4), *splits.split_bounds(space, most // 4)]
     curved = [
         *boundaries.formula_bounds(space, most // 8),
+        *boundaries.check_bounds(space, most // 8),
         *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
         *splits.formula_splits(space, most // 16),
@@ -180,7 +185,7 @@ def _unusual(space: Space, most: int) -> Iterator[_PointGroup]:
 
     users: dict[int, list[int]] = defaultdict(list)
     for at, rule in enumerate(rules):
-        for axis in space.axes(rule.region):
+        for axis in dict.fromkeys([*space.axes(rule.region), *space.checked_axes]):
             users[axis].append(at)
     missing = [(at, axis, math.nan) for axis in users for at in users[axis]]
     yield changed(missing, "missing")
@@ -239,7 +244,7 @@ def portable(hard: HardRows, *, finite_only: bool, smallest: float) -> TrialRows
 def _bounds_of_plain_columns(rules: RuleSet) -> dict[str, list[float]]:
     """Of those that no sum and no formula reads, so that only these bounds decide acceptance."""
     computed = {feature.name for feature in rules.columns_behind(rules.derived_features)}
-    computed |= rules.weighted_features
+    computed |= rules.weighted_features | {feature.name for feature in rules.checked_features}
     bounds: dict[str, list[float]] = defaultdict(lambda: [-MAX_VALUE, MAX_VALUE])
     for condition in rules.conditions:
         if isinstance(condition, Interval) and condition.feature not in computed:

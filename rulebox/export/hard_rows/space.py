@@ -9,24 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.checks import mended
 from rulebox.engine.columns import Columns
-from rulebox.engine.evaluator import with_derived
+from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.rules import (
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,
     Box,
     Categories,
+    Check,
+    Equation,
     Feature,
     Floats,
     Interval,
     Linear,
+    Present,
     RuleSet,
     Score,
     Scoring,
     Shape,
+    Sign,
     Task,
     Tidying,
     Value,
+    calculate,
 )
 
 _HALVINGS = 12
@@ -34,6 +40,9 @@ _NEWTON_STEPS = 30
 _NUDGE = 1e-6
 # How far from the middle of an interval, as a share of the way to its bound, is near enough.
 _NEAR_ENOUGH = 0.7
+_MENDING_ROUNDS = 12
+# In seconds: from 1971 to 2037, which every engine's timestamps can hold.
+_DATE_RANGE = (4e7, 2.1e9)
 
 Points = NDArray[np.float64]
 
@@ -80,6 +89,68 @@ def drawn_in(space: "Space", points: Floats, region: Shape) -> Floats:
     return points
 
 
+def within_checks(space: "Space", points: Floats, region: Shape, held: Any = None) -> Floats:
+    """The points, moved inside the region until they keep the checks, as far as they can.
+
+    ``held`` has an axis for each point, which keeps its value.
+    """
+    checks, given = space.rules.checks, points
+    is_free = np.arange(points.shape[1]) != np.reshape(-1 if held is None else held, (-1, 1))
+    is_free = np.broadcast_to(is_free, points.shape)
+    for _ in range(_MENDING_ROUNDS if checks else 0):
+        broken = evaluator(space.rules).broken(space.columns(points))
+        if not broken.any():
+            break
+        points = points.copy()
+        for check, rows in zip(checks, broken.T, strict=True):
+            if isinstance(check, Equation) and rows.any():
+                points[rows] = _onto_equation(space, points[rows], region, check, is_free[rows])
+            elif rows.any():
+                points[rows, space.axis[check.column]] = _mended(space, points[rows], check)
+        points = np.where(is_free, space.clipped(points, region), given)
+    return points
+
+
+def _mended(space: "Space", points: Floats, check: Check) -> Floats:
+    """The coordinate of the check's column that keeps the check."""
+    axis, pool = space.axis[check.column], space.pools.get(check.column)
+    if isinstance(check, Present):
+        return np.full(len(points), space.anywhere(Box(()), 1)[0, axis])
+    if isinstance(check, Sign):
+        sizes = np.maximum(np.abs(points[:, axis]) / 2, 0.0 if check.or_zero else 0.01)
+        return -sizes if check.negative else sizes
+    values = mended(check, space.columns(points))
+    if pool is None:
+        return values
+    return np.array([pool.index(value) if value in pool else np.nan for value in values])
+
+
+def _onto_equation(
+    space: "Space", points: Floats, region: Shape, equation: Equation, is_free: NDArray[np.bool_]
+) -> Floats:
+    """Newton's steps, in which a column that reaches a bound leaves the rest to the others."""
+    names = [equation.column, *equation.inputs]
+    axes = [space.axis[name] for name in names]
+    # A column whose values are listed has no room between them.
+    widths = space.widths(region)[axes] * [not space.rules.named_values[name] for name in names]
+    weights = np.square(widths) * is_free[:, axes]
+    for _ in names:
+        values = dict(zip(names, points[:, axes].T, strict=True))
+        nudged = [calculate(equation.gap, values | {n: values[n] + 1e-20j}) for n in names]
+        gaps, slope = nudged[0].real, np.imag(nudged).T * 1e20
+        steps = slope * weights * (gaps / (np.square(slope) * weights).sum(axis=1))[:, None]
+        wanted = points.copy()
+        wanted[:, axes] -= np.where(np.isfinite(steps), steps, 0.0)
+        points = space.clipped(wanted, region)
+        for sign in space.rules.checks:
+            if isinstance(sign, Sign) and sign.where is None:
+                limit = np.minimum if sign.negative else np.maximum
+                along = points[:, space.axis[sign.column]]
+                limit(along, 0.0 if sign.or_zero else -0.01 if sign.negative else 0.01, out=along)
+        weights = weights * (points == wanted)[:, axes]
+    return points
+
+
 def _strain(space: "Space", points: Floats, region: Shape) -> Floats:
     """Points by tests: 0 well inside the region, and beyond ±1 where a point may be outside."""
     bounded = [each for each in region.conditions if isinstance(each, Interval)]
@@ -102,10 +173,9 @@ class Space:
         self.rng = np.random.default_rng(0)
         self.names = [feature.name for feature in rules.used_features]
         self.axis = {name: at for at, name in enumerate(self.names)}
-        named: dict[str, dict[Value, None]] = defaultdict(dict)
-        for condition in rules.conditions:
-            if isinstance(condition, Categories):
-                named[condition.feature].update(dict.fromkeys(condition.values))
+        self.checked_axes = [self.axis[feature.name] for feature in rules.checked_features]
+        self._dates = [self.axis[f.name] for f in rules.used_features if f.is_date]
+        named = rules.named_values
         self.pools: dict[str, list[Value]] = {}
         self.unseen: dict[str, list[Value]] = {}
         for feature in rules.used_features:
@@ -126,6 +196,9 @@ class Space:
         self._low, self._high = self._span()
 
     def columns(self, points: Points) -> Columns:
+        if self._dates:
+            points = points.copy()
+            points[:, self._dates] = np.floor(points[:, self._dates].clip(*_DATE_RANGE))
         if not self.pools:
             return Columns.from_matrix(points, self.names)
         arrays: dict[str, NDArray[Any]] = dict(zip(self.names, points.T, strict=True))
@@ -156,6 +229,12 @@ class Space:
         """Points by number features, derived or not."""
         derived = [self._derived[name] for name in names if name in self._derived]
         return with_derived(derived, self.columns(points)).select(names).numbers()
+
+    def widths(self, region: Shape) -> Points:
+        """How far each axis can move inside the region."""
+        low, high = self.clipped(np.array([self._low, self._high]), region)
+        reach = self.extent(region)[1]
+        return np.where(reach > 0, reach, high - low)
 
     def units(self, region: Shape) -> Points:
         """A natural size for a move along each of the region's number axes, and 0 for others."""
@@ -188,17 +267,19 @@ class Space:
 
     def middle(self, region: Shape) -> Points:
         point: Points = self._inside(region, np.full((1, len(self.names)), 0.5))[0]
-        if not self.derived(region):
+        if not self.derived(region) and not self.rules.checks:
             return point
         if region not in self._middles:
-            self._middles[region] = settled(self, point, region)
+            point = settled(self, point, region) if self.derived(region) else point
+            self._middles[region] = within_checks(self, point[None], region)[0]
         return self._middles[region].copy()
 
     def scattered(self, region: Shape, count: int) -> Points:
         """Points inside a region. In a box they favour corners, where other rules reach least."""
         shares = self.rng.beta(0.3, 0.3, (count, len(self.names))) * 0.98 + 0.01
         points = self._inside(region, shares)
-        return drawn_in(self, points, region) if self.derived(region) else points
+        points = drawn_in(self, points, region) if self.derived(region) else points
+        return within_checks(self, points, region)
 
     def anywhere(self, region: Shape, count: int) -> Points:
         """Points that meet a region's conditions on columns, spread evenly."""
@@ -264,10 +345,13 @@ class Space:
         for name, span in self._scored_spans.items():
             if name in self.axis:
                 low[self.axis[name]], high[self.axis[name]] = span
-        for feature in self.rules.columns_behind(self.rules.derived_features):
+        computed = (*self.rules.derived_features, *self.rules.checked_features)
+        for feature in self.rules.columns_behind(computed):
             at = self.axis[feature.name]
             if np.isnan(low[at]) and feature.reference and feature.reference.quantiles:
                 low[at], high[at] = feature.reference.quantiles[0], feature.reference.quantiles[-1]
+        for at in self._dates:
+            low[at], high[at] = 1.70e9, 1.71e9
         low, high = np.nan_to_num(low), np.nan_to_num(high)
         room = np.where(high > low, high - low, np.maximum(np.abs(low), 1.0)) / 2
         return low - room, high + room

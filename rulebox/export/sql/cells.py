@@ -40,19 +40,26 @@ class SqlColumn:
         self._may_hold_text = dialect.any_column_holds_text and not tidying.from_text
         self._codes = () if self._is_text or self._is_boolean else tidying.codes
         self._trimmed = dialect.trim.format(dialect.as_text.format(column))
-        if tidying.from_text:
+        if tidying.date:
+            seconds = dialect.as_seconds.format(self._trimmed, column)
+            self.value = f"(CASE WHEN {' OR '.join(self._gaps())} THEN NULL ELSE {seconds} END)"
+        elif tidying.from_text:
             self.value = self._number_from_text()
         else:
             self.value = self._trimmed if tidying.trim else column
 
+    def _gaps(self) -> list[str]:
+        """Tests for a text that stands for no number or date."""
+        gaps = [self._is_among(self._trimmed, ["", *self._tidying.words])]
+        if self._dialect.takes_any_text_as_number:
+            # Another engine stops at a mark that the rules do not list.
+            gaps.append(self._is_among(f"LOWER({self._trimmed})", _MARKS))
+        return gaps
+
     def _number_from_text(self) -> str:
         """The column may also have a number type, whose values must not pass through text."""
         dialect, tidying, text = self._dialect, self._tidying, self._trimmed
-        gaps = [self._is_among(text, ["", *tidying.words])]
-        if dialect.takes_any_text_as_number:
-            # Another engine stops at a mark that the rules do not list.
-            gaps.append(self._is_among(f"LOWER({text})", _MARKS))
-        branches = [(" OR ".join(gaps), "NULL")]
+        branches = [(" OR ".join(self._gaps()), "NULL")]
         spellings: dict[str, Value] = dict(tidying.spellings)
         if self._feature.category_type == "boolean":
             spellings |= TRUTHS
@@ -72,6 +79,9 @@ class SqlColumn:
     def missing(self) -> list[str]:
         """Tests, of which one holds exactly where the value is missing."""
         value, dialect, tidying = self.value, self._dialect, self._tidying
+        if tidying.date:
+            # Text that is no date can be NULL as a value, and must not pass for missing.
+            return [f"{self._column} IS NULL", *self._gaps()]
         tests = [f"{value} IS NULL"]
         if self._feature.window is not None:
             return tests
@@ -124,7 +134,11 @@ class SqlColumn:
         dialect, operator = self._dialect, "NOT IN" if node.excluded else "IN"
         if not self._is_text:
             subject = self.value
-            if dialect.orders_zeros and self._feature.category_type == "float" and 0 in cells:
+            if (
+                dialect.orders_zeros
+                and self._feature.category_type in ("float", None)
+                and 0 in cells
+            ):
                 subject = f"{subject} + 0e0"
             return [f"{subject} {operator} ({', '.join(map(self._literal, cells))})"]
         listed = ", ".join(self._text(str(cell)) for cell in cells)

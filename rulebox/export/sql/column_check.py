@@ -71,6 +71,7 @@ _GUESSES = {
 
 _PASS = TypeVerdict("PASS")
 _ABSENT = TypeVerdict("FAIL", "There is no such column. Map the feature with --column.")
+_NO_DATE = TypeVerdict("FAIL", "The rules need dates, timestamps or ISO text. Cast it in a view.")
 _UNKNOWN = TypeVerdict(
     "WARN", "rulebox does not know this type. Check that it compares as the rules need."
 )
@@ -129,6 +130,9 @@ def type_verdicts(rules: RuleSet, dialect: Dialect) -> dict[str, Verdicts]:
         name, tidying = feature.name, rules.tidyings.get(feature.name, Tidying())
         if feature.category_type == "text":
             verdicts = _text_verdicts(rules.text_categories[name], tidying, dialect)
+        elif tidying.date:
+            verdicts = dict.fromkeys([*_KINDS, *_SPELLINGS], _NO_DATE)
+            verdicts |= dict.fromkeys(("date", "timestamp", "text", "padded"), _PASS)
         else:
             verdicts = _number_verdicts(feature, tidying, dialect, name in has_huge_bound)
         found[name] = verdicts | {"any": _PASS, "absent": _ABSENT, "other": _UNKNOWN}

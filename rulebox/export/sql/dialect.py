@@ -58,6 +58,8 @@ class Dialect:
     as_text: str = "CAST({0} AS VARCHAR)"
     trim: str = "TRIM({0})"
     as_double: str = "CAST({0} AS DOUBLE)"
+    # Whole seconds since 1970, of a date, a timestamp or ISO text: {0} as text, {1} as stored.
+    as_seconds: str
     # A cast gives 0 for a word, and raises no error. `as_double` must then put it out of range.
     takes_any_text_as_number: bool = False
     is_nan: str | None = None

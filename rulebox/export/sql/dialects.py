@@ -33,6 +33,7 @@ _SPARK = Dialect(
     # A cast to the plain type drops the column's collation, and Spark 3 reads it too.
     exact_text="CAST({0} AS STRING)",
     as_text="CAST({0} AS STRING)",
+    as_seconds="unix_seconds(CAST({0} AS TIMESTAMP))",
     is_nan="isnan({0})",
     orders_zeros=True,
     # Spark interprets what stands in zip_with.
@@ -46,6 +47,8 @@ _SPARK = Dialect(
 _TRINO = Dialect(
     title="Trino",
     trim="TRIM(BOTH ' ' FROM {0})",
+    as_seconds="floor(to_unixtime(CAST(regexp_replace({0}, '([0-9])T', '$1 ') "
+    "AS TIMESTAMP(6) WITH TIME ZONE)))",
     is_nan="is_nan({0})",
     tests_are_values=False,
     sharing="join",
@@ -75,6 +78,7 @@ DIALECTS = {
         exact_text="{0} COLLATE BINARY",
         as_text="{0}",
         as_double="CASE WHEN {0} > CAST(9e999 AS REAL) THEN 9e999 ELSE CAST({0} AS REAL) END",
+        as_seconds="CAST(strftime('%s', {0}) AS REAL)",
         takes_any_text_as_number=True,
         any_column_holds_text=True,
         least="min",
@@ -98,6 +102,9 @@ DIALECTS = {
         exact_text='{0}::VARCHAR COLLATE "binary"',
         is_text="length({0}) > 0",
         trim="TRIM({0}, ' ')",
+        # The session's zone must not move a time that has none.
+        as_seconds="floor(CASE WHEN regexp_matches({0}, ':.*[-+Z]') "
+        "THEN epoch({0}::TIMESTAMPTZ) ELSE epoch({0}::TIMESTAMP) END)",
         # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
         trusts_statistics=True,
@@ -118,6 +125,8 @@ DIALECTS = {
         is_text="length({0}) > 0",
         as_text="{0}::text",
         as_double="{0}::float8",
+        as_seconds="floor(CASE WHEN {0} ~ ':.*[-+A-Z]' THEN extract(epoch FROM {0}::timestamptz) "
+        "ELSE extract(epoch FROM {0}::timestamp) END)",
         is_nan="{0} = 'NaN'::float8",
         underflow_raises=True,
         sharing="lateral",
@@ -144,6 +153,11 @@ DIALECTS = {
         as_double="CASE WHEN {0} NOT REGEXP "
         "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$' "
         "THEN 1e308 ELSE {0} + 0e0 END",
+        # MariaDB's cast would drop an offset.
+        as_seconds="TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ("
+        "CAST(REGEXP_SUBSTR({0}, '^[0-9-]+([T ][0-9:]+)?') AS DATETIME), "
+        "CASE WHEN {0} REGEXP ':.*[-+][0-9]+:[0-9]+$' THEN RIGHT({0}, 6) ELSE '+00:00' END, "
+        "'+00:00'))",
         takes_any_text_as_number=True,
         sharing="json_table",
         most_columns=1000,
@@ -175,6 +189,7 @@ DIALECTS = {
         trim="trimBoth({0})",
         as_double="toFloat64({0})",
         lag="lagInFrame(toNullable({0}), {1})",
+        as_seconds="floor(toFloat64(parseDateTime64BestEffortOrNull({0}, 6, 'UTC')))",
         is_nan="isNaN(toFloat64({0}))",
         tests_are_values=False,
         sharing="with",
@@ -209,6 +224,7 @@ DIALECTS = {
         as_text="CAST({0} AS STRING)",
         trim="TRIM({0}, ' ')",
         as_double="CAST({0} AS FLOAT64)",
+        as_seconds="UNIX_SECONDS(CAST({0} AS TIMESTAMP))",
         is_nan="IS_NAN({0})",
         tests_are_values=False,
         sharing="join",
@@ -229,6 +245,7 @@ DIALECTS = {
         text=syntax.backslashed_text,
         exact_text="COLLATE({0}, 'utf8')",
         exact_text_hides=True,
+        as_seconds="DATE_PART(EPOCH_SECOND, CAST({1} AS TIMESTAMP_TZ))",
         is_nan="{0} = 'NaN'::FLOAT",
         tests_are_values=False,
         sharing="with",
@@ -254,6 +271,7 @@ DIALECTS = {
         category=lambda text: syntax.sqlserver_text(f"{text}."),
         as_text="CAST({0} AS NVARCHAR(4000))",
         as_double="CAST({0} AS FLOAT)",
+        as_seconds="DATEDIFF_BIG(SECOND, '19700101', CAST({1} AS DATETIMEOFFSET))",
         exact_text="({0} + N'.') COLLATE Latin1_General_100_BIN2",
         exact_text_hides=True,
         tests_are_values=False,
@@ -281,6 +299,7 @@ DIALECTS = {
         category=lambda text: syntax.redshift_text(f"{text}."),
         as_text="CAST({0} AS VARCHAR(65535))",
         as_double="CAST({0} AS FLOAT8)",
+        as_seconds="EXTRACT(EPOCH FROM DATE_TRUNC('second', CAST({0} AS TIMESTAMPTZ)))",
         exact_text="COLLATE({0} || '.', 'case_sensitive')",
         exact_text_hides=True,
         is_nan="{0} = 'NaN'::float8",
@@ -320,6 +339,10 @@ DIALECTS = {
         empty_text_is_null=True,
         as_text="TO_CHAR({0})",
         as_double="TO_BINARY_DOUBLE({0})",
+        # The session's format need not be ISO, so text is told by its type: VARCHAR2 or CHAR.
+        as_seconds="ROUND(86400 * (CASE WHEN REGEXP_LIKE(DUMP({1}), '^Typ=(1|96) ') THEN "
+        "TO_DATE(REPLACE(SUBSTR({0}, 1, 19), 'T', ' '), 'YYYY-MM-DD HH24:MI:SS') "
+        "ELSE CAST({1} AS DATE) END - DATE '1970-01-01'))",
         is_nan="{0} IS NAN",
         tests_are_values=False,
         sharing="join",

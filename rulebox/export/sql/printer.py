@@ -315,7 +315,7 @@ class Printer:
         match self._resolved(node):
             case ex.Between(feature):
                 return [feature]
-            case ex.InSet(feature) if self._types[feature] in ("integer", "float"):
+            case ex.InSet(feature) if self._types[feature] in ("integer", "float", None):
                 return [feature]
             case ex.InRange(features):
                 return list(features)

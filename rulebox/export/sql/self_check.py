@@ -80,7 +80,8 @@ class SelfCheck:
             raise InputError("the self-check needs a column for each feature; leave out --column")
         kinds = {"text": str, "integer": int, "boolean": bool, "float": float, None: float}
         for feature in trial.features:
-            self._add(columns[feature.name], kinds[feature.category_type], trial.cells(feature))
+            kind = str if feature.is_date else kinds[feature.category_type]
+            self._add(columns[feature.name], kind, trial.cells(feature))
         own = ["rb_row", "rb_place", *(f"rb_wanted_{answer}" for answer in wanted)]
         check_clashes(columns.values(), [*own, *self._types])
         check_width(len(self._types), dialect)

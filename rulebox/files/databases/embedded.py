@@ -59,7 +59,7 @@ class DuckDB(Engine):
         values = [ROW_COLUMN]
         for at, feature in enumerate(trial.features):
             value, column = f"given.c{at}", trial.columns[feature.name]
-            if feature.category_type == "text":
+            if feature.category_type == "text" or feature.is_date:
                 cells = trial.cells(feature)
                 places = {text: place for place, text in enumerate(dict.fromkeys(cells), start=1)}
                 texts = ("NULL" if text is None else standard_text(text) for text in places)

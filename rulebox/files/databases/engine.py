@@ -102,7 +102,7 @@ class Engine(ABC):
         return qualified(parts, DIALECTS[self.dialect])
 
     def type_of(self, feature: Feature) -> str:
-        return self.types[feature.category_type or "float"]
+        return self.types["text" if feature.is_date else feature.category_type or "float"]
 
     def definitions(self, trial: TrialRows, names: Mapping[str, str]) -> list[str]:
         own = [f"{self.column(names[f.name])} {self.type_of(f)}" for f in trial.features]

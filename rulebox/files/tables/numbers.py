@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import ISO_DATE, date_seconds
 from rulebox.files.tables.delimited import MOST_UNIT_ROWS
 from rulebox.files.tables.notation import (
     BOOLEANS,
@@ -291,6 +293,68 @@ def _finer_times(table: Table, column: Column) -> NDArray[Any]:
     if len(hours) and hours[0] >= 0 and hours[-1] <= 24 and hours[-1] - hours[0] < 24:
         return np.asarray((times * 3.6e9).round().astype("m8[us]"))
     return times
+
+
+class DateReader:
+    """Reads a column as a date feature: whole seconds since 1970, with NaN where missing."""
+
+    def __init__(self, table: Table, column: Column) -> None:
+        self._table, self._column = table, column
+        self._every_time: NDArray[Any] | None = None
+
+    def read(self, cells: Cells) -> NDArray[np.float64]:
+        table, column = self._table, self._column
+        array = cells.arrays[column]
+        if column.holds == "text":
+            text = pc.utf8_trim_whitespace(cells.text(column))
+            gaps = pa.array(["", *MISSING_MARKS, *map(str.lower, self._codes)])
+            array = pc.if_else(pc.is_in(pc.utf8_lower(text), gaps), None, text)
+            if pc.all(pc.match_substring_regex(array, f"^{ISO_DATE.pattern}$")).as_py() is False:
+                return self._read_other_spelling(cells)
+            with suppress(pa.ArrowInvalid):
+                array = array.cast(pa.timestamp("us"))
+        if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+            return date_seconds(column.name, np.asarray(array.cast(pa.timestamp("us"), safe=False)))
+        if column.holds != "text" and array.null_count < len(array):
+            raise InputError(
+                f"{table.name}: column {column.name!r} must hold dates, not {array.type}"
+            )
+        try:
+            return date_seconds(column.name, np.array(array.to_pylist(), dtype=object))
+        except InputError as error:
+            raise InputError(f"{table.name}: {error}") from None
+
+    @property
+    def _codes(self) -> list[str]:
+        return [*self._table.told_missing(self._column), *self._table.tidying(self._column).missing]
+
+    def tidying(self, cells: Cells, seconds: NDArray[np.float64]) -> Tidying:
+        """What rules must do to the cells, to get the values that were read here."""
+        gaps = cells.text(self._column).filter(pa.array(np.isnan(seconds))).unique().to_pylist()
+        words = Tidying(missing=tuple(filter(None, map(str.strip, (*self._codes, *gaps))))).words
+        return Tidying(missing=tuple(dict.fromkeys(words)), date=True)
+
+    def _read_other_spelling(self, cells: Cells) -> NDArray[np.float64]:
+        """The whole column is read, since any row may show whether the day comes first."""
+        table, column = self._table, self._column
+        if self._every_time is None:
+            self._every_time = read_times(table, column)
+        times = self._every_time[cells.positions]
+        # A time of day alone is read as one of 1 January 1900.
+        is_date = (
+            times.dtype.kind == "M" and (times.astype("M8[D]") > np.datetime64("1900-01-01")).any()
+        )
+        if table.source.is_database or not is_date:
+            raise InputError(
+                f"{table.name}: column {column.name!r} must hold dates, or text such as "
+                "2024-03-14 15:30; convert it"
+            )
+        table.note(
+            "date notation",
+            f"dates such as those in column {column.name!r} are not written as 2024-03-14. "
+            "Exports need them stored as dates, or written in that way.",
+        )
+        return date_seconds(column.name, times)
 
 
 def read_times(table: Table, column: Column) -> NDArray[Any]:

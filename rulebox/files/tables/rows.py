@@ -22,7 +22,7 @@ from rulebox.files.tables.categories import (
     refuse_doubtful_marks,
     refuse_other_spellings,
 )
-from rulebox.files.tables.numbers import NumberReader, read_time
+from rulebox.files.tables.numbers import DateReader, NumberReader, read_time
 from rulebox.files.tables.table import Cells, Column, Table, column_named, feature_columns
 from rulebox.measure.rows import Rows, ties_text
 from rulebox.rules import Feature, Floats, InputError, RuleSet, Tidying, listed, number_text
@@ -48,11 +48,15 @@ def find_tidyings(table: Table, rules: RuleSet) -> dict[str, Tidying]:
     """For each column that the rules use, the tidying that `fit` would give it on this table."""
     columns = feature_columns(table, rules, all_features=False)
     table, known = table.read_for(rules, columns), rules.text_categories
-    reader = NumberReader(table, [c for f, c in columns.items() if f.name not in known])
+    numeric = [c for f, c in columns.items() if f.name not in known and not f.is_date]
+    reader = NumberReader(table, numeric)
     cells, found = table.take(columns.values(), np.arange(table.rows)), {}
     for feature, column in columns.items():
         if feature.name in known:
             _, found[feature.name] = learn_categories(table, cells, column, known[feature.name])
+        elif feature.is_date:
+            dates = DateReader(table, column)
+            found[feature.name] = dates.tidying(cells, dates.read(cells))
         else:
             reader.checked(cells, column, numbers := reader.read(cells, column))
             found[feature.name] = reader.tidying(cells, column, numbers, feature.category_type)
@@ -96,7 +100,9 @@ class RowReader:
         self.times = read_time(table, time) if time else None
         self.columns = [*self._features.values(), *filter(None, self._extras)]
         self.columns += [column for column, _ in self._groups]
-        numeric = [column for f, column in self._features.items() if f.name not in self._known]
+        self._dates = {f.name: DateReader(table, c) for f, c in self._features.items() if f.is_date}
+        unread = self._known.keys() | self._dates.keys()
+        numeric = [column for f, column in self._features.items() if f.name not in unread]
         numeric += [column for column, is_number in self._groups if is_number]
         self._numbers = NumberReader(table, numeric)
         self.history = None
@@ -154,6 +160,8 @@ class RowReader:
 
     def _values(self, cells: Cells, feature: Feature, column: Column) -> NDArray[Any]:
         table = self._table
+        if feature.name in self._dates:
+            return self._dates[feature.name].read(cells)
         if (known := self._known.get(feature.name)) is not None:
             values = read_categories(table, cells, column, known)
             refuse_doubtful_marks(table, self._rules, feature, values, known)

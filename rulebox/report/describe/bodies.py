@@ -90,6 +90,8 @@ class RegionsPresentation:
                 )
             case Task.DETECT | Task.FILTER:
                 which = "the rule" if len(rules) == 1 else "any rule"
+                if rules.checks:
+                    which += " that keeps every check"
                 yield f"A row inside {which} is {labels}; every other row is {rejected}."
             case Task.CLASSIFY_WITH_UNKNOWN:
                 classes = f"{len(rules.labels):,} classes ({labels})"
@@ -233,6 +235,8 @@ class RegionsPresentation:
         if not row.accepted and len(rules) > 1:
             whose = f"{quoted(rule.label)}, " if len(rules.labels) > 1 else ""
             named += f" ({whose}the nearest)"
+        if broken := sum(check.check is not None for check in row.failed):
+            yield f"It breaks {counted(broken, 'check')}."
         if failures := sum(check.condition is not None for check in row.failed):
             conditions = counted(len(rule.region.conditions), "condition")
             yield f"It fails {failures:,} of {conditions} of {named}."

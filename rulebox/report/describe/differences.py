@@ -76,7 +76,7 @@ def diff_sentence(diff: RuleDiff) -> str:
     (first, verb), *rest = (part for part in parts if part[0])
     told = joined([f"{counted(first, 'rule')} {verb}", *(f"{n:,} {verb}" for n, verb in rest)])
     # A score's rules only name its outcomes, so they can stay the same while all else changes.
-    told = "in their settings or their score" if verb == "unchanged" else told
+    told = "in their checks, settings or score" if verb == "unchanged" else told
     if diff.flips is None:
         return f"The models differ: {told}."
     flipped, rows = len(diff.flips), diff.flips.compared

@@ -34,6 +34,7 @@ def model_record(rules: RuleSet) -> dict[str, object]:
         "labels": rules.labels,
         "rejected_label": rules.rejected_label,
         **present(rules).record(),
+        "checks": [{"sentence": c.sentence, **msgspec.to_builtins(c)} for c in rules.checks],
     }
 
 

@@ -24,6 +24,7 @@ from rulebox.report.describe.bodies import present
 from rulebox.report.describe.importance import importance_blocks, ranked_features
 from rulebox.report.describe.rule_summary import differing_rows, fidelity_blocks
 from rulebox.report.describe.rules import (
+    check_blocks,
     features_text,
 )
 from rulebox.report.wording import estimate_text, percent, share_cell
@@ -52,7 +53,7 @@ def model_text(
         blocks += [*_settings(rules), *present(rules).in_full()]
     else:
         blocks += present(rules).summary(names)
-    blocks += fidelity_blocks(rules)
+    blocks += [*check_blocks(rules, in_full=everything), *fidelity_blocks(rules)]
     if importance:
         blocks += importance_blocks(ranked, everything=everything)
     if rules.provenance.edits:
@@ -93,7 +94,11 @@ def edit_blocks(old: RuleSet, new: RuleSet, columns: Columns) -> Iterator[Block]
 
 def notebook_html(rules: RuleSet) -> str:
     """A fragment with the first few rules, whose styles touch nothing else on the page."""
-    blocks = [" ".join(describe_model(rules)), *present(rules).in_a_notebook()]
+    blocks = [
+        " ".join(describe_model(rules)),
+        *present(rules).in_a_notebook(),
+        *check_blocks(rules),
+    ]
     return render_html("notebook", blocks=blocks)
 
 
@@ -142,6 +147,8 @@ def describe_model(rules: RuleSet) -> list[str]:
 
 def _what_it_is(rules: RuleSet) -> str:
     shapes = present(rules).size_text()
+    if rules.checks:
+        shapes += f" and {counted(len(rules.checks), 'check')}"
     rows = None if rules.provenance.reference == RECOUNTED else rules.provenance.rows
     learned = "" if rows is None else f", learned from {counted(rows, 'row')}"
     return f"{rules.provenance.method}: {shapes} on {features_text(rules)}{learned}."

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns
+from rulebox.engine.columns import Columns, with_date_texts
+from rulebox.engine.evaluator import evaluator
 from rulebox.explain.changes import NO_LIMITS, ChangeLimits, Edit, measure_text
 from rulebox.explain.importance import feature_importance
 from rulebox.explain.reasons import (
@@ -19,12 +20,12 @@ from rulebox.explain.reasons import (
 )
 from rulebox.explain.scores import method_text
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Card, Cards, Heading, Style, Text, render
+from rulebox.report.blocks import Block, Bullets, Card, Cards, Heading, Style, Text, render
 from rulebox.report.describe.bodies import is_too_far, present
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rule_summary import short_imitation
-from rulebox.report.describe.rules import condition_text
+from rulebox.report.describe.rules import check_blocks, condition_text
 from rulebox.report.wording import (
     cut_short,
     joined,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 _MOST_CLASSES = 6
 _MOST_ROWS = 3
 _MOST = 5
+_MOST_BREAKING = 10
 # What each field of ChangeLimits rules out.
 _BARRED = ("touching", "lowering", "raising")
 # An image has thousands of columns, which nobody checks by hand.
@@ -85,7 +87,7 @@ def reasons_text(
     """The reasons of the ``picked`` rows, or else an overview of all, a few rows at a time."""
     closing: list[str] = []
     if picked is None:
-        blocks, picked, closing = overview(rules, columns, imitation, everything=everything)
+        blocks, picked, closing = overview(rules, columns, names, imitation, everything=everything)
         yield render(blocks, style) + "\n"
     measure = measure_text(rules, limits)
     for batch in explain_in_batches(rules, columns, picked, limits):
@@ -104,7 +106,12 @@ def reasons_text(
 
 
 def overview(
-    rules: RuleSet, columns: Columns, imitation: "ShortImitation | None", *, everything: bool
+    rules: RuleSet,
+    columns: Columns,
+    names: RowNames,
+    imitation: "ShortImitation | None",
+    *,
+    everything: bool,
 ) -> Overview:
     """An overview of a table, and the rows to explain: the first rejected, or else the first."""
     answers = rules.predict(columns).tolist()
@@ -113,6 +120,7 @@ def overview(
         *imitation_remarks(rules),
         _answers(rules, answers),
     ]
+    blocks += _broken_checks(rules, columns, names, None if everything else _MOST_BREAKING)
     blocks += importance_blocks(feature_importance(rules, columns), everything=everything)
     if imitation:
         blocks += [Heading("A short imitation"), *short_imitation(imitation)]
@@ -124,6 +132,20 @@ def overview(
     of = counted(len(pool), "rejected row" if rejected else "row")
     closing = f"Shown: {len(shown)} of {of}. --row N explains any row, and --all every one."
     return Overview(blocks, shown, [closing])
+
+
+def _broken_checks(
+    rules: RuleSet, columns: Columns, names: RowNames, most: int | None
+) -> Iterator[Block]:
+    """Each check with its count, and then the rows that break it."""
+    breaking = [np.flatnonzero(each).tolist() for each in evaluator(rules).broken(columns).T]
+    yield from check_blocks(rules, [f"{len(positions):,}" for positions in breaking])
+    lines = []
+    for number, positions in enumerate(breaking, start=1):
+        if keys := [names.key(at) or f"row {at + 1}" for at in positions]:
+            lines.append(f"Check {number} is broken by {joined(keys, most)}.")
+    if lines:
+        yield Bullets(lines)
 
 
 def _answers(rules: RuleSet, answers: Sequence[Value]) -> str:
@@ -170,7 +192,8 @@ def row_card(
 
 def _whole_row(rules: RuleSet, values: Columns, at: int, most: int | None) -> str:
     """Every value of a row exactly, so that a reader can check the answer without the data."""
-    cells = {feature.name: values[feature.name].item(at) for feature in rules.used_features}
+    row = with_date_texts(rules, values.take(slice(at, at + 1)))
+    cells = {feature.name: row[feature.name].item(0) for feature in rules.used_features}
     parts = [f"{name} = {quoted(cell if cell == cell else None)}" for name, cell in cells.items()]
     return f"The row: {', '.join(cut_short(parts, most)) or 'the rules read no column'}."
 
@@ -192,6 +215,8 @@ def check_text(check: ValueCheck, *, exact: bool = False, moved: Sequence[Edit] 
 
 
 def _feature_text(check: ValueCheck, exact: bool, with_allowed: bool = True) -> str:
+    if check.fault:
+        return check.fault
     value, condition = quoted(check.value), check.condition
     if isinstance(check.value, float) and isinstance(condition, Interval) and not exact:
         value = short_number(check.value)

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from rulebox.explain.importance import sphere_terms, stored_references
 from rulebox.measure.answers import label_order
 from rulebox.measure.statistics import recorded_categories
-from rulebox.report.blocks import Block, Card, Cards, Folded, TableBlock, Text
+from rulebox.report.blocks import Block, Card, Cards, Folded, Heading, TableBlock, Text
 from rulebox.report.wording import APPROXIMATE, class_name, joined, quoted, short_number, told_apart
 from rulebox.rules import (
     QUANTILE_LEVELS,
     Categories,
     Condition,
     Interval,
+    Lookup,
+    OneOf,
     OrderedList,
     Rule,
     RuleSet,
@@ -57,6 +59,32 @@ def formula_blocks(rules: RuleSet) -> Iterator[Block]:
         )
     if named := [(name, text) for name, text in texts.items() if name != text]:
         yield TableBlock(("Derived feature", "Worked out as"), named, "l", "rule")
+
+
+def check_blocks(
+    rules: RuleSet, broken_here: Sequence[str] = (), *, in_full: bool = False
+) -> Iterator[Block]:
+    """Each check with the rows that break it, in training and ``here``, and its lists in full."""
+    if not rules.checks:
+        return
+    columns = {
+        "No.": [str(number) for number in range(1, len(rules.checks) + 1)],
+        "Check": [check.sentence for check in rules.checks],
+    }
+    if all(check.broken is not None for check in rules.checks):
+        columns["Broken in training"] = [f"{check.broken:,}" for check in rules.checks]
+    if broken_here:
+        columns["Broken here"] = list(broken_here)
+    yield Heading("Checks")
+    yield "A row that breaks a check is rejected. A sum, sign, order or match passes on a gap."
+    yield TableBlock.of_columns(columns, "rlr")
+    for number, check in enumerate(rules.checks if in_full else (), start=1):
+        if isinstance(check, Lookup):
+            pairs = [(quoted(key), quoted(value)) for key, value in check.pairs]
+            table = TableBlock((check.key, check.column), pairs, "l", "rule")
+            yield Folded(f"Check {number} in full", [table])
+        elif isinstance(check, OneOf) and check.is_abridged:
+            yield Folded(f"Check {number} in full", [joined(map(quoted, check.values), None)])
 
 
 class Family(NamedTuple):

@@ -30,7 +30,7 @@ from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.lime import comparison_blocks
 from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rule_summary import short_imitation
-from rulebox.report.describe.rules import condition_text
+from rulebox.report.describe.rules import check_blocks, condition_text
 from rulebox.report.evidence import Evidence
 from rulebox.report.figures.plots import rule_pictures
 from rulebox.report.figures.regions import (
@@ -39,7 +39,6 @@ from rulebox.report.figures.regions import (
 from rulebox.report.figures.style import Scene
 from rulebox.report.wording import answer_text, joined, percent, quoted, row_title, task_words
 from rulebox.rules import (
-    Categories,
     Condition,
     Feature,
     InputError,
@@ -47,6 +46,7 @@ from rulebox.rules import (
     RuleSet,
     Value,
     admits_missing,
+    date_text,
     number_text,
     printable,
 )
@@ -65,7 +65,9 @@ _FEWEST_DIGITS = 3
 
 
 def the_rules(evidence: Evidence) -> Iterator[Block]:
-    return present(evidence.rules).in_a_report()
+    yield from present(evidence.rules).in_a_report()
+    broken = [f"{count:,}" for count in evidence.tally.broken] if evidence.tally else []
+    yield from check_blocks(evidence.rules, broken, in_full=True)
 
 
 def imitation(evidence: Evidence) -> Iterator[Block]:
@@ -248,7 +250,7 @@ def row_form(rules: RuleSet, examples: Mapping[str, _Row], *, private: bool = Fa
     data = {
         "choices": [choices.get(feature.name) for feature in rules.used_features],
         "starts": [
-            [_typed(row[f.name], texts.get(f.name)) for f in rules.used_features] for row in rows
+            [_typed(f, row[f.name], texts.get(f.name)) for f in rules.used_features] for row in rows
         ],
         "labels": [printable(quoted(label)) for label in rules.labels],
         "answers": [
@@ -275,13 +277,9 @@ def _made_up(rules: RuleSet) -> _Row:
 
 def _choices(rules: RuleSet, rows: Sequence[_Row], private: bool) -> dict[str, list[Value | None]]:
     """Each category column's values. None is missing, and the last stands for any other."""
-    named: dict[str, set[Any]] = {f.name: set() for f in rules.used_features if f.kind != "number"}
-    for condition in rules.conditions:
-        if isinstance(condition, Categories):
-            named[condition.feature].update(condition.values)
     choices: dict[str, list[Value | None]] = {}
-    for feature in (each for each in rules.used_features if each.name in named):
-        values = named[feature.name] | {row[feature.name] for row in rows}
+    for feature in (each for each in rules.used_features if each.kind != "number"):
+        values = {*rules.named_values[feature.name], *(row[feature.name] for row in rows)}
         if feature.reference and not private:
             values.update(value for value, _ in feature.reference.counts)
         if feature.category_type == "boolean":
@@ -304,10 +302,12 @@ def _field(feature: Feature, choices: Sequence[Value | None] | None) -> Field:
     return Field(feature.name, texts)
 
 
-def _typed(value: Any, places: Mapping[Value | None, str] | None) -> str:
+def _typed(feature: Feature, value: Any, places: Mapping[Value | None, str] | None) -> str:
     """What a field holds for a value: a number in full, or the place of a choice."""
     if places is not None:
         return places[value]
+    if feature.is_date:
+        return date_text(value) or ""
     return number_text(value) if value == value else ""
 
 
@@ -335,6 +335,8 @@ def _rules_data(rules: RuleSet) -> dict[str, object]:
     return {
         "names": [printable(feature.name) for feature in features],
         "isText": [feature.category_type == "text" for feature in features],
+        "isDate": [feature.is_date for feature in features],
+        "sentences": [printable(check.sentence) for check in rules.checks],
         "conditions": [_requirement(each) for each in listed],
         "rules": described,
         "sums": sums,

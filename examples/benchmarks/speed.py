@@ -169,7 +169,7 @@ def box_fit(data, scratch):
 def density_fit(data, scratch):
     table, labels = load(data, "satellite")
     X = table.numbers()[labels == "grey_soil"]
-    ours = seconds(lambda: rulebox.DensityBoxDetector(random_state=0).fit(X))
+    ours = seconds(lambda: rulebox.DensityBoxDetector(independent=True).fit(X))
     theirs = seconds(lambda: IsolationForest(random_state=0).fit(X))
     work = f"`DensityBoxDetector.fit` with its search, satellite, {len(X):,} × {X.shape[1]}"
     yield relative(work, "`IsolationForest.fit`", ours, theirs)

@@ -118,7 +118,7 @@ def test_it_is_said_when_width_and_rejections_disagree(column, rows, said):
     box = Box(tuple(Interval(name, -bound, bound) for name, bound in bounds.items()))
     rules = rule_set([("ok", box)], "abc")
     X = np.random.default_rng(0).uniform(-1, 1, (200, 3)) * [0.1, 2, 2]
-    X[:, 0] = np.resize([-0.1, 0.1], 200)
+    X[:, 0] = np.resize([-0.1, 0.1], 200) * np.linspace(0.99, 1, 200)
     X[:rows, column] = 1.05 * [*bounds.values()][column]
     text = render(importance_blocks(feature_importance(rules, X), everything=True))
     assert ("disagree widely: b is the main reason" in text) == ("disagree" in text) == said

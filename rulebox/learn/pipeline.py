@@ -26,6 +26,7 @@ from rulebox.learn.calibration import (
     calibration_notes,
     estimate_coverage,
     find_thresholds,
+    most_coverage,
     rows_needed,
     within_reach,
 )
@@ -53,7 +54,7 @@ from rulebox.rules import InputError, counted, listed
 _ROWS_TO_FIT, _MISSES_TO_FIT = 10_000, 20
 # A fit to fewer rows has no scale, so its distances can be of any size.
 _FEWEST_TO_REFIT = 3
-_FEWEST_IN_TIME = 20
+_FEWEST_IN_TIME, _FEWEST_LATER_MISSES = 20, 5
 # Neighbours in time look like a cluster, so several rules must catch this much more than one.
 _LEAST_GAIN = 0.03
 _HISTORY_VALUES = 250_000
@@ -315,7 +316,7 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
 
     # A wild row counts as a miss, but must not stretch the rules to where it lies.
     reachable = within_reach(np.where(sample.usable[tried, None], held, np.inf), final.own)
-    least = find_thresholds(final.own, final.rows.classes, settings).clip(settings.least_threshold)
+    least = _find_least_thresholds(final, len(tried), settings)
     thresholds = np.maximum(find_thresholds(reachable, codes, settings), least)
     shape, own = final.shape, final.own
     if len(final.history.codes):
@@ -338,6 +339,15 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
         codes if len(codes) else final.rows.classes, training.labels, settings
     )
     return replace(learned, coverage=coverage if len(codes) else None).with_notes(*notes)
+
+
+def _find_least_thresholds(final: _Fit, tried: int, settings: Settings) -> Floats:
+    """The rules accept at least the coverage of their own rows, whatever the folds say."""
+    few_misses = tried * (1 - settings.coverage) < _FEWEST_LATER_MISSES
+    if final.history.times is not None and few_misses:
+        # So few later rows can be one calm spell, and say less than the earlier rows do.
+        settings = replace(settings, coverage=most_coverage(settings.coverage))
+    return find_thresholds(final.own, final.rows.classes, settings).clip(settings.least_threshold)
 
 
 def _finish(

@@ -11,6 +11,7 @@ from rulebox.rules import (
     Categories,
     Interval,
     Linear,
+    Link,
     Missing,
     Plane,
     Rule,
@@ -52,6 +53,14 @@ FORMULAS = [
     "(d)",
 ]
 SCORED = 1000
+_CURVE = Link("curve", points=((-0.5, 0.0), (0.1, 0.2), (0.4, 0.2), (0.401, 0.7), (0.9, 1.0)))
+PROBABILITIES = {
+    "logistic": Link("logistic", 1.0),
+    "odds": Link("odds", 1.3, -0.4),
+    "curve": _CURVE,
+    "logistic, curve": Link("logistic", 2.0, then=_CURVE),
+    "curve, logistic": replace(_CURVE, then=Link("logistic", 0.7, 0.2)),
+}
 AWKWARD_NUMBERS = [None, math.nan, math.inf, -math.inf, 1e200, 1e50, -1e50, 0.0, 5e-324, -1e-170]
 
 
@@ -198,6 +207,22 @@ def random_scored_rules(seed):
     outcomes = [at for at in range(scoring.outcomes) if at != rejected_outcome]
     pairs = [(labels[at], Scored(at, needed)) for at in outcomes]
     return rule_set(pairs, features, rejected_label=rejected, scoring=scoring)
+
+
+def random_regression(seed, link=None):
+    """The first sum of a random score, as a value."""
+    scored = random_scored_rules(seed)
+    scoring = replace(scored.scoring, cutoff=None, sums=scored.scoring.sums[:1], regression=True)
+    return rule_set(
+        [("predicted", Scored(0, scored.rules[0].region.conditions))],
+        scored.features,
+        provenance=Provenance("Test", "regression"),
+        scoring=replace(scoring, link=link),
+    )
+
+
+def with_link(rules, link):
+    return replace(rules, body=replace(rules.body, scoring=replace(rules.scoring, link=link)))
 
 
 def _number(rng, unit):

@@ -145,6 +145,27 @@ def score(rules, row):
     return max(sums(rules, row)) if has_one else None
 
 
+def linked(link, number):
+    """What the source model shows for a score."""
+    if link is None or number is None:
+        return number
+    if link.kind == "exp":
+        number = math.exp(min(max(number, -700), 700))
+    elif link.kind == "curve":
+        (x0, y0), (x1, y1) = link.points[0], link.points[-1]
+        for x, y in link.points:
+            x0, y0 = (x, y) if x <= number else (x0, y0)
+        for x, y in reversed(link.points):
+            x1, y1 = (x, y) if x > number else (x1, y1)
+        number = y0 if x0 == x1 else y0 + (y1 - y0) * (number - x0) / (x1 - x0)
+    else:
+        if link.kind == "odds":
+            share = min(max(number, 2**-52), 1 - 2**-52)
+            number = math.log(share / (1 - share))
+        number = (1 + math.tanh((link.constant * number + link.offset) / 2)) / 2
+    return linked(link.then, number)
+
+
 def score_margin(rules, region, row):
     found, cutoff = sums(rules, row), rules.scoring.cutoff
     if cutoff is not None:

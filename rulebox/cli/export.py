@@ -17,7 +17,7 @@ from rulebox.rules import InputError
 
 # The targets that each option serves.
 _SERVES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("dialect", "column", "reasons", "time"), ("sql", "dbt")),
+    **dict.fromkeys(("dialect", "column", "reasons", "probability", "time"), ("sql", "dbt")),
     **dict.fromkeys(("form", "table", "where"), ("sql",)),
     "name": ("dbt",),
 }
@@ -46,6 +46,9 @@ def export(
     column: sql_options.Column = None,
     where: sql_options.Where = None,
     reasons: sql_options.Reasons = False,
+    probability: Annotated[
+        bool, typer.Option("--probability", help="Add the second class's probability to the query.")
+    ] = False,
     time: Time = None,
     name: Annotated[
         str | None,
@@ -76,7 +79,8 @@ def export(
     from rulebox.rules import encode_rules
 
     given = {"dialect": dialect, "form": form, "table": table, "column": column, "where": where}
-    for option, value in (given | {"reasons": reasons, "name": name, "time": time}).items():
+    added = {"reasons": reasons, "probability": probability, "name": name, "time": time}
+    for option, value in (given | added).items():
         if value and to not in _SERVES[option]:
             targets = " or ".join(_SERVES[option])
             raise InputError(f"--{option} applies only to --to {targets}; leave it out")
@@ -105,6 +109,7 @@ def export(
             name=name or "rules",
             columns=columns,
             reasons=reasons,
+            probability=probability,
             time=time,
         )
         _write_into_project(files, output, model)
@@ -117,6 +122,7 @@ def export(
             columns=columns,
             where=where,
             reasons=reasons,
+            probability=probability,
             time=time,
         )
         deliver(sql, output, [model, *opening.files])
@@ -125,9 +131,11 @@ def export(
         note(f"Note: {not_run(engine)} {check} there.")
     for remark in reading_remarks(rules):
         note(remark)
-    if to == "sql" and form is None and len(rules.labels) > 1:
-        passes = task_words(rules).filter_passes
-        note(f"Note: this filter passes {passes}. For each row's class, add --form select.")
+    if to == "sql" and form is None and (words := task_words(rules)).filter_passes:
+        note(
+            f"Note: this filter passes {words.filter_passes}. For each row's {words.answer}, add "
+            "--form select."
+        )
 
 
 def _write_into_project(files: Mapping[str, str], project: Path | None, model: Path) -> None:

@@ -13,6 +13,7 @@ from rulebox.cli.terminal import note, progress
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.measure.statistics import imitation_remarks
+from rulebox.report.wording import task_words
 from rulebox.rules import InputError, counted, printable_lines
 
 if TYPE_CHECKING:
@@ -38,9 +39,9 @@ def predict(
     Writes every input row and column, then rulebox_accepted (0 or 1), rulebox_label, rulebox_rule
     (the deciding rule, or the nearest), rulebox_reason and rulebox_margin (0 or more exactly when
     accepted). A forest, booster or plane adds rulebox_score, and rulebox_source_score if its
-    library reports it in other units, such as a probability. Rules with an alarm add
-    rulebox_alarm. The output is CSV, unless FILE
-    ends in .parquet or .tsv; .gz compresses text.
+    library reports it in other units, such as a probability. A regressor gives rulebox_value in
+    place of a label, a rule and a margin. Rules with an alarm add rulebox_alarm. The output is CSV,
+    unless FILE ends in .parquet or .tsv; .gz compresses text.
 
     \b
     Examples:
@@ -67,9 +68,9 @@ def predict(
     for remark in imitation_remarks(rules):
         note(remark)
     rejected = predictions.reasons.total()
+    counts = task_words(rules).counts.format(f"{table.rows - rejected:,}", f"{rejected:,}")
     note(
-        f"{counted(table.rows, 'row')}: {table.rows - rejected:,} accepted, {rejected:,} rejected."
-        + ("" if output is None else f" Wrote {output}")
+        f"{counted(table.rows, 'row')}: {counts}." + ("" if output is None else f" Wrote {output}")
     )
     if predictions.alarms is not None:
         note(f"An alarm stands on {counted(int(predictions.alarms.sum()), 'row')}.")

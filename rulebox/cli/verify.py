@@ -24,6 +24,12 @@ def verify(
     data: OptionalData = None,
     *,
     predictions: Predictions = None,
+    scores: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="The source model's saved probabilities, scores or values."
+        ),
+    ] = None,
     engine: Annotated[
         list[str] | None,
         typer.Option(
@@ -60,7 +66,7 @@ def verify(
     \b
     Examples:
       rulebox verify model.pkl
-      rulebox verify model.pkl scored.csv --predictions prediction
+      rulebox verify model.pkl scored.csv --predictions prediction --scores probability
       rulebox verify model.pkl --db postgresql://reader@localhost/plant --table lab.parts
       rulebox verify model.pkl --sql deployed.sql
     """
@@ -70,8 +76,9 @@ def verify(
     from rulebox.verify.results import summary
     from rulebox.verify.sql import Deployed
 
-    if predictions is not None and data is None:
-        raise InputError("--predictions names a column of DATA; give that table after MODEL")
+    for option, name in {"--predictions": predictions, "--scores": scores}.items():
+        if name is not None and data is None:
+            raise InputError(f"{option} names a column of DATA; give that table after MODEL")
     if form is not None and sql is None:
         raise InputError("--form describes the file given with --sql; without one, all are checked")
     rules = open_model(model, opening, data, reading)
@@ -91,11 +98,11 @@ def verify(
         if data is not None and (data.path is not None or predictions is not None):
             source = stack.enter_context(open_data(data, reading, columns=targets.columns))
         batches = (
-            verification.DataBatch(rows.columns, rows.positions, rows.predictions)
+            verification.DataBatch(rows.columns, rows.positions, rows.predictions, rows.scores)
             for rows in (
                 ()
                 if source is None
-                else stream_rows(source, rules, predictions=predictions, time=time)
+                else stream_rows(source, rules, predictions=predictions, scores=scores, time=time)
             )
         )
         with progress("Verifying") as advance:

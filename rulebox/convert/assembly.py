@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,7 +22,8 @@ from rulebox.convert.estimator_view import EstimatorView, as_python, is_plain
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.precision import in_fitted_precision
-from rulebox.convert.stages import Curve
+from rulebox.convert.refusals import REGRESSORS
+from rulebox.convert.stages import Monotone
 from rulebox.rules import (
     LEAF,
     WEIGHT_RANGE,
@@ -30,6 +31,7 @@ from rulebox.rules import (
     Floats,
     InputError,
     Interval,
+    Link,
     Outcome,
     Provenance,
     RuleSet,
@@ -44,9 +46,12 @@ from rulebox.rules import (
 )
 
 NORMAL, OUTLIER = "normal", "outlier"
+# The one class of a regressor: a row has a value, or is rejected.
+PREDICTED = "predicted"
 FLOAT32_COLUMNS = "float32_columns"
 
 TO_THE_BIT = "Every row reaches the same leaves as in the {0}, and gets the same score to the bit."
+VALUE_WITHIN_ROUNDING = "The {0} adds its terms in another way, so its value differs by rounding."
 WITHIN_ROUNDING = (
     "The terms are added in another order than in the {0}. Its score differs by rounding, so a "
     "row that close to a cut-off or a tie may get the other class."
@@ -54,13 +59,23 @@ WITHIN_ROUNDING = (
 
 
 def classes_of(model: EstimatorView, attribute: str = "classes_") -> list[Value]:
-    model.require_fitted(attribute)
     if model.get("n_outputs_", int, 1) != 1:
         raise several_outputs(model)
+    if model.key in REGRESSORS:
+        return [PREDICTED]
+    model.require_fitted(attribute)
     classes = [label for label in model.values(attribute) if label is not None]
     if len(set(map(type, classes))) != 1:
         raise model.damaged(attribute)
     return classes
+
+
+def as_value(link: Link | None = None) -> dict[str, Any]:
+    """How to read the score of a regressor."""
+    of = ""
+    if link:
+        of = "the logarithm of " if link.kind == "exp" else "the log-odds of "
+    return {"meaning": f"{of}the predicted value", "link": link, "regression": True}
 
 
 def several_outputs(model: EstimatorView) -> InputError:
@@ -111,7 +126,7 @@ def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Ite
             "The bounds are those of float64 rows, before scaling. scikit-learn scales float32 "
             "less precisely, which can move a row that lies on a bound."
         )
-    if bounds and any(column.has(Curve) for column in inputs.columns):
+    if bounds and any(column.has(Monotone) for column in inputs.columns):
         yield (
             "Behind a logarithm or another curve, the bounds are those of float64 rows. Machines "
             "round such a function differently, which can move a row that lies on a bound."
@@ -172,21 +187,24 @@ class Assembly:
         **scoring: Any,
     ) -> RuleSet:
         """The rule set. A model without ``classes`` is a detector, whose normal rows score high."""
-        if classes is not None and len(classes) != max(len(sums), 2):
+        is_regressor = scoring.get("regression", False)
+        if classes is not None and len(classes) != max(len(sums), 1 if is_regressor else 2):
             raise InputError(
                 f"the {model.name} has {len(classes)} classes for {len(sums)} scores: it is "
                 "damaged, or was fitted on one class; fit it again"
             )
         needed = tuple(self._needed())
         outcomes: tuple[Outcome, ...] = (Outcome(1, NORMAL, 1),)
+        task: Literal["one-class", "closed-set", "regression"] = "one-class"
         if classes is not None:
+            task = "regression" if is_regressor else "closed-set"
             outcomes = tuple(Outcome(at + 1, label, at) for at, label in enumerate(classes))
         splits = tuple(self._conditions(*key) for key in self._splits)
         used = [self.axes[at] for at in self.usable]
         return RuleSet(
             provenance=Provenance(
                 model.name,
-                "one-class" if classes is None else "closed-set",
+                task,
                 settings_of(model) | precision_of(self._inputs),
                 notes=(*notes, *step_notes(self._inputs, used, bounds=any(splits))),
             ),

@@ -16,12 +16,12 @@ from rulebox.convert.stages import (
     Absent,
     Array,
     Bin,
-    Curve,
     Encode,
     Floats,
     Impute,
     Indicate,
     Mix,
+    Monotone,
     Pick,
     Stage,
     TracedColumn,
@@ -232,7 +232,7 @@ def _special_ranges(stages: tuple[Stage, ...], with_bins: bool) -> Iterator[_Ran
         match stage:
             case Absent(value) if not isinstance(TracedColumn(0, stages).reader, Indicate):
                 lasts = last_within(at, [math.nextafter(value, -math.inf), value])
-            case Curve(lowest=lowest) if lowest > -math.inf:
+            case Monotone(lowest=lowest) if lowest > -math.inf:
                 lasts = [-math.inf, *last_within(at, [math.nextafter(lowest, -math.inf), lowest])]
             case Bin(edges) if with_bins:
                 lasts = [-math.inf, *last_within(at + 1, range(len(edges) + 1))]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.assembly import TO_THE_BIT, WITHIN_ROUNDING, Ensemble, classes_of
+from rulebox.convert.assembly import TO_THE_BIT, WITHIN_ROUNDING, Ensemble, as_value, classes_of
 from rulebox.convert.estimator_view import EstimatorView, is_plain
 from rulebox.convert.nodes import Nodes, read_nodes, read_shares
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.refusals import IMITATE, not_understood, refuse_unknown
+from rulebox.convert.refusals import IMITATE, REGRESSORS, not_understood, refuse_unknown
 from rulebox.convert.stages import Encode, Narrow, TracedColumn, is_number
 from rulebox.convert.transformers import follow_ordinal_encoder
 from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, Value
@@ -23,6 +23,11 @@ _HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "cou
 _LOSSES = (
     *("exponential", "log_loss", "deviance", "auto"),
     *("binary_crossentropy", "categorical_crossentropy"),
+)
+_LOG_LINK_LOSSES = ("poisson", "gamma")
+_REGRESSION_LOSSES = (
+    *("squared_error", "absolute_error", "huber", "quantile", *_LOG_LINK_LOSSES),
+    *("ls", "lad", "least_squares", "least_absolute_deviation"),
 )
 
 
@@ -110,6 +115,7 @@ def _log_votes(shares: Floats) -> Floats:
 
 
 def gradient_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+    model.require_fitted("estimators_")
     classes = classes_of(model)
     inputs = trace(steps, model, model.width).then(Narrow())
     rate = model.number("learning_rate")
@@ -122,12 +128,15 @@ def gradient_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]
     slope = 2.0 if _loss(model) == "exponential" else 1.0
     sums = ensemble.interleaved(classes, (_start(model, len(classes)) / slope).tolist())
     reading = log_odds(len(sums), slope, strict=model.is_older_than(1, 4))
+    if model.key in REGRESSORS:
+        reading = as_value()
     return ensemble.rules(model, classes, sums, [TO_THE_BIT.format(model.name)], **reading)
 
 
 def _loss(model: EstimatorView) -> str:
     loss = model.attributes.get("loss")
-    if not isinstance(loss, str) or loss not in _LOSSES:
+    known = _REGRESSION_LOSSES if model.key in REGRESSORS else _LOSSES
+    if not isinstance(loss, str) or loss not in known:
         name = loss if isinstance(loss, str) else EstimatorView.of(loss).name
         raise not_understood(model.name, f"the loss {name!r}")
     return loss
@@ -140,6 +149,8 @@ def _start(model: EstimatorView, classes: int) -> Floats:
     if isinstance(start, str):
         return np.zeros(classes if classes > 2 else 1)
     prior = EstimatorView.of(start)
+    if prior.key == "sklearn.DummyRegressor" and model.key in REGRESSORS:
+        return prior.matrix("constant_", 1).ravel()
     if prior.key != "sklearn.DummyClassifier" or prior.get("strategy", str) != "prior":
         raise InputError(
             f"the {model.name} starts from the answers of a {prior.name}; fit it without init, or "
@@ -166,7 +177,10 @@ def hist_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) ->
         classes, model.matrix("_baseline_prediction", None).ravel().tolist()
     )
     notes = [TO_THE_BIT.format(model.name)]
-    return ensemble.rules(model, classes, sums, notes, **log_odds(len(sums)))
+    reading = log_odds(len(sums))
+    if model.key in REGRESSORS:
+        reading = as_value(Link("exp") if _loss(model) in _LOG_LINK_LOSSES else None)
+    return ensemble.rules(model, classes, sums, notes, **reading)
 
 
 def _hist_nodes(tree: EstimatorView) -> Nodes:

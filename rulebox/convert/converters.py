@@ -27,7 +27,7 @@ from rulebox.convert.planes_and_spheres import (
     plane_rules,
     support_vector_rules,
 )
-from rulebox.convert.refusals import LINEAR_CLASSIFIERS, unsupported
+from rulebox.convert.refusals import LINEAR_CLASSIFIERS, LINEAR_REGRESSORS, TWINS, unsupported
 from rulebox.convert.trees import (
     forest_rules,
     histogram_rules,
@@ -56,7 +56,7 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "sklearn.AdaBoostClassifier": ada_boost_rules,
     "sklearn.LogisticRegression": plane_rules,
     "sklearn.LogisticRegressionCV": plane_rules,
-    **dict.fromkeys(LINEAR_CLASSIFIERS, plane_rules),
+    **dict.fromkeys([*LINEAR_CLASSIFIERS, *LINEAR_REGRESSORS], plane_rules),
     "sklearn.SVC": support_vector_rules,
     "sklearn.NearestCentroid": centroid_rules,
     "sklearn.EllipticEnvelope": envelope_rules,
@@ -70,6 +70,7 @@ _CONVERTERS: dict[str, Callable[[EstimatorView, Sequence[EstimatorView]], RuleSe
     "pyod.IForest": pyod_forest_rules,
     "pyod.HBOS": histogram_rules,
 }
+_CONVERTERS |= {regressor: _CONVERTERS[twin] for regressor, twin in TWINS.items()}
 # What a rule set calls the models of other libraries. A bare booster takes its library's name.
 FOREIGN_METHODS = frozenset(
     {key.partition(".")[2] for key, convert in _CONVERTERS.items() if convert is not own_rules}

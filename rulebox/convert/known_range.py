@@ -30,7 +30,8 @@ def refuse_rows_outside(rules: RuleSet, columns: Columns) -> None:
         return
     columns = columns.take(slice(None, None, columns.rows // _MOST_ROWS + 1))
     if rules.scoring and any(isinstance(term, Linear) for term in rules.scoring.terms):
-        cause = _beyond_the_weights(rules.scoring, columns)
+        # A regressor's values may be of any size.
+        cause = None if rules.scoring.regression else _beyond_the_weights(rules.scoring, columns)
     else:
         cause = _beyond_the_splits(rules, columns)
     if cause:

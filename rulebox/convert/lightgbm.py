@@ -1,4 +1,4 @@
-"""LightGBM's classifiers, from the text that it saves."""
+"""LightGBM's classifiers and regressors, from the text that it saves."""
 
 import json
 import re
@@ -9,18 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.assembly import TO_THE_BIT, Ensemble, classes_of, require_size
+from rulebox.convert.assembly import (
+    PREDICTED,
+    TO_THE_BIT,
+    Ensemble,
+    as_value,
+    classes_of,
+    require_size,
+)
 from rulebox.convert.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
 from rulebox.convert.estimator_view import EstimatorView, state_of
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.refusals import not_understood, refuse_unknown
+from rulebox.convert.refusals import IMITATE, not_understood, refuse_unknown
 from rulebox.convert.stages import Absent, Flush, TracedColumn
-from rulebox.rules import Floats, InputError, RuleSet, Value
+from rulebox.rules import Floats, InputError, Link, RuleSet, Value
 
 _OWNER = "LightGBM model"
 _VERSIONS = ("v2", "v3", "v4")
 _OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
+_VALUE_LINKS = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape")),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), Link("exp")),
+}
 # LightGBM reads a smaller value as zero.
 _ZERO = float(np.float32(1e-35))
 # The bits of a split's decision type. The two above them say what counts as missing.
@@ -69,8 +80,6 @@ def _convert(
     require_size(0, body.count("\nTree="))
     header, *saved = map(_fields, re.split(r"\nTree=\d*", body))
     objective, *options = header.get("objective", "custom").split(" ")
-    if objective not in _OBJECTIVES:
-        raise _unlike(f"has the objective {objective!r}, and gives no class")
     link = dict(option.partition(":")[::2] for option in options)
     refuse_unknown(_OWNER, header, _HEADER_KEYS.split())
     refuse_unknown(_OWNER, {key: link[key] or True for key in link}, ("num_class", "sigmoid"))
@@ -79,6 +88,7 @@ def _convert(
     count, notes = int(header["num_tree_per_iteration"]), [TO_THE_BIT.format(_OWNER)]
     if not 0 < count <= len(saved):
         raise ValueError("it has no trees")
+    reading = _reading(model, objective, count, float(link.get("sigmoid", 1)))
     if 0 < rounds * count < len(saved):
         saved = saved[: rounds * count]
         notes.append(f"Like predict, the rules stop at the best round, {rounds:,}.")
@@ -91,10 +101,12 @@ def _convert(
             "export, --features restores the spaces."
         )
     classes: list[Value] = list(range(max(count, 2)))
+    if reading.get("regression"):
+        classes = [PREDICTED]
+    elif model.name != "Booster":
+        classes = classes_of(model, "_classes")
     if model.name == "Booster":
         model = EstimatorView("lightgbm.LightGBM", {})
-    else:
-        classes = classes_of(model, "_classes")
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
     return ensemble.rules(
         model,
@@ -102,14 +114,26 @@ def _convert(
         ensemble.interleaved(classes, [0.0] * count),
         notes,
         divisor=float(len(trees) // count if "average_output" in header else 1),
-        **log_odds(count, float(link.get("sigmoid", 1))),
+        **reading,
     )
+
+
+def _reading(model: EstimatorView, objective: str, sums: int, slope: float) -> dict[str, Any]:
+    """How to read the scores. A regressor gives those of its owner's objective as they are."""
+    is_regressor = model.name == "LGBMRegressor"
+    if objective in _OBJECTIVES and not is_regressor:
+        return log_odds(sums, slope)
+    links = _VALUE_LINKS
+    if is_regressor:
+        share = Link("logistic", slope)
+        links = links | {"custom": None, "binary": share, "cross_entropy": share}
+    if objective not in links or model.name == "LGBMClassifier" or sums > 1:
+        raise _unlike(f"has the objective {objective!r}, which rulebox does not follow")
+    return as_value(links[objective])
 
 
 def _unlike(problem: str) -> InputError:
-    return InputError(
-        f"the LightGBM model {problem}; fit rules to its answers with rulebox imitate"
-    )
+    return InputError(f"the LightGBM model {problem}. {IMITATE}")
 
 
 def _fields(lines: str) -> Fields:

@@ -31,10 +31,12 @@ from rulebox.rules import (
     Missing,
     Note,
     OrderedList,
+    Outcome,
     Regions,
     Rule,
     RuleSet,
     Score,
+    Task,
     Tree,
     Value,
     admits_missing,
@@ -50,6 +52,7 @@ from rulebox.rules import (
 )
 
 _SHARE = Link("probability")
+_LOW, _HIGH = "low", "high"
 # scikit-learn's metrics whose pos_label is 1 unless it is given. For the others it is None.
 _METRICS_OF_CLASS_ONE = (
     *("average_precision_score", "f1_score", "fbeta_score", "jaccard_score"),
@@ -91,9 +94,8 @@ def _move_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
             f"{high:g}; {cutoff:g} would give every row one answer"
         )
     moved = _upper_where(rules, lambda scores: link.reaches(scores, cutoff))
-    return _note_cutoff(
-        moved, f"a {link.name if scoring.link else 'score'} of {number_text(cutoff)}"
-    )
+    name = "value" if scoring.regression else link.name if scoring.link else "score"
+    return _note_cutoff(moved, f"a {name} of {number_text(cutoff)}")
 
 
 def _note_cutoff(rules: RuleSet, cutoff: str) -> RuleSet:
@@ -357,8 +359,27 @@ def _intersect(first: Condition, second: Condition) -> Condition | None:
 
 
 def apply_decisions(rules: RuleSet, cutoff: float | None, adverse: Value | None) -> RuleSet:
+    if rules.task is Task.REGRESS and cutoff is not None:
+        rules, adverse = _as_low_or_high(rules), _LOW if adverse is None else adverse
+    elif rules.task is Task.REGRESS and adverse is not None:
+        raise InputError(
+            f"a regressor has no classes until --cutoff X parts its values into {_LOW!r} and "
+            f"{_HIGH!r}; give that too"
+        )
     rules = rules if cutoff is None else with_cutoff(rules, cutoff)
     return rules if adverse is None else _with_adverse(rules, adverse)
+
+
+def _as_low_or_high(rules: RuleSet) -> RuleSet:
+    """A regressor as a classifier, whose cut-off is yet to be moved."""
+    score = _score(rules)
+    total = replace(score.scoring.sums[0], label=_HIGH)
+    scoring = replace(score.scoring, sums=(total,), cutoff=0.0)
+    return with_same_evidence(
+        rules,
+        provenance=replace(rules.provenance, task="closed-set"),
+        body=Score(scoring, score.conditions, (Outcome(1, _LOW, 0), Outcome(2, _HIGH, 1))),
+    )
 
 
 def _class_named(given: Value, classes: Sequence[Value]) -> Value:

@@ -11,8 +11,11 @@ import numpy as np
 from rulebox.convert.assembly import (
     NORMAL,
     OUTLIER,
+    PREDICTED,
+    VALUE_WITHIN_ROUNDING,
     WITHIN_ROUNDING,
     Assembly,
+    as_value,
     classes_of,
     require_size,
     settings_of,
@@ -24,7 +27,7 @@ from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis, Sources
 from rulebox.convert.boosting import log_odds
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.refusals import IMITATE
+from rulebox.convert.refusals import IMITATE, REGRESSORS
 from rulebox.convert.stages import Bin, Impute, Mix, Rescale, TracedColumn, is_number
 from rulebox.convert.transformers import (
     mix_columns,
@@ -154,15 +157,32 @@ def _spheres(
 
 
 def plane_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
-    """A classifier whose score for each class is its ``coef_`` and ``intercept_``."""
+    """A model whose value, or score for each class, is its ``coef_`` and ``intercept_``."""
     weights = _dense(model, "coef_", model.width)
     labelled = model
+    if model.key in REGRESSORS:
+        if len(weights) > 1:
+            raise several_outputs(model)
+        reading = as_value(Link("exp") if _has_log_link(model) else None)
+        return _planes(model, steps, [PREDICTED], weights, _intercepts(model, 1), reading)
     if model.name.startswith("Ridge"):
         labelled = EstimatorView.of(model.attributes.get("_label_binarizer"))
         if labelled.get("y_type_", str).startswith("multilabel"):
             raise several_outputs(model)
     classes, reading = classes_of(labelled), _plane_reading(model, len(weights))
     return _planes(model, steps, classes, weights, _intercepts(model, len(weights)), reading)
+
+
+def _has_log_link(model: EstimatorView) -> bool:
+    if model.name != "TweedieRegressor":
+        return model.name in ("PoissonRegressor", "GammaRegressor")
+    if (link := model.get("link", str)) != "auto":
+        return link == "log"
+    # Before 1.1, the power is kept in the family.
+    owner = (
+        model if "power" in model.attributes else EstimatorView.of(model.attributes.get("family"))
+    )
+    return owner.number("power" if owner is model else "_power") > 0
 
 
 def _plane_reading(model: EstimatorView, sums: int) -> dict[str, Any]:
@@ -265,7 +285,8 @@ def _planes(
         _sum(assembly, label, *plane)
         for label, plane in zip(classes[-len(planes) :], planes, strict=False)
     ]
-    notes = [WITHIN_ROUNDING.format(model.name)]
+    rounding = VALUE_WITHIN_ROUNDING if model.key in REGRESSORS else WITHIN_ROUNDING
+    notes = [rounding.format(model.name)]
     if inputs.are_scaled:
         notes.append("The weights are in the units of the columns before they are scaled.")
     columns = [inputs.columns[at] for at in weighed]

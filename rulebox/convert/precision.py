@@ -15,10 +15,10 @@ from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.stages import (
     Bin,
-    Curve,
     Encode,
     Floats,
     Indicate,
+    Monotone,
     Narrow,
     Rescale,
     Scaler,
@@ -60,7 +60,7 @@ def in_fitted_precision(inputs: Inputs, trees: Sequence[Nodes]) -> Inputs:
     for column in columns:
         scales = [stage for stage in column.stages if isinstance(stage, Rescale)]
         is_narrow = any(s.narrow or (s.scaler and s.scaler.fitted_on_float32) for s in scales)
-        if is_narrow and column.has(Curve):
+        if is_narrow and column.has(Monotone):
             raise in_float32("pipeline")
     return replace(inputs, columns=columns)
 

@@ -14,13 +14,13 @@ from rulebox.convert.estimator_view import EstimatorView, as_python
 from rulebox.rules import InputError, listed, printable
 
 IMITATE = (
-    "For short rules that imitate any model, add its predictions to your table and run: "
-    "rulebox imitate DATA --predictions COL -o imitation.json"
+    "For short rules that imitate any model, add its predictions to your table (a regressor's cut "
+    "into a few bands) and run: rulebox imitate DATA --predictions COL -o imitation.json"
 )
 _MODELS = (
-    "rulebox opens its own estimators; scikit-learn's classifying trees, forests, boosters and "
-    "linear models, IsolationForest, NearestCentroid, EllipticEnvelope and KMeans; the classifiers "
-    "of XGBoost and LightGBM; and pyod's IForest and HBOS. It opens no subclass"
+    "rulebox opens its own estimators; scikit-learn's trees, forests, boosters and linear models, "
+    "IsolationForest, NearestCentroid, EllipticEnvelope and KMeans; XGBoost and LightGBM; and "
+    "pyod's IForest and HBOS. It opens no subclass"
 )
 _STEPS = (
     "A model may follow StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler. Most may "
@@ -43,7 +43,7 @@ _ANY_ESTIMATOR = """
 _TREE = """
     ccp_alpha criterion max_depth max_features max_leaf_nodes min_impurity_decrease
     min_impurity_split min_samples_leaf min_samples_split min_weight_fraction_leaf monotonic_cst
-    presort splitter
+    categorical_features presort splitter
 """
 _BAGGING = "base_estimator bootstrap estimator estimator_params max_samples n_estimators oob_score"
 _EARLY_STOPPING = "n_iter_no_change validation_fraction"
@@ -78,6 +78,7 @@ _XGBOOST = """
     rate_drop refresh_leaf reg_alpha reg_lambda sample_type sampling_method scale_pos_weight seed
     seed_per_iteration single_precision_histogram sketch_eps skip_drop subsample tree_method
     updater use_label_encoder validate_parameters verbosity
+    huber_slope quantile_alpha tweedie_variance_power
     boosting_type metric min_child_samples n_gpus num_boost_round num_leaves num_round silent
 """
 # With all their aliases. LGBMClassifier hands its settings to predict too, so those that predict
@@ -135,21 +136,40 @@ LINEAR_CLASSIFIERS = [
     "sklearn.RidgeClassifierCV",
     "sklearn.SGDClassifier",
 ]
+_LINEAR_REGRESSORS = """
+    ARDRegression BayesianRidge ElasticNet ElasticNetCV GammaRegressor HuberRegressor Lars Lasso
+    LassoCV LassoLars LassoLarsCV LinearRegression LinearSVR PoissonRegressor QuantileRegressor
+    Ridge RidgeCV SGDRegressor TweedieRegressor
+"""
+LINEAR_REGRESSORS = [f"sklearn.{name}" for name in _LINEAR_REGRESSORS.split()]
+# Each of these regressors has the settings of a classifier, and is read by the same converter.
+TWINS = {
+    "sklearn.ExtraTreesRegressor": "sklearn.ExtraTreesClassifier",
+    "sklearn.GradientBoostingRegressor": "sklearn.GradientBoostingClassifier",
+    "sklearn.HistGradientBoostingRegressor": "sklearn.HistGradientBoostingClassifier",
+    "sklearn.RandomForestRegressor": "sklearn.RandomForestClassifier",
+    "sklearn.DecisionTreeRegressor": "sklearn.RandomForestClassifier",
+    "sklearn.SVR": "sklearn.SVC",
+    "lightgbm.LGBMRegressor": "lightgbm.LGBMClassifier",
+    "xgboost.XGBRegressor": "xgboost.XGBClassifier",
+    "xgboost.XGBRFRegressor": "xgboost.XGBRFClassifier",
+}
+REGRESSORS = frozenset({*LINEAR_REGRESSORS, *TWINS})
 
 _UNDERSTOOD = {
-    "sklearn.DecisionTreeClassifier": f"{_TREE} categorical_features",
+    "sklearn.DecisionTreeClassifier": _TREE,
     "sklearn.RandomForestClassifier": f"{_TREE} {_BAGGING}",
     "sklearn.ExtraTreesClassifier": f"{_TREE} {_BAGGING}",
     "sklearn.IsolationForest": f"{_BAGGING} behaviour bootstrap_features contamination "
     "max_features",
     "sklearn.GradientBoostingClassifier": f"{_TREE} {_EARLY_STOPPING} alpha init learning_rate "
     "loss n_estimators subsample",
-    "sklearn.HistGradientBoostingClassifier": f"{_TREE} {_EARLY_STOPPING} categorical_features "
-    "early_stopping interaction_cst l2_regularization learning_rate loss max_bins scoring",
+    "sklearn.HistGradientBoostingClassifier": f"{_TREE} {_EARLY_STOPPING} "
+    "early_stopping interaction_cst l2_regularization learning_rate loss max_bins quantile scoring",
     "sklearn.LogisticRegression": f"{_LOGISTIC} C alpha l1_ratio",
     "sklearn.LogisticRegressionCV": f"{_LOGISTIC} Cs alphas cv l1_ratios refit scoring "
     "use_legacy_attributes",
-    **dict.fromkeys(LINEAR_CLASSIFIERS, _LINEAR),
+    **dict.fromkeys([*LINEAR_CLASSIFIERS, *LINEAR_REGRESSORS], _LINEAR),
     "sklearn.SVC": _SUPPORT_VECTORS,
     "sklearn.AdaBoostClassifier": f"{_BAGGING} algorithm learning_rate",
     "sklearn.CalibratedClassifierCV": "base_estimator cv ensemble estimator method",
@@ -206,6 +226,7 @@ _UNDERSTOOD = {
     "store_cv_results thresholds",
     "sklearn.FrozenEstimator": "estimator",
 }
+_UNDERSTOOD |= {regressor: _UNDERSTOOD[twin] for regressor, twin in TWINS.items()}
 
 
 def unsupported(view: EstimatorView, role: str) -> InputError:

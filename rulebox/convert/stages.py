@@ -149,7 +149,7 @@ class Bin:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class Monotone:
     """A function that never falls, such as a logarithm. Below ``lowest`` it gives ``outside``.
 
     If that is None, it keeps the value that it has at ``lowest``.
@@ -195,7 +195,7 @@ class Absent:
 
 
 Stage: TypeAlias = (
-    Rescale | Impute | Indicate | Encode | Pick | Bin | Curve | Narrow | Flush | Absent
+    Rescale | Impute | Indicate | Encode | Pick | Bin | Monotone | Narrow | Flush | Absent
 )
 
 
@@ -236,7 +236,7 @@ class TracedColumn:
         for stage in self.stages:
             if isinstance(stage, Impute | Indicate):
                 stages.append(replace(stage, placeholders=()))
-            elif isinstance(stage, Curve):
+            elif isinstance(stage, Monotone):
                 stages.append(replace(stage, outside=None))
             elif is_constant or not isinstance(stage, Absent):
                 stages.append(stage)

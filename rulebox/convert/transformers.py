@@ -15,12 +15,12 @@ from rulebox.convert.refusals import IMITATE
 from rulebox.convert.stages import (
     REFUSED,
     Bin,
-    Curve,
     Encode,
     Floats,
     Impute,
     Indicate,
     Mix,
+    Monotone,
     Pick,
     Rescale,
     Scaler,
@@ -155,7 +155,7 @@ def follow_function(step: EstimatorView, columns: Sequence[TracedColumn]) -> lis
             "be read as data; apply the function to the table, and save the steps after it, such "
             f"as pipeline[1:]. {IMITATE}"
         )
-    curve = Curve(getattr(np, name), _RISING[name])
+    curve = Monotone(getattr(np, name), _RISING[name])
     return [_add_curve(step, column, curve) for column in columns]
 
 
@@ -178,9 +178,9 @@ def follow_power_transformer(
     _require_float64(step, "lambdas_")
     curved = []
     for column, power in zip(columns, step.numbers("lambdas_", len(columns)), strict=True):
-        curve = Curve(partial(_yeo_johnson, power, step.is_older_than(1, 8)))
+        curve = Monotone(partial(_yeo_johnson, power, step.is_older_than(1, 8)))
         if step.get("method", str) == "box-cox":
-            curve = Curve(partial(lambda p, values: boxcox(values, p), power), 5e-324, REFUSED)
+            curve = Monotone(partial(lambda p, values: boxcox(values, p), power), 5e-324, REFUSED)
         curved.append(_add_curve(step, column, curve))
     if not step.flag("standardize"):
         return curved
@@ -210,7 +210,7 @@ def follow_quantile_transformer(
     levels = np.array(step.numbers("references_", len(quantiles)))
     is_normal = step.get("output_distribution", str) == "normal"
     return [
-        _add_curve(step, column, Curve(partial(_quantile_of, own, levels, is_normal)))
+        _add_curve(step, column, Monotone(partial(_quantile_of, own, levels, is_normal)))
         for column, own in zip(columns, quantiles.T, strict=True)
     ]
 
@@ -228,7 +228,7 @@ def _quantile_of(quantiles: Floats, levels: Floats, is_normal: bool, values: Flo
     return np.asarray(ndtri(np.select(ends, [0.0, 1.0], found).clip(least, 1 - least)))
 
 
-def _add_curve(step: EstimatorView, column: TracedColumn, curve: Curve) -> TracedColumn:
+def _add_curve(step: EstimatorView, column: TracedColumn, curve: Monotone) -> TracedColumn:
     if any(isinstance(stage, Encode) and stage.narrow for stage in column.stages):
         raise in_float32(step.name)
     return column.then(curve)
@@ -394,7 +394,7 @@ def _groupings(
     mappings = encoder.each("_default_to_infrequent_mappings", len(columns))
     arrays = encoder.each("categories_", len(columns))
     for column, array, mapping in zip(columns, arrays, mappings, strict=True):
-        if isinstance(column.reader, Rescale | Curve) and not column.has(Bin):
+        if isinstance(column.reader, Rescale | Monotone) and not column.has(Bin):
             raise InputError(
                 f"the {encoder.name} takes scaled values as its categories; encode the raw column"
             )
@@ -451,7 +451,7 @@ def mix_columns(
 def slope_of(column: TracedColumn, name: str) -> float:
     """How the column grows with an ordinary value of its source."""
     slope = 0.0 if isinstance(column.reader, Indicate) else 1.0
-    if slope and column.has(Curve, Bin):
+    if slope and column.has(Monotone, Bin):
         raise InputError(
             f"{name!r} is curved or binned before it is weighed, and only + - * / are the same in "
             "every engine; transform the column in the table instead, or give the model nothing "

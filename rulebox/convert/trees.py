@@ -13,6 +13,7 @@ from rulebox.convert.assembly import (
     NORMAL,
     TO_THE_BIT,
     Ensemble,
+    as_value,
     classes_of,
     precision_of,
     settings_of,
@@ -24,7 +25,7 @@ from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes, read_nodes, read_shares
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.precision import in_fitted_precision
-from rulebox.convert.refusals import check_settings
+from rulebox.convert.refusals import REGRESSORS, check_settings
 from rulebox.convert.stages import Narrow, cutoff_where, last_passing
 from rulebox.rules import (
     Box,
@@ -175,9 +176,16 @@ def forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSe
     """The mean of some trees, or one tree as a score."""
     classes = classes_of(model)
     inputs = trace(steps, model, model.width).then(Narrow())
-    is_alone = "tree_" in model.attributes
+    is_alone = model.name.startswith("DecisionTree")
+    model.require_fitted("tree_" if is_alone else "estimators_")
     members = [model] if is_alone else model.views("estimators_")
-    trees = [read_shares(tree, len(inputs.columns), len(classes)) for tree in members]
+    width, reading = len(inputs.columns), as_value()
+    if model.key in REGRESSORS:
+        trees = [read_nodes(tree, width, 1, "weighted_n_node_samples") for tree in members]
+    else:
+        trees = [read_shares(tree, width, len(classes)) for tree in members]
+        meaning = "the mean over the trees of the class's share in the row's leaf"
+        reading = {"meaning": meaning, "link": Link("probability")}
     since = (1, 6) if model.name.startswith("Extra") else (1, 3 if is_alone else 4)
     ensemble = Ensemble(model, inputs, trees, takes_nan=not model.is_older_than(*since))
     sums = [
@@ -189,9 +197,8 @@ def forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSe
         classes,
         sums,
         [TO_THE_BIT.format(model.name) + ("" if is_alone else _THREADS)],
-        meaning="the mean over the trees of the class's share in the row's leaf",
         divisor=float(len(trees)),
-        link=Link("probability"),
+        **reading,
     )
 
 

@@ -1,4 +1,4 @@
-"""Convert XGBoost's classifiers, from the JSON or Universal Binary JSON that it saves."""
+"""Convert XGBoost's models, from the JSON or Universal Binary JSON that it saves."""
 
 import json
 import math
@@ -11,14 +11,27 @@ from typing import Any
 
 import numpy as np
 
-from rulebox.convert.assembly import Ensemble, classes_of, require_size
+from rulebox.convert.assembly import (
+    PREDICTED,
+    Ensemble,
+    as_value,
+    classes_of,
+    require_size,
+    several_outputs,
+)
 from rulebox.convert.boosting import as_categories, as_codes, codes_on, log_odds
 from rulebox.convert.estimator_view import EstimatorView, Record, state_of
 from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs, trace
-from rulebox.convert.refusals import check_settings, not_understood, refuse_unknown
+from rulebox.convert.refusals import (
+    IMITATE,
+    REGRESSORS,
+    check_settings,
+    not_understood,
+    refuse_unknown,
+)
 from rulebox.convert.stages import REFUSED, Absent, Encode, Impute, Narrow, TracedColumn
-from rulebox.rules import Floats, InputError, RuleSet, Sum, Value, limits, listed
+from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, Value, limits, listed
 
 _NUMBERS = {
     marker.encode(): np.dtype(f">{code}")
@@ -27,6 +40,12 @@ _NUMBERS = {
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 _OBJECTIVES = ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax")
+_VALUE_LINKS = {
+    **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:quantileerror")),
+    **dict.fromkeys(("reg:pseudohubererror", "reg:absoluteerror")),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), Link("exp")),
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), Link("logistic", 1.0)),
+}
 _BY_NUMBER, _BY_CATEGORY = 0, 1
 # The types of whole-number categories. The binary format writes unsigned ones as if signed.
 _SIGNED_TYPES, _UNSIGNED_BITS = (9, 11, 13, 15), {10: 8, 12: 16, 14: 32, 16: 64}
@@ -37,7 +56,12 @@ _KEYS = {
     "learner": "attributes feature_names feature_types gradient_booster learner_model_param "
     "objective",
     "learner_model_param": "base_score boost_from_average num_class num_feature num_target",
-    "objective": "name reg_loss_param softmax_multiclass_param",
+    "objective": "name poisson_regression_param pseudo_huber_param pseduo_huber_param "
+    "quantile_loss_param reg_loss_param softmax_multiclass_param tweedie_regression_param",
+    "poisson_regression_param": "max_delta_step",
+    "pseudo_huber_param": "huber_slope",
+    "quantile_loss_param": "quantile_alpha",
+    "tweedie_regression_param": "tweedie_variance_power",
     "reg_loss_param": "scale_pos_weight",
     "softmax_multiclass_param": "num_class",
     "gradient_booster": "gbtree model name weight_drop",
@@ -56,8 +80,9 @@ _KEYS = {
 _STORED_ZERO = 1e-200
 _ROUNDING = (
     "Every row reaches the same leaves as in XGBoost. XGBoost adds them up in float32 and the "
-    "rules in float64, so a row within that rounding of a cut-off or a tie may get the other class."
+    "rules in float64, so {0}."
 )
+_OTHER_CLASS = "a row within that rounding of a cut-off or a tie may get the other class"
 
 
 def read_ubjson(content: bytes) -> Any:
@@ -157,20 +182,20 @@ def _check_keys(name: str, part: object) -> None:
                 _check_keys(key, each[key])
 
 
-def _classifier(model: EstimatorView, learner: dict[str, Any]) -> EstimatorView | None:
-    """The XGBClassifier round the booster. Before 2.0, a model file kept all its attributes."""
+def _estimator(model: EstimatorView, learner: dict[str, Any]) -> EstimatorView | None:
+    """The estimator round the booster. Before 2.0, a model file kept all its attributes."""
     if model.name != "Booster":
         return model
     if "scikit_learn" not in learner["attributes"]:
         return None
     kept = json.loads(learner["attributes"]["scikit_learn"])
-    if kept.get("_estimator_type", "classifier") != "classifier":
-        raise _unlike(f"is a {kept['_estimator_type']!r}, and does not give each row one class")
     # Releases before 1.4 name the class as "type".
-    kept.pop("type", None)
-    classifier = EstimatorView("xgboost.XGBClassifier", kept)
-    check_settings(classifier)
-    return classifier
+    usual = "regressor" if str(kept.pop("type", "")).endswith("Regressor") else "classifier"
+    if (kind := kept.get("_estimator_type", usual)) not in ("classifier", "regressor"):
+        raise _unlike(f"is a {kind!r}, and gives a row neither a class nor a value")
+    estimator = EstimatorView(f"xgboost.XGB{kind.title()}", kept)
+    check_settings(estimator)
+    return estimator
 
 
 def _classes(classifier: EstimatorView | None, count: int) -> list[Value]:
@@ -193,37 +218,42 @@ def _convert(
 ) -> RuleSet:
     learner = document["learner"]
     settings, objective = learner["learner_model_param"], str(learner["objective"]["name"])
-    if objective not in _OBJECTIVES or int(settings.get("num_target", 1)) != 1:
-        raise _unlike(f"has the objective {objective!r}, and does not give each row one class")
-    classifier, count = _classifier(model, learner), max(int(settings["num_class"]), 1)
+    estimator, count = _estimator(model, learner), max(int(settings["num_class"]), 1)
+    is_regressor = estimator.key in REGRESSORS if estimator else objective not in _OBJECTIVES
+    if objective not in (_VALUE_LINKS if is_regressor else _OBJECTIVES):
+        raise _unlike(f"has the objective {objective!r}, which rulebox does not follow")
+    if int(settings.get("num_target", 1)) != 1:
+        raise several_outputs(EstimatorView("XGBoost model", {}))
+    reading = as_value(_VALUE_LINKS[objective]) if is_regressor else log_odds(count)
     require_size(0, count)
-    trees, groups, notes = _trees(learner, count, stops_early=classifier is not None)
+    trees, groups, notes = _trees(learner, count, stops_early=estimator is not None)
     _check_keys("document", document)
     inputs = _inputs(model, steps, document, trees)
     marker = math.nan
-    if classifier and classifier.attributes.get("missing") is not None:
-        marker = classifier.number("missing")
+    if estimator and estimator.attributes.get("missing") is not None:
+        marker = estimator.number("missing")
     columns = [_as_read(column, marker, zeros_missing) for column in inputs.columns]
     inputs = replace(inputs, columns=columns)
     if zeros_missing:
         notes.append("A zero is missing to this model, as it is in a sparse matrix.")
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
     bases = _narrow([*map(float, settings["base_score"].strip("[]").split(","))])
-    if count == 1:
-        one = np.float32(1)
-        bases = _narrow(-np.log(one / bases.astype(np.float32) - one))
-    classes = _classes(classifier, count)
+    if link := reading.get("link"):
+        one, shown = np.float32(1), bases.astype(np.float32)
+        bases = _narrow(np.log(shown) if link.kind == "exp" else -np.log(one / shown - one))
+    classes: list[Value] = [PREDICTED] if is_regressor else _classes(estimator, count)
     terms: list[list[Any]] = [[] for _ in range(count)]
     for (tree,), group in zip(ensemble.trees, groups, strict=True):
         terms[group].append(tree)
     parts = zip(classes[-count:], np.broadcast_to(bases, count).tolist(), terms, strict=True)
     sums = [Sum(label, base + 0.0, tuple(own)) for label, base, own in parts]
     named = model if model.name != "Booster" else EstimatorView("xgboost.XGBoost", {})
-    return ensemble.rules(named, classes, sums, [_ROUNDING, *notes], **log_odds(count))
+    rounding = _ROUNDING.format("its value differs by rounding" if is_regressor else _OTHER_CLASS)
+    return ensemble.rules(named, classes, sums, [rounding, *notes], **reading)
 
 
 def _unlike(problem: str) -> InputError:
-    return InputError(f"the XGBoost model {problem}; fit rules to its answers with rulebox imitate")
+    return InputError(f"the XGBoost model {problem}. {IMITATE}")
 
 
 def _narrow(numbers: Any) -> Floats:

@@ -182,7 +182,7 @@ def typed_columns(rules: RuleSet, X: Any, wanted: Sequence[Feature]) -> Columns:
 
 def may_have_lost_spaces(rules: RuleSet) -> bool:
     """LightGBM stores a space in a column's name as an underscore."""
-    is_lightgbm = rules.provenance.method in ("LightGBM", "LGBMClassifier")
+    is_lightgbm = rules.provenance.method in ("LightGBM", "LGBMClassifier", "LGBMRegressor")
     return is_lightgbm and any("_" in name for name in rules.names)
 
 

@@ -61,6 +61,10 @@ class Evaluator:
         return self._run_tests(X, [self.program.accepts], bool)[:, 0]
 
     def predict(self, X: Any) -> NDArray[Any]:
+        return self.label(X) if self._rules.answer == "label" else self.source_numbers(X)
+
+    def label(self, X: Any) -> NDArray[Any]:
+        """Each row's label. That of a regressor only says whether the row has a value."""
         if len(self._rules.labels) == 1:
             return self._labels.take(~self.accepts(X))
         return self._labels.take(self._run_tests(X, [self.program.label], np.intp)[:, 0])
@@ -87,6 +91,11 @@ class Evaluator:
         sources = with_derived(rules.derived_features, columns)
         windows = window_columns(rules.used_features, sources, self.order(columns, times))
         return replace(columns, arrays={**columns.arrays, **windows}, matrix=None)
+
+    def source_numbers(self, X: Any) -> NDArray[np.float64]:
+        """The last sum as the source model shows it, such as a value or a probability."""
+        last, link = self.sums(X)[:, -1], self._rules.scoring and self._rules.scoring.link
+        return link.of(last) if link else last
 
     def sums(self, X: Any) -> NDArray[np.float64]:
         """Rows by the program's sums, with NaN for a row that has no score."""
@@ -116,9 +125,11 @@ class Evaluator:
         """The columns that a table gets from `Decisions.score`, by name, and how each is made."""
         if (scoring := self._rules.scoring) is None:
             return {}
-        if scoring.link is None:
-            return {"score": np.asarray}
-        return {"score": np.asarray, "source_score": scoring.link.of}
+        columns: dict[str, Callable[[Floats], Floats]]
+        columns = dict.fromkeys(self.program.numbers, np.asarray)
+        if scoring.link:
+            columns["value" if scoring.regression else "source_score"] = scoring.link.of
+        return columns
 
     def rule_margins(self, X: Any) -> NDArray[np.float64]:
         """Rows by rules: each rule's own margin."""
@@ -128,7 +139,7 @@ class Evaluator:
     def decide(self, X: Any) -> Decisions:
         program = self.program
         outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
-        outputs.append(program.numbers.get("score", ex.Nothing()))
+        outputs.append(program.score)
         accepted, label, rule, reason, margin, score = self._run_ranked(X, outputs).T
         codes = np.unique(reason)
         positions = np.searchsorted(codes, reason)

@@ -133,6 +133,13 @@ class Abs(Node, frozen=True):
     value: "Expression"
 
 
+class Power(Node, frozen=True):
+    """Of a base above zero. Engines round it in their own ways, so no label may rest on it."""
+
+    base: "Expression"
+    exponent: "Expression"
+
+
 class Slack(Node, frozen=True):
     """``gap / scale``, where ``gap`` is ``bound - value`` if ``upper``, else ``value - bound``.
 
@@ -261,7 +268,7 @@ Comparison: TypeAlias = AtMost | Below | Equal
 Test: TypeAlias = Between | InRange | InSet | IsMissing | Comparison | AllOf | AnyOf | Inside
 FormulaPart: TypeAlias = ColumnValue | Binary | Abs
 Sum: TypeAlias = Distance | Dot | Total | Count
-Arithmetic: TypeAlias = FormulaPart | Slack | Sum | RadialMargin | Least | Greatest
+Arithmetic: TypeAlias = FormulaPart | Slack | Sum | RadialMargin | Least | Greatest | Power
 Constant: TypeAlias = Number | Nothing | Label | Reason
 Expression: TypeAlias = Test | Arithmetic | Constant | Case | TreeWeight | Step
 

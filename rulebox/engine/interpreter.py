@@ -282,6 +282,8 @@ class Block:
                 return OPERATIONS[op](self._run(left), self._run(right))
             case ex.Abs(operand):
                 return np.abs(self._run(operand))
+            case ex.Power(base, exponent):
+                return np.power(self._run(base), self._run(exponent))
             case ex.AllOf():
                 return self._all_of(node)
             case ex.AnyOf(tests):

@@ -22,10 +22,12 @@ from rulebox.engine.regions import (
 )
 from rulebox.engine.scores import LoweredOutcome, LoweredScore, LoweredSum
 from rulebox.rules import (
+    InputError,
     OrderedList,
     Plane,
     Regions,
     Score,
+    Task,
     Vote,
     labels_are_disjoint,
 )
@@ -73,7 +75,11 @@ class Program:
                 self._score = score = LoweredScore(self.scope, body)
                 self.sums = score.sums
                 positions = range(len(body.outcomes))
-                self.regions = [LoweredOutcome(self.scope, at, body, score) for at in positions]
+                self.regions = (
+                    [LoweredRule(self.scope, 0, body.outcomes[0].id, body.conditions)]
+                    if rules.task is Task.REGRESS
+                    else [LoweredOutcome(self.scope, at, body, score) for at in positions]
+                )
             case _:
                 assert_never(body)
 
@@ -98,12 +104,48 @@ class Program:
         return self._score.applies if self._score else ex.AnyOf(())
 
     @cached_property
-    def numbers(self) -> dict[str, ex.Expression]:
-        """The answers that are numbers, by name. A score is the only sum, or the largest."""
+    def score(self) -> ex.Expression:
+        """The only sum, or the largest."""
         if not self.sums:
+            return _NOTHING
+        return self._if_scored("score", greatest([each.total for each in self.sums]))
+
+    def _if_scored(self, name: str, number: ex.Expression) -> ex.Expression:
+        return ex.Step(name, first_of([(self.has_score, number)], _NOTHING))
+
+    @cached_property
+    def numbers(self) -> dict[str, ex.Expression]:
+        """The answers that are numbers, by name."""
+        if self._score is None or (scoring := self.rules.scoring) is None:
             return {}
-        best = greatest([each.total for each in self.sums])
-        return {"score": ex.Step("score", first_of([(self.has_score, best)], _NOTHING))}
+        numbers = {"score": self.score}
+        if scoring.regression:
+            numbers["value"] = self._if_scored("value", self._score.source_number)
+        if self.rules.task is Task.REGRESS and not scoring.link:
+            del numbers["score"]
+        return numbers
+
+    @cached_property
+    def probability(self) -> ex.Expression:
+        """That of the last sum's class, within its entry in `tolerances`."""
+        link = self.rules.scoring.link if self.rules.scoring else None
+        if self._score is None or not link or not link.is_probability or len(self.sums) > 2:
+            raise InputError(
+                f"the rules of this {self.rules.provenance.method} hold no probability of one "
+                "class against another; leave out --probability (probability= in Python)"
+            )
+        return self._if_scored("probability", self._score.source_number)
+
+    @cached_property
+    def tolerances(self) -> dict[str, float]:
+        """`Link.rounding` for each answer that a power goes into. All others are exact."""
+        link = self.rules.scoring.link if self.rules.scoring else None
+        return dict.fromkeys(("value", "probability"), link.rounding) if link else {}
+
+    @property
+    def idle_answers(self) -> tuple[str, ...]:
+        """The answers that say nothing of a row, and that tables and exports leave out."""
+        return ("label", "rule", "margin") if self.rules.task is Task.REGRESS else ()
 
     @property
     def direction(self) -> ex.Expression:
@@ -121,12 +163,15 @@ class Program:
         """For each tree of the first sum: its leaves' training rows, and the leaf a row reaches."""
         return self.sums[0].leaf_numbers() if self.sums else iter(())
 
-    def answers(self, reasons: bool) -> dict[str, ex.Expression]:
+    def answers(self, reasons: bool, probability: bool = False) -> dict[str, ex.Expression]:
         """What an export gives for each row, by the name of its column after ``rulebox_``."""
         answers = {"accepted": self.accepts, "label": self.label}
         if reasons:
             answers |= {"rule": self.rule, "reason": self.reason}
-        return answers | self.numbers
+        answers |= self.numbers
+        if probability:
+            answers["probability"] = self.probability
+        return {name: each for name, each in answers.items() if name not in self.idle_answers}
 
     @cached_property
     def margin(self) -> ex.Expression:

@@ -1,16 +1,18 @@
 """The expressions of a score: its sums, what each feature adds to them, and its outcomes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from rulebox.engine import expression as ex
 from rulebox.engine.expression import first_of, greatest, least, one_of
 from rulebox.engine.regions import BEYOND, TINY, LoweredRule, Scope, blame
-from rulebox.rules import Condition, Interval, Linear, Means, Score, Scoring, Split, Tree
-from rulebox.rules.scoring import contribution_trees
+from rulebox.rules import Condition, Interval, Linear, Link, Means, Score, Scoring, Split, Tree
+from rulebox.rules.scoring import MAX_EXPONENT, contribution_trees
 
-_ZERO = ex.Number(0.0)
+_ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 # Engines parse a sum as deep as it is long, so a long one is carried on from step to step.
 _TERMS_PER_STEP = 100
 # Each step holds the one before, and our own walks recurse through them.
@@ -103,6 +105,14 @@ class LoweredScore:
                 return ex.AtMost(step, ex.Number(high))
         return scope.test_of(condition)
 
+    @cached_property
+    def source_number(self) -> ex.Expression:
+        """The last sum as the source model shows it: a regressor's value, or a probability."""
+        link, number = self._scoring.link, self.sums[-1].total
+        if link and link.then:
+            link, number = link.then, ex.Step("uncalibrated", _lower_link(link, number))
+        return _lower_link(link, number) if link else number
+
     def comparisons(self, outcome: int) -> list[ex.Below | ex.AtMost]:
         """What must be below what for the outcome. A tie goes to the earlier sum."""
         totals = [each.total for each in self.sums]
@@ -173,6 +183,50 @@ class LoweredOutcome(LoweredRule):
 
     def joint_reason(self, worst_term: ex.Expression) -> ex.Expression:
         return self._score.reason
+
+
+def _lower_link(link: Link, number: ex.Expression) -> ex.Expression:
+    """What `Link.of` gives before any calibration, for a value or a probability."""
+    if link.kind == "probability":
+        return number
+    if link.kind == "curve":
+        return _lower_curve(link.points, number)
+    if link.kind == "exp":
+        return _lower_exp(number)
+    if link.kind == "odds":
+        share = _clip(number, link.least_share, 1.0 - link.least_share)
+        odds = ex.Power(
+            ex.Binary("/", ex.Binary("-", _ONE, share), share), ex.Number(link.constant)
+        )
+        against: ex.Expression = ex.Binary("*", ex.Number(math.exp(-link.offset)), odds)
+    else:
+        scaled = number if link.constant == 1 else ex.Binary("*", ex.Number(link.constant), number)
+        against = _lower_exp(ex.Binary("-", ex.Number(0.0 - link.offset), scaled))
+    return ex.Binary("/", _ONE, ex.Binary("+", _ONE, against))
+
+
+def _lower_exp(exponent: ex.Expression) -> ex.Expression:
+    # Not EXP, which ClickHouse only approximates.
+    return ex.Power(ex.Number(math.e), _clip(exponent, -MAX_EXPONENT, MAX_EXPONENT))
+
+
+def _clip(number: ex.Expression, low: float, high: float) -> ex.Expression:
+    return least([greatest([number, ex.Number(low)]), ex.Number(high)])
+
+
+def _lower_curve(points: Sequence[tuple[float, float]], number: ex.Expression) -> ex.Expression:
+    branches: list[ex.Branch] = [
+        (ex.Below(number, ex.Number(points[0][0])), ex.Number(points[0][1]))
+    ]
+    for (start, low), (end, high) in pairwise(points):
+        line: ex.Expression = ex.Number(low)
+        if high > low:
+            run = ex.Binary("-", number, ex.Number(start))
+            line = ex.Binary(
+                "+", line, ex.Binary("*", ex.Number((high - low) / (end - start)), run)
+            )
+        branches.append((ex.Below(number, ex.Number(end)), line))
+    return first_of(branches, ex.Number(points[-1][1]))
 
 
 def _add_in_steps(

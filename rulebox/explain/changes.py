@@ -229,7 +229,7 @@ class Changer:
             allowed &= np.isnan(rows[name]) | (
                 self._directions[name] * changed[name] >= self._directions[name] * rows[name]
             )
-        labels, sizes = rules.predict(changed).tolist(), costs.sum(axis=1).tolist()
+        labels, sizes = evaluator(rules).label(changed).tolist(), costs.sum(axis=1).tolist()
         before, after = with_date_texts(rules, rows), with_date_texts(rules, changed)
         found = zip(allowed, labels, sizes, _edits(before, after, edited, costs), strict=True)
         return [

@@ -27,6 +27,7 @@ from rulebox.rules import (
     Rule,
     RuleSet,
     Shape,
+    Task,
     Value,
     formula_text,
     listed,
@@ -227,11 +228,15 @@ class Flip(Frozen, frozen=True, gc=False):
 
 @dataclass(frozen=True, repr=False)
 class Flips:
-    """The `Flip` of each row whose answer differs, out of ``compared`` rows."""
+    """The `Flip` of each row whose answer differs, out of ``compared`` rows.
+
+    Between two regressors, ``shifts`` has the new value less the old for those that have both.
+    """
 
     rows: tuple[Flip, ...]
     compared: int
     _index: Any = field(default=None, compare=False)
+    shifts: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -348,6 +353,8 @@ def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
 def find_flips(old: RuleSet, old_rows: Columns, new: RuleSet, new_rows: Columns) -> Flips:
     """The rows whose answer differs, as each model reads them. Two rejections are the same."""
     before, after = old.predict(old_rows).astype(object), new.predict(new_rows).astype(object)
+    for rules, answers in ((old, before), (new, after)):
+        answers[answers != answers] = rules.rejected_label
     was_out, is_out = before == old.rejected_label, after == new.rejected_label
     flipped = (was_out != is_out) | (~was_out & (before != after))
     reasons = np.full(len(flipped), None)
@@ -356,7 +363,12 @@ def find_flips(old: RuleSet, old_rows: Columns, new: RuleSet, new_rows: Columns)
             reasons[asked] = evaluator(rules).decide(rows.take(asked)).reason
     fields = np.flatnonzero(flipped), before[flipped], after[flipped], reasons[flipped]
     found = tuple(map(Flip, *(each.tolist() for each in fields)))
-    return Flips(found, old_rows.rows, None if old_rows.index is None else old_rows.index[flipped])
+    shifts: tuple[float, ...] = ()
+    if old.task is new.task is Task.REGRESS:
+        moved = flipped & ~was_out & ~is_out
+        shifts = tuple((after[moved] - before[moved]).tolist())
+    index = None if old_rows.index is None else old_rows.index[flipped]
+    return Flips(found, old_rows.rows, index, shifts)
 
 
 def _move(

@@ -352,6 +352,11 @@ def compare_lime(
 def run_comparison(
     rules: RuleSet, X: Any, plan: Plan, advance: Callable[[int, int], None]
 ) -> LimeComparison:
+    if rules.task is Task.REGRESS:
+        raise InputError(
+            "LIME is compared on the reasons for a label, and a regressor gives none; make it a "
+            "filter with --cutoff X (cutoff= in Python)"
+        )
     columns = columns_for(rules, X)
     ordered, hashes = _usable_in_fixed_order(columns)
     picked = _draw(rules, columns, ordered, hashes, plan)

@@ -488,6 +488,8 @@ def score_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
         yield f"The score was {was.meaning}, and is {now.meaning}."
     if (was.cutoff, was.strict) != (now.cutoff, now.strict):
         yield f"The cut-off was {_cutoff_text(was)} and is {_cutoff_text(now)}."
+    if was.link != now.link and was.meaning == now.meaning:
+        yield "The model's probability or value is made from its score in another way."
     if _arithmetic(was) == _arithmetic(now):
         return
     yield "The scores are computed differently."

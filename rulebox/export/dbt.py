@@ -21,6 +21,7 @@ def to_dbt(
     name: str = "rules",
     columns: Mapping[str, str] | None = None,
     reasons: bool = False,
+    probability: bool = False,
     time: str | Sequence[str] | None = None,
 ) -> dict[str, str]:
     """Write the rules as dbt macros, a generic test and a self-check.
@@ -32,7 +33,7 @@ def to_dbt(
     Parameters
     ----------
     rules : RuleSet
-    dialect, columns, reasons, time
+    dialect, columns, reasons, probability, time
         As in `to_sql`.
     name : str
         What the names of the macros start with.
@@ -56,9 +57,10 @@ def to_dbt(
 
     def scoring(relation: str) -> str:
         # dbt may give a relation an alias of its own.
-        return scoring_query(rules, engine, references, f"(SELECT * FROM {relation})", reasons)
+        source = f"(SELECT * FROM {relation})"
+        return scoring_query(rules, engine, references, source, reasons, probability)
 
-    header = map(comment, sql_header(rules, engine, "select"))
+    header = map(comment, sql_header(rules, engine, "select", probability))
     check_statement(query := finished("\n".join([*header, scoring(mark)])), engine)
     try:
         filters = {
@@ -82,7 +84,7 @@ def to_dbt(
         return f"{mark}{scoring(f'{rows_mark}{rows}{engine.alias}rb_given{rows_mark}')}{mark}"
 
     # The check is sized with the SQL in it, which then gives way to calls of the macros.
-    check = SelfCheck(rules, engine, references, reasons).statement(
+    check = SelfCheck(rules, engine, references, reasons, probability).statement(
         {form: f"{mark}{sql}{mark}" for form, sql in tried.items()},
         marked_scoring,
         sql_header(rules, engine, "self-check"),

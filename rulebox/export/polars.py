@@ -31,7 +31,7 @@ def to_polars(rules: RuleSet) -> str:
     of the same kind with ``rulebox_accepted`` and ``rulebox_label`` added, and with ``reasons``
     also ``rulebox_rule`` and ``rulebox_reason``. A model with a score also gives
     ``rulebox_score``, and one with an alarm ``rulebox_alarm``. They agree with the rule set on
-    every row.
+    every row. A regressor gives ``rulebox_value`` in place of a label and a rule.
 
     Parameters
     ----------
@@ -127,6 +127,8 @@ class _PolarsPrinter:
                 return binary(node, self.value(left), self.value(right))
             case ex.Abs(operand):
                 return f"({self.value(operand)}).abs()"
+            case ex.Power(base, exponent):
+                return f"({self.value(base)}).pow({self.value(exponent)})"
             case ex.Slack(feature, bound, scale, upper, unscaled_below):
                 gap = f"{bound!r} - {_column(feature)}" if upper else _gap(feature, bound)
                 if unscaled_below:

@@ -19,7 +19,8 @@ from rulebox.rules import MISSING_MARKS, RuleSet, Value, require_rule_set
 
 # The docstring of the function for each answer that is a number.
 _NUMBERS = {
-    "score": "The row's score, or the largest if each class has one. NaN if the row has none."
+    "score": "The row's score, or the largest if each class has one. NaN if the row has none.",
+    "value": "The number that the model predicts for the row. NaN if it cannot take the row.",
 }
 
 
@@ -62,7 +63,8 @@ def to_python(rules: RuleSet) -> str:
 
     The module offers ``accepts(row)``, ``predict(row)`` and ``reason(row)``, which agree with the
     rule set on every row. A row maps column names to values, or to their text as
-    ``csv.DictReader`` gives it. For a model with a score, there is also ``score(row)``.
+    ``csv.DictReader`` gives it. For a model with a score, there is also ``score(row)``. A
+    regressor's ``predict(row)`` and ``value(row)`` give its number.
 
     Rules with windows or an alarm get ``stream(rows)`` and a ``Scorer``, for rows in time order.
     With windows those are all, since no row can be judged alone.
@@ -89,7 +91,8 @@ def to_python(rules: RuleSet) -> str:
         return _Method(name, returns, indented(printer.body(value), 8), kept)
 
     methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
-    methods += [method("label", "Label", program.label), method("reason", "str", program.reason)]
+    answers, types = program.answers(reasons=True), {"label": "Label", "reason": "str"}
+    methods += [method(name, types[name], answers[name]) for name in types if name in answers]
     labels = (*rules.labels, rules.rejected_label)
     return rendered(
         "module.py.jinja",
@@ -105,6 +108,7 @@ def to_python(rules: RuleSet) -> str:
             repr(n): indented(printer.derived(d), 8).lstrip() for n, d in program.derived.items()
         },
         methods=methods,
+        answer=rules.answer,
         needs=printer.needs,
         functions={name: _NUMBERS[name] for name in program.numbers},
     )

@@ -92,6 +92,8 @@ class ScriptPrinter(ABC):
                 return binary(node, self.value(node.left), self.value(node.right))
             case ex.Abs(operand):
                 return f"abs({self.value(operand)})"
+            case ex.Power(base, exponent):
+                return f"math.pow({self.value(base)}, {self.value(exponent)})"
             case ex.Equal(ex.Count(tests), ex.Number(0)):
                 return self.NOT.format(self.value(ex.AnyOf(tests)))
             case ex.Equal(left, right):

@@ -26,7 +26,7 @@ def operands(node: ex.Expression) -> Sequence[ex.Expression]:
             return left, right
         case ex.Inside(test=operand) | ex.RadialMargin(distance=operand) | ex.Step(value=operand):
             return (operand,)
-        case ex.Binary(_, left, right):
+        case ex.Binary(_, left, right) | ex.Power(left, right):
             return left, right
         case ex.Abs(operand):
             return (operand,)

@@ -120,16 +120,17 @@ def to_rules(
     Parameters
     ----------
     model : estimator or RuleSet
-        One of rulebox's estimators; a tree, forest, booster, ``IsolationForest``,
-        ``LogisticRegression``, ``NearestCentroid``, ``EllipticEnvelope`` or ``KMeans`` of
-        scikit-learn; a classifier of XGBoost or LightGBM; or pyod's ``IForest`` or ``HBOS``. It
-        may be in a search or a ``Pipeline``, whose steps ``docs/models.md`` lists.
+        One of rulebox's estimators; a tree, forest, booster, linear model, ``IsolationForest``,
+        ``NearestCentroid``, ``EllipticEnvelope`` or ``KMeans`` of scikit-learn; a classifier or
+        regressor of XGBoost or LightGBM; or pyod's ``IForest`` or ``HBOS``. It may be in a search,
+        a calibration or a ``Pipeline``, whose steps ``docs/models.md`` lists.
     features : sequence of str, optional
         Names for the columns of a model that was fitted on an array, in order. Without them the
         columns are ``x0``, ``x1`` and so on.
     cutoff : float, optional
         A new threshold, in the model's own units: the second class's probability, a detector's
         ``score_samples`` (pyod's ``decision_function``), or a distance. ``KMeans`` needs one.
+        A regressor becomes a filter, which accepts a value from there up as "high".
     adverse : label, optional
         A class to treat as a rejection, so that its rows get reasons.
     before : list, optional

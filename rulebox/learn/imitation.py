@@ -203,7 +203,7 @@ class ShortImitation(NamedTuple):
 
 def imitate_score(rules: RuleSet, columns: Columns) -> ShortImitation | None:
     """Fit a few rules to the answers of a score, which nobody can read. None for other models."""
-    if rules.scoring is None or not rules.used_features:
+    if rules.scoring is None or rules.answer != "label" or not rules.used_features:
         return None
     scores = rules.score(columns)
     scored = columns.select(feature.name for feature in rules.used_features)

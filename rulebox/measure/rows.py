@@ -23,7 +23,8 @@ class Rows:
     ``positions`` count from 0 in the table. The other arrays hold Python values, with None for an
     empty cell. ``labels`` and ``predictions`` take the type of the rules' labels wherever they can,
     and are otherwise text. ``ids`` are text. ``groups`` has a column for each that was named, of
-    text or of numbers. ``times`` are as `read_times` gives them.
+    text or of numbers. ``times`` are as `read_times` gives them. ``scores`` are numbers, as
+    are the labels and predictions of a regressor.
     """
 
     columns: Columns
@@ -33,6 +34,7 @@ class Rows:
     ids: NDArray[np.object_] | None = None
     groups: NDArray[np.object_] | None = None
     times: NDArray[Any] | None = None
+    scores: NDArray[np.object_] | None = None
 
     def take(self, at: NDArray[Any] | slice) -> "Rows":
         """The rows picked by a mask, by positions or by a slice."""

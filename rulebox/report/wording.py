@@ -136,7 +136,12 @@ class TaskWords(NamedTuple):
     tone: str = "supported"
     rows_to_accept: str = "normal rows"
     to_find: str = "the faults"
-    filter_passes: str = "every class"
+    # Which rows a WHERE filter passes, if it cannot give the whole answer.
+    filter_passes: str = ""
+    answer: str = "class"
+    # How many rows have an answer and how many are rejected, in brief and in a sentence.
+    counts: str = "{} accepted, {} rejected"
+    counts_in_full: str = "the rules accept {} and reject {}"
     limit: str = "A rejected row is unusual, not necessarily wrong. An accepted one may be faulty."
 
 
@@ -148,7 +153,9 @@ def task_words(rules: RuleSet) -> TaskWords:
         case Task.FILTER:
             return TaskWords(rows_to_accept=known)
         case Task.CLASSIFY_WITH_UNKNOWN:
-            return TaskWords(rows_to_accept=known, to_find="each class")
+            return TaskWords(
+                rows_to_accept=known, to_find="each class", filter_passes="every class"
+            )
         case Task.CLASSIFY:
             # Such a model accepts nothing, and green would mislead: the class may be a refusal.
             return TaskWords(
@@ -159,6 +166,17 @@ def task_words(rules: RuleSet) -> TaskWords:
                 filter_passes="nearly every row",
                 limit="The rules label a row however unlike the training rows it is. They find no "
                 "outliers.",
+            )
+        case Task.REGRESS:
+            return TaskWords(
+                verb="Predicted",
+                tone="unproven",
+                filter_passes="every row that has a value",
+                answer="value",
+                counts="{} with a value, {} without",
+                counts_in_full="the rules give a value to {} and none to {}",
+                limit="A row gets a value however unlike the training rows it is. The rules find "
+                "no outliers.",
             )
         case _:
             assert_never(rules.task)

@@ -27,6 +27,8 @@ class Task(Enum):
     CLASSIFY = auto()
     # A row gets a class, or is rejected as unknown.
     CLASSIFY_WITH_UNKNOWN = auto()
+    # Every ordinary row gets a number.
+    REGRESS = auto()
 
 
 class Acceptance(Frozen, frozen=True):
@@ -155,7 +157,7 @@ class Provenance(Frozen, frozen=True):
     """
 
     method: str
-    task: Literal["one-class", "open-set", "closed-set"]
+    task: Literal["one-class", "open-set", "closed-set", "regression"]
     parameters: dict[str, Any] = field(default_factory=dict)
     rows: int | None = None
     data_hash: str | None = None

@@ -35,7 +35,7 @@ _FIELDS_ADDED_IN_VERSION_3 = {
     "Feature": ("tidying", "window"),
     "RuleSet": ("time", "alarm", "checks"),
     "Provenance": ("reference_rows",),
-    "Scoring": ("needs_reference",),
+    "Scoring": ("needs_reference", "regression"),
     "Sum": ("averages",),
     "Link": ("offset", "points", "then"),
 }

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import filterfalse, repeat
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, assert_never
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, assert_never
 
 import msgspec
 import numpy as np
@@ -146,9 +146,16 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         """What the answers mean. The rule file records it in the provenance."""
         if self.provenance.task == "closed-set":
             return Task.CLASSIFY
+        if self.provenance.task == "regression":
+            return Task.REGRESS
         if len(self.labels) > 1:
             return Task.CLASSIFY_WITH_UNKNOWN
         return Task.DETECT if self.provenance.task == "one-class" else Task.FILTER
+
+    @property
+    def answer(self) -> Literal["label", "value"]:
+        """The name of the answer that `predict` gives."""
+        return "value" if self.task is Task.REGRESS else "label"
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -366,7 +373,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return self._evaluator.accepts(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label, or ``rejected_label``."""
+        """Each row's label, or ``rejected_label``. A regressor gives its value, or NaN."""
         return self._evaluator.predict(X)
 
     def margin(self, X: Any) -> NDArray[np.float64]:
@@ -458,6 +465,10 @@ def _check_rule_set(rules: RuleSet) -> None:
         except InputError as error:
             raise InputError(f"rule {rule.id}: {error}") from None
     rules.body.check(features)
+    require(
+        (rules.task is Task.REGRESS) == bool(rules.scoring and rules.scoring.outcomes == 1),
+        'the task is "regression" exactly when the score has one sum and no cut-off',
+    )
     _check_series(rules, features)
     require(not rules.checks or isinstance(rules.body, Regions), "only regions can have checks")
     for number, check in enumerate(rules.checks, start=1):

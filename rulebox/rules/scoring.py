@@ -18,6 +18,8 @@ from rulebox.rules.values import Floats, Frozen, Value
 LEAF = -1
 # Within this, no engine overflows or underflows a power of e.
 MAX_EXPONENT = 700.0
+# The C library's power, which most exports run too. numpy has one of its own.
+_POWER = np.vectorize(math.pow, otypes=[float])
 
 
 # Conditions on one feature. The split holds where any of them does.
@@ -79,7 +81,7 @@ class Link(Frozen, frozen=True):
     """
 
     kind: Literal[
-        "probability", "logistic", "odds", "curve", "isolation", "pyod-isolation", "negated"
+        "probability", "logistic", "odds", "curve", "exp", "isolation", "pyod-isolation", "negated"
     ]
     constant: float = 0.0
     offset: float = 0.0
@@ -95,7 +97,7 @@ class Link(Frozen, frozen=True):
         """What the source model calls its number."""
         if self.is_probability:
             return "probability"
-        return "score_samples" if self.kind == "isolation" else "decision_function"
+        return {"exp": "value", "isolation": "score_samples"}.get(self.kind, "decision_function")
 
     @np.errstate(all="ignore")
     def of(self, scores: Floats) -> Floats:
@@ -115,6 +117,8 @@ class Link(Frozen, frozen=True):
             case "curve":
                 inputs, outputs = np.transpose(self.points)
                 return np.where(np.isnan(scores), np.nan, np.interp(scores, inputs, outputs))
+            case "exp":
+                return np.asarray(_POWER(math.e, np.clip(scores, -MAX_EXPONENT, MAX_EXPONENT)))
             case "isolation":
                 return -(2.0**-scores)
             case "pyod-isolation":
@@ -126,6 +130,16 @@ class Link(Frozen, frozen=True):
     def least_share(self) -> float:
         """For "odds", how near to 0 and 1 a share counts, so that their power stays finite."""
         return max(math.ulp(1.0), math.exp(-MAX_EXPONENT / 2 / self.constant))
+
+    @property
+    def rounding(self) -> float:
+        """How far an export's number may lie from `of`, or above 1, what share of it.
+
+        Engines round a power in their own ways, and a steep calibration magnifies that.
+        """
+        points = self.then.points if self.then else ()
+        steepest = max(((b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(points)), default=0.0)
+        return float(10.0 ** math.ceil(math.log10(max(steepest, 1e3)) - 15))
 
     def reaches(self, scores: Floats, threshold: float) -> NDArray[np.bool_]:
         """Whether scores are on the high side of a threshold. pyod's numbers fall as they rise."""
@@ -142,6 +156,8 @@ class Link(Frozen, frozen=True):
                 return 0.0, 1.0
             case "curve":
                 return self.points[0][1], self.points[-1][1]
+            case "exp":
+                return 0.0, np.inf
             case "isolation":
                 return -1.0, 0.0
             case "pyod-isolation":
@@ -175,6 +191,9 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
 
     A single sum has a ``cutoff`` instead. Its outcome is 1 above that and 0 below, and on it 0 if
     ``strict``, else 1. With ``needs_reference``, the terms do not say what an average row is like.
+
+    The one sum of a ``regression`` gives a value, through its link if it has one. It needs no
+    cut-off, and then has a single outcome.
     """
 
     meaning: str
@@ -185,6 +204,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     splits: tuple[Split, ...] = ()
     sums: tuple[Sum, ...]
     needs_reference: bool = False
+    regression: bool = False
 
     @property
     def has_reference(self) -> bool:
@@ -202,7 +222,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
 
     @property
     def outcomes(self) -> int:
-        return max(len(self.sums), 2)
+        return len(self.sums) if self.cutoff is None else 2
 
     @property
     def terms(self) -> Iterator[Tree | Linear]:
@@ -252,10 +272,16 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
         require(self.sums, "it has no sum")
         most = limits.MAX_SUMS
         require(len(self.sums) <= most, f"it is past the limit of {most:,} classes")
-        require(
-            (self.cutoff is None) == (len(self.sums) > 1),
-            "it has a cut-off exactly when it has one sum",
-        )
+        if self.regression:
+            require(len(self.sums) == 1, "a regression has one sum")
+            is_known = not self.link or self.link.kind == "exp" or self.link.is_probability
+            require(is_known, "a regression cannot have a detector's link")
+        else:
+            require(
+                (self.cutoff is None) == (len(self.sums) > 1),
+                "it has a cut-off exactly when it has one sum",
+            )
+            require(not self.link or self.link.kind != "exp", "only a regression has that link")
         require(
             self.leaves <= limits.MAX_LEAVES and len([*self.terms]) <= limits.MAX_TERMS,
             f"it is past the limit of {limits.MAX_TERMS:,} terms and {limits.MAX_LEAVES:,} leaves",

@@ -1,9 +1,11 @@
 """The tally of each target's answers against those of the rules, and its summary."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.rules import Value, counted, printable
 
@@ -28,8 +30,8 @@ class Difference:
         The row's values, by feature.
     origin : str
         Where the row came from, such as ``"rule 2, width at its upper bound"`` or ``"row 17"``.
-    answer : {"accepted", "label", "rule", "reason"}
-        The first answer that differs.
+    answer : str
+        The first answer that differs, such as ``"accepted"``, ``"label"`` or ``"value"``.
     expected, found
         That answer from the rules, and from the target.
     """
@@ -152,7 +154,7 @@ def summary(result: Verification) -> str:
     if not result.source_compared:
         remarks.append(
             "Note: The source model was not compared, because a model file is read and never run. "
-            "To compare its saved answers, add DATA --predictions COL."
+            "To compare its saved answers, add DATA --predictions COL or --scores COL."
         )
     return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), _verdict(result)]))
 
@@ -223,6 +225,7 @@ class RunningCheck:
     rows: int = 0
     mismatches: int = 0
     differences: list[Difference] = field(default_factory=list)
+    largest_gap: float = 0.0
 
     def add(
         self,
@@ -232,9 +235,10 @@ class RunningCheck:
     ) -> None:
         expected = expected or trial.expected(list(found))
         wrong: dict[int, str] = {}
+        tolerances = evaluator(trial.rules).program.tolerances
         for answer, values in found.items():
             for at, (value, wanted) in enumerate(zip(values, expected[answer], strict=True)):
-                if value != wanted:
+                if value != wanted and not _is_close(value, wanted, tolerances.get(answer)):
                     wrong.setdefault(at, answer)
         self.rows += len(trial)
         self.mismatches += len(wrong)
@@ -258,6 +262,12 @@ class RunningCheck:
             mismatches=self.mismatches,
             differences=tuple(self.differences),
         )
+
+
+def _is_close(found: object, wanted: object, tolerance: float | None) -> bool:
+    if tolerance and isinstance(found, float) and isinstance(wanted, float):
+        return math.isclose(found, wanted, rel_tol=tolerance, abs_tol=tolerance)
+    return False
 
 
 @dataclass

@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,15 +13,20 @@ from numpy.typing import NDArray
 
 from rulebox.convert.assembly import FLOAT32_COLUMNS
 from rulebox.convert.pipelines import encoded_columns, steps_of
-from rulebox.convert.stages import Curve, Encode, TracedColumn
+from rulebox.convert.stages import Encode, Monotone, TracedColumn
 from rulebox.engine.columns import Columns, is_missing, is_missing_value
+from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.export.hard_rows.rows import HardRows, TrialRows
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import (
     MAX_VALUE,
     QUANTILE_LEVELS,
     Feature,
+    Floats,
+    InputError,
+    Linear,
     RuleSet,
+    Scoring,
     Task,
     counted,
     value_text,
@@ -29,7 +35,12 @@ from rulebox.verify.results import Findings, RunningCheck
 
 SOURCE = "Source model"
 _PYOD_MODELS = ("IForest", "HBOS")
-_XGBOOST_MODELS = ("XGBoost", "XGBClassifier", "XGBRFClassifier")
+_XGBOOST_MODELS = ("XGBoost", "XGBClassifier", "XGBRFClassifier", "XGBRegressor", "XGBRFRegressor")
+_FLOAT32_ROUNDING = 2.0**-24
+# As a share of its terms. It is generous, since an SVC adds up its support vectors one by one.
+_FLOAT64_ROUNDING = 1e-10
+_FLOAT32_DIGITS = 9
+_ROWS_FOR_DIGITS = 2_000
 ZEROS_WARNING = (
     "The predictions agree once every zero is taken for missing, as XGBoost takes it in a sparse "
     "matrix. Add --zeros-missing (zeros_missing=True in Python)."
@@ -48,7 +59,7 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
     curved = [
         (name, column)
         for name, column in given
-        if column.has(Curve) and name in space.axis and name not in space.pools
+        if column.has(Monotone) and name in space.axis and name not in space.pools
     ]
     if cause := _rounding(model, space.rules):
         trial = trial.take(~hard.delicate)
@@ -87,7 +98,7 @@ def check_live_model(model: Any, space: Space, hard: HardRows, findings: Finding
                 raise
             refused += len(group)
         else:
-            compare_answers(tally, group, np.asarray(answers).tolist())
+            compare_answers(tally, group, np.ravel(answers).tolist())
     if refused:
         findings.notes.append(
             f"The source model refuses {counted(refused, 'hard row')} with a missing value, a huge "
@@ -120,17 +131,89 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
 def compare_answers(tally: RunningCheck, trial: TrialRows, answers: Sequence[Any]) -> None:
     """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
     rules = trial.rules
+    labels = [*rules.labels, rules.rejected_label]
+    if rules.scoring and rules.scoring.regression and set(answers).isdisjoint(labels):
+        compare_numbers(tally, trial, answers)
+        return
     distinct = {answer: _spellings(answer) for answer in set(answers)}
     yes, no = (0, 1) if rules.provenance.method in _PYOD_MODELS else (1, -1)
     if rules.task is Task.DETECT and all(s & {yes, no} for s in distinct.values()):
         tally.add(trial, {"accepted": [yes in distinct[answer] for answer in answers]})
         return
-    labels = [*rules.labels, rules.rejected_label]
     meant = {
         answer: answer if answer in labels else next((x for x in labels if x in spellings), answer)
         for answer, spellings in distinct.items()
     }
     tally.add(trial, {"label": [meant[answer] for answer in answers]})
+
+
+@np.errstate(all="ignore")
+def compare_numbers(tally: RunningCheck, trial: TrialRows, given: Sequence[Any]) -> None:
+    """Compare values, probabilities or scores, within the rounding of the source and its digits."""
+    rules = trial.rules
+    if (scoring := rules.scoring) is None or len(scoring.sums) > 2:
+        raise InputError(
+            f"the rules of this {rules.provenance.method} give a row no single number to compare; "
+            "give its answers with --predictions COL (predictions= in Python)"
+        )
+    try:
+        saved = np.array(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the source model's scores or values must be numbers: {error}") from None
+    sums = evaluator(rules).sums(trial.columns)[:, -1]
+    is_narrow = rules.provenance.method in _XGBOOST_MODELS or _are_float32(saved)
+    room = _sum_rounding(rules, scoring, trial.columns, is_narrow)
+    if scoring.link and scoring.link.then:
+        # A calibration is given a probability, in which large log-odds have few digits left.
+        room += (_FLOAT32_ROUNDING if is_narrow else 2.0**-52) * np.exp(sums.clip(0, 40))
+    shown = np.array([sums, sums - room, sums + room])
+    ours, *ends = scoring.link.of(shown) if scoring.link else shown
+    slack = _digit_rounding(saved, ours) + 1e-12 * np.abs(saved)
+    if is_narrow:
+        slack += 4 * _FLOAT32_ROUNDING * np.abs(saved)
+    agrees = (np.fmin(*ends) - slack <= saved) & (saved <= np.fmax(*ends) + slack)
+    gaps = np.abs(saved - ours)
+    tally.largest_gap = float(np.max(gaps, initial=tally.largest_gap, where=np.isfinite(gaps)))
+    name = "value" if scoring.regression else scoring.link.name if scoring.link else "score"
+    expected = [number if number == number else None for number in ours.tolist()]
+    tally.add(trial, {name: np.where(agrees, ours, saved).tolist()}, {name: expected})
+
+
+def _are_float32(saved: Floats) -> bool:
+    """Whether all are, and some too long to be so by chance, as a half or a whole number is."""
+    return bool((saved.astype(np.float32) == saved).all() and _digits(saved)[0] > _FLOAT32_DIGITS)
+
+
+def _sum_rounding(rules: RuleSet, scoring: Scoring, columns: Columns, is_narrow: bool) -> Floats:
+    """For each row, how far the source's own sum may lie from that of the rules."""
+    total, columns = scoring.sums[-1], with_derived(rules.derived_features, columns)
+    size = np.full(columns.rows, abs(total.base))
+    for term in total.terms:
+        if isinstance(term, Linear):
+            values = np.abs(np.nan_to_num(columns[term.feature]))
+            size += abs(term.weight) * (values + abs(term.origin))
+        else:
+            size += max(map(abs, term.weights))
+    share = (len(total.terms) + 2) * _FLOAT32_ROUNDING if is_narrow else _FLOAT64_ROUNDING
+    return np.asarray(size * share / scoring.divisor)
+
+
+def _digits(saved: Floats) -> tuple[int, int]:
+    """The most significant digits, and the most decimals, that a saved number has."""
+    numbers = saved[np.isfinite(saved)][:_ROWS_FOR_DIGITS].tolist()
+    spelt = [Decimal(repr(number)).normalize().as_tuple() for number in numbers]
+    digits = max((len(each.digits) for each in spelt), default=0)
+    return digits, max([0, *(-int(each.exponent) for each in spelt)])
+
+
+def _digit_rounding(saved: Floats, ours: Floats) -> Floats:
+    """What saving with few digits may have lost. It is never so much that a label would pass."""
+    digits, decimals = _digits(saved)
+    last_digit = 10.0 ** (np.floor(np.log10(np.abs(saved))) + 1 - digits)
+    most = 0.005 * np.abs(np.nan_to_num(ours)).max(initial=1.0)
+    lost = np.minimum(np.maximum(last_digit, 10.0**-decimals) / 2, most)
+    # A float32 is written with the fewest digits that tell it from its neighbours.
+    return np.asarray(lost + (digits <= _FLOAT32_DIGITS) * 2 * _FLOAT32_ROUNDING * np.abs(saved))
 
 
 def zeros_explain(trial: TrialRows, answers: Sequence[Any], mismatches: int) -> bool:
@@ -230,7 +313,7 @@ def _fillers(given: _Given, features: Sequence[Feature]) -> dict[str, object]:
         if isinstance(column.reader, Encode):
             known = (value for value in column.reader.codes if not is_missing_value(value))
             fillers[name] = next(known, np.nan)
-        elif column.has(Curve) and isinstance(fillers[name], float):
+        elif column.has(Monotone) and isinstance(fillers[name], float):
             fillers[name] = 1.0
     return fillers
 

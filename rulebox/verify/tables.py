@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows.rows import ALARMS, TrialRows
 from rulebox.export.sql.column_check import type_kind, type_verdicts
 from rulebox.export.sql.dialect import table_parts
@@ -39,7 +40,7 @@ class GivenRows:
     first: Columns | None = None
 
     def add(self, rules: RuleSet, columns: Columns) -> None:
-        self.labels.update(rules.predict(columns).tolist())
+        self.labels.update(evaluator(rules).label(columns).tolist())
         if self.first is None:
             self.first = columns.take(slice(_FIRST_ROWS))
 

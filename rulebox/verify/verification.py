@@ -33,6 +33,7 @@ from rulebox.verify.source_model import (
     ZEROS_WARNING,
     check_live_model,
     compare_answers,
+    compare_numbers,
     zeros_explain,
 )
 from rulebox.verify.sql import CELLS_PER_QUERY, Deployed
@@ -61,8 +62,8 @@ def check_python(trials: Trials, findings: Findings, source: str | None = None) 
         findings.tally(target, "stream").add(ordered, streamed)
     if trials.scored.rules.windows:
         return
-    scored = {"label": "predict", "reason": "reason"}
-    scored |= {name: name for name in evaluator(trials.scored.rules).program.numbers}
+    scored = {trials.scored.rules.answer: "predict", "reason": "reason"}
+    scored |= {n: n for n in evaluator(trials.scored.rules).program.numbers if n not in scored}
     for trial, functions in (
         (trials.filtered, {"accepted": "accepts"}),
         (trials.scored, scored),
@@ -87,6 +88,7 @@ class DataBatch:
     columns: Columns
     positions: NDArray[np.int64]
     predictions: NDArray[np.object_] | None
+    scores: NDArray[np.object_] | None = None
 
 
 def verify_exports(
@@ -94,6 +96,7 @@ def verify_exports(
     X: Any = None,
     *,
     predictions: Any = None,
+    scores: Any = None,
     engines: Sequence[str] | None = None,
     db: str | os.PathLike[str] | None = None,
     table: str | None = None,
@@ -116,6 +119,9 @@ def verify_exports(
         Rows of your own. The exports also run on up to 10,000 of them.
     predictions : array, optional
         The source model's own answer for each row of ``X``: labels, or +1 and -1 for a detector.
+    scores : array, optional
+        Its own number for each row: the second class's probability, a regressor's value, or else
+        its ``score_samples`` or ``decision_function``.
     engines : sequence of {"sqlite", "duckdb", "spark"}, optional
         Without this or ``db``, SQLite and DuckDB.
     db : str or path, optional
@@ -153,19 +159,21 @@ def verify_exports(
     if form is not None and sql is None:
         raise InputError("form describes deployed SQL; give that as sql, or leave form out")
     live = None if isinstance(model, RuleSet) else model
-    if X is None and predictions is not None:
-        raise InputError("predictions are answers for rows; give those rows as X")
+    if X is None and (predictions is not None or scores is not None):
+        raise InputError("predictions and scores are answers for rows; give those rows as X")
     if live is not None and X is not None and predictions is None:
-        predictions = live.predict(X)
-    return verify(rules, targets, [] if X is None else [_batch(rules, X, predictions)], live)
+        predictions = np.ravel(live.predict(X))
+    data = [] if X is None else [_batch(rules, X, predictions=predictions, scores=scores)]
+    return verify(rules, targets, data, live)
 
 
-def _batch(rules: RuleSet, X: Any, predictions: Any) -> DataBatch:
-    columns = columns_for(rules, X)
-    answers = None if predictions is None else np.asarray(predictions, dtype=object)
-    if answers is not None and answers.shape != (columns.rows,):
-        raise InputError(f"predictions must hold one answer for each of the {columns.rows:,} rows")
-    return DataBatch(columns, np.arange(columns.rows), answers)
+def _batch(rules: RuleSet, X: Any, **saved: Any) -> DataBatch:
+    columns, answers = columns_for(rules, X), {}
+    for name, given in saved.items():
+        answers[name] = array = None if given is None else np.asarray(given, dtype=object)
+        if array is not None and array.shape != (columns.rows,):
+            raise InputError(f"{name} must hold one answer for each of the {columns.rows:,} rows")
+    return DataBatch(columns, np.arange(columns.rows), **answers)
 
 
 def verify(
@@ -199,6 +207,12 @@ def verify(
         for engine, statements in zip(engines, plans, strict=True):
             check_engine(engine, statements, targets, trials, findings)
     checks = tuple(tally.check() for tally in findings.tallies.values())
+    findings.notes += [
+        f"Numbers from the source model ({tally.subject}) may differ by its rounding and that of "
+        f"their digits. The largest gap was {tally.largest_gap:.2g}."
+        for tally in findings.tallies.values()
+        if tally.largest_gap
+    ]
     if deployed := targets.deployed:
         if deployed.is_of_another(rules):
             findings.warnings.append("The SQL's header has the hash of another rule set.")
@@ -278,7 +292,7 @@ def _data_rows(
     rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
 ) -> Iterator[TrialRows]:
     """Compare every saved answer, and give the first rows to run the exports on."""
-    total = kept = unanswered = 0
+    total = kept = unanswered = unscored = 0
     for batch in data:
         trial = TrialRows.of(
             rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()]
@@ -294,6 +308,11 @@ def _data_rows(
             is_sparse = zeros_explain(compared, answers, tally.mismatches - earlier)
             if is_sparse and ZEROS_WARNING not in findings.warnings:
                 findings.warnings.append(ZEROS_WARNING)
+        if batch.scores is not None:
+            answered = np.array([s is not None and s == s for s in batch.scores], dtype=bool)
+            unscored += int((~answered).sum())
+            tally = findings.tally(SOURCE, "scores")
+            compare_numbers(tally, trial.take(answered), batch.scores[answered].tolist())
         if kept < most:
             trial = _fit_for_tables(trial.take(slice(most - kept)))
             kept += len(trial)
@@ -302,6 +321,8 @@ def _data_rows(
         findings.notes.append(f"The exports ran on {kept:,} of your {total:,} rows.")
     if unanswered:
         findings.warnings.append(f"The prediction is empty in {counted(unanswered, 'row')}.")
+    if unscored:
+        findings.warnings.append(f"The score is empty in {counted(unscored, 'row')}.")
 
 
 def _fit_for_tables(trial: TrialRows) -> TrialRows:

@@ -12,10 +12,13 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from rulebox import to_rules
 
 NUMBERS = ["alcohol", "ash", "magnesium", "flavanoids", "hue"]
 CATEGORIES = ["cellar", "barrel"]
@@ -42,14 +45,14 @@ def library(name):
     return pytest.importorskip(name)
 
 
-def xgb(**settings):
-    return library("xgboost").XGBClassifier(**{"n_estimators": 8, "n_jobs": 1} | settings)
+def xgb(kind="XGBClassifier", **settings):
+    return getattr(library("xgboost"), kind)(**{"n_estimators": 8, "n_jobs": 1} | settings)
 
 
-def lgbm(**settings):
+def lgbm(kind="LGBMClassifier", **settings):
     small = {"min_child_samples": 3, "min_data_per_group": 3, "cat_smooth": 1}
     usual = {"n_estimators": 8, "n_jobs": 1, "verbose": -1}
-    return library("lightgbm").LGBMClassifier(**usual | small | settings)
+    return getattr(library("lightgbm"), kind)(**usual | small | settings)
 
 
 def encoded(model, *, sparse=False):
@@ -97,6 +100,13 @@ def bins(encode="onehot"):
     return preprocessing.KBinsDiscretizer(4, encode=encode, strategy="uniform")
 
 
+def targets():
+    """Folds in order, so that a fit is the same every time."""
+    encoder = preprocessing.TargetEncoder()
+    is_old = isinstance(encoder.get_params().get("shuffle"), bool)
+    return encoder.set_params(**{"random_state": 0} if is_old else {"cv": KFold(5)})
+
+
 def log1p():
     return preprocessing.FunctionTransformer(np.log1p)
 
@@ -107,7 +117,8 @@ def beside(model, numbers, categories="drop", again="drop"):
     return make_pipeline(make_column_transformer(*steps), model)
 
 
-# By name: how to make it, its table, its number of classes, and the bound on a score's error.
+# By name: how to make it, its table, its number of classes (0 for a detector, 1 for a
+# regressor), and the bound on a score's error.
 XGBOOST, ROUNDING = 1e-5, 1e-11
 SOURCES = {
     "isolation": (isolation, "gaps", 0, 0),
@@ -174,7 +185,7 @@ SOURCES = {
         lambda: beside(
             LogisticRegression(),
             [SimpleImputer(), log1p(), bins()],
-            preprocessing.TargetEncoder(),
+            targets(),
             SimpleImputer(add_indicator=True),
         ),
         "mixed",
@@ -192,7 +203,7 @@ SOURCES = {
         lambda: beside(
             forest(),
             [SimpleImputer(), bins("ordinal")],
-            preprocessing.TargetEncoder(),
+            targets(),
             "passthrough",
         ),
         "mixed",
@@ -221,6 +232,38 @@ SOURCES = {
         2,
         XGBOOST,
     ),
+    "value tree": (lambda: DecisionTreeRegressor(max_depth=4, random_state=0), "gaps", 1, 0),
+    "value forest": (
+        lambda: ensemble.RandomForestRegressor(3, max_depth=4, random_state=0),
+        "gaps",
+        1,
+        0,
+    ),
+    "value boosting": (
+        lambda: encoded(
+            ensemble.GradientBoostingRegressor(loss="huber", n_estimators=5, random_state=0)
+        ),
+        "mixed",
+        1,
+        0,
+    ),
+    "value hist": (lambda: ensemble.HistGradientBoostingRegressor(max_iter=5), "categorical", 1, 0),
+    "value hist, gamma": (
+        lambda: ensemble.HistGradientBoostingRegressor(loss="gamma", max_iter=5),
+        "gaps",
+        1,
+        ROUNDING,
+    ),
+    "value xgboost": (lambda: xgb("XGBRegressor", max_depth=3), "gaps", 1, XGBOOST),
+    "value lightgbm": (lambda: lgbm("LGBMRegressor", num_leaves=6), "categorical", 1, 0),
+    "value ridge": (lambda: encoded(linear_model.Ridge()), "mixed", 1, ROUNDING),
+    "value svr": (lambda: encoded(svm.SVR(kernel="linear")), "mixed", 1, ROUNDING),
+    "value tweedie": (
+        lambda: make_pipeline(bins(), linear_model.TweedieRegressor(power=1.5)),
+        "complete",
+        1,
+        ROUNDING,
+    ),
     "centroids": (lambda: encoded(NearestCentroid()), "mixed", 3, None),
     "centroids, priors": (lambda: NearestCentroid(priors=[0.8, 0.2]), "complete", 2, None),
 }
@@ -232,8 +275,13 @@ def fitted(name):
     X, y = table(kind)
     if name.startswith("pyod"):
         X = X.to_numpy()
-    y = y if classes == 3 else (y == 2).astype(int)
+    y = {1: y + np.linspace(1, 2, len(y)), 3: y}.get(classes, (y == 2).astype(int))
     return make().fit(X, y) if classes else make().fit(X), X
+
+
+@cache
+def converted(name):
+    return to_rules(fitted(name)[0])
 
 
 def source_scores(model, X):

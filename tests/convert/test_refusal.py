@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import AdaBoostClassifier, IsolationForest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
@@ -21,10 +21,10 @@ from sklearn.preprocessing import (
     PowerTransformer,
     StandardScaler,
 )
-from sklearn.svm import SVC, LinearSVC, OneClassSVM
+from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
-from rulebox import BoxDetector, load_rules, to_rules
+from rulebox import BoxDetector, imitate, load_rules, to_rules
 from rulebox.rules import limits
 from tests.convert.sources import bins, log1p
 
@@ -80,7 +80,10 @@ def search(**settings):
 REFUSALS = {
     "OneClassSVM .*imitate": lambda: OneClassSVM(),
     "IsolationForest is not fitted": IsolationForest,
-    "DecisionTreeRegressor": lambda: DecisionTreeRegressor().fit(X, Y),
+    "DecisionTreeRegressor predicts several": lambda: DecisionTreeRegressor().fit(X, X),
+    "LinearRegression predicts several": lambda: LinearRegression().fit(X, X),
+    "LinearRegression is not fitted": LinearRegression,
+    "DecisionTreeRegressor is not fitted": DecisionTreeRegressor,
     "ExtraTreeClassifier": lambda: ExtraTreeClassifier().fit(X, Y),
     "TunedTree": lambda: TunedTree().fit(X, Y),
     "TunedBoxes": lambda: TunedBoxes().fit(X),
@@ -176,6 +179,14 @@ def test_a_model_opens_once_the_remedy_is_followed(remedy):
         to_rules(refused()[0])
     model, rows = mended()
     assert to_rules(model).predict(rows).tolist() == model.predict(rows).tolist()
+
+
+def test_a_regressor_that_is_refused_can_be_imitated_in_bands():
+    model = SVR().fit(X, X[:, 0])
+    with pytest.raises(ValueError, match=r"cut into a few bands.*imitate"):
+        to_rules(model)
+    bands = np.digitize(model.predict(X), [1.5, 3.5])
+    assert np.mean(imitate(X, bands).predict(X) == bands) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,12 @@ def check(folder):
 
 
 def check_answers(rules, saved, name):
+    assert not any("also carries" in note for note in rules.provenance.notes), name
+    if "values" in saved:
+        np.testing.assert_allclose(
+            rules.predict(recipes.ROWS), saved["values"], 0, 1e-5, err_msg=name
+        )
+        return
     labels, rows = saved["labels"], recipes.ROWS
     assert len(set(labels)) > 1, name
     if rules.rejected_label == "outlier":
@@ -46,7 +52,7 @@ def test_a_file_answers_as_under_the_release_that_saved_it(folder):
     check(folder)
 
 
-@pytest.mark.parametrize("library", recipes.CASES)
+@pytest.mark.parametrize("library", ["sklearn", "xgboost", "lightgbm", "pyod"])
 def test_the_installed_release_is_followed_too(library, tmp_path):
     pytest.importorskip(library)
     with warnings.catch_warnings(action="ignore"):
@@ -61,6 +67,7 @@ def test_the_manual_lists_the_releases_that_are_tested():
         "LightGBM": "lightgbm",
         "scikit-learn": "sklearn",
         "pyod": "pyod",
+        "imbalanced-learn": "imblearn",
     }
     listed = {
         f"{names[library]}-{release}"

@@ -7,8 +7,12 @@ import pandas as pd
 import pytest
 
 import rulebox
+from rulebox.export.hard_rows.rows import hard_rows
+from rulebox.export.hard_rows.space import Space
 from rulebox.rules import Interval, decode_rules, encode_rules, limits
-from tests.convert.sources import SOURCES, fitted, source_scores, table
+from rulebox.verify.results import Findings
+from rulebox.verify.source_model import check_live_model
+from tests.convert.sources import SOURCES, converted, fitted, source_scores, table
 
 
 def at_thresholds(rules, X):
@@ -42,10 +46,13 @@ def as_source(rules, X):
 @pytest.mark.parametrize("name", SOURCES)
 def test_scores_and_labels_are_the_sources_at_and_beside_every_threshold(name):
     (model, X), (*_, classes, bound) = fitted(name), SOURCES[name]
-    rules = rulebox.to_rules(model)
+    rules = converted(name)
     X = at_thresholds(rules, X)
     if name.endswith(("box-cox", ", log")):  # Each is infinite at one end, and the source raises.
         X = X[~((X.abs() < 1e-9) | (X == -1)).any(axis=1)]
+    if classes == 1:
+        np.testing.assert_allclose(rules.predict(X), model.predict(X), 0, bound, equal_nan=False)
+        return
     if bound is not None:
         theirs, ours = source_scores(model, X), as_source(rules, X)
         np.testing.assert_allclose(
@@ -66,10 +73,22 @@ def test_a_pickle_gives_the_same_rules_as_the_live_model_and_they_survive_a_file
     model, _ = fitted(name)
     (path := tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
     text = encode_rules(rulebox.load_rules(path))
-    assert text == encode_rules(rulebox.to_rules(model)) == encode_rules(decode_rules(text))
+    assert text == encode_rules(converted(name)) == encode_rules(decode_rules(text))
 
 
 @pytest.mark.parametrize("name", SOURCES)
+def test_the_source_agrees_on_gaps_extremes_and_unseen_categories(name):
+    space, found = Space(converted(name)), Findings(lambda done, total: None)
+    check_live_model(fitted(name)[0], space, hard_rows(space, 4_000), found)
+    (tally,) = found.tallies.values()
+    assert tally.rows > 40 and not tally.differences
+
+
+# The exports depend on the kind of rules, and not on the library that they came from.
+@pytest.mark.parametrize(
+    "name",
+    ["isolation, encoded", "forest, pca", "xgboost, categories", "scorecard", "value hist, gamma"],
+)
 def test_verify_finds_the_source_the_rules_and_their_exports_alike_on_hard_rows(name):
     model, X = fitted(name)
     found = rulebox.verify_exports(model, X[:20], engines=["sqlite"])

@@ -26,6 +26,7 @@ X, Y = table("complete")
 def test_every_supported_class_lists_its_settings():
     models = {key for key in converters._CONVERTERS if not key.startswith("rulebox.")}
     steps = {*pipelines._TRANSFORMERS, *pipelines._SEARCHES, *pipelines._THRESHOLDS}
+    steps |= {*pipelines._PIPELINES, pipelines._UNION, pipelines._CALIBRATION}
     assert (models | steps) - refusals._UNDERSTOOD.keys() == {"xgboost.Booster", "lightgbm.Booster"}
 
 

@@ -271,8 +271,10 @@ def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
     if not len(chosen := np.flatnonzero(joined)[: min(most, _MOST_BORDERS)]):
         return
     starts, stops = starts[chosen], stops[chosen]
-    labels = rules.predict(space.columns(starts))
-    inner, outer = bisected(lambda at: rules.predict(space.columns(at)) == labels, starts, stops)
+    labels = evaluator(rules).label(space.columns(starts))
+    inner, outer = bisected(
+        lambda at: evaluator(rules).label(space.columns(at)) == labels, starts, stops
+    )
     step = 1e-6 * (stops - starts)
     origins = [f"between rules {pairs[at][0].id} and {pairs[at][1].id}" for at in chosen]
     yield Boundaries(inner, outer, (inner - step, outer + step), origins)
@@ -281,7 +283,7 @@ def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
 def flips(space: Space, inner: Points, outer: Points) -> NDArray[np.bool_]:
     """Whether the label differs, or the score if there is one."""
     rules, sides = space.rules, (space.columns(inner), space.columns(outer))
-    found: NDArray[np.bool_] = rules.predict(sides[0]) != rules.predict(sides[1])
+    found: NDArray[np.bool_] = evaluator(rules).label(sides[0]) != evaluator(rules).label(sides[1])
     first, second = (np.nan_to_num(evaluator(rules).sums(side)) for side in sides)
     found |= (first != second).any(axis=1)
     return found
@@ -420,7 +422,7 @@ def outcome_borders(space: Space, most: int) -> Iterator[Boundaries]:
     """Where the answer changes: on the cut-off, or where one class overtakes another."""
     rules = space.rules
     points = space.scored_points(_CLOUD)
-    labels = rules.predict(space.columns(points))
+    labels = evaluator(rules).label(space.columns(points))
     # Every answer starts equally often, however rare it is.
     kinds = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
     if len(kinds) < 2:
@@ -429,7 +431,7 @@ def outcome_borders(space: Space, most: int) -> Iterator[Boundaries]:
     sides = [[space.rng.choice(kinds[(at + by) % len(kinds)]) for at in firsts] for by in (0, 1)]
     starts, stops = points[sides[0]], points[sides[1]]
     inner, outer = bisected(
-        lambda at: rules.predict(space.columns(at)) == labels[sides[0]], starts, stops
+        lambda at: evaluator(rules).label(space.columns(at)) == labels[sides[0]], starts, stops
     )
     step = 1e-6 * (stops - starts) * [name not in space.pools for name in space.names]
     origins = ["where the score changes the answer"] * len(inner)

@@ -91,19 +91,25 @@ class TrialRows:
         return [dict(zip(names, row[1:], strict=True)) for row in rows]
 
     def expected(self, answers: Sequence[str]) -> dict[str, list[Any]]:
-        """Some of accepted, label and score, and of rule and reason, which cost far more."""
+        """The rules' answers, by name. A rule and a reason cost far more than the others."""
         if "alarm" in answers:
             others = self.expected([answer for answer in answers if answer != "alarm"])
             return others | {"alarm": self.columns[ALARMS].tolist()}
         run = evaluator(self.rules)
-        if {"rule", "reason", "score"}.isdisjoint(answers):
-            ask = {"accepted": run.accepts, "label": run.predict}
-            return {answer: ask[answer](self.columns).tolist() for answer in answers}
-        decisions = run.decide(self.columns)
-        found = {answer: getattr(decisions, answer).tolist() for answer in answers}
-        if "score" in found:
-            found["score"] = [None if math.isnan(score) else score for score in found["score"]]
-        return found
+        ask = {"accepted": run.accepts, "label": run.label}
+        ask |= dict.fromkeys(run.program.tolerances, run.source_numbers)
+        found = {}
+        if not ask.keys() >= set(answers):
+            found = dict(vars(run.decide(self.columns)))
+            # Without a link, a value is the score itself.
+            found["value"] = found["probability"] = found["score"]
+        for answer in answers:
+            if answer in run.program.tolerances or answer not in found:
+                found[answer] = ask[answer](self.columns)
+        return {
+            answer: [each if each == each else None for each in found[answer].tolist()]
+            for answer in answers
+        }
 
 
 @dataclass(frozen=True)

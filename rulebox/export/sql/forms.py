@@ -50,6 +50,7 @@ def to_sql(
     columns: Mapping[str, str] | None = None,
     where: str | None = None,
     reasons: bool = False,
+    probability: bool = False,
     time: str | Sequence[str] | None = None,
 ) -> str:
     """Write the rules as SQL that agrees with ``rules.predict`` on every row.
@@ -65,7 +66,8 @@ def to_sql(
     form : {"where", "outliers", "select", "view", "self-check", "column-check"}
         ``"where"`` is a predicate for the accepted rows, and ``"outliers"`` one for all the rest.
         ``"select"`` returns every column of ``table``, ``rulebox_accepted`` (0 or 1) and
-        ``rulebox_label``, and ``rulebox_score`` if the model has one.
+        ``rulebox_label``, and ``rulebox_score`` if the model has one. A regressor gives
+        ``rulebox_value`` in place of a label.
         ``"view"`` creates that query as ``<table>_scored``.
         ``"self-check"`` is a read-only script that tries the others on hard rows that it holds,
         and ``"column-check"`` one that judges the type of each column of ``table``.
@@ -78,6 +80,9 @@ def to_sql(
         it must not come from untrusted input.
     reasons : bool
         Add ``rulebox_rule`` and ``rulebox_reason`` to a select, a view or a self-check.
+    probability : bool
+        Add ``rulebox_probability``, that of the second class, within the bound that the header
+        states.
     time : str or sequence of str, optional
         The columns that order the rows, if the rules have windows or an alarm and do not know
         them. Such rules have no form where or outliers, and an alarm adds ``rulebox_alarm``.
@@ -97,22 +102,25 @@ def to_sql(
     """
     require_rule_set(rules)
     engine = dialect_named(dialect)
-    _check_options(form, table, where, reasons)
+    _check_options(form, table, where, reasons or probability)
     order = () if form in (*FILTERS, "column-check") else time_columns(rules, time)
     names = column_names(rules, engine, columns, order)
-    scores = reasons or form in ("select", "view")
-    added = len(evaluator(rules).program.answers(reasons)) if scores else 0
+    scores = reasons or probability or form in ("select", "view")
+    added = len(evaluator(rules).program.answers(reasons, probability)) if scores else 0
     check_width(len(set(names.values())) + added, engine)
     references = {feature: verbatim(quoted(name, engine)) for feature, name in names.items()}
-    header = sql_header(rules, engine, form)
+    header = sql_header(rules, engine, form, probability)
     if form == "self-check":
         try:
             filters = {each: predicate(rules, engine, references, each) for each in FILTERS}
         except InputError as error:
             filters = {}
             header.append(f"The forms where and outliers are not checked: {error}.")
-        scoring = partial(scoring_query, rules, engine, references, reasons=reasons)
-        return SelfCheck(rules, engine, references, reasons).script(filters, scoring, header)
+        scoring = partial(
+            scoring_query, rules, engine, references, reasons=reasons, probability=probability
+        )
+        check = SelfCheck(rules, engine, references, reasons, probability)
+        return check.script(filters, scoring, header)
     # On a line of its own, a comment at the end of the condition swallows nothing.
     restriction = None if where is None else block("(", verbatim(where.strip()))
     if table is None or form in FILTERS:
@@ -126,7 +134,7 @@ def to_sql(
         if form == "column-check":
             body = column_check(rules, engine, names, parts)
         else:
-            body = scoring_query(rules, engine, references, source, reasons)
+            body = scoring_query(rules, engine, references, source, reasons, probability)
         if form == "view":
             suffix = as_stored(VIEW_SUFFIX, engine) if name == name.upper() else VIEW_SUFFIX
             view = verbatim(qualified([*schema, name + suffix], engine))
@@ -140,8 +148,18 @@ def to_sql(
     return sql
 
 
-def sql_header(rules: RuleSet, dialect: Dialect, form: str) -> list[str]:
+def sql_header(rules: RuleSet, dialect: Dialect, form: str, probability: bool = False) -> list[str]:
     lines = [*heading(rules), f"For {dialect.title}, form {form}: {(FORMS | CHECKS)[form]}."]
+    program = evaluator(rules).program
+    answers = program.answers(reasons=False, probability=probability) if form not in FILTERS else {}
+    if probability:
+        lines.append(f"rulebox_probability is that of the class {program.sums[-1].label!r}.")
+    for name, bound in program.tolerances.items():
+        if name in answers:
+            lines.append(
+                f"Engines round a power in their own ways, so rulebox_{name} may be off by "
+                f"{bound:g}, or above 1 by that share. The other answers are exact."
+            )
     if dialect.unproven:
         lines.append(not_run(dialect))
         lines += ["Before you rely on it, run the form self-check there."] * (form in FORMS)
@@ -176,7 +194,9 @@ def _check_options(form: str, table: str | None, where: str | None, reasons: boo
             "the self-check holds its own rows; for a table, use the form column-check"
         )
     if form in (*FILTERS, "column-check") and reasons:
-        raise InputError(f"the form {form} has no columns for reasons; use select or view")
+        raise InputError(
+            f"the form {form} has no columns for reasons or a probability; use select or view"
+        )
     if form not in (*FILTERS, "self-check") and table is None:
         raise InputError(f"the form {form} reads a table; name it with --table (table= in Python)")
     if where is not None and not where.strip():

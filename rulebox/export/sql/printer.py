@@ -208,6 +208,8 @@ class Printer:
                 return f"abs{self.value(column)}"
             case ex.Abs(operand):
                 return f"abs({self.value(operand)})"
+            case ex.Power(base, exponent):
+                return f"POWER({self.value(base)}, {self.value(exponent)})"
             case ex.Slack():
                 return self._arithmetic.slack(node)
             case ex.Distance() | ex.Dot():
@@ -362,6 +364,7 @@ class Printer:
                 ex.ColumnValue()
                 | ex.Binary()
                 | ex.Abs()
+                | ex.Power()
                 | ex.Total()
                 | ex.TreeWeight()
                 | ex.Nothing()

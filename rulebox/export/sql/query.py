@@ -22,12 +22,13 @@ _MOST_COMMON_RANGES = 32
 # SQLite takes two working columns for each earlier value, and MySQL joins 61 tables at most.
 _LAGS_PER_JOIN, _MOST_JOINS = 450, 40
 
+NUMBERS = ("score", "value", "probability")
 ANSWERS = (
     "rulebox_accepted",
     "rulebox_label",
     "rulebox_rule",
     "rulebox_reason",
-    "rulebox_score",
+    *(f"rulebox_{name}" for name in NUMBERS),
     "rulebox_alarm",
 )
 
@@ -69,14 +70,20 @@ def _common_ranges(rules: RuleSet) -> list[ex.Between]:
 
 
 def scoring_query(
-    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], source: str, reasons: bool
+    rules: RuleSet,
+    dialect: Dialect,
+    columns: Mapping[str, str],
+    source: str,
+    reasons: bool,
+    probability: bool = False,
 ) -> str:
     """``columns`` has the column of each feature, and any other entry orders the rows."""
     inputs = {feature.name: columns[feature.name] for feature in rules.input_features}
+    answers = evaluator(rules).program.answers(reasons, probability)
     if not rules.needs_order:
-        return _answers_query(rules, dialect, inputs, source, reasons)
+        return _answers_query(rules, dialect, inputs, source, answers)
     series = _SeriesQuery(rules, dialect, columns)
-    query = _answers_query(rules, dialect, inputs, source, reasons, series)
+    query = _answers_query(rules, dialect, inputs, source, answers, series)
     return query if rules.alarm is None else series.with_alarm(query, *rules.alarm)
 
 
@@ -85,10 +92,9 @@ def _answers_query(
     dialect: Dialect,
     columns: Mapping[str, str],
     source: str,
-    reasons: bool,
+    answers: Mapping[str, ex.Expression],
     series: "_SeriesQuery | None" = None,
 ) -> str:
-    answers = evaluator(rules).program.answers(reasons)
     roots = [*answers.values()]
     shared = _steps_to_share(roots, dialect, len(rules.used_features))
     added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
@@ -203,17 +209,18 @@ class _Query:
         answers = self._answers()
         unpacked = {name: _unpacked(at) for at, name in enumerate(answers)}
         labels = column_labels(rules)
-        if isinstance(labels[0], float):
+        if isinstance(labels[0], float) and "label" in answers:
             # SQLite's JSON keeps only 15 digits, so a float label travels as its position.
             literals = [*map(self._printer.literal, labels)]
             positions = [*map(str, range(len(labels)))]
             answers["label"] = _recoded(answers["label"], literals, positions)
             unpacked["label"] = _recoded(unpacked["label"], positions, literals)
         packed = [*answers.values()]
-        if score := answers.get("score"):
-            # What those digits leave out of a score travels beside it.
-            unpacked["score"] += f" + {_unpacked(len(packed))}"
-            packed.append(f"{score} - json_extract(json_array({score}), '$[0]')")
+        for name in NUMBERS:
+            if number := answers.get(name):
+                # What those digits leave out of a number travels beside it.
+                unpacked[name] += f" + {_unpacked(len(packed))}"
+                packed.append(f"{number} - json_extract(json_array({number}), '$[0]')")
         subquery = self._with(clauses, [call("json_array", [call("json_array", packed)])])
         select = listing("SELECT", ["source.*", *_named(unpacked)])
         join = block("CROSS JOIN json_each((", subquery, ")) AS answers")

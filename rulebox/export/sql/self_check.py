@@ -14,6 +14,7 @@ from rulebox.export.hard_rows.sequences import hard_sequences, with_times
 from rulebox.export.hard_rows.space import Space
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_statement, check_width
 from rulebox.export.sql.printer import Printer
+from rulebox.export.sql.query import NUMBERS
 from rulebox.export.sql.syntax import block, case, column_labels, comment, finished, listing
 from rulebox.measure.statistics import term_count
 from rulebox.rules import InputError, RuleSet, counted, printable
@@ -28,7 +29,7 @@ _INFINITE = 1024
 _NO_ANSWER = {
     # The reason of an accepted row is empty, which in Oracle is NULL.
     "reason": "rb_wanted_accepted = 1",
-    "score": "COALESCE(rulebox_score, rb_wanted_score) IS NULL",
+    **{name: f"COALESCE(rulebox_{name}, rb_wanted_{name}) IS NULL" for name in NUMBERS},
 }
 _READING = (
     "It reads no table and changes nothing. It gives PASS, or FAIL and a place that differs.",
@@ -43,7 +44,12 @@ _Forms = Mapping[str, str | ScoringQuery]
 
 class SelfCheck:
     def __init__(
-        self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], reasons: bool
+        self,
+        rules: RuleSet,
+        dialect: Dialect,
+        columns: Mapping[str, str],
+        reasons: bool,
+        probability: bool = False,
     ) -> None:
         self._dialect = dialect
         self._literal = Printer(rules, dialect, columns, []).literal
@@ -62,13 +68,20 @@ class SelfCheck:
         self._values: list[str] = []
 
         alarm = ["alarm"] if rules.alarm else []
-        wanted = trial.expected([*evaluator(rules).program.answers(reasons), *alarm])
+        program = evaluator(rules).program
+        wanted = trial.expected([*program.answers(reasons, probability), *alarm])
+        self._tolerances = {
+            name: each for name, each in program.tolerances.items() if name in wanted
+        }
+        for name in self._tolerances:  # Not every engine can hold the smallest.
+            wanted[name] = [number and round(number, 20) for number in wanted[name]]
         labels = dict(zip([*rules.labels, rules.rejected_label], column_labels(rules), strict=True))
-        wanted["label"] = [labels[label] for label in wanted["label"]]
+        if "label" in wanted:
+            wanted["label"] = [labels[label] for label in wanted["label"]]
         for answer in ("accepted", *alarm):
             wanted[answer] = [*map(int, wanted[answer])]
         self._answers = {
-            answer: float if answer == "score" else type(values[0])
+            answer: float if answer in NUMBERS else type(values[0])
             for answer, values in wanted.items()
         }
         self._add("rb_row", int, range(len(trial)))
@@ -203,6 +216,9 @@ class SelfCheck:
         for answer, kind in self._answers.items():
             exact = self._dialect.exact_text if kind is str else "{0}"
             test = f"{exact.format(f'rulebox_{answer}')} = {exact.format(f'rb_wanted_{answer}')}"
+            if answer in self._tolerances:
+                room = f"{self._literal(self._tolerances[answer])} * (1 + rb_wanted_{answer})"
+                test = f"ABS(rulebox_{answer} - rb_wanted_{answer}) <= {room}"
             same.append(f"({test} OR {_NO_ANSWER[answer]})" if answer in _NO_ANSWER else test)
         return case([("\n  AND ".join(same), "0")], "1")
 

@@ -41,6 +41,8 @@ def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
     }
     for name, convert in evaluator(rules).score_columns.items():
         answers[f"rulebox_{name}"] = _score_column(convert)
+    for name in evaluator(rules).program.idle_answers:
+        del answers[f"rulebox_{name}"]
     if rules.provenance.is_imitation:
         # A scored table travels on without its rules.
         answers["rulebox_imitation"] = lambda found, spell: np.ones(len(found.rule), np.int32)
@@ -104,7 +106,7 @@ class Predictions:
         metadata = table.source.schema.metadata
 
         def as_table(columns: list[pa.Array]) -> pa.Table:
-            if not others and first in _LABEL_TYPES:
+            if not others and first in _LABEL_TYPES and "rulebox_label" in self._answers:
                 columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
             return pa.table(columns, [*names, *self._added], metadata=metadata)
 

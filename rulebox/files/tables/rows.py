@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.known_range import refuse_rows_outside
-from rulebox.engine.columns import Columns, typed_columns
+from rulebox.engine.columns import Columns, nan_as_none, typed_columns
 from rulebox.engine.evaluator import with_derived
 from rulebox.engine.windows import Order, SeriesNumbers
 from rulebox.files.tables.categories import (
@@ -82,6 +82,7 @@ class RowReader:
         groups: Mapping[str, bool] | None = None,
         time: Sequence[str] | None = None,
         apart: bool = False,
+        scores: str | None = None,
     ) -> None:
         self._features = feature_columns(table, rules, all_features)
         table = table.read_for(rules, self._features)
@@ -89,11 +90,13 @@ class RowReader:
         # Only in the first batch, so that a command stops before it has written any answer.
         self._checks_fit = not table.options.as_is
         self._known = rules.text_categories
-        options = {"--label": label, "--predictions": predictions, "--id": id}
+        options = {"--label": label, "--predictions": predictions, "--scores": scores, "--id": id}
         self._extras = [
             None if name is None else column_named(table, name, option)
             for option, name in options.items()
         ]
+        # The answer that the label, the predictions and the scores each hold.
+        self._answers = list(zip((rules.answer, rules.answer, "value"), self._extras, strict=False))
         self._groups = [(column_named(table, k, "--group"), v) for k, v in (groups or {}).items()]
         in_order = rules.needs_order and not apart
         time = time or (_own_time(table, rules) if in_order else None)
@@ -104,6 +107,7 @@ class RowReader:
         unread = self._known.keys() | self._dates.keys()
         numeric = [column for f, column in self._features.items() if f.name not in unread]
         numeric += [column for column, is_number in self._groups if is_number]
+        numeric += [column for answer, column in self._answers if column and answer == "value"]
         self._numbers = NumberReader(table, numeric)
         self.history = None
         if in_order:
@@ -134,14 +138,11 @@ class RowReader:
         return columns
 
     def read(self, cells: Cells) -> Rows:
-        table, rules, columns = self._table, self._rules, self._own_columns(cells)
+        table, columns = self._table, self._own_columns(cells)
         if self.history is not None:
             columns = self.history.add_windows(columns, cells.positions)
-        *answers, id = self._extras
-        labels, predictions = (
-            None if column is None else read_labels(table, cells, column, rules)
-            for column in answers
-        )
+        labels, predictions, scores = (self._read_answers(cells, *each) for each in self._answers)
+        id = self._extras[-1]
         groups = [
             self._numbers.checked(cells, column, self._numbers.read(cells, column)).astype(object)
             if is_number
@@ -153,10 +154,18 @@ class RowReader:
             cells.positions,
             labels=labels,
             predictions=predictions,
+            scores=scores,
             ids=None if id is None else read_texts(table, cells, id),
             groups=np.column_stack(groups) if groups else None,
             times=None if self.times is None else self.times[cells.positions],
         )
+
+    def _read_answers(self, cells: Cells, answer: str, column: Column | None) -> Any:
+        if column is None:
+            return None
+        if answer == "label":
+            return read_labels(self._table, cells, column, self._rules)
+        return nan_as_none(self._numbers.checked(cells, column, self._numbers.read(cells, column)))
 
     def _values(self, cells: Cells, feature: Feature, column: Column) -> NDArray[Any]:
         table = self._table

@@ -23,7 +23,7 @@ from rulebox.report.describe.rules import (
     rule_cards,
     within_lines,
 )
-from rulebox.report.describe.scores import ScorePresentation
+from rulebox.report.describe.scores import ScorePresentation, ValuePresentation
 from rulebox.report.wording import (
     answer_text,
     class_name,
@@ -83,7 +83,7 @@ class RegionsPresentation:
         rejected = quoted(rules.rejected_label)
         labels = joined([quoted(label) for label in rules.labels])
         match rules.task:
-            case Task.CLASSIFY:
+            case Task.CLASSIFY | Task.REGRESS:
                 yield (
                     f"A row takes the class of the {self.which_rule} rule that it meets. The "
                     f"classes are {labels}."
@@ -325,6 +325,8 @@ def present(rules: RuleSet) -> RegionsPresentation | ScorePresentation:
             return RegionsPresentation(rules)
         case OrderedList():
             return ListPresentation(rules)
+        case Score() if rules.task is Task.REGRESS:
+            return ValuePresentation(rules, rules.body)
         case Score():
             return ScorePresentation(rules, rules.body)
         case _:

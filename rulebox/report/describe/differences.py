@@ -1,17 +1,27 @@
 """The differences between two models as a document."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from msgspec.structs import replace
 
-from rulebox.explain.diff import ChangedRule, Flips, Move, RuleDiff
+from rulebox.explain.diff import ChangedRule, Flip, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, TableBlock
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, distinctive_centres
-from rulebox.report.wording import cut_short, joined, percent, quoted, short_number, told_apart
+from rulebox.report.wording import (
+    cut_short,
+    joined,
+    percent,
+    quoted,
+    short_number,
+    told_apart,
+    with_sign,
+)
 from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
 
 _SCALING = ("low_scale", "high_scale", "low_margin", "high_margin", "weight")
@@ -42,7 +52,9 @@ def diff_blocks(
             yield f"The {which} rules are an imitation of another model, and not that model."
     yield from rule_changes(old, new, diff, detail)
     if diff.flips:
-        yield Heading("Rows whose answer flips")
+        yield Heading(
+            "Rows whose value changes" if diff.flips.shifts else "Rows whose answer flips"
+        )
         yield from flip_blocks(diff.flips, names, detail)
 
 
@@ -81,7 +93,8 @@ def diff_sentence(diff: RuleDiff) -> str:
         return f"The models differ: {told}."
     flipped, rows = len(diff.flips), diff.flips.compared
     share = f" ({percent(flipped / rows)})" if flipped else ""
-    flips = f"The answer flips for {flipped:,} of {counted(rows, 'row')}{share}."
+    verb = "value changes" if diff.flips.shifts else "answer flips"
+    flips = f"The {verb} for {flipped:,} of {counted(rows, 'row')}{share}."
     return f"The models differ: {told}. {flips}"
 
 
@@ -175,10 +188,14 @@ def flip_blocks(
 ) -> Iterator[Block]:
     """The flips, counted and listed. ``labels`` holds the true label of each row compared."""
     most = detail.lines
-    counts = Counter((flip.old, flip.new) for flip in flips).most_common()
-    kinds = [f"{n:,} from {quoted(old)} to {quoted(new)}" for (old, new), n in counts]
-    yield f"{joined(kinds, most)}."
-    shown = flips.rows[:most]
+    if flips.shifts:
+        yield _shift_text(flips.shifts)
+        shown = tuple(sorted(flips, key=lambda flip: -_distance(flip))[:most])
+    else:
+        counts = Counter((flip.old, flip.new) for flip in flips).most_common()
+        kinds = [f"{n:,} from {quoted(old)} to {quoted(new)}" for (old, new), n in counts]
+        yield f"{joined(kinds, most)}."
+        shown = flips.rows[:most]
     columns: dict[str, Sequence[Content]] = {"Row": [str(flip.row + 1) for flip in shown]}
     if names.column is not None:
         # The space keeps a key column that is itself called Row or Old apart from ours.
@@ -193,3 +210,19 @@ def flip_blocks(
     yield TableBlock.of_columns(columns, "rl")
     if len(shown) < len(flips):
         yield f"{detail.hint} adds {counted(len(flips) - len(shown), 'more row')}."
+
+
+def _shift_text(shifts: Sequence[float]) -> str:
+    size, mean = (short_number(fmean(each)) for each in (map(abs, shifts), shifts))
+    return (
+        f"They move by {size} on average, from {with_sign(short_number(min(shifts)))} to "
+        f"{with_sign(short_number(max(shifts)))}, and their mean moves by {with_sign(mean)}. The "
+        "largest moves come first."
+    )
+
+
+def _distance(flip: Flip) -> float:
+    """How far a value moved. To lose or gain one is the furthest."""
+    if isinstance(flip.old, float) and isinstance(flip.new, float):
+        return abs(flip.new - flip.old)
+    return math.inf

@@ -34,6 +34,7 @@ from rulebox.report.wording import (
     roughly,
     row_title,
     short_number,
+    task_words,
     told_apart,
 )
 from rulebox.rules import Interval, RuleSet, Value, counted
@@ -114,7 +115,7 @@ def overview(
     everything: bool,
 ) -> Overview:
     """An overview of a table, and the rows to explain: the first rejected, or else the first."""
-    answers = rules.predict(columns).tolist()
+    answers = evaluator(rules).label(columns).tolist()
     blocks: list[Block] = [
         describe_model(rules)[0],
         *imitation_remarks(rules),
@@ -157,7 +158,9 @@ def _answers(rules: RuleSet, answers: Sequence[Value]) -> str:
         accepted += f" ({joined(parts, _MOST_CLASSES)})"
     share = f" ({percent(rejected / len(answers))})" if rejected else ""
     rows = counted(len(answers), "row")
-    return f"Of {rows}, the rules accept {accepted} and reject {rejected:,}{share}."
+    return (
+        f"Of {rows}, {task_words(rules).counts_in_full.format(accepted, f'{rejected:,}{share}')}."
+    )
 
 
 def row_card(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulebox.explain.changes import Change
 from rulebox.explain.reasons import RowReasons
@@ -128,9 +129,11 @@ class ScorePresentation:
     def _every_term(self) -> Iterator[Block]:
         """Every number exactly, and every term if there are few enough to read."""
         scoring = self._scoring
-        if scoring.cutoff is None:
+        if len(scoring.sums) > 1:
             yield "Of equal scores, that of the class listed first wins."
-        elif short_number(scoring.cutoff) != number_text(scoring.cutoff):
+        elif scoring.cutoff is not None and short_number(scoring.cutoff) != number_text(
+            scoring.cutoff
+        ):
             yield f"The cut-off is exactly {number_text(scoring.cutoff)}."
         yield from formula_blocks(self.rules)
         if (lines := _term_lines(scoring)) > MOST_SCORE_LINES:
@@ -165,7 +168,7 @@ class ScorePresentation:
             yield f"A row that lacks {joined(optional)} is still scored, as in the source model."
         yield (
             "A row on which the source model would raise an error has no score, nor has one with "
-            f"a number beyond ±1e50. It is rejected as {quoted(self.rules.rejected_label)}."
+            f"a number beyond ±1e50. It {_without_a_score(self.rules)}."
         )
         if any(feature.kind == "category" for feature in self.rules.used_features):
             yield (
@@ -178,7 +181,8 @@ class ScorePresentation:
     ) -> Iterator[Block]:
         opening = f"{answer_text(self.rules, row.label)}."
         if row.score:
-            yield from _row_blocks(self._scoring, opening, row.score, most)
+            yield f"{opening} {_score_text(self._scoring, row.score)}"
+            yield _contribution_table(row.score, most)
         else:
             yield f"{opening} It has no score, since the model cannot take all its values."
             yield Bullets(reasons)
@@ -191,6 +195,42 @@ class ScorePresentation:
             f"Smallest change found (size {change.size:.3g}): {edits}. "
             f"It is then accepted as {quoted(change.label)}."
         )
+
+
+class ValuePresentation(ScorePresentation):
+    """How a regressor reads."""
+
+    ranking_limit = "A value is an estimate. The model does not say how far off it may be."
+
+    def answer_sentences(self) -> Iterator[str]:
+        yield f"It predicts a number. A row's score is {self._scoring.meaning}."
+
+    def row_story(
+        self, rule: Rule, row: RowReasons, reasons: Sequence[str], most: int | None
+    ) -> Iterator[Block]:
+        if row.score is None:
+            yield "It has no value, since the model cannot take the row."
+            yield Bullets(reasons)
+            return
+        number, link = number_text if most is None else short_number, self._scoring.link
+        value = float(link.of(np.array([row.score.value]))[0]) if link else row.score.value
+        yield f"Its value is {number(value)}." + (
+            f" The score is {self._scoring.meaning}." if link else ""
+        )
+        by_size = replace(row.score, contributions=tuple(row.score.by_size))
+        yield _contribution_table(by_size, most)
+
+    def no_change_text(self, row: RowReasons) -> str:
+        return "No change was found that gives it a value."
+
+    def change_text(self, rule: Rule, change: Change, edits: str) -> str:
+        return f"To get a value: {edits}."
+
+
+def _without_a_score(rules: RuleSet) -> str:
+    if rules.task is Task.REGRESS:
+        return "gets no value"
+    return f"is rejected as {quoted(rules.rejected_label)}"
 
 
 def _term_lines(scoring: Scoring) -> int:
@@ -300,6 +340,8 @@ def _sizes(scoring: Scoring, *, exact: bool) -> Iterator[Block]:
         "Least": [short_number(min(each, default=0.0)) for each in weights],
         "Greatest": [short_number(max(each, default=0.0)) for each in weights],
     }
+    if scoring.regression:
+        del columns["Score for"]
     yield TableBlock(list(columns), list(zip(*columns.values(), strict=True)), layout="stacked")
     if hidden := len(scoring.sums) - len(shown):
         yield f"--all adds {counted(hidden, 'more class', 'more classes')}."
@@ -331,7 +373,7 @@ def _card(scoring: Scoring, total: Sum) -> Card:
     ]
     table = TableBlock(("Term", "Feature", "Adds"), lines, "llr", "rule")
     blocks: list[Block] = [_start(scoring, total, number_text), *([table] if lines else [])]
-    return Card(f"Score for {quoted(total.label)}", "", blocks)
+    return Card("Score" if scoring.regression else f"Score for {quoted(total.label)}", "", blocks)
 
 
 def _lines(
@@ -399,17 +441,13 @@ def _scored_rows(rules: RuleSet, score: Score, *, exact: bool) -> Iterator[Block
     if limits:
         causes.append("fails one of these conditions")
     if causes:
-        rejected = quoted(rules.rejected_label)
-        yield f"A row that {' or '.join(causes)} has no score, and is rejected as {rejected}."
+        yield f"A row that {' or '.join(causes)} has no score, and {_without_a_score(rules)}."
     if limits:
         yield TableBlock(("Feature", "Must be"), limits, "l", "rule")
 
 
-def _row_blocks(
-    scoring: Scoring, opening: str, score: RowScore, most: int | None
-) -> Iterator[Block]:
-    """A row's score and its contributions. Past ``most``, the smallest share one line."""
-    yield f"{opening} {_score_text(scoring, score)}"
+def _contribution_table(score: RowScore, most: int | None) -> TableBlock:
+    """A row's contributions and its score. Past ``most``, the smallest share one line."""
     shown, number = score.contributions, number_text if most is None else short_number
     if not score.is_from_average:
         # By name, and the first few, since no order or choice by amount would mean anything.
@@ -425,7 +463,7 @@ def _row_blocks(
         rest = sum(each.amount for each in score.contributions if each not in shown)
         lines.append([counted(others, "other feature"), "", with_sign(number(rest))])
     lines.append([Cell("Score", style="strong"), "", Cell(number(score.value), style="strong")])
-    yield TableBlock(["Feature", "Value", "Adds"], lines, "llr", "rule")
+    return TableBlock(["Feature", "Value", "Adds"], lines, "llr", "rule")
 
 
 def _value_text(contribution: Contribution, most: int | None) -> str:
@@ -434,7 +472,7 @@ def _value_text(contribution: Contribution, most: int | None) -> str:
 
 
 def _score_text(scoring: Scoring, score: RowScore) -> str:
-    name = f"Its score for {quoted(score.label)}"
+    name = "Its score" if scoring.regression else f"Its score for {quoted(score.label)}"
     if score.cutoff is None:
         rivals = [f"{told_apart(s, score.value)[0]} for {quoted(c)}" for c, s in score.rivals]
         value, runner_up = told_apart(score.value, score.rivals[0][1])

@@ -19,14 +19,15 @@ import numpy as np
 import pandas as pd
 import sklearn
 from scipy.sparse import csr_matrix
-from sklearn import ensemble, linear_model, model_selection, preprocessing
+from sklearn import ensemble, linear_model, model_selection, preprocessing, svm
 from sklearn import feature_selection as selection
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.covariance import EllipticEnvelope
 from sklearn.decomposition import PCA
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.neighbors import NearestCentroid
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
@@ -57,6 +58,7 @@ def table(rows, seed):
 TRAINING, SIGNAL = table(400, 0)
 ROWS = table(80, 1)[0]
 TWO, THREE = (SIGNAL > 0.3).astype(int), np.digitize(SIGNAL, [-0.7, 1.2])
+AMOUNTS = np.exp(SIGNAL / 4)
 
 
 @dataclass
@@ -101,6 +103,10 @@ def encoded(model, sparse=False):
     return make_pipeline(make_column_transformer(*steps, sparse_threshold=float(sparse)), model)
 
 
+def calibrated(model, method):
+    return CalibratedClassifierCV(model, method=method, cv=2, ensemble=False)
+
+
 def xgboost_cases():
     import xgboost
 
@@ -123,6 +129,10 @@ def xgboost_cases():
     yield "filled", fitted(filled, [*gaps, "site"])
     scaled = make_pipeline(StandardScaler(), make(n_estimators=12, max_depth=4))
     yield "float32", fitted(scaled, gaps, form=in_float32)
+    yield "calibrated", fitted(calibrated(make(), "sigmoid"), gaps)
+    for name in ("reg:squarederror", "count:poisson", "reg:tweedie", "reg:pseudohubererror"):
+        model = make(xgboost.XGBRegressor, objective=name)
+        yield name[name.index(":") + 1 :], fitted(model, gaps, AMOUNTS, own_file="json")
     stopping = {"early_stopping_rounds": 2}
     fit = {"eval_set": [(TRAINING[NUMBERS][:60], np.roll(THREE[:60], 1))], "verbose": False}
     if version < (1, 6):
@@ -148,9 +158,9 @@ def xgboost_cases():
 def lightgbm_cases():
     import lightgbm
 
-    def make(**settings):
+    def make(kind=lightgbm.LGBMClassifier, **settings):
         usual = {"n_estimators": 5, "num_leaves": 6, "learning_rate": 0.5, "n_jobs": 1}
-        return lightgbm.LGBMClassifier(**{**usual, "verbose": -1, **settings})
+        return kind(**{**usual, "verbose": -1, **settings})
 
     gaps, kinds = [*NUMBERS, "wear"], [*NUMBERS, "size", "town"]
     yield "plain", fitted(make(), gaps, own_file="txt")
@@ -165,6 +175,10 @@ def lightgbm_cases():
     fit = {"categorical_feature": ["stops"]}
     yield "undeclared", fitted(make(), kinds[:-1], form=as_categories("size"), fit=fit)
     yield "float32", fitted(make_pipeline(StandardScaler(), make()), gaps, form=in_float32)
+    yield "calibrated", fitted(calibrated(make(), "sigmoid"), gaps)
+    for name in ("regression", "tweedie"):
+        model = make(lightgbm.LGBMRegressor, objective=name)
+        yield name, fitted(model, gaps, AMOUNTS, own_file="txt")
 
 
 def sklearn_cases():
@@ -205,6 +219,7 @@ def sklearn_cases():
         yield name, fitted(after(StandardScaler(), selection.SelectFromModel(ranker)))
     eliminator = selection.RFE(tree, n_features_to_select=2)
     yield "selected", fitted(after(selection.SelectKBest(k=3), eliminator), [*NUMBERS, "size"])
+    yield from later_sklearn_cases(after, mixed, few)
     if release("sklearn") >= (1, 5):
         model = linear_model.LogisticRegression()
         tuned = model_selection.TunedThresholdClassifierCV(model, scoring="f1", cv=2)
@@ -214,6 +229,51 @@ def sklearn_cases():
         model = after(OneHotEncoder(handle_unknown="warn", min_frequency=5))
         model.fit(pd.DataFrame({"stops": [0.0] * 9 + [1.0] * 9 + [2.0]}), [0] * 18 + [1])
         yield "unseen", Case(model, ROWS[["stops"]], ["stops"])
+
+
+def later_sklearn_cases(after, mixed, few):
+    """Calibrations, other classifiers, bins, curves and regressors."""
+    forest = ensemble.RandomForestClassifier(max_depth=3, **few)
+    hist = ensemble.HistGradientBoostingClassifier(max_iter=3, max_depth=3)
+    yield "sigmoid-forest", fitted(calibrated(forest, "sigmoid"))
+    yield "sigmoid-hist", fitted(calibrated(hist, "sigmoid"))
+    yield "isotonic-hist", fitted(calibrated(hist, "isotonic"))
+    yield "isotonic-ridge", fitted(calibrated(linear_model.RidgeClassifier(), "isotonic"))
+    yield "svc", fitted(encoded(svm.SVC(kernel="linear"), sparse=True), mixed)
+    sgd = linear_model.SGDClassifier("modified_huber", alpha=0.1, random_state=0)
+    yield "sgd", fitted(encoded(sgd), mixed)
+    yield "ada", fitted(ensemble.AdaBoostClassifier(**few))
+    if release("sklearn") < (1, 6):
+        yield "samme", fitted(ensemble.AdaBoostClassifier(algorithm="SAMME", **few))
+    bins = preprocessing.KBinsDiscretizer(4)
+    yield "scorecard", fitted(make_pipeline(bins, linear_model.LogisticRegression()))
+    curves = preprocessing.PowerTransformer(), preprocessing.QuantileTransformer(n_quantiles=20)
+    yield "curves", fitted(after(*curves))
+    log = preprocessing.FunctionTransformer(np.log1p)
+    yield (
+        "log",
+        fitted(after(log, make_union(SimpleImputer(), MissingIndicator())), ["heat", "gap"]),
+    )
+    if release("sklearn") >= (1, 3):
+        yield "targets", fitted(after(preprocessing.TargetEncoder()), ["site", "gap"], THREE)
+    regressors = {
+        "forest": ensemble.RandomForestRegressor(max_depth=3, **few),
+        "boosting": ensemble.GradientBoostingRegressor(**few),
+        "hist": ensemble.HistGradientBoostingRegressor("poisson", max_iter=3, max_depth=3),
+        "linear": linear_model.LinearRegression(),
+        "tweedie": linear_model.TweedieRegressor(power=1.5),
+    }
+    for name, model in regressors.items():
+        yield f"value-{name}", fitted(model, y=AMOUNTS)
+
+
+def imblearn_cases():
+    from imblearn import over_sampling, pipeline, under_sampling
+
+    samplers = over_sampling.SMOTE(random_state=0), under_sampling.TomekLinks()
+    model = pipeline.make_pipeline(StandardScaler(), *samplers, linear_model.LogisticRegression())
+    yield "resampled", fitted(model)
+    yield "calibrated", fitted(calibrated(model, "isotonic"))
 
 
 def pyod_cases():
@@ -230,6 +290,7 @@ CASES = {
     "lightgbm": lightgbm_cases,
     "sklearn": sklearn_cases,
     "pyod": pyod_cases,
+    "imblearn": imblearn_cases,
 }
 
 
@@ -255,7 +316,10 @@ def save(library, folder):
 
 def _answers(case):
     found = {"columns": case.columns, "options": case.options, "refusal": case.refusal}
-    found["labels"] = case.model.predict(case.rows).tolist()
+    labels = case.model.predict(case.rows)
+    if labels.dtype.kind == "f":
+        return {**found, "values": labels.astype(float).round(5).tolist()}
+    found["labels"] = labels.tolist()
     if len(getattr(case.model, "classes_", ())) == 2 and hasattr(case.model, "predict_proba"):
         chances = case.model.predict_proba(case.rows)[:, 1].astype(float)
         found["chances"] = chances.round(5).tolist()

@@ -20,11 +20,12 @@ RELEASES = [
     ),
     (
         "3.10",
-        "xgboost==1.7.6 lightgbm==4.1.0 scikit-learn==1.3.2 pyod==1.1.3 pandas==2.0.3 numpy<2",
+        "xgboost==1.7.6 lightgbm==4.1.0 scikit-learn==1.3.2 pyod==1.1.3 pandas==2.0.3 numpy<2 "
+        "imbalanced-learn==0.11.0",
     ),
     ("3.11", "xgboost-cpu==2.1.4 lightgbm==4.5.0 scikit-learn==1.5.2 pyod==2.0.2 pandas==2.2.3"),
     ("3.12", "xgboost-cpu==3.0.5 lightgbm==4.6.0 scikit-learn==1.7.2 pyod==2.0.5 pandas==2.3.3"),
-    ("3.13", "xgboost-cpu==3.3.0 scikit-learn==1.8.0 pandas"),
+    ("3.13", "xgboost-cpu==3.3.0 scikit-learn==1.8.0 imbalanced-learn==0.14.2 pandas"),
     ("3.13", "xgboost-cpu lightgbm scikit-learn pyod pandas"),
 ]
 

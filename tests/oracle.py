@@ -174,14 +174,19 @@ def score_margin(rules, region, row):
     return gap if outcome(rules, row) == region.outcome else min(gap, -1e-100)
 
 
-def hardest_push(rules, row):
-    """The feature that does most for the outcome that has no rule."""
-    lost, single, pushes = outcome(rules, row), rules.scoring.cutoff is not None, {}
+def pushes(rules, row):
+    """What each feature does for the outcome that has no rule."""
+    lost, single, found = outcome(rules, row), rules.scoring.cutoff is not None, {}
     for term in rules.scoring.sums[0 if single else lost].terms:
         for name, added in term_parts(rules.scoring, term, row)[1].items():
-            pushes[name] = pushes.get(name, 0.0) + added
-    names = [feature.name for feature in rules.features if feature.name in pushes]
-    return (min if single and not lost else max)(names, key=pushes.get, default="")
+            found[name] = found.get(name, 0.0) + added
+    sign = -1 if single and not lost else 1
+    return {name: sign * found[name] for name in rules.names if name in found}
+
+
+def hardest_push(rules, row):
+    found = pushes(rules, row)
+    return max(found, key=found.get, default="")
 
 
 def passes_jointly(rules, region, row):
@@ -405,3 +410,33 @@ def blamed_feature(rules, row):
         gross = [c for c in failed if is_gross(c, row[c.feature])]
         return min((c.feature for c in gross or failed), key=order.index)
     return min(suspects, key=lambda name: (rank(name, suspects[name]), order.index(name)))
+
+
+def further_features(rules, row):
+    """The features of all the reasons after the main one, in order."""
+    if (main := blamed_feature(rules, row)) in ("", *rules.selectors):
+        return []
+    row, region = whole(rules, row), deciding_rule(rules, row).region
+
+    def severity(name, condition=None):
+        if missing(row[name]):
+            return 3e200
+        if condition and not isinstance(condition, Interval):
+            return 1e200
+        if not ordinary(row[name]):
+            return 2e200
+        alike = Interval(name, condition.low, condition.high, *[width([condition])] * 2)
+        return -min(side_scores(alike, row[name]))
+
+    if failed := [c for c in region.conditions if not holds(c, row[c.feature])]:
+        strengths = {c.feature: severity(c.feature, c) for c in failed}
+    elif isinstance(region, Scored):
+        strengths = pushes(rules, row)
+    elif (found := terms(rules, region, row)) is not None:
+        strengths = {n: term for n, term in found.items() if term > region.threshold / len(found)}
+    else:
+        used = offsets(rules, region.centre, region.weights, row)
+        excused = [name for name in region.may_be_missing if missing(row[name])]
+        strengths = {n: severity(n) for n in used if used[n] is None and n not in excused}
+    names = [name for name in rules.names if name != main and strengths.get(name, 0) > 0]
+    return sorted(names, key=lambda name: -strengths[name])

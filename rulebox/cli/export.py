@@ -75,7 +75,7 @@ def export(
     from rulebox.export.python import to_python
     from rulebox.export.source_text import reading_remarks
     from rulebox.export.sql.dialects import dialect_named
-    from rulebox.export.sql.forms import CHECKS, not_run, to_sql
+    from rulebox.export.sql.forms import CHECKS, FILTERS, not_run, to_sql
     from rulebox.rules import encode_rules
 
     given = {"dialect": dialect, "form": form, "table": table, "column": column, "where": where}
@@ -99,6 +99,9 @@ def export(
             f"choose {sql_options.DIALECTS}"
         )
     rules = open_model(model, opening, None, reading)
+    # A filter has no columns, and is given these options only so that it carries the same hash.
+    has_columns = to == "dbt" or form not in (*FILTERS, "column-check")
+    reasons = reasons or (opening.asks_for_reasons and has_columns)
     if reasons:
         note_unnamed_reasons(rules)
     columns = sql_options.column_map(column, rules)

@@ -30,11 +30,17 @@ class ModelOptions:
     before: list[Path] | None = None
     zeros_missing: bool = False
     reference: Path | None = None
+    max_reasons: int | None = None
+    reason_texts: Path | None = None
+
+    @property
+    def asks_for_reasons(self) -> bool:
+        return self.max_reasons is not None or self.reason_texts is not None
 
     @property
     def files(self) -> list[Path]:
         """The files that are read besides MODEL, which no output may replace."""
-        return [path for path in (*(self.before or ()), self.reference) if path]
+        return [path for path in (*(self.before or ()), self.reference, self.reason_texts) if path]
 
 
 reads_models = option_group(
@@ -48,6 +54,8 @@ reads_models = option_group(
         "before": ("FILE", "A saved step that rows pass first, such as a scaler. Repeat for each."),
         "zeros_missing": ("", "For XGBoost fitted on a sparse matrix: a zero is missing."),
         "reference": ("DATA", "Typical rows. A score's reasons are measured from their average."),
+        "max_reasons": ("N", "Give a rejected row up to N reasons, from 1 to 10. [default: 1]"),
+        "reason_texts": ("FILE", "A TOML file with your own wording of each column's reason."),
     },
 )
 
@@ -56,7 +64,7 @@ def open_model(
     path: Path, opening: ModelOptions, data: Data | None = None, reading: ReadOptions | None = None
 ) -> "RuleSet":
     """The rules of MODEL, with all that its options add."""
-    from rulebox.files.models import load_rules
+    from rulebox.files.models import apply_reasons, load_rules
 
     features = opening.features
     rules = load_rules(
@@ -73,7 +81,7 @@ def open_model(
         rules = _with_spaces(rules, data, reading)
     if opening.reference is not None:
         rules = _with_reference(rules, opening.reference, data, reading)
-    return rules
+    return apply_reasons(rules, opening.max_reasons, opening.reason_texts)
 
 
 def _with_reference(

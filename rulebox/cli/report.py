@@ -147,6 +147,7 @@ def report(
     """
     from rulebox.audit import gather_evidence
     from rulebox.explain.changes import change_limits
+    from rulebox.export.sql.forms import FILTERS
     from rulebox.files.tables.rows import stream_rows
     from rulebox.measure.groups import Grouping
     from rulebox.report.evidence import About, ReportOptions, SourceFile, SqlChoice, read_about
@@ -185,7 +186,7 @@ def report(
             form=form,
             table=table,
             columns=sql_options.column_map(column, rules) or None,
-            reasons=reasons,
+            reasons=reasons or (opening.asks_for_reasons and form not in FILTERS),
             db=db,
             where=where,
             time=time,

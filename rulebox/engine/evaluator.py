@@ -33,7 +33,8 @@ class Decisions:
     """Everything that is decided about each row.
 
     ``rule`` is the id of the deciding rule, or of the nearest. ``reason`` and the ``feature`` that
-    it blames are empty for an accepted row. ``score`` is NaN for a row, or a model, without one.
+    it blames are empty for an accepted row. ``reasons`` has that reason and any after it, by the
+    name of each answer. ``score`` is NaN for a row, or a model, without one.
     """
 
     accepted: NDArray[np.bool_]
@@ -43,6 +44,7 @@ class Decisions:
     feature: NDArray[np.object_]
     margin: NDArray[np.float64]
     score: NDArray[np.float64]
+    reasons: dict[str, NDArray[np.object_]]
 
 
 class Evaluator:
@@ -138,20 +140,22 @@ class Evaluator:
 
     def decide(self, X: Any) -> Decisions:
         program = self.program
-        outputs = [program.accepts, program.label, program.rule, program.reason, program.margin]
-        outputs.append(program.score)
-        accepted, label, rule, reason, margin, score = self._run_ranked(X, outputs).T
-        codes = np.unique(reason)
-        positions = np.searchsorted(codes, reason)
+        outputs = [program.accepts, program.label, program.rule, program.margin, program.score]
+        outputs += program.reasons.values()
+        accepted, label, rule, margin, score, *coded = self._run_ranked(X, outputs).T
+        codes = np.unique(coded)
+        positions = np.searchsorted(codes, coded)
         reasons = [self._layout.reasons[int(code)] for code in codes]
+        texts = np.array([reason.text for reason in reasons], dtype=object)[positions]
         return Decisions(
             accepted=accepted.astype(bool),
             label=self._labels[label.astype(np.intp)],
             rule=rule.astype(np.int64),
-            reason=np.array([reason.text for reason in reasons], dtype=object)[positions],
-            feature=np.array([reason.feature for reason in reasons], dtype=object)[positions],
+            reason=texts[0],
+            feature=np.array([reason.feature for reason in reasons], dtype=object)[positions[0]],
             margin=margin,
             score=score,
+            reasons=dict(zip(program.reasons, texts, strict=True)),
         )
 
     def run(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:

@@ -4,17 +4,21 @@ Ties, missing values and the order of arithmetic are decided here, with `regions
 `scores`, and nowhere else.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.checks import Gate
 from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
-from rulebox.engine.reasons import Peers
+from rulebox.engine.ranking import ALWAYS, REASONS, Causes, further_reasons, reword
+from rulebox.engine.reasons import Peers, condition_cause
 from rulebox.engine.regions import (
     BEYOND,
+    CHECK_STRENGTH,
+    Cause,
     LoweredCheck,
     LoweredRule,
     Scope,
@@ -22,6 +26,7 @@ from rulebox.engine.regions import (
 )
 from rulebox.engine.scores import LoweredOutcome, LoweredScore, LoweredSum
 from rulebox.rules import (
+    Condition,
     InputError,
     OrderedList,
     Plane,
@@ -167,7 +172,7 @@ class Program:
         """What an export gives for each row, by the name of its column after ``rulebox_``."""
         answers = {"accepted": self.accepts, "label": self.label}
         if reasons:
-            answers |= {"rule": self.rule, "reason": self.reason}
+            answers |= {"rule": self.rule, **self.reasons}
         answers |= self.numbers
         if probability:
             answers["probability"] = self.probability
@@ -229,6 +234,38 @@ class Program:
     @cached_property
     def reason(self) -> ex.Expression:
         """The main reason why a row is rejected."""
+        return reword(self._main_reason, self.rules.reason_texts)
+
+    @cached_property
+    def reasons(self) -> dict[str, ex.Expression]:
+        """The main reason and those after it, by the name of each one's column."""
+        reasons = [self.reason]
+        if self.rules.max_reasons > 1:
+            reasons += further_reasons(self.rules, self._main_reason, self._causes())
+        return dict(zip(REASONS, reasons, strict=False))
+
+    def _causes(self) -> Causes:
+        """Broken checks, and the conditions that the row's rule fails or else its joint test."""
+        causes: dict[str, list[tuple[ex.Expression, Cause]]] = defaultdict(list)
+        for check, (is_broken, reason) in zip(self.rules.checks, self.gate.reasons(), strict=True):
+            causes[check.column].append((is_broken, Cause(CHECK_STRENGTH, reason)))
+        for name, cause in self._score.causes.items() if self._score else ():
+            causes[name].append((self.has_score, cause))
+        users: dict[Condition, list[ex.Expression]] = defaultdict(list)
+        for rule, region, chosen in zip(self.rules.rules, self.regions, self._chosen, strict=True):
+            is_met = ex.Step(f"meets_{rule.id}", ex.AllOf((chosen, *region.tests.values())))
+            for name, cause in region.joint_causes.items():
+                causes[name].append((is_met, cause))
+            for condition in filterfalse(selects, region.tests):
+                users[condition].append(chosen)
+        for condition, tests in users.items():
+            is_used = ALWAYS if len(tests) == len(self.regions) else ex.AnyOf(tuple(tests))
+            cause = condition_cause(condition, self.scope.tests[condition])
+            causes[condition.feature].append((is_used, cause))
+        return causes
+
+    @cached_property
+    def _main_reason(self) -> ex.Expression:
         worst_term, chosen = self._worst_term(), dict(zip(self.regions, self._chosen, strict=True))
         branches: list[Branch] = [*self.gate.reasons(), (self._in_a_rule, ex.Reason("", ""))]
         groups = list(dict.fromkeys(self._peers))

@@ -15,7 +15,11 @@ from rulebox.engine import expression as ex
 from rulebox.engine.expression import Branch, first_of, greatest, least, one_of
 from rulebox.engine.regions import (
     BEYOND,
+    MISMATCH_STRENGTH,
+    MISSING_STRENGTH,
     OUT_OF_RANGE,
+    OUT_OF_RANGE_STRENGTH,
+    Cause,
     LoweredCheck,
     LoweredRule,
     Scope,
@@ -292,16 +296,33 @@ class Peers:
             yield allowed.when_above(highest, high)
 
     def _failure(self, condition: Condition) -> ex.Expression:
-        """The reason for any value that fails a condition."""
-        name, branches = condition.feature, []
-        if not admits_missing(condition) and name not in self._required:
-            branches.append(when_missing(name))
-        if not isinstance(condition, Interval):
-            return first_of(branches, _mismatch(condition))
-        alone, out_of_range = Allowed([condition]), when_out_of_range(name)
-        if not alone.has_bounds:
-            return one_of([*branches, out_of_range])
-        return first_of([*branches, out_of_range], alone.failure())
+        return _failure(condition, is_present=condition.feature in self._required)
+
+
+def condition_cause(condition: Condition, holds: ex.Expression) -> Cause:
+    """A missing value is the strongest cause, and a number is as strong as its widths outside."""
+    name = condition.feature
+    branches: list[Branch] = [(holds, _ZERO)]
+    if not admits_missing(condition):
+        branches.append((ex.IsMissing(name), MISSING_STRENGTH))
+    if not isinstance(condition, Interval):
+        return Cause(first_of(branches, MISMATCH_STRENGTH), _failure(condition))
+    if (alone := Allowed([condition])).has_bounds:
+        branches.append((ex.InRange((name,)), ex.Binary("-", _ZERO, alone.room())))
+    return Cause(first_of(branches, OUT_OF_RANGE_STRENGTH), _failure(condition))
+
+
+def _failure(condition: Condition, is_present: bool = False) -> ex.Expression:
+    """The reason for any value that fails a condition."""
+    name, branches = condition.feature, []
+    if not admits_missing(condition) and not is_present:
+        branches.append(when_missing(name))
+    if not isinstance(condition, Interval):
+        return first_of(branches, _mismatch(condition))
+    alone, out_of_range = Allowed([condition]), when_out_of_range(name)
+    if not alone.has_bounds:
+        return one_of([*branches, out_of_range])
+    return first_of([*branches, out_of_range], alone.failure())
 
 
 def _mismatch(condition: Condition) -> ex.Reason:

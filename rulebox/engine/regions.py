@@ -70,6 +70,23 @@ class LoweredCheck(NamedTuple):
     is_upper: ex.Expression = _NEVER
 
 
+class Cause(NamedTuple):
+    """How much one feature does to reject a row, and the ``reason`` to give where that is above 0.
+
+    Both are safe to compute for every row.
+    """
+
+    strength: ex.Expression
+    reason: ex.Expression
+
+
+# The strengths of values that fail with no distance to a bound. Any such distance is weaker.
+CHECK_STRENGTH = ex.Number(4e200)
+MISSING_STRENGTH = ex.Number(3e200)
+OUT_OF_RANGE_STRENGTH = ex.Number(2e200)
+MISMATCH_STRENGTH = ex.Number(1e200)
+
+
 def lower_check(
     condition: Condition, holds: ex.Expression, allowed: ex.Expression | None
 ) -> LoweredCheck:
@@ -213,6 +230,11 @@ class LoweredRule:
     def joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
         """Why the joint test fails. ``worst_term`` is the chosen rule's `largest_term`."""
         return None
+
+    @property
+    def joint_causes(self) -> dict[str, Cause]:
+        """What each feature does to fail the joint test."""
+        return {}
 
     @cached_property
     def terms(self) -> list[ex.Expression]:
@@ -364,6 +386,17 @@ class Guard:
     def far_reasons(self) -> list[ex.Reason]:
         return [blame(name, "adds most to the distance from the centre") for name in self.features]
 
+    @cached_property
+    def further_reasons(self) -> list[ex.Expression]:
+        """For each feature, its reason where it is not the main one."""
+        return [
+            first_of(
+                [when_missing(name), when_out_of_range(name)],
+                blame(name, "also adds to the distance from the centre"),
+            )
+            for name in self.features
+        ]
+
 
 class LoweredSphere(LoweredRule):
     """The expressions of a rule with a limit on its distance from a centre."""
@@ -414,6 +447,23 @@ class LoweredSphere(LoweredRule):
         branches = tuple(zip(largest, reasons, strict=True))[:-1]
         far = ex.ByLargestTerm(branches, reasons[-1], self.sum) if branches else reasons[-1]
         return first_of([(self.guard.in_range, far)], self.guard.reason)
+
+    @property
+    def joint_causes(self) -> dict[str, Cause]:
+        """A term counts if it is more than an even share of what the sphere allows."""
+        guard, threshold, zero = self.guard, self.sphere.threshold, ex.Number(0.0)
+        share, causes = ex.Number(threshold / len(self.terms)), {}
+        for name, term, reason in zip(
+            guard.features, self.terms, guard.further_reasons, strict=True
+        ):
+            branches: list[Branch] = [
+                (self._near, zero),
+                (guard.in_range, first_of([(ex.Below(share, term), term)], zero)),
+                (ex.InRange((name,)), zero),
+                (ex.IsMissing(name), MISSING_STRENGTH if name in guard.required else zero),
+            ]
+            causes[name] = Cause(first_of(branches, OUT_OF_RANGE_STRENGTH), reason)
+        return causes
 
 
 def lower_region(scope: Scope, position: int, rule: Rule) -> LoweredRule:

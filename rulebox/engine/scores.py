@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rulebox.engine import expression as ex
 from rulebox.engine.expression import first_of, greatest, least, one_of
-from rulebox.engine.regions import BEYOND, TINY, LoweredRule, Scope, blame
+from rulebox.engine.regions import BEYOND, TINY, Cause, LoweredRule, Scope, blame
 from rulebox.rules import Condition, Interval, Linear, Link, Means, Score, Scoring, Split, Tree
 from rulebox.rules.scoring import MAX_EXPONENT, contribution_trees
 
@@ -135,34 +135,51 @@ class LoweredScore:
             return ex.Number(1.0)
         return first_of([(self.wins(1), ex.Number(1.0))], ex.Number(-1.0))
 
+    @property
+    def _is_low_adverse(self) -> bool:
+        return self._scoring.cutoff is not None and self.rejected == 0
+
+    @cached_property
+    def _pushes(self) -> dict[str, ex.Expression]:
+        """Each feature's contribution to the sum that rejects a row, and 0 for other rows."""
+        if self.rejected is None or not self._scoring.ranks_features:
+            return {}
+        total = self.sums[self.rejected if self._scoring.cutoff is None else 0]
+        needed = ex.Step("adverse", self.wins(self.rejected))
+        return {
+            name: _add_in_steps(f"push_{at}", terms, lambda push: first_of([(needed, push)], _ZERO))
+            for at, (name, terms) in enumerate(total.parts.items(), start=1)
+        }
+
     @cached_property
     def reason(self) -> ex.Expression:
         """The feature that pushes hardest towards the rejected outcome."""
         if self.rejected is None:
             return ex.Reason("", "")
-        total, extreme, problem = self.sums[0], greatest, "adds most to the score"
-        unranked = "the score is too high"
+        extreme, problem, unranked = greatest, "adds most to the score", "the score is too high"
         if self._scoring.cutoff is None:
-            total, unranked = self.sums[self.rejected], "the adverse class has the highest score"
-        elif self.rejected == 0:
+            unranked = "the adverse class has the highest score"
+        elif self._is_low_adverse:
             extreme, problem = least, "does most to lower the score"
             unranked = "the score is too low"
         if not self._scoring.ranks_features:
             return ex.Reason(unranked, "")
-        if not total.parts:
+        if not (pushes := self._pushes):
             return ex.Reason("the score is the same for every row", "")
-        needed = ex.Step("adverse", self.wins(self.rejected))
-        pushes = [
-            _add_in_steps(f"push_{at}", terms, lambda push: first_of([(needed, push)], _ZERO))
-            for at, terms in enumerate(total.parts.values(), start=1)
-        ]
-        hardest = ex.Step("hardest_push", extreme(pushes))
+        hardest = ex.Step("hardest_push", extreme([*pushes.values()]))
         return one_of(
-            [
-                (ex.Equal(push, hardest), blame(name, problem))
-                for name, push in zip(total.parts, pushes, strict=True)
-            ]
+            [(ex.Equal(push, hardest), blame(name, problem)) for name, push in pushes.items()]
         )
+
+    @property
+    def causes(self) -> dict[str, Cause]:
+        """How hard each feature pushes a row that has a score towards the rejected outcome."""
+        if self._is_low_adverse:
+            return {
+                name: Cause(ex.Binary("-", _ZERO, push), blame(name, "also lowers the score"))
+                for name, push in self._pushes.items()
+            }
+        return {n: Cause(p, blame(n, "also adds to the score")) for n, p in self._pushes.items()}
 
 
 class LoweredOutcome(LoweredRule):

@@ -165,6 +165,8 @@ class RowReasons(Frozen, frozen=True, gc=False):
         The rules that accept the row, if there are several, with the winner first.
     score : RowScore or None
         For a model that adds up trees or weights, the row's score and what each feature adds.
+    reasons : tuple of str
+        A rejected row's reasons as the exports word them, up to the rules' ``max_reasons``.
     """
 
     row: int
@@ -179,6 +181,7 @@ class RowReasons(Frozen, frozen=True, gc=False):
     change: Change | None
     candidates: tuple[Candidate, ...]
     score: RowScore | None = None
+    reasons: tuple[str, ...] = ()
 
     @property
     def main_feature(self) -> str | None:
@@ -233,6 +236,8 @@ class Reasons:
         ]
         columns = [*names, "failed", "change", "change_size"]
         frame = pandas.DataFrame(records, columns=columns, index=self._index)
+        if any(row.reasons[1:] for row in self.rows):
+            frame["reasons"] = [row.reasons for row in self.rows]
         return frame.assign(**score_columns([row.score for row in self.rows]))
 
 
@@ -326,6 +331,7 @@ def _explain(
         *(each.tolist() for each in fields),
         _candidates(rules, rows, ids),
         row_scores(rules, rows),
+        (tuple(filter(None, texts)) for texts in zip(*decided.reasons.values(), strict=True)),
     )
 
 

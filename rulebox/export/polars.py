@@ -67,6 +67,7 @@ def to_polars(rules: RuleSet) -> str:
         **series_constants(rules),
         layers=[layer for layer in (derived, windows, *steps) if layer],
         answers={name: printer.value(answer) for name, answer in answers.items()},
+        reasons=[*program.reasons],
         label_type=_TYPES[type(column_labels(rules)[0])],
     )
 

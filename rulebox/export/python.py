@@ -64,7 +64,8 @@ def to_python(rules: RuleSet) -> str:
     The module offers ``accepts(row)``, ``predict(row)`` and ``reason(row)``, which agree with the
     rule set on every row. A row maps column names to values, or to their text as
     ``csv.DictReader`` gives it. For a model with a score, there is also ``score(row)``. A
-    regressor's ``predict(row)`` and ``value(row)`` give its number.
+    regressor's ``predict(row)`` and ``value(row)`` give its number. With ``max_reasons`` above
+    1, ``reasons(row)`` lists them.
 
     Rules with windows or an alarm get ``stream(rows)`` and a ``Scorer``, for rows in time order.
     With windows those are all, since no row can be judged alone.
@@ -91,7 +92,8 @@ def to_python(rules: RuleSet) -> str:
         return _Method(name, returns, indented(printer.body(value), 8), kept)
 
     methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
-    answers, types = program.answers(reasons=True), {"label": "Label", "reason": "str"}
+    answers = program.answers(reasons=True)
+    types = {"label": "Label"} | dict.fromkeys(program.reasons, "str")
     methods += [method(name, types[name], answers[name]) for name in types if name in answers]
     labels = (*rules.labels, rules.rejected_label)
     return rendered(
@@ -109,6 +111,7 @@ def to_python(rules: RuleSet) -> str:
         },
         methods=methods,
         answer=rules.answer,
+        further=[*program.reasons][1:],
         needs=printer.needs,
         functions={name: _NUMBERS[name] for name in program.numbers},
     )

@@ -3,7 +3,8 @@
 import codecs
 import os
 import re
-from collections.abc import Sequence
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,10 @@ from rulebox.rules import (
     encode_rules,
     limits,
     require_rule_set,
+    with_reasons,
 )
+
+ReasonTexts = Mapping[str, str] | str | os.PathLike[str]
 
 _START_BYTES = 4096
 _TABLE = "give the model first, and the table after it"
@@ -114,6 +118,8 @@ def to_rules(
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
     reference: Any = None,
+    max_reasons: int | None = None,
+    reason_texts: ReasonTexts | None = None,
 ) -> RuleSet:
     """The rule set of a fitted model, in the units of the columns that it or its first step takes.
 
@@ -141,6 +147,10 @@ def to_rules(
     reference : array, data frame or path of a table, optional
         Typical rows, such as last year's applicants. The rules store their statistics, and measure
         each contribution to a score from their average.
+    max_reasons : int, optional
+        Give a rejected row up to this many reasons, from 1 to 10, in every export.
+    reason_texts : mapping or path of a TOML file, optional
+        For each column, your own wording of a reason that blames it.
 
     Returns
     -------
@@ -160,7 +170,7 @@ def to_rules(
         before=_read_steps(before),
         zeros_missing=zeros_missing,
     )
-    return _with_reference(rules, reference)
+    return apply_reasons(_with_reference(rules, reference), max_reasons, reason_texts)
 
 
 def load_rules(
@@ -173,6 +183,8 @@ def load_rules(
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
     reference: Any = None,
+    max_reasons: int | None = None,
+    reason_texts: ReasonTexts | None = None,
 ) -> RuleSet:
     """Read a rule file, or the rules of a model in a file of pickle, joblib or skops.
 
@@ -188,7 +200,7 @@ def load_rules(
     key : str, optional
         The model's entry in a saved dict, or its place in a list. ``"scaler,model"`` names the
         steps that rows pass through, in order. Not needed if the rest is plain data.
-    cutoff, adverse, before, zeros_missing, reference : optional
+    cutoff, adverse, before, zeros_missing, reference, max_reasons, reason_texts : optional
         As in `to_rules`.
 
     Returns
@@ -218,7 +230,36 @@ def load_rules(
     if notes:
         provenance = replace(rules.provenance, notes=(*rules.provenance.notes, *notes))
         rules = replace(rules, provenance=provenance)
-    return _with_reference(rules, reference)
+    return apply_reasons(_with_reference(rules, reference), max_reasons, reason_texts)
+
+
+def apply_reasons(rules: RuleSet, most: int | None, texts: ReasonTexts | None) -> RuleSet:
+    """The rules with up to ``most`` reasons, in the words of a mapping or of a TOML file."""
+    if texts is not None and not isinstance(texts, Mapping):
+        texts = dict(_read_texts(Path(texts)))
+    return with_reasons(rules, most, texts)
+
+
+def _read_texts(path: Path) -> Iterator[tuple[str, str]]:
+    example = 'Write one line for each column, such as income = "Income is too low"'
+    try:
+        pending = [*tomllib.loads(path.read_text(encoding="utf-8-sig")).items()]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        advice = "with quotes round a name that holds a space or an accent"
+        raise InputError(f"cannot use {path}: {error}. {example}, {advice}") from None
+    if not pending:
+        raise InputError(f"{path} holds no text. {example}")
+    for name, text in pending:
+        if isinstance(text, dict):  # TOML reads an unquoted Sepal.Length as a table.
+            pending += [(f"{name}.{key}", inner) for key, inner in text.items()]
+        elif isinstance(text, str):
+            yield name, text
+        else:
+            raise InputError(f"cannot use {path}: {name!r} has no text in quotes. {example}")
 
 
 def _with_reference(rules: RuleSet, reference: Any) -> RuleSet:

@@ -59,6 +59,7 @@ from rulebox.rules.formula import (
 from rulebox.rules.limits import (
     MAX_BOUND_MARGIN,
     MAX_FEATURES,
+    MAX_REASONS,
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,
     MAX_WINDOW_ROWS,
@@ -103,6 +104,7 @@ from rulebox.rules.ruleset import (
     tidying_remarks,
     with_averages,
     with_edits,
+    with_reasons,
     with_same_evidence,
     without_rejection_rate,
 )

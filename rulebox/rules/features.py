@@ -169,6 +169,7 @@ class Feature(Frozen, frozen=True):
 
     A derived feature has a ``formula`` over number columns, and needs no column of its own. A
     ``window`` is made before the rules run, and to them it is one more column.
+    ``reason_text`` is the user's own wording for every reason that blames the feature.
     """
 
     name: str
@@ -178,6 +179,7 @@ class Feature(Frozen, frozen=True):
     formula: Formula | None = None
     tidying: Tidying | None = None
     window: Window | None = None
+    reason_text: str | None = None
 
     @property
     def is_date(self) -> bool:
@@ -190,6 +192,12 @@ class Feature(Frozen, frozen=True):
             (self.kind == "category") == (self.category_type is not None),
             f"feature {name!r} must have a category type exactly when it is a category",
         )
+        if (text := self.reason_text) is not None:
+            most = limits.MAX_REASON_LENGTH
+            require(
+                type(text) is str and text.strip() and len(text) <= most and "\0" not in text,
+                f"the reason for {name!r} must be a text of 1 to {most:,} characters, without NUL",
+            )
         if self.tidying is not None:
             self.tidying.check(self)
         if (reference := self.reference) is not None:

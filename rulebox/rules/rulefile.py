@@ -32,8 +32,8 @@ _FIELDS_IN_VERSION_1 = {
 }
 # A file needs version 3 if one of these is not at its default. For a new type, name any field.
 _FIELDS_ADDED_IN_VERSION_3 = {
-    "Feature": ("tidying", "window"),
-    "RuleSet": ("time", "alarm", "checks"),
+    "Feature": ("tidying", "window", "reason_text"),
+    "RuleSet": ("time", "alarm", "checks", "max_reasons"),
     "Provenance": ("reference_rows",),
     "Scoring": ("needs_reference", "regression"),
     "Sum": ("averages",),
@@ -50,6 +50,8 @@ def encode_rules(rules: RuleSet) -> str:
     for key in ("scoring", "time", "alarm", "checks"):
         if not document[key]:
             del document[key]
+    if rules.max_reasons == 1:
+        del document["max_reasons"]
     encoded = msgspec.json.encode(document)
     if len(encoded) <= _INDENT_UP_TO_BYTES:
         encoded = msgspec.json.format(encoded, indent=2)

@@ -5,7 +5,7 @@ rejection rates were measured on, and drops those figures once the two disagree.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, assert_never
@@ -111,6 +111,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         must be in time order within each machine.
     alarm : (int, int) or None
         ``(2, 3)`` raises an alarm while two of the last three rows were rejected.
+    max_reasons : int
+        How many reasons a rejected row gets at most, in `predict` and in every export.
     provenance : Provenance
     """
 
@@ -122,6 +124,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     time: tuple[str, ...] = ()
     alarm: tuple[int, int] | None = None
     checks: tuple[Check, ...] = ()
+    max_reasons: int = 1
 
     services: ClassVar[Services]
 
@@ -321,6 +324,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         """Whether the rules can tell which feature does most to reject a row."""
         return self.scoring.ranks_features if self.scoring else True
 
+    @cached_property
+    def reason_texts(self) -> dict[str, str]:
+        """The user's own wording of the reasons, for each feature that has one."""
+        return {f.name: f.reason_text for f in self.features if f.reason_text is not None}
+
     @property
     def leaves(self) -> int:
         """How many leaves the trees of a score have."""
@@ -418,6 +426,7 @@ class Document(Frozen, frozen=True, kw_only=True):
     time: tuple[str, ...] = ()
     alarm: tuple[int, int] | None = None
     checks: tuple[Check, ...] = ()
+    max_reasons: int = 1
 
 
 def require_rule_set(given: object) -> None:
@@ -447,6 +456,10 @@ def _check_rule_set(rules: RuleSet) -> None:
     require_distinct("rule ids", (rule.id for rule in rules.rules))
     require(
         limits.within(limits.SCALE_RANGE, rules.penalty), "the penalty must be positive and finite"
+    )
+    require(
+        type(rules.max_reasons) is int and 1 <= rules.max_reasons <= limits.MAX_REASONS,
+        f"a row gets at most 1 to {limits.MAX_REASONS} reasons, not {rules.max_reasons!r}",
     )
     _check_nesting(rules.provenance.parameters)
     _check_labels(rules)
@@ -617,6 +630,28 @@ def _withhold_if_stale(rules: RuleSet) -> None:
         vars(rules).clear()
 
 
+def with_reasons(
+    rules: RuleSet, most: int | None = None, texts: Mapping[str, str] | None = None
+) -> RuleSet:
+    """A copy that gives up to ``most`` reasons, with the ``texts`` as all the wording there is."""
+    if most is not None:
+        rules = replace(rules, max_reasons=most)
+    if texts is not None:
+        if unknown := [name for name in texts if name not in rules.names]:
+            raise InputError(
+                f"the reason texts name {listed(unknown)}, but the rules' features are "
+                f"{listed(rules.names)}"
+            )
+        worded = tuple(replace(f, reason_text=texts.get(f.name)) for f in rules.features)
+        rules = replace(rules, features=worded)
+    if not rules.names_reasons and (texts or most not in (None, 1)):
+        raise InputError(
+            f"this {rules.provenance.method} keeps no average row, so it cannot rank reasons; "
+            "give typical rows with --reference DATA (reference= in Python)"
+        )
+    return rules
+
+
 def with_averages(rules: RuleSet, averages: Iterable[tuple[Average, ...]]) -> RuleSet:
     """A copy whose sums, if it has any, measure their contributions from these averages."""
     return with_same_evidence(rules, body=_with_averages(rules.body, averages))
@@ -709,9 +744,10 @@ def _digest(rules: RuleSet) -> str:
     deciding = {
         field.name: getattr(rules, field.name)
         for field in fields(Document)
-        if field.name != "provenance" and getattr(rules, field.name) != field.default
+        if field.name not in ("provenance", "max_reasons")
+        and getattr(rules, field.name) != field.default
     }
-    deciding["features"] = [replace(feature, reference=None) for feature in rules.features]
+    deciding["features"] = [replace(f, reference=None, reason_text=None) for f in rules.features]
     deciding["rules"] = [replace(rule, support=()) for rule in rules.rules]
     if rules.checks:
         deciding["checks"] = uncounted(rules.checks)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
+from rulebox.engine.ranking import REASONS
 from rulebox.export.sql.dialect import column_names, time_columns
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.export.sql.forms import FILTERS, FORMS
 from rulebox.files.databases.connect import LOCAL_ENGINES, SERVERS, connect
 from rulebox.files.databases.engine import Engine, EngineError
-from rulebox.rules import InputError, RuleSet, listed
+from rulebox.rules import InputError, RuleSet, listed, with_reasons
 from rulebox.verify.results import Findings, Trials
 from rulebox.verify.sql import (
     Deployed,
@@ -115,6 +116,17 @@ class Targets:
                 f"the SQL is written for {DIALECTS[dialect].title}; give that server with --db URL"
             )
         return [dialect]
+
+
+def with_deployed_reasons(rules: RuleSet, engines: Sequence[Engine], targets: Targets) -> RuleSet:
+    """The rules with as many reasons as the deployed SQL or the table has, so all are tried."""
+    answers = targets.deployed.statement.answers if targets.deployed else []
+    columns = [f"rulebox_{answer}" for answer in answers]
+    if targets.db is not None and targets.table is not None:
+        columns += map(str.lower, engines[0].declared_columns(targets.table))
+    places = [at for at, name in enumerate(REASONS, start=1) if f"rulebox_{name}" in columns]
+    most = max(places, default=1)
+    return with_reasons(rules, most) if most > rules.max_reasons else rules
 
 
 def statements_for(

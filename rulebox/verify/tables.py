@@ -131,7 +131,9 @@ class StoredTable:
         if not answers:
             return None
         # A table loaded from a CSV file has NULL where the reason is empty.
-        picked = [f"coalesce({a}, '') AS {a}" if a == "rulebox_reason" else a for a in answers]
+        picked = [
+            f"coalesce({a}, '') AS {a}" if a.startswith("rulebox_reason") else a for a in answers
+        ]
         columns = {name.lower(): name for name in (*self._key, *names.values())}
         picked += map(self._engine.column, columns.values())
         return Statement("select", f"SELECT {', '.join(picked)} {self._from_where}1 = 1")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.ranking import REASONS
 from rulebox.export.hard_rows.rows import HardRows, TrialRows, hard_rows
 from rulebox.export.hard_rows.sequences import hard_sequences, with_times
 from rulebox.export.hard_rows.space import Space, storable
@@ -26,6 +27,7 @@ from rulebox.verify.databases import (
     check_engine,
     check_table,
     statements_for,
+    with_deployed_reasons,
 )
 from rulebox.verify.results import Findings, Trials, Verification
 from rulebox.verify.source_model import (
@@ -70,9 +72,13 @@ def check_python(trials: Trials, findings: Findings, source: str | None = None) 
     ):
         found = {answer: _answers(module[name], trial) for answer, name in functions.items()}
         findings.tally(target, ", ".join(functions.values())).add(trial, found)
+    if (most := trials.scored.rules.max_reasons) > 1:
+        padded = _answers(lambda row: [*module["reasons"](row), *[""] * most], trials.scored)
+        by_place = dict(zip(REASONS[:most], zip(*padded, strict=False), strict=False))
+        findings.tally(target, "reasons").add(trials.scored, by_place)
 
 
-def _answers(function: Callable[[dict[str, Any]], object], trial: TrialRows) -> list[object]:
+def _answers(function: Callable[[dict[str, Any]], object], trial: TrialRows) -> list[Any]:
     found = [
         function(row)
         for start in range(0, len(trial), _ROWS_AT_ONCE)
@@ -186,6 +192,7 @@ def verify(
     findings = Findings(advance)
     most_filtered, most_scored = _row_limits(rules, alone=targets.deployed is not None)
     with targets.opened() as engines:
+        rules = with_deployed_reasons(rules, engines, targets)
         # Whatever can be refused is refused before the long work.
         plans = [statements_for(engine, rules, targets, findings) for engine in engines]
         given = GivenRows()

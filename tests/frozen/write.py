@@ -78,6 +78,9 @@ def fitted_models():
             adverse=False,
             reference=X,
         ),
+        "reasons": rulebox.to_rules(
+            rulebox.BoxDetector().fit(X), max_reasons=3, reason_texts={"width": "Odd width"}
+        ),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 

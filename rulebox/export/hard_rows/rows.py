@@ -100,7 +100,8 @@ class TrialRows:
         ask |= dict.fromkeys(run.program.tolerances, run.source_numbers)
         found = {}
         if not ask.keys() >= set(answers):
-            found = dict(vars(run.decide(self.columns)))
+            decisions = run.decide(self.columns)
+            found = vars(decisions) | decisions.reasons
             # Without a link, a value is the score itself.
             found["value"] = found["probability"] = found["score"]
         for answer in answers:

@@ -79,7 +79,8 @@ def to_sql(
         A SQL condition that restricts the rows before they are scored. It is copied as it is, so
         it must not come from untrusted input.
     reasons : bool
-        Add ``rulebox_rule`` and ``rulebox_reason`` to a select, a view or a self-check.
+        Add ``rulebox_rule`` and ``rulebox_reason`` to a select, a view or a self-check. Rules with
+        ``max_reasons`` also get ``rulebox_reason_2`` and so on.
     probability : bool
         Add ``rulebox_probability``, that of the second class, within the bound that the header
         states.

@@ -11,6 +11,7 @@ from typing import assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.ranking import REASONS
 from rulebox.engine.windows import window_input
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
 from rulebox.export.sql.printer import Printer, step_column, window_references
@@ -30,6 +31,7 @@ ANSWERS = (
     "rulebox_reason",
     *(f"rulebox_{name}" for name in NUMBERS),
     "rulebox_alarm",
+    *(f"rulebox_{name}" for name in REASONS[1:]),
 )
 
 _JSON_TYPES = {bool: "INT", int: "INT", float: "DOUBLE", str: "TEXT CHARACTER SET utf8mb4"}
@@ -96,7 +98,7 @@ def _answers_query(
     series: "_SeriesQuery | None" = None,
 ) -> str:
     roots = [*answers.values()]
-    shared = _steps_to_share(roots, dialect, len(rules.used_features))
+    shared = _steps_to_share(answers, dialect, len(rules.used_features))
     added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
     check_clashes(columns.values(), [*added, *map(step_column, shared)])
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
@@ -127,11 +129,13 @@ def _answers_query(
 
 
 def _steps_to_share(
-    roots: Sequence[ex.Expression], dialect: Dialect, features: int
+    answers: Mapping[str, ex.Expression], dialect: Dialect, features: int
 ) -> list[ex.Step]:
-    steps = steps_to_keep(roots)
+    steps = steps_to_keep([*answers.values()])
     # Where sharing goes through JSON, it is plainer and quicker to repeat mere comparisons.
-    if dialect.sharing in ("json_table", "json_each") and not any(map(has_arithmetic, steps)):
+    # But each further reason would repeat all those before it.
+    may_repeat = dialect.sharing in ("json_table", "json_each") and REASONS[1] not in answers
+    if may_repeat and not any(map(has_arithmetic, steps)):
         return []
     most, carried = dialect.most_columns, features if dialect.sharing in ("lateral", "with") else 0
     if most is None or carried + len(steps) <= most:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from rulebox.engine.evaluator import evaluator
+from rulebox.engine.ranking import REASONS
 from rulebox.export.hard_rows.rows import hard_rows, portable
 from rulebox.export.hard_rows.sequences import hard_sequences, with_times
 from rulebox.export.hard_rows.space import Space
@@ -29,7 +30,7 @@ _INFINITE = 1024
 _NO_ANSWER = {
     # The reason of an accepted row is empty, which in Oracle is NULL.
     "reason": "rb_wanted_accepted = 1",
-    **{name: f"COALESCE(rulebox_{name}, rb_wanted_{name}) IS NULL" for name in NUMBERS},
+    **{n: f"COALESCE(rulebox_{n}, rb_wanted_{n}) IS NULL" for n in (*NUMBERS, *REASONS[1:])},
 }
 _READING = (
     "It reads no table and changes nothing. It gives PASS, or FAIL and a place that differs.",

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pyarrow.parquet import ParquetWriter
 
 from rulebox.engine.evaluator import Decisions, evaluator
+from rulebox.engine.ranking import REASONS
 from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
 from rulebox.files.tables.source import as_text, overlapped
@@ -36,7 +37,7 @@ def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
         "rulebox_accepted": lambda found, spell: found.accepted.astype(np.int32),
         "rulebox_label": lambda found, spell: _spelt(found.label, spell),
         "rulebox_rule": lambda found, spell: found.rule,
-        "rulebox_reason": lambda found, spell: _spelt(found.reason, spell),
+        **{f"rulebox_{name}": _reason_column(name) for name in REASONS[: rules.max_reasons]},
         "rulebox_margin": lambda found, spell: found.margin,
     }
     for name, convert in evaluator(rules).score_columns.items():
@@ -47,6 +48,10 @@ def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
         # A scored table travels on without its rules.
         answers["rulebox_imitation"] = lambda found, spell: np.ones(len(found.rule), np.int32)
     return answers
+
+
+def _reason_column(name: str) -> Answer:
+    return lambda found, spell: _spelt(found.reasons[name], spell)
 
 
 def _score_column(convert: Callable[[Floats], Floats]) -> Answer:

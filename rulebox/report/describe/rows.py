@@ -20,7 +20,17 @@ from rulebox.explain.reasons import (
 )
 from rulebox.explain.scores import method_text
 from rulebox.measure.statistics import imitation_remarks
-from rulebox.report.blocks import Block, Bullets, Card, Cards, Heading, Style, Text, render
+from rulebox.report.blocks import (
+    Block,
+    Bullets,
+    Card,
+    Cards,
+    Heading,
+    Style,
+    TableBlock,
+    Text,
+    render,
+)
 from rulebox.report.describe.bodies import is_too_far, present
 from rulebox.report.describe.importance import importance_blocks
 from rulebox.report.describe.model import describe_model
@@ -189,8 +199,13 @@ def row_card(
     elif not row.accepted:
         asides.append(_no_change(rules, row, limits))
     asides.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
-    story = present(rules).row_story(rule, row, reasons, most)
-    return Card(title, subtitle, [*story, *(Text(sentence, "aside") for sentence in asides)])
+    verdict, *story = present(rules).row_story(rule, row, reasons, most)
+    stated: list[Block] = []
+    if row.reasons and (rules.max_reasons > 1 or rules.reason_texts):
+        lines = [(str(at), text) for at, text in enumerate(row.reasons, start=1)]
+        stated = [TableBlock(["", "Reason"], lines, "l", "rule")]
+    closing = [Text(sentence, "aside") for sentence in asides]
+    return Card(title, subtitle, [verdict, *stated, *story, *closing])
 
 
 def _whole_row(rules: RuleSet, values: Columns, at: int, most: int | None) -> str:

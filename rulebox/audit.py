@@ -12,7 +12,8 @@ from rulebox.learn.imitation import imitate_score
 from rulebox.measure.answers import AnswerKey
 from rulebox.measure.groups import Grouping
 from rulebox.measure.periods import Every
-from rulebox.measure.rows import Rows, array_batches, group_columns
+from rulebox.measure.recounting import take_reference
+from rulebox.measure.rows import Rows, all_columns, array_batches, group_columns
 from rulebox.measure.tally import Tally
 from rulebox.report.evidence import About, Evidence, ReportOptions, SqlChoice, make_exports
 from rulebox.report.page import report_html
@@ -28,6 +29,7 @@ def to_html(
     target: Value | None = None,
     groups: Any = None,
     predictions: Any = None,
+    reference: Any = None,
     min_detection: float | None = None,
     time: Any = None,
     every: Every | None = None,
@@ -68,6 +70,8 @@ def to_html(
         Each row's subgroup, in one column or several.
     predictions : array of shape (n_rows,), optional
         The source model's own answers, to compare with those of the rules.
+    reference : array or data frame, optional
+        As in `to_rules`. Given the training rows, it shows whether ``X`` is new, and has shifted.
     min_detection : float, optional
         The share of the faults, and of each class, that the rules must find. Needs ``y``.
     time : array of shape (n_rows,), optional
@@ -99,6 +103,9 @@ def to_html(
     """
     source = None if isinstance(rules, RuleSet) else rules
     rules = to_rules(rules)
+    if reference is not None:
+        reference = all_columns(rules, reference)
+        rules = take_reference(rules, reference)
     if target is not None and y is None:
         raise InputError("target picks a value of y; pass y too")
     if min_detection is not None and y is None:
@@ -122,6 +129,7 @@ def to_html(
         min_detection=min_detection,
         every=every,
         limits=change_limits(rules, fixed, only_up, only_down),
+        reference=reference,
         id_name="Index",
         private=not rows,
         lime=lime,

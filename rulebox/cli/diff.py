@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, open_in_full, reads_models
 from rulebox.cli.options import Everything, Format, Id, Label, OptionalData, Target
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, say
@@ -46,7 +46,7 @@ def diff(
     """
     from rulebox.files.tables.rows import read_rows
     from rulebox.report.blocks import render
-    from rulebox.report.change import compare_models, error_blocks, error_records
+    from rulebox.report.change import compare_models, comparison_record, error_blocks
     from rulebox.report.describe.differences import diff_blocks
     from rulebox.report.describe.json_output import diff_json
     from rulebox.report.describe.rows import RowNames
@@ -57,13 +57,12 @@ def diff(
             raise InputError(f"{option} needs a table: rulebox diff OLD NEW DATA {option} ...")
     if target is not None and label is None:
         raise InputError("--target is a value of the label column; name that with --label")
-    inputs, as_page = (
-        [old, new, data.file if data else None, *opening.files],
-        output is not None and format == "text",
-    )
+    inputs = [old, new, data.file if data else None, *opening.files]
+    as_page = output is not None and format == "text"
     if output is not None:
         check_target(output, inputs)
-    before, after = (open_model(path, opening, data, reading) for path in (old, new))
+    before = open_in_full(old, opening, data, reading).rules
+    after, reference, _ = open_in_full(new, opening, data, reading)
     rows, names, data_file = None, RowNames(), []
     if data is not None:
         # Read for each model, since the two may take one column as a number and as a category.
@@ -74,7 +73,7 @@ def diff(
             )
             data_file = [SourceFile.of_table(table)] if as_page else []
         names = RowNames(id, rows[0].ids)
-    comparison = compare_models(before, after, rows, target)
+    comparison = compare_models(before, after, rows, target, reference)
     if as_page:
         from rulebox.report.change import change_html, headline
 
@@ -83,7 +82,9 @@ def diff(
         say(render([f"{headline(comparison)[1]}.", *error_blocks(comparison)], "text"))
     elif format == "json":
         deliver(
-            "".join(diff_json(before, after, comparison.diff, names, error_records(comparison))),
+            "".join(
+                diff_json(before, after, comparison.diff, names, comparison_record(comparison))
+            ),
             output,
         )
     else:

@@ -128,7 +128,7 @@ def export(
             probability=probability,
             time=time,
         )
-        deliver(sql, output, [model, *opening.files])
+        deliver(sql, output, [model, *opening.files], hashed=True)
     if (engine := dialect_named(dialect)).unproven and form not in CHECKS:
         check = "dbt build runs the self-check" if to == "dbt" else "Run --form self-check"
         note(f"Note: {not_run(engine)} {check} there.")

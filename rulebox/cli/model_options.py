@@ -7,9 +7,9 @@ A command takes them as one parameter::
         rules = open_model(model, opening)
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rulebox.cli.options import Data, option_group
 from rulebox.cli.table_options import list_columns, open_data
@@ -18,6 +18,7 @@ from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
+    from rulebox.engine.columns import Columns
     from rulebox.rules import RuleSet
 
 
@@ -53,17 +54,31 @@ reads_models = option_group(
         "adverse": ("LABEL", "Treat this class as a rejection, with reasons."),
         "before": ("FILE", "A saved step that rows pass first, such as a scaler. Repeat for each."),
         "zeros_missing": ("", "For XGBoost fitted on a sparse matrix: a zero is missing."),
-        "reference": ("DATA", "Typical rows. A score's reasons are measured from their average."),
+        "reference": ("DATA", "Training or typical rows, to measure reasons and shifts from."),
         "max_reasons": ("N", "Give a rejected row up to N reasons, from 1 to 10. [default: 1]"),
         "reason_texts": ("FILE", "A TOML file with your own wording of each column's reason."),
     },
 )
 
 
+class OpenedModel(NamedTuple):
+    """The rules, the rows of --reference, and options that give the same rules without DATA."""
+
+    rules: "RuleSet"
+    reference: "Columns | None"
+    arguments: list[str]
+
+
 def open_model(
     path: Path, opening: ModelOptions, data: Data | None = None, reading: ReadOptions | None = None
 ) -> "RuleSet":
     """The rules of MODEL, with all that its options add."""
+    return open_in_full(path, opening, data, reading or ReadOptions()).rules
+
+
+def open_in_full(
+    path: Path, opening: ModelOptions, data: Data | None, reading: ReadOptions
+) -> OpenedModel:
     from rulebox.files.models import apply_reasons, load_rules
 
     features = opening.features
@@ -76,28 +91,47 @@ def open_model(
         before=opening.before,
         zeros_missing=opening.zeros_missing,
     )
-    reading = reading or ReadOptions()
+    as_saved, reference = rules.names, None
     if data is not None:
         rules = _with_spaces(rules, data, reading)
-    if opening.reference is not None:
-        rules = _with_reference(rules, opening.reference, data, reading)
-    return apply_reasons(rules, opening.max_reasons, opening.reason_texts)
+    if opening.reference is None:
+        reading = ReadOptions()
+    else:
+        # Of another type than DATA, the reference takes only what cells mean from its options.
+        suffix = opening.reference.suffix.lower()
+        if data is not None and (data.path is None or data.path.suffix.lower() != suffix):
+            reading = ReadOptions(missing=reading.missing, as_is=reading.as_is)
+        rules, reference = _with_reference(rules, opening.reference, reading)
+    if rules.names != as_saved:
+        opening = replace(opening, features=",".join(f.name for f in rules.column_features))
+    rules = apply_reasons(rules, opening.max_reasons, opening.reason_texts)
+    return OpenedModel(rules, reference, [*_arguments(opening), *_arguments(reading)])
+
+
+def _arguments(options: ModelOptions | ReadOptions) -> list[str]:
+    """The options as they are typed."""
+    arguments = []
+    for field in fields(options):
+        flag, given = f"--{field.name.replace('_', '-')}", getattr(options, field.name)
+        if given is True:
+            arguments.append(flag)
+        elif given is not None and given is not False:
+            for value in given if isinstance(given, list) else [given]:
+                arguments += [flag, str(value)]
+    return arguments
 
 
 def _with_reference(
-    rules: "RuleSet", path: Path, data: Data | None, reading: ReadOptions
-) -> "RuleSet":
-    """The reference is read like DATA. Of another type, it takes only what cells mean from that."""
+    rules: "RuleSet", path: Path, reading: ReadOptions
+) -> tuple["RuleSet", "Columns"]:
     from rulebox.files.tables.rows import read_rows
     from rulebox.measure.recounting import take_reference
 
-    if data is not None and (data.path is None or data.path.suffix.lower() != path.suffix.lower()):
-        reading = ReadOptions(missing=reading.missing, as_is=reading.as_is)
     try:
         rules = _with_spaces(rules, Data(path), reading)
         with open_data(Data(path), reading) as table:
             columns = read_rows(table, rules, all_features=True).columns
-        return take_reference(rules, columns)
+        return take_reference(rules, columns), columns
     except InputError as error:
         raise InputError(f"--reference: {error}") from None
 

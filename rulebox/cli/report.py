@@ -1,6 +1,7 @@
 """``rulebox report``: the audit report, as one HTML file."""
 
 import gc
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rulebox.cli import options, sql_options
-from rulebox.cli.model_options import ModelOptions, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, open_in_full, reads_models
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
 from rulebox.files.read_options import ReadOptions
@@ -151,8 +152,9 @@ def report(
     from rulebox.files.tables.rows import stream_rows
     from rulebox.measure.groups import Grouping
     from rulebox.report.evidence import About, ReportOptions, SourceFile, SqlChoice, read_about
-    from rulebox.report.findings import findings, findings_json, reaches, verdict_of
-    from rulebox.report.page import HEADLINES, report_html
+    from rulebox.report.findings import judge
+    from rulebox.report.page import headline, report_html
+    from rulebox.report.verdict import findings_of, reaches, verdict_record
 
     columns = {"label": label, "id": id, "predictions": predictions, "time": time}
     for option, name in (columns | {"group": group[0] if group else None}).items():
@@ -173,7 +175,7 @@ def report(
         if findings_file.resolve() == output.resolve():
             raise InputError("--findings and -o name the same file; give each its own")
     stated = About() if about is None else read_about(about)
-    rules = open_model(model, opening, data, reading)
+    rules, reference, arguments = open_in_full(model, opening, data, reading)
     asked = ReportOptions(
         about=About(
             title or stated.title,
@@ -195,6 +197,8 @@ def report(
         min_detection=min_detection,
         every=every,
         limits=change_limits(rules, fixed, only_up, only_down),
+        reference=reference,
+        opening=arguments,
         id_name=id,
         private=no_rows,
         lime=not no_lime,
@@ -216,12 +220,13 @@ def report(
     with progress("Writing the report") as advance:
         html = report_html(evidence, advance)
     deliver(html, output, inputs)
-    found = findings(evidence)
+    judgements = judge(evidence)
+    found = findings_of(judgements)
     if findings_file is not None:
-        deliver(findings_json(found), findings_file, inputs)
+        deliver(json.dumps(verdict_record(judgements), indent=2) + "\n", findings_file, inputs)
     for finding in found:
         note(f"{finding.level.capitalize()}: {finding.title}.")
-    note(f"{HEADLINES[verdict_of(found)]}.")
+    note(f"{headline(evidence, judgements).title}.")
     if not evidence.verification.passed or (fail_on and reaches(found, fail_on)):
         raise typer.Exit(_FAILED)
 

@@ -21,15 +21,19 @@ def note(text: str) -> None:
     print(printable_lines(text), file=sys.stderr)
 
 
-def deliver(text: str, output: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+def deliver(
+    text: str, output: Path | None, inputs: Iterable[Path | None] = (), *, hashed: bool = False
+) -> None:
     """Write a document, exactly as it is, to a file or else to standard output.
 
-    Only a terminal gets control characters spelt out, since it would obey them.
+    Only a terminal gets control characters spelt out, since it would obey them. Only a terminal
+    gets a last line break added to ``hashed`` text, whose hash a report gives.
     """
     if output is None:
         if sys.stdout.isatty() and text != (text := printable_lines(text)):
             note("Note: invisible characters are spelt out here; for the exact text, use -o FILE.")
-        sys.stdout.write(text if text.endswith("\n") else text + "\n")
+        is_ended = text.endswith("\n") or (hashed and not sys.stdout.isatty())
+        sys.stdout.write(text if is_ended else text + "\n")
     else:
         write_text(output, text, inputs)
         note(f"Wrote {output}")

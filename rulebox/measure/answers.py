@@ -1,6 +1,5 @@
 """Right and wrong answers: the label that a user names, errors of each kind, and ROC curves."""
 
-import math
 import re
 import unicodedata
 from collections import Counter
@@ -15,9 +14,18 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import evaluator
+from rulebox.measure.ranking import (
+    AreaChange,
+    Calibration,
+    Decile,
+    RocCurve,
+    calibration,
+    compare_areas,
+    deciles,
+    roc_curve,
+)
 from rulebox.measure.rows import Reservoir, Rows
 from rulebox.measure.shares import (
-    Z_95,
     Estimate,
     Proportion,
     paired_change_interval,
@@ -25,12 +33,44 @@ from rulebox.measure.shares import (
     share,
     share_among,
 )
-from rulebox.measure.statistics import are_training_rows, row_hashes
-from rulebox.rules import InputError, RuleSet, Score, Task, Value, listed, value_text
+from rulebox.measure.statistics import are_training_rows, evenly_spaced, row_hashes
+from rulebox.rules import (
+    Floats,
+    InputError,
+    Link,
+    Note,
+    RuleSet,
+    Score,
+    Task,
+    Value,
+    listed,
+    only_notes,
+    value_text,
+)
 
 ErrorKind: TypeAlias = Literal["wrong-answer", "false-alarm", "wrong-class", "miss"]
 
-_NEAR_ZERO = 1e-12
+_PROBABILITY_CUTOFFS = (
+    0.01,
+    0.02,
+    0.05,
+    0.1,
+    0.2,
+    0.3,
+    0.4,
+    0.5,
+    0.6,
+    0.7,
+    0.8,
+    0.9,
+    0.95,
+    0.98,
+    0.99,
+)
+# Any other score is cut where these shares of the rows lie on its adverse side.
+_CUTOFF_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+# Two models are ranked on at most so many margins, of one row and one rule each.
+_MOST_MARGINS = 20_000_000
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[-+][0-9]{1,3})?")
 
 
@@ -80,6 +120,13 @@ def label_order(label: Value) -> tuple[bool, Value]:
 def is_detector(rules: RuleSet) -> bool:
     """Whether the rules only accept or reject, as also a pair of classes does if one is adverse."""
     return rules.task in (Task.DETECT, Task.FILTER)
+
+
+def adverse_label(rules: RuleSet) -> Value | None:
+    """The class that the user made the rejection, if any."""
+    if rules.task is Task.FILTER or only_notes(rules.provenance.notes, Note.ADVERSE):
+        return rules.rejected_label
+    return None
 
 
 def require_normal_class(rules: RuleSet, named_by: str) -> None:
@@ -159,6 +206,12 @@ class AnswerKey:
         known = {label for label in set(labels) if label is not None and self.should_accept(label)}
         labelled = np.array([label is not None for label in labels], dtype=bool)
         return labelled, np.array([label in known for label in labels], dtype=bool)
+
+    def familiar(self, labels: Sequence[Value | None]) -> NDArray[np.bool_]:
+        """The rows that should be like those of training: all but faults and new classes."""
+        alike = {None, adverse_label(self.rules)}
+        alike.update(k for k in set(labels) if k is not None and self.should_accept(k))
+        return np.array([label in alike for label in labels], dtype=bool)
 
     def check(self, labels: Collection[Value]) -> None:
         """Refuse labels among which the normal rows cannot be found."""
@@ -364,43 +417,128 @@ def learned_from(rules: RuleSet, rows: Rows, target: Value | None) -> bool:
     return are_training_rows(rules, row_hashes(rows.columns), *subsets)
 
 
+def compare_rankings(
+    old: RuleSet, old_rows: Rows, new: RuleSet, new_rows: Rows, target: Value | None
+) -> AreaChange | None:
+    """Both models' mean ROC area, over the answers that both rank and that some rows expect."""
+    assert new_rows.labels is not None
+    labelled = np.flatnonzero(np.not_equal(new_rows.labels, np.array(None)))
+    at = labelled[evenly_spaced(len(labelled), _MOST_MARGINS // max(len(old), len(new)))]
+    old_key, key = AnswerKey(old, target), AnswerKey(new, target)
+    was = _ranking_scores(old_key, old_rows.columns.take(at))
+    now = _ranking_scores(key, new_rows.columns.take(at))
+    if old.rejected_label in was:
+        was[new.rejected_label] = was.pop(old.rejected_label)
+    labels = new_rows.labels[at].tolist()
+    expected = {label: key.expected(label) for label in set(labels)}
+    rankings = []
+    for answer in (answer for answer in now if answer in was):
+        positive = np.array([expected[label] == answer for label in labels], dtype=bool)
+        if 0 < positive.sum() < len(positive):
+            rankings.append((was[answer], now[answer], positive))
+    return compare_areas(rankings) if rankings else None
+
+
+class CutoffErrors(NamedTuple):
+    """What moving the cut-off would do: other rows taken for the event, and events missed."""
+
+    cutoff: float
+    alarms: Proportion
+    misses: Proportion
+
+
 @dataclass(frozen=True)
-class Curve:
-    false_rate: NDArray[np.float64]
-    true_rate: NDArray[np.float64]
-    area: Estimate
+class TwoWayScore:
+    """A score whose cut-off parts two answers. Rows above it get the ``upper`` one.
+
+    The ``event`` is the answer that the model is there to find: the rejection, or else the upper.
+    """
+
+    lower: Value
+    upper: Value
+    event: Value
+    link: Link | None
+
+    @classmethod
+    def of(cls, rules: RuleSet) -> "TwoWayScore | None":
+        if not isinstance(body := rules.body, Score) or body.scoring.outcomes != 2:
+            return None
+        link = body.scoring.link
+        if body.scoring.cutoff is None and link is None:
+            return None
+        answers = {outcome.position: outcome.label for outcome in body.outcomes}
+        lower, upper = (answers.get(at, rules.rejected_label) for at in (0, 1))
+        return cls(lower, upper, lower if lower == rules.rejected_label else upper, link)
+
+    @property
+    def other(self) -> Value:
+        return self.lower if self.event == self.upper else self.upper
+
+    @property
+    def is_probability(self) -> bool:
+        return self.link is not None and self.link.name == "probability"
 
 
-def roc_curve(
-    scores: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]
-) -> Curve:
-    """How well higher scores pick out the positive rows. A tie counts as half right."""
-    # Slow to import, and of no use to a report without labels.
-    from sklearn import metrics
+@dataclass(frozen=True)
+class ScoredRows:
+    """Each labelled row's score, and whether it is an event. ``left_out`` rows have no score, or
+    a label that is neither answer.
+    """
 
-    false_rate, true_rate, _ = metrics.roc_curve(positive, scores, sample_weight=weights)
-    area = min(float(metrics.auc(false_rate, true_rate)), 1.0)
-    counts = int(positive.sum()), int((~positive).sum())
-    low, high = (_area_limit(area, end, *counts) for end in (0.0, 1.0))
-    return Curve(false_rate, true_rate, Estimate(area, low, high))
+    kind: TwoWayScore
+    scores: Floats
+    events: NDArray[np.bool_]
+    left_out: int
 
+    @cached_property
+    def risks(self) -> Floats:
+        """The event's probability if the model has one, and else the score, turned towards it."""
+        kind = self.kind
+        if kind.link and kind.is_probability:
+            upper = kind.link.of(self.scores)
+            return upper if kind.event == kind.upper else 1 - upper
+        return self._towards_event
 
-def _area_limit(area: float, end: float, positives: int, negatives: int) -> float:
-    """The limit towards ``end`` of Newcombe's score interval, which has a width even at 1."""
-    from scipy.optimize import brentq
+    @property
+    def _towards_event(self) -> Floats:
+        return self.scores if self.kind.event == self.kind.upper else -self.scores
 
-    others = (positives + negatives) / 2 - 1
+    @cached_property
+    def curve(self) -> RocCurve | None:
+        if not 0 < self.events.sum() < len(self.events):
+            return None
+        return roc_curve(self._towards_event, self.events)
 
-    def excess(limit: float) -> float:
-        spread = 1 + others * ((1 - limit) / (2 - limit) + limit / (1 + limit))
-        error = math.sqrt(limit * (1 - limit) * spread / (positives * negatives))
-        return abs(limit - area) - Z_95 * error
+    @cached_property
+    def deciles(self) -> list[Decile]:
+        return deciles(self.risks, self.events)
 
-    if area == end:
-        return end
-    # An area of exactly 0 or 1 has no error, and would pass for the limit itself.
-    start = min(max(area, _NEAR_ZERO), 1 - _NEAR_ZERO)
-    return float(brentq(excess, start, end))
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        if not (self.kind.is_probability and len(self.events)):
+            return None
+        return calibration(self.risks, self.events)
+
+    def cutoff_errors(self) -> list[CutoffErrors]:
+        """The errors at some round values of ``--cutoff``, each with other errors than the last."""
+        kind, events = self.kind, self.events
+        found: dict[tuple[int, int], CutoffErrors] = {}
+        for cutoff in self._round_cutoffs():
+            above = kind.link.reaches(self.scores, cutoff) if kind.link else self.scores >= cutoff
+            raised = above if kind.event == kind.upper else ~above
+            alarms = Proportion(int((raised & ~events).sum()), int((~events).sum()))
+            misses = Proportion(int((events & ~raised).sum()), int(events.sum()))
+            if 0 < raised.sum() < len(raised):
+                found.setdefault((alarms.hits, misses.hits), CutoffErrors(cutoff, alarms, misses))
+        return list(found.values())
+
+    def _round_cutoffs(self) -> Sequence[float]:
+        kind = self.kind
+        if kind.is_probability:
+            return _PROBABILITY_CUTOFFS
+        shares = np.array(_CUTOFF_SHARES)
+        cuts = np.quantile(self.scores, 1 - shares if kind.event == kind.upper else shares)
+        return sorted({float(f"{cut:.3g}") for cut in (kind.link.of(cuts) if kind.link else cuts)})
 
 
 @dataclass(frozen=True)
@@ -408,13 +546,20 @@ class Curves:
     """ROC curves from ``rows`` rows: one for what should be rejected, and one for each class."""
 
     rows: int
-    rejection: Curve | None
-    by_class: dict[Value, Curve]
+    rejection: RocCurve | None
+    by_class: dict[Value, RocCurve]
 
 
-def roc_curves(key: AnswerKey, by_expected: Mapping[Value, Reservoir]) -> Curves:
-    """The curves of a sample of the rows that expect each answer, weighted to stand for all."""
+def roc_curves(
+    key: AnswerKey, by_expected: Mapping[Value, Reservoir], scored: ScoredRows | None = None
+) -> Curves:
+    """The curves of the ``scored`` rows, or of a sample of each class that stands for all of it."""
     rules = key.rules
+    if scored is not None and scored.curve is not None:
+        rows, kind = len(scored.events), scored.kind
+        if kind.event == rules.rejected_label:
+            return Curves(rows, scored.curve, {})
+        return Curves(rows, None, {kind.other: scored.curve.mirrored, kind.event: scored.curve})
     answers = [a for a in (*key.classes, rules.rejected_label) if a in by_expected]
     samples = [by_expected[answer] for answer in answers]
     sizes = [len(sample.rows.columns) for sample in samples]
@@ -423,15 +568,22 @@ def roc_curves(key: AnswerKey, by_expected: Mapping[Value, Reservoir]) -> Curves
     columns = Rows.concatenate([sample.rows for sample in samples]).columns
     codes = np.repeat(np.arange(len(answers)), sizes)
     weights = np.repeat([s.seen / size for s, size in zip(samples, sizes, strict=True)], sizes)
-    scores = {} if is_detector(rules) else _class_scores(key, columns)
-    if rules.task is not Task.CLASSIFY:
-        scores[rules.rejected_label] = -rules.margin(columns)
+    scores = _ranking_scores(key, columns)
     curves = {
         answer: roc_curve(scores[answer], codes == code, weights)
         for code, answer in enumerate(answers)
         if answer in scores
     }
     return Curves(len(codes), curves.pop(rules.rejected_label, None), curves)
+
+
+def _ranking_scores(key: AnswerKey, columns: Columns) -> dict[Value, Floats]:
+    """For each answer that the rules rank, numbers that are higher for the rows that expect it."""
+    rules = key.rules
+    scores = {} if is_detector(rules) else _class_scores(key, columns)
+    if rules.task is not Task.CLASSIFY:
+        scores[rules.rejected_label] = -rules.margin(columns)
+    return scores
 
 
 def _class_scores(key: AnswerKey, columns: Columns) -> dict[Value, NDArray[np.float64]]:

@@ -1,17 +1,47 @@
-"""How the data differs from the rows that the rules were learned on."""
+"""How the data differs from the rows that the rules were learned on, and whether it holds them."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
-from rulebox.measure.shares import share, share_among
-from rulebox.measure.statistics import recorded_categories
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.evaluator import evaluator
+from rulebox.measure.periods import ControlChart
+from rulebox.measure.rows import Rows
+from rulebox.measure.shares import FALSE_CONCERNS, Z_95, CheckAnswer, Effect, share, share_among
+from rulebox.measure.statistics import (
+    are_training_rows,
+    data_hash,
+    recorded_categories,
+    row_hashes,
+    watched_columns,
+)
 from rulebox.measure.tally import FeatureCounts, Tally
-from rulebox.rules import Feature, RuleSet, Value
+from rulebox.rules import Feature, Floats, RuleSet, Value
+from rulebox.rules.features import QUANTILE_LEVELS, Reference
+from rulebox.rules.formula import Formula, calculate, formula_inputs
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
 _LEAST_SHIFT = 0.01
 _LEAST_ROWS = 3
+
+# The usual marks of the population stability index. A move of half a standard deviation gives
+# about 0.25, and one of 0.7 about 0.5, which must be ruled out before a column is cleared.
+MODERATE_INDEX, LARGE_INDEX, _HUGE_INDEX = 0.1, 0.25, 0.5
+FEWEST_COMPARED = 30
+_FEWEST_IN_A_BIN = 5
+_WHOLLY_EMPTY = 0.99
+_UNLIKELY = 1e-6
+
+# An overlap of this share of the rows flatters the results.
+_LEAST_OVERLAP = 0.05
+# Where more rows than this have a twin, a match says little.
+_MOST_TWINS, _MOST_TIES = 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -21,11 +51,6 @@ class Shift:
     now: float
 
 
-def _compared(tally: Tally) -> FeatureCounts:
-    """The rows to set against the training rows. Known faults are meant to differ from those."""
-    return tally.normal if tally.labelled else tally.overall
-
-
 def rejection_shifts(tally: Tally) -> list[Shift]:
     """The features for which clearly more or fewer rows are rejected than in training."""
     used, coverage = tally.rules.blamed_features, tally.rules.provenance.coverage
@@ -33,21 +58,27 @@ def rejection_shifts(tally: Tally) -> list[Shift]:
     # Rules fit their own training rows best. The held-out rows show by how much.
     held_out = 1 - coverage.estimate if coverage and coverage.rows else 0.0
     optimism = max(held_out - sum(rate or 0 for rate in rates.values()), 0.0)
-    blamed = _compared(tally).blamed
-    return _shifts(tally, rates, blamed) if _shifts(tally, rates, blamed, optimism) else []
+    blamed = tally.familiar.blamed
+    if not _shifts(tally, rates, blamed, optimism):
+        return []
+    rows = familiar_sample(tally).columns
+    accepted = tally.rules.accepts(rows)
+    names = moved_columns(tally.rules, rows.take(~accepted), rows.take(accepted))
+    shifts = _shifts(tally, rates, blamed)
+    return [replace(shift, feature=names.get(shift.feature, shift.feature)) for shift in shifts]
 
 
 def missing_shifts(tally: Tally) -> list[Shift]:
     """The features that clearly more or fewer rows lack than in training."""
-    used = tally.rules.used_features
+    used = tally.rules.input_features
     rates = {f.name: f.reference.missing_rate for f in used if f.reference}
-    return _shifts(tally, rates, _compared(tally).missing)
+    return _shifts(tally, rates, tally.familiar.missing)
 
 
 def _shifts(
     tally: Tally, rates: Mapping[str, float | None], counts: Counter[str], expected_rise: float = 0
 ) -> list[Shift]:
-    trained_on, rows = tally.rules.provenance.described_rows, _compared(tally).rows
+    trained_on, rows = tally.rules.provenance.described_rows, tally.familiar.rows
     moved = []
     for name, rate in rates.items():
         if rate is not None and rows:
@@ -64,19 +95,19 @@ def unseen_categories(tally: Tally) -> dict[str, Counter[Value]]:
     return _unseen(tally.rules, tally.overall)
 
 
-def unseen_is_common(tally: Tally) -> bool:
-    """Whether new categories are more than the odd rare value that any sample lacks."""
-    counts = _compared(tally)
-    unseen = _unseen(tally.rules, counts).values()
-    return any(
-        each.total() >= _LEAST_ROWS and share(each.total(), counts.rows).low > _LEAST_SHIFT
-        for each in unseen
-    )
+def unseen_share(tally: Tally, matters: float) -> Effect | None:
+    """The largest share of rows with a new category in one column. It is clear past ``matters``."""
+    rules, counts = tally.rules, tally.familiar
+    if all(_training_categories(rules, feature) is None for feature in watched_columns(rules)):
+        return None
+    rows = max((each.total() for each in _unseen(rules, counts).values()), default=0)
+    found = share(rows, counts.rows)
+    return Effect(found.value, found.high, rows >= _LEAST_ROWS and found.low > matters)
 
 
 def _unseen(rules: RuleSet, among: FeatureCounts) -> dict[str, Counter[Value]]:
     found = {}
-    for feature in rules.used_features:
+    for feature in watched_columns(rules):
         if (known := _training_categories(rules, feature)) is not None:
             counts = among.categories[feature.name]
             found[feature.name] = Counter({v: n for v, n in counts.items() if v not in known})
@@ -89,3 +120,332 @@ def _training_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     if (known := recorded_categories(rules, feature)) is not None:
         return known
     return rules.listed_categories(feature.name)
+
+
+class BrokenColumn(NamedTuple):
+    """A column with so many ``rows`` empty, or alike. If ``is_compared``, it once was not."""
+
+    name: str
+    kind: Literal["empty", "constant"]
+    rows: int
+    is_compared: bool
+
+
+def broken_columns(tally: Tally) -> list[BrokenColumn]:
+    """The columns that have lost over half their values, or all their variety."""
+    rules, counts, found = tally.rules, tally.overall, []
+    for feature in watched_columns(rules):
+        name, reference = feature.name, feature.reference
+        missing = counts.missing[name]
+        present = counts.rows - missing
+        values = counts.ends.get(name) or counts.categories[name].keys()
+        # One machine's rows are a usual thing to audit.
+        is_constant = len(values) == 1 and name not in rules.selectors
+        if reference is None:
+            is_empty = missing >= max(_WHOLLY_EMPTY * counts.rows, FEWEST_COMPARED)
+            is_constant = is_constant and present >= FEWEST_COMPARED
+        else:
+            is_empty = share(present, counts.rows).high < (1 - reference.missing_rate) / 2
+            is_constant = is_constant and _share_at_most(reference, *values) ** present < _UNLIKELY
+        if is_empty:
+            found.append(BrokenColumn(name, "empty", missing, reference is not None))
+        elif is_constant and present >= _FEWEST_IN_A_BIN:
+            found.append(BrokenColumn(name, "constant", present, reference is not None))
+    return found
+
+
+def _share_at_most(reference: Reference, value: Any) -> float:
+    """The greatest share of the described rows that can have had this value."""
+    if reference.quantiles:
+        pairs = list(zip(reference.quantiles, QUANTILE_LEVELS, strict=True))
+        below = max((level for quantile, level in pairs if quantile < value), default=0.0)
+        return min((level for quantile, level in pairs if quantile > value), default=1.0) - below
+    counts = dict(reference.counts)
+    return (counts.get(value, 0) + 1) / (sum(counts.values()) + 1)
+
+
+@dataclass(frozen=True)
+class ColumnShift:
+    """A column's population stability ``index``. The ``effect`` is that, less what chance adds.
+
+    ``then`` and ``now`` are medians, or else the shares of the ``category`` that moved most.
+    """
+
+    name: str
+    index: float
+    effect: Effect
+    then: float
+    now: float
+    is_median: bool
+    category: Value | None = None
+
+    @property
+    def answer(self) -> CheckAnswer:
+        return self.effect.answer(LARGE_INDEX, _HUGE_INDEX)
+
+
+def familiar_sample(tally: Tally) -> Rows:
+    """The sampled rows that should be like those of training, in time order if they have one."""
+    rows = tally.sample.rows
+    if rows.labels is not None:
+        rows = rows.take(tally.key.familiar(rows.labels.tolist()))
+    return rows if rows.times is None else rows.take(np.argsort(rows.times, kind="stable"))
+
+
+def column_shifts(tally: Tally, reference: Columns | None) -> list[ColumnShift]:
+    """Each column against its stored statistics, or the ``reference`` rows that gave them.
+
+    The largest shift comes first.
+    """
+    rows, rules = familiar_sample(tally), tally.rules
+    if rows.columns.rows < FEWEST_COMPARED or not (described := rules.provenance.described_rows):
+        return []
+    found, features = [], watched_columns(rules)
+    for feature in features:
+        if (stored := feature.reference) is None:
+            continue
+        name, column = feature.name, rows.columns[feature.name]
+        present = column[~is_missing(column)]
+        if feature.kind == "category":
+            named, shares, counts = _category_bins(stored, present, described)
+        else:
+            named, present = [], np.sort(present)
+            shares, counts = _number_bins(stored, present, reference[name] if reference else None)
+        expected = np.append(shares * (1 - stored.missing_rate), stored.missing_rate) * described
+        seen = np.append(counts, len(column) - len(present))
+        alike = 1.0 if rows.times is None else _likeness(column)
+        index, effect = stability(expected, seen, alike, len(features))
+        if stored.quantiles and len(present):
+            medians = stored.quantiles[len(QUANTILE_LEVELS) // 2], float(present[len(present) // 2])
+            found.append(ColumnShift(name, index, effect, *medians, is_median=True))
+            continue
+        then, now = expected / described, seen / len(column)
+        values = dict(enumerate(named)) | {len(seen) - 1: None}
+        at = max(values, key=lambda at: abs(now[at] - then[at]))
+        found.append(ColumnShift(name, index, effect, then[at], now[at], False, values[at]))
+    return sorted(found, key=lambda shift: -shift.index)
+
+
+def stability(
+    expected: Floats, seen: Floats, alike: float = 1.0, comparisons: int = 1
+) -> tuple[float, Effect]:
+    """The population stability index of two sets of counts, of which ``alike`` rows count as one.
+
+    An empty bin counts as half a row. The effect is clear by the likelihood-ratio test.
+    """
+    from scipy.special import chdtrc, xlogy
+
+    counts = np.array([expected, seen])[:, expected + seen > 1e-9]
+    totals = counts.sum(axis=1, keepdims=True)
+    then, now = np.where(counts > 1e-9, counts, 0.5) / totals
+    index = float(((now - then) * np.log(now / then)).sum())
+    freedom, worth = max(len(now) - 1, 1), 1 / float((alike / totals).sum())
+    pooled = totals * counts.sum(axis=0) / counts.sum()
+    deviance = 2 * float(xlogy(counts, counts / pooled).sum()) / alike
+    size = max(index - freedom / worth, 0.0)
+    # Chance spreads the index itself, and adds a sum of squares to it.
+    spread = math.sqrt(2 * freedom / worth**2 + 4 * size / worth)
+    most = max((math.sqrt(size) + Z_95 / math.sqrt(worth)) ** 2, size + Z_95 * spread)
+    return index, Effect(size, most, bool(chdtrc(freedom, deviance) < FALSE_CONCERNS / comparisons))
+
+
+def _category_bins(
+    stored: Reference, values: NDArray[Any], described: int
+) -> tuple[list[Value], Floats, Floats]:
+    """The common categories, and the shares then and counts now of each and of all the rest."""
+    present, now = max(described * (1 - stored.missing_rate), 1), Counter(values.tolist())
+    least = _FEWEST_IN_A_BIN * present / max(min(present, len(values)), 1)
+    common = {value: count for value, count in stored.counts if count >= least}
+    shares = [count / present for count in common.values()]
+    counts = [now[value] for value in common]
+    rest = max(1 - sum(shares), 0.0), len(values) - sum(counts)
+    return list(common), np.array([*shares, rest[0]]), np.array([*counts, rest[1]], dtype=float)
+
+
+def _number_bins(stored: Reference, ordered: Floats, known: Floats | None) -> tuple[Floats, Floats]:
+    """The shares then and the counts now, between the deciles of the ``known`` values if any."""
+    if known is not None and len(known := np.sort(known[~np.isnan(known)])):
+        tenths = np.quantile(known, np.linspace(0.1, 0.9, 9), method="inverted_cdf")
+        # A value that spans two deciles gets a bin of its own.
+        edges = np.union1d(tenths, np.nextafter(tenths[1:][tenths[1:] == tenths[:-1]], -np.inf))
+        then, now = (_between(s.searchsorted(edges, "right"), len(s)) for s in (known, ordered))
+        return then / len(known), now
+    if not stored.quantiles:
+        return np.ones(1), np.array([len(ordered)], dtype=float)
+    low, high = stored.quantiles[0], stored.quantiles[-1]
+    if low < high and {*stored.quantiles, *np.unique(ordered)[:3]} == {low, high}:
+        # Quantiles say little of a flag, but its spread gives the share of its rarer value.
+        rare = (1 - math.sqrt(max(1 - 4 * ((stored.sd or 0) / (high - low)) ** 2, 0))) / 2
+        lows = 1 - rare if stored.quantiles[len(QUANTILE_LEVELS) // 2] == low else rare
+        return _between(np.array([lows]), 1), _between(ordered.searchsorted([high]), len(ordered))
+    levels, edges = np.array([QUANTILE_LEVELS[2:-2], stored.quantiles[2:-2]])
+    # How many rows tied with a quantile is not stored, so ties fall on the side that fits best.
+    below, upto = ordered.searchsorted(edges, "left"), ordered.searchsorted(edges, "right")
+    return _between(levels, 1), _between(np.clip(levels * len(ordered), below, upto), len(ordered))
+
+
+def _between(cuts: NDArray[Any], total: float) -> Floats:
+    return np.diff(cuts, prepend=0, append=total).astype(float)
+
+
+def _likeness(column: NDArray[Any]) -> float:
+    """How many neighbouring rows are worth one independent row, by their ranks' correlation."""
+    present = column[~is_missing(column)]
+    ranks = np.unique(present, return_inverse=True)[1].astype(float)
+    if len(ranks) < 2 or not (ranks := ranks - ranks.mean()).any():
+        return 1.0
+    correlation = max(float(ranks[1:] @ ranks[:-1] / (ranks @ ranks)), 0.0)
+    return (1 + correlation) / (1 - correlation)
+
+
+def moved_columns(rules: RuleSet, rejected: Columns, usual: Columns) -> dict[str, str]:
+    """For each formula, the column that moved in the rows rejected for it, such as ``power``.
+
+    Where the rows cannot tell its columns apart, that is ``flow or power``. They are set against
+    the ``usual`` rows or, if those are few, the stored medians.
+    """
+    if not rules.derived_features:
+        return {}
+    blamed = evaluator(rules).decide(rejected).feature
+    stored = {f.name: f.reference.quantiles for f in rules.features if f.reference}
+    found = {}
+    for feature in rules.derived_features:
+        assert feature.formula is not None
+        names = formula_inputs(feature.formula)
+        moved = _finite(rejected.take(blamed == feature.name).select(names))
+        others, suspects = _finite(usual.select(names)), list(names)
+        if len(moved) > 1 and len(others) >= max(len(moved), FEWEST_COMPARED):
+            suspects = _suspects(feature.formula, moved, others.mean(axis=0), np.mean)
+        elif len(moved) > 1 and all(stored.get(name) for name in names):
+            medians = np.array([stored[name][len(QUANTILE_LEVELS) // 2] for name in names])
+            suspects = _suspects(feature.formula, moved, medians, np.median)
+        found[feature.name] = " or ".join(suspects)
+    return found
+
+
+def _finite(columns: Columns) -> Floats:
+    matrix = columns.numbers()
+    return matrix[np.isfinite(matrix).all(axis=1)]
+
+
+@np.errstate(all="ignore")
+def _suspects(formula: Formula, rows: Floats, typical: Floats, middle: Any) -> list[str]:
+    """The columns that come near doing most to move the formula, each alone from a typical row."""
+    names = formula_inputs(formula)
+    usual, given = (dict(zip(names, side, strict=True)) for side in (typical, rows.T))
+    start = calculate(formula, usual)
+    whole = calculate(formula, given) - start
+    alone = [calculate(formula, usual | {name: given[name]}) - start for name in names]
+    pushes = np.nan_to_num(np.sign(whole) * np.array(alone), posinf=0, neginf=0)
+    leads = pushes[np.argmax(middle(pushes, axis=1))] - pushes
+    doubt = np.maximum(2 * leads.std(axis=1) / math.sqrt(len(rows)), middle(np.abs(whole)) / 3)
+    behind = middle(leads, axis=1) > doubt
+    return [name for name, is_behind in zip(names, behind, strict=True) if not is_behind]
+
+
+def blame_columns(chart: ControlChart, rules: RuleSet, sample: Rows) -> ControlChart:
+    """The chart with columns in place of formulas. Each rise is traced on its own rows."""
+    if not rules.derived_features or sample.times is None:
+        return chart
+    accepted, columns = rules.accepts(sample.columns), sample.columns
+    inside = [chart.within(shift, sample.times) for shift in chart.rises]
+    calm = ~np.any(inside, axis=0) if inside else np.ones(columns.rows, dtype=bool)
+    usual = columns.take(calm & accepted)
+    names = [moved_columns(rules, columns.take(calm & ~accepted), usual)] * len(chart.periods)
+    for shift, rows in zip(chart.rises, inside, strict=True):
+        own = moved_columns(rules, columns.take(rows & ~accepted), usual)
+        names[shift.first : shift.last + 1] = [own] * (shift.last + 1 - shift.first)
+    periods = []
+    for period, name_of in zip(chart.periods, names, strict=True):
+        blamed: Counter[str] = Counter()
+        for feature, count in period.blamed.items():
+            blamed[name_of.get(feature, feature)] += count
+        periods.append(replace(period, blamed=blamed))
+    return replace(chart, periods=periods)
+
+
+class TrainingOverlap(NamedTuple):
+    """Whether rows were used in training. With none found, the overlap is a share of ``most``
+    at most: of these rows if ``by_reference``, and else of the training rows.
+    """
+
+    extent: Literal["all", "some", "none", "unknown"]
+    most: float = 1.0
+    by_reference: bool = False
+
+    @property
+    def is_found(self) -> bool:
+        return self.extent in ("all", "some")
+
+
+def training_overlap(
+    rules: RuleSet, sample: Columns, rows: int, reference: Columns | None, trained_on: float = 0
+) -> TrainingOverlap:
+    """Look for training rows in a sample of so many ``rows``, which are not the training table.
+
+    For a model with no record of that table, the ``reference`` stands for it, unless it has fewer
+    rows than the model is known to have been ``trained_on``.
+    """
+    provenance = rules.provenance
+    if provenance.data_hash is None:
+        is_whole = provenance.described_rows >= 0.9 * max(trained_on, provenance.rows or 0)
+        describes_training = provenance.reference_rows is not None
+    else:
+        is_whole = True
+        describes_training = provenance.reference_rows is None or (
+            reference is not None and are_training_rows(rules, row_hashes(reference))
+        )
+    found = TrainingOverlap("unknown")
+    if describes_training and reference is not None:
+        found = _rows_in_common(sample, reference)
+    if describes_training and found.extent == "unknown":
+        found = _quantiles_in_common(rules, sample, rows)
+    if found.extent == "unknown" and provenance.data_hash is not None:
+        return TrainingOverlap("none")
+    return found if found.is_found or is_whole else TrainingOverlap("unknown")
+
+
+def _rows_in_common(sample: Columns, reference: Columns) -> TrainingOverlap:
+    names = [name for name in sample.names if name in reference.arrays]
+    ours, theirs = (row_hashes(table.select(names)) for table in (sample, reference))
+    if data_hash(ours) == data_hash(theirs):
+        return TrainingOverlap("all")
+    # A new row matches by chance about as often as a reference row has a twin.
+    chance, matched = (
+        share(_twins(theirs), len(theirs)),
+        share(np.isin(ours, theirs).sum(), len(ours)),
+    )
+    if matched.low > chance.high and matched.value - chance.value >= _LEAST_OVERLAP * (
+        1 - chance.value
+    ):
+        return TrainingOverlap("all" if matched.value == 1 else "some")
+    if chance.value > _MOST_TWINS:
+        return TrainingOverlap("unknown")
+    return TrainingOverlap("none", max(matched.high - chance.low, 0) / (1 - chance.low), True)
+
+
+def _twins(values: NDArray[Any]) -> int:
+    counts = np.unique(values, return_counts=True)[1]
+    return int(counts[counts > 1].sum())
+
+
+def _quantiles_in_common(rules: RuleSet, sample: Columns, rows: int) -> TrainingOverlap:
+    """A stored quantile is one row's exact value. Where values seldom repeat, it marks that row."""
+    from scipy.special import bdtrc
+
+    marks, hits, chance = 0, 0, 0.0
+    for feature in watched_columns(rules):
+        if feature.reference is None or not (inner := set(feature.reference.quantiles[1:-1])):
+            continue
+        column = sample[feature.name][~np.isnan(sample[feature.name])]
+        ties = (_twins(column) + 1) / (len(column) + 1)
+        if ties < _MOST_TIES:
+            marks += len(inner)
+            hits += int(np.isin(list(inner), column).sum())
+            chance += 3 * ties * len(inner)
+    if not marks:
+        return TrainingOverlap("unknown")
+    if hits >= _LEAST_ROWS and bdtrc(hits - 1, marks, chance / marks) < FALSE_CONCERNS / 10:
+        return TrainingOverlap("some")
+    most = share(hits, marks).high * rows / sample.rows
+    return TrainingOverlap("none", most) if most < 0.5 else TrainingOverlap("unknown")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,8 +11,16 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.measure.answers import AnswerKey, ErrorKind, label_order
-from rulebox.measure.shares import Estimate, Proportion, jeffreys_share, pool_shares, ratio_interval
+from rulebox.measure.answers import AnswerKey, ErrorKind, adverse_label, label_order
+from rulebox.measure.shares import (
+    CheckAnswer,
+    Effect,
+    Estimate,
+    Proportion,
+    jeffreys_share,
+    pool_shares,
+    ratio_interval,
+)
 from rulebox.rules import InputError, Value, number_text
 
 # Rows by their true label, if any, and the answer given.
@@ -30,7 +38,14 @@ _NO_GROUP = "(missing)"
 _LEAST_GAP = 0.02
 _LEAST_RATIO = 1.25
 # A group whose interval reaches this far past the other rows could hide a large gap.
-_LARGE_GAP = 0.2
+LARGE_GAP = 0.2
+# With fewer rows of its label elsewhere, a row has no like rows to be set against.
+_FEWEST_PEERS = 10
+
+# The four-fifths rule of thumb. A ratio is cleared only if it is shown to be near that or above.
+LEAST_ACCEPTANCE_RATIO = 0.8
+_LOW_ACCEPTANCE_RATIO = 0.75
+_FEWEST_IN_BEST_GROUP = 30
 
 
 class Grouping(NamedTuple):
@@ -111,13 +126,20 @@ class Criterion(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """A group's share, and that of the other rows if they had the group's mix of true labels."""
+    """A group's share, and that of the other rows if they had the group's mix of true labels.
+
+    ``unmatched`` rows of the group have a label that the others all but lack. Their errors are set
+    against those of all the other rows, and they are left out of any other criterion. The 95%
+    interval of the gap reaches ``doubt`` past its size.
+    """
 
     group: Value
     criterion: Criterion
     rows: int
     here: Estimate
     elsewhere: Estimate
+    unmatched: int
+    doubt: float
 
     @property
     def ratio_interval(self) -> tuple[float, float]:
@@ -137,18 +159,46 @@ class Gap(NamedTuple):
         return beyond_chance and self.size >= max(_LEAST_GAP, usual * (_LEAST_RATIO - 1))
 
     @property
-    def could_be_large(self) -> bool:
-        worst = self.here.high if self.criterion.is_error else self.here.low
-        return abs(worst - self.elsewhere.value) > _LARGE_GAP
+    def most(self) -> float:
+        return self.size + self.doubt
+
+
+class AcceptanceRatio(NamedTuple):
+    """A group's accepted rows against those of the ``best`` group, whatever their true labels."""
+
+    group: Value
+    best: Value
+    here: Proportion
+    there: Proportion
+    comparisons: int
+
+    @property
+    def value(self) -> float:
+        return self.here.share.value / self.there.share.value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return ratio_interval(self.here.share, self.there.share)
+
+    @property
+    def answer(self) -> CheckAnswer:
+        widened = (jeffreys_share(*each, self.comparisons) for each in (self.here, self.there))
+        shortfall = Effect(1 - self.value, 1 - self.interval[0], ratio_interval(*widened)[1] < 1)
+        return shortfall.answer(1 - LEAST_ACCEPTANCE_RATIO + 1e-9, 1 - _LOW_ACCEPTANCE_RATIO)
 
 
 @dataclass(frozen=True)
 class Subgroups:
-    """One column's groups, in the order to show them, and each against the rest."""
+    """One column's groups, in the order to show them, and each against the rest.
+
+    Where a class is adverse, ``ratios`` has one for each group but the best, the lowest first.
+    """
 
     column: str
     counts: Mapping[Value, AnswerCounts]
+    criteria: list[Criterion]
     gaps: list[Gap]
+    ratios: list[AcceptanceRatio]
 
     @cached_property
     def clear(self) -> list[Gap]:
@@ -161,10 +211,20 @@ class Subgroups:
 
     @cached_property
     def uncertain(self) -> list[Value]:
-        """The groups that could not be compared, or whose few rows could hide a large gap."""
-        compared = {gap.group for gap in self.gaps}
-        wide = {gap.group for gap in self.gaps if gap.could_be_large}
-        return [group for group in self.counts if group in wide or group not in compared]
+        """The groups that could hide a large gap, or whose errors could not all be compared."""
+        errors = {each for each in self.criteria if each.is_error} or set(self.criteria)
+        compared = Counter(gap.group for gap in self.gaps if gap.criterion in errors)
+        wide = {gap.group for gap in self.gaps if gap.most > LARGE_GAP}
+        return [g for g in self.counts if g in wide or compared[g] < max(len(errors), 1)]
+
+    @cached_property
+    def unmatched(self) -> dict[Value, int]:
+        """By group, the rows that have no like rows in the other groups."""
+        rows: Counter[Value] = Counter()
+        for gap in self.gaps:
+            if gap.criterion.is_error:
+                rows[gap.group] += gap.unmatched
+        return +rows
 
 
 def compare_groups(
@@ -187,6 +247,7 @@ def compare_groups(
 
     columns = {each.column: _by_group(each, counts, private) for each, counts in groups.items()}
     totals = {each: by_label(whole, each) for each in _criteria(key, whole, labelled)}
+    totals = {criterion: total for criterion, total in totals.items() if total}
     comparisons = len(totals) * sum(map(len, columns.values()))
     found = []
     for column, members in columns.items():
@@ -195,8 +256,29 @@ def compare_groups(
             for criterion, total in totals.items():
                 if gap := _gap(group, criterion, by_label(counts, criterion), total, comparisons):
                     gaps.append(gap)
-        found.append(Subgroups(column, members, gaps))
+        ratios = _acceptance_ratios(members, adverse_label(key.rules), len(columns))
+        found.append(Subgroups(column, members, list(totals), gaps, ratios))
     return found
+
+
+def _acceptance_ratios(
+    groups: Mapping[Value, AnswerCounts], adverse: Value | None, columns: int
+) -> list[AcceptanceRatio]:
+    if adverse is None:
+        return []
+    accepted = {}
+    for group, counts in groups.items():
+        hits = sum(count for (_, answer), count in counts.items() if answer != adverse)
+        accepted[group] = Proportion(hits, counts.total())
+    # A small group is often the best by luck alone.
+    least = min(_FEWEST_IN_BEST_GROUP, *sorted(each.rows for each in accepted.values())[-2:])
+    large = [group for group, count in accepted.items() if count.rows >= least]
+    best = max(large, key=lambda group: accepted[group].share.value)
+    there, pairs = accepted.pop(best), columns * math.comb(len(groups), 2)
+    if not there.hits:
+        return []
+    ratios = [AcceptanceRatio(group, best, here, there, pairs) for group, here in accepted.items()]
+    return sorted(ratios, key=lambda ratio: ratio.value)
 
 
 def _by_group(grouping: Grouping, counts: GroupCounts, private: bool) -> dict[Value, AnswerCounts]:
@@ -229,14 +311,29 @@ def _gap(
     overall: Mapping[Value | None, Proportion],
     comparisons: int,
 ) -> Gap | None:
-    """Set the group against like rows, which leaves out a label that lives in this group alone."""
-    hits, rows, others = 0, 0, []
-    for label, own in inside.items():
-        other_hits, other_rows = overall[label].hits - own.hits, overall[label].rows - own.rows
-        if other_rows:
-            hits, rows = hits + own.hits, rows + own.rows
-            others.append((own.rows, jeffreys_share(other_hits, other_rows, comparisons)))
-    if not others:
+    """Set the group against like rows elsewhere, as far as it has any."""
+    rest = {label: _less(total, inside.get(label)) for label, total in overall.items()}
+    matched = [k for k, own in inside.items() if rest[k].rows >= min(_FEWEST_PEERS, own.rows)]
+    pairs = [(inside[label], rest[label]) for label in matched]
+    unmatched = _total(own for label, own in inside.items() if label not in matched)
+    if criterion.is_error and unmatched.rows and (others := _total(rest.values())).rows:
+        pairs.append((unmatched, others))
+    if not pairs:
         return None
-    here = jeffreys_share(hits, rows, comparisons)
-    return Gap(group, criterion, rows, here, pool_shares(others))
+    counted = _total(own for own, _ in pairs)
+    here, like = counted.share, pool_shares([(own.rows, peers.share) for own, peers in pairs])
+    if not criterion.is_error:
+        here, like = here.complement, like.complement
+    doubt = math.hypot(here.high - here.value, like.value - like.low)
+    widened = [(own.rows, jeffreys_share(*peers, comparisons)) for own, peers in pairs]
+    shares = jeffreys_share(*counted, comparisons), pool_shares(widened)
+    return Gap(group, criterion, counted.rows, *shares, unmatched.rows, doubt)
+
+
+def _total(counts: Iterable[Proportion]) -> Proportion:
+    parts = list(counts)
+    return Proportion(sum(each.hits for each in parts), sum(each.rows for each in parts))
+
+
+def _less(whole: Proportion, part: Proportion | None) -> Proportion:
+    return Proportion(whole.hits - part.hits, whole.rows - part.rows) if part else whole

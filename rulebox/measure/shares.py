@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from rulebox.rules import Acceptance, Coverage
 
 Key = TypeVar("Key")
+CheckAnswer: TypeAlias = Literal["concern", "no concern", "cannot judge"]
 
 Z_95 = NormalDist().inv_cdf(0.975)
+# A report makes many tests, so each may mistake chance for a defect only this often.
+FALSE_CONCERNS = 0.005
 _STORED_DIGITS = 6
 
 
@@ -53,6 +56,23 @@ class Proportion(NamedTuple):
     @property
     def complement(self) -> "Proportion":
         return Proportion(self.rows - self.hits, self.rows)
+
+
+class Effect(NamedTuple):
+    """The ``size`` of a defect as measured, and the ``most`` that its 95% interval allows.
+
+    It is ``clear`` if chance is an unlikely cause.
+    """
+
+    size: float
+    most: float
+    clear: bool
+
+    def answer(self, matters: float, large: float) -> CheckAnswer:
+        """A concern is clear and ``matters``. No concern needs a ``large`` one to be ruled out."""
+        if self.size >= matters:
+            return "concern" if self.clear else "cannot judge"
+        return "no concern" if self.most < large else "cannot judge"
 
 
 def share(hits: float, rows: float) -> Estimate:

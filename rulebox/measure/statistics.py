@@ -188,6 +188,11 @@ def _category_counts(present: NDArray[np.object_]) -> Reference:
     return Reference(counts=tuple(commonest[:_MOST_CATEGORIES]))
 
 
+def watched_columns(rules: RuleSet) -> list[Feature]:
+    """The columns that should stay as they were in training. Dates are meant to move on."""
+    return [feature for feature in rules.input_features if not feature.is_date]
+
+
 def recorded_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     """Every category seen in training. None if only the commonest are on record."""
     if feature.reference is None:

@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
-from rulebox.measure.answers import AnswerKey, Confusion
+from rulebox.measure.answers import AnswerKey, Confusion, ScoredRows, TwoWayScore
 from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
-from rulebox.measure.periods import Calendar
+from rulebox.measure.periods import Calendar, Timeline
 from rulebox.measure.rows import Reservoir, Rows
 from rulebox.measure.shares import Proportion
 from rulebox.measure.statistics import (
@@ -23,6 +23,9 @@ from rulebox.measure.statistics import (
     rows_inside,
 )
 from rulebox.rules import Floats, InputError, RuleSet, Value
+
+# The rows that expect each answer. Those without a label expect None.
+_Expecting: TypeAlias = dict[Value | None, NDArray[np.bool_]]
 
 _TREES = 20
 # With fewer leaves or rows, new rows could share out as the training rows did by chance.
@@ -52,6 +55,11 @@ class LeafCounts:
             reached = self._evaluator.run(columns, self._leaves, np.float64).astype(np.intp)
             for counts, leaves in zip(self._counts, reached.T, strict=True):
                 counts += np.bincount(leaves, minlength=len(counts))
+
+    @property
+    def least_training_rows(self) -> float:
+        """The model was trained on at least about so many rows. It is 0 without trees."""
+        return float(self._trained[0].sum()) if self._trained else 0.0
 
     @property
     def are_of_training_rows(self) -> bool:
@@ -87,12 +95,16 @@ class LabelledAnswer(NamedTuple):
 
 @dataclass
 class FeatureCounts:
-    """Of ``rows`` rows, by feature: those rejected for it, those that lack it, and its values."""
+    """Of ``rows`` rows, by feature: those rejected for it, those that lack it, and its values.
+
+    ``ends`` holds the least and the greatest value of a number, which are one if it is constant.
+    """
 
     rows: int = 0
     blamed: Counter[str] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)
     categories: dict[str, Counter[Value]] = field(default_factory=lambda: defaultdict(Counter))
+    ends: dict[str, set[float]] = field(default_factory=dict)
 
     def add(
         self, rules: RuleSet, columns: Columns, decisions: Decisions, among: NDArray[np.bool_]
@@ -105,6 +117,9 @@ class FeatureCounts:
             self.missing[feature.name] += int(np.count_nonzero(missing))
             if feature.kind == "category":
                 self.categories[feature.name].update(column[~missing].tolist())
+            elif not missing.all():
+                ends = [np.nanmin(column), np.nanmax(column), *self.ends.get(feature.name, ())]
+                self.ends[feature.name] = {float(min(ends)), float(max(ends))}
 
 
 class Tally:
@@ -120,10 +135,10 @@ class Tally:
         # For each check, the rows that break it.
         self.broken = np.zeros(len(rules.checks), dtype=np.int64)
         self.groups: dict[Grouping, GroupCounts] = {each: Counter() for each in groupings}
-        self.calendar = Calendar()
+        self.calendar, self.timeline = Calendar(), Timeline(rules)
         self.overall = FeatureCounts()
-        # The rows whose label says that they should be accepted.
-        self.normal = FeatureCounts()
+        # The rows of `AnswerKey.familiar`.
+        self.familiar = FeatureCounts()
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(rules.features), 1))
         self.sample, self.rejected = Reservoir(size), Reservoir(_REJECTED_ROWS)
         # Sampled apart, so that a rare class still gets its ROC curve.
@@ -132,6 +147,9 @@ class Tally:
         self._random = np.random.default_rng(seed)
         # For each batch: the rows' hashes, and the masks of `AnswerKey.masks`.
         self._hashed: list[tuple[NDArray[Any], ...]] = []
+        self._two_way = TwoWayScore.of(rules)
+        self._scores: list[Floats] = []
+        self._events: list[NDArray[np.bool_]] = []
 
     def add(self, rows: Rows) -> None:
         rules, columns = self.rules, rows.columns
@@ -141,16 +159,17 @@ class Tally:
         self._count_outcomes(rows, labels, decisions)
         if rows.times is not None:
             self.calendar.add(rows.times, decisions)
-        labelled, normal = self.key.masks(labels)
-        self._hashed.append((row_hashes(columns), labelled, normal))
+            self.timeline.add(rows.times, columns)
+        self._hashed.append((row_hashes(columns), *self.key.masks(labels)))
         self.overall.add(rules, columns, decisions, np.ones(columns.rows, dtype=bool))
-        if normal.any():
-            self.normal.add(rules, columns, decisions, normal)
+        self.familiar.add(rules, columns, decisions, self.key.familiar(labels))
         for rule, count in zip(rules.rules, rows_inside(rules, columns), strict=True):
             self.inside[rule.id] += count
         self.leaves.add(columns)
         self.broken += evaluator(rules).broken(columns).sum(axis=0)
-        self._keep_samples(rows, labels, decisions)
+        expecting = self._rows_expecting(labels)
+        self._keep_samples(rows, expecting, decisions)
+        self._keep_scores(columns, expecting)
 
     def check(self) -> None:
         """Refuse data that nothing can be said about."""
@@ -170,20 +189,37 @@ class Tally:
             remedy = f", or cut it into bands, as in {grouping.column}:30,50"
             _refuse_keys("the group column", {group for group, _, _ in counts}, remedy)
 
-    def _rows_expecting(self, labels: list[Any]) -> dict[Value | None, NDArray[np.bool_]]:
+    def _rows_expecting(self, labels: list[Any]) -> _Expecting:
         expected = {k: None if k is None else self.key.expected(k) for k in set(labels)}
         answers = list(set(expected.values()))
         code_of = {label: answers.index(answer) for label, answer in expected.items()}
         codes = np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
         return {answer: codes == code for code, answer in enumerate(answers)}
 
-    def _keep_samples(self, rows: Rows, labels: list[Any], decisions: Decisions) -> None:
+    def _keep_samples(self, rows: Rows, expecting: _Expecting, decisions: Decisions) -> None:
         keys = self._random.random(len(rows.columns))
         self.sample.offer(rows, keys, np.arange(len(keys)))
         self.rejected.offer(rows, keys, np.flatnonzero(~decisions.accepted))
-        for answer, among in self._rows_expecting(labels).items():
+        for answer, among in expecting.items():
             if answer is not None:
                 self.by_expected[answer].offer(rows, keys, np.flatnonzero(among))
+
+    def _keep_scores(self, columns: Columns, expecting: _Expecting) -> None:
+        if (kind := self._two_way) is None:
+            return
+        no_row = np.zeros(columns.rows, dtype=bool)
+        events, others = (expecting.get(answer, no_row) for answer in (kind.event, kind.other))
+        if (among := events | others).any():
+            scores = evaluator(self.rules).sums(columns.take(among))[:, -1]
+            self._scores.append(scores[~np.isnan(scores)])
+            self._events.append(events[among][~np.isnan(scores)])
+
+    def scored_rows(self) -> ScoredRows | None:
+        """Every labelled row's score, if the rules have one that parts two answers."""
+        if self._two_way is None or not any(map(len, self._scores)):
+            return None
+        scores, events = np.concatenate(self._scores), np.concatenate(self._events)
+        return ScoredRows(self._two_way, scores, events, self.labelled - len(scores))
 
     def fingerprint(self) -> str:
         """The `data_hash` of the rows."""

@@ -66,7 +66,7 @@ class Text:
     """A paragraph. A plain one is just a string."""
 
     text: str
-    tone: Literal["lead", "aside", "warning", "good"]
+    tone: Literal["lead", "aside", "warning", "good", "answer"]
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,13 @@ class TableBlock:
 
     ``layout`` is for HTML, which folds away the end of a long table unless it is part of a rule.
     An inline table puts details beside their text, where there is room. On a phone, a stacked one
-    gives each cell a line. A turned matrix has its headings on end.
+    gives each cell a line, as does one of checks. A turned matrix has its headings on end.
     """
 
     head: Sequence[Content]
     rows: Sequence[Sequence[Content]]
     align: str = "lr"
-    layout: Literal["", "rule", "inline", "stacked", "matrix", "matrix turned"] = ""
+    layout: Literal["", "rule", "inline", "stacked", "checks", "matrix", "matrix turned"] = ""
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, Sequence[Content]], align: str) -> "TableBlock":
@@ -156,10 +156,12 @@ class Banner:
 
 @dataclass(frozen=True)
 class Picture:
+    """One with a ``narrow`` source, for a phone, takes the whole width of any other page."""
+
     title: str
     source: str
     alt: str
-    wide: bool = False
+    narrow: str = ""
 
 
 @dataclass(frozen=True)
@@ -225,8 +227,13 @@ def page_html(
     subjects: Sequence[str],
     short_hash: str,
     sections: Iterable[tuple[str, Iterable[Block]]],
+    folded: Container[str] = (),
+    unprinted: Container[str] = (),
 ) -> str:
-    """A whole page. A section without a block is left out."""
+    """A whole page. A section without a block is left out.
+
+    The ``folded`` sections open on request. All are printed, but the ``unprinted`` only if opened.
+    """
     written = [(name.lower().replace(" ", "-"), name, list(blocks)) for name, blocks in sections]
     return render_html(
         "page",
@@ -235,6 +242,8 @@ def page_html(
         date=datetime.now(UTC).date().isoformat(),
         short_hash=short_hash,
         version=rulebox.__version__,
+        folded=folded,
+        unprinted=unprinted,
         sections=[section for section in written if section[-1]],
         anchors={anchor for *_, blocks in written for anchor in anchors_in(blocks)},
     )

@@ -1,20 +1,32 @@
 """A new model against the one that it would replace, on a terminal or as a page to sign."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from rulebox.engine.columns import Columns
 from rulebox.explain.diff import RuleDiff, diff_rules, find_flips
-from rulebox.measure.answers import ErrorChange, compare_errors, learned_from
+from rulebox.measure.answers import (
+    ErrorChange,
+    compare_errors,
+    compare_rankings,
+    detect_faults,
+    learned_from,
+)
+from rulebox.measure.drift import TrainingOverlap, training_overlap
+from rulebox.measure.ranking import AreaChange
 from rulebox.measure.rows import Rows
+from rulebox.measure.shares import Effect
+from rulebox.measure.tally import LeafCounts
 from rulebox.report.blocks import (
     Banner,
     Block,
     Bullets,
     Cell,
     Facts,
+    Folded,
     Heading,
     SignOff,
     TableBlock,
@@ -22,22 +34,48 @@ from rulebox.report.blocks import (
     Tiles,
     page_html,
 )
+from rulebox.report.data_findings import judge_overlap
+from rulebox.report.describe.bodies import present
 from rulebox.report.describe.differences import Detail, diff_sentence, flip_blocks, rule_changes
 from rulebox.report.describe.model import describe_model
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.evidence import SourceFile
-from rulebox.report.wording import error_name, error_noun, joined, percent, share_cell
+from rulebox.report.verdict import (
+    Judgement,
+    Question,
+    checks_table,
+    gravest_first,
+    verdict_of,
+    verdict_record,
+)
+from rulebox.report.wording import (
+    ERROR_NAMES,
+    compared_words,
+    error_noun,
+    joined,
+    lower_first,
+    percent,
+    share_cell,
+)
 from rulebox.rules import RuleSet, Value, counted, rules_hash
 
-_DETAIL = Detail(rules=50, lines=200, exact=False, hint="rulebox diff --all")
+# What moved is signed, and so is whole. The rows that flip are only evidence.
+_MOVES = Detail(rules=None, lines=None, exact=True)
+_FLIPS = Detail(rules=None, lines=200, exact=False, hint="rulebox diff --all")
 _MOST_REASONS = 10
+# What matters, and what must be ruled out: as a rise in errors, and as a fall in the ROC area.
+_ERROR_RISES = 0.02, 0.1
+_AREA_FALLS = 0.02, 0.05
+_FEWEST_RANKED = 10
+_RANKING = Question("worse-ranking", "Area under the ROC curve (AUC)")
 
 
 @dataclass(frozen=True)
 class Comparison:
     """Two models. ``rows`` are the data as the new one reads it.
 
-    ``trained_here`` holds "old" or "new" for each model that was learned from those rows.
+    ``trained_here`` holds "old" or "new" for each model that was learned from those rows, and
+    ``in_training`` says what is known of that for the new one.
     """
 
     old: RuleSet
@@ -46,10 +84,16 @@ class Comparison:
     rows: Rows | None = None
     errors: Sequence[ErrorChange] = ()
     trained_here: Sequence[str] = ()
+    in_training: TrainingOverlap | None = None
+    areas: AreaChange | None = None
 
 
 def compare_models(
-    old: RuleSet, new: RuleSet, data: tuple[Rows, Rows] | None, target: Value | None = None
+    old: RuleSet,
+    new: RuleSet,
+    data: tuple[Rows, Rows] | None,
+    target: Value | None = None,
+    reference: Columns | None = None,
 ) -> Comparison:
     """Compare the rules and, with ``data`` as each model reads it, their answers and errors."""
     diff = diff_rules(old, new)
@@ -57,18 +101,77 @@ def compare_models(
         return Comparison(old, new, diff)
     old_rows, new_rows = data
     diff = replace(diff, flips=find_flips(old, old_rows.columns, new, new_rows.columns))
-    errors = () if new_rows.labels is None else compare_errors(old, old_rows, new, new_rows, target)
-    models = {"old": (old, old_rows), "new": (new, new_rows)}
-    trained_here = [name for name, model in models.items() if learned_from(*model, target)]
-    return Comparison(old, new, diff, new_rows, errors, trained_here)
+    if new_rows.labels is None:
+        return Comparison(old, new, diff, new_rows)
+    errors = compare_errors(old, old_rows, new, new_rows, target)
+    areas = compare_rankings(old, old_rows, new, new_rows, target)
+    overlaps = {
+        "old": _overlap(old, old_rows, target, None),
+        "new": _overlap(new, new_rows, target, reference),
+    }
+    trained_here = [name for name, overlap in overlaps.items() if overlap.is_found]
+    return Comparison(old, new, diff, new_rows, errors, trained_here, overlaps["new"], areas)
+
+
+def _overlap(
+    rules: RuleSet, rows: Rows, target: Value | None, reference: Columns | None
+) -> TrainingOverlap:
+    leaves = LeafCounts(rules)
+    leaves.add(rows.columns)
+    if learned_from(rules, rows, target) or leaves.are_of_training_rows:
+        return TrainingOverlap("all")
+    columns = rows.columns
+    return training_overlap(rules, columns, columns.rows, reference, leaves.least_training_rows)
 
 
 def _name(comparison: Comparison, error: ErrorChange) -> str:
-    return error_name(error.kind, comparison.old, comparison.new)
+    return compared_words(comparison.old, comparison.new).errors[error.kind]
 
 
 def _noun(comparison: Comparison, error: ErrorChange) -> str:
-    return error_noun(error.kind, comparison.old, comparison.new)
+    return error_noun(error.kind, compared_words(comparison.old, comparison.new))
+
+
+def judge_change(comparison: Comparison) -> list[Judgement]:
+    """Whether the new model is worse than the old, in each way that the rows can show."""
+    question = Question("more-errors", "Errors")
+    if not comparison.diff.differs:
+        return [question.no_concern("The models give every row the same answer.", 0)]
+    if not comparison.errors or comparison.in_training is None:
+        title = "Without labelled rows, neither model is shown to be better"
+        return [question.cannot_judge(title, "Give rows with --label to compare their errors.")]
+    found = [judge_overlap(comparison.in_training)]
+    found += [_judge_error(comparison, error) for error in comparison.errors]
+    if comparison.areas:
+        found.append(_judge_areas(comparison.areas))
+    return found
+
+
+def _judge_error(comparison: Comparison, error: ErrorChange) -> Judgement:
+    name, noun = _name(comparison, error), _noun(comparison, error)
+    question = Question("more-errors", name)
+    if not error.rows:
+        return question.cannot_judge(f"{name} were not measured", f"There is no {noun} here.")
+    most = error.interval[1]
+    text = f"From {error.old:,} to {error.new:,} of {counted(error.rows, noun)}."
+    if error.verdict == "worse":
+        return question.concern(f"More {lower_first(name)}", text)
+    if most > 0:
+        text += f" They could have risen by {100 * most:.1f} points."
+    if Effect(error.change, most, False).answer(*_ERROR_RISES) == "no concern":
+        return question.no_concern(text, max(most, 0))
+    return question.cannot_judge(f"{name} may have risen", text)
+
+
+def _judge_areas(areas: AreaChange) -> Judgement:
+    low, high = areas.interval
+    text = f"From {areas.old:.3f} to {areas.new:.3f} (change {low:+.3f} to {high:+.3f})."
+    answer = Effect(areas.old - areas.new, -low, high < 0).answer(*_AREA_FALLS)
+    if answer == "cannot judge" or areas.fewest < _FEWEST_RANKED:
+        return _RANKING.cannot_judge("The ranking may be worse", text)
+    if answer == "concern":
+        return _RANKING.concern("A worse ranking", text)
+    return _RANKING.no_concern(text, max(-low, 0))
 
 
 def error_blocks(comparison: Comparison) -> Iterator[Block]:
@@ -78,6 +181,8 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading("Errors on the labelled rows")
     head = "", "Old", "New", "Change", "Verdict"
     rows = [_error_row(comparison, each) for each in comparison.errors if each.rows]
+    if comparison.areas:
+        rows.append(_area_row(comparison.areas))
     yield TableBlock(head, rows, "lrrrl", "stacked")
     for each in comparison.errors:
         if not each.rows:
@@ -86,9 +191,9 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
     if comparison.trained_here:
         yield Text(_training_rows_warning(comparison), "warning")
     yield Text(
-        "Ranges are 95% intervals. A change is in percentage points, and rests on the rows that "
-        "only one model gets wrong. The intervals take rows to be independent; where neighbours "
-        "in time are alike, the truth can lie outside them.",
+        "Ranges are 95% intervals. A change in errors is in percentage points, and rests on the "
+        "rows that only one model gets wrong. The intervals take rows to be independent; where "
+        "neighbours in time are alike, the truth can lie outside them.",
         "aside",
     )
 
@@ -129,13 +234,35 @@ def _error_row(comparison: Comparison, error: ErrorChange) -> list[Cell]:
     ]
 
 
-def error_records(comparison: Comparison) -> list[dict[str, object]]:
+def _area_row(areas: AreaChange) -> list[Cell]:
+    low, high = areas.interval
+    verdict = "no clear change"
+    if areas.fewest >= _FEWEST_RANKED and (low > 0 or high < 0):
+        verdict = "better" if low > 0 else "worse"
+    return [
+        Cell("AUC", "area under the ROC curve"),
+        Cell(f"{areas.old:.3f}"),
+        Cell(f"{areas.new:.3f}"),
+        Cell(f"{areas.new - areas.old:+.3f}", f"{low:+.3f} to {high:+.3f}"),
+        Cell(verdict, style="bad" if verdict == "worse" else "strong"),
+    ]
+
+
+def comparison_record(comparison: Comparison) -> dict[str, object]:
+    """The verdict, errors and ROC areas, for JSON. Programs rely on the errors' names."""
     fields = "rows", "old", "new", "change", "interval", "verdict"
-    records = []
+    errors = []
     for error in comparison.errors:
-        figures = {field: getattr(error, field) for field in fields}
-        records.append({"name": _name(comparison, error), **figures})
-    return records
+        name = ERROR_NAMES[error.kind]
+        if error.kind == "miss" and not detect_faults(comparison.old, comparison.new):
+            name = "Missed unknowns"
+        errors.append({"name": name} | {field: getattr(error, field) for field in fields})
+    record = verdict_record(judge_change(comparison))
+    if errors:
+        record["errors"] = errors
+    if areas := comparison.areas:
+        record["auc"] = {"old": areas.old, "new": areas.new, "interval": areas.interval}
+    return record
 
 
 def change_html(comparison: Comparison, names: RowNames, files: Sequence[SourceFile]) -> str:
@@ -147,10 +274,16 @@ def change_html(comparison: Comparison, names: RowNames, files: Sequence[SourceF
         "What moved": _what_moved(comparison),
         "Rows that flip": _flips(comparison, names),
         "The two models": _models(comparison, files),
-        "Sign-off": _sign_off(old, new),
+        "Sign-off": _sign_off(comparison, old, new),
     }
     subjects = [f"{files[0].name} to {files[1].name}", *(file.name for file in files[2:])]
-    return page_html("Model change report", subjects, f"{old} to {new}", sections.items())
+    return page_html(
+        "Model change report",
+        subjects,
+        f"{old} to {new}",
+        sections.items(),
+        {"Rows that flip", "The two models"},
+    )
 
 
 def _verdict(comparison: Comparison) -> Iterator[Block]:
@@ -158,32 +291,36 @@ def _verdict(comparison: Comparison) -> Iterator[Block]:
     yield Banner(tone, title, diff_sentence(comparison.diff))
     if comparison.errors:
         yield Tiles([_tile(comparison, each) for each in comparison.errors])
+        yield checks_table(judge_change(comparison))
     if comparison.trained_here:
         yield Text(_training_rows_warning(comparison), "warning")
 
 
 def headline(comparison: Comparison) -> tuple[str, str]:
-    """The tone of the verdict, and its words."""
+    """The verdict, and its words."""
+    judgements = gravest_first(judge_change(comparison))
+    verdict, top = verdict_of(judgements), judgements[0]
+    better = joined(
+        lower_first(_name(comparison, each))
+        for each in comparison.errors
+        if each.verdict == "better"
+    )
+    if verdict == "concerns":
+        concerns = (each.finding for each in judgements if each.answer == "concern")
+        worse = joined(lower_first(finding.title) for finding in concerns if finding)
+        if better:
+            return verdict, f"A trade: fewer {better}, but {worse}"
+        return verdict, f"The new model is worse: {worse}"
+    if top.finding:
+        doubt = top.finding.title
+        if comparison.in_training and comparison.in_training.is_found and better:
+            doubt = "on the new model's own training rows"
+        return verdict, f"Fewer {better}, but {lower_first(doubt)}" if better else doubt
     if not comparison.diff.differs:
-        return "supported", "Nothing has changed"
-    if not comparison.errors:
-        return "unproven", "Without labelled rows, neither model is shown to be better"
-    names = defaultdict(list)
-    for error in comparison.errors:
-        names[error.verdict].append(_name(comparison, error).lower())
-    better, worse = joined(names["better"]), joined(names["worse"])
-    unknown = joined(names["not measured"])
-    if worse and better:
-        return "concerns", f"A trade: fewer {better}, but more {worse}"
-    if worse:
-        return "concerns", f"The new model is worse: more {worse}"
-    if not better:
-        return "unproven", "These rows show no clear change in errors"
-    if unknown:
-        return "unproven", f"Fewer {better}, but {unknown} were not measured"
-    if "new" in comparison.trained_here:
-        return "unproven", f"Fewer {better}, but on the new model's own training rows"
-    return "supported", f"Fewer {better}, and no clear rise in other errors"
+        return verdict, "Nothing has changed"
+    if better:
+        return verdict, f"Fewer {better}, and no clear rise in other errors"
+    return verdict, "These rows show no clear change in errors, and rule out a large one"
 
 
 def _tile(comparison: Comparison, error: ErrorChange) -> Cell:
@@ -206,8 +343,8 @@ def _what_moved(comparison: Comparison) -> Iterator[Block]:
         yield "The new rules were edited by a person:"
         yield Bullets(edits)
     was, now = old.provenance.parameters, new.provenance.parameters
-    if reset := [name for name in was if name in now and was[name] != now[name]]:
-        changes = (f"{name} from {was[name]!r} to {now[name]!r}" for name in reset)
+    if reset := [name for name in was | now if was.get(name, ...) != now.get(name, ...)]:
+        changes = (f"{name} from {_setting(was, name)} to {_setting(now, name)}" for name in reset)
         yield f"Settings changed: {joined(changes, None)}."
     if diff.changed:
         yield Text(
@@ -216,7 +353,14 @@ def _what_moved(comparison: Comparison) -> Iterator[Block]:
             "aside",
         )
     if diff.differs:
-        yield from rule_changes(old, new, diff, _DETAIL)
+        yield from rule_changes(old, new, diff, _MOVES)
+    if diff.settings:
+        # A few sentences cannot hold all that changed in a score or a vote.
+        yield Folded("The new rules in full", list(present(new).in_a_report()))
+
+
+def _setting(parameters: Mapping[str, object], name: str) -> str:
+    return repr(parameters[name]) if name in parameters else "not set"
 
 
 def _flips(comparison: Comparison, names: RowNames) -> Iterator[Block]:
@@ -228,7 +372,7 @@ def _flips(comparison: Comparison, names: RowNames) -> Iterator[Block]:
         ("Now rejected" if newly else "No longer rejected", reason or "", f"{count:,}")
         for (newly, reason), count in reasons.most_common(_MOST_REASONS)
     ]
-    summary, *listing = flip_blocks(flips, names, _DETAIL, comparison.rows.labels)
+    summary, *listing = flip_blocks(flips, names, _FLIPS, comparison.rows.labels)
     yield summary
     if rows:
         yield Heading("The commonest reasons")
@@ -251,9 +395,11 @@ def _models(comparison: Comparison, files: Sequence[SourceFile]) -> Iterator[Blo
             yield Bullets(file.notes)
 
 
-def _sign_off(old: str, new: str) -> Iterator[Block]:
+def _sign_off(comparison: Comparison, old: str, new: str) -> Iterator[Block]:
     yield (
         f"This decision is on replacing the rules whose hash begins {old} with those whose hash "
         f"begins {new}. After the change, rulebox verify shows whether an installed view is stale."
     )
+    if comparison.diff.settings:
+        yield present(comparison.new).what_is_signed()
     yield SignOff(("Replace", "Replace with conditions", "Keep the old rules"))

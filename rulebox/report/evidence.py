@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from rulebox.engine.columns import columns_for
+from rulebox.engine.columns import Columns, columns_for
 from rulebox.explain.changes import ChangeLimits
 from rulebox.explain.importance import (
     FeatureScore,
@@ -26,7 +26,14 @@ from rulebox.export.python import to_python
 from rulebox.export.sql.dialects import dialect_named
 from rulebox.export.sql.forms import FILTERS, check_form, not_run, to_sql
 from rulebox.files.tables.table import Table
-from rulebox.measure.answers import Confusion
+from rulebox.measure.answers import Confusion, ScoredRows
+from rulebox.measure.drift import (
+    ColumnShift,
+    TrainingOverlap,
+    blame_columns,
+    column_shifts,
+    training_overlap,
+)
 from rulebox.measure.groups import Grouping, Subgroups, compare_groups
 from rulebox.measure.periods import ControlChart, Every, control_chart
 from rulebox.measure.statistics import term_count
@@ -49,7 +56,7 @@ class Export:
     """With ``options``, ``rulebox export`` writes this ``code`` or gives this ``refusal``."""
 
     title: str
-    options: str
+    options: Sequence[str]
     code: str = ""
     refusal: str = ""
     caution: str = ""
@@ -121,7 +128,7 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
         engine = dialect_named(dialect)
         export = Export(
             f"SQL for {engine.title}",
-            shlex.join(["--to", "sql", "--dialect", dialect, *options]),
+            ["--to", "sql", "--dialect", dialect, *options],
             caution=f"{not_run(engine)} Run the form self-check there." if engine.unproven else "",
             dialect=dialect,
         )
@@ -132,7 +139,7 @@ def make_exports(rules: RuleSet, choice: SqlChoice) -> tuple[Export, ...]:
             if choice != SqlChoice(time=choice.time):
                 raise
             exports.append(replace(export, refusal=str(error)))
-    return (*exports, Export("Python module", "--to python", to_python(rules)))
+    return (*exports, Export("Python module", ["--to", "python"], to_python(rules)))
 
 
 class About(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -158,7 +165,11 @@ def read_about(path: Path) -> About:
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    """What the user asked for. With ``private``, nothing may describe a single row."""
+    """What the user asked for. With ``private``, nothing may describe a single row.
+
+    ``reference`` holds the rows whose statistics the rules took. ``opening`` has the options with
+    which a command makes these very rules of the model's file.
+    """
 
     about: About
     sql: SqlChoice
@@ -167,6 +178,8 @@ class ReportOptions:
     min_detection: float | None = None
     every: Every | None = None
     limits: ChangeLimits = field(default_factory=ChangeLimits)
+    reference: Columns | None = None
+    opening: Sequence[str] = ()
     id_name: str | None
     private: bool
     lime: bool
@@ -260,9 +273,33 @@ class Evidence:
     def chart(self) -> ControlChart | None:
         if self.tally is None or not self.tally.calendar:
             return None
-        return control_chart(self.rules, self.tally.calendar, self.options.every)
+        chart = control_chart(self.rules, self.tally.calendar, self.options.every)
+        return blame_columns(chart, self.rules, self.tally.sample.rows)
 
     @cached_property
+    def scored(self) -> ScoredRows | None:
+        return self.tally.scored_rows() if self.tally else None
+
+    @cached_property
+    def column_shifts(self) -> list[ColumnShift]:
+        return column_shifts(self.tally, self.options.reference) if self.tally else []
+
+    @cached_property
+    def in_training(self) -> TrainingOverlap | None:
+        if (tally := self.tally) is None:
+            return None
+        if tally.holds_training_rows():
+            return TrainingOverlap("all")
+        sample, trained_on = tally.sample.rows.columns, tally.leaves.least_training_rows
+        return training_overlap(self.rules, sample, tally.rows, self.options.reference, trained_on)
+
+    @property
     def holds_training_rows(self) -> bool:
-        """Whether the data, or its rows of known classes, are known to be the training table."""
-        return self.tally is not None and self.tally.holds_training_rows()
+        """Whether the data is known to hold rows that the rules were learned from."""
+        return self.in_training is not None and self.in_training.is_found
+
+    def command(self, name: str, arguments: Sequence[str] = ()) -> str:
+        """A command that works on exactly these rules."""
+        return shlex.join(
+            ["rulebox", name, "MODEL", *arguments[:2], *self.options.opening, *arguments[2:]]
+        )

@@ -1,55 +1,72 @@
-"""What a reviewer should look at first. A new check is one function and one entry in `_CHECKS`.
+"""The checks of the rules, and the table of all checks. A new one is an entry in `_CHECKS`.
 
-A share is weak if its whole interval lies below the bar, and sound if all of it lies above.
-Anything between is thin evidence.
+A share is a concern if its whole interval lies below the bar, and no concern if all of it lies
+above. Anything between cannot be judged.
 """
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from typing import Literal, TypeAlias
 
-from rulebox.measure.answers import Confusion, is_detector, unsound_rules
-from rulebox.measure.drift import (
-    Shift,
-    missing_shifts,
-    rejection_shifts,
-    unseen_categories,
-    unseen_is_common,
+from rulebox.measure.answers import Confusion, adverse_label, is_detector, unsound_rules
+from rulebox.measure.groups import (
+    FEWEST_ROWS,
+    LEAST_ACCEPTANCE_RATIO,
+    AcceptanceRatio,
+    Gap,
+    Subgroups,
 )
-from rulebox.measure.groups import FEWEST_ROWS, Gap, Subgroups
-from rulebox.measure.periods import ControlChart, LastingShift, Period
-from rulebox.measure.shares import Estimate, Proportion, clearly_below, share
+from rulebox.measure.shares import Proportion, clearly_below, share
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Finding
+from rulebox.report.data_findings import (
+    SHIFT,
+    check_categories,
+    check_drift,
+    check_inputs,
+    check_new_rows,
+    check_timeline,
+    judge_shift,
+    rows_and_values,
+)
 from rulebox.report.describe.model import coverage_text
 from rulebox.report.evidence import Evidence
+from rulebox.report.verdict import Judgement, Question, findings_of
 from rulebox.report.wording import (
     always,
     class_name,
     criterion_name,
     cut_short,
     joined,
+    label_name,
+    lower_first,
     percent,
     quoted,
+    task_words,
 )
 from rulebox.rules import Rule, RuleSet, Score, Task, Value, counted, edit_remarks, value_text
 from rulebox.verify.results import ACCEPTS_NOTHING
 
-Verdict: TypeAlias = Literal["failed", "concerns", "unproven", "supported"]
-
-_LEVELS = ("failure", "warning", "note")
-# These say that something has not been shown, and not that it is wrong.
-_LACK_OF_EVIDENCE = {"thin-evidence", "thin-rules", "training-rows", "unrun-sql"}
+ANSWERS = Question("thin-evidence", "Right answers")
+LABELS = Question("misspelt-labels", "Labels")
+DETECTION = Question("weak-detection", "Rows that should be rejected")
+CLASSES = Question("weak-detection", "Each class")
+ALARMS = Question("false-alarms", "Rows that should be accepted")
+CALIBRATION = Question("miscalibrated", "Probabilities")
+COVERAGE = Question("low-coverage", "Coverage in training")
+SUPPORT = Question("thin-rules", "Support of the rules")
+ORIGIN = Question("edited", "Origin of the rules")
+PRIVACY = Question("revealing-rules", "Individual records")
+CODE = Question("verification-failed", "SQL and Python")
+GAPS, ACCEPTANCE = "subgroup-gap", "low-acceptance-ratio"
 
 # However few rows the rules were calibrated on, a shortfall of this much is not excused.
 _MOST_EXCUSED = 0.05
 # Wilson's interval is too narrow for one or two rows.
 _FEWEST_ALARMS = 3
-# Where no coverage was asked for, as for an imported model.
-_LEAST_COVERAGE = 0.75
+# Where no coverage was asked for, as for an imported model, so many false alarms are too many,
+# if they are also clearly above the lower share.
+_MOST_ALARMS, _MANY_ALARMS = 0.25, 0.2
 
 # Without the owner's own bar, the rules must at least find more than they miss.
 _USUAL_BAR = 0.5
@@ -57,130 +74,234 @@ _FEWEST_LABELLED = 30
 _FEWEST_FAULTS = 10
 # The normal rows must show that acceptance is no further than this below the request.
 _COVERAGE_DOUBT = 0.2
-_USUAL_COVERAGE = 0.95
+
+# What matters, and what must be ruled out: as a factor overall, and as a gap within deciles.
+_OVERALL_FACTORS = 1.25, 1.5
+_DECILE_GAPS = 0.1, 0.2
 
 _MOST_GAPS = 3
-
-_MOST_DRIVERS = 3
-# A feature behind less than this share of a period's rejections does not drive it.
-_DRIVING_SHARE = 0.1
-_MOST_SHIFTS = 3
-
 _MOST_EDITS = 5
 _THIN_SUPPORT = 10
 # Thin rules are only worth a note until they decide this share of the rows.
 _THIN_SHARE = 0.2
 
 
+def judge(evidence: Evidence) -> list[Judgement]:
+    """The answer of every check that bears on this model and data."""
+    return [judgement for check in _CHECKS for judgement in check(evidence)]
+
+
 def findings(evidence: Evidence) -> list[Finding]:
-    found = [finding for check in _CHECKS for finding in check(evidence)]
-    return sorted(
-        found,
-        key=lambda each: (
-            each.id != "verification-failed",
-            _LEVELS.index(each.level),
-            each.id in _LACK_OF_EVIDENCE,
-        ),
-    )
+    return findings_of(judge(evidence))
 
 
-def reaches(found: Sequence[Finding], level: str) -> bool:
-    return any(_LEVELS.index(each.level) <= _LEVELS.index(level) for each in found)
+def detection_bar(evidence: Evidence) -> float:
+    return evidence.options.min_detection or _USUAL_BAR
 
 
-def verdict_of(found: Sequence[Finding]) -> Verdict:
-    if reaches(found, "failure"):
-        return "failed"
-    if reaches([each for each in found if each.id not in _LACK_OF_EVIDENCE], "warning"):
-        return "concerns"
-    unlabelled = any(each.id == "no-labels" for each in found)
-    return "unproven" if unlabelled or reaches(found, "warning") else "supported"
-
-
-def findings_json(found: Sequence[Finding]) -> str:
-    record = {"verdict": verdict_of(found), "findings": [asdict(each) for each in found]}
-    return json.dumps(record, indent=2) + "\n"
-
-
-def _check_held_out_coverage(evidence: Evidence) -> Iterator[Finding]:
+def _check_held_out_coverage(evidence: Evidence) -> Iterator[Judgement]:
     coverage = evidence.rules.provenance.coverage
     if coverage is None or not coverage.rows:
         return
-    clear = coverage.high < coverage.requested
-    # A gap that the printed figure does not show would read as a mistake.
-    if clear or round(coverage.estimate, 3) < coverage.requested:
-        text = coverage_text(coverage)
-        if not clear:
-            text += " Chance could explain a gap of this size."
-        title = "Coverage is below the request"
-        yield Finding("low-coverage", "warning" if clear else "note", title, text)
+    text, title = coverage_text(coverage), "Coverage is below the request"
     classes = coverage.by_class if len(evidence.rules.labels) > 1 else ()
     counts = {each: (each.estimate * each.rows, each.rows) for each in classes}
     short = [
         f"{class_name(each.label)} ({percent(each.estimate)})"
         for each in clearly_below(coverage.requested, counts)
     ]
-    if short:
-        yield Finding(
-            "low-coverage",
-            "warning",
+    if coverage.high < coverage.requested:
+        yield COVERAGE.concern(title, text)
+    elif short:
+        yield COVERAGE.concern(
             "Coverage of a class is below the request",
             f"{percent(coverage.requested)} was requested. Markedly fewer {coverage.noun}s were "
             f"accepted for {joined(short)}.",
         )
+    elif coverage.low < coverage.requested - _COVERAGE_DOUBT:
+        yield COVERAGE.cannot_judge("Coverage in training is uncertain", text, id=COVERAGE.id)
+    # A gap that the printed figure does not show would read as a mistake.
+    elif round(coverage.estimate, 3) < coverage.requested:
+        text += " Chance could explain a gap of this size."
+        yield COVERAGE.no_concern(text, 1 - coverage.low, note=title)
+    else:
+        yield COVERAGE.no_concern(text, 1 - coverage.low)
 
 
-def _check_false_alarms(evidence: Evidence) -> Iterator[Finding]:
+def _check_false_alarms(evidence: Evidence) -> Iterator[Judgement]:
     tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
-    if tally is None:
+    coverage, words = rules.provenance.coverage, task_words(rules)
+    if tally is None or not (confusion or coverage):
         return
     alarms = confusion.false_alarms if confusion else Proportion(tally.rejected.seen, tally.rows)
-    (rejected, rows), accepted = alarms, alarms.complement.share
-    if rejected < _FEWEST_ALARMS:
+    if rules.task is Task.CLASSIFY and not alarms.hits:
         return
-    which = "rows that they should accept" if confusion else "rows"
-    found = f"The rules reject {rejected:,} of the {rows:,} {which} ({percent(rejected / rows)})."
-    if (coverage := rules.provenance.coverage) is None:
-        if confusion and accepted.high < _LEAST_COVERAGE:
-            yield Finding("false-alarms", "warning", "Too many false alarms", found)
-    elif accepted.high < coverage.requested:
+    rate, noun = alarms.share, words.good_row if confusion else "row"
+    text = (
+        f"The rules reject {alarms.hits:,} of {counted(alarms.rows, noun)} ({percent(rate.value)})."
+    )
+    if coverage is None:
+        matters = large = _MOST_ALARMS
+        is_clear, is_unlucky = rate.value > _MOST_ALARMS and rate.low > _MANY_ALARMS, False
+        if is_clear:
+            text += f" That is about {round(10 * rate.value)} in 10."
+    else:
+        asked = 1 - coverage.requested
+        matters, large = asked + _MOST_EXCUSED, asked + _COVERAGE_DOUBT
         # Rules that were calibrated on a sample miss the request by that sample's luck.
-        luck = share(coverage.requested * coverage.rows, coverage.rows).low
-        clear = accepted.high < max(luck, coverage.requested - _MOST_EXCUSED)
-        text = f"{found} They were asked to reject no more than {percent(1 - coverage.requested)}."
-        if not clear:
-            text += " Chance in the training rows could explain a gap of this size."
-        if not confusion:
-            text += " Without labels, true faults may be the cause."
-        title = "More rows are rejected than asked"
-        if confusion and clear:
-            title = "Too many false alarms"
-        yield Finding("false-alarms", "warning" if clear else "note", title, text)
+        luck = share(asked * coverage.rows, coverage.rows).high
+        is_clear, is_unlucky = rate.low > min(luck, matters), rate.low > asked
+        text += f" They were asked to reject no more than {percent(asked)}."
+    title = "More rows are rejected than asked"
+    reach = f"In the long run they could reject up to {percent(rate.high)}."
+    is_counted = alarms.hits >= _FEWEST_ALARMS
+    if is_clear and is_counted:
+        if confusion:
+            yield ALARMS.concern(f"Too many {lower_first(words.errors['false-alarm'])}", text)
+        else:
+            yield ALARMS.concern(title, f"{text} Without labels, true faults may be the cause.")
+    elif rate.high > large or (rate.value > matters and is_counted):
+        title = f"As many as {percent(rate.high, 0)} of {noun}s may be rejected"
+        is_thin = confusion is not None and is_detector(rules) and rate.high > large
+        text += " That leaves the rate in the long run uncertain."
+        yield ALARMS.cannot_judge(title, text, level="warning" if is_thin else "note")
+    elif is_unlucky and is_counted:
+        text += " Chance in the training rows could explain a gap of this size."
+        yield ALARMS.no_concern(f"{text} {reach}", rate.high, note=title)
+    else:
+        yield ALARMS.no_concern(f"{text} {reach}", rate.high)
+
+
+def _check_labelled_rows(evidence: Evidence) -> Iterator[Judgement]:
+    """Whether the rules find what they should, if there are enough labelled rows to tell."""
+    tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
+    if tally is None:
+        text = "Nothing here shows how well the rules work."
+        yield ANSWERS.cannot_judge("No data was given", text, level="warning")
+        return
+    if confusion is None:
+        title, text = "The rows have no labels", "Nothing shows whether the answers are right."
+        # Monitored rows seldom have labels, and a nightly job must be able to pass.
+        if evidence.chart:
+            yield ANSWERS.cannot_judge(title, text, id="no-labels")
+        else:
+            yield ANSWERS.cannot_judge(title, text, level="warning")
+        return
+    found = []
+    # A classifier can be judged without any row of an unknown class.
+    if rules.task is not Task.CLASSIFY and (
+        confusion.caught.rows or is_detector(rules) or adverse_label(rules) is not None
+    ):
+        found.append(_judge_detection(evidence, tally, confusion))
+    if not is_detector(rules):
+        found.append(_judge_classes(evidence, tally, confusion))
+    if confusion.rows >= _FEWEST_LABELLED:
+        yield from found
+        return
+    yield from (each for each in found if each.answer == "concern")
+    yield ANSWERS.cannot_judge(
+        "Too few rows",
+        f"Results on {counted(confusion.rows, 'labelled row')} are mostly luck. Give at least "
+        f"{_FEWEST_LABELLED}, and better hundreds.",
+        level="warning",
+    )
+
+
+def _judge_detection(evidence: Evidence, tally: Tally, confusion: Confusion) -> Judgement:
+    words, bar = task_words(evidence.rules), detection_bar(evidence)
+    (hits, rows), caught = confusion.caught, confusion.caught.share
+    alarms, least = confusion.false_alarms.share, FEWEST_ROWS if evidence.options.private else 1
+    kinds = {label: n for label, n in tally.caught_by_label().items() if n.rows >= least}
+    if not rows:
+        text = "No row should be rejected, so nothing shows whether the rules would catch one."
+        return DETECTION.cannot_judge(f"There are no {words.bad_rows} here", text, level="warning")
+    if caught.high < bar:
+        text = (
+            f"The rules accept {rows - hits:,} of {counted(rows, 'row')} that they should reject."
+        )
+        return _weak(evidence, DETECTION, f"Too many {words.bad_rows} are missed", text)
+    if weak := _below_bar(evidence, kinds):
+        text = f"The rules reject only {_found_text(weak)}."
+        return _weak(evidence, DETECTION, f"Some {words.bad_rows} are often missed", text)
+    if caught.low >= bar and caught.low <= alarms.value and alarms.low > 0:
+        return DETECTION.concern(
+            "No better than chance",
+            f"The rules reject {percent(caught.value)} of the {words.bad_rows}, but also "
+            f"{percent(alarms.value)} of the {words.good_row}s.",
+        )
+    text = f"The rules reject {hits:,} of {counted(rows, words.bad_row)}."
+    if caught.low < bar or rows < _FEWEST_FAULTS:
+        return DETECTION.cannot_judge(
+            "Detection is not shown to be good enough",
+            f"{text} That does not show that they catch at least {100 * bar:g}% in the long run.",
+            level="warning" if is_detector(evidence.rules) else "note",
+        )
+    if doubtful := {label: count for label, count in kinds.items() if count.share.value < bar}:
+        text = f"The rules reject only {_found_text(doubtful)}, which are too few to judge."
+        return DETECTION.cannot_judge(f"Some {words.bad_rows} may often be missed", text)
+    text += f" In the long run they could miss up to {percent(1 - caught.low)}."
+    return DETECTION.no_concern(text, 1 - caught.low)
+
+
+def _judge_classes(evidence: Evidence, tally: Tally, confusion: Confusion) -> Judgement:
+    bar, classes = detection_bar(evidence), {c: confusion.found(c) for c in tally.key.classes}
+    if weak := _below_bar(evidence, classes):
+        text = f"The rules give the right label to only {_found_text(weak)}."
+        return _weak(evidence, CLASSES, "A class is often missed", text)
+    if _loses_to_baseline(confusion):
+        return CLASSES.concern(
+            "No better than the baseline",
+            f"The rules are right for {percent(confusion.accuracy.value)} of the rows, while "
+            f"{always(evidence.rules, confusion.majority)} is right for "
+            f"{percent(confusion.baseline.value)}.",
+        )
+    if unsure := {label: count for label, count in classes.items() if count.share.low < bar}:
+        return CLASSES.cannot_judge(
+            "A class may often be missed",
+            f"The rules give the right label to {_found_text(unsure)}. That does not show that "
+            f"they find at least {100 * bar:g}% in the long run.",
+            level="warning",
+        )
+    least = min(count.share.low for count in classes.values())
+    text = f"In the long run, at least {percent(least)} of each class gets its label."
+    return CLASSES.no_concern(text, 1 - least)
+
+
+def _loses_to_baseline(confusion: Confusion) -> bool:
+    """Compare with one fixed answer. Rules that find a rare class may lose on accuracy alone."""
+    classes = len(confusion.expected)
+    return (
+        classes > 1
+        and confusion.rows >= _FEWEST_LABELLED
+        and confusion.accuracy.value <= confusion.baseline.value
+        and confusion.balanced_accuracy.low <= 1 / classes
+    )
 
 
 def _found_text(counts: Mapping[Value, Proportion]) -> str:
     """Such as ``3 of 40 'leak' rows and 5 of 21 'jam' rows``."""
     parts = []
     for label, (hits, rows) in counts.items():
-        noun = f"{quoted(label)} row"
+        noun = f"{label_name(label)} row"
         parts.append(f"{hits:,} of {counted(rows, noun)}")
     return joined(parts)
 
 
-def _check_weak_detection(evidence: Evidence) -> Iterator[Finding]:
-    tally, confusion = evidence.tally, evidence.confusion
-    if tally is None or confusion is None:
-        return
-    if evidence.rules.task is not Task.CLASSIFY:
-        yield from _missed_faults(evidence, tally, confusion)
-    if not is_detector(evidence.rules):
-        if weak := _below_bar(evidence, _classes(tally, confusion)):
-            text = f"The rules give the right label to only {_found_text(weak)}."
-            yield _weak(evidence, "A class is often missed", text)
-        yield from _baseline(evidence, confusion)
+def _weak(evidence: Evidence, question: Question, title: str, text: str) -> Judgement:
+    if (bar := evidence.options.min_detection) is None:
+        return question.concern(title, text)
+    text += f" The owner asks that {100 * bar:g}% be found."
+    return question.concern(title, text, level="failure")
 
 
-def _check_weak_rules(evidence: Evidence) -> Iterator[Finding]:
+def _below_bar(evidence: Evidence, counts: Mapping[Value, Proportion]) -> dict[Value, Proportion]:
+    """The labels that are clearly found too seldom, the worst first."""
+    weak = clearly_below(detection_bar(evidence), counts)
+    weak.sort(key=lambda label: (counts[label].share.value, repr(label)))
+    return {label: counts[label] for label in weak}
+
+
+def _check_weak_rules(evidence: Evidence) -> Iterator[Judgement]:
     rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
     if not (tally and confusion and len(rules) > 1):
         return
@@ -195,373 +316,220 @@ def _check_weak_rules(evidence: Evidence) -> Iterator[Finding]:
         subject = f"{noun}s {joined(names)} accept"
     fault = "more rows of other classes than of the right one"
     if is_detector(rules):
-        fault = "a larger share of the faults than of the normal rows"
+        words = task_words(rules)
+        fault = f"a larger share of the {words.bad_rows} than of the {words.good_row}s"
     errors = sum(count.hits for count in unsound.values())
     rows = sum(count.rows for count in unsound.values())
     text = f"{subject} {fault}. That is wrong for {errors:,} of {counted(rows, 'row')}."
-    yield Finding("weak-detection", "warning", "A rule lets the wrong rows through", text)
+    yield Question(DETECTION.id, "Each rule").concern("A rule lets the wrong rows through", text)
 
 
-def _rows_to_reject(evidence: Evidence) -> str:
-    return "faults" if is_detector(evidence.rules) else "unknown classes"
-
-
-def detection_bar(evidence: Evidence) -> float:
-    return evidence.options.min_detection or _USUAL_BAR
-
-
-def _weak(evidence: Evidence, title: str, text: str) -> Finding:
-    if (bar := evidence.options.min_detection) is None:
-        return Finding("weak-detection", "warning", title, text)
-    text += f" The owner asks that {100 * bar:g}% be found."
-    return Finding("weak-detection", "failure", title, text)
-
-
-def _below_bar(evidence: Evidence, counts: Mapping[Value, Proportion]) -> dict[Value, Proportion]:
-    """The labels that are clearly found too seldom, the worst first."""
-    weak = clearly_below(detection_bar(evidence), counts)
-    weak.sort(key=lambda label: (counts[label].share.value, repr(label)))
-    return {label: counts[label] for label in weak}
-
-
-def _classes(tally: Tally, confusion: Confusion) -> dict[Value, Proportion]:
-    return {label: confusion.found(label) for label in tally.key.classes}
-
-
-def _missed_faults(evidence: Evidence, tally: Tally, confusion: Confusion) -> Iterator[Finding]:
-    caught, alarms = confusion.caught.share, confusion.false_alarms.share
-    if caught.high < detection_bar(evidence):
-        missed, faults = confusion.errors("miss")
-        text = (
-            f"The rules accept {missed:,} of the {counted(faults, 'row')} that they should reject."
-        )
-        yield _weak(evidence, f"Too many {_rows_to_reject(evidence)} are missed", text)
-    elif kinds := _below_bar(evidence, _kinds_of_fault(tally, evidence.options.private)):
-        text = f"The rules reject only {_found_text(kinds)}."
-        yield _weak(evidence, "A kind of fault is often missed", text)
-    elif _is_shown(caught, evidence) and caught.low <= alarms.value and alarms.low > 0:
-        yield Finding(
-            "weak-detection",
-            "warning",
-            "No better than chance",
-            f"The rules reject {percent(caught.value)} of the faults, but also "
-            f"{percent(alarms.value)} of the normal rows.",
-        )
-
-
-def _is_shown(found: Estimate, evidence: Evidence) -> bool:
-    return found.low >= detection_bar(evidence)
-
-
-def _kinds_of_fault(tally: Tally, private: bool) -> dict[Value, Proportion]:
-    least = FEWEST_ROWS if private else 1
-    return {label: count for label, count in tally.caught_by_label().items() if count.rows >= least}
-
-
-def _baseline(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
-    """Compare with one fixed answer. Rules that find a rare class may lose on accuracy alone."""
-    classes = len(confusion.expected)
-    beaten = classes > 1 and confusion.accuracy.value <= confusion.baseline.value
-    if beaten and confusion.balanced_accuracy.low <= 1 / classes:
-        yield Finding(
-            "weak-detection",
-            "warning" if confusion.rows >= _FEWEST_LABELLED else "note",
-            "No better than the baseline",
-            f"The rules are right for {percent(confusion.accuracy.value)} of the rows, while "
-            f"{always(evidence.rules, confusion.majority)} is right for "
-            f"{percent(confusion.baseline.value)}.",
-        )
-
-
-def _check_thin_evidence(evidence: Evidence) -> Iterator[Finding]:
-    tally, confusion = evidence.tally, evidence.confusion
-    if tally is None:
-        yield _thin("No data was given", "Nothing here shows how well the rules work.")
-    elif confusion is None:
-        text = "Nothing shows whether the answers are right, or whether faults would be caught."
-        finding = _thin("The rows have no labels", text)
-        # Monitored rows seldom have labels, and a nightly job must be able to pass.
-        if evidence.chart:
-            finding = replace(finding, id="no-labels", level="note")
-        yield finding
-    elif confusion.rows < _FEWEST_LABELLED:
-        text = f"Results on {counted(confusion.rows, 'labelled row')} are mostly luck."
-        yield _thin(
-            "Too few rows", f"{text} Give at least {_FEWEST_LABELLED}, and better hundreds."
-        )
-    elif is_detector(evidence.rules):
-        yield from _few_faults(evidence, confusion)
-        yield from _few_normal_rows(evidence, confusion)
+def check_calibration(evidence: Evidence) -> Iterator[Judgement]:
+    if (scored := evidence.scored) is None or (found := scored.calibration) is None:
+        return
+    overall, by_decile = (
+        found.overall.answer(*_OVERALL_FACTORS),
+        found.by_decile.answer(*_DECILE_GAPS),
+    )
+    text = (
+        f"The model predicts {percent(found.predicted)} {label_name(scored.kind.event)}, and "
+        f"{percent(found.events.share.value)} occur in {counted(found.events.rows, 'row')}."
+    )
+    if "concern" in (overall, by_decile):
+        if overall != "concern":
+            worst = max(scored.deciles, key=lambda each: abs(each.risk - each.events.share.value))
+            text += (
+                f" But in one decile it predicts {percent(worst.risk)}, and "
+                f"{percent(worst.events.share.value)} occur."
+            )
+        yield CALIBRATION.concern("The probabilities are miscalibrated", text)
+    elif "cannot judge" in (overall, by_decile):
+        text += " That is too few to rule out a large error in the probabilities."
+        yield CALIBRATION.cannot_judge("Calibration cannot be judged", text)
     else:
-        yield from _few_of_a_class(evidence, _classes(tally, confusion))
-        if evidence.rules.task is Task.CLASSIFY_WITH_UNKNOWN:
-            # Such rules can be judged as a classifier without any row of an unknown class.
-            yield from (replace(each, level="note") for each in _few_faults(evidence, confusion))
-
-
-def _thin(title: str, text: str) -> Finding:
-    return Finding("thin-evidence", "warning", title, text)
-
-
-def _few_faults(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
-    bar, faults, caught = detection_bar(evidence), confusion.caught.rows, confusion.caught.share
-    if not faults:
-        text = "No row should be rejected, so nothing shows whether the rules would catch one."
-        yield _thin(f"No {_rows_to_reject(evidence)} among the rows", text)
-    elif caught.high >= bar and (caught.low < bar or faults < _FEWEST_FAULTS):
-        yield _thin(
-            "Detection is not shown to be good enough",
-            f"The rules catch {confusion.caught.hits:,} of {faults:,}. That is too "
-            f"few to show that they catch at least {100 * bar:g}% in the long run.",
+        text += (
+            f" The mean is off by a factor of {found.overall.most:.2f} at most, and a typical "
+            f"decile by {100 * found.by_decile.most:.0f} points."
         )
+        yield CALIBRATION.no_concern(text, found.overall.most)
 
 
-def _few_normal_rows(evidence: Evidence, confusion: Confusion) -> Iterator[Finding]:
-    coverage = evidence.rules.provenance.coverage
-    bar = (coverage.requested if coverage else _USUAL_COVERAGE) - _COVERAGE_DOUBT
-    wrong, rows = confusion.false_alarms
-    accepted = confusion.false_alarms.complement.share
-    if accepted.low < bar <= accepted.high:
-        yield _thin(
-            "Too few normal rows to judge",
-            f"With {wrong:,} rejected of {rows:,}, false alarms could be as common as "
-            f"{percent(1 - accepted.low, 0)}.",
-        )
-
-
-def _few_of_a_class(evidence: Evidence, classes: Mapping[Value, Proportion]) -> Iterator[Finding]:
-    weak = _below_bar(evidence, classes)
-    unsure = {
-        label: count
-        for label, count in classes.items()
-        if label not in weak and not _is_shown(count.share, evidence)
-    }
-    if unsure:
-        yield _thin(
-            "A class may often be missed",
-            f"The rules give the right label to {_found_text(unsure)}. That does "
-            f"not show that they find at least {100 * detection_bar(evidence):g}% in the long run.",
-        )
-
-
-def _check_subgroup_gaps(evidence: Evidence) -> Iterator[Finding]:
+def _check_subgroups(evidence: Evidence) -> Iterator[Judgement]:
     for subgroups in evidence.subgroups:
-        if subgroups.clear:
-            title = f"Results differ by {subgroups.column}"
-            yield Finding("subgroup-gap", "warning", title, conclusion(evidence, subgroups))
+        yield from judge_subgroups(evidence, subgroups)
 
 
-def conclusion(evidence: Evidence, subgroups: Subgroups) -> str:
-    labelled = evidence.confusion is not None
+def judge_subgroups(evidence: Evidence, subgroups: Subgroups) -> Iterator[Judgement]:
+    if subgroups.ratios:
+        yield _judge_acceptance(subgroups)
+    question, labelled = Question(GAPS, f"Results by {subgroups.column}"), bool(evidence.confusion)
+    unmatched = ""
+    if rows := subgroups.unmatched:
+        named = joined(f"{counted(n, 'row')} of {quoted(group)}" for group, n in rows.items())
+        unmatched = (
+            f" {named} could not be compared with like rows, as their label hardly occurs "
+            "elsewhere. Their errors are set against those of all other rows."
+        )
     if clear := subgroups.clear:
-        sentences = [_gap_text(gap, labelled) for gap in clear[:_MOST_GAPS]]
+        sentences = [_gap_text(evidence.rules, gap, labelled) for gap in clear[:_MOST_GAPS]]
         if rest := len(clear[_MOST_GAPS:]):
             sentences.append(f"{counted(rest, 'more group fares', 'more groups fare')} worse too.")
         sentences.append("Chance is an unlikely cause.")
         if not labelled:
-            sentences.append("Without labels, it may be that faults are more common there.")
-        return " ".join(sentences)
-    if not subgroups.gaps:
-        return "The groups cannot be compared: no result can be set against that of like rows."
-    text = f"No group fares clearly worse than {'like rows elsewhere' if labelled else 'the rest'}."
-    if subgroups.uncertain:
+            bad = task_words(evidence.rules).bad_rows
+            sentences.append(f"Without labels, it may be that {bad} are more common there.")
+        title = f"Results differ by {subgroups.column}"
+        yield question.concern(title, " ".join(sentences) + unmatched)
+    elif subgroups.uncertain:
         named = joined(map(quoted, subgroups.uncertain))
-        text += f" There are too few rows to rule out a large gap for {named}."
-    return text
+        text = f"There are too few rows to rule out a large gap for {named}."
+        if not subgroups.gaps:
+            text = "No result of one group can be set against that of another."
+        yield question.cannot_judge(
+            f"Gaps by {subgroups.column} cannot be judged", text + unmatched
+        )
+    else:
+        most = max(gap.most for gap in subgroups.gaps)
+        others = "like rows elsewhere" if labelled else "the rest"
+        text = f"No group fares more than {100 * most:.0f} points worse than {others}."
+        yield question.no_concern(text + unmatched, most)
 
 
-def _gap_text(gap: Gap, labelled: bool) -> str:
-    others = "like rows elsewhere" if labelled else "the other rows"
+def _gap_text(rules: RuleSet, gap: Gap, labelled: bool) -> str:
+    others = "like rows elsewhere" if labelled and not gap.unmatched else "the other rows"
+    hits = f"{round(gap.here.value * gap.rows):,} of {counted(gap.rows, 'row')}"
     return (
-        f"{criterion_name(gap.criterion)}: {percent(gap.here.value)} for {quoted(gap.group)} "
-        f"({counted(gap.rows, 'row')}), against {percent(gap.elsewhere.value)} for {others}."
+        f"{criterion_name(rules, gap.criterion)}: {percent(gap.here.value)} for "
+        f"{quoted(gap.group)} ({hits}), against {percent(gap.elsewhere.value)} for {others}."
     )
 
 
-def _check_training_rows(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.holds_training_rows:
-        yield Finding(
-            "training-rows",
-            "warning" if evidence.confusion else "note",
-            "These are the training rows",
-            "The rules were learned from this data, so they look better here than they will on new "
-            "rows. Judge them on rows that were kept out of training.",
+def _judge_acceptance(subgroups: Subgroups) -> Judgement:
+    question = Question(ACCEPTANCE, f"Acceptance by {subgroups.column}")
+    if low := [ratio for ratio in subgroups.ratios if ratio.answer == "concern"]:
+        return question.concern(
+            f"A group by {subgroups.column} is accepted far less often",
+            f"{_ratio_texts(low)} That is under {LEAST_ACCEPTANCE_RATIO:g}, whatever the cause.",
         )
-
-
-def _check_foreign_labels(evidence: Evidence) -> Iterator[Finding]:
-    confusion, rules = evidence.confusion, evidence.rules
-    if confusion and set(confusion.expected) == {rules.rejected_label}:
-        yield Finding(
-            "foreign-labels",
-            "warning",
-            "No row has a label that the rules know",
-            f"The rules know {joined(map(quoted, rules.labels))}, so every row counts as one "
-            "to reject. Check the label column and its spelling.",
+    if unsure := [ratio for ratio in subgroups.ratios if ratio.answer == "cannot judge"]:
+        return question.cannot_judge(
+            f"Acceptance by {subgroups.column} cannot be judged",
+            f"{_ratio_texts(unsure)} There are too few rows to set that against "
+            f"{LEAST_ACCEPTANCE_RATIO:g}.",
         )
+    least = min(ratio.interval[0] for ratio in subgroups.ratios)
+    text = f"{_ratio_texts(subgroups.ratios[:1])} In the long run none is under {least:.2f}."
+    return question.no_concern(text, 1 - least)
 
 
-def _check_strange_labels(evidence: Evidence) -> Iterator[Finding]:
-    """Name the unknown labels. A misspelt one passes for a new class, and lowers the results."""
-    if (tally := evidence.tally) is None:
+def _ratio_texts(ratios: Sequence[AcceptanceRatio]) -> str:
+    texts = [
+        f"{percent(each.here.share.value)} of {quoted(each.group)} are accepted, against "
+        f"{percent(each.there.share.value)} of {quoted(each.best)}: a ratio of {each.value:.2f}."
+        for each in ratios
+    ]
+    return " ".join(cut_short(texts, _MOST_GAPS, "So it is for {:,} more groups."))
+
+
+def check_shift(evidence: Evidence) -> Iterator[Judgement]:
+    if (chart := evidence.chart) is None:
         return
-    key, rejected = tally.key, evidence.rules.rejected_label
+    judgement = judge_shift(chart)
+    if evidence.rules.task is Task.CLASSIFY and judgement.answer == "no concern":
+        judgement = SHIFT.cannot_judge(
+            "Rejections cannot show a shift",
+            "These rules reject no ordinary row. To chart a class, name it with --adverse.",
+        )
+    yield judgement
+
+
+def _check_labels(evidence: Evidence) -> Iterator[Judgement]:
+    """Name the unknown labels. A misspelt one passes for a new class, and lowers the results."""
+    tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
+    if tally is None or confusion is None:
+        return
+    key, private = tally.key, evidence.options.private
     known = {_letters(label) for label in (key.classes if key.target is None else [key.target])}
     strange = {
         label: rows
         for label, rows in tally.by("label").most_common()
-        if label not in (None, rejected) and not key.should_accept(label)
+        if label not in (None, rules.rejected_label) and not key.should_accept(label)
     }
+    left_out = ""
+    if unlabelled := tally.rows - tally.labelled:
+        left_out = f" Every check of errors leaves out {counted(unlabelled, 'row')} with no label."
+    if is_foreign := set(confusion.expected) == {rules.rejected_label}:
+        yield LABELS.concern(
+            "No row has a label that the rules know",
+            f"The rules know {joined(map(quoted, rules.labels))}, so every row counts as one "
+            "to reject. Check the label column and its spelling.",
+            id="foreign-labels",
+        )
     if alike := {label: rows for label, rows in strange.items() if _letters(label) in known}:
-        text = (
-            f"Some labels ({_rows_and_values(evidence, alike)}) differ from a known one only in "
-            "case, spaces or type. They count as rows that should be rejected."
+        yield LABELS.concern(
+            "Labels may be misspelt",
+            f"Some labels ({rows_and_values(alike, private)}) differ from a known one only in "
+            "case, spaces or type. They count as rows that should be rejected.",
         )
-        yield Finding("misspelt-labels", "warning", "Labels may be misspelt", text)
-    elif strange and evidence.rules.task is not Task.DETECT:
+    elif strange and rules.task is not Task.DETECT:
         text = (
-            f"The rules have no class for some labels ({_rows_and_values(evidence, strange)}). "
-            "Any answer but a rejection counts as wrong for those rows."
+            f"The rules have no class for some labels ({rows_and_values(strange, private)}). "
+            f"Any answer but a rejection counts as wrong for those rows.{left_out}"
         )
-        yield Finding("new-classes", "note", "Classes not seen in training", text)
+        yield LABELS.no_concern(text, 0, note="Classes not seen in training", id="new-classes")
+    elif not is_foreign:
+        yield LABELS.no_concern(f"No label looks misspelt.{left_out}", 0)
 
 
 def _letters(label: Value) -> str:
     return "".join(value_text(label).casefold().split())
 
 
-def _rows_and_values(evidence: Evidence, counts: Mapping[Value, int]) -> str:
-    least = FEWEST_ROWS if evidence.options.private else 1
-    shown = [quoted(value) for value, rows in Counter(counts).most_common() if rows >= least]
-    rows = counted(sum(counts.values()), "row")
-    return f"{rows}: {joined(shown, most=3)}" if shown else rows
-
-
-def _check_new_categories(evidence: Evidence) -> Iterator[Finding]:
-    unseen = unseen_categories(evidence.tally) if evidence.tally else {}
-    parts = [f"{name} ({_rows_and_values(evidence, counts)})" for name, counts in unseen.items()]
-    if parts and evidence.tally:
-        yield Finding(
-            "new-categories",
-            "warning" if unseen_is_common(evidence.tally) else "note",
-            "Categories not seen in training",
-            f"New values appear in {joined(parts)}. They fail every rule that lists the "
-            "categories it allows.",
-        )
-
-
-def _check_drift(evidence: Evidence) -> Iterator[Finding]:
-    if (tally := evidence.tally) is None:
-        return
-    rows = "normal rows" if tally.labelled else "rows"
-    moved, title = rejection_shifts(tally), "Rejections have moved since training"
-    if risen := [shift for shift in moved if shift.now > shift.then]:
-        text = f"More {rows} are rejected for {_shift_list(risen)}."
-        if not tally.labelled:
-            text += " Without labels, true faults may be the cause."
-        yield Finding("drift", "warning", title, text)
-    # The training rows may have held faults, so a fall among normal rows says nothing.
-    elif moved and not tally.labelled:
-        yield Finding("drift", "note", title, f"Fewer rows are rejected for {_shift_list(moved)}.")
-    if moved := missing_shifts(tally):
-        text = f"The share of {rows} that lack a value has changed for {_shift_list(moved)}."
-        yield Finding("drift", "warning", "Missing values have moved since training", text)
-
-
-def _shift_list(shifts: Sequence[Shift]) -> str:
-    return joined(f"{s.feature} (from {percent(s.then)} to {percent(s.now)})" for s in shifts)
-
-
-def _check_lasting_shift(evidence: Evidence) -> Iterator[Finding]:
-    if (chart := evidence.chart) is None:
-        return
-    if rises := [shift for shift in chart.shifts if shift.upward]:
-        advice = " Check the process and its sensors. If the new state is sound, retrain."
-        title = "The rejection rate shows a lasting shift"
-        yield Finding("lasting-shift", "warning", title, _latest(chart, rises) + advice)
-    if falls := [shift for shift in chart.shifts if not shift.upward]:
-        advice = " A steadier process does that, and so does a stuck sensor."
-        title = "The rejection rate stayed below what was expected"
-        yield Finding("lasting-fall", "note", title, _latest(chart, falls) + advice)
-
-
-def _latest(chart: ControlChart, shifts: list[LastingShift]) -> str:
-    texts = [shift_text(chart, shift) for shift in shifts[::-1][:_MOST_SHIFTS]]
-    if earlier := len(shifts[:-_MOST_SHIFTS]):
-        texts.append(f"It happened {counted(earlier, 'time')} before.")
-    return " ".join(texts)
-
-
-def shift_text(chart: ControlChart, shift: LastingShift) -> str:
-    period, first = chart.during(shift), _period_name(chart, shift.first)
-    ongoing = shift.last == len(chart.periods) - 1
-    when = f"Since {first}" if ongoing else f"From {first} to {_period_name(chart, shift.last)}"
-    text = (
-        f"{when}, {percent(period.rate)} of {counted(period.rows, 'row')} were rejected, where "
-        f"{percent(chart.expected.value)} was expected."
-    )
-    return f"{text} Main reasons: {drivers(period)}." if shift.upward else text
-
-
-def period_date(chart: ControlChart, at: int) -> str:
-    """The first day of a period, or a month without its day."""
-    start = chart.periods[at].start.isoformat()
-    return start[:7] if chart.every == "month" else start
-
-
-def _period_name(chart: ControlChart, at: int) -> str:
-    start = period_date(chart, at)
-    return f"the week of {start}" if chart.every == "week" else start
-
-
-def drivers(period: Period) -> str:
-    """The features behind most rejections, each with its share of them."""
-    shares = [(name, n / period.rejected) for name, n in period.blamed.most_common(_MOST_DRIVERS)]
-    main = [pair for pair in shares if pair[1] >= _DRIVING_SHARE] or shares[:1]
-    return joined(f"{name} ({percent(share, 0)})" for name, share in main)
-
-
-def _check_verification(evidence: Evidence) -> Iterator[Finding]:
+def _check_verification(evidence: Evidence) -> Iterator[Judgement]:
     result = evidence.verification
-    failed = [check for check in result.checks if check.mismatches]
-    if failed:
+    title = "Verification failed"
+    if failed := [check for check in result.checks if check.mismatches]:
         where = (f"{c.target}, {c.subject} ({c.mismatches:,} of {c.rows:,} rows)" for c in failed)
-        yield Finding(
-            "verification-failed",
-            "failure",
-            "Verification failed",
+        text = (
             f"Answers differ from those of the rules in: {joined(where, most=4)}. Do not "
-            "deploy the rules until this is explained.",
+            "deploy the rules until this is explained."
         )
+        yield CODE.concern(title, text, level="failure")
     elif result.stale_views:
         text = f"{joined(result.stale_views)} runs other rules than those in this report."
-        yield Finding("verification-failed", "failure", "An installed view is stale", text)
-    elif result.accepts_nothing:
-        yield Finding("verification-failed", "failure", "Verification failed", ACCEPTS_NOTHING)
+        yield CODE.concern("An installed view is stale", text, level="failure")
+    elif not result.passed:
+        text = ACCEPTS_NOTHING if result.accepts_nothing else " ".join(result.unfit_columns)
+        yield CODE.concern(title, text, level="failure")
+    elif not (evidence.unverified or result.warnings):
+        text = f"They give the rules' answer on all {counted(result.hard_rows, 'hard row')}."
+        yield CODE.no_concern(text, 0)
     if engines := joined(evidence.unverified.values()):
-        yield Finding(
-            "unrun-sql",
-            "warning",
+        yield CODE.cannot_judge(
             "Some SQL was not verified",
             f"The SQL for {engines} is shown but was not run. Run it with rulebox verify, or "
             "make the report with --db, or run the form self-check there.",
+            level="warning",
+            id="unrun-sql",
         )
     for text in result.warnings:
-        yield Finding("verification-warning", "warning", "Verification gave a warning", text)
+        yield CODE.concern("Verification gave a warning", text, id="verification-warning")
 
 
-def _check_imitation(evidence: Evidence) -> Iterator[Finding]:
+def _check_imitation(evidence: Evidence) -> Iterator[Judgement]:
     if remarks := imitation_remarks(evidence.rules):
         text = " ".join([*remarks, "Whatever this report finds is true of the imitation alone."])
-        yield Finding("imitation", "warning", "The rules are an imitation", text)
+        yield ORIGIN.concern("The rules are an imitation", text, id="imitation")
 
 
-def _check_edits(evidence: Evidence) -> Iterator[Finding]:
-    provenance = evidence.rules.provenance
+def _check_edits(evidence: Evidence) -> Iterator[Judgement]:
+    provenance, title = evidence.rules.provenance, "The rules were edited"
     if provenance.edits:
         text = " ".join([*edit_remarks(evidence.rules), *cut_short(provenance.edits, _MOST_EDITS)])
-        level: Literal["warning", "note"] = "warning" if provenance.is_stale else "note"
-        yield Finding("edited", level, "The rules were edited", text)
+        if provenance.is_stale:
+            yield ORIGIN.concern(title, text)
+        else:
+            yield ORIGIN.no_concern(text, 0, note=title)
 
 
 def _rules_under(rules: RuleSet, rows: int) -> list[Rule]:
@@ -574,49 +542,51 @@ def _each_of(rules: Sequence[Rule]) -> str:
     return f"rule {numbers}" if len(rules) == 1 else f"each of rules {numbers}"
 
 
-def _check_thin_rules(evidence: Evidence) -> Iterator[Finding]:
-    if thin := _rules_under(evidence.rules, _THIN_SUPPORT):
-        rows = evidence.tally.decided if evidence.tally else None
-        rows = rows or Counter({rule.id: round(rule.rows) for rule in evidence.rules.rules})
-        part = sum(rows[rule.id] for rule in thin) / max(rows.total(), 1)
-        reach = f" Such rules decide {percent(part)} of the accepted rows."
-        yield Finding(
-            "thin-rules",
-            "warning" if part > _THIN_SHARE else "note",
-            f"{counted(len(thin), 'rule has', 'rules have')} thin support",
-            f"Fewer than {_THIN_SUPPORT} training rows lie in {_each_of(thin)}. So few rows "
-            f"are weak evidence for a rule's bounds and label.{reach}",
-        )
+def _check_thin_rules(evidence: Evidence) -> Iterator[Judgement]:
+    if not (thin := _rules_under(evidence.rules, _THIN_SUPPORT)):
+        return
+    rows = evidence.tally.decided if evidence.tally else None
+    rows = rows or Counter({rule.id: round(rule.rows) for rule in evidence.rules.rules})
+    part = sum(rows[rule.id] for rule in thin) / max(rows.total(), 1)
+    title = f"{counted(len(thin), 'rule has', 'rules have')} thin support"
+    text = (
+        f"Fewer than {_THIN_SUPPORT} training rows lie in {_each_of(thin)}. So few rows are weak "
+        f"evidence for a rule's bounds and label. Such rules decide {percent(part)} of the "
+        "accepted rows."
+    )
+    if part > _THIN_SHARE:
+        yield SUPPORT.cannot_judge(title, text, level="warning", id=SUPPORT.id)
+    else:
+        yield SUPPORT.no_concern(text, part, note=title)
 
 
-def _check_revealing_rules(evidence: Evidence) -> Iterator[Finding]:
+def _check_revealing_rules(evidence: Evidence) -> Iterator[Judgement]:
     if evidence.options.private and (tiny := _rules_under(evidence.rules, FEWEST_ROWS)):
-        yield Finding(
-            "revealing-rules",
-            "warning",
+        yield PRIVACY.concern(
             f"{counted(len(tiny), 'rule')} may reveal an individual record",
             f"Fewer than {FEWEST_ROWS} training rows lie in {_each_of(tiny)}. The bounds or "
             "centre of so small a rule can give those rows away, here and in the SQL and Python.",
         )
 
 
-# The gravest first, since the first finding of a level is the one that the verdict quotes.
-_CHECKS: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
+# Causes come before their effects, since the verdict quotes the first of the gravest answers.
+_CHECKS: tuple[Callable[[Evidence], Iterator[Judgement]], ...] = (
+    _check_verification,
     _check_imitation,
-    _check_foreign_labels,
-    _check_strange_labels,
-    _check_weak_detection,
-    _check_lasting_shift,
+    _check_labels,
+    check_inputs,
+    check_new_rows,
+    _check_labelled_rows,
+    check_shift,
+    check_timeline,
     _check_false_alarms,
-    _check_subgroup_gaps,
+    _check_subgroups,
+    check_calibration,
     _check_weak_rules,
-    _check_drift,
-    _check_new_categories,
+    check_drift,
+    check_categories,
     _check_held_out_coverage,
     _check_edits,
-    _check_verification,
     _check_revealing_rules,
-    _check_training_rows,
-    _check_thin_evidence,
     _check_thin_rules,
 )

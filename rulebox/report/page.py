@@ -4,7 +4,7 @@ import base64
 import json
 import platform
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
@@ -15,7 +15,7 @@ from rulebox.report.blocks import (
     Bullets,
     Cell,
     Facts,
-    Finding,
+    Folded,
     Heading,
     Listing,
     SignOff,
@@ -25,16 +25,17 @@ from rulebox.report.blocks import (
     as_written,
     page_html,
 )
+from rulebox.report.data_findings import DRIFT, INPUTS, SHIFT
 from rulebox.report.describe.bodies import present
 from rulebox.report.describe.model import describe_model
 from rulebox.report.evidence import Evidence, Export
-from rulebox.report.findings import detection_bar, findings, verdict_of
+from rulebox.report.findings import CALIBRATION, CODE, detection_bar, judge
+from rulebox.report.sections.data import inputs, monitoring
 from rulebox.report.sections.performance import (
     acceptance,
-    acceptance_tiles,
     error_tiles,
-    monitoring,
     performance,
+    score_tables,
     subgroups,
     untried_rejections,
 )
@@ -48,10 +49,25 @@ from rulebox.report.sections.rules import (
     the_rules,
     try_row,
 )
-from rulebox.report.wording import always, joined, percent, task_words
+from rulebox.report.verdict import (
+    Judgement,
+    checks_table,
+    findings_of,
+    gravest_first,
+    reaches,
+    verdict_of,
+)
+from rulebox.report.wording import (
+    always,
+    interval_text,
+    joined,
+    lower_first,
+    percent,
+    task_words,
+)
 from rulebox.rules import counted
 
-HEADLINES = {
+_HEADLINES = {
     "failed": "These rules failed a check",
     "concerns": "The evidence raises concerns",
     "unproven": "Too little evidence to rely on these rules",
@@ -68,31 +84,50 @@ _LIBRARIES = ("numpy", "duckdb", "matplotlib", "lime", "scikit-learn")
 
 
 def verdict(evidence: Evidence) -> Iterator[Block]:
-    found = findings(evidence)
-    tone = verdict_of(found)
-    yield Banner(tone, HEADLINES[tone], _top_concern(found) or _why_sound(evidence))
+    yield headline(evidence, judge(evidence))
     if evidence.confusion:
         yield Tiles(list(error_tiles(evidence, evidence.confusion)))
+    elif evidence.chart and (tally := evidence.tally):
+        expected = evidence.chart.expected
+        rejected = f"{tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
+        yield Tiles(
+            [
+                Cell(f"Rejected: {percent(tally.rejected.seen / tally.rows)}", rejected),
+                Cell(f"Expected: {percent(expected.value)}", f"Likely {interval_text(expected)}."),
+            ]
+        )
     shown, unshown = " ".join(_shown(evidence)), "; ".join(_not_shown(evidence))
     yield Facts([("Shown", [shown]), ("Not shown", [f"{unshown[0].upper()}{unshown[1:]}."])])
-    yield Text("This report claims compliance with no law or standard.", "aside")
 
 
-def _top_concern(found: Sequence[Finding]) -> str:
-    concerns = [finding for finding in found if finding.level != "note"]
-    if not concerns:
-        return ""
-    top, *others = concerns
-    text = f"Top concern: {top.title[0].lower()}{top.title[1:]}. {top.text}"
-    if others:
-        text += f" The summary has {counted(len(others), 'more concern')}."
-    return text
+def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
+    """The verdict in words, with the gravest answer."""
+    tone, found = verdict_of(judgements), findings_of(judgements)
+    if tone == "supported":
+        return Banner(tone, _HEADLINES[tone], _why_sound(evidence))
+    top, title = found[0], _HEADLINES[tone]
+    first = gravest_first(judgements)[0].answer
+    others = sum(each.answer == first for each in judgements) - 1
+    if tone == "unproven":
+        text = f"Not judged: {lower_first(top.title)}. {top.text}"
+        rest = f" The summary has {counted(others, 'more such check')}."
+    else:
+        text = f"Top concern: {lower_first(top.title)}. {top.text}"
+        rest = f" The summary has {counted(others, 'more concern')}."
+    if tone == "unproven" and not reaches(found, "warning"):
+        title = "No concern, but not everything could be judged"
+        shift = next((each for each in judgements if each.question == SHIFT), None)
+        if evidence.confusion is None and shift and shift.answer == "no concern":
+            title = f"No lasting {'rise' if shift.finding else 'shift'} in the rejection rate"
+            text = f"{shift.text} Without labels, the answers themselves cannot be judged."
+        elif evidence.confusion is None and shift and shift.finding:
+            title = shift.finding.title
+            text = shift.text
+    return Banner(tone, title, text + rest if others else text)
 
 
 def _why_sound(evidence: Evidence) -> str:
     """Say how high the bar stood, since green only means that it was cleared."""
-    if evidence.confusion is None:
-        return "No check raised a concern, but the rows have no labels to check the answers by."
     sought = task_words(evidence.rules).to_find
     whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
     return (
@@ -104,11 +139,11 @@ def _why_sound(evidence: Evidence) -> str:
 def _shown(evidence: Evidence) -> Iterator[str]:
     tally, confusion = evidence.tally, evidence.confusion
     if confusion and evidence.holds_training_rows:
-        yield "How the rules do on the rows that they were learned from."
+        yield "How the rules do on rows that they were learned from."
     elif confusion:
         yield f"How the rules do on {counted(confusion.rows, 'row')} with a known right answer."
     elif tally:
-        yield f"The rules reject {tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
+        yield f"What the rules answer for {counted(tally.rows, 'row')}."
     else:
         yield "What the rules are."
     if not evidence.verification.passed:
@@ -124,8 +159,7 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
     elif evidence.holds_training_rows:
         yield "how they do on new rows"
     else:
-        # Without a record of the training rows, a report on those very rows would pass for a test.
-        if rules.provenance.data_hash is None:
+        if evidence.in_training and evidence.in_training.extent == "unknown":
             yield "whether these rows were kept out of training"
         yield "how they will do if the data changes"
     if confusion:
@@ -137,56 +171,27 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
 
 
 def summary(evidence: Evidence) -> Iterator[Block]:
-    yield Text(" ".join(describe_model(evidence.rules)), "lead")
-    yield " ".join(_this_data(evidence))
-    yield Tiles(list(_headlines(evidence)))
-    yield Heading("Findings")
-    yield from (found := findings(evidence))
-    if not found:
-        yield "None of the automatic checks found anything that needs attention."
+    yield " ".join([*describe_model(evidence.rules), *_this_data(evidence)])
+    judgements = judge(evidence)
+    yield from findings_of(judgements)
+    counts = Counter(each.answer for each in gravest_first(judgements))
+    answers = ", ".join(f"{answer} ({count:,})" for answer, count in counts.items())
+    yield Folded(f"Every check: {answers}", [checks_table(judgements)])
 
 
 def _this_data(evidence: Evidence) -> Iterator[str]:
-    tally, confusion = evidence.tally, evidence.confusion
-    if tally is None:
-        yield "No data was given, so this report describes the rules but not how well they work."
-        return
-    rows, rejected = counted(tally.rows, "row"), tally.rejected.seen
-    if rejected:
-        yield f"Of the {rows} given here, they accept {tally.accepted:,} and reject {rejected:,}."
-    else:
-        yield f"They reject none of the {rows} given here."
-    if confusion is None:
-        yield "The rows have no labels, so the report cannot say whether those answers are right."
-    else:
+    rules, tally, confusion = evidence.rules, evidence.tally, evidence.confusion
+    if tally is not None:
+        counts = task_words(rules).counts_in_full.format(
+            f"{tally.accepted:,}", f"{tally.rejected.seen:,}"
+        )
+        yield f"Of the {counted(tally.rows, 'row')} given here, {counts}."
+    if confusion is not None:
         yield (
-            f"Their answer is right for {percent(confusion.accuracy.value)} of the labelled rows, "
-            f"where {always(evidence.rules, confusion.majority)} would be right for "
+            f"The answer is right for {percent(confusion.accuracy.value)} of the labelled rows, "
+            f"where {always(rules, confusion.majority)} would be right for "
             f"{percent(confusion.baseline.value)}."
         )
-        if (caught := confusion.caught).rows:
-            yield (
-                f"Of the {counted(caught.rows, 'row')} that should be rejected, they reject "
-                f"{caught.hits:,} ({percent(caught.share.value)})."
-            )
-
-
-def _headlines(evidence: Evidence) -> Iterator[Cell]:
-    rules, confusion = evidence.rules, evidence.confusion
-    size, noun = present(rules).size()
-    if size != 1:
-        noun += "s"
-    yield Cell(f"{size:,}", f"{noun} on {counted(len(rules.used_features), 'feature')}")
-    yield from acceptance_tiles(evidence)
-    if confusion is not None:
-        where = "on the training rows" if evidence.holds_training_rows else "on this data"
-        yield Cell(percent(confusion.accuracy.value), f"right {where}")
-    if not evidence.verification.passed:
-        yield Cell("Failed", "verification of the code", style="bad")
-    elif evidence.unverified:
-        yield Cell("Partial", "verification of the code", style="bad")
-    else:
-        yield Cell("Passed", "verification of the code")
 
 
 def purpose(evidence: Evidence) -> Iterator[Block]:
@@ -204,9 +209,10 @@ def code(evidence: Evidence) -> Iterator[Block]:
     yield Heading("Verification")
     yield from _verification(evidence)
     yield Heading("The code")
+    yield _what_model_is(evidence)
     room = _MOST_PACKED_BYTES
     for export in evidence.exports:
-        block = _listing(export, room)
+        block = _listing(export, evidence.command("export", export.options), room)
         if isinstance(block, Listing):
             room -= len(block.packed)
         if export.dialect in evidence.unverified:
@@ -268,10 +274,15 @@ def _remarks(evidence: Evidence) -> Iterator[str]:
         )
 
 
-def _listing(export: Export, room: int) -> Block:
+def _what_model_is(evidence: Evidence) -> Text:
+    file = evidence.model_file.name if evidence.model_file else "the file that save_rules writes"
+    return Text(f"In each command, MODEL is {file}.", "aside")
+
+
+def _listing(export: Export, command: str, room: int) -> Block:
     if export.refusal:
         return Text(f"There is no {export.title}: {export.refusal}.", "aside")
-    title, text, command = export.title, export.code, f"rulebox export MODEL {export.options}"
+    title, text = export.title, export.code
     lines = text.count("\n")
     size = counted(lines, "line")
     if len(text) <= _MOST_SHOWN_CHARACTERS:
@@ -289,8 +300,9 @@ def _listing(export: Export, room: int) -> Block:
 
 def record(evidence: Evidence) -> Iterator[Block]:
     yield Heading("Hashes")
-    yield "Each is a SHA-256. Any change to what it stands for gives another hash."
+    yield "Each is the SHA-256 of what stands under it: a file, some values, or a command's output."
     yield Facts([(name, [Cell(code, of, style="code")]) for name, code, of in _hashes(evidence)])
+    yield _what_model_is(evidence)
     yield Heading("Method and versions")
     yield Facts([(name, [value]) for name, value in _settings(evidence) if value])
     # A note may quote a cell.
@@ -302,7 +314,7 @@ def record(evidence: Evidence) -> Iterator[Block]:
 def _hashes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
     if evidence.model_file:
         yield "Model file", evidence.model_file.digest, evidence.model_file.name
-    yield "Rules", evidence.rules_hash, "The rule file. The SQL and the Python quote this hash."
+    yield "Rules", evidence.rules_hash, evidence.command("export", ["--to", "json"])
     if evidence.data_file:
         yield "Data file", evidence.data_file.digest, evidence.data_file.name
     if evidence.tally:
@@ -312,7 +324,7 @@ def _hashes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
         yield "Training data", training, "The features' values in the training rows, in any order"
     for export in evidence.exports:
         if export.code:
-            yield export.title, export.digest, ""
+            yield export.title, export.digest, evidence.command("export", export.options)
 
 
 def _settings(evidence: Evidence) -> Iterator[tuple[str, str | None]]:
@@ -339,15 +351,17 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Verdict": verdict,
     "Summary": summary,
+    "Monitoring": monitoring,
+    "Subgroups": subgroups,
     "Owner and purpose": purpose,
     "The rules": the_rules,
     "A short imitation": imitation,
     "The rules in pictures": pictures,
     "Importance": importance,
+    "Inputs": inputs,
     "Acceptance": acceptance,
-    "Monitoring": monitoring,
     "Performance": performance,
-    "Subgroups": subgroups,
+    "Scores and cut-offs": score_tables,
     "Example rejections": rejections,
     "Try a row": try_row,
     "Comparison with LIME": lime,
@@ -356,20 +370,38 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Record": record,
     "Sign-off": sign_off,
 }
+# The others are folded on screen. Monitoring and Subgroups are there only if they were asked for.
+_OPEN = {"Verdict", "Summary", "Monitoring", "Subgroups", "The rules", "Sign-off"}
+_UNPRINTED = {"Try a row", "Comparison with LIME"}
+# A concern opens the section that holds its evidence, and brings it up before the rules.
+_EVIDENCE_OF = {
+    INPUTS.id: "Inputs",
+    DRIFT.id: "Inputs",
+    CALIBRATION.id: "Scores and cut-offs",
+    CODE.id: "SQL and Python",
+}
 
 
 def report_html(evidence: Evidence, advance: Callable[[int, int], None] | None = None) -> str:
     """Write the page. ``advance`` is told how many sections are done, and of how many."""
+    concerns = {each.question.id for each in judge(evidence) if each.answer == "concern"}
+    leading = (_OPEN - {"The rules", "Sign-off"}) | {_EVIDENCE_OF.get(id) for id in concerns}
+    opened = _OPEN | leading
+    about = evidence.options.about
+    if about.owner or about.purpose or about.excluded_uses:
+        opened |= {"Owner and purpose"}
 
     def sections() -> Iterator[tuple[str, Iterable[Block]]]:
-        for done, (title, write) in enumerate(SECTIONS.items()):
+        for done, title in enumerate(sorted(SECTIONS, key=lambda title: title not in leading)):
             if advance:
                 advance(done, len(SECTIONS))
-            yield title, write(evidence)
+            yield title, SECTIONS[title](evidence)
 
     model, data = evidence.model_file, evidence.data_file
     subjects = [evidence.rules.provenance.method, *(file.name for file in (model, data) if file)]
     if evidence.options.private:
         subjects.append("individual records withheld")
-    title = as_written(evidence.options.about.title or "Model audit report")
-    return page_html(title, subjects, evidence.rules_hash[:16], sections())
+    title = as_written(about.title or "Model audit report")
+    return page_html(
+        title, subjects, evidence.rules_hash[:16], sections(), SECTIONS.keys() - opened, _UNPRINTED
+    )

@@ -1,9 +1,9 @@
 """Numbers, shares and lists kept short enough to read, and the words for each task."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
-from rulebox.measure.answers import ErrorKind, detect_faults
+from rulebox.measure.answers import ErrorKind, adverse_label, detect_faults
 from rulebox.measure.groups import Criterion
 from rulebox.measure.shares import Estimate
 from rulebox.report.blocks import Cell
@@ -103,18 +103,27 @@ def class_name(label: Value) -> str:
     return text if text[:1].isalpha() else f"class {text}"
 
 
+def label_name(label: Value) -> str:
+    """Such as ``'bad'``, or ``class 1`` where a bare number would read as a count."""
+    return quoted(label) if isinstance(label, str) else f"class {value_text(label)}"
+
+
+def lower_first(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
 def always(rules: RuleSet, answer: Value) -> str:
     if answer == rules.rejected_label:
         return "rejecting every row"
     return f"always answering {quoted(answer)}"
 
 
-def criterion_name(criterion: Criterion) -> str:
+def criterion_name(rules: RuleSet, criterion: Criterion) -> str:
     if criterion.kind == "accepted":
         return "Accepted"
     if criterion.kind == "answered":
         return f"Answered {quoted(criterion.answer)}"
-    return ERROR_NAMES[criterion.kind]
+    return task_words(rules).errors[criterion.kind]
 
 
 def row_title(position: int, column: str | None, key: object) -> str:
@@ -136,6 +145,11 @@ class TaskWords(NamedTuple):
     tone: str = "supported"
     rows_to_accept: str = "normal rows"
     to_find: str = "the faults"
+    # A row that should be accepted, one that should not, and several of those.
+    good_row: str = "normal row"
+    bad_row: str = "faulty row"
+    bad_rows: str = "faults"
+    errors: Mapping[ErrorKind, str] = ERROR_NAMES
     # Which rows a WHERE filter passes, if it cannot give the whole answer.
     filter_passes: str = ""
     answer: str = "class"
@@ -146,24 +160,38 @@ class TaskWords(NamedTuple):
 
 
 def task_words(rules: RuleSet) -> TaskWords:
-    known = "rows of the known classes"
+    known = TaskWords(
+        rows_to_accept="rows of the known classes",
+        to_find="each class",
+        good_row="known-class row",
+        bad_row="unknown-class row",
+        bad_rows="unknown classes",
+        errors=ERROR_NAMES | {"miss": "Missed unknowns"},
+        limit="A rejected row is unusual, not necessarily wrong. An accepted one may be new.",
+    )
+    if (adverse := adverse_label(rules)) is not None:
+        known = known._replace(
+            bad_row=f"{label_name(adverse)} row",
+            bad_rows=f"{label_name(adverse)} rows",
+            errors=ERROR_NAMES | {"false-alarm": "Wrong rejections", "miss": "Wrong acceptances"},
+            limit="A rejection is the model's guess at a row's class. No outlier is found.",
+        )
     match rules.task:
         case Task.DETECT:
             return TaskWords()
         case Task.FILTER:
-            return TaskWords(rows_to_accept=known)
+            good = f"{label_name(rules.labels[0])} row"
+            return known._replace(to_find=f"the {known.bad_rows}", good_row=good)
         case Task.CLASSIFY_WITH_UNKNOWN:
-            return TaskWords(
-                rows_to_accept=known, to_find="each class", filter_passes="every class"
-            )
+            return known._replace(filter_passes="every class")
         case Task.CLASSIFY:
             # Such a model accepts nothing, and green would mislead: the class may be a refusal.
-            return TaskWords(
+            return known._replace(
                 verb="Classed",
                 tone="unproven",
-                rows_to_accept=known,
-                to_find="each class",
                 filter_passes="nearly every row",
+                counts="{} with a class, {} without",
+                counts_in_full="the rules give a class to {}, and none to {}",
                 limit="The rules label a row however unlike the training rows it is. They find no "
                 "outliers.",
             )
@@ -185,21 +213,19 @@ def task_words(rules: RuleSet) -> TaskWords:
 def answer_text(rules: RuleSet, label: Value) -> str:
     """Such as ``Accepted as 'ok'``."""
     verb = "Rejected" if label == rules.rejected_label else task_words(rules).verb
-    text = f"{verb} as {quoted(label)}"
+    text = f"{verb} as {quoted(label) if adverse_label(rules) is None else label_name(label)}"
     return f"{text} by the imitation" if rules.provenance.is_imitation else text
 
 
-def error_name(kind: ErrorKind, old: RuleSet, new: RuleSet) -> str:
-    """What to call a kind of error where two models are compared."""
-    if kind == "miss" and not detect_faults(old, new):
-        return "Missed unknowns"
-    return ERROR_NAMES[kind]
+def compared_words(old: RuleSet, new: RuleSet) -> TaskWords:
+    """The words for errors where two models are compared."""
+    if detect_faults(old, new):
+        return task_words(new) if old.task is new.task else TaskWords()
+    return task_words(new if new.task is Task.CLASSIFY_WITH_UNKNOWN else old)
 
 
-def error_noun(kind: ErrorKind, old: RuleSet, new: RuleSet) -> str:
+def error_noun(kind: ErrorKind, words: TaskWords) -> str:
     """What to call a row that can suffer the error."""
     if kind == "wrong-answer":
         return "row"
-    if detect_faults(old, new):
-        return "faulty row" if kind == "miss" else "normal row"
-    return "unknown row" if kind == "miss" else "known row"
+    return words.bad_row if kind == "miss" else words.good_row

@@ -108,6 +108,7 @@ class Note(Enum):
     """
 
     CUTOFF_SET = "The cut-off is not the model's own: it was set to {cutoff}."
+    ADVERSE = "{label} is the adverse class: {meaning}"
     RECOUNTED_ON_TRAINING_ROWS = (
         "The rules were recounted on the rows that they were learned from, so expect them to "
         "accept fewer new rows than that."

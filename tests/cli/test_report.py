@@ -80,12 +80,14 @@ def test_a_failed_verification_is_written_and_exits_1(run):
     ],
 )
 def test_a_pipeline_can_gate_on_the_findings(run, options, code, verdict):
-    Path("parts.csv").write_text("width,colour,grade\n" + "1,red,good\n2,red,bad\n" * 30)
+    rows = (f"{at / 3},red,good\n{at / 3},blue,good\n2,red,bad\n" for at in range(30))
+    Path("parts.csv").write_text("width,colour,grade\n" + "".join(rows))
     line = "report rules.json parts.csv --label grade --target good --no-lime -o audit.html"
     assert run(f"{line} --findings found.json {options}").code == code
     written = json.loads(read("found.json"))
     assert written["verdict"] == verdict
     assert [each["id"] for each in written["findings"]] == ["weak-detection"]
+    assert [each["answer"] for each in written["checks"]][:2] == ["concern", "no concern"]
     assert written["findings"][0]["text"] in Page(read()).text["verdict"]
 
 

@@ -7,8 +7,9 @@ from sklearn.tree import DecisionTreeClassifier
 from rulebox import to_rules
 from rulebox.measure import rows as batches
 from rulebox.measure import tally
-from rulebox.measure.answers import AnswerKey, Confusion, roc_curve, roc_curves
+from rulebox.measure.answers import AnswerKey, Confusion, roc_curves
 from rulebox.measure.groups import POOLED, Grouping, pool_rare
+from rulebox.measure.ranking import roc_curve
 from rulebox.measure.shares import pool_shares, share
 from rulebox.report.wording import percent
 from rulebox.rules import Box, Interval

@@ -43,14 +43,14 @@ def part_rules(coverage=None):
     return learned([("normal", box)], parts(), coverage=coverage)
 
 
-def evidence_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
+def evidence_of(rules, X=None, y=None, groups=None, predictions=None, time=None, **asked):
     defaults = {"about": About(), "sql": SqlChoice(), "target": None, "id_name": None, "seed": 0}
     defaults |= {
         "groups": tuple(map(Grouping, group_columns(groups))),
         "private": False,
         "lime": False,
     }
-    batches = array_batches(rules, X, y, groups, predictions)
+    batches = array_batches(rules, X, y, groups, predictions, time)
     return gather_evidence(rules, batches, ReportOptions(**defaults | asked))
 
 

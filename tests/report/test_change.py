@@ -59,7 +59,7 @@ def test_the_page_shows_what_moved_which_rows_flip_and_both_hashes(compare):
     old, new = model("old.json", (0, 79)), model("new.json", (5, 129))
     compare("-o", "change.html")
     found = page()
-    alarms, missed = found.rows["better-or-worse"][1:]
+    alarms, missed, _ = found.rows["better-or-worse"][1:]
     assert alarms[1:] == [
         "20.0% 13.3% to 28.9%",
         "5.0% 2.2% to 11.2%",

@@ -69,9 +69,9 @@ def test_the_edges_of_a_band_are_where_the_formula_meets_its_bounds(text, X):
     assert {*value.round(9)} == {3.0, 4.0}
 
 
-def test_a_broken_relation_is_named_as_drift():
+def test_a_broken_relation_is_named_as_drift_by_its_columns():
     found = findings(evidence_of(RULES, readings(leak=0.5, seed=1)))
-    assert any(each.id == "drift" and RELATION in each.text for each in found)
+    assert any(each.id == "drift" and "rejected for pressure " in each.text for each in found)
 
 
 def test_lime_is_scored_on_the_columns_of_the_tightest_relation():

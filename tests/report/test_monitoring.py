@@ -5,14 +5,16 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from rulebox import to_html
 from rulebox.engine.evaluator import evaluator
 from rulebox.learn.calibration import estimate_coverage
-from rulebox.measure.periods import Calendar, control_chart
+from rulebox.measure.periods import Calendar, control_chart, feed_gaps
 from rulebox.measure.rows import array_batches
-from rulebox.rules import InputError
-from tests.report.cases import Page, part_rules
+from rulebox.report.data_findings import judge_shift
+from rulebox.rules import Acceptance, InputError
+from tests.report.cases import Page, evidence_of, part_rules
 
 # Measured to reject 1% of 2,000 rows.
 RULES = part_rules(estimate_coverage(0.99, np.arange(2000) >= 20))
@@ -43,10 +45,51 @@ def test_a_steady_process_stays_in_its_band_and_shows_no_shift():
     assert sum(chart.side(at) != 0 for chart in charts for at in range(90)) <= 3
 
 
-def test_days_that_differ_by_chance_of_their_own_widen_the_band():
+def test_days_that_differed_in_training_widen_the_band():
+    # Blocks of time made 20,000 rows worth 2,000.
+    block = Acceptance("1", 4000, 0.99, 0.97, 1.0)
+    rules = part_rules(replace(RULES.provenance.coverage, rows=20_000, by_block=(block,)))
     rates = np.random.default_rng(0).gamma(1.0, 0.01, (10, 60))
-    charts = [chart_of(each, rows=1000) for each in rates]
-    assert all(chart.scatter > 1.5 and not rises(chart) for chart in charts)
+    charts = [chart_of(each, rules, rows=1000) for each in rates]
+    assert all(chart.scatter**2 == pytest.approx(10, rel=0.01) for chart in charts)
+    assert not any(map(rises, charts))
+
+
+@pytest.mark.parametrize("rules", [RULES, part_rules()], ids=["coverage", "first periods"])
+def test_the_rows_that_are_judged_have_no_say_in_the_band(rules):
+    calm = chart_of([0.01] * 24, rules)
+    wild = chart_of([0.01] * 6 + [0.0, 0.6] * 7 + [1.0] * 4, rules)
+    assert np.array_equal(calm.bands, wild.bands, equal_nan=True)
+    assert judge_shift(calm).answer == "no concern" and judge_shift(wild).answer == "concern"
+
+
+@pytest.mark.parametrize(
+    ("rates", "rows", "answer"),
+    [
+        ([0.01] * 2, 200, "cannot judge"),
+        ([0.01] * 30, 1, "cannot judge"),
+        ([0.01] * 20 + [1.0] * 2, 200, "cannot judge"),
+        ([0.0, 0.0, 0.0, 0.9] * 4, 2000, "concern"),
+    ],
+)
+def test_a_chart_without_power_or_with_spikes_clears_nothing(rates, rows, answer):
+    assert judge_shift(chart_of(rates, rows=rows)).answer == answer
+
+
+def test_a_shift_of_the_size_that_a_chart_states_is_found():
+    seen = judge_shift(chart_of([0.01] * 30)).ruled_out
+    found = [rises(chart_of([0.01] * 23 + [seen] * 7, seed=seed)) for seed in range(20)]
+    assert seen < 0.06 and sum(map(bool, found)) >= 18
+
+
+@pytest.mark.parametrize("days", [60, 300])
+@pytest.mark.parametrize("stray", ["1970-01-01", "2099-12-31"])
+def test_a_stray_date_or_a_long_span_does_not_hide_a_short_shift(days, stray):
+    rows, times = readings([0.01] * 42 + [0.2] * 6 + [0.01] * (days - 48), rows=50)
+    times[0] = np.datetime64(stray)
+    evidence = evidence_of(RULES, rows, time=times)
+    assert (evidence.chart.every, rises(evidence.chart)) == ("day", [(42, 47)])
+    assert evidence.tally.calendar.strays == 1 and not feed_gaps(evidence.tally.timeline).gaps
 
 
 @pytest.mark.parametrize(

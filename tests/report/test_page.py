@@ -46,11 +46,15 @@ def page(html):
 
 def test_with_data_and_labels_every_section_that_needs_no_time_or_score_is_there(page):
     expected = [title.lower().replace(" ", "-") for title in contents.SECTIONS]
-    assert [*page.text] == [a for a in expected if a not in ("monitoring", "a-short-imitation")]
+    assert set(expected) - set(page.text) == {
+        "monitoring",
+        "a-short-imitation",
+        "scores-and-cut-offs",
+    }
 
 
 def test_the_summary_counts_the_rows(page):
-    assert "Of the 40 rows given here, they accept 29 and reject 11" in page.text["summary"]
+    assert "Of the 40 rows given here, the rules accept 29 and reject 11" in page.text["summary"]
     assert "right for 87.5% of the labelled rows" in page.text["summary"]
     assert "always answering 'normal' would be right for 75.0%" in page.text["summary"]
 
@@ -129,7 +133,7 @@ def test_a_live_tree_is_compared_with_its_rules_and_has_no_rejection_sections():
     tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, iris.target)
     page = Page(to_html(tree, X, iris.target, lime=False))
     assert "The source model was compared" in page.text["sql-and-python"]
-    assert "These are the training rows" in page.text["performance"]
+    assert "These rows were used in training" in page.text["performance"]
     assert "in their leaf" in page.text["performance"]
     assert "example-rejections" not in page.text and "reject" not in page.text["acceptance"]
 

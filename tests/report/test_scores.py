@@ -62,12 +62,13 @@ def test_a_long_score_is_not_listed_and_the_sign_off_says_so(monkeypatch):
     assert f"does not list the score's {rules.scoring.leaves} weights" in page.text["sign-off"]
 
 
-def test_an_adverse_class_is_judged_as_a_fault():
+def test_an_adverse_class_is_judged_as_a_detector_in_its_own_words():
     model, X = fitted("logistic, pca")
     y = (table("mixed")[1] == 2).astype(int)
     page = Page(to_html(to_rules(model, adverse=1), X, y, lime=False))
     missed = int((model.predict(X)[y == 1] == 0).sum())
-    assert f"{missed} of {y.sum()} faulty rows accepted" in page.text["verdict"]
+    assert f"{missed} of {y.sum()} class 1 rows accepted" in page.text["verdict"]
+    assert not re.search(r"\bfault|false alarms:|as 1\b", " ".join(page.text.values()), re.I)
     assert "Whether these rows were kept out of training" in page.text["verdict"]
     assert "cut-off" in page.figures[0][1] and "Adds to the score" in page.figures[1][1]
 

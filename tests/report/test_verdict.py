@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from rulebox import recount, to_html
 from rulebox.measure.shares import ratio_interval, share, share_among
 from rulebox.report.evidence import SqlChoice
-from rulebox.report.findings import findings, verdict_of
+from rulebox.report.findings import findings, judge
+from rulebox.report.verdict import findings_of, verdict_of
 from rulebox.rules import Box, Coverage, Interval
 from tests.report.cases import Page, evidence_of, learned
 
@@ -41,8 +42,9 @@ def sample(normal=600, faults=100, shift=4.0, seed=0):
 def judged(X=None, y=None, rules=None, **options):
     """The verdict, and the text of the warnings and failures by their id."""
     data = None if X is None else columns(X)
-    found = findings(evidence_of(rules or detector(), data, y, target="normal", **options))
-    return verdict_of(found), {each.id: each.text for each in found if each.level != "note"}
+    judgements = judge(evidence_of(rules or detector(), data, y, target="normal", **options))
+    found = [each for each in findings_of(judgements)[::-1] if each.level != "note"]
+    return verdict_of(judgements), {each.id: each.text for each in found}
 
 
 def test_sound_rules_are_supported_however_common_the_faults_are():
@@ -108,21 +110,23 @@ def test_drift_is_judged_on_the_normal_rows():
 def test_a_group_that_fares_worse_is_named_among_several_columns():
     X, y = sample()
     groups = {"line": np.resize([1, 2, 3], 700), "site": np.resize(["north"] * 9 + ["isle"], 700)}
-    assert judged(X, y, groups=groups) == ("supported", {})
+    assert judged(X, y, groups={"line": np.resize([1, 2], 700)}) == ("supported", {})
+    # Ten faults cannot show whether the isle's are missed.
+    assert judged(X, y, groups=groups) == ("unproven", {})
     X[9:600:40, 2] = 5.0
     found = findings(evidence_of(detector(), columns(X), y, groups, target="normal"))
     (gap,) = (each for each in found if each.id == "subgroup-gap")
-    assert gap.title == "Results differ by site" and "for 'isle' (60 rows)" in gap.text
+    assert gap.title == "Results differ by site" and "for 'isle' (17 of 60 rows)" in gap.text
 
 
 def test_a_group_that_only_holds_more_faults_is_no_gap():
     X, y = sample()
-    sites = np.array(["clean"] * 550 + ["dirty"] * 140 + ["clean"] * 10)
+    sites = np.array(["clean"] * 500 + ["dirty"] * 160 + ["clean"] * 40)
     assert judged(X, y, groups=sites) == ("supported", {})
     assert "subgroup-gap" in judged(X, groups=sites)[1]
 
 
-def test_a_class_is_judged_alone_and_its_home_is_not_blamed():
+def test_a_class_is_judged_alone_and_so_is_its_only_home():
     X = np.zeros((300, 3))
     X[:, 0] = np.repeat([-1.0, 1.0], 150)
     y = np.repeat(["left", "right"], 150)
@@ -134,7 +138,9 @@ def test_a_class_is_judged_alone_and_its_home_is_not_blamed():
 
     X[200:, 0] = -1.0
     assert "50 of 150 'right' rows" in warnings(None)["weak-detection"]
-    assert "subgroup-gap" not in warnings(y)
+    gap = warnings(y)["subgroup-gap"]
+    assert "66.7% for 'right' (100 of 150 rows), against 0% for the other rows" in gap
+    assert "150 rows of 'right' could not be compared" in gap
     assert "100% for 'isle'" in warnings(np.repeat(["main", "isle"], [200, 100]))["subgroup-gap"]
 
 

@@ -114,12 +114,12 @@ def _apart_and_common(changed: list[ChangedRule]) -> tuple[list[ChangedRule], Ch
 
 
 def _move_table(change: ChangedRule, detail: Detail) -> TableBlock:
-    moves: Sequence[Move] = change.moves
+    # What has no shift, such as a radius or a new condition, comes before the largest shifts.
+    moves = sorted(
+        change.moves, key=lambda m: (m.part in _SCALING, m.shift is not None, -abs(m.shift or 0))
+    )
     if not detail.exact:
-        located = [move for move in moves if move.part not in _SCALING]
-        # What has no shift, such as a radius or a new condition, comes before the largest shifts.
-        ranked = sorted(located or moves, key=lambda m: (m.shift is not None, -abs(m.shift or 0)))
-        moves = ranked[: detail.lines]
+        moves = ([move for move in moves if move.part not in _SCALING] or moves)[: detail.lines]
     header = ["Feature", "Part", "Old", "New"]
     if any(move.shift for move in moves):
         header.append("Shift")
@@ -128,7 +128,7 @@ def _move_table(change: ChangedRule, detail: Detail) -> TableBlock:
         only_scales = all(move.part in _SCALING for move in change.moves if move not in moves)
         what = " in scales or weights" if only_scales else ""
         rows.append([f"and {hidden:,} more{what}", *[""] * (len(header) - 1)])
-    return TableBlock(header, rows, "llllr")
+    return TableBlock(header, rows, "llllr", "rule")
 
 
 def _only_in(first: Categories, second: Categories) -> str:
@@ -171,7 +171,7 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> TableB
         if centre := [f"{axis.feature} {number(axis.centre)}" for axis in centres_of[rule.id]]:
             radius = number(region.axes(rules.names).radius)
             lines += [f"a {region.noun} of radius {radius}, centred on", *centre]
-        lines = cut_short(lines, detail.rules) or ["every row"]
+        lines = cut_short(lines, None if detail.exact else detail.rules) or ["every row"]
         rows.append(
             [
                 str(rule.id),
@@ -180,7 +180,7 @@ def _rule_table(rules: RuleSet, shown: Sequence[Rule], detail: Detail) -> TableB
                 lines,
             ]
         )
-    return TableBlock(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl")
+    return TableBlock(["Rule", "Class", "Rows", "Accepts"], rows, "rlrl", "rule")
 
 
 def flip_blocks(

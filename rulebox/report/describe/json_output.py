@@ -94,13 +94,12 @@ def comparison_json(rules: RuleSet, comparison: LimeComparison, names: RowNames)
 
 
 def diff_json(
-    old: RuleSet, new: RuleSet, diff: RuleDiff, names: RowNames, errors: Sequence[object] = ()
+    old: RuleSet, new: RuleSet, diff: RuleDiff, names: RowNames, judged: Mapping[str, object]
 ) -> Iterator[str]:
-    """With data, ``rows`` are those whose answer flips."""
+    """``judged`` has the verdict and errors. With data, ``rows`` are those whose answer flips."""
     record = {**imitation_mark(old, new), "differs": diff.differs, **msgspec.structs.asdict(diff)}
     del record["flips"]
-    if errors:
-        record["errors"] = errors
+    record |= judged
     if diff.flips is None:
         return json_lines(record)
     rows = (row_record(flip, flip.row, names) for flip in diff.flips)

@@ -23,6 +23,7 @@ from rulebox.rules import RuleSet, counted
 MOST_LIME_ROWS = 3
 _NEGLIGIBLE = 0.01
 _GOOD, _POOR = 0.8, 0.5
+_FEWEST_TO_CONCLUDE = 20
 
 
 def comparison_blocks(
@@ -40,7 +41,7 @@ def comparison_blocks(
     yield f"{_own_title(rules)} reasons against LIME on {compared}, {rejected:,} rejected."
     yield _summary_table(rules, comparison)
     yield Heading("Findings")
-    yield Bullets(list(_findings(comparison)))
+    yield Bullets([*_conclusions(comparison), *_remarks(comparison)])
     if title is not None:
         shown, terms = (rows, None) if everything else (rows[:MOST_LIME_ROWS], comparison.top)
         yield Cards([_card(rules, row, title(row.row), terms) for row in shown], wide=True)
@@ -104,7 +105,13 @@ def _time(seconds: float) -> Cell:
     return Cell(text, style="timing")
 
 
-def _findings(comparison: LimeComparison) -> Iterator[str]:
+def _conclusions(comparison: LimeComparison) -> Iterator[str]:
+    if len(comparison.rows) < _FEWEST_TO_CONCLUDE:
+        yield (
+            "These rows are examples, and too few to say how well LIME does. That takes "
+            f"{_FEWEST_TO_CONCLUDE}, which rulebox compare tries unless told otherwise."
+        )
+        return
     default, tuned = comparison.default, comparison.tuned
     name, best = (
         ("tuned", tuned) if tuned.top_is_true > default.top_is_true else ("default", default)
@@ -124,7 +131,10 @@ def _findings(comparison: LimeComparison) -> Iterator[str]:
         yield f"The {name} set-up is {steady}: two seeds agree on {agreed} of its weight."
     if best.local_fit < _POOR:
         yield f"Its straight lines fit the score loosely, with a mean R² of {best.local_fit:.2f}."
-    if default.conflicting:
+
+
+def _remarks(comparison: LimeComparison) -> Iterator[str]:
+    if (default := comparison.default).conflicting:
         yield (
             f"The default set-up uses {counted(default.conflicting, 'condition')} both for one "
             "row and against another."

@@ -17,9 +17,9 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import evaluator
-from rulebox.measure.answers import Curve
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.measure.periods import ControlChart
+from rulebox.measure.ranking import Decile, RocCurve
 from rulebox.report.figures.style import (
     _SETTINGS,
     ACCEPTED,
@@ -45,6 +45,8 @@ _ALARM, _SHIFT = PALETTE[2], "#ffe9c2"
 # Hatching repeats what colour says.
 _HATCHES = ("", "///", "...", "\\\\\\", "xx")
 _MOST_PERIODS_MARKED = 150
+# In inches.
+_NARROW = 5
 
 MOST_SCORED_ROWS = 2_000
 MOST_SCORES_DRAWN = 6
@@ -57,7 +59,7 @@ _DASHES = ("-", "--", "-.")
 
 def draw_roc(
     ax: Axes,
-    curves: Sequence[tuple[Value, Curve, str]],
+    curves: Sequence[tuple[Value, RocCurve, str]],
     titles: tuple[str, str],
     point: tuple[float, float] | None = None,
 ) -> None:
@@ -74,6 +76,20 @@ def draw_roc(
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, entries)
+
+
+def draw_calibration(ax: Axes, deciles: Sequence[Decile], event: str) -> None:
+    """Each decile's predicted and observed share of the ``event``, with its 95% interval."""
+    shares = [each.events.share for each in deciles]
+    risks, seen = [each.risk for each in deciles], [each.value for each in shares]
+    most = 1.05 * max([*risks, *(each.high for each in shares)], default=1.0)
+    ax.plot([0, most], [0, most], color=MUTED, linewidth=0.8, linestyle=":")
+    ax.vlines(risks, [s.low for s in shares], [s.high for s in shares], color=PALETTE[0], alpha=0.5)
+    ax.plot(risks, seen, "o-", color=PALETTE[0], linewidth=1.2, markersize=4, clip_on=False)
+    name = label_text(event, 24)
+    ax.set(xlim=(0, most), ylim=(0, most), xlabel=f"Predicted {name}", ylabel=f"Truly {name}")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
 
 
 def draw_confusion(ax: Axes, counts: NDArray[np.int64], labels: Sequence[Value]) -> None:
@@ -161,7 +177,7 @@ def draw_control_chart(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> N
         span = ax.axvspan(first, last + width, color=_SHIFT, linewidth=0, zorder=0)
         if number == 0:
             entries.append((span, "lasting shift"))
-    ax.set_ylim(0, min(1.0, max(rates.max(), np.median(high), 1e-4) * 1.15))
+    ax.set_ylim(0, min(1.0, max(rates.max(), np.median(np.nan_to_num(high)), 1e-4) * 1.15))
     add_legend(ax, entries)
 
 
@@ -198,7 +214,8 @@ def _day_numbers(chart: ControlChart, positions: Sequence[int]) -> Any:
 def _starts(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> Any:
     """Set up the axes that both figures share, and give the place at which each period starts."""
     starts = _day_numbers(chart, shown)
-    locator = AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    most = 9 if ax.figure.bbox.width / ax.figure.dpi > _NARROW else 6
+    locator = AutoDateLocator(minticks=2, maxticks=most)  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     ax.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))

@@ -34,7 +34,7 @@ from rulebox.report.figures.regions import (
     telling_pairs,
     worth_drawing,
 )
-from rulebox.report.figures.style import MUTED, Scene, label_text, svg_source
+from rulebox.report.figures.style import MUTED, Scene, label_text, svg_source, wide_picture
 from rulebox.report.wording import quoted
 from rulebox.rules import (
     Feature,
@@ -206,8 +206,7 @@ def _spread(tally: Tally, score: Score, private: bool) -> Iterator[Block]:
     if private:
         caption += f" Counts below {FEWEST_ROWS} are left out."
     yield caption
-    source = svg_source(draw, _HEIGHT + 0.3, 6.0)
-    yield Pictures([Picture(title, source, f"A histogram. {key}", wide=True)])
+    yield Pictures([wide_picture(title, draw, f"A histogram. {key}", _HEIGHT + 0.3, 6.0)])
 
 
 def _contributions(scene: Scene, score: Score, importance: Importance) -> Iterator[Block]:

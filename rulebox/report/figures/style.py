@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
 from rulebox.measure.answers import label_order
+from rulebox.report.blocks import Picture
 from rulebox.report.describe.rules import Sharing
 from rulebox.rules import MAX_VALUE, Condition, Feature, Rule, RuleSet, Value, printable, value_text
 
@@ -36,6 +37,8 @@ ACCEPTED = "#c3d0de"
 REJECTED = "#3d4650"
 
 _LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 52, 5
+# In inches. A phone shows the second at full size.
+_WIDTH, _PHONE_WIDTH = 3.9, 3.4
 _SETTINGS = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans"],
@@ -80,9 +83,9 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]]) -> None:
         [f" {text}" for text in texts],
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=_legend_columns(texts),
+        ncols=_legend_columns(texts, min(ax.figure.bbox.width / ax.figure.dpi / _WIDTH, 1)),
         frameon=False,
-        fontsize="small",
+        fontsize=8,
         borderaxespad=0.2,
         borderpad=0,
         handlelength=1.2,
@@ -91,16 +94,16 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]]) -> None:
     )
 
 
-def _legend_columns(texts: Sequence[str]) -> int:
+def _legend_columns(texts: Sequence[str], room: float) -> int:
     """The most that fit. matplotlib fills column by column, each as wide as its longest text."""
     widths = [len(text) + _HANDLE_CHARACTERS for text in texts]
     for columns in range(len(texts), 1, -1):
-        if sum(part.max() for part in np.array_split(widths, columns)) <= _LEGEND_CHARACTERS:
+        if sum(part.max() for part in np.array_split(widths, columns)) <= _LEGEND_CHARACTERS * room:
             return columns
     return 1
 
 
-def svg_source(draw: Callable[[Axes], object], height: float, width: float = 3.9) -> str:
+def svg_source(draw: Callable[[Axes], object], height: float, width: float = _WIDTH) -> str:
     """Draw on new axes, whatever the user's matplotlib settings, and give the image's data URL."""
     image = io.BytesIO()
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
@@ -109,6 +112,14 @@ def svg_source(draw: Callable[[Axes], object], height: float, width: float = 3.9
         draw(figure.add_subplot())
         figure.savefig(image, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def wide_picture(
+    title: str, draw: Callable[[Axes], object], alt: str, height: float, width: float
+) -> Picture:
+    """A picture across the page. It is drawn again for a phone, which would shrink its labels."""
+    narrow = svg_source(draw, min(height, _PHONE_WIDTH), _PHONE_WIDTH)
+    return Picture(title, svg_source(draw, height, width), alt, narrow)
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,33 @@
-"""How the rules do on the data: for all rows, and by class, rule, subgroup and period."""
+"""How the rules do on the data: for all rows, and by class, rule, cut-off and subgroup."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from rulebox.measure.answers import Confusion, Curve, Curves, is_detector, label_order, roc_curves
+from rulebox.measure.answers import (
+    Confusion,
+    Curves,
+    ScoredRows,
+    adverse_label,
+    is_detector,
+    label_order,
+    roc_curves,
+)
 from rulebox.measure.groups import FEWEST_ROWS, AnswerCounts, Gap, Subgroups
-from rulebox.measure.periods import ControlChart, merge_periods
+from rulebox.measure.ranking import RocCurve
 from rulebox.measure.shares import Estimate, Proportion
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, TableBlock, Text
 from rulebox.report.describe.model import block_table, group_table, held_out_table
 from rulebox.report.evidence import Evidence
-from rulebox.report.figures.charts import draw_confusion, draw_control_chart, draw_drivers, draw_roc
-from rulebox.report.figures.style import PALETTE, label_colours, svg_source
-from rulebox.report.findings import conclusion, drivers, period_date, shift_text
+from rulebox.report.figures.charts import draw_calibration, draw_confusion, draw_roc
+from rulebox.report.figures.style import PALETTE, label_colours, svg_source, wide_picture
+from rulebox.report.findings import check_calibration, judge_subgroups
+from rulebox.report.verdict import judgement_text
 from rulebox.report.wording import (
     always,
     class_name,
@@ -25,22 +35,20 @@ from rulebox.report.wording import (
     criterion_name,
     interval_text,
     joined,
+    label_name,
     percent,
     quoted,
     share_cell,
+    short_number,
+    task_words,
 )
-from rulebox.rules import RuleSet, Score, Task, Value, counted, value_text
+from rulebox.rules import RuleSet, Score, Task, Value, counted, number_text, value_text
 
 _MOST_IN_MATRIX = 12
 _MOST_IN_HEAT_MAP = 500
 # The characters of headings that fit across a phone.
 _LEVEL_HEADINGS = 32
 _ROC_HEIGHT = 3.5
-
-_FEATURES_DRAWN = 5
-_MOST_PERIODS_LISTED = 400
-_CHART_WIDTH = 7.6
-_BAND_SIDES = {1: Cell("above", style="bad"), -1: Cell("below"), 0: Cell("")}
 
 
 def acceptance(evidence: Evidence) -> Iterator[Block]:
@@ -60,16 +68,6 @@ def acceptance(evidence: Evidence) -> Iterator[Block]:
         yield Heading("In training")
         yield "The share of rows that was accepted when the rules were last measured."
         yield from tables
-
-
-def acceptance_tiles(evidence: Evidence) -> Iterator[Cell]:
-    """The share of rows that is accepted: here, or else when the rules were last measured."""
-    tally, coverage = evidence.tally, evidence.rules.provenance.coverage
-    if tally is not None and _can_reject(tally):
-        rows = counted(tally.rows, "row")
-        yield Cell(percent(tally.accepted / tally.rows), f"of {rows} accepted")
-    elif coverage and coverage.rows:
-        yield Cell(percent(coverage.estimate), f"of {coverage.noun}s accepted")
 
 
 def _can_reject(tally: Tally) -> bool:
@@ -129,32 +127,30 @@ def _rules(tally: Tally) -> Iterator[Block]:
 def error_tiles(evidence: Evidence, confusion: Confusion) -> Iterator[Cell]:
     """A tile for each kind of error, even one that could not be measured."""
     alarms, missed = confusion.false_alarms, confusion.errors("miss")
-    named = _name_of_faults(evidence)
+    words = task_words(evidence.rules)
+    bad_row = _name_of_faults(evidence) or words.bad_row
     if is_detector(evidence.rules):
-        yield _tile("False alarms", alarms, "normal row", "rejected")
-        yield _tile("Missed faults", missed, f"{named or 'faulty'} row", "accepted")
+        yield _tile(words.errors["false-alarm"], alarms, words.good_row, "rejected")
+        yield _tile(words.errors["miss"], missed, bad_row, "accepted")
     elif evidence.rules.task is Task.CLASSIFY_WITH_UNKNOWN:
         wrong = Proportion(alarms.hits + confusion.errors("wrong-class").hits, alarms.rows)
-        yield _tile("Wrong answers", wrong, "known-class row", "mislabelled or rejected")
-        noun = f"{named or 'unknown-class'} row"
-        yield _tile(f"Missed {named or 'unknowns'}", missed, noun, "accepted")
+        yield _tile("Wrong answers", wrong, words.good_row, "mislabelled or rejected")
+        yield _tile(words.errors["miss"], missed, bad_row, "accepted")
     else:
         yield _tile("Wrong answers", confusion.errors("wrong-answer"), "row", "mislabelled")
         worst = min(confusion.expected, key=lambda c: (confusion.found(c).share.value, repr(c)))
         wrong = confusion.found(worst).complement
-        yield _tile("Wrong in the worst class", wrong, f"{quoted(worst)} row", "mislabelled")
+        yield _tile("Wrong in the worst class", wrong, f"{label_name(worst)} row", "mislabelled")
 
 
 def _name_of_faults(evidence: Evidence) -> str:
-    """The label of the rows to reject, if all have the same one."""
+    """What to call a row to reject, if all have the same label."""
     if (tally := evidence.tally) is None or evidence.options.private:
         return ""
     labels = list(tally.caught_by_label())
-    if len(labels) != 1:
+    if len(labels) != 1 or (is_detector(evidence.rules) and not isinstance(labels[0], str)):
         return ""
-    if isinstance(labels[0], str):
-        return quoted(labels[0])
-    return "" if is_detector(evidence.rules) else class_name(labels[0])
+    return f"{label_name(labels[0])} row"
 
 
 def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
@@ -169,7 +165,7 @@ def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
 
 def untried_rejections(rules: RuleSet, confusion: Confusion) -> Iterator[str]:
     """What labelled rows cannot show about the rows that the rules should reject."""
-    if rules.task is not Task.CLASSIFY:
+    if rules.task is not Task.CLASSIFY and adverse_label(rules) is None:
         noun = "fault" if is_detector(rules) else "unknown class"
         which = "other kinds of" if confusion.expected[rules.rejected_label] else "any"
         yield f"whether they catch {which} {noun}"
@@ -180,18 +176,10 @@ def performance(evidence: Evidence) -> Iterator[Block]:
     if tally is None or confusion is None:
         return
     if evidence.holds_training_rows:
-        yield Text(
-            "These are the training rows. Expect worse results on new rows than any shown here.",
-            "warning",
-        )
-    else:
-        yield (
-            "These results hold for new rows only if none of these rows was used in training. The "
-            "data is not recognised as the training table, but a partial overlap would go unseen."
-        )
+        yield Text("These rows were used in training. Expect worse results on new ones.", "warning")
     if unlabelled := tally.rows - tally.labelled:
         yield Text(f"Left out for having no label: {counted(unlabelled, 'row')}.", "aside")
-    curves = roc_curves(tally.key, tally.by_expected)
+    curves = roc_curves(tally.key, tally.by_expected, evidence.scored)
     yield TableBlock(
         ("Measure", "Value", "95% interval"), list(_measures(rules, confusion, curves))
     )
@@ -238,12 +226,13 @@ def _measures(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[
 def _sides(rules: RuleSet) -> tuple[str, str]:
     if rules.task is Task.DETECT:
         return "Normal rows", "Outliers"
-    if isinstance(rules.body, Score) or is_detector(rules):
-        return "Good rows", "Adverse rows"
+    if (adverse := adverse_label(rules)) is not None:
+        good = f"Rows of {label_name(rules.labels[0])}" if is_detector(rules) else "Other rows"
+        return good, f"Rows of {label_name(adverse)}"
     return "Rows of known classes", "Rows of unknown classes"
 
 
-def _area_cell(curve: Curve) -> Cell:
+def _area_cell(curve: RocCurve) -> Cell:
     area = curve.area
     return Cell(f"{area.value:.3f}", f"{area.low:.3f} to {area.high:.3f}")
 
@@ -253,17 +242,21 @@ def _matrix(rules: RuleSet, confusion: Confusion, labels: Sequence[Value]) -> It
         return
     yield Heading("Confusion matrix")
     key = "True labels run down and answers across, so the right answers lie on the diagonal."
-    if confusion.expected[rules.rejected_label]:
+    if confusion.expected[rules.rejected_label] and adverse_label(rules) is None:
         key += f" A true label that the rules do not know counts as {quoted(rules.rejected_label)}."
     yield key
     if len(labels) > _MOST_IN_MATRIX:
         counts = np.array([[confusion.counts[true, given] for given in labels] for true in labels])
-        source = svg_source(partial(draw_confusion, counts=counts, labels=labels), 5.2, 6.0)
+        draw = partial(draw_confusion, counts=counts, labels=labels)
         alt = (
             f"A confusion matrix. {percent(confusion.accuracy.value)} of rows lie on its diagonal."
         )
         yield Pictures(
-            [Picture("The share of each true label that gets each answer", source, alt, wide=True)]
+            [
+                wide_picture(
+                    "The share of each true label that gets each answer", draw, alt, 5.2, 6.0
+                )
+            ]
         )
         return
     rows: list[list[str | Cell]] = [
@@ -342,14 +335,14 @@ def _roc(rules: RuleSet, confusion: Confusion, curves: Curves) -> Iterator[Block
         "false alarms. The top left corner is perfect, and the dotted line is guessing."
     )
     if curves.rows < confusion.rows:
-        key += f" The curves and their areas use a sample of {curves.rows:,} rows."
+        key += f" The curves and their areas use {curves.rows:,} of the {confusion.rows:,} rows."
     yield key
     yield Pictures(shown)
 
 
 def _roc_picture(
     title: str,
-    curves: Sequence[tuple[Value, Curve, str]],
+    curves: Sequence[tuple[Value, RocCurve, str]],
     titles: tuple[str, str],
     point: tuple[float, float] | None = None,
 ) -> Picture:
@@ -358,20 +351,88 @@ def _roc_picture(
     return Picture(title, source, f"ROC curve. The area under it is {areas}.")
 
 
+def score_tables(evidence: Evidence) -> Iterator[Block]:
+    if (scored := evidence.scored) is None:
+        return
+    yield from map(judgement_text, check_calibration(evidence))
+    if scored.left_out:
+        which = "for having no score, or a label that the model does not know"
+        yield Text(f"Left out {which}: {counted(scored.left_out, 'row')}.", "aside")
+    if measures := list(_score_measures(scored)):
+        yield TableBlock(("Measure", "Value"), measures)
+    least = FEWEST_ROWS if evidence.options.private else 1
+    if scored.calibration:
+        event = label_name(scored.kind.event)
+        drawn = [each for each in scored.deciles if each.events.rows >= least]
+        source = svg_source(partial(draw_calibration, deciles=drawn, event=event), _ROC_HEIGHT)
+        alt = f"A calibration plot of the predicted and observed share of {event}, by decile."
+        yield Pictures([Picture("Calibration: a sound model lies on the dotted line", source, alt)])
+    yield Heading("Deciles")
+    yield "The highest risk comes first. Rows whose scores tie stay together."
+    yield _decile_table(scored, least)
+    yield from _cutoffs(evidence.rules, scored)
+
+
+def _score_measures(scored: ScoredRows) -> Iterator[list[Content]]:
+    if curve := scored.curve:
+        yield [
+            Cell("Gini", "Twice the area under the ROC curve, less 1"),
+            f"{2 * curve.area.value - 1:.3f}",
+        ]
+        meaning = "The widest gap between the two classes' cumulative shares of the score"
+        yield [Cell("Kolmogorov-Smirnov (KS)", meaning), f"{curve.separation:.3f}"]
+    if found := scored.calibration:
+        rate = found.events.share.value
+        meaning = (
+            f"The mean squared error; always giving the overall rate scores {rate * (1 - rate):.4f}"
+        )
+        yield [Cell("Brier score", meaning), f"{found.brier:.4f}"]
+
+
+def _decile_table(scored: ScoredRows, least: int) -> TableBlock:
+    event, total = label_name(scored.kind.event), int(scored.events.sum())
+    rows: list[list[Content]] = []
+    found = 0
+    for place, (risk, events) in enumerate(scored.deciles[::-1], start=1):
+        found += events.hits
+        if events.rows >= least:
+            turned = risk if scored.kind.event == scored.kind.upper else -risk
+            mean = percent(risk) if scored.kind.is_probability else short_number(turned, 3)
+            shares = share_cell(events.share), percent(found / total) if total else "–"
+            rows.append([str(place), f"{events.rows:,}", mean, *shares])
+    risk_name = "Predicted" if scored.kind.is_probability else "Mean score"
+    head = "Decile", "Rows", risk_name, f"Truly {event}", Cell("Found", "so far")
+    return TableBlock(head, rows)
+
+
+def _cutoffs(rules: RuleSet, scored: ScoredRows) -> Iterator[Block]:
+    if not (lines := scored.cutoff_errors()):
+        return
+    kind, errors = scored.kind, task_words(rules).errors
+    unit = kind.link.name if kind.link else "score"
+    if kind.is_probability:
+        unit = f"probability of {label_name(kind.upper)}"
+    names = errors["false-alarm"], errors["miss"]
+    if kind.event != rules.rejected_label:
+        names = f"Wrongly {label_name(kind.event)}", f"Missed {label_name(kind.event)}"
+    yield Heading("Cut-offs")
+    yield f"The errors that each value of --cutoff would give. It is the model's {unit}."
+    rows = [
+        (number_text(each.cutoff), _errors_cell(each.alarms), _errors_cell(each.misses))
+        for each in lines
+    ]
+    yield TableBlock(("Cut-off", *names), rows, layout="inline")
+
+
+def _errors_cell(errors: Proportion) -> Cell:
+    rate = percent(errors.share.value) if errors.rows else "–"
+    return Cell(rate, f"{errors.hits:,} of {errors.rows:,}")
+
+
 def subgroups(evidence: Evidence) -> Iterator[Block]:
     tally = evidence.tally
     if tally is None or not evidence.subgroups:
         return
-    yield (
-        "Under each figure is its 95% interval. A ratio sets a group against all the other rows: "
-        "1 means the same, and 2 twice as often. Its interval is widened for the number of "
-        "comparisons. These figures alone neither show nor rule out unfairness."
-    )
-    if tally.labelled:
-        yield (
-            "Ratios set like against like: rows with the same true label. So a group does not "
-            "stand out just because it holds more faults, or a harder class."
-        )
     whole = tally.by("label", "answer")
     commonest = max(evidence.rules.labels, key=tally.by("answer").__getitem__)
     results = partial(_results, tally, commonest)
@@ -380,23 +441,40 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
         named += [(value_text(group), counts) for group, counts in column.counts.items()]
         rows = [[name, f"{c.total():,}", *results(c).values()] for name, c in named]
         yield Heading(f"By {column.column}")
+        yield from map(judgement_text, judge_subgroups(evidence, column))
         yield TableBlock([column.column, "Rows", *results(whole)], rows, layout="stacked")
-        if column.gaps:
-            yield _ratios(column)
-        text = conclusion(evidence, column)
-        yield Text(text, "warning") if column.clear else text
+        if column.gaps or column.ratios:
+            yield _ratios(evidence.rules, column, bool(tally.labelled))
+    key = "With each figure is its 95% interval."
+    if any(column.ratios for column in evidence.subgroups):
+        key += " The plain ratio sets a group's acceptance against that of the most accepted group."
+    others = "the other rows"
+    if tally.labelled:
+        others += " of the same true label, so a harder mix of labels does not show in it"
+    yield Text(
+        f"{key} Any other ratio sets a group against {others}. Its interval is widened for the "
+        "number of comparisons. These figures alone neither show nor rule out unfairness.",
+        "aside",
+    )
 
 
-def _ratios(column: Subgroups) -> TableBlock:
-    cells = {(gap.group, criterion_name(gap.criterion)): _ratio_cell(gap) for gap in column.gaps}
+def _ratios(rules: RuleSet, column: Subgroups, labelled: bool) -> TableBlock:
+    cells: dict[tuple[Value, str], Cell] = {}
+    plain = "Accepted, plain ratio"
+    for ratio in column.ratios:
+        style: Literal["bad", ""] = "bad" if ratio.answer == "concern" else ""
+        interval = "{:.2f} to {:,.2f}".format(*ratio.interval)
+        cells[ratio.group, plain] = Cell(f"{ratio.value:.2f}", interval, style=style)
+        cells[ratio.best, plain] = Cell("1", "the best")
+    for gap in column.gaps:
+        kind = "adjusted ratio" if labelled and not gap.criterion.is_error else "ratio"
+        cells[gap.group, f"{criterion_name(rules, gap.criterion)}, {kind}"] = _ratio_cell(gap)
     measures = list(dict.fromkeys(name for _, name in cells))
     rows: list[list[Content]] = [
         [value_text(group), *(cells.get((group, name), "–") for name in measures)]
         for group in column.counts
     ]
-    return TableBlock(
-        [column.column, *(f"{name}, ratio" for name in measures)], rows, layout="stacked"
-    )
+    return TableBlock([column.column, *measures], rows, layout="stacked")
 
 
 def _ratio_cell(gap: Gap) -> Cell:
@@ -420,94 +498,10 @@ def _results(tally: Tally, commonest: Value, counts: AnswerCounts) -> dict[str, 
         confusion = Confusion.of(tally.key, counts)
         results["Right answers"] = Proportion(confusion.right, confusion.rows)
         if is_detector(rules):
-            results["False alarms"] = confusion.false_alarms
-            results["Missed faults"] = confusion.errors("miss")
+            names = task_words(rules).errors
+            results |= {names[kind]: confusion.errors(kind) for kind in tally.key.error_kinds}
     return {name: _count_share(count) for name, count in results.items()}
 
 
 def _count_share(count: Proportion, without_rows: str | Cell = "–") -> str | Cell:
     return share_cell(count.share) if count.rows else without_rows
-
-
-def monitoring(evidence: Evidence) -> Iterator[Block]:
-    if (chart := evidence.chart) is None or evidence.tally is None:
-        return
-    least = FEWEST_ROWS if evidence.options.private else 1
-    shown = [at for at, period in enumerate(chart.periods) if period.rows >= least]
-    yield Text(_chart_overview(chart), "lead")
-    yield _expectation(evidence, chart)
-    if shown:
-        yield Pictures(list(_chart_pictures(chart, shown)))
-        yield Heading(f"Each {chart.every}, latest first")
-        yield _period_table(chart, shown[::-1][:_MOST_PERIODS_LISTED])
-    left_out = [
-        (evidence.tally.calendar.undated, "row", "without a time"),
-        (len(chart.periods) - len(shown), chart.every, f"with fewer than {least} rows"),
-        (len(shown[_MOST_PERIODS_LISTED:]), chart.every, "from the table, as the oldest"),
-    ]
-    for count, noun, which in left_out:
-        if count:
-            yield Text(f"Left out: {counted(count, noun)} {which}.", "aside")
-
-
-def _chart_overview(chart: ControlChart) -> str:
-    sides = [chart.side(at) for at in range(len(chart.periods))]
-    counts = (
-        f"Of {counted(len(sides), chart.every)}, {sides.count(1):,} rejected more rows than the "
-        f"expected band allows, and {sides.count(-1):,} fewer."
-    )
-    if chart.shifts:
-        return f"{counts} {shift_text(chart, chart.shifts[-1])}"
-    if len(sides) < (3 if chart.every == "day" else 2):
-        return f"{counts} That is too short a time to show a lasting shift."
-    return f"{counts} There is no lasting shift."
-
-
-def _expectation(evidence: Evidence, chart: ControlChart) -> str:
-    if chart.baseline:
-        source = (
-            f"as in the first {counted(chart.baseline, chart.every)} here, since the rules have no "
-            "measured coverage"
-        )
-    else:
-        source = "as when the rules were last measured on rows that they should accept"
-    text = (
-        f"The expected rate is {percent(chart.expected.value)} (95% interval "
-        f"{interval_text(chart.expected)}), {source}. The band adds three standard deviations of "
-        f"chance, so it is wider for a {chart.every} with few rows."
-    )
-    if round(chart.scatter, 1) > 1:
-        text += (
-            f" The rate varies {chart.scatter:.1f} times as much from one {chart.every} to the "
-            "next as it would for independent rows, and the band allows for that."
-        )
-    return text + " True faults are rejected too, and count in the rate."
-
-
-def _chart_pictures(chart: ControlChart, shown: Sequence[int]) -> Iterator[Picture]:
-    image = svg_source(partial(draw_control_chart, chart=chart, shown=shown), 2.7, _CHART_WIDTH)
-    yield Picture(
-        "The rejection rate", image, f"A control chart. {_chart_overview(chart)}", wide=True
-    )
-    whole = merge_periods([chart.periods[at] for at in shown])
-    if features := [name for name, _ in whole.blamed.most_common(_FEATURES_DRAWN)]:
-        draw = partial(draw_drivers, chart=chart, shown=shown, features=features)
-        alt = f"Each {chart.every}'s rejections by main reason. Overall: {drivers(whole)}."
-        yield Picture("What drives it", svg_source(draw, 2.5, _CHART_WIDTH), alt, wide=True)
-
-
-def _period_table(chart: ControlChart, listed: Sequence[int]) -> TableBlock:
-    head = {"day": "Day", "week": "Week from", "month": "Month"}[chart.every]
-    rows = []
-    for at in listed:
-        period = chart.periods[at]
-        row = (
-            period_date(chart, at),
-            f"{period.rows:,}",
-            percent(period.rate),
-            " to ".join(map(percent, chart.bands[at])),
-            _BAND_SIDES[chart.side(at)],
-            drivers(period),
-        )
-        rows.append(row)
-    return TableBlock((head, "Rows", "Rejected", "Band", "Outside", "Main reasons"), rows, "lrrrl")

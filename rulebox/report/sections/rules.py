@@ -21,7 +21,6 @@ from rulebox.report.blocks import (
     Cards,
     Field,
     Heading,
-    TableBlock,
     Text,
     TryRow,
 )
@@ -37,7 +36,7 @@ from rulebox.report.figures.regions import (
     worth_drawing,
 )
 from rulebox.report.figures.style import Scene
-from rulebox.report.wording import answer_text, joined, percent, quoted, row_title, task_words
+from rulebox.report.wording import answer_text, joined, quoted, row_title, task_words
 from rulebox.rules import (
     Condition,
     Feature,
@@ -85,7 +84,6 @@ def limits(evidence: Evidence) -> Iterator[Block]:
     rules = evidence.rules
     yield Heading("Missing and unusual values")
     yield Bullets(list(_unusual_values(rules)))
-    yield from _missing_rates(evidence)
     yield Heading("Limits of the method")
     yield Bullets(list(_method_limits(rules)))
     if rules.provenance.notes:
@@ -99,26 +97,6 @@ def _unusual_values(rules: RuleSet) -> Iterator[str]:
     names = [feature.name for feature in rules.tested_features if feature.name in admitted]
     yield "An empty cell, NULL and NaN all count as missing. No row is dropped from the results."
     yield from present(rules).unusual_values(names)
-
-
-def _missing_rates(evidence: Evidence) -> Iterator[Block]:
-    tally, features = evidence.tally, evidence.rules.used_features
-    rates = {}
-    if all(feature.reference for feature in features):
-        rates["Missing in training"] = [f.reference.missing_rate for f in features if f.reference]
-    if tally is not None:
-        rates["Missing in this data"] = [
-            tally.overall.missing[f.name] / tally.rows for f in features
-        ]
-    rows = [
-        (feature.name, *map(percent, shares))
-        for feature, *shares in zip(features, *rates.values(), strict=True)
-        if any(shares)
-    ]
-    if rows:
-        yield TableBlock(["Feature", *rates], rows)
-    elif tally is not None:
-        yield Text("No value that the rules use is missing in this data.", "aside")
 
 
 def _method_limits(rules: RuleSet) -> Iterator[str]:
@@ -229,7 +207,7 @@ def try_row(evidence: Evidence) -> Iterator[Block]:
         if size > most:
             yield (
                 f"These rules have {size:,} {what}, and a page holds a script for up to {most:,}. "
-                "To try a row, put it in a file and run rulebox explain MODEL FILE."
+                f"To try a row, put it in a file and run {evidence.command('explain', ['FILE'])}."
             )
             return
     examples = {}

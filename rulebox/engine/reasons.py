@@ -296,10 +296,13 @@ class Peers:
             yield allowed.when_above(highest, high)
 
     def _failure(self, condition: Condition) -> ex.Expression:
-        return _failure(condition, is_present=condition.feature in self._required)
+        name = condition.feature
+        return _failure(condition, self._scope.features[name].window, name in self._required)
 
 
-def condition_cause(condition: Condition, holds: ex.Expression) -> Cause:
+def condition_cause(
+    condition: Condition, holds: ex.Expression, window: Window | None = None
+) -> Cause:
     """A missing value is the strongest cause, and a number is as strong as its widths outside."""
     name = condition.feature
     branches: list[Branch] = [(holds, _ZERO)]
@@ -309,17 +312,19 @@ def condition_cause(condition: Condition, holds: ex.Expression) -> Cause:
         return Cause(first_of(branches, MISMATCH_STRENGTH), _failure(condition))
     if (alone := Allowed([condition])).has_bounds:
         branches.append((ex.InRange((name,)), ex.Binary("-", _ZERO, alone.room())))
-    return Cause(first_of(branches, OUT_OF_RANGE_STRENGTH), _failure(condition))
+    return Cause(first_of(branches, OUT_OF_RANGE_STRENGTH), _failure(condition, window))
 
 
-def _failure(condition: Condition, is_present: bool = False) -> ex.Expression:
+def _failure(
+    condition: Condition, window: Window | None = None, is_present: bool = False
+) -> ex.Expression:
     """The reason for any value that fails a condition."""
     name, branches = condition.feature, []
     if not admits_missing(condition) and not is_present:
         branches.append(when_missing(name))
     if not isinstance(condition, Interval):
         return first_of(branches, _mismatch(condition))
-    alone, out_of_range = Allowed([condition]), when_out_of_range(name)
+    alone, out_of_range = Allowed([condition], window), when_out_of_range(name)
     if not alone.has_bounds:
         return one_of([*branches, out_of_range])
     return first_of([*branches, out_of_range], alone.failure())

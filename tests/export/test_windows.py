@@ -252,7 +252,7 @@ def test_reasons_edits_and_differences_know_windows():
     assert all(row.accepted for row in first)
     assert check_text(last.failed[0]).startswith("flow has not moved for 4 rows")
     low = frozen.assign(flow=[0.1, 0.3, 0.2, 0.4], level=0.2)
-    assert "flow has averaged 0.25 over 4 rows, below 0.35" in check_text(
+    assert "flow has averaged ≈0.25 over 4 rows, below 0.35" in check_text(
         explain_rows(RULES, low)[3].failed[0]
     )
     assert [evaluator(RULES).decide(rows).reason[3] for rows in (frozen, low)] == [

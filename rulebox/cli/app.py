@@ -28,6 +28,7 @@ _GROUPS = {
         "Columns": "--use --ignore --id --category --number --time --by",
         "Shaping the rules": "--max-rules --max-conditions --relations --derive --limit "
         "--contamination --param",
+        "Rows in time order": "--window --alarm --independent",
         "Rows": "--db --table --where --sample --seed",
         _READING: _TABLE,
     },

@@ -9,6 +9,7 @@ import typer
 
 from rulebox.cli.methods import (
     METHODS,
+    Alarm,
     By,
     CoverageOption,
     Derive,
@@ -18,7 +19,11 @@ from rulebox.cli.methods import (
     Param,
     Relations,
     Time,
+    WindowOption,
+    by_parameter,
+    check_sample,
     make_estimator,
+    parsed_alarm,
     parsed_derive,
     parsed_limits,
 )
@@ -79,6 +84,8 @@ def evaluate(
     ] = None,
     by: By = None,
     time: Time = None,
+    window: WindowOption = None,
+    alarm: Alarm = None,
     limit: Limit = None,
     param: Param = None,
     format: Annotated[Literal["text", "json"], typer.Option(help="A table, or JSON.")] = "text",
@@ -108,6 +115,7 @@ def evaluate(
         raise InputError("--openness and --folds leave classes out; give them without --target")
     if known_outliers and not one_class:
         raise InputError("--known-outliers is for one normal class; name it with --target")
+    check_sample(sample, window, alarm)
     _check_outputs(data.file, output, plot)
     make = partial(
         make_estimator,
@@ -122,19 +130,20 @@ def evaluate(
         contamination=contamination,
         limits=parsed_limits(limit),
         by=by,
+        window=window,
+        alarm=parsed_alarm(alarm),
     )
     estimators = {name: make(name) for name in method} if method else _suitable(make, one_class)
 
     from rulebox.evaluation import protocols
     from rulebox.evaluation.results import evaluation_json, evaluation_text
-    from rulebox.files.tables.table import column_named
     from rulebox.files.tables.training import read_training
 
     with open_data(data, reading, sample=sample, seed=seed) as table, progress("Reading"):
         if by is not None:
-            category = [*(category or ()), by]
+            category = [*(category or ()), *by]
             for estimator in estimators.values():
-                estimator.set_params(by=column_named(table, by, "--by").name)
+                estimator.set_params(by=by_parameter(table, by))
         rows = read_training(
             table,
             label=label,

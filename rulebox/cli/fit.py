@@ -12,6 +12,7 @@ import typer
 from numpy.typing import NDArray
 
 from rulebox.cli.methods import (
+    Alarm,
     By,
     CoverageOption,
     Derive,
@@ -21,7 +22,11 @@ from rulebox.cli.methods import (
     Param,
     Relations,
     Time,
+    WindowOption,
+    by_parameter,
+    check_sample,
     make_estimator,
+    parsed_alarm,
     parsed_derive,
     parsed_limits,
 )
@@ -34,6 +39,7 @@ from rulebox.cli.table_options import (
     reads_tables,
 )
 from rulebox.cli.terminal import note, progress, say
+from rulebox.engine.evaluator import evaluator
 from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation, ShorterRules
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
@@ -46,8 +52,10 @@ from rulebox.rules import (
     RuleSet,
     Value,
     counted,
+    listed,
     printable,
     value_text,
+    with_same_evidence,
 )
 
 _WIDTH = 100
@@ -60,7 +68,9 @@ _MOST_ROWS_ON_A_TERMINAL = 200
 
 
 def model_text(rules: RuleSet) -> str:
-    features = counted(len(rules.used_features), "feature")
+    features = counted(len(rules.input_features), "feature")
+    if rules.windows:
+        features += f" and {counted(len(rules.windows), 'window')}"
     if rules.rules[0].region.norm is None:
         # As in the budget of --max-conditions, one that several rules share counts once.
         conditions = counted(len(rules.conditions), "condition")
@@ -90,15 +100,38 @@ def coverage_text(rules: RuleSet) -> str:
         *_by_block(coverage),
         f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
         f"per {_ALARM_BASE:,} {kind}.",
+        *_false_incidents(coverage),
         *_higher_coverage(coverage),
     )
+
+
+def _false_incidents(coverage: Coverage) -> list[str]:
+    """An incident is an unbroken alarm. The interval is the exact one for a Poisson count."""
+    from scipy.special import gammaincinv
+
+    if (found := coverage.false_incidents) is None:
+        return []
+    low = gammaincinv(found.count, 0.025) if found.count else 0.0
+    counts = found.count, low, gammaincinv(found.count + 1, 0.975)
+    scale, per = _ALARM_BASE / coverage.rows, f"per {_ALARM_BASE:,} rows"
+    if found.weeks is not None:
+        scale, per = 1 / found.weeks, "a week"
+    rate, fewest, most = (f"{float(f'{count * scale:.2g}'):,.10g}" for count in counts)
+    return [
+        f"Expect about {rate} false incidents {per} ({fewest} to {most}): the later rows had "
+        f"{counted(found.count, 'unbroken alarm')}."
+    ]
 
 
 def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
     worst = sorted(coverage.by_group, key=lambda each: each.estimate)[:_MOST_GROUPS]
     shown = [each for each in coverage.by_group if each in worst]
     which = f"the {len(shown)} lowest" if len(shown) < len(coverage.by_group) else "each value"
-    return [f"For {which} of {rules.selector}:", *_shares(shown, coverage)] if shown else []
+    return (
+        [f"For {which} of {' / '.join(rules.selectors)}:", *_shares(shown, coverage)]
+        if shown
+        else []
+    )
 
 
 def _by_block(coverage: Coverage) -> list[str]:
@@ -226,6 +259,8 @@ def fit(
     ] = None,
     by: By = None,
     time: Time = None,
+    window: WindowOption = None,
+    alarm: Alarm = None,
     independent: Annotated[
         bool,
         typer.Option(
@@ -251,12 +286,17 @@ def fit(
       rulebox fit parts.csv --label status --target ok -o model.pkl
       rulebox fit pumps.csv --relations --derive 'power = torque * rpm' -o model.pkl
       rulebox fit readings.csv --time taken --by machine -o model.pkl
+      rulebox fit readings.csv --time taken --window 10 --alarm 2/3 -o model.pkl
       rulebox fit wine.csv --label cultivar --method sphere -o rules.json
       rulebox fit --db postgresql://reader@localhost/plant --table readings -o model.pkl
     """
     check_model_name(output, "fit")
     if independent and time is not None:
         raise InputError("--time says that rows depend on their order, so leave out --independent")
+    needs_order = window is not None or alarm is not None
+    if needs_order and time is None and data.path is None:
+        raise InputError("a database keeps rows in no order; name the time column with --time")
+    check_sample(sample, window, alarm)
     check_target(output, [data.file])
     estimator = make_estimator(
         method,
@@ -271,6 +311,8 @@ def fit(
         contamination=contamination,
         limits=parsed_limits(limit),
         by=by,
+        window=window,
+        alarm=parsed_alarm(alarm),
         independent=independent or None,
     )
 
@@ -282,8 +324,8 @@ def fit(
 
     with open_data(data, reading, sample=sample, seed=seed) as source, progress("Reading"):
         if by is not None:
-            estimator.set_params(by=column_named(source, by, "--by").name)
-            category = [*(category or ()), by]
+            estimator.set_params(by=by_parameter(source, by))
+            category = [*(category or ()), *by]
         rows = read_training(
             source,
             label=label,
@@ -300,10 +342,18 @@ def fit(
         times: Any = rows.times
         if times is None and not getattr(estimator, "independent", True):
             times = Dates(read_dates(source, rows))
+            if needs_order and times.columns:
+                raise InputError(
+                    "windows and alarms follow the time of the rows; name its column with --time, "
+                    f"such as {listed(times.columns)}"
+                )
+        time_names = tuple(column_named(source, name, "--time").name for name in time or ())
     say("\n".join(rows.summary))
     with progress("Learning"):
         train(estimator, rows.columns, rows.labels, rows.target, times)
     estimator.rules_ = rows.with_tidying(estimator.rules_)
+    if needs_order:
+        estimator.rules_ = with_same_evidence(estimator.rules_, time=time_names)
     rules = to_rules(estimator)
     save_model(estimator, output)
 
@@ -315,16 +365,22 @@ def fit(
         normal, classes = normal.take(kept), None
         normal_times = None if times is None else times[kept]
     with progress("Trying shorter rules"):
-        shorter = try_shorter_rules(estimator, normal, classes, normal_times)
+        # Its synthetic faults, and those that try relations, are single rows.
+        shorter = None if window else try_shorter_rules(estimator, normal, classes, normal_times)
     if shorter:
         say(shorter_rules_text(shorter))
-    if not getattr(estimator, "relations", True):
+    if not window and not getattr(estimator, "relations", True):
         with progress("Trying relations"):
             missed = missed_relation(estimator, normal, classes, normal_times)
         if missed:
             say(missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
-        outliers = rows.columns.take(rows.labels != rows.target)
+        whole = (
+            evaluator(rules).add_windows(rows.columns, [] if time is None else [times])
+            if window
+            else rows.columns
+        )
+        outliers = whole.take(rows.labels != rows.target)
         say(known_outliers_text(~rules.accepts(outliers)))
     elif rows.labels is not None:
         with progress("Leaving classes out") as advance:

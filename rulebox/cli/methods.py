@@ -2,13 +2,17 @@
 
 import ast
 import math
+import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import rulebox
 from rulebox.rules import InputError, listed
+
+if TYPE_CHECKING:
+    from rulebox.files.tables.table import Table
 
 # The estimator for one class, and the one for several.
 METHODS: dict[str, tuple[str | None, str | None]] = {
@@ -39,12 +43,27 @@ Derive = Annotated[
     ),
 ]
 By = Annotated[
-    str | None,
-    typer.Option(metavar="COL", help="Learn rules for each value, such as each machine."),
+    list[str] | None,
+    typer.Option(
+        metavar="COL", help="Learn rules for each value, such as each machine. Repeat for several."
+    ),
 ]
 Time = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL",
+        help="Each row's time or order. Rules are tested on later rows. Repeat for several.",
+    ),
+]
+WindowOption = Annotated[
+    int | None,
+    typer.Option(
+        "--window", metavar="N", help="Also check each number's mean and movement over N rows."
+    ),
+]
+Alarm = Annotated[
     str | None,
-    typer.Option(metavar="COL", help="Each row's time or order. Rules are tested on later rows."),
+    typer.Option(metavar="K/N", help="Raise an alarm while K of the last N rows are rejected."),
 ]
 Limit = Annotated[
     list[str] | None,
@@ -109,6 +128,30 @@ def _parameter_value(text: str) -> object:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return keywords.get(text.lower(), text)
+
+
+def parsed_alarm(option: str | None) -> tuple[int, int] | None:
+    if option is None:
+        return None
+    if not (found := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", option)):
+        raise InputError(f"--alarm {option}: give K/N, such as 2/3 for two of the last three rows")
+    return int(found[1]), int(found[2])
+
+
+def by_parameter(table: "Table", by: Sequence[str]) -> str | list[str]:
+    """The ``by`` parameter for the columns that --by names."""
+    from rulebox.files.tables.table import column_named
+
+    names = [column_named(table, name, "--by").name for name in by]
+    return names[0] if len(names) == 1 else names
+
+
+def check_sample(sample: int | None, window: int | None, alarm: str | None) -> None:
+    if sample is not None and (window is not None or alarm is not None):
+        raise InputError(
+            "--sample would part rows from their neighbours, which windows and alarms look at; "
+            "give a shorter period, as with --where"
+        )
 
 
 def parsed_derive(options: Sequence[str] | None) -> dict[str, str] | None:

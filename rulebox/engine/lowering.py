@@ -260,7 +260,8 @@ class Program:
                 users[condition].append(chosen)
         for condition, tests in users.items():
             is_used = ALWAYS if len(tests) == len(self.regions) else ex.AnyOf(tuple(tests))
-            cause = condition_cause(condition, self.scope.tests[condition])
+            window = self.scope.features[condition.feature].window
+            cause = condition_cause(condition, self.scope.tests[condition], window)
             causes[condition.feature].append((is_used, cause))
         return causes
 

@@ -13,7 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d
 from sklearn.utils.validation import has_fit_parameter
 
-from rulebox.engine.columns import Columns, infer_columns, is_missing
+from rulebox.engine.columns import Columns, infer_columns, is_missing, typed_columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.evaluation.baselines import (
     ONE_CLASS_BASELINES,
     OPEN_SET_BASELINES,
@@ -30,10 +31,11 @@ from rulebox.evaluation.results import (
     summarise,
 )
 from rulebox.evaluation.splitter import Split, one_class_splits, splits_in_time
-from rulebox.learn.arrays import Floats, Positions
+from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.estimator import takes_time
 from rulebox.learn.folds import LeavePClassesOut, complete_times
 from rulebox.learn.training import UNKNOWN
+from rulebox.measure.incidents import IncidentScore, chart_alarms, score_alarms
 from rulebox.rules import InputError, RuleSet, listed
 
 
@@ -51,6 +53,8 @@ class Experiment:
         test = self._rows(split.test)
         if self.one_class:
             model = self._fit_detector(clone(estimator), split)
+            if hasattr(model, "rules_") and model.rules_.windows:
+                test = self._with_windows(model.rules_).take(split.test)
             answers = np.where(model.predict(test) == 1, self.codes[split.train[0]], UNKNOWN)
         else:
             codes = self.codes[split.train]
@@ -62,6 +66,31 @@ class Experiment:
         size = _size(model.rules_) if hasattr(model, "rules_") else {}
         trial = self.measure(split, _familiarity(model, test), answers)
         return Trial({**trial.measures, **size}, trial.roc)
+
+    def score_incidents(
+        self, named: Mapping[str, Any], is_normal: Mask
+    ) -> tuple[IncidentScore, ...]:
+        """Train on the earlier half of the normal rows, and then run over all rows in order."""
+        assert self.times is not None
+        normal_times = np.sort(self.times[is_normal])
+        trains = is_normal & (self.times < normal_times[len(normal_times) // 2])
+        alarms: dict[str, Mask] = {}
+        for name, estimator in named.items():
+            rules = self._fit(clone(estimator), np.flatnonzero(trains)).rules_
+            columns = self._with_windows(rules)
+            order = evaluator(rules).order(columns, [self.times])
+            alarms[name] = order.alarms(~rules.accepts(columns), rules.alarm)
+        alarms |= chart_alarms(rules, columns, trains, order)
+        tested = is_normal & ~trains
+        return tuple(
+            score_alarms(name, each, ~is_normal, tested, order) for name, each in alarms.items()
+        )
+
+    def _with_windows(self, rules: RuleSet) -> Columns:
+        """A row's windows hold the rows that truly came before it, whatever their split."""
+        assert self.times is not None
+        columns = typed_columns(rules, self.X, rules.column_features)
+        return evaluator(rules).add_windows(columns, [self.times])
 
     def try_baseline(self, baseline: Baseline, split: Split, coverage: float) -> Trial:
         train, test = self._encoded[split.train], self._encoded[split.test]
@@ -191,6 +220,7 @@ def evaluate(
     time : array, optional
         A sortable value for each row. Known rows are then cut at ``n_splits`` times in their later
         half, and train before the cut. Our calibrated estimators get their rows' times too.
+        Detectors with a window or an alarm need it, and are also scored by their incidents.
     baselines : bool or list of str, default=True
         All of the protocol's baselines, none, or those named.
     random_state : int or None, default=0
@@ -212,6 +242,11 @@ def evaluate(
     """
     named = estimator if isinstance(estimator, Mapping) else {type(estimator).__name__: estimator}
     experiment = _experiment(X, y, one_class=_are_detectors(named))
+    watching = {n: e for n, e in named.items() if takes_time(e) and _watches_series(e)}
+    if watching and time is None:
+        raise InputError(
+            "windows and alarms are tested on later rows; give --time (time= in Python)"
+        )
     if time is not None:
         experiment = replace(experiment, times=complete_times(time, len(experiment.codes))[0])
     if experiment.one_class:
@@ -245,12 +280,17 @@ def evaluate(
             raise refusal from None
         if progress is not None:
             progress(done, len(splits) * len(methods))
+    incidents: tuple[IncidentScore, ...] = ()
+    if watching:
+        is_normal = experiment.codes == _target_code(experiment, target)
+        incidents = experiment.score_incidents(watching, is_normal)
     return Evaluation(
         protocol="one-class" if experiment.one_class else "open-set",
         openness=reached,
         n_splits=len(splits),
         methods=tuple(summarise(n, trials[n], is_baseline=n not in named) for n in methods),
         in_time=time is not None,
+        incidents=incidents,
     )
 
 
@@ -260,6 +300,10 @@ def classes_left_out(openness: float, n_classes: int) -> int:
         raise InputError(f"openness is a share of the classes, from 0 to under 1, not {openness}")
     nearest = int(np.ceil(round(openness * n_classes, 9) - 0.5))
     return min(max(nearest, int(openness > 0)), n_classes - 1)
+
+
+def _watches_series(estimator: Any) -> bool:
+    return any(getattr(estimator, name, None) is not None for name in ("window", "alarm"))
 
 
 def _are_detectors(named: Mapping[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.training import UNKNOWN
+from rulebox.measure.incidents import INCIDENT_KEY, IncidentScore, incident_table
 from rulebox.rules import counted
 
 if TYPE_CHECKING:
@@ -121,6 +122,8 @@ class Evaluation:
         The estimators in the order given, then the baselines.
     in_time : bool
         Whether earlier rows trained and later ones tested.
+    incidents : tuple of IncidentScore
+        For detectors with a window or an alarm, and then for two control charts.
     """
 
     protocol: Literal["one-class", "open-set"]
@@ -128,6 +131,7 @@ class Evaluation:
     n_splits: int
     methods: tuple[MethodScores, ...]
     in_time: bool = False
+    incidents: tuple[IncidentScore, ...] = ()
 
     def __repr__(self) -> str:
         areas = [f"{m.name} {m.mean['auroc']:.3f}" for m in self.methods if "auroc" in m.mean]
@@ -212,6 +216,7 @@ def evaluation_text(result: Evaluation) -> str:
             f"{trains}, and the other rows test. Means of {splits}.",
             _table(result.methods, _acceptance("Normal", "Outliers")),
             textwrap.fill(_ONE_CLASS_KEY, _TEXT_WIDTH),
+            *_incident_blocks(result.incidents),
         ]
     else:
         if result.in_time:
@@ -223,6 +228,18 @@ def evaluation_text(result: Evaluation) -> str:
             textwrap.fill(_OPEN_SET_KEY, _TEXT_WIDTH),
         ]
     return "\n\n".join(blocks)
+
+
+def _incident_blocks(scores: Sequence[IncidentScore]) -> list[str]:
+    if not scores:
+        return []
+    names, *cells = zip(*incident_table(scores), strict=True)
+    padded = [_padded(names, "<"), *(_padded(texts, ">") for texts in cells)]
+    return [
+        "Incidents, after training on the earlier half of the normal rows.",
+        "\n".join("  ".join(row) for row in zip(*padded, strict=True)),
+        textwrap.fill(INCIDENT_KEY, _TEXT_WIDTH),
+    ]
 
 
 def _acceptance(known: str, unknown: str) -> tuple[_Column, ...]:

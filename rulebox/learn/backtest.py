@@ -9,13 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from rulebox.engine.columns import Columns
+from rulebox.engine.columns import Columns, columns_for
+from rulebox.engine.windows import Order
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.folds import later_folds
+from rulebox.learn.parameters import Settings
 from rulebox.learn.series import drifts
 from rulebox.learn.training import Learned, Training, bare_rules, number_names
+from rulebox.measure.incidents import count_weeks, find_runs
+from rulebox.measure.rows import time_text
 from rulebox.measure.shares import share as share_of
-from rulebox.rules import MAX_VALUE, Acceptance, Coverage, InputError, listed, number_text
+from rulebox.rules import (
+    MAX_VALUE,
+    Acceptance,
+    Coverage,
+    FalseIncidents,
+    InputError,
+    listed,
+)
 
 # Rejections are too few to show how they cluster, so this many rows nearest the bounds stand in.
 _FEWEST_NEAR = 25
@@ -31,7 +42,7 @@ _NOTABLE_DRIFT = 0.5
 
 
 def backtest(
-    learn: Callable[[Training], Learned], training: Training, counts: Mask, requested: float
+    learn: Callable[[Training], Learned], training: Training, counts: Mask, settings: Settings
 ) -> Coverage | None:
     """``counts`` marks the rows that should be accepted. None if no block could be tried."""
     assert training.times is not None
@@ -49,7 +60,16 @@ def backtest(
         for code, label in enumerate(training.labels)
         if len(training.labels) > 1 and (own := training.codes[rows] == code).any()
     )
-    return Coverage(requested, *_share(margins, blocks), by_class, by_block=by_block)
+    incidents = None
+    if settings.window or settings.alarm:
+        order = Order.of(np.zeros(len(rows), dtype=np.intp))
+        starts, _ = find_runs(order.alarms(margins < 0, settings.alarm), order)
+        weeks = count_weeks(training.times[rows])
+        incidents = FalseIncidents(len(starts), weeks and float(f"{weeks:.6g}"))
+    share = _share(margins, blocks)
+    return Coverage(
+        settings.coverage, *share, by_class, by_block=by_block, false_incidents=incidents
+    )
 
 
 def _try_blocks(
@@ -61,7 +81,8 @@ def _try_blocks(
             # The earliest rows alone can lack what a learner needs.
             with suppress(InputError):
                 earlier = training.take(train)
-                yield held, bare_rules(learn(earlier), earlier).margin(training.columns.take(held))
+                rules = bare_rules(learn(earlier), earlier)
+                yield held, rules.margin(columns_for(rules, training.columns).take(held))
 
 
 def _share(margins: Floats, blocks: Positions) -> tuple[int, float, float, float]:
@@ -90,12 +111,7 @@ def _clustering(marked: Mask, groups: Positions) -> float:
 
 def _span(times: NDArray[Any]) -> str:
     """The times are in order."""
-    ends = times[[0, -1]]
-    if times.dtype.kind == "M":
-        texts = [text.replace("T", " ") for text in np.datetime_as_string(ends, "auto")]
-    else:
-        texts = [each if isinstance(each, str) else number_text(each) for each in ends.tolist()]
-    return " to ".join(dict.fromkeys(texts))
+    return " to ".join(dict.fromkeys(map(time_text, times[[0, -1]])))
 
 
 def shift_values(normal: Columns) -> tuple[Columns, Positions]:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import rulebox
 from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
 from rulebox.learn.groups import with_group_column
+from rulebox.learn.parameters import group_names
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
 from rulebox.rules import (
     MAX_FEATURES,
@@ -72,8 +73,8 @@ class RuleEstimator(BaseEstimator):
 
     def _fit_rules(self, training: Training, rejected: Value, time: Any = None) -> None:
         self.__dict__.pop("rules_", None)
-        if (by := self.get_params(deep=False).get("by")) is not None:
-            training = with_group_column(training, by)
+        for name in group_names(self.get_params(deep=False).get("by")):
+            training = with_group_column(training, name)
         learned = self._learn(training, time)
         self.__dict__.update(learned.attributes)
         if learned.set_aside is not None:

@@ -1,6 +1,6 @@
 """The box and sphere estimators: their parameters, and the learner that each one runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from rulebox.learn.boxes.learner import fit_boxes
@@ -36,9 +36,14 @@ class BoxDetector(RuleDetector):
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
         Further features to check, such as ``{"power": "torque * rpm"}``.
-    by : str, optional
+    by : str or list of str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
+    window : int, optional
+        Also check each number's mean and movement over so many rows, which sees a small lasting
+        shift, noise and a frozen sensor. Rows must then come in time order, for each ``by``.
+    alarm : (int, int), optional
+        ``(2, 3)`` has ``rules_.alarms`` raise one while two of the last three rows are rejected.
     independent : bool, default=False
         Whether to take the rows as independent, even if they resemble their neighbours. Such rows
         are otherwise calibrated and tested on later blocks, as with ``time``.
@@ -70,7 +75,9 @@ class BoxDetector(RuleDetector):
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
+        window: int | None = None,
+        alarm: tuple[int, int] | None = None,
         independent: bool = False,
         random_state: Any = 0,
     ) -> None:
@@ -82,6 +89,8 @@ class BoxDetector(RuleDetector):
         self.relations = relations
         self.derive = derive
         self.by = by
+        self.window = window
+        self.alarm = alarm
         self.independent = independent
         self.random_state = random_state
 
@@ -116,7 +125,7 @@ class BoxClassifier(RuleClassifier):
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
         Further features to check, such as ``{"power": "torque * rpm"}``.
-    by : str, optional
+    by : str or list of str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
     independent : bool, default=False
@@ -153,7 +162,7 @@ class BoxClassifier(RuleClassifier):
         unknown_label: Any = "auto",
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         independent: bool = False,
         random_state: Any = 0,
     ) -> None:
@@ -194,9 +203,14 @@ class SphereDetector(RuleDetector):
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
         Further features to check, such as ``{"power": "torque * rpm"}``.
-    by : str, optional
+    by : str or list of str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
+    window : int, optional
+        Also check each number's mean and movement over so many rows, which sees a small lasting
+        shift, noise and a frozen sensor. Rows must then come in time order, for each ``by``.
+    alarm : (int, int), optional
+        ``(2, 3)`` has ``rules_.alarms`` raise one while two of the last three rows are rejected.
     independent : bool, default=False
         Whether to take the rows as independent, even if they resemble their neighbours. Such rows
         are otherwise calibrated and tested on later blocks, as with ``time``.
@@ -226,7 +240,9 @@ class SphereDetector(RuleDetector):
         contamination: float = 0.0,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
+        window: int | None = None,
+        alarm: tuple[int, int] | None = None,
         independent: bool = False,
         random_state: Any = 0,
     ) -> None:
@@ -236,6 +252,8 @@ class SphereDetector(RuleDetector):
         self.relations = relations
         self.derive = derive
         self.by = by
+        self.window = window
+        self.alarm = alarm
         self.independent = independent
         self.random_state = random_state
 
@@ -267,7 +285,7 @@ class SphereClassifier(RuleClassifier):
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
         Further features to check, such as ``{"power": "torque * rpm"}``.
-    by : str, optional
+    by : str or list of str, optional
         A column of names or whole numbers, such as the machine. Each value gets the rules that
         its rows would get alone, and a row with any other value is rejected.
     independent : bool, default=False
@@ -303,7 +321,7 @@ class SphereClassifier(RuleClassifier):
         unknown_label: Any = "auto",
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         independent: bool = False,
         random_state: Any = 0,
     ) -> None:

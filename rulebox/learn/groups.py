@@ -1,4 +1,4 @@
-"""Rules for each machine or product: any learner, run once for each value of one column."""
+"""Rules for each machine or product: any learner, run once for each value of some columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +12,20 @@ from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import most_coverage, rows_needed
 from rulebox.learn.parameters import Settings
 from rulebox.learn.training import Learned, Training
+from rulebox.measure.rows import group_label
 from rulebox.measure.shares import Estimate, pool_shares
 from rulebox.rules import (
     MAX_WHOLE_CATEGORY,
     Acceptance,
     Categories,
     Coverage,
+    FalseIncidents,
     InputError,
     Region,
     Value,
     counted,
     listed,
+    require_distinct,
 )
 
 _MOST_GROUPS = 1_000
@@ -34,10 +37,14 @@ _THIN_ROWS = 50
 class _Group:
     """``rows`` are positions in the whole training table."""
 
-    value: Value
+    values: tuple[Value, ...]
     rows: Positions
     training: Training
     learned: Learned
+
+    @property
+    def value(self) -> Value:
+        return group_label(self.values)
 
     @property
     def size(self) -> int:
@@ -49,8 +56,6 @@ def with_group_column(training: Training, by: object) -> Training:
     columns = training.columns
     if not isinstance(by, str) or by not in columns.names:
         raise InputError(f"by names {by!r}, but the columns are {listed(columns.names)}")
-    if len(columns.names) == 1:
-        raise InputError(f"there is no column to learn from beside {by!r}, which names the groups")
     if (column := columns[by]).dtype == object:
         return training
     present = column[~np.isnan(column)]
@@ -68,6 +73,11 @@ def learn_by_group(
     Rows of no group are rejected, so the groups make up for them as far as is sensible.
     """
     by, coverage = settings.by, settings.coverage
+    require_distinct("the columns of by", by)
+    if len(by) == len(training.given_names):
+        raise InputError(
+            f"there is no column to learn from beside {listed(by)}, which names the groups"
+        )
     positions = _positions(training, by)
     grouped = sum(int(training.is_normal[rows].sum()) for rows in positions.values())
     if 0 < grouped < (total := _rows_to_accept(training)):
@@ -75,8 +85,8 @@ def learn_by_group(
         settings = replace(settings, coverage=needed)
     others = replace(
         training,
-        columns=training.columns.select(name for name in training.columns.names if name != by),
-        given_names=tuple(name for name in training.given_names if name != by),
+        columns=training.columns.select(name for name in training.columns.names if name not in by),
+        given_names=tuple(name for name in training.given_names if name not in by),
     )
     groups, refused = [], dict[str, list[Value]]()
     for value, rows in positions.items():
@@ -84,9 +94,9 @@ def learn_by_group(
             own = _with_own_classes(others.take(rows))
             groups.append(_Group(value, rows, own, learn(own, settings)))
         except InputError as error:
-            refused.setdefault(str(error), []).append(value)
+            refused.setdefault(str(error), []).append(group_label(value))
     if not groups:
-        raise InputError(f"no value of {by!r} could be learned: {next(iter(refused))}")
+        raise InputError(f"no value of {listed(by)} could be learned: {next(iter(refused))}")
     derived = {feature.name: feature for group in groups for feature in group.learned.derived}
     names = (*training.given_names, *derived)
     regions = [pair for group in groups for pair in _regions(group, by, names)]
@@ -98,20 +108,20 @@ def learn_by_group(
         regions,
         overlap="nearest" if nearest and one_metric else "margin",
         coverage=_coverage(groups, training, coverage),
-        notes=tuple(_notes(by, groups, refused, unnamed)),
+        notes=tuple(_notes(" / ".join(by), groups, refused, unnamed)),
         set_aside=np.sort(np.concatenate(set_aside)) if set_aside else None,
         derived=tuple(derived.values()),
     )
 
 
-def _positions(training: Training, by: str) -> dict[Value, Positions]:
-    rows: dict[Value, list[int]] = {}
-    for at, value in enumerate(training.columns[by].tolist()):
-        if value is not None:
+def _positions(training: Training, by: Sequence[str]) -> dict[tuple[Value, ...], Positions]:
+    rows: dict[tuple[Value, ...], list[int]] = {}
+    for at, value in enumerate(zip(*(training.columns[name].tolist() for name in by), strict=True)):
+        if None not in value:
             rows.setdefault(value, []).append(at)
     if not 1 <= len(rows) <= _MOST_GROUPS:
         raise InputError(
-            f"{by!r} has {len(rows):,} different values, and by takes 1 to {_MOST_GROUPS:,}; "
+            f"{listed(by)} has {len(rows):,} different values, and by takes 1 to {_MOST_GROUPS:,}; "
             "name the column with each row's machine or product"
         )
     return {value: np.array(rows[value], dtype=np.intp) for value in sorted(rows)}
@@ -132,12 +142,15 @@ def _rows_to_accept(training: Training, label: Value | None = None) -> int:
     return int(np.count_nonzero(training.is_normal))
 
 
-def _regions(group: _Group, by: str, names: Sequence[str]) -> Iterator[tuple[Value, Region]]:
-    selector = Categories(by, (group.value,), selects=True)
+def _regions(
+    group: _Group, by: Sequence[str], names: Sequence[str]
+) -> Iterator[tuple[Value, Region]]:
+    pairs = zip(by, group.values, strict=True)
+    selectors = [Categories(name, (value,), selects=True) for name, value in pairs]
     own_names = (*group.training.given_names, *(feature.name for feature in group.learned.derived))
     for label, region in group.learned.regions:
         widened = region.rearranged(own_names, names)
-        yield label, widened.with_conditions((selector, *region.conditions))
+        yield label, widened.with_conditions((*selectors, *region.conditions))
 
 
 def _coverage(groups: Sequence[_Group], whole: Training, requested: float) -> Coverage | None:
@@ -169,7 +182,20 @@ def _coverage(groups: Sequence[_Group], whole: Training, requested: float) -> Co
         by_class=tuple(by_class),
         by_group=by_group,
         by_block=tuple(by_block),
+        false_incidents=_pool_incidents([coverage.false_incidents for _, coverage in measured]),
     )
+
+
+def _pool_incidents(found: Sequence[FalseIncidents | None]) -> FalseIncidents | None:
+    """Machines run side by side, so their rates add up."""
+    if not (known := [each for each in found if each is not None]):
+        return None
+    count = sum(each.count for each in known)
+    timed = [(each.count, each.weeks) for each in known if each.weeks]
+    if len(timed) < len(known):
+        return FalseIncidents(count)
+    weeks = count / sum(n / own for n, own in timed) if count else min(own for _, own in timed)
+    return FalseIncidents(count, float(f"{weeks:.6g}"))
 
 
 def _class_shares(group: _Group, coverage: Coverage) -> Sequence[Acceptance]:

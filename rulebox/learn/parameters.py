@@ -1,7 +1,7 @@
 """The estimators' parameters, which are checked when fitting starts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Floats, Mask
 from rulebox.learn.training import number_names
-from rulebox.rules import MAX_VALUE, InputError, counted, listed
+from rulebox.rules import MAX_VALUE, MAX_WINDOW_ROWS, InputError, check_alarm, counted, listed
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Settings:
     """The parameters that several learners share. ``max_rules`` is for each class.
 
     ``limits``, ``derive`` and ``by`` are as the user gave them, since they can only be checked
-    against the columns. A fixed ``growth`` takes the place of calibration, which otherwise gives
+    against the columns. The ``drifting`` columns get no range, and may only be in relations.
+    A fixed ``growth`` takes the place of calibration, which otherwise gives
     ``least_threshold`` or more. A large table is cut to ``sample_rows``, if the coverage allows.
     """
 
@@ -32,7 +33,10 @@ class Settings:
     max_conditions: int | None = None
     relations: bool = False
     derive: Any = None
-    by: Any = None
+    by: tuple[Any, ...] = ()
+    window: int | None = None
+    alarm: tuple[int, int] | None = None
+    drifting: tuple[str, ...] = ()
     independent: bool = False
     growth: float | None = None
     least_threshold: float = -np.inf
@@ -44,6 +48,11 @@ def checked_settings(estimator: Any) -> Settings:
     for name in given.keys() & {"max_rules", "max_rules_per_class"}:
         check_count(name, given[name])
         given = {**given, "max_rules": int(given[name])}
+    given = {
+        **given,
+        "by": group_names(given.get("by")),
+        "alarm": _checked_alarm(given.get("alarm")),
+    }
     shared = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
     settings = Settings(int(check_random_state(given["random_state"]).randint(2**31)), **shared)
     if not (is_number(coverage := settings.coverage) and 0 < coverage < 1):
@@ -55,7 +64,31 @@ def checked_settings(estimator: Any) -> Settings:
     check_choice("radii", settings.radii, ("shared", "per-class"))
     check_choice("relations", settings.relations, (False, True))
     check_choice("independent", settings.independent, (False, True))
+    if settings.window is not None:
+        check_count("window", settings.window, 2)
+        if settings.window > MAX_WINDOW_ROWS:
+            raise InputError(
+                f"a window has at most {MAX_WINDOW_ROWS} rows, since SQL names each; for a longer "
+                "one, average the rows first"
+            )
+        settings = replace(settings, window=int(settings.window))
+    if settings.independent and (settings.window or settings.alarm):
+        raise InputError("windows and alarms need rows in time order, so leave out independent")
     return settings
+
+
+def group_names(by: Any) -> tuple[Any, ...]:
+    """The ``by`` parameter, which may name several columns."""
+    if isinstance(by, list | tuple):
+        return tuple(by)
+    return () if by is None else (by,)
+
+
+def _checked_alarm(alarm: Any) -> Any:
+    if isinstance(alarm, list | tuple):
+        alarm = tuple(int(each) if isinstance(each, np.integer) else each for each in alarm)
+    check_alarm(alarm)
+    return alarm
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

@@ -4,6 +4,7 @@ A learner gives a `FittedShape`, and that gives each row a distance. The stages,
 
 1. `learn_rules` splits the rows by group.
 2. `_learn_group` puts them in time order, if they have one, and tests all below on later blocks.
+   Any windows are added there, to the rules that come from below.
 3. `_screen` adds the user's formulas, and draws the rows that count and those that shape a rule.
 4. `_calibrate` fits every fold, sets the threshold on held-out rows, and runs the finished rules.
 5. `_fit` finds relations and calls the learner. Whatever is learned here is tested by the folds.
@@ -45,6 +46,7 @@ from rulebox.learn.training import (
     in_fixed_order,
     number_names,
 )
+from rulebox.learn.windows import add_windows, put_in_series, settings_for_rows
 from rulebox.measure.rows import as_times
 from rulebox.measure.statistics import row_hashes
 from rulebox.rules import InputError, counted, listed
@@ -82,6 +84,8 @@ Learner = Callable[[FitData, Settings, FittedShape | None], FittedShape]
 
 def learn_rules(learner: Learner, training: Training, settings: Settings, time: Any) -> Learned:
     """``time`` is each row's time, or None, or `Dates` that are not among the columns."""
+    if settings.window or settings.alarm:
+        return _learn_in_series(learner, training, settings, time)
     undated = 0
     if isinstance(time, Dates):
         training = replace(training, dates=time)
@@ -90,14 +94,37 @@ def learn_rules(learner: Learner, training: Training, settings: Settings, time: 
         training = replace(training, times=times)
     elif not settings.independent:
         training = replace(training, dates=_find_dates(training, settings))
-    if settings.by is None:
-        learned = _learn_group(learner, training, settings)
-    else:
-        learned = learn_by_group(partial(_learn_group, learner), training, settings)
+    learned = _learn_groups(learner, training, settings)
     if undated:
         note = f"The time is missing in {counted(undated, 'row')}, taken to be the earliest."
         return learned.with_notes(note)
     return learned
+
+
+def _learn_groups(learner: Learner, training: Training, settings: Settings) -> Learned:
+    if not settings.by:
+        return _learn_group(learner, training, settings)
+    return learn_by_group(partial(_learn_group, learner), training, settings)
+
+
+def _learn_in_series(
+    learner: Learner, training: Training, settings: Settings, time: Any
+) -> Learned:
+    """Rules with windows or an alarm. Without a ``time``, the rows are in order."""
+    timed, kept = put_in_series(training, settings, time)
+    learned = replace(_learn_groups(learner, timed, settings), alarm=settings.alarm)
+    if time is None or isinstance(time, Dates):
+        return learned
+    name, rows = getattr(time, "name", None), len(training.codes)
+    learned = replace(
+        learned,
+        set_aside=kept[learned.set_aside],
+        time=(name,) if isinstance(name, str) and name else (),
+        times=(as_times(time, rows),),
+    )
+    if len(kept) == rows:
+        return learned
+    return learned.with_notes(f"Left out for want of a time: {counted(rows - len(kept), 'row')}.")
 
 
 def _find_dates(training: Training, settings: Settings) -> Dates:
@@ -107,7 +134,7 @@ def _find_dates(training: Training, settings: Settings) -> Dates:
         found["(index)"] = as_times(columns.index, columns.rows)
     for name, column in columns.arrays.items():
         first = next(filter(None, column), None) if column.dtype == object else None
-        if name != settings.by and isinstance(first, str) and _ISO_DATE.match(first):
+        if name not in settings.by and isinstance(first, str) and _ISO_DATE.match(first):
             with suppress(InputError):
                 found[name] = as_times(column, columns.rows)
     return Dates(found)
@@ -172,6 +199,8 @@ def _learn_in_time(
     """Each later block is tried on rules that were learned, from the start, without it."""
     training = training.take(order)
     assert training.times is not None
+    if settings.window:
+        return _learn_with_windows(learner, training, settings, order)
     sample = _screen(training, settings)
     timeless = replace(sample, training=replace(sample.training, times=None))
     plain = _calibrate(learner, timeless, training, settings)
@@ -191,7 +220,7 @@ def _learn_in_time(
 
     counts = training.is_normal
     counts[sample.set_aside] = False
-    later = backtest(learn, training, counts, settings.coverage)
+    later = backtest(learn, training, counts, settings)
     history = _take_history(sample)
     faults, moved = shift_values(training.columns.take(history))
     caught, plainly = (~bare_rules(each, training).accepts(faults) for each in (learned, plain))
@@ -202,6 +231,30 @@ def _learn_in_time(
         *price_notes(caught, plainly, moved, faults.names),
         *miss_notes(later, expected),
     )
+
+
+def _learn_with_windows(
+    learner: Learner, training: Training, settings: Settings, order: Positions
+) -> Learned:
+    """``training`` is in time order, and ``order`` gives the position that each row had."""
+    assert settings.window is not None
+    if (rows := int(training.is_normal.sum())) < (needed := _FEWEST_IN_TIME + 4 * settings.window):
+        raise InputError(
+            f"a window of {settings.window} rows needs {needed} normal rows to learn from, not "
+            f"{rows}; give more rows or a shorter window"
+        )
+
+    def learn(earlier: Training) -> Learned:
+        own = settings_for_rows(earlier, settings)
+        sample = _screen(earlier, own)
+        single = _choose_rule_count(learner, sample, earlier, own)
+        return add_windows(single, sample, settings, own.drifting)
+
+    learned, counts = learn(training), training.is_normal
+    counts[learned.set_aside] = False
+    later = backtest(learn, training, counts, settings)
+    learned = replace(learned, coverage=later, set_aside=np.sort(order[learned.set_aside]))
+    return learned.with_notes(*miss_notes(later, settings.coverage))
 
 
 def _choose_rule_count(
@@ -265,6 +318,9 @@ def _fit(
         relations = table.columns.select(table.derived.keys() - training.derived.keys())
         ordinary = ~wild_rows(relations.take(own), table.codes[own])
         own, fitted = own[ordinary], fitted[ordinary]
+    if settings.drifting and set(number_names(table.columns)) - set(settings.drifting):
+        steady = (name for name in table.columns.names if name not in settings.drifting)
+        table = replace(table, columns=table.columns.select(steady))
     encoding = learn_encoding(table.columns, own, limit_of_sides(sample.limits, table.columns))
     rows = encoding.encode(table.columns, table.codes)
     data = FitData(rows[own], rows[outliers], encoding, table.labels, table.derived)

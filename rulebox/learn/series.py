@@ -208,11 +208,27 @@ def _pair_blocks(history: Training, names: Sequence[str]) -> Iterator[tuple[Floa
             yield values[train[codes[train] == code]], values[held[codes[held] == code]]
 
 
+class Worth(NamedTuple):
+    """The independent values that a series is worth for its ``level``, and for a bound's tail."""
+
+    level: float
+    degrees: float
+
+
+def count_independent(values: Floats) -> Worth:
+    correlations = _early_correlations((values - values.mean())[:, None])
+    degrees = _SHARE_THAT_COUNTS * len(values) / (1 + 2 * np.square(correlations).sum())
+    return Worth(len(values) / (1 + 2 * correlations.sum()), max(degrees, _FEWEST_DEGREES))
+
+
 def _memory(centred: Floats) -> Floats:
     """How many rows say as much about a variance as one independent row (Bartlett's formula)."""
+    return np.asarray(1 + 2 * np.square(_early_correlations(centred)).sum(axis=0))
+
+
+def _early_correlations(centred: Floats) -> Floats:
+    """Lags by columns. From the first lag without any, the estimates are noise and count as 0."""
     power = np.abs(np.fft.rfft(centred, 2 * len(centred), axis=0)) ** 2
     covariances = np.fft.irfft(power, axis=0)[: len(centred)]
     correlations = covariances[1:] / covariances[0].clip(1e-300)
-    # Beyond the first lag without any, the estimates are noise.
-    early = np.logical_and.accumulate(correlations > 0, axis=0)
-    return np.asarray(1 + 2 * np.sum(correlations**2, axis=0, where=early))
+    return np.asarray(correlations * np.logical_and.accumulate(correlations > 0, axis=0))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.measure.statistics import (
     data_hash,
@@ -112,7 +113,8 @@ class Learned:
     """Labelled regions in the user's units and order of columns. Earlier ones win ties.
 
     ``set_aside`` holds the positions of the rows that ``contamination`` set aside. The ``derived``
-    features follow the columns. ``attributes`` are for the estimator to keep, by name.
+    features follow the columns. ``attributes`` are for the estimator to keep, by name. Rules with
+    windows or an ``alarm`` know their ``time`` column, and the ``times`` of the training rows.
     """
 
     regions: Sequence[tuple[Value, Region]]
@@ -123,6 +125,9 @@ class Learned:
     notes: tuple[str, ...] = ()
     set_aside: Positions | None = None
     derived: tuple[Feature, ...] = ()
+    alarm: tuple[int, int] | None = None
+    time: tuple[str, ...] = ()
+    times: tuple[NDArray[Any], ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
     def with_notes(self, *notes: str) -> "Learned":
@@ -172,6 +177,8 @@ def build_rules(
     """The rule set, with the support, statistics and provenance of its training rows."""
     columns = training.columns
     features = (*columns.features(), *learned.derived)
+    if any(feature.window for feature in features):
+        columns = evaluator(bare_rules(learned, training)).add_windows(columns, learned.times)
     bare = RuleSet(
         provenance=replace(
             provenance,
@@ -183,6 +190,8 @@ def build_rules(
         ),
         rejected_label=rejected_label,
         penalty=learned.penalty,
+        time=learned.time,
+        alarm=learned.alarm,
         features=with_references(features, columns),
         body=Regions(
             tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),

@@ -11,7 +11,7 @@ from rulebox.engine.columns import Columns, infer_columns, is_missing
 from rulebox.engine.evaluator import evaluator
 from rulebox.engine.scores import LoweredSum
 from rulebox.measure.answers import AnswerKey, names_label, require_normal_class
-from rulebox.measure.rows import all_columns
+from rulebox.measure.rows import all_columns, group_label
 from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
     Support,
@@ -175,10 +175,15 @@ def _coverage(
         columns, labels = columns.take(known), labels[known]
     accepted = rules.accepts(columns)
     by_class = () if labels is None or len(rules.labels) == 1 else _shares(accepted, labels)
-    by_group = _shares(accepted, columns[rules.selector]) if rules.selector else ()
+    by_group = _shares(accepted, _machines(rules, columns)) if rules.selector else ()
     return Coverage(
         requested, *stored_share(accepted), by_class=by_class, by_group=by_group, recounted=True
     )
+
+
+def _machines(rules: RuleSet, columns: Columns) -> NDArray[np.object_]:
+    keys = zip(*(columns[name].tolist() for name in rules.selectors), strict=True)
+    return np.array([None if None in key else group_label(key) for key in keys], dtype=object)
 
 
 def _shares(accepted: NDArray[np.bool_], values: NDArray[Any]) -> tuple[Acceptance, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, columns_for, plain_values
-from rulebox.rules import InputError, RuleSet, Value, counted, number_text
+from rulebox.rules import InputError, RuleSet, Value, counted, number_text, value_text
 
 _BATCH_ROWS = 100_000
 # Text that starts with a day or a month does not sort into time order.
@@ -164,6 +164,11 @@ def as_times(time: Any, rows: int) -> NDArray[Any]:
         return np.asarray(given.cast(pa.float64(), safe=False))
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"time must hold dates, timestamps or numbers: {error}") from None
+
+
+def group_label(values: Sequence[Value]) -> Value:
+    """The name of a machine, from its value in each column that names it."""
+    return values[0] if len(values) == 1 else " / ".join(map(value_text, values))
 
 
 def time_text(time: Any) -> str:

@@ -74,6 +74,7 @@ from rulebox.rules.provenance import (
     Acceptance,
     Answers,
     Coverage,
+    FalseIncidents,
     Note,
     Provenance,
     Reading,

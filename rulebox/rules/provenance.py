@@ -41,6 +41,17 @@ class Acceptance(Frozen, frozen=True):
     high: float
 
 
+class FalseIncidents(Frozen, frozen=True):
+    """The ``count`` of unbroken alarms on later normal rows, and the ``weeks`` that those span."""
+
+    count: int
+    weeks: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.count < 2**63 or not (self.weeks is None or self.weeks > 1e-100):
+            raise ValueError("false incidents are a count, over a positive number of weeks")
+
+
 class Coverage(Frozen, frozen=True):
     """The share of future normal rows asked for, and the held-out estimate for each class.
 
@@ -58,6 +69,7 @@ class Coverage(Frozen, frozen=True):
     by_group: tuple[Acceptance, ...] = ()
     recounted: bool = False
     by_block: tuple[Acceptance, ...] = ()
+    false_incidents: FalseIncidents | None = None
 
     @property
     def noun(self) -> str:

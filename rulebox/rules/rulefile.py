@@ -32,6 +32,7 @@ _FIELDS_IN_VERSION_1 = {
 }
 # A file needs version 3 if one of these is not at its default. For a new type, name any field.
 _FIELDS_ADDED_IN_VERSION_3 = {
+    "Coverage": ("false_incidents",),
     "Feature": ("tidying", "window", "reason_text"),
     "RuleSet": ("time", "alarm", "checks", "max_reasons"),
     "Provenance": ("reference_rows",),

@@ -72,6 +72,9 @@ def fitted_models():
         "timed": rulebox.BoxDetector().fit(X, time=np.arange(len(X))),
         "forest": IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(complete),
         "plane": make_pipeline(clone(prepared), LogisticRegression()).fit(X, y),
+        "windows": rulebox.BoxDetector(window=3, alarm=(2, 3), derive=ratio).fit(
+            complete.sample(frac=1, random_state=0), time=pd.Series(np.arange(len(X)), name="taken")
+        ),
         "imitation": rulebox.imitate(X, y),
         "reference": rulebox.to_rules(
             make_pipeline(clone(prepared), LogisticRegression()).fit(X, y == "nut"),

@@ -23,7 +23,7 @@ from rulebox.files.tables.categories import (
 )
 from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
-from rulebox.files.tables.numbers import read_times
+from rulebox.files.tables.numbers import read_time, read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named
 from rulebox.rules import (
     MISSING_MARKS,
@@ -87,7 +87,7 @@ def read_training(
     label: str | None = None,
     target: str | None = None,
     id: str | None = None,
-    time: str | None = None,
+    time: Sequence[str] | None = None,
     use: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categories: Sequence[str] | None = None,
@@ -104,7 +104,7 @@ def read_training(
         {
             label_option: [] if label is None else [label],
             "--id": [] if id is None else [id],
-            "--time": [] if time is None else [time],
+            "--time": time or [],
             "--ignore": ignore or [],
             "--use": use or [],
             "--category": categories or [],
@@ -140,7 +140,7 @@ def read_training(
         if classes is None
         else _target(classes, target, holder[label_option], label_option),
         ids=None if ids is None else ids[kept],
-        times=None if time is None else read_times(table, holder["--time"])[cells.positions[kept]],
+        times=read_time(table, time)[cells.positions[kept]] if time else None,
         left_out=left_out,
         summary=_summary(columns, left_out),
         reading=None if reading == Reading() else reading,

@@ -115,7 +115,7 @@ def held_out_table(rules: RuleSet) -> TableBlock | None:
 
 def group_table(rules: RuleSet) -> TableBlock | None:
     """The coverage of each machine or product that has rules of its own."""
-    coverage, name = rules.provenance.coverage, rules.selector
+    coverage, name = rules.provenance.coverage, " / ".join(rules.selectors)
     return _acceptance_table(name, coverage.by_group, coverage) if coverage and name else None
 
 

@@ -1,0 +1,140 @@
+"""Incidents, which are unbroken alarms: finding them, and scoring them against labelled faults."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulebox.engine.columns import Columns
+from rulebox.engine.windows import Order, SeriesNumbers
+from rulebox.rules import MAX_VALUE, Floats, RuleSet
+
+Mask = NDArray[np.bool_]
+
+INCIDENT_KEY = (
+    "A fault is an unbroken run of faulty rows, and is caught if an alarm stands on one of them. "
+    "The delay is the median, in rows. A false incident is an unbroken alarm that touches no "
+    "fault. The control charts have the same alarm as the rules."
+)
+_WEEK = np.timedelta64(7, "D")
+
+
+@dataclass(frozen=True)
+class IncidentScore:
+    """One method's alarms against the faults, each of which is an unbroken run of faulty rows.
+
+    Attributes
+    ----------
+    name : str
+    faults, caught : int
+        The faults, and those on some row of which an alarm stood.
+    delay : float or None
+        The median number of rows from the start of a caught fault to its alarm.
+    false_incidents : int
+        The unbroken alarms that touch no fault.
+    normal_under_alarm : float
+        The share of normal rows on which an alarm stood. One that never ends catches every fault.
+    """
+
+    name: str
+    faults: int
+    caught: int
+    delay: float | None
+    false_incidents: int
+    normal_under_alarm: float
+
+
+def find_runs(marked: Mask, order: Order) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each unbroken run of marked rows starts and stops, as places in ``order.positions``."""
+    ordered = marked[order.positions]
+    goes_on = ordered & np.roll(ordered, 1) & (order.places > 0)
+    return np.flatnonzero(ordered & ~goes_on), np.flatnonzero(ordered & ~np.roll(goes_on, -1)) + 1
+
+
+def score_alarms(
+    name: str, alarms: Mask, is_fault: Mask, is_normal: Mask, order: Order
+) -> IncidentScore:
+    """A row may be neither a fault nor normal, as one without a label is."""
+
+    def count_in(runs: tuple[Any, Any], marked: Mask) -> NDArray[np.intp]:
+        totals = np.append(0, np.cumsum(marked[order.positions]))
+        return np.asarray(totals[runs[1]] - totals[runs[0]])
+
+    faults, incidents = find_runs(is_fault, order), find_runs(alarms, order)
+    caught = faults[0][count_in(faults, alarms) > 0]
+    raised = np.flatnonzero(alarms[order.positions])
+    delays = raised[raised.searchsorted(caught)] - caught
+    is_false = (count_in(incidents, is_fault) == 0) & (count_in(incidents, is_normal) > 0)
+    return IncidentScore(
+        name,
+        faults=len(faults[0]),
+        caught=len(caught),
+        delay=float(np.median(delays)) if len(delays) else None,
+        false_incidents=int(is_false.sum()),
+        normal_under_alarm=float(alarms[is_normal].mean()) if is_normal.any() else 0.0,
+    )
+
+
+def incident_table(scores: Sequence[IncidentScore]) -> list[tuple[str, ...]]:
+    """A header, and the cells of each method. `INCIDENT_KEY` explains them."""
+    lines: list[tuple[str, ...]] = [
+        ("Method", "Faults caught", "Delay", "False incidents", "Normal in alarm")
+    ]
+    for score in scores:
+        caught = f"{score.caught:,} of {score.faults:,}"
+        delay = "-" if score.delay is None else f"{score.delay:g}"
+        false = f"{score.false_incidents:,}", f"{score.normal_under_alarm:.1%}"
+        lines.append((score.name, caught, delay, *false))
+    return lines
+
+
+def count_weeks(times: NDArray[Any]) -> float | None:
+    """How long rows at these times stand for. None unless they are dates."""
+    if times.dtype.kind != "M" or len(distinct := np.unique(times[~np.isnat(times)])) < 2:
+        return None
+    return float((distinct[-1] - distinct[0]) / _WEEK * len(distinct) / (len(distinct) - 1))
+
+
+def chart_alarms(
+    rules: RuleSet, columns: Columns, fitted: Mask, order: Order
+) -> Iterator[tuple[str, Mask]]:
+    """The alarms of two usual control charts, set up for each machine on its ``fitted`` rows.
+
+    They watch every number column that the rules were given, and have the rules' own alarm.
+    """
+    names = [
+        feature.name
+        for feature in rules.column_features
+        if feature.kind == "number" and not feature.is_date and feature.name in columns.arrays
+    ]
+    values = columns.select(names).numbers()
+    values = np.where(np.abs(values) <= MAX_VALUE, values, np.nan)
+    coverage = rules.provenance.coverage.requested if rules.provenance.coverage else 0.99
+    series, rejected = SeriesNumbers(rules.selectors).of(columns), np.ones((2, len(values)), bool)
+    for number in np.unique(series[fitted]):
+        own = series == number
+        rejected[:, own] = _run_charts(values[own], fitted[own], coverage)
+    yield "3-sigma limits", order.alarms(rejected[0], rules.alarm)
+    yield "Hotelling's T²", order.alarms(rejected[1], rules.alarm)
+
+
+def _run_charts(values: Floats, fitted: Mask, coverage: float) -> tuple[Mask, Mask]:
+    """The rows beyond three standard deviations in a column, and those beyond the limit of T²."""
+    from scipy.special import fdtri
+
+    usual = np.ma.masked_invalid(values[fitted])
+    gaps = np.nan_to_num(values - usual.mean(axis=0).filled(np.nan))
+    spreads = usual.std(axis=0).filled(0.0)
+    # The mean of a constant can be off by rounding.
+    varies = spreads > 1e-12 * np.abs(usual).max(axis=0).filled(0.0)
+    beyond = (np.abs(gaps) > 3 * spreads + np.abs(gaps[fitted]).max(axis=0) * ~varies).any(axis=1)
+    scaled, rows = gaps[:, varies] / spreads[varies], int(fitted.sum())
+    variances, axes = np.linalg.eigh(scaled[fitted].T @ scaled[fitted] / rows)
+    kept = variances > 1e-9
+    if not 0 < (rank := int(kept.sum())) < rows:
+        return beyond, np.zeros_like(beyond)
+    distances = (np.square(scaled @ axes[:, kept]) / variances[kept]).sum(axis=1)
+    limit = rank * (rows + 1) / (rows - rank) * fdtri(rank, rows - rank, coverage)
+    return beyond, distances > limit

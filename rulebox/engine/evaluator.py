@@ -14,7 +14,7 @@ from rulebox.engine.expression import lower_formula
 from rulebox.engine.interpreter import Block, Layout, contiguous
 from rulebox.engine.lowering import Program
 from rulebox.engine.screening import Estimate, Screen, screen_for
-from rulebox.engine.windows import Order, SeriesNumbers, window_columns
+from rulebox.engine.windows import RowOrder, SeriesNumbers, window_columns
 from rulebox.rules import Floats, OrderedList
 from rulebox.rules.errors import require
 from rulebox.rules.features import Feature
@@ -84,9 +84,9 @@ class Evaluator:
         order = self.order(columns, given_times(self._rules, X))
         return order.alarms(~self.accepts(columns), self._rules.alarm)
 
-    def order(self, columns: Columns, times: Sequence[NDArray[Any]] = ()) -> Order:
+    def order(self, columns: Columns, times: Sequence[NDArray[Any]] = ()) -> RowOrder:
         """The series of rows that `columns_for` gave."""
-        return Order.of(SeriesNumbers(self._rules.selectors).of(columns), times)
+        return RowOrder.of(SeriesNumbers(self._rules.selectors).of(columns), times)
 
     def add_windows(self, columns: Columns, times: Sequence[NDArray[Any]]) -> Columns:
         rules = self._rules

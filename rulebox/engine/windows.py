@@ -41,7 +41,7 @@ class SeriesNumbers:
 
 
 @dataclass(frozen=True)
-class Order:
+class RowOrder:
     """Of ``rows`` rows, the ``positions`` of those with a time: series by series, earliest first.
 
     For each of them, ``places`` counts the rows before it in its series, and ``is_tied`` says
@@ -54,7 +54,7 @@ class Order:
     is_tied: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, series: NDArray[Any], times: Sequence[NDArray[Any]] = ()) -> "Order":
+    def of(cls, series: NDArray[Any], times: Sequence[NDArray[Any]] = ()) -> "RowOrder":
         """``times`` has an array for each time column. With none, the rows are in order."""
         positions = np.lexsort((*reversed(times), series))
         for time in times:
@@ -110,7 +110,7 @@ def window_values(window: Window, values: Floats) -> Floats:
 
 
 def window_columns(
-    features: Iterable[Feature], columns: Columns, order: Order
+    features: Iterable[Feature], columns: Columns, order: RowOrder
 ) -> dict[str, Floats]:
     """The column of each window among the features. ``columns`` holds what they are windows of."""
     return {f.name: order.window(f.window, columns[f.window.of]) for f in features if f.window}

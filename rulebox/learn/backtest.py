@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from rulebox.engine.columns import Columns, columns_for
-from rulebox.engine.windows import Order
+from rulebox.engine.windows import RowOrder
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.folds import later_folds
 from rulebox.learn.parameters import Settings
@@ -62,7 +62,7 @@ def backtest(
     )
     incidents = None
     if settings.window or settings.alarm:
-        order = Order.of(np.zeros(len(rows), dtype=np.intp))
+        order = RowOrder.of(np.zeros(len(rows), dtype=np.intp))
         starts, _ = find_runs(order.alarms(margins < 0, settings.alarm), order)
         weeks = count_weeks(training.times[rows])
         incidents = FalseIncidents(len(starts), weeks and float(f"{weeks:.6g}"))

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rulebox.engine.evaluator import with_derived
-from rulebox.engine.windows import Order, SeriesNumbers, window_values
+from rulebox.engine.windows import RowOrder, SeriesNumbers, window_values
 from rulebox.learn.arrays import Floats, Mask, Positions, round_significant, round_to_power
 from rulebox.learn.derived import add_formulas
 from rulebox.learn.folds import later_folds
@@ -56,7 +56,7 @@ def put_in_series(training: Training, settings: Settings, time: Any) -> tuple[Tr
         return replace(training, times=np.arange(1.0, rows + 1)), np.arange(rows)
     times, numbers = as_times(time, rows), SeriesNumbers(settings.by)
     series = numbers.of(training.columns)
-    order = Order.of(series, [times])
+    order = RowOrder.of(series, [times])
     if len(tied := order.positions[order.is_tied]):
         machine = dict(zip(settings.by, numbers.keys[series[tied[0]]], strict=True))
         raise InputError(

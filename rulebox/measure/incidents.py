@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.engine.windows import Order, SeriesNumbers
+from rulebox.engine.windows import RowOrder, SeriesNumbers
 from rulebox.rules import MAX_VALUE, Floats, RuleSet
 
 Mask = NDArray[np.bool_]
@@ -46,7 +46,7 @@ class IncidentScore:
     normal_under_alarm: float
 
 
-def find_runs(marked: Mask, order: Order) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def find_runs(marked: Mask, order: RowOrder) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Where each unbroken run of marked rows starts and stops, as places in ``order.positions``."""
     ordered = marked[order.positions]
     goes_on = ordered & np.roll(ordered, 1) & (order.places > 0)
@@ -54,7 +54,7 @@ def find_runs(marked: Mask, order: Order) -> tuple[NDArray[np.intp], NDArray[np.
 
 
 def score_alarms(
-    name: str, alarms: Mask, is_fault: Mask, is_normal: Mask, order: Order
+    name: str, alarms: Mask, is_fault: Mask, is_normal: Mask, order: RowOrder
 ) -> IncidentScore:
     """A row may be neither a fault nor normal, as one without a label is."""
 
@@ -98,7 +98,7 @@ def count_weeks(times: NDArray[Any]) -> float | None:
 
 
 def chart_alarms(
-    rules: RuleSet, columns: Columns, fitted: Mask, order: Order
+    rules: RuleSet, columns: Columns, fitted: Mask, order: RowOrder
 ) -> Iterator[tuple[str, Mask]]:
     """The alarms of two usual control charts, set up for each machine on its ``fitted`` rows.
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from rulebox import BoxDetector, SphereDetector, evaluate, load_rules, verify_exports
-from rulebox.engine.windows import Order
+from rulebox.engine.windows import RowOrder
 from rulebox.measure.incidents import IncidentScore, score_alarms
 from rulebox.rules import InputError, Window, rules_hash
 
@@ -89,7 +89,7 @@ def test_incidents_are_counted_within_each_series():
         return np.array([mark == "x" for mark in text])
 
     faults, alarms = marks("..xxx..xxx..x."), marks("x...xx...x.x..")
-    order = Order.of(np.repeat([0, 1], [9, 5]))
+    order = RowOrder.of(np.repeat([0, 1], [9, 5]))
     assert score_alarms("m", alarms, faults, ~faults, order) == IncidentScore(
         "m", faults=4, caught=2, delay=1.0, false_incidents=2, normal_under_alarm=3 / 7
     )

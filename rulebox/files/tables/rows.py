@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rulebox.convert.known_range import refuse_rows_outside
 from rulebox.engine.columns import Columns, nan_as_none, typed_columns
 from rulebox.engine.evaluator import with_derived
-from rulebox.engine.windows import Order, SeriesNumbers
+from rulebox.engine.windows import RowOrder, SeriesNumbers
 from rulebox.files.tables.categories import (
     learn_categories,
     note_not_in_rules,
@@ -222,7 +222,7 @@ class History:
             for slot, window in enumerate(rules.windows.values()):
                 self._write(slot, done, sources[window.of])
             done += len(columns)
-        self.order = Order.of(series, () if times is None else [times])
+        self.order = RowOrder.of(series, () if times is None else [times])
         self.ties = ""
         if times is not None and len(tied := self.order.positions[self.order.is_tied]):
             machine = dict(zip(rules.selectors, numbers.keys[series[tied[0]]], strict=True))

@@ -159,9 +159,12 @@ def test_modes_that_recur_keep_their_rules(method):
 def test_a_block_has_no_say_in_the_number_of_rules_that_it_is_tried_on():
     rows, time = sensors(1000), np.arange(1000)
     rows[["a", "b"]] += np.where(time >= 900, 10.0, 20.0 * (time % 2))[:, None]
-    rules = SphereDetector(coverage=0.99, max_rules=3).fit(rows, time=time).rules_
-    # The last block falls between two modes: it rules out several rules, but it met them.
-    assert len(rules) == 1 and rules.provenance.coverage.by_block[-1].estimate < 0.2
+    model = SphereDetector(coverage=0.99, max_rules=3)
+    earlier = model.fit(rows[:900], time=time[:900]).rules_
+    rules = model.fit(rows, time=time).rules_
+    # The last block falls between the two modes, which rules out several rules.
+    assert len(rules) == 1
+    assert rules.provenance.coverage.by_block[-1].estimate == earlier.accepts(rows[900:]).mean()
 
 
 def test_classes_that_follow_one_another_are_each_tested_on_their_later_rows():

@@ -11,6 +11,7 @@ from rulebox.explain.changes import change_limits
 from rulebox.learn.imitation import imitate_score
 from rulebox.measure.answers import AnswerKey
 from rulebox.measure.groups import Grouping
+from rulebox.measure.incidents import RowLog
 from rulebox.measure.periods import Every
 from rulebox.measure.recounting import take_reference
 from rulebox.measure.rows import Rows, all_columns, array_batches, group_columns
@@ -149,17 +150,26 @@ def gather_evidence(
     """Export, count and verify, in one pass over the rows. ``source`` is the live model, if any."""
     exports = make_exports(rules, options.sql)
     tally = Tally(AnswerKey(rules, options.target), options.seed, options.groups)
-    data = () if batches is None else _count_in_passing(batches, tally)
+    log = RowLog(rules, for_charts=True) if rules.needs_order else None
+    data = () if batches is None else _count_in_passing(batches, tally, log)
     targets = replace(options.sql.targets(rules), module=exports[-1].code)
     verification = verify(rules, targets, data, source)
     if batches is None:
         return Evidence(rules, options, exports, verification, None)
     imitation = imitate_score(rules, tally.sample.rows.columns)
-    return Evidence(rules, options, exports, verification, tally, imitation)
+    incidents = []
+    if log is not None and tally.labelled:
+        labelled, normal = tally.label_masks()
+        incidents = log.score(labelled & ~normal, normal)
+    return Evidence(rules, options, exports, verification, tally, imitation, incidents=incidents)
 
 
-def _count_in_passing(batches: Iterable[Rows], tally: Tally) -> Iterator[DataBatch]:
+def _count_in_passing(
+    batches: Iterable[Rows], tally: Tally, log: RowLog | None
+) -> Iterator[DataBatch]:
     for rows in batches:
         tally.add(rows)
+        if log is not None and rows.labels is not None:
+            log.add(rows)
         yield DataBatch(rows.columns, rows.positions, rows.predictions)
     tally.check()

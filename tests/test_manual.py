@@ -12,6 +12,7 @@ import typer.main
 
 import rulebox
 from rulebox.cli.app import COMMANDS, build_app
+from tests.export.engines import db, on  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -83,8 +84,24 @@ def test_the_readme_shows_real_output(cli, monkeypatch):
     follow("".join(blocks("README.md", "console")), cli)
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorial-*.md")), ids=lambda p: p.stem)
+ON_POSTGRES = ROOT / "docs/tutorial-monitor.md"
+TUTORIALS = [page for page in sorted(ROOT.glob("docs/tutorial-*.md")) if page != ON_POSTGRES]
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
 def test_a_tutorial_can_be_followed(page, cli):
+    follow_tutorial(page, cli)
+
+
+@on("postgres")
+def test_the_monitoring_tutorial_can_be_followed(db, cli, monkeypatch):  # noqa: F811
+    db.run("CREATE DATABASE plant")
+    monkeypatch.setenv("PGHOST", db.connection.info.host)
+    monkeypatch.setenv("PGUSER", db.connection.info.user)
+    follow_tutorial(ON_POSTGRES, cli)
+
+
+def follow_tutorial(page, cli):
     steps = re.findall(r"^```(\w+)\n(.*?)^```", text_of(page), re.S | re.M)
     for language, text in steps:
         if language == "python":

@@ -57,6 +57,7 @@ COMMANDS = (
     "imitate",
     "explain",
     "predict",
+    "monitor",
     "export",
     "verify",
     "evaluate",

@@ -24,6 +24,7 @@ from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
 if TYPE_CHECKING:
+    from rulebox.files.databases.connect import Recent
     from rulebox.files.tables.table import Table
 
 Sample = Annotated[
@@ -110,11 +111,12 @@ def open_data(
     sample: int | None = None,
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
+    recent: "Recent | None" = None,
 ) -> Iterator["Table"]:
     """Open the rows, and print the reader's notes when the block ends.
 
-    A database's table is read from a scratch copy, of a ``sample`` if one is asked for. In it, the
-    ``columns`` of features have the features' names.
+    A database's table is read from a scratch copy, of a ``sample`` or of the ``recent`` rows if
+    that is asked for. In it, the ``columns`` of features have the features' names.
     """
     from rulebox.files.tables.table import open_table
 
@@ -126,7 +128,9 @@ def open_data(
                 from rulebox.files.databases.connect import copy_table
 
                 path = Path(stack.enter_context(TemporaryDirectory(prefix="rulebox-")), "rows")
-                rows = copy_table(data.db, data.table, path, data.where, sample, seed, columns)
+                rows = copy_table(
+                    data.db, data.table, path, data.where, sample, seed, columns, recent
+                )
                 name = f"the table {data.table}"
                 table = stack.enter_context(open_table(path, reading, name, is_database=True))
                 if table.rows < rows:

@@ -307,20 +307,26 @@ def moved_columns(rules: RuleSet, rejected: Columns, usual: Columns) -> dict[str
     if not rules.derived_features:
         return {}
     blamed = evaluator(rules).decide(rejected).feature
+    return {
+        each.name: " or ".join(
+            trace_formula(rules, each, rejected.take(blamed == each.name), usual)
+        )
+        for each in rules.derived_features
+    }
+
+
+def trace_formula(rules: RuleSet, feature: Feature, rejected: Columns, usual: Columns) -> list[str]:
+    """The columns that may have moved a derived feature in the ``rejected`` rows."""
+    assert feature.formula is not None
     stored = {f.name: f.reference.quantiles for f in rules.features if f.reference}
-    found = {}
-    for feature in rules.derived_features:
-        assert feature.formula is not None
-        names = formula_inputs(feature.formula)
-        moved = _finite(rejected.take(blamed == feature.name).select(names))
-        others, suspects = _finite(usual.select(names)), list(names)
-        if len(moved) > 1 and len(others) >= max(len(moved), FEWEST_COMPARED):
-            suspects = _suspects(feature.formula, moved, others.mean(axis=0), np.mean)
-        elif len(moved) > 1 and all(stored.get(name) for name in names):
-            medians = np.array([stored[name][len(QUANTILE_LEVELS) // 2] for name in names])
-            suspects = _suspects(feature.formula, moved, medians, np.median)
-        found[feature.name] = " or ".join(suspects)
-    return found
+    names = formula_inputs(feature.formula)
+    moved, others = (_finite(rows.select(names)) for rows in (rejected, usual))
+    if len(moved) > 1 and len(others) >= max(len(moved), FEWEST_COMPARED):
+        return _suspects(feature.formula, moved, others.mean(axis=0), np.mean)
+    if len(moved) > 1 and all(stored.get(name) for name in names):
+        medians = np.array([stored[name][len(QUANTILE_LEVELS) // 2] for name in names])
+        return _suspects(feature.formula, moved, medians, np.median)
+    return list(names)
 
 
 def _finite(columns: Columns) -> Floats:

@@ -1,6 +1,7 @@
 """Incidents, which are unbroken alarms: finding them, and scoring them against labelled faults."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
+from rulebox.engine.evaluator import evaluator
 from rulebox.engine.windows import RowOrder, SeriesNumbers
-from rulebox.rules import MAX_VALUE, Floats, RuleSet
+from rulebox.measure.drift import trace_formula
+from rulebox.measure.rows import Rows
+from rulebox.measure.statistics import evenly_spaced
+from rulebox.rules import MAX_VALUE, Floats, RuleSet, Value
 
 Mask = NDArray[np.bool_]
 
@@ -18,6 +23,12 @@ INCIDENT_KEY = (
     "The delay is the median, in rows. A false incident is an unbroken alarm that touches no "
     "fault. The control charts have the same alarm as the rules."
 )
+# An incident is traced on so many of its rejected rows, against so many accepted ones.
+_TRACED_ROWS, _USUAL_ROWS = 100, 2_000
+# A feature is not named if it is behind under this share of the rejections that the main one is.
+_DRIVING_SHARE = 0.1
+# Control charts are run on a table of up to so many values.
+_MOST_CHARTED = 20_000_000
 _WEEK = np.timedelta64(7, "D")
 
 
@@ -44,6 +55,118 @@ class IncidentScore:
     delay: float | None
     false_incidents: int
     normal_under_alarm: float
+
+
+@dataclass(frozen=True)
+class Incident:
+    """An unbroken alarm of one ``machine``, with the real ``columns`` behind it.
+
+    One that ``began_earlier`` stood before the first row that was judged, and one that
+    ``is_standing`` reaches the machine's last row. ``reason`` is the commonest.
+    """
+
+    machine: tuple[Value | None, ...]
+    start: Any
+    end: Any
+    rows: int
+    began_earlier: bool
+    is_standing: bool
+    columns: list[str]
+    reason: str
+
+
+class RowLog:
+    """Each row's series, time and answer, a batch at a time and in any order.
+
+    If ``for_charts``, it also keeps the rows themselves, unless there are too many.
+    """
+
+    def __init__(self, rules: RuleSet, for_charts: bool = False) -> None:
+        self._rules, self._numbers = rules, SeriesNumbers(rules.selectors)
+        self._series = [np.empty(0, dtype=np.int32)]
+        self._rejected = [np.empty(0, dtype=bool)]
+        self._times: list[NDArray[Any]] = []
+        self._kept: list[Rows] = []
+        self._room = _MOST_CHARTED if for_charts else 0
+
+    def add(self, rows: Rows) -> None:
+        self._series.append(self._numbers.of(rows.columns))
+        self._rejected.append(~self._rules.accepts(rows.columns))
+        if rows.times is not None:
+            self._times.append(rows.times)
+        self._room -= rows.columns.rows * len(rows.columns.names)
+        self._kept = [*self._kept, Rows(rows.columns, rows.positions)] if self._room > 0 else []
+
+    def count_rejected(self, among: Mask) -> int:
+        return int(np.concatenate(self._rejected)[among].sum())
+
+    def _alarms(self) -> tuple[RowOrder, Mask]:
+        times = [np.concatenate(self._times)] if self._times else []
+        order = RowOrder.of(np.concatenate(self._series), times)
+        return order, order.alarms(np.concatenate(self._rejected), self._rules.alarm)
+
+    def score(self, is_fault: Mask, is_normal: Mask) -> list[IncidentScore]:
+        """The rules' score, and that of control charts which are set up on the normal rows."""
+        order, alarms = self._alarms()
+        methods = {"These rules": alarms}
+        if self._kept and is_normal.any():
+            columns = Rows.concatenate(self._kept).columns
+            methods |= chart_alarms(self._rules, columns, is_normal, order)
+        return [score_alarms(n, each, is_fault, is_normal, order) for n, each in methods.items()]
+
+    def find_incidents(self, is_judged: Mask, read: Callable[[Any], Rows]) -> list[Incident]:
+        """Those among some rows, the earliest first. ``read`` gives the rows at some positions."""
+        order, alarms = self._alarms()
+        runs = list(zip(*find_runs(alarms & is_judged, order), strict=True))
+        if not runs:
+            return []
+        series, times, rejected = map(np.concatenate, (self._series, self._times, self._rejected))
+        # An alarm also rests on the rejections just before it.
+        reach = self._rules.alarm[1] - 1 if self._rules.alarm else 0
+        causes = []
+        for start, stop in runs:
+            own = order.positions[start - min(reach, order.places[start]) : stop]
+            causes.append(own[rejected[own]][evenly_spaced(rejected[own].sum(), _TRACED_ROWS)])
+        usual = np.flatnonzero(~rejected)[evenly_spaced(int(np.sum(~rejected)), _USUAL_ROWS)]
+        positions = np.unique(np.concatenate([usual, *causes]))
+        columns = read(positions).columns
+        decided, keys = evaluator(self._rules).decide(columns), self._numbers.keys
+        incidents = []
+        for (start, stop), cause in zip(runs, causes, strict=True):
+            first, last, at = (
+                order.positions[start],
+                order.positions[stop - 1],
+                positions.searchsorted(cause),
+            )
+            peers = columns.take(positions.searchsorted(usual[series[usual] == series[first]]))
+            incidents.append(
+                Incident(
+                    machine=keys[series[first]],
+                    start=times[first],
+                    end=times[last],
+                    rows=int(stop - start),
+                    began_earlier=bool(order.places[start] and alarms[order.positions[start - 1]]),
+                    is_standing=bool(stop == len(order.places) or not order.places[stop]),
+                    columns=_trace(self._rules, columns.take(at), decided.feature[at], peers),
+                    reason=Counter(decided.reason[at].tolist()).most_common(1)[0][0],
+                )
+            )
+        return sorted(incidents, key=lambda each: (each.start, repr(each.machine)))
+
+
+def _trace(rules: RuleSet, rejected: Columns, blamed: NDArray[Any], usual: Columns) -> list[str]:
+    """The real columns behind the features that some rows were rejected for, the main one first."""
+    formulas = {feature.name: feature for feature in rules.derived_features}
+    sources = [rules.windows[name].of if name in rules.windows else name for name in blamed]
+    counts, found = Counter(sources).most_common(), []
+    for name, rows in counts:
+        if name in formulas and rows >= _DRIVING_SHARE * counts[0][1]:
+            found += trace_formula(
+                rules, formulas[name], rejected.take(np.array(sources) == name), usual
+            )
+        elif name and rows >= _DRIVING_SHARE * counts[0][1]:
+            found.append(name)
+    return list(dict.fromkeys(found))
 
 
 def find_runs(marked: Mask, order: RowOrder) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

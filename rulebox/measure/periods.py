@@ -466,11 +466,16 @@ class FeedGaps(NamedTuple):
     unjudged: list[Series]
 
 
-def feed_gaps(timeline: Timeline) -> FeedGaps:
-    """The times without a row, apart from pauses that recur, such as nights and weekends."""
+def feed_gaps(timeline: Timeline, until: datetime | None = None) -> FeedGaps:
+    """The times without a row, apart from pauses that recur, such as nights and weekends.
+
+    Rows are expected ``until`` that time, or else up to the last row of any machine.
+    """
     every = timeline.by_series()
     judged = {name: slots for name, slots in every.items() if len(slots.rows) > _FEWEST_STEPS}
     end = max((int(slots.last[-1]) for slots in every.values()), default=0)
+    if until is not None:
+        end = max(end, int(np.datetime64(until, "us").astype(np.int64)))
     gaps, limits = [], []
     for name, slots in judged.items():
         # A machine that stops before the others do has a gap up to their end.

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, columns_for, plain_values
+from rulebox.engine.columns import Columns, columns_for, given_times, plain_values
+from rulebox.engine.evaluator import evaluator
 from rulebox.rules import InputError, RuleSet, Value, counted, number_text, value_text
 
 _BATCH_ROWS = 100_000
@@ -66,6 +67,12 @@ def array_batches(
             raise InputError("y, groups, predictions and time describe the rows of X; pass X too")
         return None
     columns = all_columns(rules, X)
+    times = None if time is None else as_times(time, columns.rows)
+    if times is not None and rules.windows:
+        columns = evaluator(rules).add_windows(columns, [times])
+    elif times is None and (own := given_times(rules, X)):
+        order, times = evaluator(rules).order(columns, own), np.full(columns.rows, np.nan)
+        times[order.positions] = order.places
     rows = Rows(
         columns,
         np.arange(columns.rows),
@@ -73,7 +80,7 @@ def array_batches(
         predictions=_per_row("predictions", predictions, columns.rows),
         ids=None if columns.index is None else columns.index.to_numpy(),
         groups=_groups(groups, columns.rows),
-        times=None if time is None else as_times(time, columns.rows),
+        times=times,
     )
     starts = range(0, columns.rows, _BATCH_ROWS)
     return (rows.take(slice(start, start + _BATCH_ROWS)) for start in starts)

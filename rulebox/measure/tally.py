@@ -157,7 +157,8 @@ class Tally:
         self.rows += columns.rows
         labels = [None] * columns.rows if rows.labels is None else rows.labels.tolist()
         self._count_outcomes(rows, labels, decisions)
-        if rows.times is not None:
+        # Windows and alarms also follow a time that is only a number.
+        if rows.times is not None and (rows.times.dtype.kind == "M" or not rules.needs_order):
             self.calendar.add(rows.times, decisions)
             self.timeline.add(rows.times, columns)
         self._hashed.append((row_hashes(columns), *self.key.masks(labels)))
@@ -220,6 +221,11 @@ class Tally:
             return None
         scores, events = np.concatenate(self._scores), np.concatenate(self._events)
         return ScoredRows(self._two_way, scores, events, self.labelled - len(scores))
+
+    def label_masks(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """`AnswerKey.masks` for all the rows."""
+        _, labelled, normal = map(np.concatenate, zip(*self._hashed, strict=True))
+        return labelled, normal
 
     def fingerprint(self) -> str:
         """The `data_hash` of the rows."""

@@ -315,10 +315,12 @@ def check_timeline(evidence: Evidence) -> Iterator[Judgement]:
         yield judge_feed(tally.timeline)
 
 
-def judge_feed(timeline: Timeline) -> Judgement:
+def judge_feed(
+    timeline: Timeline, since: datetime = datetime.min, until: datetime | None = None
+) -> Judgement:
     """Whether rows stopped coming for a time. With no concern, ``ruled_out`` is in hours."""
-    gaps, shortest, unjudged = feed_gaps(timeline)
-    if gaps:
+    gaps, shortest, unjudged = feed_gaps(timeline, until)
+    if gaps := [gap for gap in gaps if gap.end > since]:
         named = (f"{_for_series(gap)}{_span_text(gap)}" for gap in gaps)
         text = f"There is no row {joined(named, _MOST_NAMED)}. Nothing was checked then."
         return FEED.concern("The feed has a gap", text)
@@ -330,10 +332,10 @@ def judge_feed(timeline: Timeline) -> Judgement:
     return FEED.no_concern(text, shortest / timedelta(hours=1))
 
 
-def judge_frozen(timeline: Timeline) -> Judgement:
+def judge_frozen(timeline: Timeline, since: datetime = datetime.min) -> Judgement:
     """Whether a number stopped changing. With no concern, ``ruled_out`` is in rows."""
     runs, shortest, unjudged = frozen_columns(timeline)
-    if runs:
+    if runs := [run for run in runs if run.end >= since]:
         together: dict[Stretch, list[str]] = {}
         for run in runs:
             together.setdefault(run._replace(column=None), []).append(str(run.column))

@@ -35,6 +35,7 @@ from rulebox.measure.drift import (
     training_overlap,
 )
 from rulebox.measure.groups import Grouping, Subgroups, compare_groups
+from rulebox.measure.incidents import IncidentScore
 from rulebox.measure.periods import ControlChart, Every, control_chart
 from rulebox.measure.statistics import term_count
 from rulebox.measure.tally import Tally
@@ -224,6 +225,7 @@ class Evidence:
     imitation: "ShortImitation | None" = None
     model_file: SourceFile | None = None
     data_file: SourceFile | None = None
+    incidents: Sequence[IncidentScore] = ()
 
     @cached_property
     def importance(self) -> Importance:

@@ -30,7 +30,7 @@ from rulebox.report.describe.bodies import present
 from rulebox.report.describe.model import describe_model
 from rulebox.report.evidence import Evidence, Export
 from rulebox.report.findings import CALIBRATION, CODE, detection_bar, judge
-from rulebox.report.sections.data import inputs, monitoring
+from rulebox.report.sections.data import incidents, inputs, monitoring
 from rulebox.report.sections.performance import (
     acceptance,
     error_tiles,
@@ -351,6 +351,7 @@ def sign_off(evidence: Evidence) -> Iterator[Block]:
 SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Verdict": verdict,
     "Summary": summary,
+    "Incidents": incidents,
     "Monitoring": monitoring,
     "Subgroups": subgroups,
     "Owner and purpose": purpose,
@@ -371,7 +372,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Sign-off": sign_off,
 }
 # The others are folded on screen. Monitoring and Subgroups are there only if they were asked for.
-_OPEN = {"Verdict", "Summary", "Monitoring", "Subgroups", "The rules", "Sign-off"}
+_OPEN = {"Verdict", "Summary", "Incidents", "Monitoring", "Subgroups", "The rules", "Sign-off"}
 _UNPRINTED = {"Try a row", "Comparison with LIME"}
 # A concern opens the section that holds its evidence, and brings it up before the rules.
 _EVIDENCE_OF = {

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import chain, compress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,11 +14,19 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import write_table
 
+from rulebox.engine import expression as ex
+from rulebox.engine.evaluator import evaluator
+from rulebox.export.sql.column_check import type_kind
 from rulebox.export.sql.dialect import table_parts
+from rulebox.export.sql.dialects import DIALECTS
+from rulebox.export.sql.printer import Printer
+from rulebox.export.sql.syntax import finished
 from rulebox.files.databases.embedded import DuckDB, Spark, SQLite
 from rulebox.files.databases.engine import Engine, EngineError
 from rulebox.files.databases.servers import MySQL, Postgres
-from rulebox.rules import InputError
+from rulebox.files.tables.notation import unix_ticks
+from rulebox.rules import InputError, RuleSet, number_text
+from rulebox.rules.features import selects
 
 LOCAL_ENGINES: dict[str, Callable[[], Engine]] = {
     "sqlite": SQLite,
@@ -91,6 +100,7 @@ def copy_table(
     sample: int | None = None,
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
+    recent: "Recent | None" = None,
 ) -> int:
     """Write the rows, or a seeded sample, as JSON Lines. Gives the number of rows that matched.
 
@@ -102,7 +112,15 @@ def copy_table(
         declared = engine.declared_columns(table)
         # On a line of its own, a comment at the end of the condition swallows nothing.
         source = engine.table(table_parts(table)) + (f" WHERE (\n{where}\n)" if where else "")
-        count: int = engine.rows(f"SELECT count(*) FROM {source}")[0][0]
+        parts = [source]
+        if recent is not None:
+            parts = (
+                recent.parts(engine, declared, f"{source} {'AND' if where else 'WHERE'}") or parts
+            )
+        count: int = sum(
+            engine.rows(f"SELECT count(*) FROM (SELECT 1 AS one FROM {part}) AS counted")[0][0]
+            for part in parts
+        )
         stored = {name: name for name in declared} | dict(columns or {})
         if not count:
             # JSON Lines without a row would not name the columns.
@@ -113,13 +131,80 @@ def copy_table(
             engine.stored_value(name, types.get(name, types.get(name.lower(), "")))
             for name in stored.values()
         )
-        batches = engine.batches(f"SELECT {values} FROM {source}")
+        batches = (
+            batch for part in parts for batch in engine.batches(f"SELECT {values} FROM {part}")
+        )
         rows: Iterator[Sequence[object]] = chain.from_iterable(batches)
         if sample is not None and sample < count:
             rows = compress(rows, _drawn(count, sample, seed))
         encode = json.JSONEncoder(default=_from_bytes).encode
         file.writelines(encode(dict(zip(stored, row, strict=True))) + "\n" for row in rows)
     return count
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The rows whose ``time`` is ``since`` or later, and so many ``before`` for each machine."""
+
+    rules: RuleSet
+    time: Sequence[str]
+    since: np.datetime64 | float
+    before: int
+
+    def parts(self, engine: Engine, declared: Mapping[str, str], where: str) -> list[str]:
+        """What follows FROM in each query, given that up to its next condition.
+
+        There are none if the engine cannot be trusted to compare the times.
+        """
+        stored = {name.lower(): name for name in declared} | {name: name for name in declared}
+        wanted = [*self.time, *self.rules.selectors]
+        names = [stored.get(name, stored.get(name.lower(), "")) for name in wanted]
+        if not all(names):
+            return []
+        columns = dict(zip(wanted, map(engine.column, names), strict=True))
+        first = columns[self.time[0]]
+        value = engine.stored_value(names[0], declared[names[0]])
+        example = engine.rows(f"SELECT {value} FROM {where} {first} IS NOT NULL LIMIT 1")
+        if not example or (cut := self._cut(engine, declared[names[0]], example[0][0])) is None:
+            return []
+        latest = f"ORDER BY {', '.join(f'{columns[name]} DESC' for name in self.time)}"
+        return [
+            f"{where} {first} >= {cut}",
+            *(
+                f"{where} {first} < {cut} AND {machine} {latest} LIMIT {self.before}"
+                for machine in self._machines(engine, columns)
+            ),
+        ]
+
+    def _cut(self, engine: Engine, declared: str, example: object) -> str | None:
+        """A literal that no row from ``since`` on is below, in a column that holds the example."""
+        since, dialect = self.since, DIALECTS[engine.dialect]
+        if isinstance(example, int | float):
+            if isinstance(since, float):
+                return number_text(since)
+            ticks = unix_ticks(np.array([float(example)]))
+            return str(since.astype("M8[s]").astype(int) * int(ticks)) if ticks else None
+        if isinstance(since, float) or not re.match(r"\d{4}-\d\d-\d\d", str(example)):
+            return None
+        is_typed = type_kind(declared, dialect) == "timestamp" and not dialect.any_column_holds_text
+        if is_typed and len(self.time) == 1:
+            # Times are read as UTC, and MySQL's as the session shows them.
+            zone = "" if engine.dialect == "mysql" else "+00"
+            return f"'{str(since.astype('M8[s]')).replace('T', ' ')}{zone}'"
+        # Text sorts by its day, whatever follows, but a zone can put it on the day before.
+        has_zone = re.search(r":\d\d.*[-+]\d\d", str(example)) is not None
+        return f"'{since.astype('M8[D]') - np.timedelta64(int(has_zone), 'D')}'"
+
+    def _machines(self, engine: Engine, columns: Mapping[str, str]) -> list[str]:
+        """The test for the rows of each machine that has rules."""
+        rules = self.rules
+        own = {feature.name: engine.column(feature.name) for feature in rules.input_features}
+        printer = Printer(rules, DIALECTS[engine.dialect], own | dict(columns), [])
+        tests = (
+            tuple(test for condition, test in region.tests.items() if selects(condition))
+            for region in evaluator(rules).program.regions
+        )
+        return [finished(printer.value(ex.AllOf(each))) for each in dict.fromkeys(tests)]
 
 
 def _drawn(count: int, sample: int, seed: int) -> Iterator[bool]:

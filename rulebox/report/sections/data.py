@@ -5,6 +5,7 @@ from functools import partial
 
 from rulebox.measure.drift import familiar_sample
 from rulebox.measure.groups import FEWEST_ROWS
+from rulebox.measure.incidents import INCIDENT_KEY, incident_table
 from rulebox.measure.periods import ControlChart, merge_periods
 from rulebox.report.blocks import Block, Cell, Content, Folded, Picture, Pictures, TableBlock, Text
 from rulebox.report.data_findings import (
@@ -67,6 +68,17 @@ def inputs(evidence: Evidence) -> Iterator[Block]:
     if unlike := tally.rows - tally.familiar.rows:
         text += f" Left out, as their labels say that they should differ: {counted(unlike, 'row')}."
     yield Text(text, "aside")
+
+
+def incidents(evidence: Evidence) -> Iterator[Block]:
+    if not evidence.incidents:
+        return
+    head, *lines = incident_table(evidence.incidents)
+    yield TableBlock(head, lines)
+    charts = "They were set up on this table's own normal rows, which flatters them."
+    if len(lines) == 1:
+        charts = "They are left out here, as they need normal rows and a smaller table."
+    yield Text(f"{INCIDENT_KEY} {charts}", "aside")
 
 
 def monitoring(evidence: Evidence) -> Iterator[Block]:

@@ -26,8 +26,8 @@ _GROUPS = {
     "fit": {
         "Common options": "--output --label --target --method --coverage --help",
         "Columns": "--use --ignore --id --category --number --time --by",
-        "Shaping the rules": "--max-rules --max-conditions --relations --derive --limit "
-        "--contamination --param",
+        "Shaping the rules": "--max-rules --max-conditions --no-checks --relations --derive "
+        "--limit --contamination --param",
         "Rows in time order": "--window --alarm --independent",
         "Rows": "--db --table --where --sample --seed",
         _READING: _TABLE,
@@ -123,7 +123,10 @@ class _Command(TyperCommand):
 
 @contextmanager
 def _ending_on_signals() -> Iterator[None]:
-    """Unwind as for Ctrl-C, so that partial and scratch files are removed."""
+    """Unwind, so that partial and scratch files are removed, and exit with the signal's status.
+
+    That holds whatever error a library, such as DuckDB, makes of the interruption.
+    """
     caught: list[int] = []
 
     def stop(number: int, _: object) -> None:
@@ -131,19 +134,20 @@ def _ending_on_signals() -> Iterator[None]:
         raise KeyboardInterrupt
 
     # One that is ignored, as under nohup, stays so.
-    ours = [
-        s
+    ours = {
+        s: signal.getsignal(s)
         for s in signal.Signals
-        if s.name in ("SIGTERM", "SIGHUP") and signal.getsignal(s) == signal.SIG_DFL
-    ]
-    ours = ours if threading.current_thread() is threading.main_thread() else []
+        if s.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        and signal.getsignal(s) in (signal.SIG_DFL, signal.default_int_handler)
+    }
+    ours = ours if threading.current_thread() is threading.main_thread() else {}
     for number in ours:
         signal.signal(number, stop)
     try:
         yield
     finally:
-        for number in ours:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in ours.items():
+            signal.signal(number, handler)
         if caught:
             sys.exit(128 + caught[0])
 
@@ -204,17 +208,6 @@ def _run(arguments: list[str]) -> None:
             raise ending.__context__ from None
         sys.stdout.flush()
         raise
-    except Exception as error:
-        # DuckDB, among others, reports Ctrl-C as an error of its own.
-        if _interrupted(error):
-            raise KeyboardInterrupt from None
-        raise
-
-
-def _interrupted(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or _interrupted(error.__cause__ or error.__context__)
-    )
 
 
 def _refuse(message: str) -> NoReturn:

@@ -1,6 +1,7 @@
 """``rulebox export``: the rules as SQL, dbt macros, a Python module or a rule file."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +13,7 @@ from rulebox.cli.options import Model, Output, Time
 from rulebox.cli.table_options import reads_cells
 from rulebox.cli.terminal import deliver, note
 from rulebox.files.read_options import ReadOptions
+from rulebox.files.writing import write_whole
 from rulebox.report.wording import task_words
 from rulebox.rules import InputError
 
@@ -146,6 +148,11 @@ def _write_into_project(files: Mapping[str, str], project: Path | None, model: P
         raise InputError(
             "--to dbt writes into a project; give -o the folder of its dbt_project.yml"
         )
-    for name, text in files.items():
-        (project / name).parent.mkdir(exist_ok=True)
-        deliver(text, project / name, [model])
+    # No file is replaced until all are written: new macros must not stand beside an old test.
+    with ExitStack() as stack:
+        for name, text in files.items():
+            (project / name).parent.mkdir(exist_ok=True)
+            partial = stack.enter_context(write_whole(project / name, [model]))
+            partial.write_text(text, encoding="utf-8", newline="\n")
+    for name in files:
+        note(f"Wrote {project / name}")

@@ -80,6 +80,17 @@ def model_text(rules: RuleSet) -> str:
     return _paragraph(f"{rules.provenance.method} learned {size}.", *rules.provenance.notes)
 
 
+def checks_text(rules: RuleSet, model: Path) -> str:
+    lines = [
+        f"{number:>3}. {printable(check.sentence)} ({check.broken:,})"
+        for number, check in enumerate(rules.checks, start=1)
+    ]
+    if any(check.broken for check in rules.checks):
+        lines.append(f"Such rows are often errors. List them with: rulebox explain {model} DATA")
+    found = counted(len(rules.checks), "check")
+    return _paragraph(f"It found {found} (in brackets, the training rows that break each):", *lines)
+
+
 def coverage_text(rules: RuleSet) -> str:
     coverage = rules.provenance.coverage
     if coverage is None:
@@ -251,6 +262,10 @@ def fit(
     coverage: CoverageOption = None,
     max_rules: MaxRules = None,
     max_conditions: MaxConditions = None,
+    no_checks: Annotated[
+        bool,
+        typer.Option("--no-checks", help="Find no sums, signs, value sets or orders of dates."),
+    ] = False,
     relations: Relations = False,
     derive: Derive = None,
     contamination: Annotated[
@@ -315,6 +330,8 @@ def fit(
         alarm=parsed_alarm(alarm),
         independent=independent or None,
     )
+    if no_checks and hasattr(estimator, "checks"):
+        estimator.set_params(checks=False)
 
     from rulebox.convert.converters import to_rules
     from rulebox.evaluation.advice import left_out_rejections, missed_relation, try_shorter_rules
@@ -338,6 +355,7 @@ def fit(
             numbers=number,
             sample=sample,
             seed=seed,
+            for_checks=getattr(estimator, "checks", False) is True,
         )
         times: Any = rows.times
         if times is None and not getattr(estimator, "independent", True):
@@ -358,6 +376,8 @@ def fit(
     save_model(estimator, output)
 
     say(model_text(rules))
+    if rules.checks:
+        say(checks_text(rules, output))
     say(coverage_text(rules))
     normal, classes, normal_times = rows.columns, rows.labels, times
     if classes is not None and rows.target is not None:

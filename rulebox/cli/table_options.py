@@ -118,7 +118,7 @@ def open_data(
     A database's table is read from a scratch copy, of a ``sample`` or of the ``recent`` rows if
     that is asked for. In it, the ``columns`` of features have the features' names.
     """
-    from rulebox.files.tables.table import open_table
+    from rulebox.files.tables.table import open_table, refuse_full_disk
 
     with ExitStack() as stack:
         with progress(f"Reading {data.path or data.table}"):
@@ -128,10 +128,13 @@ def open_data(
                 from rulebox.files.databases.connect import copy_table
 
                 path = Path(stack.enter_context(TemporaryDirectory(prefix="rulebox-")), "rows")
-                rows = copy_table(
-                    data.db, data.table, path, data.where, sample, seed, columns, recent
-                )
                 name = f"the table {data.table}"
+                try:
+                    rows = copy_table(
+                        data.db, data.table, path, data.where, sample, seed, columns, recent
+                    )
+                except OSError as error:
+                    refuse_full_disk(error, name)
                 table = stack.enter_context(open_table(path, reading, name, is_database=True))
                 if table.rows < rows:
                     table.note(

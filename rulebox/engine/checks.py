@@ -15,10 +15,10 @@ from rulebox.rules import (
     DAY,
     MAX_VALUE,
     Check,
+    DateOrder,
     Equation,
     Lookup,
     OneOf,
-    Order,
     Present,
     RuleSet,
     Sign,
@@ -81,7 +81,7 @@ def lower_holds(check: Check) -> ex.Expression:
         case Equation(tolerance=tolerance):
             gap = ex.Abs(lower_formula(check.gap).checked)
             ways.insert(0, ex.AtMost(gap, ex.Number(tolerance)))
-        case Order(earlier=earlier, by_day=by_day):
+        case DateOrder(earlier=earlier, by_day=by_day):
             start, end = ex.ColumnValue(earlier), ex.ColumnValue(name)
             next_day = ex.Binary("+", end, ex.Number(DAY))
             ways.insert(0, ex.Below(start, next_day) if by_day else ex.AtMost(start, end))
@@ -140,7 +140,7 @@ def mended(check: Check, rows: Columns) -> NDArray[Any]:
             return np.full(rows.rows, np.nan) if is_number else object_array([first] * rows.rows)
         case Equation(formula=formula):
             return np.asarray(np.round(calculate(formula, rows.arrays), check.decimals))
-        case Order(earlier=earlier, by_day=by_day):
+        case DateOrder(earlier=earlier, by_day=by_day):
             return rows[earlier] // DAY * DAY if by_day else rows[earlier]
         case Lookup(key=key, pairs=pairs):
             found = map(dict(pairs).get, rows[key].tolist(), column.tolist())

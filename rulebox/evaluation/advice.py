@@ -98,7 +98,8 @@ def missed_relation(
     rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
     table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
     classes, codes = np.unique(labels, return_inverse=True)
-    if not find_relations(Training(table, tuple(classes), codes, table.names)):
+    measured = table.select(name for name in table.names if name not in table.for_checks)
+    if not find_relations(Training(measured, tuple(classes), codes, measured.names)):
         return None
     # What the sample cannot teach is no fault of the user's fit.
     with suppress(InputError):

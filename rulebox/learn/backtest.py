@@ -82,7 +82,8 @@ def _try_blocks(
             with suppress(InputError):
                 earlier = training.take(train)
                 rules = bare_rules(learn(earlier), earlier)
-                yield held, rules.margin(columns_for(rules, training.columns).take(held))
+                margins = rules.margin(columns_for(rules, training.columns).take(held))
+                yield held, np.where(training.breaks_a_check[held], margins.clip(max=-1), margins)
 
 
 def _share(margins: Floats, blocks: Positions) -> tuple[int, float, float, float]:

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 import rulebox
 from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
 from rulebox.learn.groups import with_group_column
-from rulebox.learn.parameters import group_names
+from rulebox.learn.parameters import group_names, list_measured
+from rulebox.learn.screening import mark_codes
 from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
 from rulebox.rules import (
     MAX_FEATURES,
@@ -86,7 +87,10 @@ class RuleEstimator(BaseEstimator):
         self.rules_ = build_rules(learned, training, rejected, provenance)
 
     def _training_columns(self, X: Any) -> Columns:
-        columns = infer_columns(_checked_array(X))
+        has_checks = getattr(self, "checks", False) is True
+        columns = infer_columns(_checked_array(X), dates=has_checks)
+        if has_checks and columns.matrix is None and not isinstance(X, Columns):
+            columns = mark_codes(columns, list_measured(self.get_params(deep=False), columns.names))
         if not columns.rows or not 1 <= len(columns.names) <= MAX_FEATURES:
             raise InputError(
                 f"fitting needs at least one row and 1 to {MAX_FEATURES:,} columns, "

@@ -32,6 +32,9 @@ class BoxDetector(RuleDetector):
         The share of training rows to set aside first, as the farthest from their neighbours.
     limits : mapping from column name to (low, high), optional
         Specification limits that no rule may exceed. None leaves a side without a limit.
+    checks : bool, default=True
+        Whether to find what every row keeps, such as ``total = net + tax``, the order of two dates
+        or a set of values. In a data frame, numbers that are codes then get no range.
     relations : bool, default=False
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
@@ -73,6 +76,7 @@ class BoxDetector(RuleDetector):
         max_conditions: int | None = None,
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        checks: bool = True,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
         by: str | Sequence[str] | None = None,
@@ -86,6 +90,7 @@ class BoxDetector(RuleDetector):
         self.max_conditions = max_conditions
         self.contamination = contamination
         self.limits = limits
+        self.checks = checks
         self.relations = relations
         self.derive = derive
         self.by = by
@@ -121,6 +126,9 @@ class BoxClassifier(RuleClassifier):
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.
+    checks : bool, default=True
+        Whether to find what every row keeps, such as ``total = net + tax``, the order of two dates
+        or a set of values. In a data frame, numbers that are codes then get no range.
     relations : bool, default=False
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
@@ -160,6 +168,7 @@ class BoxClassifier(RuleClassifier):
         contamination: float = 0.0,
         limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         unknown_label: Any = "auto",
+        checks: bool = True,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
         by: str | Sequence[str] | None = None,
@@ -172,6 +181,7 @@ class BoxClassifier(RuleClassifier):
         self.contamination = contamination
         self.limits = limits
         self.unknown_label = unknown_label
+        self.checks = checks
         self.relations = relations
         self.derive = derive
         self.by = by
@@ -199,6 +209,9 @@ class SphereDetector(RuleDetector):
         The most spheres. Simple data gets fewer.
     contamination : float, default=0.0
         The share of training rows to set aside first, as the farthest from their neighbours.
+    checks : bool, default=True
+        Whether to find what every row keeps, such as ``total = net + tax``, the order of two dates
+        or a set of values. In a data frame, numbers that are codes then get no range.
     relations : bool, default=False
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
@@ -238,6 +251,7 @@ class SphereDetector(RuleDetector):
         coverage: float = 0.95,
         max_rules: int = 12,
         contamination: float = 0.0,
+        checks: bool = True,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
         by: str | Sequence[str] | None = None,
@@ -249,6 +263,7 @@ class SphereDetector(RuleDetector):
         self.coverage = coverage
         self.max_rules = max_rules
         self.contamination = contamination
+        self.checks = checks
         self.relations = relations
         self.derive = derive
         self.by = by
@@ -281,6 +296,9 @@ class SphereClassifier(RuleClassifier):
     unknown_label : label or "auto", default="auto"
         The answer for a rejected row. "auto" is "unknown" among text labels, else -1, or one
         below the smallest label if -1 is taken.
+    checks : bool, default=True
+        Whether to find what every row keeps, such as ``total = net + tax``, the order of two dates
+        or a set of values. In a data frame, numbers that are codes then get no range.
     relations : bool, default=False
         Whether to find short linear relations between columns, and check those too.
     derive : mapping from name to formula, optional
@@ -319,6 +337,7 @@ class SphereClassifier(RuleClassifier):
         radii: Literal["shared", "per-class"] = "shared",
         contamination: float = 0.0,
         unknown_label: Any = "auto",
+        checks: bool = True,
         relations: bool = False,
         derive: Mapping[str, str] | None = None,
         by: str | Sequence[str] | None = None,
@@ -330,6 +349,7 @@ class SphereClassifier(RuleClassifier):
         self.radii = radii
         self.contamination = contamination
         self.unknown_label = unknown_label
+        self.checks = checks
         self.relations = relations
         self.derive = derive
         self.by = by

@@ -7,7 +7,6 @@ from itertools import zip_longest
 
 import numpy as np
 
-from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import most_coverage, rows_needed
 from rulebox.learn.parameters import Settings
@@ -62,7 +61,9 @@ def with_group_column(training: Training, by: object) -> Training:
     if not np.all((present == np.round(present)) & (np.abs(present) < MAX_WHOLE_CATEGORY)):
         raise InputError(f"{by!r} holds measurements; by needs a column of names or whole numbers")
     whole = np.array([None if v != v else int(v) for v in column.tolist()], dtype=object)
-    return replace(training, columns=Columns({**columns.arrays, by: whole}, columns.rows))
+    return replace(
+        training, columns=replace(columns, arrays={**columns.arrays, by: whole}, matrix=None)
+    )
 
 
 def learn_by_group(

@@ -38,6 +38,7 @@ class Settings:
     alarm: tuple[int, int] | None = None
     drifting: tuple[str, ...] = ()
     independent: bool = False
+    checks: bool = False
     growth: float | None = None
     least_threshold: float = -np.inf
     sample_rows: int = 50_000
@@ -63,6 +64,7 @@ def checked_settings(estimator: Any) -> Settings:
         check_count("max_conditions", settings.max_conditions)
     check_choice("radii", settings.radii, ("shared", "per-class"))
     check_choice("relations", settings.relations, (False, True))
+    check_choice("checks", settings.checks, (False, True))
     check_choice("independent", settings.independent, (False, True))
     if settings.window is not None:
         check_count("window", settings.window, 2)
@@ -89,6 +91,16 @@ def _checked_alarm(alarm: Any) -> Any:
         alarm = tuple(int(each) if isinstance(each, np.integer) else each for each in alarm)
     check_alarm(alarm)
     return alarm
+
+
+def list_measured(parameters: Mapping[str, Any], names: Sequence[str]) -> set[str]:
+    """The columns that a limit or a formula may name, which must stay numbers for the rules."""
+    limits, derive = parameters.get("limits"), parameters.get("derive")
+    keys = list(limits) if isinstance(limits, Mapping) else []
+    if any(isinstance(key, Integral) for key in keys):
+        return set(names)
+    formulas = " ".join(map(str, derive.values())) if isinstance(derive, Mapping) else ""
+    return {name for name in names if name in keys or name in formulas}
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

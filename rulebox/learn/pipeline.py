@@ -2,7 +2,7 @@
 
 A learner gives a `FittedShape`, and that gives each row a distance. The stages, from outside in:
 
-1. `learn_rules` splits the rows by group.
+1. `_learn_groups` finds the checks, which take some columns for themselves, and splits by group.
 2. `_learn_group` puts them in time order, if they have one, and tests all below on later blocks.
    Any windows are added there, to the rules that come from below.
 3. `_screen` adds the user's formulas, and draws the rows that count and those that shape a rule.
@@ -31,11 +31,12 @@ from rulebox.learn.calibration import (
     rows_needed,
     within_reach,
 )
+from rulebox.learn.checks import FoundChecks, find_checks
 from rulebox.learn.derived import add_formulas, add_relations, keep_used_features
 from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
 from rulebox.learn.groups import learn_by_group
-from rulebox.learn.parameters import Settings, limit_of_sides
+from rulebox.learn.parameters import Settings, limit_of_sides, list_measured
 from rulebox.learn.screening import Sample, draw_sample, find_originals, wild_rows
 from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
 from rulebox.learn.training import (
@@ -102,9 +103,14 @@ def learn_rules(learner: Learner, training: Training, settings: Settings, time: 
 
 
 def _learn_groups(learner: Learner, training: Training, settings: Settings) -> Learned:
-    if not settings.by:
-        return _learn_group(learner, training, settings)
-    return learn_by_group(partial(_learn_group, learner), training, settings)
+    """The checks, which hold for all groups, and then the rules of each."""
+    found = find_checks(training, settings) if settings.checks else FoundChecks()
+    shaped = _leave_to_checks(training, found, settings)
+    if settings.by:
+        learned = learn_by_group(partial(_learn_group, learner), shaped, settings)
+    else:
+        learned = _learn_group(learner, shaped, settings)
+    return _add_checks(learned, found, shaped, training)
 
 
 def _learn_in_series(
@@ -127,12 +133,32 @@ def _learn_in_series(
     return learned.with_notes(f"Left out for want of a time: {counted(rows - len(kept), 'row')}.")
 
 
+def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings) -> Training:
+    """What the learner sees: no dates, no keys, and no column whose values are listed."""
+    names, columns = training.given_names, training.columns
+    needed = {*settings.by, *list_measured(vars(settings), names)}
+    for taken in ({*columns.for_checks, *found.listed_columns}, set(columns.for_checks), set()):
+        kept = tuple(name for name in names if name not in taken or name in needed)
+        if set(kept) - set(settings.by):
+            break
+    return replace(training, columns=columns.select(kept), given_names=kept, broken=found.broken)
+
+
+def _add_checks(learned: Learned, found: FoundChecks, shaped: Training, whole: Training) -> Learned:
+    derived = [feature.name for feature in learned.derived]
+    before, after = (*shaped.given_names, *derived), (*whole.given_names, *derived)
+    regions = [(label, region.rearranged(before, after)) for label, region in learned.regions]
+    return replace(learned, regions=regions, checks=found.checks).with_notes(*found.notes)
+
+
 def _find_dates(training: Training, settings: Settings) -> Dates:
     """A data frame's index of timestamps, and the columns of ISO dates."""
     columns, found = training.columns, {}
     if columns.index is not None and columns.index.dtype.kind == "M":
         found["(index)"] = as_times(columns.index, columns.rows)
     for name, column in columns.arrays.items():
+        if columns.for_checks.get(name) == "date":
+            found[name] = column.astype("M8[s]").astype("M8[us]")
         first = next(filter(None, column), None) if column.dtype == object else None
         if name not in settings.by and isinstance(first, str) and _ISO_DATE.match(first):
             with suppress(InputError):
@@ -360,7 +386,11 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
         places.append(refit.held)
         distances.append(align(refit.held_distances, refit.own, final.own))
     tried, held = np.concatenate(places), np.concatenate(distances)
-    codes = training.codes[sample.positions[tried]]
+    codes, broken = (
+        training.codes[sample.positions[tried]],
+        training.breaks_a_check[sample.positions],
+    )
+    held[broken[tried]] = np.inf
 
     if settings.growth is not None:
         learned = _finish(final, final.shape, np.array([settings.growth]), sample, settings)
@@ -390,7 +420,9 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
     excess = np.sort((own - thresholds).min(axis=1))
     if (count := inside[final.fitted].sum()) != np.count_nonzero(excess <= 0):
         accepted = (held - thresholds).min(axis=1) <= excess[count - 1]
-    coverage = estimate_coverage(settings.coverage, accepted, training.labels, codes, inside)
+    coverage = estimate_coverage(
+        settings.coverage, accepted, training.labels, codes, inside & ~broken
+    )
     notes = calibration_notes(
         codes if len(codes) else final.rows.classes, training.labels, settings
     )

@@ -1,14 +1,16 @@
 """Which rows shape the rules and which only count: wild values, rare gaps, suspects and copies."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.columns import Columns, is_missing, object_array
 from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
 from rulebox.learn.calibration import most_coverage, rows_needed
 from rulebox.learn.encoding import coordinates, learn_encoding
@@ -21,7 +23,7 @@ from rulebox.learn.parameters import (
 )
 from rulebox.learn.training import Training, number_names
 from rulebox.measure.statistics import WILD_SHARE, middle_width, ordinary_range, row_hashes
-from rulebox.rules import MAX_VALUE, InputError, counted, listed
+from rulebox.rules import MAX_VALUE, MAX_WHOLE_CATEGORY, InputError, counted, listed
 
 # A large table still gives enough rows for this many to fall outside the rules.
 _MISSES = 200
@@ -37,6 +39,13 @@ _MOST_COPIES = 20
 # Fewer copies, or more distinct rows, leave the coverage as it is.
 _LEAST_SHARE = 0.02
 _MOST_DISTINCT = 50_000
+
+# A column of codes with more values than this is no category, and with more again no key.
+FEW_CODES, MOST_KEYS = 20, 1_000
+_CODE_WORDS = {"id", "uuid", "guid", "key", "code", "type", "status", "sku", "mcc"}
+_CODE_WORDS |= {"zip", "zipcode", "postcode"}
+# These also end the names of counts, which are small.
+_NUMBER_WORDS = {"number", "no", "nr", "num", "ref", "account", "phone"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,11 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
     far, void = _find_far_values(columns, codes)
     wild = np.logical_or.reduce([void, *far.values()]) & normal & ~beyond
     _require_every_class(training, ~wild & ~beyond)
-    suspect = _find_suspects(columns, training, ~wild & ~beyond, settings.contamination, random)
+    # Rows that break a check are the first suspects.
+    broken, most = training.breaks_a_check & normal, round(settings.contamination * normal.sum())
+    suspect = broken & (broken.cumsum() <= most)
+    share = settings.contamination - suspect.sum() / normal.sum() if most > suspect.sum() else 0.0
+    suspect |= _find_suspects(columns, training, ~wild & ~beyond, share, random)
     counts = normal & ~suspect
     if spared := _spare_columns(columns, far, void, counts, coverage):
         wild &= np.logical_or.reduce([void, *(far[name] for name in far if name not in spared)])
@@ -79,6 +92,9 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
             "with --contamination (contamination= in Python).",
         )
     usable = counts & ~wild & ~beyond
+    # A small class keeps its rows, even if they all break a check.
+    keeps = np.bincount(codes[usable & ~broken], minlength=len(training.classes)) > 0
+    usable &= ~broken | ~keeps[codes]
     _require_every_class(training, usable)
     notes += _wild_notes(wild & counts) + limit_notes(beyond[counts], coverage)
 
@@ -204,6 +220,44 @@ def _find_suspects(
         points = coordinates(encoding.encode(table, codes), encoding)
         suspect[normal] = _farthest_rows(points / _ordinary_spans(points), codes, share, random)
     return suspect
+
+
+def judge_code(name: str, column: Floats) -> Literal["category", "key", "identifier"] | None:
+    """What whole numbers are if they name things: a few, many that repeat, or one for each row."""
+    values = column[~np.isnan(column)]
+    if not len(values) or (values != np.floor(values)).any() or np.isinf(values).any():
+        return None
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+    is_named = words[-1] in _CODE_WORDS or words[0] == "id"
+    is_named |= words[-1] in _NUMBER_WORDS and values.min() >= 100
+    if not is_named and values.min() < 1e5:
+        return None
+    distinct = np.unique(values)
+    if not is_named:
+        return "identifier" if _are_serial_numbers(distinct, len(values)) else None
+    if len(distinct) <= min(FEW_CODES, len(values) - 1) and abs(values).max() < MAX_WHOLE_CATEGORY:
+        return "category"
+    return "key" if len(distinct) <= min(MOST_KEYS, len(values) / 2) else "identifier"
+
+
+def _are_serial_numbers(distinct: Floats, rows: int) -> bool:
+    """Long numbers that hardly repeat, and fill a narrow range evenly as no measurement does."""
+    low, width = distinct[0], np.ptp(distinct)
+    if len(distinct) < max(100, 0.9 * rows) or width > 0.2 * low:
+        return False
+    unevenness = np.abs((distinct - low) / width - np.linspace(0, 1, len(distinct))).max()
+    return bool(unevenness < min(0.1, 2 / math.sqrt(len(distinct))))
+
+
+def mark_codes(columns: Columns, measured: Collection[str]) -> Columns:
+    """The columns, with each code that is not ``measured`` made a category or kept for checks."""
+    arrays, roles = dict(columns.arrays), dict(columns.for_checks)
+    for name in (n for n in number_names(columns) if n not in roles and n not in measured):
+        if (kind := judge_code(name, columns[name])) == "category":
+            arrays[name] = object_array(None if v != v else int(v) for v in columns[name].tolist())
+        elif kind is not None:
+            roles[name] = "key"
+    return Columns(arrays, columns.rows, columns.index, for_checks=roles)
 
 
 def without_identifiers(columns: Columns, coverage: float) -> tuple[Columns, tuple[str, ...]]:

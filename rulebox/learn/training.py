@@ -16,10 +16,10 @@ from rulebox.measure.statistics import (
     data_hash,
     row_hashes,
     support_counts,
-    with_references,
-    with_rejection_rates,
+    with_figures,
 )
 from rulebox.rules import (
+    Check,
     Coverage,
     Feature,
     Provenance,
@@ -29,7 +29,6 @@ from rulebox.rules import (
     RuleSet,
     Value,
     Vote,
-    as_measured,
     formula_inputs,
     with_same_evidence,
 )
@@ -74,7 +73,7 @@ class Training:
 
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
     ``given_names`` are the real columns in the user's order, which ``columns`` need not keep. The
-    ``derived`` ones are in ``columns`` too.
+    ``derived`` ones are in ``columns`` too. The ``broken`` rows are rejected by a check.
     """
 
     columns: Columns
@@ -85,6 +84,11 @@ class Training:
     derived: Mapping[str, Derived] = field(default_factory=dict)
     times: NDArray[Any] | None = None
     dates: Dates = field(default_factory=Dates)
+    broken: Mask | None = None
+
+    @property
+    def breaks_a_check(self) -> Mask:
+        return np.zeros(len(self.codes), dtype=bool) if self.broken is None else self.broken
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,7 +108,12 @@ class Training:
     def take(self, rows: Positions | slice) -> "Training":
         columns, times = self.columns.take(rows), None if self.times is None else self.times[rows]
         return dataclasses.replace(
-            self, columns=columns, codes=self.codes[rows], times=times, dates=self.dates[rows]
+            self,
+            columns=columns,
+            codes=self.codes[rows],
+            times=times,
+            dates=self.dates[rows],
+            broken=None if self.broken is None else self.broken[rows],
         )
 
 
@@ -129,6 +138,7 @@ class Learned:
     time: tuple[str, ...] = ()
     times: tuple[NDArray[Any], ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
 
     def with_notes(self, *notes: str) -> "Learned":
         return dataclasses.replace(self, notes=(*self.notes, *notes))
@@ -192,7 +202,8 @@ def build_rules(
         penalty=learned.penalty,
         time=learned.time,
         alarm=learned.alarm,
-        features=with_references(features, columns),
+        checks=learned.checks,
+        features=features,
         body=Regions(
             tuple(Rule(at + 1, *pair) for at, pair in enumerate(learned.regions)),
             learned.overlap,
@@ -200,11 +211,10 @@ def build_rules(
         ),
     )
     supports = support_counts(bare, columns, training.classes, training.codes)
-    counted = bare.with_rules(
-        replace(rule, support=support) for rule, support in zip(bare.rules, supports, strict=True)
-    )
-    # Support has a say in which rule a rejection is blamed on, so it comes first.
-    return as_measured(replace(counted, features=with_rejection_rates(counted, columns)))
+    # A key's commonest values may be customers, so they stay out of rules that do not use it.
+    idle = training.columns.for_checks.keys() - {feature.name for feature in bare.used_features}
+    described = [feature for feature in features if feature.name not in idle]
+    return with_figures(bare, columns, supports, described=described)
 
 
 def rename_normal(rules: RuleSet, name: Value) -> RuleSet:

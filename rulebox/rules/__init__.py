@@ -16,10 +16,10 @@ from rulebox.rules.bodies import (
 from rulebox.rules.checks import (
     DAY,
     Check,
+    DateOrder,
     Equation,
     Lookup,
     OneOf,
-    Order,
     Present,
     Sign,
     Where,

@@ -142,7 +142,7 @@ class CheckBase(Frozen, frozen=True, kw_only=True):
             require(is_column, f"{name!r} is not one of the columns")
         for name, values in self.named_values():
             _check_values(features[name], values)
-        if isinstance(self, Sign | Equation | Order):
+        if isinstance(self, Sign | Equation | DateOrder):
             for name in (self.column, *self.inputs):
                 require(features[name].kind == "number", f"{name!r} is not a number column")
         require(self.column not in self.inputs, f"it compares {self.column!r} with itself")
@@ -278,7 +278,7 @@ class Equation(CheckBase, frozen=True, tag="equation"):
         require(within(SCALE_RANGE, self.tolerance), "its tolerance is outside 1e-100 to 1e100")
 
 
-class Order(CheckBase, frozen=True, tag="order"):
+class DateOrder(CheckBase, frozen=True, tag="order"):
     """The date is not before the ``earlier`` one.
 
     ``by_day`` is for dates without a time of day, which stand for the whole of their day.
@@ -361,7 +361,7 @@ class Lookup(CheckBase, frozen=True, tag="lookup"):
 
 
 # A rule file names each by its tag.
-Check: TypeAlias = Present | OneOf | Sign | Equation | Order | Lookup
+Check: TypeAlias = Present | OneOf | Sign | Equation | DateOrder | Lookup
 
 
 def uncounted(checks: Iterable[Check]) -> tuple[Check, ...]:

@@ -133,7 +133,7 @@ def test_fit_says_when_relations_would_help(cli, labels):
     net, tax = np.random.default_rng(0).uniform(1, 900, (2, 300)).round(2)
     table = pd.DataFrame({"net": net, "tax": tax, "total": (net + tax).round(2), "status": "ok"})
     table.to_csv("bills.csv", index=False)
-    fit = f"fit bills.csv {labels} --method sphere -o model.json".split()
+    fit = f"fit bills.csv {labels} --method sphere --no-checks -o model.json".split()
     said = " ".join(cli(*fit).out.split())
     assert re.search(r"--relations would help: .*total.* and rules with relations 0%", said)
     related = cli(*fit, "--relations")

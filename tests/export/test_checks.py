@@ -15,13 +15,13 @@ from rulebox.explain.edits import edit_rules
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import (
     Box,
+    DateOrder,
     Equation,
     Feature,
     InputError,
     Interval,
     Lookup,
     OneOf,
-    Order,
     Present,
     Sign,
     Sphere,
@@ -42,7 +42,7 @@ CHECKS = (
     OneOf(column="rate", values=(0.0, 0.07, 19.0)),
     Sign(column="net", or_zero=True),
     Equation(column="total", formula=parse_formula("net + tax", ["net", "tax"]), tolerance=0.005),
-    Order(column="sent", earlier="made"),
+    DateOrder(column="sent", earlier="made"),
     Lookup(column="town", key="zone", pairs=(("a", "Ayr"), ("b", "Ayr"), ("c", "Cork"))),
     OneOf(column="tip", values=(0.0,), where=Where("pay", ("cash",))),
 )
@@ -127,7 +127,7 @@ def test_dates_and_decimals_in_their_own_types_compare_alike(db):
     ]
     rows = [[*(GOOD | change).values()] for change in changes]
     table = db.table(types | {"made": stamp, "sent": "DATE"}, rows)
-    by_day = [replace(c, by_day=True) if isinstance(c, Order) else c for c in CHECKS]
+    by_day = [replace(c, by_day=True) if isinstance(c, DateOrder) else c for c in CHECKS]
     rules = replace(RULES, checks=tuple(by_day))
     assert selected(db, rules, table) == [0, 2]
     assert selected(db, RULES, table) == [2]
@@ -211,7 +211,7 @@ def test_a_check_is_dropped_by_its_number_or_with_its_column_and_diff_says_so():
     ("check", "problem"),
     [
         (Sign(column="pay"), "not a number column"),
-        (Order(column="sent", earlier="paid"), "not one of the columns"),
+        (DateOrder(column="sent", earlier="paid"), "not one of the columns"),
         (OneOf(column="pay", values=(1,)), "of type text"),
         (OneOf(column="net"), "allows no value"),
         (Lookup(column="town", key="zone", pairs=(("a", "x"), ("a", "y"))), "distinct"),

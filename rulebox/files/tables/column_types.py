@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import Role
 from rulebox.files.tables.categories import (
     learn_categories,
     map_distinct,
@@ -22,9 +23,10 @@ from rulebox.files.tables.notation import (
     unit_of,
     unix_ticks,
 )
-from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
+from rulebox.files.tables.numbers import DateReader, NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, Tidying
+from rulebox.learn.screening import MOST_KEYS, judge_code
+from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, Tidying
 
 MAX_CATEGORIES = 100
 # Fewer distinct values than this say little about what a column is for.
@@ -42,6 +44,7 @@ _DATE = re.compile(
     r"([T, ].*)?",
     re.IGNORECASE,
 )
+_CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:.*|\d{4}-\d\d")
 # Three decimals could as well be a group of thousands.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,9}))?")
 _QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]{0,6})""")
@@ -51,7 +54,10 @@ DATES = "dates or times"
 
 @dataclass(frozen=True)
 class LeftOutColumn:
+    """With a ``role``, checks could still use the column."""
+
     reason: str
+    role: Role | None = None
 
 
 Asked = Literal["number", "category", "feature"]
@@ -70,6 +76,7 @@ class ColumnTyper:
                 table.units[column] = unit
         self._reader = NumberReader(table, [c for c in columns if columns[c] != "category"])
         self._likely_codes: dict[float, dict[Column, float]] = defaultdict(dict)
+        self._codes: dict[Column, Numbers] = {}
         self.tidyings: dict[str, Tidying] = {}
 
     def features(self) -> dict[Column, NDArray[Any] | LeftOutColumn]:
@@ -85,6 +92,22 @@ class ColumnTyper:
             )
         return found
 
+    def read_for_checks(self, column: Column, role: Role) -> NDArray[Any] | None:
+        """The values of a column that is no feature of its own. None for unreadable dates."""
+        if role == "date":
+            reader = DateReader(self._table, column)
+            try:
+                seconds = reader.read(self._cells)
+            except InputError as error:
+                self._table.note(("dates", column), f"no check reads the dates. {error}.")
+                return None
+            self.tidyings[column.name] = reader.tidying(self._cells, seconds)
+            return seconds
+        if column in self._codes:
+            self._keep_tidying(column, self._codes[column], None)
+            return self._codes[column].values
+        return self._text_categories(column)
+
     def _feature(self, column: Column) -> NDArray[Any] | LeftOutColumn:
         asked, numbers = self._asked[column], self._reader.read(self._cells, column)
         if asked is None and column.position in self._table.source.categories:
@@ -97,7 +120,9 @@ class ColumnTyper:
         if asked == "category" and self._holds_long_ids(column, numbers):
             return self._text_categories(column)
         if asked is None and (reason := _unfit_by_header(column)):
-            return LeftOutColumn(reason)
+            kind = self._cells.arrays[column].type
+            is_date = reason == DATES and (pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+            return LeftOutColumn(reason, "date" if is_date else None)
         present = numbers.values[~np.isnan(numbers.values)]
         if not len(present) and not numbers.texts:
             return LeftOutColumn("empty")
@@ -115,13 +140,18 @@ class ColumnTyper:
             if not len(present) and (unit := unit_of(set(numbers.texts))):
                 remedy = f". To read the column without its {unit!r}, pass --number {name}{remedy}"
             values = self._reader.checked(self._cells, column, numbers, remedy)
-            if asked is None and (reason := self._unfit_numbers(column, values, present)):
-                return LeftOutColumn(reason)
+            if asked is None and (left_out := self._unfit_numbers(column, values, present)):
+                self._codes[column] = numbers
+                return left_out
+            if asked is None and judge_code(column.name, present) == "category":
+                return self._numbered_categories(column, numbers)
+            if asked is None and _are_lists(numbers, self._cells, column):
+                return self._text_categories(column)
             return self._numbers(column, numbers, values)
         if asked is None:
             texts = read_texts(self._table, self._cells, column).tolist()
-            if reason := _unfit_text(column, Counter(filter(None, texts))):
-                return LeftOutColumn(reason)
+            if left_out := _unfit_text(column, Counter(filter(None, texts))):
+                return left_out
         return self._text_categories(column)
 
     def _holds_long_ids(self, column: Column, numbers: Numbers) -> bool:
@@ -159,15 +189,19 @@ class ColumnTyper:
 
     def _unfit_numbers(
         self, column: Column, values: NDArray[Any], present: NDArray[Any]
-    ) -> str | None:
+    ) -> LeftOutColumn | None:
         steps, trend = np.diff(values) / np.diff(self._cells.positions), _trend(present)
         if len(values) >= FEW and ((steps == 1).all() or (steps == -1).all()):
-            return "counts the rows"
+            return LeftOutColumn("counts the rows")
+        code, named = judge_code(column.name, present), _TIME_NAME.search(column.name)
+        if code == "key":
+            return LeftOutColumn("identifier", "key")
         if _identifies(column, present):
-            return "identifier"
-        named = _TIME_NAME.search(column.name)
+            return LeftOutColumn("identifier")
         if ((trend or named) and unix_ticks(present)) or (named and _are_dates(present)):
-            return DATES
+            return LeftOutColumn(DATES, "stamp")
+        if code == "identifier":
+            return LeftOutColumn("identifier")
         if trend:
             self._table.note(
                 ("trend", column),
@@ -222,6 +256,19 @@ def _unfit_by_header(column: Column) -> str | None:
 def _are_whole(values: NDArray[np.float64]) -> bool:
     """Whether there are numbers, and none has a fraction."""
     return bool((values == np.floor(values)).any() and not (values > np.floor(values)).any())
+
+
+def _are_lists(numbers: Numbers, cells: Cells, column: Column) -> bool:
+    """Whether cells such as 205,310 list codes: their groups recur, where thousands would vary."""
+    if numbers.grouped is None or not _are_whole(numbers.values):
+        return False
+    texts = [text for text in cells.text(column).unique().to_pylist() if text.strip()]
+    groups = Counter(group for text in texts for group in re.findall(r"\d+", text))
+    listed = [re.findall(r"\d+", text) for text in texts if "," in text]
+    # Round amounts such as 250,000 end in zeros, and other amounts start with fewer digits.
+    are_codes = all(len(group) == 3 and group[0] != "0" for group in groups)
+    recurring = sum(any(groups[group] > 1 for group in each) for each in listed)
+    return are_codes and len(groups) <= FEW and 2 * recurring > len(listed)
 
 
 def _are_booleans(texts: list[str]) -> bool:
@@ -288,15 +335,18 @@ def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
     return distinct > FEW or distinct == len(present)
 
 
-def _unfit_text(column: Column, counts: Counter[str]) -> str | None:
+def _unfit_text(column: Column, counts: Counter[str]) -> LeftOutColumn | None:
     values = [text for text in counts if text.lower() not in MISSING_MARKS]
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in values[:1000]) > len(values[:1000]):
-        return DATES
+        is_clock = all(_CLOCK.fullmatch(text) for text in values[:1000])
+        return LeftOutColumn(DATES, None if is_clock else "date")
     cells = counts.total()
     never_repeats = len(counts) == cells and (cells >= FEW // 2 or _ID_NAME.fullmatch(column.name))
     if never_repeats or (len(counts) > FEW and 2 * len(counts) > cells):
         words = sum(len(text.split()) for text in counts) / len(counts)
-        return "free text" if words > 2 else "identifier"
+        return LeftOutColumn("free text" if words > 2 else "identifier")
     if len(counts) > MAX_CATEGORIES:
-        return f"{len(counts):,} different values"
+        return LeftOutColumn(
+            f"{len(counts):,} different values", "key" if len(counts) <= MOST_KEYS else None
+        )
     return None

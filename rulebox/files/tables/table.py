@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 import msgspec
 import numpy as np
@@ -247,13 +247,18 @@ def open_table(
         except InputError as error:
             raise InputError(f"cannot read {name}: {error}") from None
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise InputError(
-                f"cannot keep a working copy of {name} in {Path(folder).parent}: {error.strerror}; "
-                "set TMPDIR to a folder with more room"
-            ) from None
+            refuse_full_disk(error, name)
         yield table
+
+
+def refuse_full_disk(error: OSError, name: str) -> NoReturn:
+    """Raise the error of writing a scratch file, with its remedy if there was no room."""
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        raise error
+    raise InputError(
+        f"cannot keep a working copy of {name} in {tempfile.gettempdir()}: {error.strerror}; "
+        "set TMPDIR to a folder with more room"
+    ) from None
 
 
 def database_rows(name: str, rows: pa.Table, options: ReadOptions) -> Table:

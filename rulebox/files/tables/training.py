@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, is_missing
+from rulebox.engine.columns import Columns, Role, is_missing
 from rulebox.engine.evaluator import label_array
 from rulebox.files.tables.categories import (
     label_among,
@@ -21,7 +21,7 @@ from rulebox.files.tables.categories import (
     read_texts,
     typed_like,
 )
-from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper
+from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper, LeftOutColumn
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
 from rulebox.files.tables.numbers import read_time, read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named
@@ -95,8 +95,12 @@ def read_training(
     sample: int | None = None,
     seed: int = 0,
     label_option: str = "--label",
+    for_checks: bool = False,
 ) -> TrainingRows:
-    """Choose the features and their kinds, and read every row or a seeded sample."""
+    """Choose the features and their kinds, and read every row or a seeded sample.
+
+    With ``for_checks``, keys are read too, and dates if there are several.
+    """
     if target is not None and label is None:
         raise InputError("--target names a class, so it needs --label to name the class column")
     roles = _roles(
@@ -116,7 +120,7 @@ def read_training(
     _refuse_footer(table)
     wanted = [c for c in table.columns if roles.get(c, "--ignore" if use else "") != "--ignore"]
     cells = table.sample(wanted, sample, seed)
-    arrays, left_out, tidyings = _features(table, cells, roles)
+    arrays, left_out, tidyings, spare = _features(table, cells, roles, for_checks)
     holder = {role: column for column, role in roles.items()}
     labels = None if label is None else _labels(table, cells, holder[label_option], label_option)
     if sample is not None and sample < table.rows - len(table.source.empty_rows):
@@ -126,7 +130,7 @@ def read_training(
     if not kept.all():
         table.note("unlabelled", f"{counted(int((~kept).sum()), 'row')} without a label left out.")
     classes = None if labels is None else label_array(labels[kept].tolist())
-    columns = Columns(arrays, len(kept))
+    columns = Columns(arrays, len(kept), for_checks=spare)
     reading = Reading(
         missing=tuple(table.told_missing(None)),
         decimal=table.options.decimal,
@@ -211,8 +215,8 @@ def _note_sample(table: Table, cells: Cells, label: Column | None, target: str |
 
 
 def _features(
-    table: Table, cells: Cells, roles: dict[Column, str]
-) -> tuple[dict[str, NDArray[Any]], dict[str, str], dict[str, Tidying]]:
+    table: Table, cells: Cells, roles: dict[Column, str], for_checks: bool
+) -> tuple[dict[str, NDArray[Any]], dict[str, str], dict[str, Tidying], dict[str, Role]]:
     asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
     candidates = [c for c in cells.arrays if roles.get(c, "--use") in asked]
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
@@ -237,7 +241,25 @@ def _features(
     if not arrays:
         reasons = "".join(f" {line}." for line in _left_out_lines(left_out))
         raise InputError(f"{table.name} has no column to learn from.{reasons} Name some with --use")
-    return arrays, left_out, typer.tidyings
+    spare: dict[str, Role] = {}
+    for column, role in _list_spare_columns(found, roles).items() if for_checks else ():
+        if (values := typer.read_for_checks(column, role)) is not None:
+            arrays[column.name], spare[column.name] = values, role
+    arrays = {name: arrays[name] for name in table.names if name in arrays}
+    return arrays, left_out, typer.tidyings, spare
+
+
+def _list_spare_columns(
+    found: dict[Column, NDArray[Any] | LeftOutColumn], roles: dict[Column, str]
+) -> dict[Column, Role]:
+    """The columns that only checks can use. A date needs another, which may be the time."""
+    left_out = {c: each for c, each in found.items() if isinstance(each, LeftOutColumn)}
+    spare = {column: each.role for column, each in left_out.items() if each.role}
+    times = [column for column, role in roles.items() if role == "--time"]
+    if "date" in spare.values() and len(times) == 1 and times[0].holds != "numbers":
+        spare[times[0]] = "date"
+    counts = Counter(spare.values())
+    return {column: role for column, role in spare.items() if role == "key" or counts[role] > 1}
 
 
 def _labels(table: Table, cells: Cells, column: Column, option: str) -> NDArray[np.object_]:
@@ -280,6 +302,9 @@ def _refuse_measurements(classes: list[Value], rows: int, column: Column, option
 
 
 def _summary(columns: Columns, left_out: dict[str, str]) -> tuple[str, ...]:
+    spare = list(columns.for_checks)
+    left_out = {name: reason for name, reason in left_out.items() if name not in spare}
+    columns = columns.select(name for name in columns.names if name not in spare)
     numbers = [name for name in columns.names if columns[name].dtype != object]
     categories = [
         f"{name} ({counted(len(set(columns[name].tolist()) - {None}), 'value')})"
@@ -289,6 +314,8 @@ def _summary(columns: Columns, left_out: dict[str, str]) -> tuple[str, ...]:
     lines = [f"Numbers ({len(numbers):,}): {_joined(numbers)}"] if numbers else []
     if categories:
         lines.append(f"Categories ({len(categories):,}): {_joined(categories)}")
+    if spare:
+        lines.append(f"Dates and keys, which only checks may use: {_joined(spare)}")
     return (*lines, *_left_out_lines(left_out))
 
 

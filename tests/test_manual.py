@@ -106,6 +106,8 @@ def follow_tutorial(page, cli):
     for language, text in steps:
         if language == "python":
             subprocess.run([sys.executable, "-c", text], check=True)
+        elif language == "toml":
+            Path(re.findall(r"`(\w+\.toml)`", text_of(page))[0]).write_text(text, encoding="utf-8")
         else:
             follow(text, cli)
 

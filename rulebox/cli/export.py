@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 import typer
 
 from rulebox.cli import sql_options
-from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Model, Output, Time
 from rulebox.cli.table_options import reads_cells
 from rulebox.cli.terminal import deliver, note
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import write_whole
 from rulebox.report.wording import task_words
-from rulebox.rules import InputError
+from rulebox.rules import InputError, reason_remarks
 
 # The targets that each option serves.
 _SERVES: dict[str, tuple[str, ...]] = {
@@ -104,8 +104,8 @@ def export(
     # A filter has no columns, and is given these options only so that it carries the same hash.
     has_columns = to == "dbt" or form not in (*FILTERS, "column-check")
     reasons = reasons or (opening.asks_for_reasons and has_columns)
-    if reasons:
-        note_unnamed_reasons(rules)
+    for remark in reason_remarks(rules) if reasons else ():
+        note(remark)
     columns = sql_options.column_map(column, rules)
     if to == "dbt":
         files = to_dbt(

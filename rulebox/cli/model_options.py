@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rulebox.cli.options import Data, option_group
 from rulebox.cli.table_options import list_columns, open_data
-from rulebox.cli.terminal import note
 from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError
 
@@ -146,11 +145,3 @@ def _with_spaces(rules: "RuleSet", data: Data, reading: ReadOptions) -> "RuleSet
     spaced = spaced_names(rules, list_columns(data, reading))
     names = [spaced.get(feature.name, feature.name) for feature in rules.column_features]
     return rename_columns(rules, names) if spaced else rules
-
-
-def note_unnamed_reasons(rules: "RuleSet") -> None:
-    if not rules.names_reasons:
-        note(
-            "Note: the model keeps no average row, so its reasons name no column. Give typical "
-            "rows with --reference DATA."
-        )

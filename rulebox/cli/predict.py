@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulebox.cli.model_options import ModelOptions, note_unnamed_reasons, open_model, reads_models
+from rulebox.cli.model_options import ModelOptions, open_model, reads_models
 from rulebox.cli.options import Data, Model, Output, Time
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import note, progress
@@ -14,7 +14,7 @@ from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.wording import task_words
-from rulebox.rules import InputError, counted, printable_lines
+from rulebox.rules import InputError, counted, printable_lines, reason_remarks
 
 if TYPE_CHECKING:
     from rulebox.files.tables.predictions import Predictions
@@ -76,7 +76,8 @@ def predict(
         note(f"An alarm stands on {counted(int(predictions.alarms.sum()), 'row')}.")
     for reason, rows in predictions.reasons.most_common(1):
         note(f"Most common reason ({counted(rows, 'row')}): {reason}")
-        note_unnamed_reasons(rules)
+        for remark in reason_remarks(rules):
+            note(remark)
 
 
 class _Screen(io.BufferedIOBase):

@@ -4,7 +4,7 @@ There is no negation: a test holds or it does not, so SQL's NULL can stand for f
 never NULL or NaN where it is reached, because lowering guards it with a `Case`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -192,8 +192,11 @@ class TreeWeight(Node, frozen=True):
     nodes: tuple[int, ...]
     weights: tuple[float, ...]
 
-    def as_case(self) -> "Expression":
-        """The deeper side of each split goes on in the same list of branches, so few are nested."""
+    def as_case(self, steps: "Mapping[Expression, Step] | None" = None) -> "Expression":
+        """The tree as a choice, with ``steps`` in place of the tests that they stand for.
+
+        The deeper side of each split goes on in the same list of branches, so few are nested.
+        """
         built: list[tuple[int, Expression]] = []
         weights = reversed(self.weights)
         for node in reversed(self.nodes):
@@ -201,6 +204,8 @@ class TreeWeight(Node, frozen=True):
                 built.append((0, Number(next(weights))))
                 continue
             test, first, rest = self.tests[node], built.pop(), built.pop()
+            if steps:
+                test = steps.get(test, test)
             if first[0] > rest[0]:
                 test, first, rest = Equal(Count((test,)), Number(0)), rest, first
             after = rest[1] if isinstance(rest[1], Case) else Case((), rest[1])

@@ -8,6 +8,9 @@ from typing import assert_never
 from rulebox.engine import expression as ex
 from rulebox.rules import LEAF
 
+# A test that trees repeat less often is plainer to read where it is used.
+_COMMON_USES = 10
+
 
 def operands(node: ex.Expression) -> Sequence[ex.Expression]:
     # The commonest come first, since a large rule set has a million nodes.
@@ -89,6 +92,18 @@ def steps_to_keep(roots: Sequence[ex.Expression]) -> list[ex.Step]:
                 if isinstance(first, ex.Step) and uses[first] > 1:
                     last.add(end)
     return [step for step in uses if uses[step] > 1 or step in last or is_total(step)]
+
+
+def common_splits(roots: Sequence[ex.Expression], most: int) -> dict[ex.Expression, ex.Step]:
+    """A step for each of the ``most`` tests that trees repeat most often. None needs another."""
+    trees = (node for node in walk(roots) if isinstance(node, ex.TreeWeight))
+    uses = Counter(tree.tests[at] for tree in trees for at in tree.nodes if at != LEAF)
+    common = [test for test, count in uses.most_common(most) if count >= _COMMON_USES]
+    return {
+        test: ex.Step(f"split_{number}", test)
+        for number, test in enumerate(common, start=1)
+        if not step_uses([test])
+    }
 
 
 def result_type(node: ex.Expression) -> type:

@@ -242,7 +242,7 @@ class Evidence:
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
         )
         ranking: Ranking | None = Ranking("rejections", None, meaning, scores)
-        if not (rejected and rules.names_reasons):
+        if not any(score.feature for score in scores):
             ranking = None
         return Importance(found.overall, found.by_class, ranking, (), found.by_column)
 

@@ -100,6 +100,7 @@ from rulebox.rules.ruleset import (
     fields_without_figures,
     labels_are_disjoint,
     order_remarks,
+    reason_remarks,
     require_rule_set,
     series_remarks,
     tidying_remarks,

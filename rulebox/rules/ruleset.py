@@ -689,6 +689,16 @@ def with_edits(rules: RuleSet, edited: Sequence[Rule], edits: Iterable[str]) -> 
     return replace(rules, **fields_without_figures(rules, *edits) | {"body": body})
 
 
+def reason_remarks(rules: RuleSet) -> tuple[str, ...]:
+    """What anyone who asks for the reasons must be told."""
+    if rules.names_reasons:
+        return ()
+    return (
+        "The model keeps no average row, so its reasons name no column. Give typical rows with "
+        "--reference DATA.",
+    )
+
+
 def order_remarks(rules: RuleSet) -> tuple[str, ...]:
     """What any reader of an ordered list must be told."""
     if isinstance(rules.body, OrderedList):

@@ -142,6 +142,7 @@ def window_references(rules: RuleSet) -> dict[str, str]:
 class Printer:
     """Prints ``roots`` and their parts. A ``shared`` step is a column; any other is spelt out.
 
+    Where a tree has a test that is among the ``splits``, it reads that shared step instead.
     Every result can stand as an operand of AND, OR or a comparison without more parentheses.
     """
 
@@ -152,10 +153,11 @@ class Printer:
         columns: Mapping[str, str],
         roots: Sequence[ex.Expression],
         shared: Collection[ex.Step] = (),
+        splits: Mapping[ex.Expression, ex.Step] | None = None,
     ) -> None:
         self._rules = rules
         self._dialect = dialect
-        self._shared = set(shared)
+        self._shared, self._splits = set(shared), splits or {}
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
         self.is_large = _is_large(roots, dialect)
@@ -220,7 +222,7 @@ class Printer:
                 total = self._total.format(block("(", "\n+ ".join(map(self.value, terms))))
                 return total if divisor == 1 else f"({total} / {self._double(divisor)})"
             case ex.TreeWeight():
-                return self.value(node.as_case())
+                return self.value(node.as_case(self._splits))
             case ex.Least(values):
                 return extreme(self._dialect.least, [*map(self.value, values)])
             case ex.Greatest(values):

@@ -4,6 +4,7 @@ The table's other columns are unknown, so the steps must be kept out of ``*``. E
 own way to do that. For the same reason windows are made apart, and joined on by series and time.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -16,10 +17,17 @@ from rulebox.engine.windows import window_input
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
 from rulebox.export.sql.printer import Printer, step_column, window_references
 from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
-from rulebox.export.steps import has_arithmetic, in_layers, result_type, steps_to_keep
+from rulebox.export.steps import (
+    common_splits,
+    has_arithmetic,
+    in_layers,
+    result_type,
+    steps_to_keep,
+)
 from rulebox.rules import InputError, RuleSet, Window
 
 _MOST_COMMON_RANGES = 32
+_MOST_COMMON_SPLITS = 200
 # SQLite takes two working columns for each earlier value, and MySQL joins 61 tables at most.
 _LAGS_PER_JOIN, _MOST_JOINS = 450, 40
 
@@ -99,12 +107,19 @@ def _answers_query(
 ) -> str:
     roots = [*answers.values()]
     shared = _steps_to_share(answers, dialect, len(rules.used_features))
+    layers, splits = in_layers(shared), {}
+    if "reason" in answers:
+        # Contributions repeat each split several times, and planning takes as long as the text is.
+        room = (dialect.most_columns or sys.maxsize) - len(rules.used_features) - len(shared)
+        splits = common_splits(roots, min(room, _MOST_COMMON_SPLITS))
+    if splits:
+        shared, layers = [*splits.values(), *shared], [[*splits.values()], *layers]
     added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
     check_clashes(columns.values(), [*added, *map(step_column, shared)])
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
         # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
-    query = _Query(Printer(rules, dialect, columns, roots, shared), in_layers(shared), answers)
+    query = _Query(Printer(rules, dialect, columns, roots, shared, splits), layers, answers)
     source = f"{source}{dialect.alias}source"
     joins, working = series.window_joins(source) if series else ([], [])
     source = "\n".join([source, *joins])

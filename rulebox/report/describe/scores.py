@@ -182,7 +182,7 @@ class ScorePresentation:
         opening = f"{answer_text(self.rules, row.label)}."
         if row.score:
             yield f"{opening} {_score_text(self._scoring, row.score)}"
-            yield _contribution_table(row.score, most)
+            yield _contribution_table(row.score, most, len(row.reasons))
         else:
             yield f"{opening} It has no score, since the model cannot take all its values."
             yield Bullets(reasons)
@@ -446,14 +446,14 @@ def _scored_rows(rules: RuleSet, score: Score, *, exact: bool) -> Iterator[Block
         yield TableBlock(("Feature", "Must be"), limits, "l", "rule")
 
 
-def _contribution_table(score: RowScore, most: int | None) -> TableBlock:
-    """A row's contributions and its score. Past ``most``, the smallest share one line."""
+def _contribution_table(score: RowScore, most: int | None, reasons: int = 0) -> TableBlock:
+    """A row's contributions and its score. Past its ``reasons`` and ``most``, all share a line."""
     shown, number = score.contributions, number_text if most is None else short_number
     if not score.is_from_average:
         # By name, and the first few, since no order or choice by amount would mean anything.
         shown = tuple(sorted(shown, key=lambda each: each.feature))[: most and 4 * most]
     elif most is not None and len(shown) > most + 1:
-        kept = [*dict.fromkeys([shown[0], *score.by_size])][:most]
+        kept = [*dict.fromkeys([*shown[: reasons or 1], *score.by_size])][: max(most, reasons)]
         shown = tuple(each for each in shown if each in kept)
     lines: list[list[Content]] = [["Baseline", "", number(score.baseline)]]
     lines += [

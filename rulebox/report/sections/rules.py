@@ -150,7 +150,7 @@ def rejections(evidence: Evidence) -> Iterator[Block]:
         for at, row in enumerate(reasons)
     ]
     yield f"{which} Rows count from 1 below the header, and a number marked ≈ is shortened."
-    if rules.names_reasons:
+    if any(row.main_feature for row in reasons):
         yield "The main reason comes first."
     yield Cards(cards)
     yield Text(f"{reasons.method} {reasons.measure}".strip(), "aside")

@@ -109,7 +109,7 @@ def coverage_text(rules: RuleSet) -> str:
         *_shares(coverage.by_class, coverage),
         *_by_group(rules, coverage),
         *_by_block(coverage),
-        f"Expect about {alarms:,} false alarms ({fewest:,} to {most:,}) "
+        f"Expect about {alarms:,} false {'rejections' if rules.alarm else 'alarms'} ({fewest:,} to {most:,}) "
         f"per {_ALARM_BASE:,} {kind}.",
         *_false_incidents(coverage),
         *_higher_coverage(coverage),

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -22,7 +21,14 @@ from rulebox.measure.periods import Timeline
 from rulebox.measure.rows import group_label, time_text
 from rulebox.report.blocks import Block, TableBlock, render
 from rulebox.report.data_findings import FEED, judge_feed, judge_frozen
-from rulebox.report.verdict import Judgement, Question, findings_of, reaches, verdict_record
+from rulebox.report.verdict import (
+    Judgement,
+    Question,
+    findings_of,
+    gravest_first,
+    reaches,
+    verdict_record,
+)
 from rulebox.report.wording import joined
 from rulebox.rules import InputError, RuleSet, counted, rules_hash, value_text
 
@@ -95,12 +101,13 @@ def monitor(
         "rules_hash": rules_hash(rules),
         "rows": len(times),
         "rejected": log.count_rejected(is_judged),
-        "first": time_text(times.min()) if len(times) else None,
-        "last": time_text(times.max()) if len(times) else None,
+        "first": times.min() if len(times) else None,
+        "last": times.max() if len(times) else None,
     }
     if format == "json":
         listed = [_incident_record(rules, each) for each in incidents]
-        print(json.dumps({**record, **verdict_record(judgements), "incidents": listed}, indent=2))
+        record |= {**verdict_record(judgements), "incidents": listed}
+        print(json.dumps(record, indent=2, default=lambda moment: moment.item().isoformat()))
     else:
         say(render(_blocks(rules, record, incidents, judgements)))
     if fail_on and reaches(findings_of(judgements), fail_on):
@@ -174,8 +181,7 @@ def _judge(
 
 def _incident_record(rules: RuleSet, incident: Incident) -> dict[str, object]:
     machine = dict(zip(rules.selectors, incident.machine, strict=True))
-    start, end = time_text(incident.start), time_text(incident.end)
-    return {**vars(replace(incident, start=start, end=end)), "machine": machine}
+    return {**vars(incident), "machine": machine}
 
 
 def _blocks(
@@ -185,10 +191,8 @@ def _blocks(
     judgements: Sequence[Judgement],
 ) -> Iterator[Block]:
     if record["rows"]:
-        yield (
-            f"{counted(record['rows'], 'row')} from {record['first']} to {record['last']}: "
-            f"{record['rejected']:,} rejected."
-        )
+        span = f"from {time_text(record['first'])} to {time_text(record['last'])}"
+        yield f"{counted(record['rows'], 'row')} {span}: {record['rejected']:,} rejected."
     if shown := incidents[-_MOST_LISTED:]:
         cells = {
             "Start": [("by " if e.began_earlier else "") + time_text(e.start) for e in shown],
@@ -202,7 +206,7 @@ def _blocks(
         yield TableBlock.of_columns(cells, "l")
     if len(shown) < len(incidents):
         yield f"Those are the last {len(shown)} incidents. --format json lists all."
-    for each in judgements:
+    for each in gravest_first(judgements):
         if each.finding:
             yield f"{each.finding.level.capitalize()}: {each.finding.title}. {each.text}"
         else:

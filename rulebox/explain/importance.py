@@ -298,13 +298,14 @@ def rank_features(rules: RuleSet, columns: Columns | None) -> Importance:
             overall, *by_class = _rank_by_score(rules, scoring, columns)
         case _:
             assert_never(rules.body)
-    by_column = _by_column(rules, overall) if rules.derived_features else None
+    by_column = _by_column(rules, overall) if rules.derived_features or rules.windows else None
     return Importance(overall, tuple(by_class), None, (), by_column)
 
 
 def _by_column(rules: RuleSet, overall: Ranking) -> Ranking:
     features = dict(zip(rules.names, rules.features, strict=True))
-    shares = dict.fromkeys((feature.name for feature in rules.used_features), 0.0)
+    features |= {name: features[window.of] for name, window in rules.windows.items()}
+    shares = dict.fromkeys((feature.name for feature in rules.input_features), 0.0)
     for score in overall.scores:
         columns = rules.columns_behind([features[score.feature]])
         for column in columns:

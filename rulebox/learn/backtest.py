@@ -1,6 +1,6 @@
 """Rules on rows in time order: their coverage on later blocks, and what it costs them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -141,13 +141,14 @@ def drift_notes(history: Training) -> Iterator[str]:
         )
 
 
-def price_notes(
-    caught: Mask, plainly: Mask, moved: Positions, names: Sequence[str]
-) -> Iterator[str]:
+def price_notes(caught: Mask, plainly: Mask, moved: Positions, faults: Columns) -> Iterator[str]:
+    names = faults.names
     now, before = (np.bincount(moved, each, len(names)) for each in (caught, plainly))
     wide = (now < _LEAST_KEPT * before) & (before - now >= _FEWEST_LOST)
     if caught.mean() < _LEAST_KEPT * plainly.mean():
         wide |= now < _LEAST_KEPT * before
+    # A category has no width.
+    wide &= np.isin(names, number_names(faults))
     if wide.any():
         own = wide[moved]
         yield (

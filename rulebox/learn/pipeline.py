@@ -137,7 +137,9 @@ def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings)
     """What the learner sees: no dates, no keys, and no column whose values are listed."""
     names, columns = training.given_names, training.columns
     needed = {*settings.by, *list_measured(vars(settings), names)}
-    for taken in ({*columns.for_checks, *found.listed_columns}, set(columns.for_checks), set()):
+    # A coarse sensor has few values, and still has a mean and a movement.
+    listed_columns = () if settings.window else found.listed_columns
+    for taken in ({*columns.for_checks, *listed_columns}, set(columns.for_checks), set()):
         kept = tuple(name for name in names if name not in taken or name in needed)
         if set(kept) - set(settings.by):
             break
@@ -254,7 +256,7 @@ def _learn_in_time(
     expected = min(settings.coverage, plain.coverage.estimate if plain.coverage else 1)
     return replace(learned, coverage=later).with_notes(
         *drift_notes(sample.training.take(history)),
-        *price_notes(caught, plainly, moved, faults.names),
+        *price_notes(caught, plainly, moved, faults),
         *miss_notes(later, expected),
     )
 

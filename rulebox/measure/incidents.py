@@ -24,7 +24,7 @@ INCIDENT_KEY = (
     "fault. The control charts have the same alarm as the rules."
 )
 # An incident is traced on so many of its rejected rows, against so many accepted ones.
-_TRACED_ROWS, _USUAL_ROWS = 100, 2_000
+_TRACED_ROWS, _USUAL_ROWS = 500, 2_000
 # A feature is not named if it is behind under this share of the rejections that the main one is.
 _DRIVING_SHARE = 0.1
 # Control charts are run on a table of up to so many values.

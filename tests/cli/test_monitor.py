@@ -72,8 +72,8 @@ def test_each_incident_has_its_start_end_machine_and_real_columns(monitor, cli):
     first, second = result["incidents"]
     assert first == {
         "machine": {"machine": "A"},
-        "start": "2026-01-13 13:00",
-        "end": "2026-01-14 11:00",
+        "start": "2026-01-13T13:00:00",
+        "end": "2026-01-14T11:00:00",
         "rows": 23,
         "began_earlier": False,
         "is_standing": False,

@@ -39,6 +39,7 @@ from tests.export.samples import (
     wide_box,
     wide_sphere,
 )
+from tests.export.test_windows import RULES as WITH_WINDOWS
 from tests.generated import SCORED, any_rules, rule_set
 
 UNRUN = ["athena", "bigquery", "databricks", "oracle", "redshift", "snowflake", "sqlserver"]
@@ -137,6 +138,9 @@ def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
             sql = to_sql(rules, dialect="sqlserver", form=form, table=table, reasons=reasons)
             lead = "SELECT * FROM parts WHERE\n" if form in ("where", "outliers") else ""
             (tmp_path / f"{form}-{at}.sql").write_text(lead + sql, encoding="utf-8")
+    for form, table in (("view", "lab.parts"), ("self-check", None)):
+        sql = to_sql(WITH_WINDOWS, dialect="sqlserver", form=form, table=table, reasons=True)
+        (tmp_path / f"{form}-windows.sql").write_text(sql, encoding="utf-8")
     (tmp_path / "foreign.sql").write_text(
         to_sql(wide_sphere(2, 2), dialect="trino", form="select", table="t")
     )
@@ -147,10 +151,11 @@ def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
     assert {line.partition(":")[0] for line in ran.stdout.splitlines()} == {"foreign"}, ran.stdout
 
 
-@pytest.mark.parametrize("seed", [-1, 0, 2, 4, SCORED])
+@pytest.mark.parametrize("seed", [-1, 0, 2, 4, SCORED, "windows"])
 def test_the_logic_of_snowflakes_self_check_passes_in_duckdb(seed):
     """DuckDB reads the same syntax, but for two words. That says nothing of Snowflake itself."""
-    sql = to_sql(any_rules(seed), dialect="snowflake", form="self-check", reasons=True)
+    rules = WITH_WINDOWS if seed == "windows" else any_rules(seed)
+    sql = to_sql(rules, dialect="snowflake", form="self-check", reasons=True)
     with duckdb.connect() as connection:
         connection.execute("CREATE MACRO exactly(text, collation_name) AS text")
         sql = sql.replace("::FLOAT", "::DOUBLE").replace("COLLATE(", "exactly(")

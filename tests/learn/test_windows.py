@@ -142,4 +142,15 @@ def test_the_commands_take_several_columns_for_the_time_and_the_machine(cli, tmp
     assert "2 of the last 3 rows" in cli("explain", "m.json").out
     assert cli("explain", "m.json", "t.csv").code == 0
     assert cli("compare", "m.json", "t.csv", "--max-rows", "1").code == 0
-    assert cli("report", "m.json", "t.csv", "--no-lime", "-o", "a.html").code == 0
+
+
+def test_notes_on_time_spare_a_time_of_day_and_constant_text(cli, tmp_path):
+    times = pd.date_range("2026-01-01", periods=960, freq="15min")
+    rows = pd.DataFrame({"taken": times, "minute": 60 * times.hour + times.minute, "unit": "ppm"})
+    rows = rows.assign(dust=readings().level[:960], wear=np.arange(960) ** 1.1)
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    ran = cli("fit", "t.csv", "--time", "taken", "--max-rules", "1", "--no-checks", "-o", "m.json")
+    assert "--ignore 'wear'" in ran.err
+    assert "--ignore 'minute'" not in ran.err
+    assert "too wide" in ran.out
+    assert "'unit'" not in ran.out

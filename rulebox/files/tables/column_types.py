@@ -69,7 +69,14 @@ class ColumnTyper:
     ``tidyings`` gathers what the rules must do to the cells of each column that became one.
     """
 
-    def __init__(self, table: Table, cells: Cells, columns: dict[Column, Asked | None]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        cells: Cells,
+        columns: dict[Column, Asked | None],
+        times: NDArray[Any] | None = None,
+    ) -> None:
+        self._times = times
         self._table, self._cells, self._asked = table, cells, columns
         for column in (c for c in columns if columns[c] == "number" and c.holds == "text"):
             if unit := unit_of(filter(None, set(read_texts(table, cells, column)))):
@@ -202,7 +209,7 @@ class ColumnTyper:
             return LeftOutColumn(DATES, "stamp")
         if code == "identifier":
             return LeftOutColumn("identifier")
-        if trend:
+        if trend and not _is_cyclic(values, self._times):
             self._table.note(
                 ("trend", column),
                 f"column {column.name!r} {trend} down the table, as a batch number or a time does. "
@@ -319,6 +326,18 @@ def _trend(present: NDArray[np.float64]) -> str | None:
     steady = len(present) >= FEW and max(up, down) > max(1, 50 * min(up, down))
     how = "nearly always" if up and down else "only"
     return f"{how} {'rises' if up > down else 'falls'}" if steady else None
+
+
+def _is_cyclic(values: NDArray[np.float64], times: NDArray[Any] | None) -> bool:
+    """Whether later rows go over the values of earlier ones again, as a time of day does.
+
+    Without their times, that looks just like a clock that starts again for each machine.
+    """
+    if times is None:
+        return False
+    ordered = values[np.argsort(times, kind="stable")]
+    earlier, later = np.array_split(ordered[~np.isnan(ordered)], 2)
+    return bool(np.mean((later < earlier.min()) | (later > earlier.max())) < 0.05)
 
 
 def _are_dates(present: NDArray[np.float64]) -> bool:

@@ -197,7 +197,10 @@ def _own_time(table: Table, rules: RuleSet) -> Sequence[str]:
     lack = f"{table.name} has no column {listed(rules.time)}"
     if table.source.is_database:
         cause = lack if rules.time else "the rules do not know which column orders the rows"
-        raise InputError(f"{cause}, and a database keeps rows in no order; name it with --time")
+        raise InputError(
+            f"{cause}, and a database keeps rows in no order; name the column with --time, here "
+            "or in fit"
+        )
     if rules.time:
         table.note("order", f"{lack}, so its rows were taken to be in time order.")
     return ()

@@ -120,7 +120,8 @@ def read_training(
     _refuse_footer(table)
     wanted = [c for c in table.columns if roles.get(c, "--ignore" if use else "") != "--ignore"]
     cells = table.sample(wanted, sample, seed)
-    arrays, left_out, tidyings, spare = _features(table, cells, roles, for_checks)
+    times = read_time(table, time)[cells.positions] if time else None
+    arrays, left_out, tidyings, spare = _features(table, cells, roles, for_checks, times)
     holder = {role: column for column, role in roles.items()}
     labels = None if label is None else _labels(table, cells, holder[label_option], label_option)
     if sample is not None and sample < table.rows - len(table.source.empty_rows):
@@ -144,7 +145,7 @@ def read_training(
         if classes is None
         else _target(classes, target, holder[label_option], label_option),
         ids=None if ids is None else ids[kept],
-        times=read_time(table, time)[cells.positions[kept]] if time else None,
+        times=None if times is None else times[kept],
         left_out=left_out,
         summary=_summary(columns, left_out),
         reading=None if reading == Reading() else reading,
@@ -215,14 +216,18 @@ def _note_sample(table: Table, cells: Cells, label: Column | None, target: str |
 
 
 def _features(
-    table: Table, cells: Cells, roles: dict[Column, str], for_checks: bool
+    table: Table,
+    cells: Cells,
+    roles: dict[Column, str],
+    for_checks: bool,
+    times: NDArray[Any] | None,
 ) -> tuple[dict[str, NDArray[Any]], dict[str, str], dict[str, Tidying], dict[str, Role]]:
     asked: dict[str, Asked] = {"--use": "feature", "--category": "category", "--number": "number"}
     candidates = [c for c in cells.arrays if roles.get(c, "--use") in asked]
     repeated = [name for name, n in Counter(c.name for c in candidates).items() if name and n > 1]
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
-    typer = ColumnTyper(table, cells, {c: asked.get(roles.get(c, "")) for c in candidates})
+    typer = ColumnTyper(table, cells, {c: asked.get(roles.get(c, "")) for c in candidates}, times)
     found = typer.features()
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):

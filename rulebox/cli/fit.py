@@ -99,6 +99,7 @@ def coverage_text(rules: RuleSet) -> str:
             "accept is not known. Measure it with: rulebox evaluate"
         )
     kind = task_words(rules).rows_to_accept
+    noun = "rejections" if rules.alarm else "alarms"
     alarms, fewest, most = (
         round(_ALARM_BASE * (1 - share))
         for share in (coverage.estimate, coverage.high, coverage.low)
@@ -109,7 +110,7 @@ def coverage_text(rules: RuleSet) -> str:
         *_shares(coverage.by_class, coverage),
         *_by_group(rules, coverage),
         *_by_block(coverage),
-        f"Expect about {alarms:,} false {'rejections' if rules.alarm else 'alarms'} ({fewest:,} to {most:,}) "
+        f"Expect about {alarms:,} false {noun} ({fewest:,} to {most:,}) "
         f"per {_ALARM_BASE:,} {kind}.",
         *_false_incidents(coverage),
         *_higher_coverage(coverage),

@@ -1,4 +1,7 @@
-"""Windows and alarms give the same answer on every row, in every target."""
+"""Windows and alarms give the same answer on every row, in every target.
+
+The evaluator that stands in for BigQuery has no window functions.
+"""
 
 import csv
 import io
@@ -26,7 +29,7 @@ from rulebox.rules import (
     decode_rules,
     encode_rules,
 )
-from tests.export.engines import EMBEDDED, on
+from tests.export.engines import EMBEDDED, on, on_all_but
 from tests.export.frames import scorer
 from tests.export.test_dbt import rendered
 from tests.export.test_self_check import moved, outcomes
@@ -141,7 +144,7 @@ def stored(db, rows):
     return db.table(KINDS, [list(row.values()) for row in rows])
 
 
-@on()
+@on_all_but("bigquery")
 def test_select_and_view_agree_and_add_only_their_answers(db):
     table = stored(db, ROWS)
     db.run(to_sql(RULES, dialect=db.dialect, form="view", table=table))
@@ -154,7 +157,7 @@ def test_select_and_view_agree_and_add_only_their_answers(db):
     assert len(db.run(tied)) == 100
 
 
-@on()
+@on_all_but("bigquery")
 def test_the_self_check_passes_until_a_bound_or_the_alarm_moves(db):
     script = to_sql(RULES, dialect=db.dialect, form="self-check", reasons=db.dialect in EMBEDDED)
     assert outcomes(db, script) == [("PASS", None)]

@@ -209,7 +209,8 @@ DIALECTS = {
     ),
     "bigquery": Dialect(
         title="BigQuery",
-        unproven="it was run on the reference evaluator of GoogleSQL, without NUMERIC columns",
+        unproven="it was run on the reference evaluator of GoogleSQL, without NUMERIC columns or "
+        "windows",
         name=syntax.backslashed_name,
         bad_columns=(
             _over_characters(300),

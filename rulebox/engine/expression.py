@@ -262,11 +262,13 @@ class ByLargestTerm(Case, frozen=True):
 class Step(Node, frozen=True):
     """A test or value that is used in several places, and is safe to compute for every row.
 
-    Its name is an identifier, unique within a program.
+    Its name is an identifier, unique within a program. A step that ``is_barrier`` picks among many
+    others, so a planner that spelt it out at each use would multiply them. No two are side by side.
     """
 
     name: str
     value: "Expression"
+    is_barrier: bool = False
 
 
 Comparison: TypeAlias = AtMost | Below | Equal

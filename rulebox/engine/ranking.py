@@ -48,7 +48,7 @@ def further_reasons(rules: RuleSet, main: ex.Expression, causes: Causes) -> list
             return _NONE
         return number_of.get(reason.feature, _OTHER)
 
-    first = ex.Step("cause_1", _map_reasons(main, main_number, "_cause"))
+    first = ex.Step("cause_1", _map_reasons(main, main_number, "_cause"), is_barrier=True)
     is_alone = ex.Equal(first, _NONE)
     strengths: dict[ex.Number, ex.Expression] = {}
     texts: dict[ex.Number, ex.Expression] = {}
@@ -83,7 +83,7 @@ def _strongest(strengths: Mapping[ex.Number, ex.Expression], most: int) -> list[
         best = ex.Step(f"strongest_{place}", greatest([*left.values()]))
         branches: list[Branch] = [(ex.AtMost(best, _ZERO), _NONE)]
         branches += [(ex.Equal(strength, best), number) for number, strength in left.items()]
-        places.append(ex.Step(f"cause_{place}", one_of(branches)))
+        places.append(ex.Step(f"cause_{place}", one_of(branches), is_barrier=True))
     return places
 
 

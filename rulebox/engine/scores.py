@@ -166,7 +166,7 @@ class LoweredScore:
             return ex.Reason(unranked, "")
         if not (pushes := self._pushes):
             return ex.Reason("the score is the same for every row", "")
-        hardest = ex.Step("hardest_push", extreme([*pushes.values()]))
+        hardest = ex.Step("hardest_push", extreme([*pushes.values()]), is_barrier=True)
         return one_of(
             [(ex.Equal(push, hardest), blame(name, problem)) for name, push in pushes.items()]
         )

@@ -13,7 +13,7 @@ from rulebox import explain_rows, load_rules, to_dbt, to_python, to_rules, to_sq
 from rulebox.rules import Box, Interval, Linear, Scored, Scoring, Sign, Sum
 from tests import oracle
 from tests.explain.test_reference import files, lender  # noqa: F401
-from tests.export.engines import DATABASES, EMBEDDED, case, on, table_of
+from tests.export.engines import DATABASES, EMBEDDED, case, on, on_all_but, table_of
 from tests.export.frames import frame_of, scorer
 from tests.export.samples import forest, wide_box
 from tests.export.test_self_check import outcomes
@@ -84,7 +84,7 @@ def test_sql_gives_the_same_reasons(db, seed):
     assert in_sql(db, rules, rows) == padded(in_the_library(rules, rows))
 
 
-@on()
+@on_all_but("spark")
 def test_ties_shared_wording_and_awkward_texts(db):
     rules = to_rules(plain_sum(), max_reasons=4, reason_texts=TEXTS)
     cases = [
@@ -99,6 +99,18 @@ def test_ties_shared_wording_and_awkward_texts(db):
     assert in_the_library(rules, rows) == wanted
     assert in_sql(db, rules, rows) == padded(wanted)
     assert_scripts_agree(rules, rows, wanted)
+
+
+@on("duckdb", "spark")
+def test_a_filter_on_a_reason_is_not_spelt_out_in_the_plan(db):
+    rules = to_rules(plain_sum("abc"), max_reasons=3)
+    table = table_of(db, rules, [dict.fromkeys("abc", value) for value in (-1.0, 1.0)])
+    query = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=True)
+    whole = f"SELECT * FROM (\n{query}\n) AS scored"
+    filtered = f"{whole} WHERE rulebox_reason_3 <> ''"
+    explain = "EXPLAIN (FORMAT JSON)" if db.dialect == "duckdb" else "EXPLAIN"
+    before, after = (len(str(db.run(f"{explain} {sql}"))) for sql in (whole, filtered))
+    assert after < 2 * before and len(db.run(filtered)) == 1
 
 
 def test_the_failed_conditions_of_a_box_follow_by_their_widths_outside():

@@ -89,6 +89,8 @@ class Dialect:
     most_planned_conditions: int | None = None
     # Past that many, this wraps each long part of any form, so that it is compiled on its own.
     apart: str | None = None
+    # Gives a value unchanged, and keeps a filter on it from being pushed into its definition.
+    barrier: str = "{0}"
     most_columns: int | None = None
     most_bytes: int | None = None
     most_view_bytes: int | None = None

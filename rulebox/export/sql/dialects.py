@@ -39,6 +39,7 @@ _SPARK = Dialect(
     # Spark interprets what stands in zip_with.
     large_sum="zip_with(array(0), array(0), (rb_left, rb_right) -> {0})[0]",
     sharing="with",
+    barrier="explode(array({0}))",
     all_columns_but="EXCEPT",
     most_planned_conditions=200,
     infinity="CAST('Infinity' AS DOUBLE)",
@@ -108,6 +109,7 @@ DIALECTS = {
         # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
         trusts_statistics=True,
+        barrier="unnest([{0}])",
         sharing="with",
         all_columns_but="EXCLUDE",
         most_planned_conditions=400,

@@ -244,7 +244,8 @@ class Printer:
 
     def definition(self, step: ex.Step) -> str:
         """What the column of a shared step holds."""
-        return (self.flag if self._is_flag(step) else self.value)(step.value)
+        sql = (self.flag if self._is_flag(step) else self.value)(step.value)
+        return self._dialect.barrier.format(sql) if step.is_barrier else sql
 
     def series_keys(self) -> list[str]:
         """What tells the rows of one machine from those of another."""

@@ -238,7 +238,10 @@ def later_sklearn_cases(after, mixed, few):
     yield "sigmoid-forest", fitted(calibrated(forest, "sigmoid"))
     yield "sigmoid-hist", fitted(calibrated(hist, "sigmoid"))
     yield "isotonic-hist", fitted(calibrated(hist, "isotonic"))
-    yield "isotonic-ridge", fitted(calibrated(linear_model.RidgeClassifier(), "isotonic"))
+    yield (
+        "isotonic-ridge",
+        fitted(calibrated(linear_model.RidgeClassifier(solver="svd"), "isotonic")),
+    )
     yield "svc", fitted(encoded(svm.SVC(kernel="linear"), sparse=True), mixed)
     sgd = linear_model.SGDClassifier("modified_huber", alpha=0.1, random_state=0)
     yield "sgd", fitted(encoded(sgd), mixed)

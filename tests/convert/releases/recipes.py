@@ -258,7 +258,8 @@ def later_sklearn_cases(after, mixed, few):
         fitted(after(log, make_union(SimpleImputer(), MissingIndicator())), ["heat", "gap"]),
     )
     if release("sklearn") >= (1, 3):
-        yield "targets", fitted(after(preprocessing.TargetEncoder()), ["site", "gap"], THREE)
+        y = THREE if release("sklearn") >= (1, 4) else TWO
+        yield "targets", fitted(after(preprocessing.TargetEncoder()), ["site", "gap"], y)
     regressors = {
         "forest": ensemble.RandomForestRegressor(max_depth=3, **few),
         "boosting": ensemble.GradientBoostingRegressor(**few),

@@ -1,5 +1,6 @@
 """Run expressions with numpy, on one block of rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import repeat
@@ -25,6 +26,8 @@ _VALUES_IN_CACHE = 2**15
 # and there are enough rows to pay for a call to numpy at each split.
 _MOST_LEAVES_TO_TRY = 256
 _FEWEST_ROWS_TO_TRY = 1024
+# With this many splits on a gauge, it pays to rank its values first, and compare bytes.
+_FEWEST_SPLITS_TO_RANK = 200
 _PAIRS_AT_ONCE = 2**15
 
 Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
@@ -79,9 +82,31 @@ class Forest:
             return self._try_every_split(gauges)
         return self._follow_rows(gauges)
 
+    @cached_property
+    def _ranking(self) -> tuple[dict[int, Floats], dict[int, tuple[int, Array]]]:
+        """Each busy gauge's thresholds in order, and the comparisons with a rank in their place."""
+        used: dict[int, list[float]] = defaultdict(list)
+        for tree in self._trees:
+            for gauge, threshold in (self._comparisons[at] for at in tree.nodes if at != LEAF):
+                used[gauge].append(threshold)
+        ladders = {
+            at: np.unique(own) for at, own in used.items() if len(own) >= _FEWEST_SPLITS_TO_RANK
+        }
+        comparisons = {}
+        for node, (gauge, threshold) in self._comparisons.items():
+            limit = np.array(threshold)
+            if (ladder := ladders.get(gauge)) is not None:
+                limit = np.array(ladder.searchsorted(limit), np.min_scalar_type(len(ladder)))
+            comparisons[node] = gauge, limit
+        return ladders, comparisons
+
     def _try_every_split(self, gauges: Floats) -> Iterator[Floats]:
         """From the last node back, each split picks one of the leaves that its sides reached."""
-        columns = list(gauges)
+        columns, (ladders, comparisons) = list(gauges), self._ranking
+        for gauge, ladder in ladders.items():
+            columns[gauge] = ladder.searchsorted(columns[gauge]).astype(
+                np.min_scalar_type(len(ladder))
+            )
         for tree in self._trees:
             reached: list[Any] = []
             leaf = len(tree.weights)
@@ -90,11 +115,12 @@ class Forest:
                     leaf -= 1
                     reached.append(leaf)
                     continue
-                gauge, threshold = self._comparisons[node]
+                gauge, threshold = comparisons[node]
                 picked = (columns[gauge] <= threshold).view(np.uint8)
                 # The first side's leaves have the lower numbers.
                 first, second = reached.pop(), reached.pop()
-                picked *= second - first
+                if not isinstance(gap := second - first, int) or gap > 1:
+                    picked *= gap
                 reached.append(np.subtract(second, picked, out=picked))
             yield np.take(tree.weights, reached[0])
 

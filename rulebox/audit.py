@@ -9,7 +9,7 @@ from typing import Any, get_args
 from rulebox.convert.converters import to_rules
 from rulebox.explain.changes import change_limits
 from rulebox.learn.imitation import imitate_score
-from rulebox.measure.answers import AnswerKey
+from rulebox.measure.answers import AnswerKey, require_classes
 from rulebox.measure.groups import Grouping
 from rulebox.measure.incidents import RowLog
 from rulebox.measure.periods import Every
@@ -64,7 +64,8 @@ def to_html(
         Rows to judge the rules on. All are counted, and a sample is drawn. A pandas index names
         the example rows.
     y : array of shape (n_rows,), optional
-        The true labels. A row whose label the rules do not know should be rejected.
+        The true labels. A row whose label the rules do not know should be rejected. For a
+        regressor, the true values.
     target : bool, int, float or str, optional
         For a detector, the value in ``y`` that marks normal rows, if not the rules' own label.
     groups : array of shape (n_rows,), data frame or mapping of arrays, optional
@@ -148,6 +149,8 @@ def gather_evidence(
     rules: RuleSet, batches: Iterable[Rows] | None, options: ReportOptions, source: object = None
 ) -> Evidence:
     """Export, count and verify, in one pass over the rows. ``source`` is the live model, if any."""
+    if options.min_detection is not None:
+        require_classes(rules, "the least detection")
     exports = make_exports(rules, options.sql)
     tally = Tally(AnswerKey(rules, options.target), options.seed, options.groups)
     log = RowLog(rules, for_charts=True) if rules.needs_order else None

@@ -22,6 +22,8 @@ from rulebox.rules.ruleset import RuleSet
 from rulebox.rules.values import Value
 
 _MOST_ROWS = 2**14
+# A plain sum of trees works on a byte for each row, so it takes more of them at once.
+_TREE_BLOCKS = 4
 _VALUES_PER_BLOCK = 2**23
 # numpy copies rows shorter than its buffer before it broadcasts. errstate restores the size.
 _BUFFER = 2**9
@@ -56,8 +58,8 @@ class Evaluator:
         features = (*rules.used_features, *rules.derived_features)
         self._layout = Layout(features, rules.named_values, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
-        per_row = len(features) + 2 * len(rules) + len(rules.planes)
-        self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // per_row))
+        self._per_row = len(features) + 2 * len(rules) + len(rules.planes)
+        self._block_rows = min(_MOST_ROWS, max(64, _VALUES_PER_BLOCK // self._per_row))
 
     def accepts(self, X: Any) -> NDArray[np.bool_]:
         return self._run_tests(X, [self.program.accepts], bool)[:, 0]
@@ -102,7 +104,9 @@ class Evaluator:
     def sums(self, X: Any) -> NDArray[np.float64]:
         """Rows by the program's sums, with NaN for a row that has no score."""
         totals = [each.total for each in self.program.sums]
-        found = self.run(X, [self.program.has_score, *totals], np.float64)
+        fit = _VALUES_PER_BLOCK // (self._per_row * self._block_rows)
+        blocks = min(max(fit, 1), _TREE_BLOCKS) if self._rules.leaves else 1
+        found = self.run(X, [self.program.has_score, *totals], np.float64, blocks)
         return np.where(found[:, :1], found[:, 1:], np.nan)
 
     def inside(self, X: Any) -> NDArray[np.bool_]:
@@ -158,14 +162,16 @@ class Evaluator:
             reasons=dict(zip(program.reasons, texts, strict=True)),
         )
 
-    def run(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
+    def run(
+        self, X: Any, outputs: Sequence[ex.Expression], dtype: type, blocks: int = 1
+    ) -> NDArray[Any]:
         """Rows by outputs: the results of any expressions from ``program``."""
         columns = columns_for(self._rules, X)
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
         with np.errstate(all="ignore"):
             np.setbufsize(_BUFFER)
-            for rows in _slices(columns.rows, self._block_rows):
+            for rows in _slices(columns.rows, blocks * self._block_rows):
                 block = Block(self._layout, contiguous(self._matrix(columns, rows)))
                 for result, output in zip(results, outputs, strict=True):
                     result[rows] = block.run(output)

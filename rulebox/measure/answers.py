@@ -131,8 +131,19 @@ def adverse_label(rules: RuleSet) -> Value | None:
 
 def require_normal_class(rules: RuleSet, named_by: str) -> None:
     """Refuse an option that names the normal class, for rules that have none."""
+    require_classes(rules, named_by)
     if rules.task is not Task.DETECT:
         raise InputError(f"{named_by} names the normal class, and these rules have several classes")
+
+
+def require_classes(rules: RuleSet, needed_by: str) -> None:
+    if rules.task is Task.REGRESS:
+        raise InputError(f"{needed_by} needs classes, and these rules predict a number")
+
+
+def predicted_values(rules: RuleSet, columns: Columns) -> Floats | None:
+    """The numbers that a regressor gives. Other rules give labels."""
+    return rules.predict(columns) if rules.task is Task.REGRESS else None
 
 
 class Grade(NamedTuple):
@@ -382,6 +393,8 @@ def compare_errors(
     Both are held to one standard: a row should be accepted if either model knows its class.
     """
     assert old_rows.labels is not None and new_rows.labels is not None
+    for rules in (old, new):
+        require_classes(rules, "comparing errors with those of a model that gives labels")
     old_key, new_key = AnswerKey(old, target), AnswerKey(new, target)
     is_closed = old.task is new.task is Task.CLASSIFY
     answers = old.predict(old_rows.columns), new.predict(new_rows.columns)

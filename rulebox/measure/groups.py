@@ -32,7 +32,7 @@ Key = TypeVar("Key")
 # Fewer rows could give one of them away. It is the usual least cell size in published statistics.
 FEWEST_ROWS = 5
 POOLED = "(the smallest, together)"
-_NO_GROUP = "(missing)"
+NO_GROUP = "(missing)"
 # With millions of rows any gap is beyond chance, so it must also be large enough to matter: two
 # points, and a quarter more bad outcomes.
 _LEAST_GAP = 0.02
@@ -284,11 +284,11 @@ def _acceptance_ratios(
 def _by_group(grouping: Grouping, counts: GroupCounts, private: bool) -> dict[Value, AnswerCounts]:
     sizes: Counter[Value] = Counter()
     for (group, _, _), count in counts.items():
-        sizes[_NO_GROUP if group is None else group] += count
+        sizes[NO_GROUP if group is None else group] += count
     name_of = pool_rare(sizes, private)
     groups: dict[Value, AnswerCounts] = defaultdict(Counter)
     for (group, label, answer), count in counts.items():
-        groups[name_of[_NO_GROUP if group is None else group]][label, answer] += count
+        groups[name_of[NO_GROUP if group is None else group]][label, answer] += count
     by_size = sorted(groups, key=lambda group: (-groups[group].total(), label_order(group)))
     return {group: groups[group] for group in (*grouping.bands, *by_size) if group in groups}
 

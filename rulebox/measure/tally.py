@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
-from rulebox.measure.answers import AnswerKey, Confusion, ScoredRows, TwoWayScore
+from rulebox.measure.answers import AnswerKey, Confusion, ScoredRows, TwoWayScore, predicted_values
 from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
 from rulebox.measure.periods import Calendar, Timeline
+from rulebox.measure.residuals import Residuals
 from rulebox.measure.rows import Reservoir, Rows
 from rulebox.measure.shares import Proportion
 from rulebox.measure.statistics import (
@@ -150,11 +151,16 @@ class Tally:
         self._two_way = TwoWayScore.of(rules)
         self._scores: list[Floats] = []
         self._events: list[NDArray[np.bool_]] = []
+        self._values: list[Residuals] = []
 
     def add(self, rows: Rows) -> None:
         rules, columns = self.rules, rows.columns
         decisions = evaluator(rules).decide(columns)
         self.rows += columns.rows
+        if (values := predicted_values(rules, columns)) is not None:
+            self._values.append(Residuals.of(values, rows, list(self.groups)))
+            # They are numbers, and all else here counts classes.
+            rows = replace(rows, labels=None)
         labels = [None] * columns.rows if rows.labels is None else rows.labels.tolist()
         self._count_outcomes(rows, labels, decisions)
         # Windows and alarms also follow a time that is only a number.
@@ -226,6 +232,10 @@ class Tally:
         """`AnswerKey.masks` for all the rows."""
         _, labelled, normal = map(np.concatenate, zip(*self._hashed, strict=True))
         return labelled, normal
+
+    def residuals(self) -> Residuals | None:
+        """Every row's predicted and true value, if the rules predict a number."""
+        return Residuals.concatenate(self._values) if self._values else None
 
     def fingerprint(self) -> str:
         """The `data_hash` of the rows."""

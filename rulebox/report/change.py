@@ -14,9 +14,11 @@ from rulebox.measure.answers import (
     compare_rankings,
     detect_faults,
     learned_from,
+    predicted_values,
 )
 from rulebox.measure.drift import TrainingOverlap, training_overlap
 from rulebox.measure.ranking import AreaChange
+from rulebox.measure.residuals import FEWEST_ERRORS, AbsoluteChange, Residuals
 from rulebox.measure.rows import Rows
 from rulebox.measure.shares import Effect
 from rulebox.measure.tally import LeafCounts
@@ -54,7 +56,9 @@ from rulebox.report.wording import (
     error_noun,
     joined,
     lower_first,
+    mean_cell,
     percent,
+    rough_number,
     share_cell,
 )
 from rulebox.rules import RuleSet, Value, counted, rules_hash
@@ -67,6 +71,7 @@ _MOST_REASONS = 10
 _ERROR_RISES = 0.02, 0.1
 _AREA_FALLS = 0.02, 0.05
 _FEWEST_RANKED = 10
+_VALUES = Question("more-errors", "Mean absolute error")
 _RANKING = Question("worse-ranking", "Area under the ROC curve (AUC)")
 
 
@@ -86,6 +91,7 @@ class Comparison:
     trained_here: Sequence[str] = ()
     in_training: TrainingOverlap | None = None
     areas: AreaChange | None = None
+    values: AbsoluteChange | None = None
 
 
 def compare_models(
@@ -103,14 +109,21 @@ def compare_models(
     diff = replace(diff, flips=find_flips(old, old_rows.columns, new, new_rows.columns))
     if new_rows.labels is None:
         return Comparison(old, new, diff, new_rows)
-    errors = compare_errors(old, old_rows, new, new_rows, target)
-    areas = compare_rankings(old, old_rows, new, new_rows, target)
+    errors, areas, values = [], None, None
+    was, now = predicted_values(old, old_rows.columns), predicted_values(new, new_rows.columns)
+    if was is None or now is None:
+        errors = compare_errors(old, old_rows, new, new_rows, target)
+        areas = compare_rankings(old, old_rows, new, new_rows, target)
+    else:
+        values = AbsoluteChange.of(Residuals.of(was, old_rows), Residuals.of(now, new_rows))
     overlaps = {
         "old": _overlap(old, old_rows, target, None),
         "new": _overlap(new, new_rows, target, reference),
     }
     trained_here = [name for name, overlap in overlaps.items() if overlap.is_found]
-    return Comparison(old, new, diff, new_rows, errors, trained_here, overlaps["new"], areas)
+    return Comparison(
+        old, new, diff, new_rows, errors, trained_here, overlaps["new"], areas, values
+    )
 
 
 def _overlap(
@@ -137,14 +150,27 @@ def judge_change(comparison: Comparison) -> list[Judgement]:
     question = Question("more-errors", "Errors")
     if not comparison.diff.differs:
         return [question.no_concern("The models give every row the same answer.", 0)]
-    if not comparison.errors or comparison.in_training is None:
+    if not (comparison.errors or comparison.values) or comparison.in_training is None:
         title = "Without labelled rows, neither model is shown to be better"
         return [question.cannot_judge(title, "Give rows with --label to compare their errors.")]
     found = [judge_overlap(comparison.in_training)]
     found += [_judge_error(comparison, error) for error in comparison.errors]
     if comparison.areas:
         found.append(_judge_areas(comparison.areas))
+    if comparison.values:
+        found.append(_judge_values(comparison.values))
     return found
+
+
+def _judge_values(values: AbsoluteChange) -> Judgement:
+    old, new, rows = rough_number(values.old), rough_number(values.new), values.change.rows
+    text = f"From {old} to {new}, on {counted(rows, 'row')}."
+    if values.verdict == "worse":
+        return _VALUES.concern("Larger errors", text)
+    rise = values.change.effect(values.old)
+    if rows >= FEWEST_ERRORS and rise.answer(*_ERROR_RISES) == "no concern":
+        return _VALUES.no_concern(text, max(values.change.interval[1], 0))
+    return _VALUES.cannot_judge("Errors may have grown", text)
 
 
 def _judge_error(comparison: Comparison, error: ErrorChange) -> Judgement:
@@ -176,13 +202,15 @@ def _judge_areas(areas: AreaChange) -> Judgement:
 
 def error_blocks(comparison: Comparison) -> Iterator[Block]:
     """Each kind of error before and after. There is nothing without labels."""
-    if not comparison.errors:
+    if not (comparison.errors or comparison.values):
         return
     yield Heading("Errors on the labelled rows")
     head = "", "Old", "New", "Change", "Verdict"
     rows = [_error_row(comparison, each) for each in comparison.errors if each.rows]
     if comparison.areas:
         rows.append(_area_row(comparison.areas))
+    if comparison.values:
+        rows.append(_value_row(comparison.values))
     yield TableBlock(head, rows, "lrrrl", "stacked")
     for each in comparison.errors:
         if not each.rows:
@@ -190,9 +218,12 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
             yield Text(f"{name} were not measured: there is no {noun} here.", "warning")
     if comparison.trained_here:
         yield Text(_training_rows_warning(comparison), "warning")
+    change = "is in percentage points, and rests on the rows that only one model gets wrong"
+    if comparison.values:
+        change = "is measured on the rows to which both models give a value"
     yield Text(
-        "Ranges are 95% intervals. A change in errors is in percentage points, and rests on the "
-        "rows that only one model gets wrong. The intervals take rows to be independent; where "
+        f"Ranges are 95% intervals. A change in errors {change}. "
+        "The intervals take rows to be independent; where "
         "neighbours in time are alike, the truth can lie outside them.",
         "aside",
     )
@@ -234,6 +265,15 @@ def _error_row(comparison: Comparison, error: ErrorChange) -> list[Cell]:
     ]
 
 
+def _value_row(values: AbsoluteChange) -> list[Cell]:
+    return [
+        Cell(_VALUES.name, f"of {counted(values.change.rows, 'row')}"),
+        *(Cell(rough_number(each)) for each in (values.old, values.new)),
+        mean_cell(values.change),
+        Cell(values.verdict, style="bad" if values.verdict == "worse" else "strong"),
+    ]
+
+
 def _area_row(areas: AreaChange) -> list[Cell]:
     low, high = areas.interval
     verdict = "no clear change"
@@ -262,6 +302,9 @@ def comparison_record(comparison: Comparison) -> dict[str, object]:
         record["errors"] = errors
     if areas := comparison.areas:
         record["auc"] = {"old": areas.old, "new": areas.new, "interval": areas.interval}
+    if values := comparison.values:
+        interval = values.change.interval if values.change.rows > 1 else None
+        record["mae"] = {"old": values.old, "new": values.new, "interval": interval}
     return record
 
 
@@ -291,6 +334,7 @@ def _verdict(comparison: Comparison) -> Iterator[Block]:
     yield Banner(tone, title, diff_sentence(comparison.diff))
     if comparison.errors:
         yield Tiles([_tile(comparison, each) for each in comparison.errors])
+    if comparison.errors or comparison.values:
         yield checks_table(judge_change(comparison))
     if comparison.trained_here:
         yield Text(_training_rows_warning(comparison), "warning")
@@ -305,19 +349,24 @@ def headline(comparison: Comparison) -> tuple[str, str]:
         for each in comparison.errors
         if each.verdict == "better"
     )
+    if comparison.values and comparison.values.verdict == "better":
+        better = "errors"
+    fewer = "smaller" if comparison.values else "fewer"
     if verdict == "concerns":
         concerns = (each.finding for each in judgements if each.answer == "concern")
         worse = joined(lower_first(finding.title) for finding in concerns if finding)
         if better:
-            return verdict, f"A trade: fewer {better}, but {worse}"
+            return verdict, f"A trade: {fewer} {better}, but {worse}"
         return verdict, f"The new model is worse: {worse}"
     if top.finding:
         doubt = top.finding.title
         if comparison.in_training and comparison.in_training.is_found and better:
             doubt = "on the new model's own training rows"
-        return verdict, f"Fewer {better}, but {lower_first(doubt)}" if better else doubt
+        return verdict, f"{fewer.title()} {better}, but {lower_first(doubt)}" if better else doubt
     if not comparison.diff.differs:
         return verdict, "Nothing has changed"
+    if better and comparison.values:
+        return verdict, "Smaller errors"
     if better:
         return verdict, f"Fewer {better}, and no clear rise in other errors"
     return verdict, "These rows show no clear change in errors, and rule out a large one"

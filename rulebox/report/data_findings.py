@@ -58,8 +58,8 @@ _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 def check_new_rows(evidence: Evidence) -> Iterator[Judgement]:
     # Without labels nothing is claimed for new rows, so only a known overlap is worth a word.
-    if (overlap := evidence.in_training) and (evidence.confusion or overlap.is_found):
-        yield judge_overlap(overlap, labelled=evidence.confusion is not None)
+    if (overlap := evidence.in_training) and (evidence.labelled or overlap.is_found):
+        yield judge_overlap(overlap, labelled=bool(evidence.labelled))
 
 
 def judge_overlap(overlap: TrainingOverlap, *, labelled: bool = True) -> Judgement:

@@ -37,6 +37,7 @@ from rulebox.measure.drift import (
 from rulebox.measure.groups import Grouping, Subgroups, compare_groups
 from rulebox.measure.incidents import IncidentScore
 from rulebox.measure.periods import ControlChart, Every, control_chart
+from rulebox.measure.residuals import Residuals
 from rulebox.measure.statistics import term_count
 from rulebox.measure.tally import Tally
 from rulebox.report.describe.bodies import present
@@ -265,8 +266,19 @@ class Evidence:
         return self.tally.confusion()
 
     @cached_property
+    def residuals(self) -> Residuals | None:
+        return self.tally.residuals() if self.tally else None
+
+    @property
+    def labelled(self) -> int:
+        """The rows on which the answers can be judged."""
+        if self.residuals:
+            return len(self.residuals.errors)
+        return self.confusion.rows if self.confusion else 0
+
+    @cached_property
     def subgroups(self) -> list[Subgroups]:
-        if (tally := self.tally) is None:
+        if (tally := self.tally) is None or self.residuals:
             return []
         whole = tally.by("label", "answer")
         return compare_groups(tally.key, whole, tally.groups, self.options.private)

@@ -31,6 +31,7 @@ from rulebox.report.data_findings import (
 )
 from rulebox.report.describe.model import coverage_text
 from rulebox.report.evidence import Evidence
+from rulebox.report.values import check_values
 from rulebox.report.verdict import Judgement, Question, findings_of
 from rulebox.report.wording import (
     always,
@@ -178,6 +179,8 @@ def _check_labelled_rows(evidence: Evidence) -> Iterator[Judgement]:
     if tally is None:
         text = "Nothing here shows how well the rules work."
         yield ANSWERS.cannot_judge("No data was given", text, level="warning")
+        return
+    if evidence.residuals and evidence.labelled:
         return
     if confusion is None:
         title, text = "The rows have no labels", "Nothing shows whether the answers are right."
@@ -435,10 +438,14 @@ def check_shift(evidence: Evidence) -> Iterator[Judgement]:
     if (chart := evidence.chart) is None:
         return
     judgement = judge_shift(chart)
-    if evidence.rules.task is Task.CLASSIFY and judgement.answer == "no concern":
+    remedy = {
+        Task.CLASSIFY: "To chart a class, name it with --adverse.",
+        Task.REGRESS: "To chart the low values, give a --cutoff.",
+    }.get(evidence.rules.task)
+    if remedy and judgement.answer == "no concern":
         judgement = SHIFT.cannot_judge(
             "Rejections cannot show a shift",
-            "These rules reject no ordinary row. To chart a class, name it with --adverse.",
+            f"These rules reject no ordinary row. {remedy}",
         )
     yield judgement
 
@@ -577,6 +584,7 @@ _CHECKS: tuple[Callable[[Evidence], Iterator[Judgement]], ...] = (
     check_inputs,
     check_new_rows,
     _check_labelled_rows,
+    check_values,
     check_shift,
     check_timeline,
     _check_false_alarms,

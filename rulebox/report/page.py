@@ -7,6 +7,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
+from itertools import chain
 
 import rulebox
 from rulebox.report.blocks import (
@@ -49,6 +50,7 @@ from rulebox.report.sections.rules import (
     the_rules,
     try_row,
 )
+from rulebox.report.values import BASELINE, BIAS, value_errors, value_groups, value_tiles
 from rulebox.report.verdict import (
     Judgement,
     checks_table,
@@ -87,6 +89,8 @@ def verdict(evidence: Evidence) -> Iterator[Block]:
     yield headline(evidence, judge(evidence))
     if evidence.confusion:
         yield Tiles(list(error_tiles(evidence, evidence.confusion)))
+    elif tiles := list(value_tiles(evidence)):
+        yield Tiles(tiles)
     elif evidence.chart and (tally := evidence.tally):
         expected = evidence.chart.expected
         rejected = f"{tally.rejected.seen:,} of {counted(tally.rows, 'row')}."
@@ -117,10 +121,10 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
     if tone == "unproven" and not reaches(found, "warning"):
         title = "No concern, but not everything could be judged"
         shift = next((each for each in judgements if each.question == SHIFT), None)
-        if evidence.confusion is None and shift and shift.answer == "no concern":
+        if not evidence.labelled and shift and shift.answer == "no concern":
             title = f"No lasting {'rise' if shift.finding else 'shift'} in the rejection rate"
             text = f"{shift.text} Without labels, the answers themselves cannot be judged."
-        elif evidence.confusion is None and shift and shift.finding:
+        elif not evidence.labelled and shift and shift.finding:
             title = shift.finding.title
             text = shift.text
     return Banner(tone, title, text + rest if others else text)
@@ -128,6 +132,11 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
 
 def _why_sound(evidence: Evidence) -> str:
     """Say how high the bar stood, since green only means that it was cleared."""
+    if evidence.residuals:
+        return (
+            "They do clearly better than one value for every row, and no check raised a concern. "
+            "Whether the errors below are acceptable is your call."
+        )
     sought = task_words(evidence.rules).to_find
     whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
     return (
@@ -137,11 +146,11 @@ def _why_sound(evidence: Evidence) -> str:
 
 
 def _shown(evidence: Evidence) -> Iterator[str]:
-    tally, confusion = evidence.tally, evidence.confusion
-    if confusion and evidence.holds_training_rows:
+    tally, labelled = evidence.tally, evidence.labelled
+    if labelled and evidence.holds_training_rows:
         yield "How the rules do on rows that they were learned from."
-    elif confusion:
-        yield f"How the rules do on {counted(confusion.rows, 'row')} with a known right answer."
+    elif labelled:
+        yield f"How the rules do on {counted(labelled, 'row')} with a known right answer."
     elif tally:
         yield f"What the rules answer for {counted(tally.rows, 'row')}."
     else:
@@ -154,7 +163,7 @@ def _shown(evidence: Evidence) -> Iterator[str]:
 
 def _not_shown(evidence: Evidence) -> Iterator[str]:
     confusion, rules = evidence.confusion, evidence.rules
-    if confusion is None:
+    if not evidence.labelled:
         yield "whether the answers are right"
     elif evidence.holds_training_rows:
         yield "how they do on new rows"
@@ -166,7 +175,7 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
         yield from untried_rejections(rules, confusion)
     if evidence.unverified:
         yield f"whether the SQL for {joined(evidence.unverified.values())} works"
-    if not evidence.subgroups:
+    if not (evidence.subgroups or (evidence.options.groups and evidence.labelled)):
         yield "whether they treat groups alike"
 
 
@@ -353,7 +362,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Summary": summary,
     "Incidents": incidents,
     "Monitoring": monitoring,
-    "Subgroups": subgroups,
+    "Subgroups": lambda evidence: chain(subgroups(evidence), value_groups(evidence)),
     "Owner and purpose": purpose,
     "The rules": the_rules,
     "A short imitation": imitation,
@@ -361,7 +370,7 @@ SECTIONS: dict[str, Callable[[Evidence], Iterable[Block]]] = {
     "Importance": importance,
     "Inputs": inputs,
     "Acceptance": acceptance,
-    "Performance": performance,
+    "Performance": lambda evidence: chain(performance(evidence), value_errors(evidence)),
     "Scores and cut-offs": score_tables,
     "Example rejections": rejections,
     "Try a row": try_row,
@@ -379,6 +388,8 @@ _EVIDENCE_OF = {
     INPUTS.id: "Inputs",
     DRIFT.id: "Inputs",
     CALIBRATION.id: "Scores and cut-offs",
+    BASELINE.id: "Performance",
+    BIAS.id: "Performance",
     CODE.id: "SQL and Python",
 }
 

@@ -1,10 +1,12 @@
 """Numbers, shares and lists kept short enough to read, and the words for each task."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
 from rulebox.measure.answers import ErrorKind, adverse_label, detect_faults
 from rulebox.measure.groups import Criterion
+from rulebox.measure.residuals import Mean
 from rulebox.measure.shares import Estimate
 from rulebox.report.blocks import Cell
 from rulebox.rules import RuleSet, Task, Value, number_text, value_text
@@ -28,6 +30,17 @@ def short_number(number: float, digits: int = _SHORT_DIGITS) -> str:
     if 10**digits <= abs(number) < 1e15:
         rounded = round(number)
     return ("" if rounded == number else APPROXIMATE) + number_text(rounded)
+
+
+def rough_number(number: float) -> str:
+    """A measured amount, in few digits."""
+    return short_number(float(f"{number:.{_SHORT_DIGITS}g}"))
+
+
+def mean_cell(mean: Mean, least: float = -math.inf) -> Cell:
+    """A mean over its 95% interval, which one row does not have."""
+    interval = " to ".join(rough_number(max(end, least)) for end in mean.interval)
+    return Cell(rough_number(mean.value), interval if mean.rows > 1 else "")
 
 
 def told_apart(first: float, second: float) -> tuple[str, str]:
@@ -212,6 +225,8 @@ def task_words(rules: RuleSet) -> TaskWords:
 
 def answer_text(rules: RuleSet, label: Value) -> str:
     """Such as ``Accepted as 'ok'``."""
+    if rules.task is Task.REGRESS:
+        return "No value" if label == rules.rejected_label else "Predicted"
     verb = "Rejected" if label == rules.rejected_label else task_words(rules).verb
     text = f"{verb} as {quoted(label) if adverse_label(rules) is None else label_name(label)}"
     return f"{text} by the imitation" if rules.provenance.is_imitation else text

@@ -103,6 +103,7 @@
 
   function scoreText({ sums: totals, position, rival }) {
     const { label, cutoff } = sums[position];
+    if (sums.length == 1 && cutoff === null) return `Its score is ${short(totals[0])}.`;
     const [own, other] = toldApart(totals[position], cutoff ?? totals[rival]);
     const opening = `Its score for ${label} is ${own}`;
     if (cutoff === null) return `${opening}, against ${other} for ${sums[rival].label}.`;

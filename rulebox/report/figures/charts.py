@@ -20,6 +20,8 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.measure.periods import ControlChart
 from rulebox.measure.ranking import Decile, RocCurve
+from rulebox.measure.residuals import Residuals
+from rulebox.measure.statistics import evenly_spaced
 from rulebox.report.figures.style import (
     _SETTINGS,
     ACCEPTED,
@@ -50,6 +52,7 @@ _NARROW = 5
 
 MOST_SCORED_ROWS = 2_000
 MOST_SCORES_DRAWN = 6
+_MOST_RESIDUALS = 600
 _BINS = 8, 40
 _SLICES = 24
 _ROWS_PER_SLICE = 10
@@ -90,6 +93,20 @@ def draw_calibration(ax: Axes, deciles: Sequence[Decile], event: str) -> None:
     ax.set(xlim=(0, most), ylim=(0, most), xlabel=f"Predicted {name}", ylabel=f"Truly {name}")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+
+
+def draw_residuals(ax: Axes, whole: Residuals, private: bool) -> None:
+    """Each decile's mean residual with its 95% interval, over some of the rows."""
+    ax.axhline(0, color=MUTED, linewidth=0.8, linestyle=":")
+    if not private:
+        at = evenly_spaced(len(whole.errors), _MOST_RESIDUALS)
+        ax.plot(whole.judged.predicted[at], whole.errors[at], ".", color=MUTED, alpha=0.25, ms=3)
+    middles = [float(part.predicted.mean()) for part in whole.deciles]
+    means = [part.bias for part in whole.deciles]
+    ax.vlines(middles, *zip(*(mean.interval for mean in means), strict=True), color=PALETTE[0])
+    ax.plot(middles, [mean.value for mean in means], "o-", color=PALETTE[0], lw=1.2, ms=4)
+    ax.set(xlabel="Predicted value", ylabel="True less predicted")
+    ax.locator_params(nbins=5)
 
 
 def draw_confusion(ax: Axes, counts: NDArray[np.int64], labels: Sequence[Value]) -> None:

@@ -181,7 +181,10 @@ def _spread(tally: Tally, score: Score, private: bool) -> Iterator[Block]:
     if sample.labels is not None:
         truths[:] = [None if k is None else tally.key.expected(k) for k in sample.labels.tolist()]
     labelled = np.not_equal(truths, np.array(None))
-    if scoring.cutoff is None:
+    kinds: dict[str, np.ndarray] = {}
+    if scoring.outcomes == 1:
+        title, scores, key = "Predicted value", answers.astype(float), "The values that rows get."
+    elif scoring.cutoff is None:
         title, ordered = "Lead of the largest score", np.sort(scores, axis=1)
         scores = ordered[:, -1] - ordered[:, -2]
         key = "How far a row's largest score is ahead of the next. Near 0 it is a close call."
@@ -218,6 +221,8 @@ def _contributions(scene: Scene, score: Score, importance: Importance) -> Iterat
         key = ["Each line is one class's score."]
         if len(scoring.sums) > MOST_SCORES_DRAWN:
             key.append(f"The first {MOST_SCORES_DRAWN} of {len(scoring.sums):,} classes are drawn.")
+    elif scoring.outcomes == 1:
+        key = ["Above 0, a feature raises a row's value."]
     else:
         towards = quoted(outcome_labels(scene.rules, score)[1])
         key = [f"Above 0, a feature pushes a row towards {towards}."]

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns
-from rulebox.engine.evaluator import with_derived
+from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.measure.answers import label_order
 from rulebox.report.blocks import Picture
 from rulebox.report.describe.rules import Sharing
@@ -132,7 +132,7 @@ class Scene:
 
     @cached_property
     def answers(self) -> NDArray[Any]:
-        return np.empty(0) if self.columns is None else self.rules.predict(self.columns)
+        return np.empty(0) if self.columns is None else evaluator(self.rules).label(self.columns)
 
     @cached_property
     def accepted(self) -> NDArray[np.bool_]:

@@ -249,7 +249,7 @@ def _made_up(rules: RuleSet) -> _Row:
     is_number = np.array([feature.kind == "number" for feature in rules.used_features])
     rounded = [[float(f"{v:.{digits}g}") for v in middle] for digits in range(_FEWEST_DIGITS, 18)]
     rows = space.columns(np.where(is_number, rounded, middle))
-    answers = rules.predict(rows)
+    answers = evaluator(rules).label(rows)
     return rows.row(int(np.argmax(answers == answers[-1])))
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +70,9 @@ class Residuals:
     def of(cls, predicted: Floats, rows: Rows, groupings: Sequence[Grouping] = ()) -> "Residuals":
         labels = [None] * len(predicted) if rows.labels is None else rows.labels.tolist()
         for label in labels:
-            if label is not None and not (isinstance(label, Real) and abs(label) <= _LARGEST):
+            if label is not None and not (
+                isinstance(label, int | float) and abs(label) <= _LARGEST
+            ):
                 raise InputError(
                     f"a regressor's labels are its true values, within ±1e50, but one is {label!r}"
                 )

@@ -14,14 +14,15 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulebox
 from rulebox.rules import Tidying, with_same_evidence
@@ -84,6 +85,16 @@ def fitted_models():
         "reasons": rulebox.to_rules(
             rulebox.BoxDetector().fit(X), max_reasons=3, reason_texts={"width": "Odd width"}
         ),
+        "regressor": make_pipeline(clone(prepared), DecisionTreeRegressor(max_depth=3)).fit(
+            X, X["width"]
+        ),
+        "counts": rulebox.to_rules(
+            make_pipeline(clone(prepared), PoissonRegressor()).fit(X, X["width"]), cutoff=12
+        ),
+        "calibrated": make_pipeline(
+            clone(prepared),
+            CalibratedClassifierCV(LogisticRegression(), method="isotonic", ensemble=False),
+        ).fit(X, y == "nut"),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 

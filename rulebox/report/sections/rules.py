@@ -175,7 +175,7 @@ def title_of(evidence: Evidence, rows: Rows, at: int) -> str:
 
 def lime(evidence: Evidence) -> Iterator[Block]:
     rules, tally, options = evidence.rules, evidence.tally, evidence.options
-    if tally is None or not options.lime or len(rules.used_features) < 2:
+    if tally is None or evidence.residuals or not options.lime or len(rules.used_features) < 2:
         return
     sample = tally.sample.rows
     large = term_count(rules) + 10 * len(rules.used_features) > _LARGE_TERMS

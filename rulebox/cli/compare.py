@@ -1,4 +1,4 @@
-"""``rulebox compare``: the exact reasons against LIME's."""
+"""``rulebox compare``: the rules' own reasons against LIME's."""
 
 import sys
 from typing import Annotated
@@ -29,7 +29,7 @@ def compare(
     opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
-    """Compare the exact reasons for some rows with LIME's explanations of the same rules.
+    """Compare the rules' own reasons for some rows with LIME's explanations.
 
     LIME runs with three seeds on each row, in its default and in a tuned set-up. It takes its bins
     and spreads from DATA, so give it a whole table.

@@ -1,4 +1,4 @@
-"""Run the real ``lime`` package, and set its estimates against the exact reasons."""
+"""Run the real ``lime`` package, and set its estimates against the rules' own reasons."""
 
 import time
 from collections import defaultdict
@@ -248,7 +248,7 @@ class LimeSummary(Frozen, frozen=True):
 
 @dataclass(frozen=True, repr=False)
 class LimeComparison:
-    """The exact reasons and LIME's, row by row and overall.
+    """The rules' own reasons and LIME's, row by row and overall.
 
     Attributes
     ----------
@@ -261,9 +261,9 @@ class LimeComparison:
     chance : float
         How often a feature picked at random would be a true one.
     conditions : int
-        The distinct conditions, spheres or scores in the exact reasons.
+        The distinct conditions, spheres or scores in the rules' own reasons.
     seconds_per_row : float
-        The time that exact reasons take, over up to 2,000 rows of the data.
+        The time that those reasons take, over up to 2,000 rows of the data.
     skipped : int
         The rows that LIME cannot take, because a number is missing or out of range.
     """
@@ -318,7 +318,7 @@ def compare_lime(
     top: int = _TOP,
     random_state: int = 0,
 ) -> LimeComparison:
-    """Explain some rows exactly and with LIME, in its default and a tuned set-up.
+    """Explain some rows by the rules and with LIME, in its default and a tuned set-up.
 
     Apart from the timings, the result does not depend on the order of the rows.
 
@@ -413,7 +413,7 @@ def _usable_in_fixed_order(columns: Columns) -> tuple[NDArray[np.intp], NDArray[
     if not 1 <= len(columns.names) <= _MOST_FEATURES:
         raise InputError(
             f"the LIME comparison takes rules on 1 to {_MOST_FEATURES:,} features, and these use "
-            f"{len(columns.names):,}; explain gives their exact reasons"
+            f"{len(columns.names):,}; explain gives their reasons"
         )
     usable = np.ones(columns.rows, dtype=bool)
     for column in columns.arrays.values():

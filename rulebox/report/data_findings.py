@@ -305,7 +305,7 @@ def drivers(period: Period) -> str:
     """The features behind most rejections, each with its share of them."""
     shares = [(name, n / period.rejected) for name, n in period.blamed.most_common(_MOST_NAMED)]
     main = [pair for pair in shares if pair[1] >= _DRIVING_SHARE] or shares[:1]
-    return joined(f"{name} ({percent(share, 0)})" for name, share in main)
+    return joined(f"{name or 'the whole score'} ({percent(share, 0)})" for name, share in main)
 
 
 def check_timeline(evidence: Evidence) -> Iterator[Judgement]:

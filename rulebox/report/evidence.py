@@ -243,7 +243,8 @@ class Evidence:
             f"How often a feature was the main reason among {counted(rejected, 'rejected row')}."
         )
         ranking: Ranking | None = Ranking("rejections", None, meaning, scores)
-        if not any(score.feature for score in scores):
+        # Shares would mislead if some rejections name no feature.
+        if not scores or "" in tally.overall.blamed:
             ranking = None
         return Importance(found.overall, found.by_class, ranking, (), found.by_column)
 

@@ -209,3 +209,11 @@ def test_a_report_suggests_no_change_to_a_group_column(cli, files):
     cli("report", "plane.pkl", "all.csv", *options, "--group", "debt:0.2", "-o", "audit.html")
     changes = re.findall(r"Smallest change found[^<]*", Path("audit.html").read_text("utf-8"))
     assert changes and not re.search("debt|lower income", " ".join(changes))
+
+
+def test_a_report_without_a_reference_blames_no_column_for_a_score():
+    X, _ = applicants()
+    X = X.assign(home=np.where(np.arange(len(X)) % 50, X["home"], "boat"))
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(X)) // 40, unit="D")
+    page = rulebox.to_html(to_rules(lender("plane"), adverse=1), X, time=days, lime=False)
+    assert "the whole score (" in page and "was the main reason among" not in page

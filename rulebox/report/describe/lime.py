@@ -1,4 +1,4 @@
-"""The exact reasons beside LIME's estimates of them."""
+"""The rules' own reasons beside LIME's estimates of them."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

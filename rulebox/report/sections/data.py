@@ -140,7 +140,7 @@ def _chart_pictures(chart: ControlChart, shown: Sequence[int]) -> Iterator[Pictu
     alt = f"A control chart. {_chart_overview(chart)}"
     yield wide_picture("The rejection rate", draw_rate, alt, 2.7, _CHART_WIDTH)
     whole = merge_periods([chart.periods[at] for at in shown])
-    if features := [name for name, _ in whole.blamed.most_common(_FEATURES_DRAWN)]:
+    if features := [name for name, _ in whole.blamed.most_common(_FEATURES_DRAWN) if name]:
         draw = partial(draw_drivers, chart=chart, shown=shown, features=features)
         alt = f"Each {chart.every}'s rejections by main reason. Overall: {drivers(whole)}."
         yield wide_picture("What drives it", draw, alt, 2.5, _CHART_WIDTH)

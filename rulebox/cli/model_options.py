@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rulebox.cli.options import Data, option_group
 from rulebox.cli.table_options import list_columns, open_data
 from rulebox.files.read_options import ReadOptions
-from rulebox.rules import InputError
+from rulebox.rules import InputError, Note, only_notes
 
 if TYPE_CHECKING:
     from rulebox.engine.columns import Columns
@@ -90,6 +90,9 @@ def open_in_full(
         before=opening.before,
         zeros_missing=opening.zeros_missing,
     )
+    if opening.cutoff is not None:
+        for text in only_notes(rules.provenance.notes, Note.CUTOFF_SET):
+            note(f"Note: {text}")
     as_saved, reference = rules.names, None
     if data is not None:
         rules = _with_spaces(rules, data, reading)

@@ -94,8 +94,7 @@ def _move_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
             f"{high:g}; {cutoff:g} would give every row one answer"
         )
     moved = _upper_where(rules, lambda scores: link.reaches(scores, cutoff))
-    name = "value" if scoring.regression else link.name if scoring.link else "score"
-    return _note_cutoff(moved, f"a {name} of {number_text(cutoff)}")
+    return _note_cutoff(moved, f"{number_text(cutoff)}, as the {scoring.source_name}")
 
 
 def _note_cutoff(rules: RuleSet, cutoff: str) -> RuleSet:
@@ -403,16 +402,16 @@ def _with_adverse(rules: RuleSet, given: Value) -> RuleSet:
             f"--adverse needs classes whose rules do not overlap, and those of this "
             f"{rules.provenance.method} do; fit the class to accept with --target instead"
         )
-    note = (
-        f"{adverse!r} is the adverse class: its rules are left out, and a row in no other rule is "
-        f"rejected as {adverse!r}. So is a row that the model gives no class."
+    meaning = (
+        "its rules are left out, and a row in no other rule is rejected with that label. So is a "
+        "row that the model gives no class."
     )
     if is_list:
-        note = (
-            f"{adverse!r} is the adverse class: the other classes were cut into boxes that need no "
-            f"order. A row in none is rejected as {adverse!r}, as one with an infinity may be."
+        meaning = (
+            "the other classes were cut into boxes that need no order. A row in none is rejected "
+            "with that label, as one with an infinity may be."
         )
-    notes = (*rules.provenance.notes, note)
+    notes = (*rules.provenance.notes, Note.ADVERSE.text(label=repr(adverse), meaning=meaning))
     kept = tuple(rule for rule in rules.rules if rule.label != adverse)
     return with_same_evidence(
         rules,

@@ -506,7 +506,7 @@ def _cutoff_text(scoring: Scoring) -> str:
         return "absent"
     text = f"{'above' if scoring.strict else 'from'} {number_text(scoring.cutoff)}"
     if scoring.link and scoring.link.kind != "probability":
-        text += f" ({scoring.link.name} {scoring.link.of(np.array([scoring.cutoff]))[0]:.6g})"
+        text += f" ({scoring.source_name}: {scoring.link.of(np.array([scoring.cutoff]))[0]:.6g})"
     return text
 
 

@@ -9,12 +9,14 @@ from rulebox.engine import expression as ex
 from rulebox.engine.windows import NEGLIGIBLE
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.rules import (
+    Note,
     Reading,
     RuleSet,
     Tidying,
     counted,
     edit_remarks,
     number_text,
+    only_notes,
     order_remarks,
     printable,
     rules_hash,
@@ -69,6 +71,7 @@ def heading(rules: RuleSet) -> list[str]:
         *order_remarks(rules),
         *map(printable, series_remarks(rules)),
         *edit_remarks(rules),
+        *map(printable, only_notes(rules.provenance.notes, Note.CUTOFF_SET)),
         *map(printable, reading_remarks(rules)),
     ]
 

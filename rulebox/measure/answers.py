@@ -489,7 +489,7 @@ class TwoWayScore:
 
     @property
     def is_probability(self) -> bool:
-        return self.link is not None and self.link.name == "probability"
+        return self.link is not None and self.link.is_probability
 
 
 @dataclass(frozen=True)
@@ -504,23 +504,25 @@ class ScoredRows:
     left_out: int
 
     @cached_property
-    def risks(self) -> Floats:
-        """The event's probability if the model has one, and else the score, turned towards it."""
-        kind = self.kind
-        if kind.link and kind.is_probability:
-            upper = kind.link.of(self.scores)
-            return upper if kind.event == kind.upper else 1 - upper
-        return self._towards_event
+    def _upward(self) -> Floats:
+        """The upper answer's probability if the model has one, and else the score."""
+        link = self.kind.link
+        return link.of(self.scores) if link and link.is_probability else self.scores
 
-    @property
-    def _towards_event(self) -> Floats:
-        return self.scores if self.kind.event == self.kind.upper else -self.scores
+    @cached_property
+    def risks(self) -> Floats:
+        """The event's probability, or the score turned towards it."""
+        if self.kind.event == self.kind.upper:
+            return self._upward
+        return 1 - self._upward if self.kind.is_probability else -self._upward
 
     @cached_property
     def curve(self) -> RocCurve | None:
         if not 0 < self.events.sum() < len(self.events):
             return None
-        return roc_curve(self._towards_event, self.events)
+        # One less a tiny probability would tie with its neighbours.
+        sign = 1 if self.kind.event == self.kind.upper else -1
+        return roc_curve(sign * self._upward, self.events)
 
     @cached_property
     def deciles(self) -> list[Decile]:

@@ -128,9 +128,9 @@ class Criterion(NamedTuple):
 class Gap(NamedTuple):
     """A group's share, and that of the other rows if they had the group's mix of true labels.
 
-    ``unmatched`` rows of the group have a label that the others all but lack. Their errors are set
-    against those of all the other rows, and they are left out of any other criterion. The 95%
-    interval of the gap reaches ``doubt`` past its size.
+    ``unmatched`` rows of the group have a label that the others all but lack. With any, errors are
+    compared whatever the mix, and any other criterion leaves them out. The 95% interval of the gap
+    reaches ``doubt`` past its size.
     """
 
     group: Value
@@ -317,7 +317,7 @@ def _gap(
     pairs = [(inside[label], rest[label]) for label in matched]
     unmatched = _total(own for label, own in inside.items() if label not in matched)
     if criterion.is_error and unmatched.rows and (others := _total(rest.values())).rows:
-        pairs.append((unmatched, others))
+        pairs = [(_total(inside.values()), others)]
     if not pairs:
         return None
     counted = _total(own for own, _ in pairs)

@@ -37,7 +37,7 @@ _LASTING_SUM = 7.0
 # With many rows any rise is beyond chance. One that matters is of half again, or of five points.
 _LEAST_FACTOR, _LEAST_RISE = 1.5, 0.05
 LARGE_RISE = 0.25
-# The power of a chart is that against a shift of so many periods.
+# The power of a chart is that against a shift of so many periods, or twice that in a long chart.
 _SHIFT_PERIODS = {"day": 7, "week": 4, "month": 3}
 _SURE_DEVIATIONS = 2.3
 _FEWEST_PERIODS_FOR_SCATTER = 5
@@ -219,7 +219,8 @@ class ControlChart:
     @property
     def shift_length(self) -> int:
         """The periods that a shift must last for `detectable` to hold."""
-        return min(_SHIFT_PERIODS[self.every], len(self.periods) - self.baseline)
+        judged, usual = len(self.periods) - self.baseline, _SHIFT_PERIODS[self.every]
+        return 2 * usual if judged >= 8 * usual else min(usual, judged)
 
     @cached_property
     def detectable(self) -> float | None:

@@ -12,7 +12,6 @@ from rulebox.measure.answers import (
     ErrorChange,
     compare_errors,
     compare_rankings,
-    detect_faults,
     learned_from,
     predicted_values,
 )
@@ -36,7 +35,7 @@ from rulebox.report.blocks import (
     Tiles,
     page_html,
 )
-from rulebox.report.data_findings import judge_overlap
+from rulebox.report.data_findings import NEW_ROWS, judge_overlap
 from rulebox.report.describe.bodies import present
 from rulebox.report.describe.differences import Detail, diff_sentence, flip_blocks, rule_changes
 from rulebox.report.describe.model import describe_model
@@ -51,13 +50,13 @@ from rulebox.report.verdict import (
     verdict_record,
 )
 from rulebox.report.wording import (
-    ERROR_NAMES,
     compared_words,
     error_noun,
     joined,
     lower_first,
     mean_cell,
     percent,
+    recorded_error_name,
     rough_number,
     share_cell,
 )
@@ -153,13 +152,12 @@ def judge_change(comparison: Comparison) -> list[Judgement]:
     if not (comparison.errors or comparison.values) or comparison.in_training is None:
         title = "Without labelled rows, neither model is shown to be better"
         return [question.cannot_judge(title, "Give rows with --label to compare their errors.")]
-    found = [judge_overlap(comparison.in_training)]
-    found += [_judge_error(comparison, error) for error in comparison.errors]
+    found = [_judge_error(comparison, error) for error in comparison.errors]
     if comparison.areas:
         found.append(_judge_areas(comparison.areas))
     if comparison.values:
         found.append(_judge_values(comparison.values))
-    return found
+    return [*found, judge_overlap(comparison.in_training)]
 
 
 def _judge_values(values: AbsoluteChange) -> Judgement:
@@ -289,13 +287,11 @@ def _area_row(areas: AreaChange) -> list[Cell]:
 
 
 def comparison_record(comparison: Comparison) -> dict[str, object]:
-    """The verdict, errors and ROC areas, for JSON. Programs rely on the errors' names."""
+    """The verdict, errors and ROC areas, for JSON."""
     fields = "rows", "old", "new", "change", "interval", "verdict"
     errors = []
     for error in comparison.errors:
-        name = ERROR_NAMES[error.kind]
-        if error.kind == "miss" and not detect_faults(comparison.old, comparison.new):
-            name = "Missed unknowns"
+        name = recorded_error_name(error.kind, comparison.old, comparison.new)
         errors.append({"name": name} | {field: getattr(error, field) for field in fields})
     record = verdict_record(judge_change(comparison))
     if errors:
@@ -360,7 +356,7 @@ def headline(comparison: Comparison) -> tuple[str, str]:
         return verdict, f"The new model is worse: {worse}"
     if top.finding:
         doubt = top.finding.title
-        if comparison.in_training and comparison.in_training.is_found and better:
+        if top.finding.id == NEW_ROWS.id and better:
             doubt = "on the new model's own training rows"
         return verdict, f"{fewer.title()} {better}, but {lower_first(doubt)}" if better else doubt
     if not comparison.diff.differs:

@@ -53,6 +53,9 @@ _DRIVING_SHARE = 0.1
 _SPIKES_THAT_LAST = 3
 # New categories in fewer rows than this are the odd rare value that any sample lacks.
 _UNSEEN_MATTERS, _UNSEEN_LARGE = 0.01, 0.2
+# As a share of the mean column's importance.
+_MINOR_WEIGHT = 0.25
+_FEWEST_UNWEIGHED = 200
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
@@ -96,9 +99,9 @@ def check_inputs(evidence: Evidence) -> Iterator[Judgement]:
     if (tally := evidence.tally) is None:
         return
     broken = broken_columns(tally)
-    minor = _minor_columns(tally.rules, [each.name for each in broken if not each.is_compared])
+    minor = _constant_by_luck(tally.rules, broken)
     if sure := [each for each in broken if each.name not in minor]:
-        text = f"{_breakages(sure, tally)} The rules rely on such a column, so check its source."
+        text = f"{_breakages(sure, tally)} The rules rely on that data, so check its source."
         yield INPUTS.concern("An input column is broken", text)
     elif broken:
         text = f"{_breakages(broken, tally)} That may be usual. {_GIVE_REFERENCE}"
@@ -110,13 +113,24 @@ def check_inputs(evidence: Evidence) -> Iterator[Judgement]:
         yield INPUTS.no_concern("No column that the rules use is empty or constant.", 0)
 
 
-def _minor_columns(rules: RuleSet, names: Sequence[str]) -> set[str]:
-    """Those that weigh little, as does a rare flag, which can be constant by luck."""
-    if not names:
+def _constant_by_luck(rules: RuleSet, broken: Sequence[BrokenColumn]) -> set[str]:
+    """The constant columns that may be rare flags, since they have no statistics and weigh little.
+
+    If a column's weight is not known either, it takes many rows to rule out luck.
+    """
+    constant = [each for each in broken if each.kind == "constant" and not each.is_compared]
+    if not constant:
         return set()
     importance = feature_importance(rules)
-    scores = (importance.by_column or importance.overall).scores
-    return set(names) - {each.feature for each in scores if each.share >= 0.25 / len(scores)}
+    shares = {s.feature: s.share for s in (importance.by_column or importance.overall).scores}
+    minor = set()
+    for column in constant:
+        is_minor = column.rows < _FEWEST_UNWEIGHED
+        if share := shares.get(column.name):
+            is_minor = share < _MINOR_WEIGHT / len(shares)
+        if is_minor:
+            minor.add(column.name)
+    return minor
 
 
 def _breakages(broken: Sequence[BrokenColumn], tally: Tally) -> str:
@@ -176,10 +190,12 @@ def check_drift(evidence: Evidence) -> Iterator[Judgement]:
     if lacking := missing_shifts(tally):
         text = f"The share of {rows} that lack a value has changed for {_shift_list(lacking)}."
         concerns.append(DRIFT.concern(f"Missing values have moved since {since}", text))
-    columns = _judge_columns(evidence, tally)
     yield from concerns
-    if columns.answer == "concern" or not concerns:
-        yield columns
+    # One cause needs one finding.
+    named = {each.feature for each in lacking} | {each.name for each in broken_columns(tally)}
+    moved = {each.name for each in evidence.column_shifts if each.answer == "concern"}
+    if moved - named or not concerns:
+        yield _judge_columns(evidence, tally)
 
 
 def origin_name(rules: RuleSet) -> str:
@@ -213,7 +229,7 @@ def _judge_columns(evidence: Evidence, tally: Tally) -> Judgement:
         return DRIFT.cannot_judge(unjudged, text)
     most = max(each.effect.most for each in shifts)
     text = (
-        f"No column's population stability index is above {most:.2f}, allowing for chance. "
+        f"No column's population stability index is above {most:.3f}, allowing for chance. "
         f"A concern starts at {LARGE_INDEX:g}."
     )
     if mild := [s for s in shifts if s.effect.clear and s.effect.size >= MODERATE_INDEX]:
@@ -229,6 +245,8 @@ def _column_text(shift: ColumnShift, private: bool) -> str:
 
 def move_text(shift: ColumnShift, private: bool) -> str:
     """What changed most: a number's median, or the share of one category."""
+    if shift.is_median and shift.then == shift.now:
+        return f"median still {short_number(shift.now)}"
     if shift.is_median:
         return f"median from {short_number(shift.then)} to {short_number(shift.now)}"
     name = "one category" if private else quoted(shift.category)
@@ -262,7 +280,7 @@ def judge_shift(chart: ControlChart) -> Judgement:
         )
         return SHIFT.cannot_judge("A lasting shift cannot be ruled out", text)
     text = (
-        f"In {judged}, the rate made no lasting rise from the expected {expected}. One to "
+        f"In {judged}, the rate did not stay above the expected {expected}. A rise to "
         f"{percent(seen)} for {counted(chart.shift_length, every)} would have shown."
     )
     if chart.shifts:

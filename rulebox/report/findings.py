@@ -151,6 +151,8 @@ def _check_false_alarms(evidence: Evidence) -> Iterator[Judgement]:
         matters, large = asked + _MOST_EXCUSED, asked + _COVERAGE_DOUBT
         # Rules that were calibrated on a sample miss the request by that sample's luck.
         luck = share(asked * coverage.rows, coverage.rows).high
+        if coverage.by_block:
+            luck = max(luck, 1 - coverage.low)
         is_clear, is_unlucky = rate.low > min(luck, matters), rate.low > asked
         text += f" They were asked to reject no more than {percent(asked)}."
     title = "More rows are rejected than asked"
@@ -352,7 +354,7 @@ def check_calibration(evidence: Evidence) -> Iterator[Judgement]:
     else:
         text += (
             f" The mean is off by a factor of {found.overall.most:.2f} at most, and a typical "
-            f"decile by {100 * found.by_decile.most:.0f} points."
+            f"decile by {100 * found.by_decile.most:.1f} points."
         )
         yield CALIBRATION.no_concern(text, found.overall.most)
 
@@ -371,7 +373,7 @@ def judge_subgroups(evidence: Evidence, subgroups: Subgroups) -> Iterator[Judgem
         named = joined(f"{counted(n, 'row')} of {quoted(group)}" for group, n in rows.items())
         unmatched = (
             f" {named} could not be compared with like rows, as their label hardly occurs "
-            "elsewhere. Their errors are set against those of all other rows."
+            "elsewhere. So such a group's errors are set against those of all other rows."
         )
     if clear := subgroups.clear:
         sentences = [_gap_text(evidence.rules, gap, labelled) for gap in clear[:_MOST_GAPS]]
@@ -394,7 +396,7 @@ def judge_subgroups(evidence: Evidence, subgroups: Subgroups) -> Iterator[Judgem
     else:
         most = max(gap.most for gap in subgroups.gaps)
         others = "like rows elsewhere" if labelled else "the rest"
-        text = f"No group fares more than {100 * most:.0f} points worse than {others}."
+        text = f"No group fares more than {100 * most:.1f} points worse than {others}."
         yield question.no_concern(text + unmatched, most)
 
 

@@ -38,7 +38,7 @@ from rulebox.report.sections.performance import (
     performance,
     score_tables,
     subgroups,
-    untried_rejections,
+    untried_claims,
 )
 from rulebox.report.sections.rules import (
     imitation,
@@ -172,7 +172,7 @@ def _not_shown(evidence: Evidence) -> Iterator[str]:
             yield "whether these rows were kept out of training"
         yield "how they will do if the data changes"
     if confusion:
-        yield from untried_rejections(rules, confusion)
+        yield from untried_claims(rules, confusion)
     if evidence.unverified:
         yield f"whether the SQL for {joined(evidence.unverified.values())} works"
     if not (evidence.subgroups or (evidence.options.groups and evidence.labelled)):
@@ -185,7 +185,7 @@ def summary(evidence: Evidence) -> Iterator[Block]:
     yield from findings_of(judgements)
     counts = Counter(each.answer for each in gravest_first(judgements))
     answers = ", ".join(f"{answer} ({count:,})" for answer, count in counts.items())
-    yield Folded(f"Every check: {answers}", [checks_table(judgements)])
+    yield Folded(f"Every check: {answers}", [checks_table(judgements, after_findings=True)])
 
 
 def _this_data(evidence: Evidence) -> Iterator[str]:

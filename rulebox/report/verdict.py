@@ -93,15 +93,13 @@ def judgement_text(judgement: Judgement) -> Text:
     return Text(text, "warning" if judgement.answer == "concern" else "answer")
 
 
-def checks_table(judgements: Iterable[Judgement]) -> TableBlock:
-    rows = [
-        (
-            each.question.name,
-            Cell(each.answer, style="bad" if each.answer == "concern" else ""),
-            each.text,
-        )
-        for each in gravest_first(judgements)
-    ]
+def checks_table(judgements: Iterable[Judgement], *, after_findings: bool = False) -> TableBlock:
+    """Every answer. On a page that has listed the findings, only their titles are repeated."""
+    rows = []
+    for each in gravest_first(judgements):
+        answer = Cell(each.answer, style="bad" if each.answer == "concern" else "")
+        why = f"{each.finding.title}." if after_findings and each.finding else each.text
+        rows.append((each.question.name, answer, why))
     return TableBlock(("Check", "Answer", "Why"), rows, "l", "checks")
 
 

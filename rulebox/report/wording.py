@@ -223,12 +223,17 @@ def task_words(rules: RuleSet) -> TaskWords:
             assert_never(rules.task)
 
 
+def answer_name(rules: RuleSet, label: Value) -> str:
+    """What a row is accepted or rejected as. Beside an adverse class, a number is a class too."""
+    return quoted(label) if adverse_label(rules) is None else label_name(label)
+
+
 def answer_text(rules: RuleSet, label: Value) -> str:
     """Such as ``Accepted as 'ok'``."""
     if rules.task is Task.REGRESS:
         return "No value" if label == rules.rejected_label else "Predicted"
     verb = "Rejected" if label == rules.rejected_label else task_words(rules).verb
-    text = f"{verb} as {quoted(label) if adverse_label(rules) is None else label_name(label)}"
+    text = f"{verb} as {answer_name(rules, label)}"
     return f"{text} by the imitation" if rules.provenance.is_imitation else text
 
 
@@ -237,6 +242,13 @@ def compared_words(old: RuleSet, new: RuleSet) -> TaskWords:
     if detect_faults(old, new):
         return task_words(new) if old.task is new.task else TaskWords()
     return task_words(new if new.task is Task.CLASSIFY_WITH_UNKNOWN else old)
+
+
+def recorded_error_name(kind: ErrorKind, old: RuleSet, new: RuleSet) -> str:
+    """An error's name in JSON. Programs match it, so it does not follow an adverse class."""
+    if kind == "miss" and not detect_faults(old, new):
+        return "Missed unknowns"
+    return ERROR_NAMES[kind]
 
 
 def error_noun(kind: ErrorKind, words: TaskWords) -> str:

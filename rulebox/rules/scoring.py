@@ -207,6 +207,15 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     regression: bool = False
 
     @property
+    def source_name(self) -> str:
+        """What the number that a cut-off is given in is called. A probability names its class."""
+        if self.regression or self.link is None:
+            return "value" if self.regression else "score"
+        if self.link.is_probability:
+            return f"probability of class {self.sums[-1].label!r}"
+        return self.link.name
+
+    @property
     def has_reference(self) -> bool:
         return any(each.averages for each in self.sums)
 

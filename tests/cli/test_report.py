@@ -1,15 +1,23 @@
 import hashlib
 import json
 import os
+import pickle
 import re
 import shlex
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from html import unescape
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from rulebox import save_rules
 from tests.report.cases import Page, part_rules, without_clock
@@ -101,13 +109,68 @@ def test_a_number_is_cut_into_bands_as_the_file_writes_it(run):
     ]
 
 
-def test_the_stated_command_writes_the_sql_that_was_hashed(run, cli):
-    options = "--dialect postgres --table lab.parts --reasons -o audit.html --column"
-    run(f"report rules.json {options}", "width=width in mm")
-    page = Page(read())
-    stated = re.search(r"rulebox (export MODEL --to sql .*?--reasons)", page.text["sql-and-python"])
-    assert cli(*shlex.split(stated[1].replace("MODEL", "rules.json")), "-o", "out.sql").code == 0
-    assert hashlib.sha256(Path("out.sql").read_bytes()).hexdigest() in page.text["record"]
+def check_printed_commands(cli, model, *options):
+    """Run each command in the record, and compare its output with the hash beside it."""
+    assert cli("report", model, *options, "--no-lime", "-o", "audit.html").code == 0
+    stated = re.findall(r"([0-9a-f]{64})</span> <small>rulebox (.*?)</small>", read())
+    assert len(stated) == 3
+    for digest, command in stated:
+        arguments = [model if word == "MODEL" else word for word in shlex.split(unescape(command))]
+        assert hashlib.sha256(cli(*arguments).out.encode()).hexdigest() == digest, command
+    cli(*arguments, "-o", "out.txt")
+    assert hashlib.sha256(Path("out.txt").read_bytes()).hexdigest() == digest
+    return arguments
+
+
+def test_each_printed_command_writes_what_was_hashed(run, cli):
+    options = (
+        "--dialect",
+        "postgres",
+        "--table",
+        "lab.parts",
+        "--reasons",
+        "--column",
+        "width=in mm",
+    )
+    check_printed_commands(cli, "rules.json", *options)
+
+
+def test_printed_commands_carry_every_option_that_shapes_the_rules(cli):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    scaler = StandardScaler().fit(X)
+    steps = make_pipeline(SimpleImputer(), LogisticRegression())
+    steps.fit(scaler.transform(X), np.where(X[:, 0] > 0, "bad", "good"))
+    Path("model.pkl").write_bytes(pickle.dumps(steps))
+    Path("the scaler.pkl").write_bytes(pickle.dumps(scaler))
+    X[::7, 1] = -999
+    pd.DataFrame(X, columns=["a", "b"]).to_csv("rows.csv", sep=";", decimal=",", index=False)
+    options = "--features a,b --adverse bad --cutoff 0.2 --reference rows.csv --missing -999"
+    more = (
+        "--decimal",
+        ",",
+        "--before",
+        "the scaler.pkl",
+        "--max-reasons",
+        "2",
+        "--dialect",
+        "sqlite",
+    )
+    arguments = check_printed_commands(cli, "model.pkl", "rows.csv", *options.split(), *more)
+    # The cut-off is on the second class, and not on the adverse one.
+    whose, ran = "probability of class 'good'", cli(*arguments)
+    assert whose in ran.err and whose in ran.out and whose in Page(read()).text["summary"]
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_printed_commands_know_what_a_boosters_file_has_lost(cli, library):
+    module = pytest.importorskip(library)
+    X = pd.DataFrame(np.random.default_rng(0).integers(3, size=(80, 2)), columns=["a b", "c"])
+    X.to_csv("rows.csv", index=False)
+    booster = module.LGBMClassifier if library == "lightgbm" else module.XGBClassifier
+    model = booster(n_estimators=2, n_jobs=1, verbosity=0).fit(X, X["a b"] > 0)
+    Path("model.pkl").write_bytes(pickle.dumps(model))
+    zeros = ["--zeros-missing"] if library == "xgboost" else []
+    check_printed_commands(cli, "model.pkl", "rows.csv", "--dialect", "sqlite", *zeros)
 
 
 def test_a_database_table_is_verified_too(run):

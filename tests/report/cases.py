@@ -9,11 +9,17 @@ import numpy as np
 from rulebox.audit import gather_evidence
 from rulebox.engine.columns import infer_columns
 from rulebox.learn.training import Learned, Training, build_rules
+from rulebox.measure.answers import AnswerKey
 from rulebox.measure.groups import Grouping
-from rulebox.measure.rows import array_batches, group_columns
-from rulebox.report.evidence import About, ReportOptions, SqlChoice
+from rulebox.measure.recounting import take_reference
+from rulebox.measure.rows import all_columns, array_batches, group_columns
+from rulebox.measure.tally import Tally
+from rulebox.report.evidence import About, Evidence, ReportOptions, SqlChoice
+from rulebox.report.findings import judge
+from rulebox.report.verdict import gravest_first, verdict_of
 from rulebox.rules import Box, Categories, Interval
 from rulebox.rules.provenance import Provenance
+from rulebox.verify.results import Verification
 
 
 def learned(regions, X, y=None, coverage=None):
@@ -43,15 +49,47 @@ def part_rules(coverage=None):
     return learned([("normal", box)], parts(), coverage=coverage)
 
 
-def evidence_of(rules, X=None, y=None, groups=None, predictions=None, time=None, **asked):
+def options_of(groups, **asked):
     defaults = {"about": About(), "sql": SqlChoice(), "target": None, "id_name": None, "seed": 0}
     defaults |= {
         "groups": tuple(map(Grouping, group_columns(groups))),
         "private": False,
         "lime": False,
     }
-    batches = array_batches(rules, X, y, groups, predictions, time)
-    return gather_evidence(rules, batches, ReportOptions(**defaults | asked))
+    return ReportOptions(**defaults | asked)
+
+
+def evidence_of(rules, X=None, y=None, groups=None, predictions=None, **asked):
+    batches = array_batches(rules, X, y, groups, predictions)
+    return gather_evidence(rules, batches, options_of(groups, **asked))
+
+
+def measured(rules, X, y=None, groups=None, time=None, reference=None, **asked):
+    """The evidence without exports or their verification, which take most of the time."""
+    if reference is not None:
+        reference = all_columns(rules, reference)
+        rules = take_reference(rules, reference)
+    options = options_of(groups, reference=reference, **asked)
+    tally = Tally(AnswerKey(rules, options.target), 0, options.groups)
+    for rows in array_batches(rules, X, y, groups, None, time):
+        tally.add(rows)
+    unverified = Verification(
+        checks=(),
+        hard_rows=0,
+        boundaries=0,
+        flipped=0,
+        source_compared=False,
+        warnings=(),
+        notes=(),
+    )
+    return Evidence(rules, options, (), unverified, tally)
+
+
+def answers(*arguments, **options):
+    """The verdict, and the gravest judgement of each question by its id."""
+    judgements = judge(measured(*arguments, **options))
+    gravest = {each.question.id: each for each in gravest_first(judgements)[::-1]}
+    return verdict_of(judgements), gravest
 
 
 def without_clock(html):

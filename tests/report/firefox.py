@@ -8,7 +8,10 @@ import time
 from contextlib import contextmanager
 
 # Port 0 lets it pick a free one. With no DNS, its background services stay at home.
-SETTINGS = 'user_pref("marionette.port", 0);\nuser_pref("network.dns.disabled", true);\n'
+SETTINGS = """
+user_pref("marionette.port", 0);
+user_pref("network.dns.disabled", true);
+"""
 
 
 class Firefox:
@@ -33,6 +36,11 @@ class Firefox:
 
     def open(self, path):
         self.send("Navigate", url=path.as_uri())
+
+    def act(self, command, selector, **arguments):
+        """Do to an element what a reader would, such as ElementClick."""
+        (element,) = self.send("FindElement", using="css selector", value=selector).values()
+        self.send(command, id=element, **arguments)
 
     def run(self, script, *arguments):
         """The body of a function of ``arguments``, run in the page."""

@@ -10,6 +10,7 @@ from tests.generated import rule_set
 from tests.report.cases import learned
 from tests.report.chromium import chromium
 
+UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
 NAME = "<script>window.ran = 1</script>"
 LABEL = '"><img src=x onerror="window.ran = 2">'
 CATEGORY = "</code></pre><script>window.ran = 3</script>\r"
@@ -42,6 +43,7 @@ def opened(unavailable, tmp_path_factory):
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.goto(path.as_uri())
+        page.evaluate(UNFOLD)
         yield page, events
 
 
@@ -74,7 +76,7 @@ def test_a_reader_types_a_row_and_its_markup_stays_text(opened):
 
 def test_without_scripts_the_page_shows_no_dead_form(opened):
     page = opened[0].context.browser.new_page(java_script_enabled=False)
-    page.goto(opened[0].url)
+    page.goto(f"{opened[0].url}#try-a-row")
     assert page.locator(".try-row").is_hidden() and page.locator("#rule-1").is_visible()
     assert "With scripts on" in page.inner_text("#try-a-row")
     page.close()
@@ -136,4 +138,31 @@ def test_paper_holds_every_rule_and_all_that_was_typed(opened):
     printed = page.inner_text("main")
     assert all(printed.count(f"\t{at}.125") == 14 for at in range(26))
     assert all(text in printed for text in typed.values())
+    page.close()
+
+
+def test_a_folded_section_opens_from_the_contents_and_prints_without(opened):
+    page = opened[0].context.new_page()
+    page.goto(opened[0].url)
+    assert page.locator("#record dl").first.is_hidden()
+    page.locator("nav").get_by_text("Limits").click()
+    page.locator("#limits > [open]").wait_for()
+    page.emulate_media(media="print")
+    assert page.locator("#record dl").first.is_visible()
+    assert page.locator("#comparison-with-lime").is_hidden()
+    page.close()
+
+
+def test_a_phone_can_read_the_chart_and_reach_every_field(opened):
+    names = [f"x{at}" for at in range(24)]
+    rules = rule_set([("ok", Box(tuple(Interval(name, 0.0, 1.0) for name in names)))], names)
+    time = np.datetime64("2026-01-01") + np.arange(40)
+    html = to_html(rules, np.full((40, 24), 0.5), time=time, dialect="sqlite", lime=False)
+    page = opened[0].context.new_page()
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.set_content(html)
+    page.evaluate(UNFOLD)
+    chart, fields = page.locator("#monitoring img"), page.locator(".try-row .fields")
+    assert chart.evaluate("image => image.width / image.naturalWidth") >= 1
+    assert fields.evaluate("each => each.scrollHeight - each.clientHeight") <= 1
     page.close()

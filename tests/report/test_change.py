@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import save_rules, to_rules
 from rulebox.measure.answers import ErrorChange
-from rulebox.rules import Box, Interval, rules_hash
+from rulebox.rules import Box, Interval, Sphere, rules_hash
+from tests.generated import rule_set
 from tests.report.cases import Page, learned
 
 NAME = "<b>width</b>"
@@ -130,3 +133,38 @@ def test_the_interval_holds_the_true_change(rows, up, down):
         ErrorChange("miss", rows, fixed, added, added).interval for added, fixed, _ in draws
     ]
     assert 0.935 < np.mean([low <= up - down <= high for low, high in intervals]) < 0.99
+
+
+def test_a_rise_that_few_faults_cannot_settle_is_unproven(compare):
+    """Missed faults go from 0 to 3 of 23, while false alarms fall."""
+    old, new = model("old.json", (0, 79)), model("new.json", (0, 102))
+    states = np.where(WIDTHS < 123, STATES, None)
+    compare("-o", "change.html", states=states)
+    assert 'class="banner unproven"' in Path("change.html").read_text(encoding="utf-8")
+    assert "Fewer false alarms, but missed faults may have risen" in page().text["verdict"]
+    found = json.loads(compare("--format", "json", states=states).out)
+    areas = [
+        roc_auc_score(STATES[:123] == "normal", r.margin(WIDTHS[:123, None])) for r in (old, new)
+    ]
+    assert found["verdict"] == "unproven"
+    assert [found["auc"]["old"], found["auc"]["new"]] == pytest.approx(areas)
+
+
+def test_what_moved_is_whole_and_none_of_it_is_folded(cli):
+    names = [f"x{at}" for at in range(60)]
+    for file, count, weight in (("old.json", 1, 1.0), ("new.json", 29, 2.0)):
+        centres = [(1000.0 * at + 0.125 * weight,) * 60 for at in range(count)]
+        spheres = [("ok", Sphere("euclidean", 100.0, centre, (weight,) * 60)) for centre in centres]
+        save_rules(rule_set(spheres, names), file)
+    cli("diff", "old.json", "new.json", "-o", "change.html")
+    moved = page().text["what-moved"]
+    assert " more" not in moved and all(f"x59 {1000 * at}.25" in moved for at in range(1, 29))
+    assert ["x59", "weight", "1", "2"] in [row[:4] for row in page().rows["what-moved"]]
+
+
+def test_a_setting_that_only_one_model_has_is_a_change(cli):
+    for name, depth in (("old.json", None), ("new.json", 1)):
+        forest = RandomForestClassifier(2, max_depth=depth, bootstrap=False)
+        save_rules(to_rules(forest.fit([[0], [1], [2]], [0, 1, 0])), name)
+    cli("diff", "old.json", "new.json", "-o", "change.html")
+    assert "max_depth from not set to 1" in page().text["what-moved"]

@@ -14,7 +14,7 @@ from rulebox.measure.periods import Calendar, control_chart, feed_gaps
 from rulebox.measure.rows import array_batches
 from rulebox.report.data_findings import judge_shift
 from rulebox.rules import Acceptance, InputError
-from tests.report.cases import Page, evidence_of, part_rules
+from tests.report.cases import Page, measured, part_rules
 
 # Measured to reject 1% of 2,000 rows.
 RULES = part_rules(estimate_coverage(0.99, np.arange(2000) >= 20))
@@ -87,7 +87,7 @@ def test_a_shift_of_the_size_that_a_chart_states_is_found():
 def test_a_stray_date_or_a_long_span_does_not_hide_a_short_shift(days, stray):
     rows, times = readings([0.01] * 42 + [0.2] * 6 + [0.01] * (days - 48), rows=50)
     times[0] = np.datetime64(stray)
-    evidence = evidence_of(RULES, rows, time=times)
+    evidence = measured(RULES, rows, time=times)
     assert (evidence.chart.every, rises(evidence.chart)) == ("day", [(42, 47)])
     assert evidence.tally.calendar.strays == 1 and not feed_gaps(evidence.tally.timeline).gaps
 

@@ -1,4 +1,5 @@
 import hashlib
+import re
 import subprocess
 import sys
 
@@ -51,6 +52,18 @@ def test_with_data_and_labels_every_section_that_needs_no_time_or_score_is_there
         "a-short-imitation",
         "scores-and-cut-offs",
     }
+
+
+def test_only_what_a_reviewer_must_read_is_open_and_a_concern_comes_before_the_rules(html):
+    sections = re.findall(r'<section id="(.*?)".*?>\n<(h2|details)', html)
+    assert [name for name, start in sections if start == "h2"] == [
+        *("verdict", "summary", "subgroups", "inputs", "owner-and-purpose", "the-rules", "sign-off")
+    ]
+
+
+def test_a_few_rows_give_no_conclusion_on_lime(page):
+    text = page.text["comparison-with-lime"]
+    assert "too few to say how well LIME does" in text and "of runs" not in text
 
 
 def test_the_summary_counts_the_rows(page):

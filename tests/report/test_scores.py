@@ -14,7 +14,7 @@ from rulebox.report.findings import findings
 from rulebox.rules import InputError
 from tests.convert.sources import fitted, hist, lgbm, table, xgb
 from tests.generated import random_scored_rules
-from tests.report.cases import Page, evidence_of
+from tests.report.cases import Page, measured
 
 
 def holds(test, row):
@@ -51,7 +51,7 @@ def test_the_cut_off_is_given_as_the_user_gave_it():
     rules = to_rules(fitted("hist")[0], cutoff=0.3, adverse=1)
     text = " ".join(model_text(rules).split())
     assert "at or above ≈-0.8473 is 1 (rejected); any other is 0." in text
-    assert "probability, that cut-off is 0.3." in text
+    assert "probability of class 1, that cut-off is 0.3." in text
 
 
 def test_a_long_score_is_not_listed_and_the_sign_off_says_so(monkeypatch):
@@ -68,7 +68,7 @@ def test_an_adverse_class_is_judged_as_a_detector_in_its_own_words():
     page = Page(to_html(to_rules(model, adverse=1), X, y, lime=False))
     missed = int((model.predict(X)[y == 1] == 0).sum())
     assert f"{missed} of {y.sum()} class 1 rows accepted" in page.text["verdict"]
-    assert not re.search(r"\bfault|false alarms:|as 1\b", " ".join(page.text.values()), re.I)
+    assert not re.search(r"\bfault|false alarms:|\bas 1\b", " ".join(page.text.values()), re.I)
     assert "Whether these rows were kept out of training" in page.text["verdict"]
     assert "cut-off" in page.figures[0][1] and "Adds to the score" in page.figures[1][1]
 
@@ -79,8 +79,9 @@ def test_roc_areas_are_those_of_the_source_and_its_categories_are_not_new():
     model, X = fitted("hist, ordinal")
     y, rules = (table("mixed")[1] == 2).astype(int), to_rules(model)
     area = roc_auc_score(y, model.decision_function(X))
-    assert f"{area:.3f} (1)" in Page(to_html(rules, X, y, lime=False)).figures[-1][0]
-    assert "new-categories" not in [each.id for each in findings(evidence_of(rules, X, y))]
+    figures = Page(to_html(rules, X, y, lime=False)).figures
+    assert any(f"{area:.3f} (1)" in alt for alt, _ in figures)
+    assert "new-categories" not in [each.id for each in findings(measured(rules, X, y))]
 
 
 def test_a_weighted_feature_is_drawn_as_its_own_line():
@@ -121,5 +122,5 @@ def test_any_score_is_described_without_its_bookkeeping(seed):
 def test_the_leaves_give_the_training_rows_away(make):
     X, y = make_classification(600, 6, flip_y=0.2, random_state=0)
     rules = to_rules(make().fit(X[:300], y[:300]))
-    assert evidence_of(rules, X[:300]).holds_training_rows
-    assert not evidence_of(rules, X[300:]).holds_training_rows
+    assert measured(rules, X[:300]).holds_training_rows
+    assert not measured(rules, X[300:]).holds_training_rows

@@ -10,9 +10,9 @@ from rulebox import recount, to_html
 from rulebox.measure.shares import ratio_interval, share, share_among
 from rulebox.report.evidence import SqlChoice
 from rulebox.report.findings import findings, judge
-from rulebox.report.verdict import findings_of, verdict_of
+from rulebox.report.verdict import Question, findings_of, verdict_of
 from rulebox.rules import Box, Coverage, Interval
-from tests.report.cases import Page, evidence_of, learned
+from tests.report.cases import Page, answers, evidence_of, learned, measured
 
 NAMES = "abc"
 # Each side of the box that holds 95% of a standard normal distribution.
@@ -42,7 +42,8 @@ def sample(normal=600, faults=100, shift=4.0, seed=0):
 def judged(X=None, y=None, rules=None, **options):
     """The verdict, and the text of the warnings and failures by their id."""
     data = None if X is None else columns(X)
-    judgements = judge(evidence_of(rules or detector(), data, y, target="normal", **options))
+    gather = evidence_of if X is None or "sql" in options else measured
+    judgements = judge(gather(rules or detector(), data, y, target="normal", **options))
     found = [each for each in findings_of(judgements)[::-1] if each.level != "note"]
     return verdict_of(judgements), {each.id: each.text for each in found}
 
@@ -114,7 +115,7 @@ def test_a_group_that_fares_worse_is_named_among_several_columns():
     # Ten faults cannot show whether the isle's are missed.
     assert judged(X, y, groups=groups) == ("unproven", {})
     X[9:600:40, 2] = 5.0
-    found = findings(evidence_of(detector(), columns(X), y, groups, target="normal"))
+    found = findings(measured(detector(), columns(X), y, groups, target="normal"))
     (gap,) = (each for each in found if each.id == "subgroup-gap")
     assert gap.title == "Results differ by site" and "for 'isle' (17 of 60 rows)" in gap.text
 
@@ -133,7 +134,7 @@ def test_a_class_is_judged_alone_and_so_is_its_only_home():
     rules = learned([("left", box(-2.0, 0.0)), ("right", box(0.5, 2.0))], columns(X * 1.1), y)
 
     def warnings(groups):
-        found = findings(evidence_of(rules, columns(X), y, groups))
+        found = findings(measured(rules, columns(X), y, groups))
         return {each.id: each.text for each in found if each.level != "note"}
 
     X[200:, 0] = -1.0
@@ -144,14 +145,13 @@ def test_a_class_is_judged_alone_and_so_is_its_only_home():
     assert "100% for 'isle'" in warnings(np.repeat(["main", "isle"], [200, 100]))["subgroup-gap"]
 
 
-def test_many_like_groups_seldom_show_a_gap(monkeypatch):
-    monkeypatch.setattr("rulebox.audit.verify", lambda *given: [*given[2]])
+def test_many_like_groups_seldom_show_a_gap():
     rules, gaps = detector(), 0
     for seed in range(100):
         X, y = sample(seed=seed)
         random = np.random.default_rng(seed)
         groups = {"few": random.integers(2, size=700), "many": random.integers(20, size=700)}
-        evidence = evidence_of(rules, columns(X), y, groups, target="normal")
+        evidence = measured(rules, columns(X), y, groups, target="normal")
         gaps += any(column.clear for column in evidence.subgroups)
     assert gaps <= 5
 
@@ -184,6 +184,37 @@ def test_many_false_alarms_come_before_one_leaky_rule():
     X, y = sample()
     X[:400, 1], X[-8:] = 9.0, (20.5, 0, 0)
     rules = detector(box(), box(20.0, 21.0))
-    first, *others = findings(evidence_of(rules, columns(X), y, target="normal"))
+    first, *others = findings(measured(rules, columns(X), y, target="normal"))
     assert first.title == "Too many false alarms"
     assert any(each.text.endswith("wrong for 8 of 8 rows.") for each in others)
+
+
+def test_the_worst_answer_makes_the_verdict():
+    question = Question("some-id", "Some check")
+    fine, unsure = question.no_concern("", 0.1), question.cannot_judge("Title", "")
+    bad, failed = question.concern("Title", ""), question.concern("Title", "", level="failure")
+    cases = [[], [fine], [fine, unsure], [unsure, bad, fine], [bad, failed]]
+    assert [*map(verdict_of, cases)] == ["unproven", "supported", "unproven", "concerns", "failed"]
+
+
+def test_no_concern_says_how_large_a_defect_it_rules_out_and_more_rows_rule_out_more():
+    limits = []
+    for rows in (400, 6000):
+        X, y = sample(rows, rows // 4)
+        verdict, found = answers(detector(), columns(X), y, np.resize([1, 2], len(y)))
+        assert verdict == "supported"
+        ids = "weak-detection", "false-alarms", "subgroup-gap", "drift"
+        limits.append(np.array([found[each].ruled_out for each in ids]))
+    assert (limits[0] > limits[1]).all() and (limits[1] > 0).all()
+
+
+def test_a_group_whose_class_lives_nowhere_else_is_not_cleared():
+    """On the isle 26 of 61 answers are wrong, and elsewhere 1 of 60."""
+    y = np.repeat(["left", "right", "left"], [20, 41, 60])
+    X = np.zeros((121, 3))
+    X[:, 0] = np.where(y == "left", -1.0, 1.0)
+    rules = learned([("left", box(-2.0, 0.0)), ("right", box(0.5, 2.0))], columns(X * 1.1), y)
+    X[20:46, 0] = X[-1, 0] = 9.0
+    gap = answers(rules, columns(X), y, np.repeat(["isle", "main"], [61, 60]))[1]["subgroup-gap"]
+    assert gap.answer == "concern" and "41 rows of 'isle' could not be compared" in gap.text
+    assert "42.6% for 'isle' (26 of 61 rows), against 1.7% for the other rows" in gap.text

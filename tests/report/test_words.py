@@ -8,7 +8,7 @@ from rulebox import explain_rows, feature_importance
 from rulebox.engine.columns import columns_for
 from rulebox.explain.changes import ChangeLimits
 from rulebox.report.blocks import render
-from rulebox.report.describe.importance import importance_blocks
+from rulebox.report.describe.model import importance_blocks
 from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rules import condition_text
 from rulebox.report.wording import percent, short_number, told_apart

@@ -25,6 +25,7 @@ from rulebox.report.describe.rules import (
 )
 from rulebox.report.describe.scores import ScorePresentation, ValuePresentation
 from rulebox.report.wording import (
+    answer_name,
     answer_text,
     class_name,
     joined,
@@ -139,8 +140,8 @@ class RegionsPresentation:
         if unlisted := len(rules) - len(shown) - len(folded):
             yield Text(
                 f"The report holds up to {_MOST_LINES:,} lines of rules, which leaves out "
-                f"{counted(unlisted, 'rule')}. The rule file holds every rule in full: rulebox "
-                "export MODEL --to json.",
+                f"{counted(unlisted, 'rule')}. The rule file holds every rule in full, and the "
+                "record gives the command that writes it.",
                 "warning",
             )
         yield from fidelity_blocks(rules)
@@ -208,7 +209,7 @@ class RegionsPresentation:
             yield "A missing value fails each rule that uses the feature. Nothing is filled in."
         yield (
             "Infinity, and any number beyond ±1e50, fails each rule that uses the feature. A row "
-            f"that fails every rule is rejected as {quoted(rules.rejected_label)}."
+            f"that fails every rule is rejected as {answer_name(rules, rules.rejected_label)}."
         )
         if rules.derived_features:
             yield (
@@ -260,7 +261,7 @@ class RegionsPresentation:
             inside += "where it overlaps another, "
         return (
             f"Smallest change (size {change.size:.3g}): {edits}. "
-            f"It is then {inside}and accepted as {quoted(change.label)}."
+            f"It is then {inside}and accepted as {answer_name(self.rules, change.label)}."
         )
 
     def _contest_text(self, row: RowReasons, most: int | None) -> str:

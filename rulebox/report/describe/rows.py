@@ -32,8 +32,7 @@ from rulebox.report.blocks import (
     render,
 )
 from rulebox.report.describe.bodies import is_too_far, present
-from rulebox.report.describe.importance import importance_blocks
-from rulebox.report.describe.model import describe_model
+from rulebox.report.describe.model import describe_model, importance_blocks
 from rulebox.report.describe.rule_summary import short_imitation
 from rulebox.report.describe.rules import check_blocks, condition_text
 from rulebox.report.wording import (

@@ -23,6 +23,7 @@ from rulebox.report.blocks import (
 )
 from rulebox.report.describe.rules import by_support, condition_text, formula_blocks
 from rulebox.report.wording import (
+    answer_name,
     answer_text,
     joined,
     quoted,
@@ -61,7 +62,7 @@ _DEEPER = "│ "
 class ScorePresentation:
     """How a score reads. It has the methods of a `RegionsPresentation`."""
 
-    ranking_limit = "A score ranks rows. Nothing here checks that it is right as a probability."
+    ranking_limit = "A score ranks rows. As a probability it needs checking on new rows."
 
     def __init__(self, rules: RuleSet, score: Score) -> None:
         self.rules, self._score, self._scoring = rules, score, score.scoring
@@ -99,7 +100,7 @@ class ScorePresentation:
         if scoring.link and scoring.link.kind != "probability":
             # The way back through the link leaves noise in the last digits.
             known = float(f"{scoring.link.of(np.array([scoring.cutoff]))[0]:.12f}")
-            yield f"As the model's {scoring.link.name}, that cut-off is {short_number(known)}."
+            yield f"As the model's {scoring.source_name}, that cut-off is {short_number(known)}."
 
     def summary(self, ranked: Sequence[str]) -> Iterator[Block]:
         scoring = self._scoring
@@ -193,7 +194,7 @@ class ScorePresentation:
     def change_text(self, rule: Rule, change: Change, edits: str) -> str:
         return (
             f"Smallest change found (size {change.size:.3g}): {edits}. "
-            f"It is then accepted as {quoted(change.label)}."
+            f"It is then accepted as {answer_name(self.rules, change.label)}."
         )
 
 
@@ -230,7 +231,7 @@ class ValuePresentation(ScorePresentation):
 def _without_a_score(rules: RuleSet) -> str:
     if rules.task is Task.REGRESS:
         return "gets no value"
-    return f"is rejected as {quoted(rules.rejected_label)}"
+    return f"is rejected as {answer_name(rules, rules.rejected_label)}"
 
 
 def _term_lines(scoring: Scoring) -> int:
@@ -312,7 +313,7 @@ def _in_brief(scoring: Scoring, term: Tree | Linear) -> tuple[str, str]:
 def _too_long(lines: int) -> str:
     return (
         f"Its {lines:,} weights are too many to read, and are not listed. The rule file holds them "
-        "all: rulebox export MODEL --to json."
+        "all, and export writes it with --to json."
     )
 
 
@@ -485,5 +486,5 @@ def _score_text(scoring: Scoring, score: RowScore) -> str:
     text = f"{name} is {value}, {side} the cut-off of {cutoff}."
     if scoring.link and scoring.link.kind != "probability":
         own, bar = told_apart(*scoring.link.of(np.array([score.value, score.cutoff])).tolist())
-        text += f" As the model's {scoring.link.name}, that is {own} against {bar}."
+        text += f" As the model's {scoring.source_name}, that is {own} against {bar}."
     return text

@@ -13,7 +13,7 @@ from rulebox.explain.importance import Importance, feature_importance
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Heading, Picture, Pictures
-from rulebox.report.describe.importance import ranked_features
+from rulebox.report.describe.model import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules
 from rulebox.report.describe.scores import outcome_labels
 from rulebox.report.figures.charts import (

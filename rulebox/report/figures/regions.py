@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rulebox.explain.importance import Importance
 from rulebox.measure.groups import FEWEST_ROWS
-from rulebox.report.describe.importance import ranked_features
+from rulebox.report.describe.model import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules, merely_known
 from rulebox.report.figures.style import (
     ACCEPTED,

@@ -163,8 +163,10 @@ def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
     return Cell(f"{name}: {percent(rate.value)}", text)
 
 
-def untried_rejections(rules: RuleSet, confusion: Confusion) -> Iterator[str]:
-    """What labelled rows cannot show about the rows that the rules should reject."""
+def untried_claims(rules: RuleSet, confusion: Confusion) -> Iterator[str]:
+    """What labelled rows cannot show about these rules."""
+    if isinstance(rules.body, Score) and rules.body.scoring.outcomes > 2:
+        yield "whether the source model's probabilities are right"
     if rules.task is not Task.CLASSIFY and adverse_label(rules) is None:
         noun = "fault" if is_detector(rules) else "unknown class"
         which = "other kinds of" if confusion.expected[rules.rejected_label] else "any"
@@ -409,9 +411,7 @@ def _cutoffs(rules: RuleSet, scored: ScoredRows) -> Iterator[Block]:
     if not (lines := scored.cutoff_errors()):
         return
     kind, errors = scored.kind, task_words(rules).errors
-    unit = kind.link.name if kind.link else "score"
-    if kind.is_probability:
-        unit = f"probability of {label_name(kind.upper)}"
+    unit = rules.scoring.source_name if rules.scoring else "score"
     names = errors["false-alarm"], errors["miss"]
     if kind.event != rules.rejected_label:
         names = f"Wrongly {label_name(kind.event)}", f"Missed {label_name(kind.event)}"
@@ -421,7 +421,7 @@ def _cutoffs(rules: RuleSet, scored: ScoredRows) -> Iterator[Block]:
         (number_text(each.cutoff), _errors_cell(each.alarms), _errors_cell(each.misses))
         for each in lines
     ]
-    yield TableBlock(("Cut-off", *names), rows, layout="inline")
+    yield TableBlock(("Cut-off", *names), rows)
 
 
 def _errors_cell(errors: Proportion) -> Cell:
@@ -447,7 +447,7 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
             yield _ratios(evidence.rules, column, bool(tally.labelled))
     key = "With each figure is its 95% interval."
     if any(column.ratios for column in evidence.subgroups):
-        key += " The plain ratio sets a group's acceptance against that of the most accepted group."
+        key += " The plain ratio sets a group's acceptance against that of the best large group."
     others = "the other rows"
     if tally.labelled:
         others += " of the same true label, so a harder mix of labels does not show in it"

@@ -25,8 +25,8 @@ from rulebox.report.blocks import (
     TryRow,
 )
 from rulebox.report.describe.bodies import present
-from rulebox.report.describe.importance import importance_tables
 from rulebox.report.describe.lime import comparison_blocks
+from rulebox.report.describe.model import importance_tables
 from rulebox.report.describe.rows import row_card
 from rulebox.report.describe.rule_summary import short_imitation
 from rulebox.report.describe.rules import check_blocks, condition_text

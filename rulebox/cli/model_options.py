@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rulebox.cli.options import Data, option_group
 from rulebox.cli.table_options import list_columns, open_data
+from rulebox.cli.terminal import note
 from rulebox.files.read_options import ReadOptions
 from rulebox.rules import InputError, Note, only_notes
 

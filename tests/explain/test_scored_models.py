@@ -45,7 +45,7 @@ def test_a_diff_sees_a_new_cut_off_more_trees_and_one_changed_leaf():
     old = boosted()
     assert not diff_rules(old, boosted()).differs
     moved = diff_rules(old, to_rules(old, cutoff=0.8), X)
-    assert moved.settings[0].endswith("(probability 0.8).")
+    assert moved.settings[0].endswith(": 0.8).") and "probability of class " in moved.settings[0]
     assert [text.split(" was")[0] for text in moved.settings] == ["The cut-off"]
     assert {(flip.old, flip.new) for flip in moved.flips} == {(1, 0)}
     assert "The two share 10 trees." in " ".join(diff_rules(old, boosted(12)).settings)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ FEWEST_COMPARED = 30
 _FEWEST_IN_A_BIN = 5
 _WHOLLY_EMPTY = 0.99
 _UNLIKELY = 1e-6
+_FEW_OUTLIERS, _MOST_OUTLIERS = 0.2, 0.95
 
 # An overlap of this share of the rows flatters the results.
 _LEAST_OVERLAP = 0.05
@@ -185,45 +187,85 @@ class ColumnShift:
 
 
 def familiar_sample(tally: Tally) -> Rows:
-    """The sampled rows that should be like those of training, in time order if they have one."""
+    """The sampled rows that should be like those of training."""
     rows = tally.sample.rows
-    if rows.labels is not None:
-        rows = rows.take(tally.key.familiar(rows.labels.tolist()))
-    return rows if rows.times is None else rows.take(np.argsort(rows.times, kind="stable"))
+    return rows if rows.labels is None else rows.take(tally.key.familiar(rows.labels.tolist()))
+
+
+def outlier_share(rules: RuleSet) -> float:
+    """About what share of the rows that the statistics describe were known faults, or the like."""
+    provenance = rules.provenance
+    if provenance.coverage is None or not provenance.described_rows:
+        return 0.0
+    rejected = sum(f.reference.rejection_rate or 0 for f in rules.features if f.reference)
+    found = max(1 - (1 - rejected) / provenance.coverage.requested, 0.0)
+    if not provenance.reference_rows:
+        inside = (n for rule in rules.rules for k, n in rule.support if k not in rules.labels)
+        found += sum(inside) / provenance.described_rows
+    return min(found, _MOST_OUTLIERS) if found >= _LEAST_SHIFT else 0.0
 
 
 def column_shifts(tally: Tally, reference: Columns | None) -> list[ColumnShift]:
     """Each column against its stored statistics, or the ``reference`` rows that gave them.
 
-    The largest shift comes first.
+    Where those hold faults too, a column is cleared if all the rows, faults included, are like
+    them. Failing that, the normal rows are set against the part of them that fits best. The largest
+    shift comes first.
     """
-    rows, rules = familiar_sample(tally), tally.rules
-    if rows.columns.rows < FEWEST_COMPARED or not (described := rules.provenance.described_rows):
+    rules, familiar, found = tally.rules, familiar_sample(tally), []
+    if familiar.columns.rows < FEWEST_COMPARED or not rules.provenance.described_rows:
         return []
-    found, features = [], watched_columns(rules)
-    for feature in features:
-        if (stored := feature.reference) is None:
-            continue
-        name, column = feature.name, rows.columns[feature.name]
-        present = column[~is_missing(column)]
-        if feature.kind == "category":
-            named, shares, counts = _category_bins(stored, present, described)
-        else:
-            named, present = [], np.sort(present)
-            shares, counts = _number_bins(stored, present, reference[name] if reference else None)
-        expected = np.append(shares * (1 - stored.missing_rate), stored.missing_rate) * described
-        seen = np.append(counts, len(column) - len(present))
-        alike = 1.0 if rows.times is None else _likeness(column)
-        index, effect = stability(expected, seen, alike, len(features))
-        if stored.quantiles and len(present):
-            medians = stored.quantiles[len(QUANTILE_LEVELS) // 2], float(present[len(present) // 2])
-            found.append(ColumnShift(name, index, effect, *medians, is_median=True))
-            continue
-        then, now = expected / described, seen / len(column)
-        values = dict(enumerate(named)) | {len(seen) - 1: None}
-        at = max(values, key=lambda at: abs(now[at] - then[at]))
-        found.append(ColumnShift(name, index, effect, then[at], now[at], False, values[at]))
+    outliers, features = outlier_share(rules), watched_columns(rules)
+    for feature in (each for each in features if each.reference):
+        known = reference[feature.name] if reference else None
+        measure = partial(
+            _column_shift, feature, rules.provenance.described_rows, known, len(features)
+        )
+        shift = measure(tally.sample.rows, 0.0) if outliers else None
+        if shift is None or shift.answer != "no concern":
+            shift = measure(familiar, outliers)
+        found.append(shift)
     return sorted(found, key=lambda shift: -shift.index)
+
+
+def _column_shift(
+    feature: Feature, described: int, known: Any, comparisons: int, rows: Rows, outliers: float
+) -> ColumnShift:
+    stored, name, column = feature.reference, feature.name, rows.columns[feature.name]
+    assert stored is not None
+    present = column[~is_missing(column)]
+    if feature.kind == "category":
+        named, shares, counts = _category_bins(stored, present, described)
+    else:
+        named, present = [], np.sort(present)
+        shares, counts = _number_bins(stored, present, known)
+    expected = np.append(shares * (1 - stored.missing_rate), stored.missing_rate) * described
+    seen = np.append(counts, len(column) - len(present))
+    alike = 1.0 if rows.times is None else _likeness(column[np.argsort(rows.times, kind="stable")])
+    index, effect = stability(_nearest_part(expected, seen, outliers), seen, alike, comparisons)
+    if outliers > _FEW_OUTLIERS:
+        # So much leeway could hide any shift.
+        effect = effect._replace(most=math.inf)
+    if stored.quantiles and len(present):
+        medians = stored.quantiles[len(QUANTILE_LEVELS) // 2], float(present[len(present) // 2])
+        return ColumnShift(name, index, effect, *medians, is_median=True)
+    then, now = expected / described, seen / len(column)
+    values = dict(enumerate(named)) | {len(seen) - 1: None}
+    at = max(values, key=lambda at: abs(now[at] - then[at]))
+    return ColumnShift(name, index, effect, then[at], now[at], False, values[at])
+
+
+def _nearest_part(expected: Floats, seen: Floats, dropped: float) -> Floats:
+    """The counts most like those ``seen`` that are left when a share of the expected is dropped."""
+    if not dropped:
+        return expected
+    wanted, full = np.maximum(seen, 0.5), np.zeros(len(seen), dtype=bool)
+    while True:
+        rest = (1 - dropped) * expected.sum() - expected[full].sum()
+        kept = np.where(full, expected, wanted * rest / wanted[~full].sum())
+        if not (kept > expected).any():
+            return kept
+        full |= kept > expected
 
 
 def stability(

@@ -53,7 +53,7 @@ _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
 _FEWEST_STEPS = 10
 # A gap is so many usual steps long. Where steps vary, it is also so many of their spreads past one.
-_GAP_STEPS, _GAP_SPREADS = 5, 25
+_GAP_STEPS, _GAP_SPREADS = 5, 16
 # A pause is routine, as a night is, if the same hours of other weeks hold under this share of the
 # rows that so long a time holds on average.
 _ROUTINE_SHARE = 0.25
@@ -481,8 +481,8 @@ def feed_gaps(timeline: Timeline, until: datetime | None = None) -> FeedGaps:
     for name, slots in judged.items():
         # A machine that stops before the others do has a gap up to their end.
         starts, stops = slots.last, np.append(slots.first[1:], end)
-        usual, upper = np.quantile((stops - starts)[:-1], [0.5, 0.75]).tolist()
-        chance = max(_GAP_STEPS * usual, usual + _GAP_SPREADS * (upper - usual))
+        lower, usual, upper = np.quantile((stops - starts)[:-1], [0.25, 0.5, 0.75]).tolist()
+        chance = max(_GAP_STEPS * usual, usual + _GAP_SPREADS * (upper - lower))
         limits.append(limit := max(chance, min(_HOUR, (end - int(slots.first[0])) / 100)))
         for at in np.flatnonzero(stops - starts > limit):
             if not _is_routine(slots, starts[at], stops[at], chance / usual - 1):

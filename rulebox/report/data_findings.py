@@ -1,5 +1,6 @@
 """The checks of the data: whether it is new, whole, like the training rows, and steady in time."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -226,6 +227,11 @@ def _judge_columns(evidence: Evidence, tally: Tally) -> Judgement:
     judged = {each.name for each in shifts if each.answer == "no concern"}
     if unsure := [feature.name for feature in watched_columns(rules) if feature.name not in judged]:
         text = f"There are too few independent rows to rule out a large shift in {joined(unsure)}."
+        if any(math.isinf(each.effect.most) for each in shifts):
+            text = (
+                f"The statistics of {since} hold many faults, and this data another mix, so "
+                f"{joined(unsure)} cannot be compared. Give normal rows with --reference."
+            )
         return DRIFT.cannot_judge(unjudged, text)
     most = max(each.effect.most for each in shifts)
     text = (

@@ -85,6 +85,26 @@ def test_without_a_reference_a_column_is_broken_if_the_model_relies_on_it(column
     assert answers(rules, X)[1]["broken-input"].answer == answer
 
 
+@pytest.mark.parametrize(
+    ("trained", "tested", "move", "answer"),
+    [
+        (0.15, 0.0, 0, "no concern"),
+        (0.15, 0.0, 1.5, "concern"),
+        (0.6, 0.6, 0, "no concern"),
+        (0.6, 0.0, 0, "cannot judge"),
+    ],
+)
+def test_faults_among_the_training_rows_are_no_shift(trained, tested, move, answer):
+    def with_faults(rows, seed, share):
+        X, faulty = readings(rows, seed), np.arange(rows) < share * rows
+        return X | {"heat": X["heat"] + 9 * faulty}, np.where(faulty, "outlier", "normal")
+
+    coverage = RULES.provenance.coverage
+    rules = learned([("normal", BOX)], *with_faults(2000, 0, trained), coverage)
+    X, y = with_faults(1000, 1, tested)
+    assert answers(rules, X | {"load": X["load"] + move}, y)[1]["drift"].answer == answer
+
+
 def test_a_rare_flag_may_be_constant_in_a_few_rows():
     assert answers(RULES, readings(40, 1, flags=0))[1]["broken-input"].answer == "no concern"
 

@@ -7,7 +7,7 @@ VALUES = dict.fromkeys(["cutoff", "column", "right", "rows", "suspicion"], "'a*[
 
 @pytest.mark.parametrize("kind", Note)
 def test_a_stored_note_gives_back_its_id_whatever_its_values(kind):
-    assert Note.of(kind.text(**VALUES)) is kind
+    assert Note.of(kind.text(**VALUES, label="'bad'", meaning="it is rejected.")) is kind
 
 
 def test_the_notes_of_released_files_are_known_and_others_are_kept():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from rulebox.measure.drift import familiar_sample
+from rulebox.measure.drift import familiar_sample, outlier_share
 from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.measure.incidents import INCIDENT_KEY, incident_table
 from rulebox.measure.periods import ControlChart, merge_periods
@@ -65,7 +65,12 @@ def inputs(evidence: Evidence) -> Iterator[Block]:
         f"{rules.provenance.described_rows:,} of {origin_name(rules)}. It is 0 for the same spread "
         "of values, and chance adds to it where rows are few."
     )
-    if unlike := tally.rows - tally.familiar.rows:
+    if outlier_share(rules):
+        text += (
+            " Those held faults too. So all rows are compared first and, if they differ, normal "
+            "ones are set against the part that fits them best."
+        )
+    elif unlike := tally.rows - tally.familiar.rows:
         text += f" Left out, as their labels say that they should differ: {counted(unlike, 'row')}."
     yield Text(text, "aside")
 

@@ -214,8 +214,12 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
         if not each.rows:
             name, noun = _name(comparison, each), _noun(comparison, each)
             yield Text(f"{name} were not measured: there is no {noun} here.", "warning")
-    if comparison.trained_here:
-        yield Text(_training_rows_warning(comparison), "warning")
+    if trained := comparison.trained_here:
+        yield Text(
+            f"Training rows of the {joined(trained)} {'models' if trained[1:] else 'model'} are "
+            "among these, and flatter the results. Compare on rows that neither was learned from.",
+            "warning",
+        )
     change = "is in percentage points, and rests on the rows that only one model gets wrong"
     if comparison.values:
         change = "is measured on the rows to which both models give a value"
@@ -224,15 +228,6 @@ def error_blocks(comparison: Comparison) -> Iterator[Block]:
         "The intervals take rows to be independent; where "
         "neighbours in time are alike, the truth can lie outside them.",
         "aside",
-    )
-
-
-def _training_rows_warning(comparison: Comparison) -> str:
-    noun = "models" if len(comparison.trained_here) > 1 else "model"
-    models = f"{joined(comparison.trained_here)} {noun}"
-    return (
-        f"These are the training rows of the {models}, which will do worse on new rows. Compare "
-        "on rows that neither was learned from."
     )
 
 
@@ -332,8 +327,6 @@ def _verdict(comparison: Comparison) -> Iterator[Block]:
         yield Tiles([_tile(comparison, each) for each in comparison.errors])
     if comparison.errors or comparison.values:
         yield checks_table(judge_change(comparison))
-    if comparison.trained_here:
-        yield Text(_training_rows_warning(comparison), "warning")
 
 
 def headline(comparison: Comparison) -> tuple[str, str]:

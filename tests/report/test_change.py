@@ -81,6 +81,7 @@ def test_success_on_training_rows_or_without_faults_is_not_a_pass(compare):
     model("old.json", (0, 79)), model("new.json", (0, 99), training=WIDTHS[:100])
     compare("-o", "change.html")
     assert "but on the new model's own training rows" in page().text["verdict"]
+    model("new.json", (0, 99))
     compare("-o", "change.html", states=np.where(WIDTHS < 100, "normal", None))
     assert "but missed faults were not measured" in page().text["verdict"]
 

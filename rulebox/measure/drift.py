@@ -213,7 +213,7 @@ def column_shifts(tally: Tally, reference: Columns | None) -> list[ColumnShift]:
     shift comes first.
     """
     rules, familiar, found = tally.rules, familiar_sample(tally), []
-    if familiar.columns.rows < FEWEST_COMPARED or not rules.provenance.described_rows:
+    if tally.rows < FEWEST_COMPARED or not rules.provenance.described_rows:
         return []
     outliers, features = outlier_share(rules), watched_columns(rules)
     for feature in (each for each in features if each.reference):
@@ -221,10 +221,10 @@ def column_shifts(tally: Tally, reference: Columns | None) -> list[ColumnShift]:
         measure = partial(
             _column_shift, feature, rules.provenance.described_rows, known, len(features)
         )
-        shift = measure(tally.sample.rows, 0.0) if outliers else None
-        if shift is None or shift.answer != "no concern":
-            shift = measure(familiar, outliers)
-        found.append(shift)
+        if outliers and (shift := measure(tally.sample.rows, 0.0)).answer == "no concern":
+            found.append(shift)
+        elif familiar.columns.rows >= FEWEST_COMPARED:
+            found.append(measure(familiar, outliers))
     return sorted(found, key=lambda shift: -shift.index)
 
 

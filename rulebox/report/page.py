@@ -113,7 +113,7 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
     first = gravest_first(judgements)[0].answer
     others = sum(each.answer == first for each in judgements) - 1
     if tone == "unproven":
-        text = f"Not judged: {lower_first(top.title)}. {top.text}"
+        text = f"{top.title}. {top.text}"
         rest = f" The summary has {counted(others, 'more such check')}."
     else:
         text = f"Top concern: {lower_first(top.title)}. {top.text}"

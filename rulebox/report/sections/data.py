@@ -59,16 +59,16 @@ def inputs(evidence: Evidence) -> Iterator[Block]:
     yield TableBlock(["Column", "Missing", "PSI", "Change"][: len(rows[0])], rows, "lrrl")
     if not shifts:
         return
-    compared = counted(familiar_sample(tally).columns.rows, "row")
+    compared = tally.sample.rows if outlier_share(rules) else familiar_sample(tally)
     text = (
-        f"The population stability index (PSI) sets {compared} against the "
-        f"{rules.provenance.described_rows:,} of {origin_name(rules)}. It is 0 for the same spread "
-        "of values, and chance adds to it where rows are few."
+        f"The population stability index (PSI) sets {counted(compared.columns.rows, 'row')} "
+        f"against the {rules.provenance.described_rows:,} of {origin_name(rules)}. It is 0 for "
+        "the same spread of values, and chance adds to it where rows are few."
     )
     if outlier_share(rules):
         text += (
-            " Those held faults too. So all rows are compared first and, if they differ, normal "
-            "ones are set against the part that fits them best."
+            " Those held faults too. Where the two differ, only the normal rows are compared, with "
+            "the part that fits them best."
         )
     elif unlike := tally.rows - tally.familiar.rows:
         text += f" Left out, as their labels say that they should differ: {counted(unlike, 'row')}."

@@ -1,4 +1,4 @@
-"""Measure dependent rows and `by=`: the later normal rows accepted, and the faults caught."""
+"""Measure dependent rows, `by=`, windows and alarms: later rows accepted, and faults caught."""
 
 import subprocess
 import sys

@@ -115,7 +115,7 @@ def evaluate(
         raise InputError("--openness and --folds leave classes out; give them without --target")
     if known_outliers and not one_class:
         raise InputError("--known-outliers is for one normal class; name it with --target")
-    check_sample(sample, window, alarm)
+    check_sample(sample, window is not None or alarm is not None)
     _check_outputs(data.file, output, plot)
     make = partial(
         make_estimator,

@@ -309,10 +309,6 @@ def fit(
     check_model_name(output, "fit")
     if independent and time is not None:
         raise InputError("--time says that rows depend on their order, so leave out --independent")
-    needs_order = window is not None or alarm is not None
-    if needs_order and time is None and data.path is None:
-        raise InputError("a database keeps rows in no order; name the time column with --time")
-    check_sample(sample, window, alarm)
     check_target(output, [data.file])
     estimator = make_estimator(
         method,
@@ -333,6 +329,13 @@ def fit(
     )
     if no_checks and hasattr(estimator, "checks"):
         estimator.set_params(checks=False)
+
+    # --param can set them too.
+    window = getattr(estimator, "window", None)
+    needs_order = window is not None or getattr(estimator, "alarm", None) is not None
+    if needs_order and time is None and data.path is None:
+        raise InputError("a database keeps rows in no order; name the time column with --time")
+    check_sample(sample, needs_order)
 
     from rulebox.convert.converters import to_rules
     from rulebox.evaluation.advice import left_out_rejections, missed_relation, try_shorter_rules

@@ -146,8 +146,8 @@ def by_parameter(table: "Table", by: Sequence[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
 
 
-def check_sample(sample: int | None, window: int | None, alarm: str | None) -> None:
-    if sample is not None and (window is not None or alarm is not None):
+def check_sample(sample: int | None, needs_order: bool) -> None:
+    if sample is not None and needs_order:
         raise InputError(
             "--sample would part rows from their neighbours, which windows and alarms look at; "
             "give a shorter period, as with --where"

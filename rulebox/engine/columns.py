@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -21,8 +21,6 @@ from rulebox.rules.provenance import MISSING_MARKS
 from rulebox.rules.ruleset import RuleSet
 
 _T = TypeVar("_T")
-# A date that starts with its year, or a time of day with two digits for the hour.
-_SORTS_AS_TEXT = re.compile(r"\d{4}-\d\d|\d\d:\d\d")
 
 # A date is held in seconds. A stamp is a time that its table writes as a number, such as 20240131.
 # A key is a name or a code that has too many values for a category.
@@ -136,29 +134,42 @@ def columns_for(rules: RuleSet, X: Any, features: Sequence[Feature] | None = Non
 
 
 def given_times(rules: RuleSet, X: Any) -> list[NDArray[Any]]:
-    """The rules' time columns, if ``X`` holds them, as arrays that sort in time order."""
+    """The rules' time columns, as arrays that sort in time order.
+
+    There are none if ``X`` lacks them or holds other text than ISO's. Its own order then stands.
+    """
     held = X.arrays if isinstance(X, Columns) else getattr(X, "columns", X)
-    if not (rules.time and (held is not X or isinstance(X, Mapping))):
+    is_named = held is not X or isinstance(X, Mapping)
+    if not (rules.time and is_named and set(rules.time) <= set(held)):
         return []
-    if not set(rules.time) <= set(held):
+    try:
+        return [_sortable(X, name) for name in rules.time]
+    except (ValueError, TypeError):
         return []
-    given = _given(X, None, set(rules.time))
-    return [_sortable(name, given[name]) for name in rules.time]
 
 
-def _sortable(name: str, column: NDArray[Any]) -> NDArray[Any]:
-    if column.dtype != object:
+def _sortable(X: Any, name: str) -> NDArray[Any]:
+    if hasattr(X, "columns"):
+        import narwhals as nw
+
+        series = nw.from_native(X, eager_only=True).get_column(name)
+        if series.dtype == nw.Datetime:
+            return np.asarray(series.dt.timestamp("us").cast(nw.Float64).to_numpy())
+    if (column := _given(X, None, {name})[name]).dtype != object:
         return column
-    values = plain_values(column)
-    distinct = set(values) - {None}
-    for value in distinct:
-        if isinstance(value, str) and not _SORTS_AS_TEXT.match(value):
-            raise InputError(
-                f"the time column {name!r} holds text such as {value!r}, which may not sort in "
-                "time order; give timestamps or numbers, or leave it out of rows that are in order"
-            )
-    ranks = {value: rank for rank, value in enumerate(sorted(distinct))}
-    return np.array([ranks.get(value, np.nan) for value in values], dtype=np.float64)
+    cells = plain_values(column)
+    moments = {cell: _moment(cell) for cell in set(cells) - {None}}
+    ranks = {moment: rank for rank, moment in enumerate(sorted(set(moments.values())))}
+    return np.array(
+        [np.nan if cell is None else ranks[moments[cell]] for cell in cells], np.float64
+    )
+
+
+def _moment(cell: Any) -> Any:
+    """ISO text as the time or the time of day that it spells, since a zone can upset its order."""
+    if not isinstance(cell, str):
+        return cell
+    return (time if cell[2:3] == ":" else datetime).fromisoformat(cell)
 
 
 def typed_columns(rules: RuleSet, X: Any, wanted: Sequence[Feature]) -> Columns:
@@ -246,12 +257,14 @@ def date_seconds(name: str, column: NDArray[Any], gaps: Iterable[str] = ()) -> N
         if isinstance(cell, int | float):
             return cell
         try:
-            time = cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell).strip())
+            moment = (
+                cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell).strip())
+            )
         except ValueError:
             raise InputError(
                 f"column {name!r} must hold dates, or text such as 2024-03-14 15:30, not {cell!r}"
             ) from None
-        return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
 
     return np.fromiter(map(seconds, plain_values(column)), dtype=np.float64, count=len(column))
 

@@ -198,13 +198,16 @@ def verify(
         given = GivenRows()
         if targets.table is not None:
             data = _counted_in(given, rules, data)
-        own = list(_data_rows(rules, data, min(most_scored, _MOST_DATA_ROWS), findings))
+        most_own = _sequence_room(rules) // 4 if rules.needs_order else _MOST_DATA_ROWS
+        own = list(_data_rows(rules, data, min(most_scored, most_own), findings))
         if engines:
             check_table(engines[0], rules, plans[0], targets, given, findings)
         space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
         hard = hard_rows(space, most_filtered)
         if rules.needs_order:
-            trials = _sequence_trials(space, hard, most_scored, own, targets.time_columns(rules))
+            trials = _sequence_trials(
+                space, hard, most_scored, own, targets.time_columns(rules), findings
+            )
         else:
             trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
         if live is not None and not rules.windows:
@@ -265,13 +268,26 @@ def _trials(
     return Trials(*(reduce(TrialRows.followed_by, own, rows) for rows in (hard.trial, scored)))
 
 
+def _sequence_room(rules: RuleSet) -> int:
+    """A sequence cannot be cut, so it must fit in one query to a server."""
+    return CELLS_PER_QUERY // (len(rules.input_features) + len(rules.time) + 2)
+
+
 def _sequence_trials(
-    space: Space, hard: HardRows, most: int, own: Sequence[TrialRows], time: Sequence[str]
+    space: Space,
+    hard: HardRows,
+    most: int,
+    own: Sequence[TrialRows],
+    time: Sequence[str],
+    findings: Findings,
 ) -> Trials:
-    """One shuffled sequence: the hard rows, and as many of the user's as there is room for."""
-    room = CELLS_PER_QUERY // (len(space.rules.input_features) + len(time) + 1)
-    rows = reduce(TrialRows.followed_by, own, hard_sequences(space, hard.trial, min(most, room)))
-    rows = with_times(rows.take(slice(room)), time)
+    """One shuffled sequence, of the hard rows and then the user's."""
+    most = min(most, _sequence_room(space.rules) - sum(map(len, own)))
+    if len(rows := hard_sequences(space, hard.trial, most)) == most:
+        findings.notes.append(
+            f"The rule set is large, so its hard rows were cut to a sequence of {most:,}."
+        )
+    rows = with_times(reduce(TrialRows.followed_by, own, rows), time)
     rows = rows.take(space.rng.permutation(len(rows)))
     return Trials(rows, rows)
 

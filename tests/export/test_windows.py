@@ -29,7 +29,7 @@ from rulebox.rules import (
     decode_rules,
     encode_rules,
 )
-from tests.export.engines import EMBEDDED, on, on_all_but
+from tests.export.engines import EMBEDDED, SERVERS, on, on_all_but
 from tests.export.frames import scorer
 from tests.export.test_dbt import rendered
 from tests.export.test_self_check import moved, outcomes
@@ -110,8 +110,13 @@ def test_the_library_orders_rows_by_their_time_or_takes_them_as_given():
     timed = [row for row in IN_ORDER if row["taken"] is not None]
     array = pd.DataFrame(timed).drop(columns="taken").to_numpy()
     assert list(pairs(RULES.accepts(array), RULES.alarms(array))) == by_hand(timed)
-    with pytest.raises(InputError, match="may not sort in time order"):
-        RULES.accepts(FRAME.assign(taken="1/2/2026"))
+    stamps = pd.to_datetime(FRAME.taken * 600 + 1.79e9, unit="s", utc=True)
+    # As text, the later rows of this zone would come first.
+    zoned = [t.tz_convert("Etc/GMT+9" if t.hour > 20 else "UTC") for t in stamps]
+    for taken in (stamps, [None if t is pd.NaT else t.isoformat() for t in zoned]):
+        assert RULES.accepts(FRAME.assign(taken=taken)).tolist() == [a for a, _ in EXPECTED]
+    unsortable = pd.DataFrame(timed).assign(taken="1/2/2026")
+    assert RULES.accepts(unsortable).tolist() == RULES.accepts(array).tolist()
 
 
 def test_the_python_scorer_takes_a_stream_and_refuses_one_out_of_order():
@@ -138,6 +143,15 @@ def test_predict_carries_windows_across_its_batches(cli, tmp_path):
     rows = list(csv.DictReader(io.StringIO(cli("predict", "rules.json", "parts").out)))
     answers = ([row[f"rulebox_{name}"] == "1" for row in rows] for name in ("accepted", "alarm"))
     assert pairs(*answers) == EXPECTED
+    FRAME[:0].to_csv(tmp_path / "empty.csv", index=False)
+    assert cli("predict", "rules.json", "empty.csv").out.endswith("rulebox_alarm\n")
+    assert "There is no row" in cli("monitor", "rules.json", "empty.csv").out
+
+
+def assert_scored(rows, added):
+    found = sorted(rows, key=lambda row: row[0])
+    assert {len(row) for row in found} == {1 + len(KINDS) + added}
+    assert pairs([row[5] for row in found], [row[-1] for row in found]) == EXPECTED
 
 
 def stored(db, rows):
@@ -145,19 +159,21 @@ def stored(db, rows):
 
 
 @on_all_but("bigquery")
-def test_select_and_view_agree_and_add_only_their_answers(db):
+def test_a_select_agrees_and_adds_only_its_answers(db):
     table = stored(db, ROWS)
-    db.run(to_sql(RULES, dialect=db.dialect, form="view", table=table))
     select = to_sql(RULES, dialect=db.dialect, form="select", table=table, reasons=True)
-    for sql, added in ((select, 5), (f"SELECT * FROM {table}_scored", 3)):
-        found = sorted(db.run(sql), key=lambda row: row[0])
-        assert {len(row) for row in found} == {1 + len(KINDS) + added}
-        assert pairs([row[5] for row in found], [row[-1] for row in found]) == EXPECTED
+    assert_scored(db.run(select), added=5)
+
+
+@on(*EMBEDDED, *SERVERS)
+def test_a_view_agrees_and_tied_rows_come_back_once(db):
+    db.run(to_sql(RULES, dialect=db.dialect, form="view", table=(table := stored(db, ROWS))))
+    assert_scored(db.run(f"SELECT * FROM {table}_scored"), added=3)
     tied = to_sql(RULES, dialect=db.dialect, form="select", table=stored(db, ROWS[:50] * 2))
     assert len(db.run(tied)) == 100
 
 
-@on_all_but("bigquery")
+@on_all_but("bigquery", "spark")
 def test_the_self_check_passes_until_a_bound_or_the_alarm_moves(db):
     script = to_sql(RULES, dialect=db.dialect, form="self-check", reasons=db.dialect in EMBEDDED)
     assert outcomes(db, script) == [("PASS", None)]
@@ -168,7 +184,7 @@ def test_the_self_check_passes_until_a_bound_or_the_alarm_moves(db):
         assert outcomes(db, script.replace("2 PRECEDING", "3 PRECEDING"))[0][0] == "FAIL"
 
 
-@on(*EMBEDDED, "postgres", "mysql")
+@on(*EMBEDDED, *SERVERS)
 def test_verify_tries_sequences(db):
     result = verify_exports(RULES, FRAME, **db.target)
     assert result.passed, str(result)

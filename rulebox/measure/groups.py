@@ -38,7 +38,7 @@ NO_GROUP = "(missing)"
 _LEAST_GAP = 0.02
 _LEAST_RATIO = 1.25
 # A group whose interval reaches this far past the other rows could hide a large gap.
-LARGE_GAP = 0.2
+_LARGE_GAP = 0.2
 # With fewer rows of its label elsewhere, a row has no like rows to be set against.
 _FEWEST_PEERS = 10
 
@@ -214,7 +214,7 @@ class Subgroups:
         """The groups that could hide a large gap, or whose errors could not all be compared."""
         errors = {each for each in self.criteria if each.is_error} or set(self.criteria)
         compared = Counter(gap.group for gap in self.gaps if gap.criterion in errors)
-        wide = {gap.group for gap in self.gaps if gap.most > LARGE_GAP}
+        wide = {gap.group for gap in self.gaps if gap.most > _LARGE_GAP}
         return [g for g in self.counts if g in wide or compared[g] < max(len(errors), 1)]
 
     @cached_property

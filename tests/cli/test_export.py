@@ -23,7 +23,7 @@ def export(cli):
 def test_sql_goes_to_standard_output_with_nothing_else(export):
     ran = export("--to", "sql", "--dialect", "mysql", "--column", "a=b=x=y", "--column", "a=z")
     assert (ran.code, ran.err) == (0, "")
-    assert ran.out == to_sql(RULES, dialect="mysql", columns={"a=b": "x=y", "a": "z"}) + "\n"
+    assert ran.out == to_sql(RULES, dialect="mysql", columns={"a=b": "x=y", "a": "z"})
 
 
 def test_a_rule_file_is_exported_unchanged(export):

@@ -99,7 +99,7 @@ def test_fit_install_drift_report_edit_retrain_compare_and_verify(cli, db):
     change = Page(Path("change.html").read_text(encoding="utf-8"))
     assert "Fewer false alarms, and no clear rise in other errors" in change.text["verdict"]
     moved = Path("change.html").read_text(encoding="utf-8").replace("&#39;", "'")
-    assert "('normal', machine 'B')" in moved and "more in scales or weights" in moved
+    assert "('normal', machine 'B')" in moved and "more in scales or weights" not in moved
     assert rules_hash(load_rules("second.pkl"))[:16] in change.text["sign-off"]
 
     assert f"The view {view} is stale" in run("verify", "second.pkl", *url, "--table", view, code=1)

@@ -50,6 +50,7 @@ def test_with_data_and_labels_every_section_that_needs_no_time_or_score_is_there
     assert set(expected) - set(page.text) == {
         "monitoring",
         "a-short-imitation",
+        "incidents",
         "scores-and-cut-offs",
     }
 

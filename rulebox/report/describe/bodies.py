@@ -70,10 +70,6 @@ class RegionsPresentation:
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
 
-    def size(self) -> tuple[int, str]:
-        """How many parts there are, and what one is called."""
-        return len(self.rules), "rule"
-
     def size_text(self) -> str:
         """Such as ``2 boxes and 1 sphere``."""
         kinds = Counter((rule.region.noun, rule.region.plural) for rule in self.rules.rules)

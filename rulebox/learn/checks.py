@@ -404,20 +404,25 @@ class _Search:
         targets = [n for n in table.numbers if n not in table.levels or len(table.levels[n]) >= 20]
         unexplained: dict[_Question, float] = {}
         partial: list[Equation] = []
+        waiting: list[Equation] = []
         # Once total = net + tax is known, tax is sought again without total, and without net.
-        while fresh := [q for q in self._list_questions(targets) if q not in unexplained]:
-            found = []
-            for question in fresh:
+        while len(self._kept) < 2 * _MOST_OF_A_KIND:
+            for question in (q for q in self._list_questions(targets) if q not in unexplained):
                 equation, unexplained[question] = self._fit_equation(question, None)
-                found += [equation] if equation else []
-            for equation in sorted(found, key=self._plainness):
-                # One that is a whole digit out may be an echo of two exact ones, so it waits.
-                is_loose = equation.tolerance > 10.0**-equation.decimals
-                if is_loose or not self._holds(equation, table.proposing):
-                    partial.append(equation)
-                elif len(self._kept) < 2 * _MOST_OF_A_KIND:
-                    self._offer(equation)
-        likely = [q for q in self._list_questions(targets) if unexplained[q] <= _WORTH_GROUPS]
+                if equation is not None:
+                    # One that is a whole digit out may be an echo of two exact ones.
+                    is_tight = equation.tolerance < 10.0**-equation.decimals
+                    is_ready = is_tight and self._holds(equation, table.proposing)
+                    (waiting if is_ready else partial).append(equation)
+            waiting.sort(key=self._plainness)
+            while waiting and not self._offer(waiting[0]):
+                del waiting[0]
+            if not waiting:
+                break
+            del waiting[0]
+        likely = [
+            q for q in self._list_questions(targets) if unexplained.get(q, 1) <= _WORTH_GROUPS
+        ]
         likely = sorted(likely, key=unexplained.__getitem__)[:_MOST_TARGETS_IN_A_GROUP]
         for where, question in product(self._list_groups(), likely):
             equation, _ = self._fit_equation(question, where)

@@ -29,27 +29,40 @@ JINJA = rule_set(
 )
 
 
+def dbt_program(unavailable):
+    if not (program := os.environ.get("RULEBOX_TEST_DBT") or shutil.which("dbt")):
+        unavailable("dbt is not installed, and RULEBOX_TEST_DBT does not name it")
+    return program
+
+
+def build(program, project, settings, *options):
+    """The exit status, and each node's status and failures."""
+    settings |= {
+        name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", *settings)
+    }
+    command = [program, "build", *options]
+    ran = subprocess.run(command, cwd=project, env=settings, capture_output=True, text=True)
+    assert ran.returncode in (0, 1), ran.stdout + ran.stderr
+    results = json.loads((project / "target/run_results.json").read_text())["results"]
+    found = {r["unique_id"].split(".")[2]: (r["status"], r["failures"]) for r in results}
+    return ran.returncode, found
+
+
 @pytest.fixture
 def dbt(tmp_path, unavailable):
     """Build the example, copied to the current folder. Gives each node's status and failures."""
-    if not (program := os.environ.get("RULEBOX_TEST_DBT") or shutil.which("dbt")):
-        unavailable("dbt is not installed, and RULEBOX_TEST_DBT does not name it")
+    program = dbt_program(unavailable)
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
 
-    def build(db, *options):
-        settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    def build_example(db, *options):
+        settings = {}
         if db.dialect == "postgres":
             info = db.connection.info
             settings |= {"PGHOST": info.host, "PGPORT": str(info.port), "PGUSER": info.user}
             settings |= {"PGDATABASE": info.dbname}
-        command = [program, "build", "--target", db.dialect, *options]
-        ran = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
-        assert ran.returncode in (0, 1), ran.stdout + ran.stderr
-        results = json.loads((tmp_path / "target/run_results.json").read_text())["results"]
-        found = {r["unique_id"].split(".")[2]: (r["status"], r["failures"]) for r in results}
-        return ran.returncode, found
+        return build(program, tmp_path, settings, "--target", db.dialect, *options)
 
-    return build
+    return build_example
 
 
 @pytest.mark.warehouse
@@ -147,3 +160,22 @@ def test_macros_are_only_written_into_a_project(cli, tmp_path, output):
     ran = cli("export", "model.json", "--to", "dbt", "--dialect", "duckdb", *output)
     assert ran.code == 2 and "dbt_project.yml" in ran.err
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
+
+
+@pytest.mark.warehouse
+def test_the_tutorial_goes_from_orders_to_a_build_that_fails_on_a_bad_row(cli, unavailable):
+    program = dbt_program(unavailable)
+    page = (EXAMPLE.parents[1] / "docs" / "tutorial-checks.md").read_text(encoding="utf-8")
+    make_table, add_bad_row = re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)
+
+    def failures():
+        _, found = build(program, Path("shop"), {})
+        assert len(found) == 3
+        return {name: n for name, (status, n) in found.items() if status not in ("pass", "success")}
+
+    exec(make_table, {})
+    for command in re.findall(r"^\$ rulebox ((?:fit|export) .*)", page, re.M):
+        assert cli(*command.split()).code == 0
+    assert failures() == {}
+    exec(add_bad_row, {})
+    assert failures() == {"orders_accepted_orders_": 1}

@@ -216,6 +216,23 @@ def test_what_a_reader_types_is_read_as_meant_or_refused(browser, show, typed, t
     assert said[0] == title and words in said[1]
 
 
+def test_the_form_reads_dates_and_names_each_broken_check(browser, show):
+    show(test_checks.RULES)
+    assert "It keeps every check." in browser.run(READ + EVERY_START)
+    names = [feature.name for feature in test_checks.RULES.used_features]
+
+    def said(row):
+        typed = [quoted(row[n]) if n in ("pay", "zone", "town") else str(row[n]) for n in names]
+        return browser.run(READ + TYPE, typed)
+
+    for row, reason in zip(test_checks.ROWS, test_checks.REASONS, strict=True):
+        if {None, "NA", "new", "card"}.isdisjoint(row.values()):
+            title, words, *_ = said(row)["said"]
+            assert title.startswith("Rejected" if reason else "Accepted") and reason in words
+    assert [test_checks.CHECKS[3].sentence, "broken"] in said(test_checks.ROWS[1])["lines"]
+    assert "sent is not a date" in said(test_checks.GOOD | {"sent": "2024-02-30"})["said"][1]
+
+
 def test_a_shortened_formula_never_seems_to_meet_a_bound_that_it_fails(browser, show):
     ratio = derived_feature("ratio", parse_formula("a / b", "ab"))
     show(rule_set([("ok", Box((Interval("ratio", None, 0.33333),)))], [*"ab", ratio]))

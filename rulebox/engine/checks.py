@@ -86,11 +86,13 @@ def lower_holds(check: Check) -> ex.Expression:
             next_day = ex.Binary("+", end, ex.Number(DAY))
             ways.insert(0, ex.Below(start, next_day) if by_day else ex.AtMost(start, end))
         case Lookup(key=key, pairs=pairs):
-            ways = [
+            matches = tuple(
                 ex.AllOf((_is_among(key, keys), _is_among(name, [value])))
                 for value, keys in check.keys_by_value.items()
-            ]
-            ways += [_negated(_is_among(key, list(dict(pairs)))), ex.IsMissing(name)]
+            )
+            is_exact = not any(_is_fraction(value) for pair in pairs for value in pair)
+            is_paired = ex.InPairs(matches, key, name, pairs) if is_exact else ex.AnyOf(matches)
+            ways = [is_paired, _negated(_is_among(key, list(dict(pairs)))), ex.IsMissing(name)]
         case _:
             assert_never(check)
     if check.where:
@@ -111,12 +113,15 @@ def _is_among(name: str, values: Sequence[Value]) -> ex.Expression:
     return ex.AnyOf(tuple(tests)) if tests[1:] else tests[0]
 
 
+def _is_fraction(value: Value) -> bool:
+    return isinstance(value, float) and not value.is_integer()
+
+
 def _among(name: str, values: Sequence[Value]) -> list[ex.Expression]:
     """Tests, of which one holds where the column has one of the values."""
-    fractions = [v for v in values if isinstance(v, float) and not v.is_integer()]
-    exact = tuple(v for v in values if not isinstance(v, float) or v.is_integer())
+    exact = tuple(value for value in values if not _is_fraction(value))
     tests: list[ex.Expression] = [ex.InSet(name, exact, False)] if exact else []
-    for value in fractions:
+    for value in map(float, filter(_is_fraction, values)):
         slack = abs(value) * LISTED_SLACK
         low, high = (float(f"{end:.12g}") for end in (value - slack, value + slack))
         tests.append(ex.Between(name, low, high))

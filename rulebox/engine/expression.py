@@ -83,6 +83,17 @@ class AnyOf(Node, frozen=True):
     tests: tuple["Expression", ...]
 
 
+class InPairs(AnyOf, frozen=True):
+    """An `AnyOf` that holds where ``key`` and ``feature`` have exactly one of the ``pairs``.
+
+    It runs as any other. Knowing the pairs, numpy can look them up in one array operation.
+    """
+
+    key: str
+    feature: str
+    pairs: tuple[tuple[Value, Value], ...]
+
+
 class Inside(Node, frozen=True):
     """The test of one rule, marked with its position so that a printer can name it.
 

@@ -196,6 +196,13 @@ class Layout:
         codes = self._text_codes.get(feature)
         return [float(value) if codes is None else codes[value] for value in values]
 
+    def pair_codes(self, node: ex.InPairs) -> tuple[Floats, Floats]:
+        """The codes of the keys in ascending order, and those of their values."""
+        keys, values = zip(*node.pairs, strict=True)
+        codes = np.array([self.codes(node.key, keys), self.codes(node.feature, values)])
+        order = codes[0].argsort()
+        return codes[0, order], codes[1, order]
+
     def positions(self, features: tuple[str, ...]) -> slice | list[int]:
         """Where features stand in the matrix: a slice, which copies nothing, if they adjoin."""
         first, last = self.position[features[0]], self.position[features[-1]]
@@ -312,6 +319,10 @@ class Block:
                 return np.power(self._run(base), self._run(exponent))
             case ex.AllOf():
                 return self._all_of(node)
+            case ex.InPairs():
+                keys, values = self._layout.pair_codes(node)
+                places = keys[:-1].searchsorted(key := self._column(node.key))
+                return (keys[places] == key) & (values[places] == self._column(node.feature))
             case ex.AnyOf(tests):
                 return self._fold(np.logical_or, tests) if tests else np.False_
             case ex.Least(values):

@@ -2,8 +2,8 @@
 
 Half of the rows propose a check. It is kept if the other half keeps it too, where shuffled rows
 would not, and if no earlier check says the same. The rows that break checks count against the
-coverage. A table of numbers alone, with no exact sum, is taken to hold measurements, and gets
-nothing but its sets of values.
+coverage. A table of numbers alone, with no equation in cents, is taken to hold measurements, and
+gets nothing but its equations and its sets of values.
 """
 
 import math
@@ -256,11 +256,9 @@ class _Search:
         self._budget_for_errors = max(self._budget, min(2 * self._misses, 0.02 * table.rows), 3)
 
     def run(self) -> tuple[Check, ...]:
-        table = self._table
         self._find_equations()
         self._find_orders()
-        is_business = bool(self._kept or table.categories or table.roles)
-        if is_business:
+        if self._is_business:
             self._find_lookups(None)
             self._find_signs()
             self._find_exceptions()
@@ -274,6 +272,14 @@ class _Search:
             return len(kinds) if is_late else kinds.index(type(check)), check.where is not None
 
         return tuple(sorted(self._kept, key=place))
+
+    @property
+    def _is_business(self) -> bool:
+        """Whether the table has keys, an order of dates, categories, or an equation in cents."""
+        table = self._table
+        in_cents = any(not isinstance(c, Equation) or c.decimals == 2 for c in self._kept)
+        named = set(self._list_coded(MOST_KEYS)) - table.decimals.keys()
+        return in_cents or bool(named)
 
     def _keep(self, check: Check, missed: Mask, are_errors: bool) -> bool:
         """Keep a check, if the coverage can spare the rows that it misses."""
@@ -700,7 +706,7 @@ class _Search:
         table = self._table
         naming = {c.key for c in self._kept if isinstance(c, Lookup)}
         naming |= {check.where.column for check in self._kept if check.where and check.where.values}
-        has_relations = bool(self._kept)
+        has_relations = bool(self._kept) and self._is_business
         for name, levels in table.levels.items():
             is_key = table.roles.get(name) == "key"
             if not levels or not (is_key or name in table.decimals):

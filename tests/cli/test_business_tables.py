@@ -21,15 +21,16 @@ from tests.learn.test_checks import later, orders
 
 
 def test_checks_go_through_every_command(cli):
-    table = orders(500).assign(number=[f"A{at}" for at in range(500)])
+    table = orders(300).assign(number=[f"A{at}" for at in range(300)])
     table.loc[7, "total"] = round(table.total[7] + 1, 2)
     table.to_csv("orders.csv", index=False)
     table.to_parquet("orders.parquet")
-    fitted = cli("fit", "orders.csv", "-o", "m.json")
+    fitted = cli("fit", "orders.csv", "--max-rules", "1", "-o", "m.json")
     assert "total = net + tax + freight, to within 0.005 (1)" in fitted.out
-    told = cli("explain", "m.json", "orders.parquet", "--id", "number", "--all").out
+    told = cli("explain", "m.json", "orders.parquet", "--id", "number").out
     total = table.total[7]
     assert "is broken by A7." in told
+    told = cli("explain", "m.json", "orders.csv", "--row", "8").out
     assert f"total is {total:.2f}, but its parts add up to {total - 1:.2f}" in told
     with duckdb.connect("shop.duckdb") as db:
         db.execute(
@@ -43,7 +44,7 @@ def test_checks_go_through_every_command(cli):
     assert cli("report", "m.json", "orders.csv", "-o", "r.html").code == 0
     page = Path("r.html").read_text(encoding="utf-8")
     assert "Broken here" in page and "arrived is not before the day of sent" in page
-    plain = cli("fit", "orders.csv", "--no-checks", "-o", "plain.json")
+    plain = cli("fit", "orders.csv", "--no-checks", "--max-rules", "1", "-o", "plain.json")
     assert "Left out (dates or times)" in plain.out and not load_rules("plain.json").checks
 
 

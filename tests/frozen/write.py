@@ -27,6 +27,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import rulebox
 from rulebox.rules import Tidying, with_same_evidence
 from tests.generated import as_columns, hard_rows
+from tests.learn.test_checks import orders
 
 NUMBERS = ["width", "weight"]
 
@@ -38,6 +39,11 @@ def training_table():
     X = pd.DataFrame(rng.normal(centres, [1.0, 20.0]).round(2), columns=NUMBERS)
     X["colour"] = np.where(rng.random(len(y)) < 0.5, "red", np.where(y == "nut", "007", "größe"))
     return X.mask(rng.random(X.shape) < [0, 0.1, 0.1]), y
+
+
+def bills():
+    table = orders(300)
+    return table.astype(dict.fromkeys(["placed", "sent", "arrived"], str))
 
 
 def with_tidying(model):
@@ -95,11 +101,17 @@ def fitted_models():
             clone(prepared),
             CalibratedClassifierCV(LogisticRegression(), method="isotonic", ensemble=False),
         ).fit(X, y == "nut"),
+        "checks": rulebox.BoxDetector(max_rules=2).fit(bills()),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 
 
 def scattered_rows(rules):
+    if rules.checks:
+        table = bills()
+        for at, name in enumerate(table):
+            table.loc[at::25, name] = table[name][at::25].to_numpy()[::-1]
+        return table.to_dict("records")
     X, _ = training_table()
     X[NUMBERS] *= np.random.default_rng(1).normal(1, 0.1, (len(X), 2))
     return X[[feature.name for feature in rules.column_features]].to_dict("records")
@@ -108,7 +120,8 @@ def scattered_rows(rules):
 def answers(model, rules):
     """The estimator's predictions on rows by the rules' edges, and the rules' own."""
     # Rows by the edges of a score or a formula would take a search, so those get scattered ones.
-    rows = scattered_rows(rules) if rules.scoring or rules.derived_features else hard_rows(rules)
+    needs_search = rules.scoring or rules.derived_features or rules.checks
+    rows = scattered_rows(rules) if needs_search else hard_rows(rules)
     rows = as_columns(random.Random(0).sample(rows, min(len(rows), 60)))
     found = {"labels": rules.predict(rows).tolist(), "margins": rules.margin(rows).tolist()}
     if hasattr(model, "rules_"):

@@ -29,7 +29,7 @@ from rulebox.rules import (
     printable,
 )
 from tests import oracle
-from tests.export import test_tidying
+from tests.export import test_checks, test_tidying
 from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 from tests.report.cases import Page, part_rules, parts
 from tests.report.chromium import chromium

@@ -178,7 +178,8 @@ def _check_bound(space: Space, position: int, rays: int) -> Boundaries:
     for points in reversed(tries):
         outer = np.where(is_kept(points)[:, None], outer, points)
     inner = homes
-    if not pool:
+    # Between listed whole numbers there is no bound to find.
+    if not pool and not isinstance(check, Lookup):
         near = bisected(is_kept, homes, outer)
         has_value = ~np.isnan(homes + outer)[:, [axis]]
         inner, outer = np.where(has_value, near[0], homes), np.where(has_value, near[1], outer)
@@ -190,16 +191,18 @@ def _rows_under(space: Space, check: Check, count: int) -> Points:
     chosen = [(check.where.column, check.where.values)] if check.where else []
     if isinstance(check, Lookup):
         chosen.append((check.key, tuple(dict(check.pairs))))
-    found = []
-    for rule in (space.rules.rules[at] for at in drawn(space, len(space.rules), _TRIES_TO_FLIP)):
-        points, held = (space.anywhere(rule.region, count), None)
+    found, accepted = [], []
+    for rule in (space.rules.rules[at] for at in drawn(space, len(space.rules), 4)):
+        points, held = space.anywhere(rule.region, 4 * count), None
         for name, values in chosen:
             pool, held = space.pools.get(name), space.axis[name]
             places = [pool.index(value) if pool else float(value) for value in values]
-            points[:, held] = space.rng.choice(places or [np.nan], count)
+            points[:, held] = space.rng.choice(places or [np.nan], len(points))
         found.append(within_checks(space, points, rule.region, held))
-    points = np.concatenate(found)
-    return points[np.argsort(~space.rules.accepts(space.columns(points)), kind="stable")[:count]]
+        accepted.append(space.rules.accepts(space.columns(found[-1])))
+        if np.sum(accepted) >= count:
+            break
+    return np.concatenate(found)[np.argsort(~np.concatenate(accepted), kind="stable")[:count]]
 
 
 def surfaces(space: Space, most: int) -> Iterator[Boundaries]:

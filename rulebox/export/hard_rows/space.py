@@ -40,7 +40,7 @@ _NEWTON_STEPS = 30
 _NUDGE = 1e-6
 # How far from the middle of an interval, as a share of the way to its bound, is near enough.
 _NEAR_ENOUGH = 0.7
-_MENDING_ROUNDS = 12
+_MENDING_ROUNDS = 5
 # In seconds: from 1971 to 2037, which every engine's timestamps can hold.
 _DATE_RANGE = (4e7, 2.1e9)
 
@@ -94,14 +94,15 @@ def within_checks(space: "Space", points: Floats, region: Shape, held: Any = Non
 
     ``held`` has an axis for each point, which keeps its value.
     """
-    checks, given = space.rules.checks, points
+    checks, given, left = space.rules.checks, points, math.inf
     is_free = np.arange(points.shape[1]) != np.reshape(-1 if held is None else held, (-1, 1))
     is_free = np.broadcast_to(is_free, points.shape)
     for _ in range(_MENDING_ROUNDS if checks else 0):
         broken = evaluator(space.rules).broken(space.columns(points))
-        if not broken.any():
+        # What a round did not lessen, a held value or a bound prevents.
+        if not 0 < broken.sum() < left:
             break
-        points = points.copy()
+        points, left = points.copy(), broken.sum()
         for check, rows in zip(checks, broken.T, strict=True):
             if isinstance(check, Equation) and rows.any():
                 points[rows] = _onto_equation(space, points[rows], region, check, is_free[rows])

@@ -630,7 +630,7 @@ class _Search:
         table = self._table
         equations = [check for check in self._kept if isinstance(check, Equation)]
         summed = {name for each in equations for name in (each.column, *each.inputs)}
-        has_relations, partial = bool(self._kept), []
+        has_relations, partial, others = bool(self._kept), [], []
         for name in table.numbers:
             values = table.values[name][np.abs(table.values[name]) <= MAX_VALUE]
             if len(np.unique(values)) <= 12 or any(self._gives_sign(e, name) for e in equations):
@@ -644,8 +644,13 @@ class _Search:
             # More than this may be refunds, which a category tells apart.
             if table.broken(sign).sum() > max(0.01 * len(values), 2):
                 partial += [best for each in signs for best in self._narrow(each)[:1]]
-            elif has_relations:
+            elif name in summed:
                 self._keep(sign, table.broken(sign), are_errors=True)
+            else:
+                others.append(sign)
+        # Very many such columns are readings that happen to have two decimals.
+        for sign in others if has_relations and len(others) <= _MOST_OF_A_KIND else ():
+            self._keep(sign, table.broken(sign), are_errors=True)
         self._offer_best(partial)
 
     def _gives_sign(self, equation: Equation, name: str) -> bool:

@@ -230,8 +230,7 @@ def _learn_in_time(
     if settings.window:
         return _learn_with_windows(learner, training, settings, order)
     sample = _screen(training, settings)
-    timeless = replace(sample, training=replace(sample.training, times=None))
-    plain = _calibrate(learner, timeless, training, settings)
+    plain = _calibrate_without_time(learner, sample, training, settings)
     set_aside = np.sort(order[sample.set_aside])
     too_few = training.is_normal.sum() < _FEWEST_IN_TIME
     if too_few or not later_folds(training.times, training.codes):
@@ -249,16 +248,29 @@ def _learn_in_time(
     counts = training.is_normal
     counts[sample.set_aside] = False
     later = backtest(learn, training, counts, settings)
-    history = _take_history(sample)
-    faults, moved = shift_values(training.columns.take(history))
-    caught, plainly = (~bare_rules(each, training).accepts(faults) for each in (learned, plain))
     # Misses that have nothing to do with time, as from limits, show without it too.
     expected = min(settings.coverage, plain.coverage.estimate if plain.coverage else 1)
     return replace(learned, coverage=later).with_notes(
-        *drift_notes(sample.training.take(history)),
-        *price_notes(caught, plainly, moved, faults),
+        *drift_notes(sample.training.take(_take_history(sample))),
+        *_note_width(learned, plain, sample, training),
         *miss_notes(later, expected),
     )
+
+
+def _calibrate_without_time(
+    learner: Learner, sample: Sample, training: Training, settings: Settings
+) -> Learned:
+    timeless = replace(sample, training=replace(sample.training, times=None))
+    return _calibrate(learner, timeless, training, settings)
+
+
+def _note_width(
+    learned: Learned, plain: Learned, sample: Sample, training: Training
+) -> Iterator[str]:
+    """Name the columns in which rules catch far less than the ``plain`` ones that ignore time."""
+    faults, moved = shift_values(training.columns.take(_take_history(sample)))
+    caught, plainly = (~bare_rules(each, training).accepts(faults) for each in (learned, plain))
+    return price_notes(caught, plainly, moved, faults)
 
 
 def _learn_with_windows(
@@ -272,13 +284,17 @@ def _learn_with_windows(
             f"{rows}; give more rows or a shorter window"
         )
 
-    def learn(earlier: Training) -> Learned:
+    def learn(earlier: Training, with_notes: bool = False) -> Learned:
         own = settings_for_rows(earlier, settings)
         sample = _screen(earlier, own)
         single = _choose_rule_count(learner, sample, earlier, own)
+        # If every column drifts, these rules lose all their ranges.
+        if with_notes and set(number_names(earlier.columns)) - set(own.drifting):
+            plain = _calibrate_without_time(learner, sample, earlier, own)
+            single = single.with_notes(*_note_width(single, plain, sample, earlier))
         return add_windows(single, sample, settings, own.drifting)
 
-    learned, counts = learn(training), training.is_normal
+    learned, counts = learn(training, with_notes=True), training.is_normal
     counts[learned.set_aside] = False
     later = backtest(learn, training, counts, settings)
     learned = replace(learned, coverage=later, set_aside=np.sort(order[learned.set_aside]))

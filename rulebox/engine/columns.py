@@ -157,12 +157,17 @@ def _sortable(X: Any, name: str) -> NDArray[Any]:
             return np.asarray(series.dt.timestamp("us").cast(nw.Float64).to_numpy())
     if (column := _given(X, None, {name})[name]).dtype != object:
         return column
-    cells = plain_values(column)
+    cells = [None if _is_mark(cell) else cell for cell in plain_values(column)]
     moments = {cell: _moment(cell) for cell in set(cells) - {None}}
     ranks = {moment: rank for rank, moment in enumerate(sorted(set(moments.values())))}
     return np.array(
         [np.nan if cell is None else ranks[moments[cell]] for cell in cells], np.float64
     )
+
+
+def _is_mark(cell: object) -> bool:
+    """Whether a cell is a text that stands for no number or time, such as NA."""
+    return isinstance(cell, str) and cell.strip().lower() in ("", *MISSING_MARKS)
 
 
 def _moment(cell: Any) -> Any:
@@ -441,7 +446,7 @@ def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _number(feature: Feature, value: Any) -> float:
-    if isinstance(value, str) and value.strip().lower() in ("", *MISSING_MARKS):
+    if _is_mark(value):
         return np.nan
     try:
         return np.nan if value is None else float(value)

@@ -55,7 +55,8 @@ class Evaluator:
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
         self.program = Program(rules)
-        features = (*rules.used_features, *rules.derived_features)
+        read = {feature.name for feature in (*rules.used_features, *rules.derived_features)}
+        features = [feature for feature in rules.features if feature.name in read]
         self._layout = Layout(features, rules.named_values, self.program.scope.repeated_tests)
         self._labels = label_array([*rules.labels, rules.rejected_label])
         self._per_row = len(features) + 2 * len(rules) + len(rules.planes)

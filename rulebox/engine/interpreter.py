@@ -167,7 +167,8 @@ class Layout:
         repeated_tests: Sequence[ex.Expression] = (),
     ) -> None:
         self.worth_keeping = frozenset(repeated_tests[:_MOST_TESTS_KEPT])
-        self.position = {feature.name: at for at, feature in enumerate(features)}
+        self._names = tuple(feature.name for feature in features)
+        self.position = {name: at for at, name in enumerate(self._names)}
         self._text_codes: dict[str, dict[Value | None, float]] = {
             feature.name: {None: np.nan} for feature in features if feature.category_type == "text"
         }
@@ -205,9 +206,9 @@ class Layout:
 
     def positions(self, features: tuple[str, ...]) -> slice | list[int]:
         """Where features stand in the matrix: a slice, which copies nothing, if they adjoin."""
-        first, last = self.position[features[0]], self.position[features[-1]]
-        if last - first + 1 == len(features):
-            return slice(first, last + 1)
+        first = self.position[features[0]]
+        if self._names[first : first + len(features)] == features:
+            return slice(first, first + len(features))
         return [self.position[name] for name in features]
 
     def coefficients(

@@ -253,13 +253,16 @@ class Program:
             causes[name].append((self.has_score, cause))
         users: dict[Condition, list[ex.Expression]] = defaultdict(list)
         for rule, region, chosen in zip(self.rules.rules, self.regions, self._chosen, strict=True):
+            # Another machine's rule is no reason, even after a broken check.
+            selected = [test for condition, test in region.tests.items() if selects(condition)]
+            is_own = ex.AllOf((chosen, *selected)) if selected and self.rules.checks else chosen
             is_met = ex.Step(f"meets_{rule.id}", ex.AllOf((chosen, *region.tests.values())))
             for name, cause in region.joint_causes.items():
                 causes[name].append((is_met, cause))
             for condition in filterfalse(selects, region.tests):
-                users[condition].append(chosen)
+                users[condition].append(is_own)
         for condition, tests in users.items():
-            is_used = ALWAYS if len(tests) == len(self.regions) else ex.AnyOf(tuple(tests))
+            is_used = ALWAYS if tests == self._chosen else ex.AnyOf(tuple(tests))
             window = self.scope.features[condition.feature].window
             cause = condition_cause(condition, self.scope.tests[condition], window)
             causes[condition.feature].append((is_used, cause))

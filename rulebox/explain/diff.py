@@ -420,7 +420,7 @@ def _condition_differences(
 
 
 def _settings(old: RuleSet, new: RuleSet, pairs: Sequence[tuple[Rule, Rule]]) -> Iterator[str]:
-    for name in ("rejected_label", "overlap", "penalty", "time", "alarm"):
+    for name in ("rejected_label", "overlap", "penalty", "time", "alarm", "max_reasons"):
         was, now = repr(getattr(old, name)), repr(getattr(new, name))
         if was != now:
             yield f"The {name.replace('_', ' ')} setting was {was} and is {now}."
@@ -483,5 +483,7 @@ def _feature_changes(old: RuleSet, new: RuleSet) -> Iterator[str]:
             yield f"The feature {name!r} was {before[name]} and is {after[name]}."
     if reread := [name for name in common if old.tidyings.get(name) != new.tidyings.get(name)]:
         yield f"Features whose cells are tidied in another way: {listed(reread)}."
+    if worded := [n for n in common if old.reason_texts.get(n) != new.reason_texts.get(n)]:
+        yield f"Features whose reasons are worded in another way: {listed(worded)}."
     if common != [name for name in now if name in was]:
         yield "The features are in another order."

@@ -65,9 +65,7 @@ def edit_rules(
 
 def _drop_checks(rules: RuleSet, dropped: Collection[str]) -> tuple[RuleSet, list[str]]:
     """The rules without the checks that are named or read a named column, and the names left."""
-    tested = {
-        f.name for f in (*rules.tested_features, *rules.columns_behind(rules.tested_features))
-    }
+    tested = {feature.name for feature in (*rules.tested_features, *rules.measured_features)}
     kept, edits, found = [], [], set()
     for number, check in enumerate(rules.checks, start=1):
         if names := {f"check {number}", check.sentence, *check.columns}.intersection(dropped):

@@ -50,7 +50,8 @@ def to_dbt(
         )
     require_rule_set(rules)
     engine = dialect_named(dialect)
-    names = column_names(rules, engine, columns, time_columns(rules, time))
+    order = time_columns(rules, time)
+    names = column_names(rules, engine, columns, order)
     references = {feature: verbatim(quoted(column, engine)) for feature, column in names.items()}
     # Marks the places for Jinja in SQL that is yet to be escaped. No rule holds its own hash.
     mark, rows_mark = f"<{rules_hash(rules)}>", f"[{rules_hash(rules)}]"
@@ -58,7 +59,7 @@ def to_dbt(
     def scoring(relation: str) -> str:
         # dbt may give a relation an alias of its own.
         source = f"(SELECT * FROM {relation})"
-        return scoring_query(rules, engine, references, source, reasons, probability)
+        return scoring_query(rules, engine, references, source, reasons, probability, order)
 
     header = map(comment, sql_header(rules, engine, "select", probability))
     check_statement(query := finished("\n".join([*header, scoring(mark)])), engine)
@@ -84,7 +85,7 @@ def to_dbt(
         return f"{mark}{scoring(f'{rows_mark}{rows}{engine.alias}rb_given{rows_mark}')}{mark}"
 
     # The check is sized with the SQL in it, which then gives way to calls of the macros.
-    check = SelfCheck(rules, engine, references, reasons, probability).statement(
+    check = SelfCheck(rules, engine, references, reasons, probability, order).statement(
         {form: f"{mark}{sql}{mark}" for form, sql in tried.items()},
         marked_scoring,
         sql_header(rules, engine, "self-check"),

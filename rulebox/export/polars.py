@@ -106,7 +106,8 @@ class _PolarsPrinter:
                 listed = [each if isinstance(each, str) else float(each) for each in values]
                 if not listed:
                     return f"{_column(feature)}.is_not_null()"
-                return f"{_column(feature)}.is_in({listed!r})" + ".not_()" * excluded
+                is_listed = f"{_column(feature)}.is_in({listed!r})"
+                return f"{is_listed}.not_()" if excluded else is_listed
             case ex.AtMost(left, right):
                 return f"({self.value(left)} <= {self.value(right)})"
             case ex.Below(left, right):
@@ -176,7 +177,8 @@ def _sum(node: ex.Distance | ex.Dot) -> str:
         term = f"({_gap(feature, middle)}) * {weight!r}"
         if isinstance(node, ex.Distance):
             term = f"_square({term})" if node.metric == "euclidean" else f"({term}).abs()"
-            term += ".fill_null(0.0)" * (feature in node.may_be_missing)
+            if feature in node.may_be_missing:
+                term += ".fill_null(0.0)"
         terms.append(term)
     return _call("_sum", terms)
 

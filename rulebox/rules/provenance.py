@@ -183,6 +183,10 @@ class Provenance(Frozen, frozen=True):
     fidelity: tuple[Answers, ...] = ()
     reference_rows: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.reference_rows is not None and not 0 < self.reference_rows < 2**63:
+            raise ValueError("its reference rows are not a count")
+
     @property
     def described_rows(self) -> int:
         """How many rows the features' statistics describe."""

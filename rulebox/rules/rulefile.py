@@ -11,6 +11,7 @@ import msgspec
 from rulebox.rules.bodies import body_of
 from rulebox.rules.errors import InputError
 from rulebox.rules.ruleset import TOO_DEEP, Document, RuleSet
+from rulebox.rules.scoring import Link
 from rulebox.rules.values import Frozen
 
 FORMAT, VERSION = "rulebox-rules", 3
@@ -70,6 +71,8 @@ def _version(rules: RuleSet) -> int:
 
 
 def _needs_version_3(part: Frozen) -> bool:
+    if isinstance(part, Link) and part.kind == "odds":
+        return True
     if added := _FIELDS_ADDED_IN_VERSION_3.get(type(part).__name__):
         names, defaults = part.__struct_fields__[::-1], part.__struct_defaults__[::-1]
         default_of = dict(zip(names, defaults, strict=False))

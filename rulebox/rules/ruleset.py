@@ -286,6 +286,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return tuple(feature for feature in self.features if feature.name in read)
 
     @cached_property
+    def measured_features(self) -> list[Feature]:
+        """The columns and windows that the rules read, apart from their checks."""
+        return self.columns_behind(self._read_features)
+
+    @cached_property
     def input_features(self) -> tuple[Feature, ...]:
         """The `used_features` that a table must hold: all but the windows."""
         return tuple(feature for feature in self.used_features if feature.window is None)
@@ -293,7 +298,7 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     @cached_property
     def used_features(self) -> tuple[Feature, ...]:
         """The columns and windows that can change an answer. No other column needs to exist."""
-        needed = {feature.name for feature in self.columns_behind(self._read_features)}
+        needed = {feature.name for feature in self.measured_features}
         needed.update(feature.name for feature in self.checked_features)
         return tuple(feature for feature in self.features if feature.name in needed)
 
@@ -495,6 +500,12 @@ def _check_series(rules: RuleSet, features: dict[str, Feature]) -> None:
     check_alarm(rules.alarm)
     require_distinct("the time columns", rules.time)
     require(all(rules.time), "a time column needs a name")
+    computed = features.keys() - {feature.name for feature in rules.column_features}
+    require(computed.isdisjoint(rules.time), "the time is a column, and no formula or window")
+    require(
+        rules.task is not Task.REGRESS or not rules.needs_order,
+        "a regressor cannot have windows or an alarm",
+    )
     windows = {f.name: f.window for f in rules.features if f.window is not None}
     if not windows:
         return
@@ -523,6 +534,8 @@ def check_alarm(alarm: object) -> None:
     match alarm:
         case None:
             return
+        case (bool(), _) | (_, bool()):
+            pass
         case (int(least), int(span)) if 1 <= least <= span <= limits.MAX_ALARM_ROWS:
             return
     raise InputError(

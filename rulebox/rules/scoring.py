@@ -170,8 +170,9 @@ class Link(Frozen, frozen=True):
         _check_weights("a number of the link", numbers, 0)
         require((self.kind == "curve") == bool(self.points), "only a curve has points")
         require(
-            all(b[0] - a[0] > 1e-50 and 0 <= a[1] <= b[1] <= 1 for a, b in pairwise(self.points)),
-            "the points of a curve must rise",
+            all(b[0] - a[0] > 1e-50 and a[1] <= b[1] for a, b in pairwise(self.points))
+            and all(0 <= height <= 1 for _, height in self.points),
+            "the points of a curve must rise, from 0 to 1 at most",
         )
         require(
             self.kind != "odds"
@@ -315,6 +316,7 @@ class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
             for average in each.averages:
                 require(average.feature in self.features, "an average is of a feature that it uses")
                 _check_weights("an average", [average.mean, average.deviation], 0)
+                require(average.deviation >= 0, "a deviation cannot be negative")
 
     def _check_tree(self, tree: Tree) -> None:
         depth = _depth_of(tree.nodes)

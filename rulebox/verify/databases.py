@@ -215,7 +215,7 @@ def check_table(
         findings.notes.append(f"The table {name} was not read; to check its rows too, add --db.")
         return
     names, time = targets.names(rules, engine), targets.time_columns(rules)
-    table = StoredTable(engine, rules, name, names, targets.where, targets.missing)
+    table = StoredTable(engine, rules, name, names, time, targets.where, targets.missing)
     findings.warnings += table.warnings
     findings.unfit_columns += table.unfit
     if table.unfit:

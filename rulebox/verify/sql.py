@@ -54,7 +54,8 @@ class Statement:
     def answers(self) -> list[str]:
         if self.is_filter:
             return ["accepted"]
-        return [name.removeprefix("rulebox_") for name in ANSWERS if name in self.sql]
+        words = set(re.findall(r"\brulebox_\w+", self.sql))
+        return [name.removeprefix("rulebox_") for name in ANSWERS if name in words]
 
     @property
     def literals(self) -> dict[float | str, None]:

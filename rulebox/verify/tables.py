@@ -54,6 +54,7 @@ class StoredTable:
         rules: RuleSet,
         name: str,
         names: Mapping[str, str],
+        time: Sequence[str],
         where: str | None,
         missing: Sequence[str],
     ) -> None:
@@ -77,8 +78,8 @@ class StoredTable:
             else engine.stored_value(names[feature.name], types[feature.name])
             for feature in rules.input_features
         ]
-        self._time = [*names][len(values) :]
-        values += [engine.stored_value(names[time], types[time]) for time in self._time]
+        self._time = time
+        values += [engine.stored_value(names[each], types[each]) for each in time]
         if self.own_answers and where and rules.needs_order:
             raise InputError(
                 f"the answers in {name} rest on rows that --where would hide; leave it out"

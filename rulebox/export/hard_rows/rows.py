@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.hard_rows import boundaries
-from rulebox.export.hard_rows import boundaries as splits
 from rulebox.export.hard_rows.space import Points, Space
 from rulebox.rules import MAX_VALUE, Feature, Floats, Interval, RuleSet, Shape, Tidying, date_text
 
@@ -60,7 +59,9 @@ class TrialRows:
     @property
     def features(self) -> list[Feature]:
         """The columns that a target is given."""
-        return [*self.rules.input_features, *(Feature(n, "category", "integer") for n in self.time)]
+        inputs = self.rules.input_features
+        others = [name for name in self.time if name not in {feature.name for feature in inputs}]
+        return [*inputs, *(Feature(name, "category", "integer") for name in others)]
 
     def followed_by(self, other: "TrialRows") -> "TrialRows":
         names = [feature.name for feature in self.rules.used_features]
@@ -94,7 +95,8 @@ class TrialRows:
         """The rules' answers, by name. A rule and a reason cost far more than the others."""
         if "alarm" in answers:
             others = self.expected([answer for answer in answers if answer != "alarm"])
-            return others | {"alarm": self.columns[ALARMS].tolist()}
+            alarms = self.columns[ALARMS] if self.rules.alarm else self.rules.alarms(self.columns)
+            return others | {"alarm": alarms.tolist()}
         run = evaluator(self.rules)
         ask = {"accepted": run.accepts, "label": run.label}
         ask |= dict.fromkeys(run.program.tolerances, run.source_numbers)
@@ -139,14 +141,14 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
 
     ``lean`` keeps the two rows either side of each boundary, and few others.
     """
-    bounds = [*boundaries.box_bounds(space, most // 4), *splits.split_bounds(space, most // 4)]
+    bounds = [*boundaries.box_bounds(space, most // 4), *boundaries.split_bounds(space, most // 4)]
     curved = [
         *boundaries.formula_bounds(space, most // 8),
         *boundaries.check_bounds(space, most // 8),
         *boundaries.surfaces(space, most // 8),
         *boundaries.label_borders(space, most // 16),
-        *splits.formula_splits(space, most // 16),
-        *splits.outcome_borders(space, most // 16),
+        *boundaries.formula_splits(space, most // 16),
+        *boundaries.outcome_borders(space, most // 16),
     ]
     groups = list(_unusual(space, min(most // 16, _FEW) if lean else most // 16))
     for found, delicate in ((bounds, False), (curved, True)):
@@ -164,7 +166,7 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
     )
     order = space.rng.permutation(len(trial))
     flips = [boundaries.flips(space, pairs.inner, pairs.outer) for pairs in (*bounds, *curved)]
-    every_bound = boundaries.bound_count(space) + splits.split_count(space)
+    every_bound = boundaries.bound_count(space) + boundaries.split_count(space)
     return HardRows(
         trial=trial.take(order),
         delicate=np.repeat([group.delicate for group in groups], sizes)[order],

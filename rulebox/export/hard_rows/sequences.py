@@ -1,24 +1,26 @@
 """Hard rows for rules with windows or an alarm: sequences, which are stored out of order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulebox.engine.columns import Columns, columns_for, group_positions
+from rulebox.engine.columns import Columns, columns_for, group_positions, typed_columns
 from rulebox.engine.evaluator import evaluator
 from rulebox.engine.windows import SeriesNumbers, window_values
 from rulebox.export.hard_rows.boundaries import drawn
 from rulebox.export.hard_rows.rows import ALARMS, TrialRows
-from rulebox.export.hard_rows.space import Points, Space
-from rulebox.rules import Floats, Interval, Rule, Window
+from rulebox.export.hard_rows.space import DATE_RANGE, Points, Space
+from rulebox.rules import Floats, Interval, Rule, RuleSet, Window
 
 _MOST_BOUNDS = 200
 # So many hard rows also follow one another with no gap, so that their values fill windows.
 _UNBROKEN_ROWS = 100
 # Each round of the search for a bound narrows it this many times, which ends at adjacent floats.
 _CUTS, _ROUNDS = 64, 10
+_FIRST_SECOND = 1.7e9
 
 
 def hard_sequences(space: Space, hard: TrialRows, most: int) -> TrialRows:
@@ -37,18 +39,41 @@ def with_times(trial: TrialRows, time: Sequence[str]) -> TrialRows:
     """The rows with the windows, alarms and ``time`` columns that their order gives them."""
     rules = trial.rules
     cells = trial.columns.select(feature.name for feature in rules.input_features)
-    columns = columns_for(rules, cells)
-    order = evaluator(rules).order(columns)
+    run = evaluator(rules)
+    order = run.order(typed_columns(rules, cells, rules.input_features))
     # Machines share their times, which only the series can then keep apart.
-    times = np.empty(len(trial), dtype=object)
-    times[order.positions] = order.places.tolist()
+    places = np.empty(len(trial), dtype=np.intp)
+    places[order.positions] = order.places
+    cells = _with_rising_values(rules, cells, {*time, *rules.time}, places)
+    columns = run.add_windows(typed_columns(rules, cells, rules.input_features), ())
     arrays = {
+        **dict.fromkeys(time, places.astype(object)),
         **columns.arrays,
         **cells.arrays,
-        **dict.fromkeys(time, times),
         ALARMS: order.alarms(~rules.accepts(columns), rules.alarm),
     }
     return replace(trial, columns=Columns(arrays, len(trial)), time=tuple(time))
+
+
+def _with_rising_values(
+    rules: RuleSet, cells: Columns, time: Collection[str], places: NDArray[np.intp]
+) -> Columns:
+    """The cells, with times that rise in any time column that a check reads.
+
+    A row's other dates move with its time, so that it keeps or breaks the same checks.
+    """
+    arrays = dict(cells.arrays)
+    dates = [feature.name for feature in rules.input_features if feature.is_date]
+    for name in (f.name for f in rules.checked_features if f.name in time and f.kind == "number"):
+        if name not in dates:
+            arrays[name] = places + 1.0
+            continue
+        seconds = _FIRST_SECOND + 60.0 * places
+        shifts = np.nan_to_num(seconds - arrays[name])
+        for other in (each for each in dates if each not in time):
+            arrays[other] = (arrays[other] + shifts).clip(*DATE_RANGE)
+        arrays[name] = seconds
+    return Columns(arrays, cells.rows)
 
 
 def _between_gaps(hard: TrialRows) -> TrialRows:

@@ -42,7 +42,7 @@ _NUDGE = 1e-6
 _NEAR_ENOUGH = 0.7
 _MENDING_ROUNDS = 5
 # In seconds: from 1971 to 2037, which every engine's timestamps can hold.
-_DATE_RANGE = (4e7, 2.1e9)
+DATE_RANGE = (4e7, 2.1e9)
 
 Points = NDArray[np.float64]
 
@@ -199,7 +199,7 @@ class Space:
     def columns(self, points: Points) -> Columns:
         if self._dates:
             points = points.copy()
-            points[:, self._dates] = np.floor(points[:, self._dates].clip(*_DATE_RANGE))
+            points[:, self._dates] = np.floor(points[:, self._dates].clip(*DATE_RANGE))
         if not self.pools:
             return Columns.from_matrix(points, self.names)
         arrays: dict[str, NDArray[Any]] = dict(zip(self.names, points.T, strict=True))

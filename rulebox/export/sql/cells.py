@@ -184,6 +184,13 @@ class SqlColumn:
         return verbatim((self._dialect.category or self._dialect.text)(text))
 
 
+def has_time(column: str, dialect: Dialect) -> str:
+    """The test that a row has a time. SQLite keeps an empty cell, or NA, as text in any column."""
+    if not dialect.any_column_holds_text:
+        return f"{column} IS NOT NULL"
+    return f"{column} GLOB '*[^{_MARK_CHARACTERS}]*'"
+
+
 def _other_spellings(value: Value) -> list[str]:
     """How a file writes a category, besides how SQLite writes it to compare it with a text."""
     if isinstance(value, bool):

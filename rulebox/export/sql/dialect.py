@@ -148,8 +148,10 @@ def time_columns(rules: RuleSet, time: str | Sequence[str] | None) -> tuple[str,
             "these rules look at earlier rows, and do not know which column orders them; name it "
             "with --time (time= in Python)"
         )
-    if tested := [feature.name for feature in rules.input_features if feature.name in names]:
-        raise InputError(f"the rules test {listed(tested)}, so it cannot also be the time")
+    # A check may read the time, as in "sent is not before ordered".
+    categories = [feature for feature in rules.input_features if feature.kind == "category"]
+    if tested := [f.name for f in (*rules.measured_features, *categories) if f.name in names]:
+        raise InputError(f"the rules test {tested[0]!r}, so it cannot also be the time")
     return names
 
 

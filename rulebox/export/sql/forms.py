@@ -118,9 +118,15 @@ def to_sql(
             filters = {}
             header.append(f"The forms where and outliers are not checked: {error}.")
         scoring = partial(
-            scoring_query, rules, engine, references, reasons=reasons, probability=probability
+            scoring_query,
+            rules,
+            engine,
+            references,
+            reasons=reasons,
+            probability=probability,
+            time=order,
         )
-        check = SelfCheck(rules, engine, references, reasons, probability)
+        check = SelfCheck(rules, engine, references, reasons, probability, order)
         return check.script(filters, scoring, header)
     # On a line of its own, a comment at the end of the condition swallows nothing.
     restriction = None if where is None else block("(", verbatim(where.strip()))
@@ -135,7 +141,7 @@ def to_sql(
         if form == "column-check":
             body = column_check(rules, engine, names, parts)
         else:
-            body = scoring_query(rules, engine, references, source, reasons, probability)
+            body = scoring_query(rules, engine, references, source, reasons, probability, order)
         if form == "view":
             suffix = as_stored(VIEW_SUFFIX, engine) if name == name.upper() else VIEW_SUFFIX
             view = verbatim(qualified([*schema, name + suffix], engine))
@@ -163,7 +169,8 @@ def sql_header(rules: RuleSet, dialect: Dialect, form: str, probability: bool = 
             )
     if dialect.unproven:
         lines.append(not_run(dialect))
-        lines += ["Before you rely on it, run the form self-check there."] * (form in FORMS)
+        if form in FORMS:
+            lines.append("Before you rely on it, run the form self-check there.")
     return [*lines, *dialect.notes]
 
 

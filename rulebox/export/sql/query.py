@@ -14,6 +14,7 @@ from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.engine.ranking import REASONS
 from rulebox.engine.windows import window_input
+from rulebox.export.sql.cells import has_time
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
 from rulebox.export.sql.printer import Printer, step_column, window_references
 from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
@@ -86,13 +87,14 @@ def scoring_query(
     source: str,
     reasons: bool,
     probability: bool = False,
+    time: Sequence[str] = (),
 ) -> str:
-    """``columns`` has the column of each feature, and any other entry orders the rows."""
+    """``columns`` has the column of each feature, and of each name in ``time``."""
     inputs = {feature.name: columns[feature.name] for feature in rules.input_features}
     answers = evaluator(rules).program.answers(reasons, probability)
     if not rules.needs_order:
         return _answers_query(rules, dialect, inputs, source, answers)
-    series = _SeriesQuery(rules, dialect, columns)
+    series = _SeriesQuery(rules, dialect, columns, time)
     query = _answers_query(rules, dialect, inputs, source, answers, series)
     return query if rules.alarm is None else series.with_alarm(query, *rules.alarm)
 
@@ -262,14 +264,15 @@ class _Query:
 class _SeriesQuery:
     """The joins that bring each row its windows, and the query that adds its alarm."""
 
-    def __init__(self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str]) -> None:
+    def __init__(
+        self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], time: Sequence[str]
+    ) -> None:
         self._rules, self._dialect, self._columns = rules, dialect, columns
         own = {name: f"source.{column}" for name, column in columns.items()}
         self._printer = Printer(rules, dialect, own, [])
         self._series = self._printer.series_keys()
-        inputs = {feature.name for feature in rules.input_features}
-        self._times = [column for name, column in own.items() if name not in inputs]
-        self._has_time = " AND ".join(f"{time} IS NOT NULL" for time in self._times)
+        self._times = [own[name] for name in time]
+        self._has_time = " AND ".join(has_time(column, dialect) for column in self._times)
 
     def window_joins(self, source: str) -> tuple[list[str], list[str]]:
         """The joins, and the names of the columns that they add."""

@@ -51,6 +51,7 @@ class SelfCheck:
         columns: Mapping[str, str],
         reasons: bool,
         probability: bool = False,
+        time: Sequence[str] = (),
     ) -> None:
         self._dialect = dialect
         self._literal = Printer(rules, dialect, columns, []).literal
@@ -60,7 +61,6 @@ class SelfCheck:
         trial = portable(hard, finite_only=not dialect.infinity, smallest=dialect.smallest)
         self._untried, self._most_parts = hard.untried_bounds, _MOST_PARTS
         if rules.needs_order:
-            time = [name for name in columns if name not in space.axis]
             trial = with_times(hard_sequences(space, trial, most), time)
             # Only the start of a sequence keeps its answers without the rest.
             self._most_parts = 1

@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import default_names, spaced_names
+from rulebox.engine.ranking import REASONS
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
 from rulebox.files.tables.source import Source, as_text
@@ -33,10 +34,12 @@ ADDED_COLUMNS = (
     "rulebox_accepted",
     "rulebox_label",
     "rulebox_rule",
-    "rulebox_reason",
+    *(f"rulebox_{name}" for name in REASONS),
     "rulebox_margin",
     "rulebox_score",
     "rulebox_source_score",
+    "rulebox_value",
+    "rulebox_probability",
     "rulebox_imitation",
     "rulebox_alarm",
 )

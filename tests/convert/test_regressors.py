@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import ensemble
 
 import rulebox
 from rulebox.engine.columns import columns_for
@@ -90,3 +91,14 @@ def test_verify_fails_on_scores_that_differ_where_every_label_agrees(cli, tmp_pa
     assert failed.code == 1 and "the probability is" in failed.out
     with pytest.raises(ValueError, match="no single number"):
         rulebox.verify_exports(converted("ada, three"), fitted("ada, three")[1], scores=chances)
+
+
+def test_many_rows_of_a_forest_with_many_splits_get_the_same_values():
+    """So many splits on one column are compared by rank, here in more than a byte."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    forest = ensemble.RandomForestRegressor(12, max_depth=7, random_state=0)
+    forest.fit(X[:600], rng.normal(size=600))
+    on_splits = np.concatenate([tree.tree_.threshold for tree in forest])
+    X = np.vstack([X, np.column_stack([on_splits, on_splits[::-1]])])
+    assert to_rules(forest).predict(X).tolist() == forest.predict(X).tolist()

@@ -30,7 +30,7 @@ from rulebox.rules import (
 )
 from tests import oracle
 from tests.export import test_checks, test_tidying
-from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, random_regression, rule_set
 from tests.report.cases import Page, part_rules, parts
 from tests.report.chromium import chromium
 from tests.report.firefox import firefox
@@ -130,6 +130,15 @@ def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
         }
         if isinstance(rule.region, Sphere):
             check_distance(rules, rule.region, row, answer)
+
+
+def test_the_form_gives_a_regressors_score(browser, show):
+    rules = random_regression(0, None)
+    rows = hard_rows(rules)[::10]
+    show(rules, rows)
+    for row, answer in zip(rows, json.loads(browser.run(READ + EVERY_START))[1:], strict=True):
+        assert answer["said"][0] == ("Predicted" if oracle.accepts(rules, row) else "No value")
+        check_score(rules, row, answer)
 
 
 def check_order(rules, rows, answers):

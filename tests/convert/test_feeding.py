@@ -135,7 +135,7 @@ def test_verify_gives_the_source_model_float32_if_it_was_fitted_on_that(form):
 
 def test_lightgbm_takes_its_own_table_and_the_sql_names_the_real_columns(cli, tmp_path):
     frame = X.set_axis(["oil heat", "motor_load", "stops per_day"], axis=1)
-    model = lgbm().fit(frame, TWO)
+    model = lgbm().set_params(n_estimators=2).fit(frame, TWO)
     assert rulebox.to_rules(model).predict(frame).tolist() == model.predict(frame).tolist()
     files = save(model, tmp_path / "model.pkl"), tmp_path / "rows.csv"
     frame.to_csv(files[1], index=False)

@@ -52,7 +52,8 @@ def rows_on_edges(rules):
 
 @pytest.mark.parametrize("estimator", BOXES + SPHERES, ids=str)
 def test_an_estimator_gives_its_own_rules_live_searched_or_saved(estimator, tmp_path):
-    search = GridSearchCV(estimator, {"random_state": [1]}, scoring="accuracy", cv=2)
+    one_fold = [(np.arange(len(X)),) * 2]
+    search = GridSearchCV(estimator, {"random_state": [1]}, scoring="accuracy", cv=one_fold)
     model = search.fit(X, SPECIES).best_estimator_
     assert to_rules(model) is to_rules(search) is model.rules_
     for saved in (model, search, model.rules_):

@@ -101,4 +101,4 @@ def test_many_rows_of_a_forest_with_many_splits_get_the_same_values():
     forest.fit(X[:600], rng.normal(size=600))
     on_splits = np.concatenate([tree.tree_.threshold for tree in forest])
     X = np.vstack([X, np.column_stack([on_splits, on_splits[::-1]])])
-    assert to_rules(forest).predict(X).tolist() == forest.predict(X).tolist()
+    assert rulebox.to_rules(forest).predict(X).tolist() == forest.predict(X).tolist()

@@ -1,4 +1,4 @@
-"""The figures of docs/explaining.md: the box paper's readings of importance, and LIME."""
+"""The box paper's readings of importance, and the figures on LIME in docs/explaining.md."""
 
 import numpy as np
 from datasets import argument_parser, load, number_columns, print_table

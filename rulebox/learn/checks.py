@@ -275,9 +275,11 @@ class _Search:
 
     @property
     def _is_business(self) -> bool:
-        """Whether the table has keys, an order of dates, categories, or an equation in cents."""
+        """Whether the table has keys, ordered dates, categories, or a sum or product in cents."""
         table = self._table
-        in_cents = any(not isinstance(c, Equation) or c.decimals == 2 for c in self._kept)
+        in_cents = any(
+            not isinstance(c, Equation) or (c.decimals == 2 and c.inputs[1:]) for c in self._kept
+        )
         named = set(self._list_coded(MOST_KEYS)) - table.decimals.keys()
         return in_cents or bool(named)
 

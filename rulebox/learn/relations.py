@@ -36,6 +36,8 @@ _MOST_TERMS, _LEADING = 12, 5
 # Mean squares of the error, in units of the last digit. Rounding once gives 1/12.
 _EXACT, _ROUNDED = 0.002, 0.36
 _LOOSER_GAIN = 0.025
+# The coefficients of a part and of a percentage. Any other term must span so many last digits.
+_PLAIN, _LEAST_TERM = {1.0, 0.01}, 20
 # The term whose coefficient is the constant.
 _ONE: Formula = 1.0
 
@@ -196,7 +198,7 @@ def find_exact_formula(
     if found is None:
         return ExactFit(None, 0.0, unexplained)
     found = _add_rare_parts(table, target, step, found)
-    if not found.keys() - {_ONE}:
+    if not _is_a_tariff_or_a_sum(found, table, step):
         return ExactFit(None, 0.0, unexplained)
     formula = _as_formula(found, table)
     with np.errstate(all="ignore"):
@@ -205,10 +207,23 @@ def find_exact_formula(
     exact, rounded, loose = ((errors <= most).mean() for most in (0.01, 0.51, 1.5))
     steps, least_spread = (0.5, 3) if exact >= 0.9 * rounded else (0.51, 30)
     if loose > rounded + _LOOSER_GAIN:
+        if not set(map(abs, found.values())) <= _PLAIN:
+            return ExactFit(None, 0.0, unexplained)
         steps, least_spread = 1.5, 100
     if table[target].std() < least_spread * step:
         return ExactFit(None, 0.0, unexplained)
     return ExactFit(formula, float(f"{steps * step:.3g}"), unexplained)
+
+
+def _is_a_tariff_or_a_sum(
+    found: Mapping[Formula, float], table: Mapping[str, Floats], step: float
+) -> bool:
+    """A regression can fit two smooth readings to their last digit too, with many small terms."""
+    rates = {term: c for term, c in found.items() if term != _ONE and abs(c) not in _PLAIN}
+    with np.errstate(all="ignore"):
+        spreads = [np.std(c * calculate(term, table)) for term, c in rates.items()]
+    has_small_terms = any(spread < _LEAST_TERM * step for spread in spreads)
+    return bool(found.keys() - {_ONE}) and len(rates) <= _MOST_INPUTS and not has_small_terms
 
 
 def _list_products(table: Mapping[str, Floats], target: str) -> list[Formula]:

@@ -102,7 +102,7 @@ def test_codes_get_no_range_and_only_a_key_in_use_is_stored(cli):
 def test_a_list_of_codes_is_no_number(cli, cells, kind):
     volts = np.random.default_rng(0).normal(12, 0.3, 60).round(2)
     pd.DataFrame({"volts": volts, "alarms": cells * 10}).to_csv("log.csv", index=False)
-    assert cli("fit", "log.csv", "-o", "m.json").code == 0
+    assert ("were read as" in cli("fit", "log.csv", "-o", "m.json").err) == (kind == "number")
     assert json.loads(Path("m.json").read_text())["features"][1]["kind"] == kind
 
 

@@ -60,7 +60,7 @@ def test_a_dropped_column_need_not_exist_and_categories_can_be_set(cli, rows):
 @pytest.mark.parametrize("broken", ["heat", "a=b"])
 def test_a_dropped_column_takes_its_relations_with_it(cli, rows, method, broken):
     rows = rows.assign(flow=np.resize([1.5, 2.5, 4.0], 400))
-    old = method(relations=True).fit(rows).rules_
+    old = method(relations=True, checks=False).fit(rows).rules_
     (relation,) = old.derived_features
     save_rules(old, "related.json")
     rows.drop(columns=broken).to_csv("fewer.csv", index=False)

@@ -163,6 +163,13 @@ def test_none_is_claimed_among_unrelated_columns():
     assert [check.sentence for seed in range(100) for check in mined(unrelated(seed)).checks] == []
 
 
+def test_two_smooth_readings_keep_no_equation():
+    rng = np.random.default_rng(0)
+    level, flow = rng.uniform(20, 30, 1000), rng.uniform(0, 40, 1000)
+    X = pd.DataFrame({"upper": level, "flow": flow, "lower": 0.999 * level - 0.002 * flow})
+    assert sentences(X.round(2)) == set()
+
+
 def test_checks_can_be_turned_off_and_serve_spheres_classes_and_groups():
     X = orders(400).drop(columns=["placed", "sent", "arrived"])
     assert BoxDetector(checks=False).fit(X).rules_.checks == ()

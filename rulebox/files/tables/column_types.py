@@ -141,6 +141,8 @@ class ColumnTyper:
             return self._booleans(column, numbers)
         if asked == "category" and column.holds == "numbers":
             return self._numbered_categories(column, numbers)
+        if asked is None and _are_lists(numbers, self._cells, column):
+            return self._text_categories(column)
         if asked != "category" and self._holds_numbers(column, present, numbers.texts):
             name = repr(column.name)
             remedy = f". If the column is no measurement, pass --category {name} or --ignore {name}"
@@ -152,8 +154,6 @@ class ColumnTyper:
                 return left_out
             if asked is None and judge_code(column.name, present) == "category":
                 return self._numbered_categories(column, numbers)
-            if asked is None and _are_lists(numbers, self._cells, column):
-                return self._text_categories(column)
             return self._numbers(column, numbers, values)
         if asked is None:
             texts = read_texts(self._table, self._cells, column).tolist()
@@ -267,7 +267,7 @@ def _are_whole(values: NDArray[np.float64]) -> bool:
 
 def _are_lists(numbers: Numbers, cells: Cells, column: Column) -> bool:
     """Whether cells such as 205,310 list codes: their groups recur, where thousands would vary."""
-    if numbers.grouped is None or not _are_whole(numbers.values):
+    if numbers.grouped is None or numbers.texts or not _are_whole(numbers.values):
         return False
     texts = [text for text in cells.text(column).unique().to_pylist() if text.strip()]
     groups = Counter(group for text in texts for group in re.findall(r"\d+", text))

@@ -23,6 +23,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBClassifier
 
 import rulebox
 from rulebox.rules import Tidying, with_same_evidence
@@ -100,6 +101,9 @@ def fitted_models():
         "calibrated": make_pipeline(
             clone(prepared),
             CalibratedClassifierCV(LogisticRegression(), method="isotonic", ensemble=False),
+        ).fit(X, y == "nut"),
+        "sigmoid": make_pipeline(
+            clone(prepared), CalibratedClassifierCV(XGBClassifier(n_estimators=2), ensemble=False)
         ).fit(X, y == "nut"),
         "checks": rulebox.BoxDetector(max_rules=2).fit(bills()),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),

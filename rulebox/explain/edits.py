@@ -192,6 +192,7 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
     y : array of shape (n_rows,), optional
         The true labels, spelt as in ``rules.labels``. Rows of any other label, or of none, do not
         count towards coverage. Without ``y``, every row is one that the rules should accept.
+        A regressor's figures do not depend on ``y``.
 
     Returns
     -------

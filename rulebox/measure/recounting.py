@@ -52,7 +52,7 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         notes += (Note.RECOUNTED_ON_TRAINING_ROWS.text(),)
     if y is None and len(rules.labels) > 1:
         notes += (Note.RECOUNTED_WITHOUT_LABELS.text(),)
-    labels = None if y is None else _labels(rules, y, columns.rows)
+    labels = None if y is None or rules.answer == "value" else _labels(rules, y, columns.rows)
     if labels is not None:
         labelled = ~is_missing(labels)
         columns, labels = columns.take(labelled), labels[labelled]

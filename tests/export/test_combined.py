@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 from sklearn.linear_model import LinearRegression
 
-from rulebox import diff_rules, to_dbt, to_python, to_rules, to_sql, verify_exports
+from rulebox import diff_rules, recount, to_dbt, to_python, to_rules, to_sql, verify_exports
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.edits import edit_rules
 from rulebox.files.tables.table import open_table
@@ -196,6 +196,10 @@ def test_no_answer_of_an_export_is_learned_from(tmp_path):
 
 
 REGRESSOR = to_rules(LinearRegression().fit([[0.0], [1.0]], [0.0, 1.0]))
+
+
+def test_a_regressor_is_recounted_with_its_true_values():
+    assert recount(REGRESSOR, [[0.5], [np.nan]], [0.4, 0.7]).rules[0].rows == 1
 
 
 @pytest.mark.parametrize(

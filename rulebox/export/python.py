@@ -9,6 +9,7 @@ from rulebox.export.script_printer import ScriptPrinter
 from rulebox.export.source_text import (
     heading,
     indented,
+    input_constants,
     rendered,
     rule_comment,
     series_constants,
@@ -100,10 +101,8 @@ def to_python(rules: RuleSet) -> str:
         "module.py.jinja",
         heading=heading(rules),
         label_type=" | ".join(dict.fromkeys(type(label).__name__ for label in labels)),
-        numbers=[repr(f.name) for f in rules.input_features if f.category_type != "text"],
-        texts=[repr(f.name) for f in rules.input_features if f.category_type == "text"],
-        booleans=[repr(f.name) for f in rules.input_features if f.category_type == "boolean"],
         marks=repr(("", *sorted(MISSING_MARKS))),
+        **input_constants(rules),
         **tidying_constants(rules),
         **series_constants(rules),
         derived={

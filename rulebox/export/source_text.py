@@ -89,6 +89,16 @@ def reading_remarks(rules: RuleSet) -> list[str]:
     return [*tidying_remarks(rules), warning]
 
 
+def input_constants(rules: RuleSet) -> dict[str, list[str]]:
+    """The names of the columns that are read in each way, as Python literals."""
+    features = rules.input_features
+    return {
+        "numbers": [repr(f.name) for f in features if f.category_type != "text"],
+        "texts": [repr(f.name) for f in features if f.category_type == "text"],
+        "booleans": [repr(f.name) for f in features if f.category_type == "boolean"],
+    }
+
+
 def tidying_constants(rules: RuleSet) -> dict[str, str]:
     """The tidying of the used columns as Python literals, by name. An unneeded one is empty."""
     used = {feature.name: feature for feature in rules.used_features}

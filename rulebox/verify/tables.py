@@ -19,9 +19,9 @@ from rulebox.export.sql.dialects import DIALECTS
 from rulebox.export.sql.query import ANSWERS
 from rulebox.files.databases.engine import Batch, Engine
 from rulebox.files.read_options import ReadOptions
-from rulebox.files.tables.numbers import read_time
 from rulebox.files.tables.rows import History, read_rows
 from rulebox.files.tables.table import database_rows
+from rulebox.files.tables.times import read_time
 from rulebox.rules import InputError, RuleSet, Value, listed
 from rulebox.verify.sql import Statement
 

@@ -148,7 +148,8 @@ def test_further_reasons_repeat_no_tree_and_grow_in_step_with_the_columns(dialec
         return len(to_sql(rules, dialect=dialect, form="select", table="t", reasons=True))
 
     assert size(forest(100, 4), 4) < 1.1 * size(forest(100, 4), 1)
-    assert size(wide_box(100), 4) < 2.1 * size(wide_box(50), 4)
+    # Both have so many constants that SQLite's are written the longer way.
+    assert size(wide_box(200), 4) < 2.1 * size(wide_box(100), 4)
 
 
 @pytest.fixture

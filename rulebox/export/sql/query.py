@@ -1,22 +1,20 @@
 """The filter for the rows that the rules accept, and the query that scores a table.
 
 The table's other columns are unknown, so the steps must be kept out of ``*``. Each engine has its
-own way to do that. For the same reason windows are made apart, and joined on by series and time.
+own way to do that.
 """
 
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.engine.ranking import REASONS
-from rulebox.engine.windows import window_input
-from rulebox.export.sql.cells import has_time
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
 from rulebox.export.sql.printer import Printer, step_column, window_references
+from rulebox.export.sql.series import SeriesQuery
 from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
 from rulebox.export.steps import (
     common_splits,
@@ -25,12 +23,10 @@ from rulebox.export.steps import (
     result_type,
     steps_to_keep,
 )
-from rulebox.rules import InputError, RuleSet, Window
+from rulebox.rules import InputError, RuleSet
 
 _MOST_COMMON_RANGES = 32
 _MOST_COMMON_SPLITS = 200
-# SQLite takes two working columns for each earlier value, and MySQL joins 61 tables at most.
-_LAGS_PER_JOIN, _MOST_JOINS = 450, 40
 
 NUMBERS = ("score", "value", "probability")
 ANSWERS = (
@@ -94,7 +90,7 @@ def scoring_query(
     answers = evaluator(rules).program.answers(reasons, probability)
     if not rules.needs_order:
         return _answers_query(rules, dialect, inputs, source, answers)
-    series = _SeriesQuery(rules, dialect, columns, time)
+    series = SeriesQuery(rules, dialect, columns, time)
     query = _answers_query(rules, dialect, inputs, source, answers, series)
     return query if rules.alarm is None else series.with_alarm(query, *rules.alarm)
 
@@ -105,7 +101,7 @@ def _answers_query(
     columns: Mapping[str, str],
     source: str,
     answers: Mapping[str, ex.Expression],
-    series: "_SeriesQuery | None" = None,
+    series: SeriesQuery | None = None,
 ) -> str:
     roots = [*answers.values()]
     shared = _steps_to_share(answers, dialect, len(rules.used_features))
@@ -259,103 +255,6 @@ class _Query:
     def _with(self, clauses: Sequence[str], results: Sequence[str]) -> str:
         select = listing("SELECT", results)
         return "WITH " + ",\n".join(clauses) + f"\n{select}\nFROM rb_layer_{len(self._layers)}"
-
-
-class _SeriesQuery:
-    """The joins that bring each row its windows, and the query that adds its alarm."""
-
-    def __init__(
-        self, rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], time: Sequence[str]
-    ) -> None:
-        self._rules, self._dialect, self._columns = rules, dialect, columns
-        own = {name: f"source.{column}" for name, column in columns.items()}
-        self._printer = Printer(rules, dialect, own, [])
-        self._series = self._printer.series_keys()
-        self._times = [own[name] for name in time]
-        self._has_time = " AND ".join(has_time(column, dialect) for column in self._times)
-
-    def window_joins(self, source: str) -> tuple[list[str], list[str]]:
-        """The joins, and the names of the columns that they add."""
-        depths: dict[str, int] = {}
-        for window in self._rules.windows.values():
-            depths[window.of] = max(window.rows, depths.get(window.of, 0))
-        size = _LAGS_PER_JOIN // max(depths.values(), default=1)
-        groups = [[*depths][at : at + size] for at in range(0, len(depths), size)]
-        if len(groups) > _MOST_JOINS:
-            raise InputError(
-                f"the windows read {sum(depths.values()):,} values for each row, which is too many "
-                "for SQL; use a shorter window or fewer columns"
-            )
-        joins, working = [], [*window_references(self._rules).values()]
-        for number, group in enumerate(groups, start=1):
-            keys = [*self._series, *self._times]
-            names = {f"rb_key_{number}_{at}": key for at, key in enumerate(keys, start=1)}
-            lagged = self._lagged(source, names, {name: depths[name] for name in group})
-            select = listing("SELECT", [*names, *self._windows(group)])
-            query = f"{select}\nFROM {lagged}\nWHERE rb_is_tied = 0"
-            same = " AND ".join(f"{key} = {name}" for name, key in names.items())
-            ending = f"){self._dialect.alias}rb_windows_{number} ON {same}"
-            joins.append(block("LEFT JOIN (", query, ending))
-            working += names
-        check_clashes(self._columns.values(), working)
-        return joins, working
-
-    def _lagged(self, source: str, keys: Mapping[str, str], depths: Mapping[str, int]) -> str:
-        """Each row's values beside earlier ones: rb_x2_1 is the second input, one row before."""
-        dialect, names = self._dialect, [*keys]
-        series, times = names[: len(self._series)], names[len(self._series) :]
-        frame = _frame(series, times)
-        over = "rb_series" if dialect.names_windows else f"({frame})"
-        inputs, lags = [f"{key} AS {name}" for name, key in keys.items()], []
-        for at, (name, depth) in enumerate(depths.items(), start=1):
-            inputs.append(f"{self._printer.value(window_input(name))} AS rb_x{at}_0")
-            lags.append(f"rb_x{at}_0")
-            for back in range(1, depth):
-                lag = dialect.lag.format(f"rb_x{at}_0", back)
-                lags.append(f"{lag} OVER {over} AS rb_x{at}_{back}")
-        # Of rows with one time only the first is joined on, so that no row comes back twice.
-        tied = " AND ".join(f"{dialect.lag.format(t, 1)} OVER {over} = {t}" for t in times)
-        lags.append(f"CASE WHEN {tied} THEN 1 ELSE 0 END AS rb_is_tied")
-        rows = f"{listing('SELECT', inputs)}\nFROM {source}\nWHERE {self._has_time}"
-        lines = [
-            listing("SELECT", [*names, *lags]),
-            block("FROM (", rows, f"){dialect.alias}rb_inputs"),
-        ]
-        if dialect.names_windows:
-            lines.append(f"WINDOW rb_series AS ({frame})")
-        return block("(", "\n".join(lines), f"){dialect.alias}rb_lagged")
-
-    def _windows(self, inputs: Sequence[str]) -> list[str]:
-        windows = self._rules.windows
-        return [
-            f"{self._window(windows[name], inputs.index(windows[name].of) + 1)} AS {column}"
-            for name, column in window_references(self._rules).items()
-            if windows[name].of in inputs
-        ]
-
-    def _window(self, window: Window, number: int) -> str:
-        """A sum in a fixed order, which AVG lacks. It is NULL until the window is full."""
-        terms = [f"rb_x{number}_{back}" for back in range(window.rows)]
-        if window.statistic == "movement":
-            terms = [f"abs({later} - {earlier})" for later, earlier in pairwise(terms)]
-        return f"({' + '.join(terms)}) / {self._printer.literal(float(window.terms))}"
-
-    def with_alarm(self, query: str, least: int, span: int) -> str:
-        check_clashes(self._columns.values(), ["rulebox_alarm"])
-        # Engines disagree on where NULL sorts, so rows without a time are kept apart.
-        frame = _frame(
-            [*self._series, f"CASE WHEN {self._has_time} THEN 1 ELSE 0 END"], self._times
-        )
-        recent = block("(", f"{frame}\nROWS BETWEEN {span - 1} PRECEDING AND CURRENT ROW")
-        enough = f"{self._has_time} AND SUM(1 - source.rulebox_accepted) OVER {recent} >= {least}"
-        alarm = f"CASE WHEN {enough} THEN 1 ELSE 0 END AS rulebox_alarm"
-        origin = block("FROM (", query, f"){self._dialect.alias}source")
-        return f"{listing('SELECT', ['source.*', alarm])}\n{origin}"
-
-
-def _frame(series: Sequence[str], times: Sequence[str]) -> str:
-    order = f"ORDER BY {', '.join(times)}"
-    return f"PARTITION BY {', '.join(series)} {order}" if series else order
 
 
 def _named(answers: Mapping[str, str]) -> list[str]:

@@ -17,14 +17,10 @@ from rulebox.files.tables.categories import (
     missing_option,
     read_texts,
 )
-from rulebox.files.tables.notation import (
-    BOOLEANS,
-    looks_like_number,
-    unit_of,
-    unix_ticks,
-)
-from rulebox.files.tables.numbers import DateReader, NumberReader, Numbers, quoted
+from rulebox.files.tables.notation import BOOLEANS, looks_like_number, unit_of, unix_ticks
+from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
+from rulebox.files.tables.times import DateReader
 from rulebox.learn.screening import MOST_KEYS, judge_code
 from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, Tidying
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice, pairwise, takewhile
 from pathlib import Path
 from statistics import median_high
-from typing import TextIO, TypeAlias
+from typing import NoReturn, TextIO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -112,14 +112,18 @@ def _check_data(names: Row, data: list[Row], position: int, options: ReadOptions
         [row[at] for at in numeric if at < len(row) and row[at].strip().lower() not in missing]
         for row in wordy
     ]
-    if options.skip_rows is None and len(most := max(words, key=len, default=[])) > 1:
-        others = f" --skip-rows {len(wordy) - 1}" if len(wordy) > 1 else ""
-        raise InputError(
-            f"it has {listed(most, 4)} above numbers. If {listed(filter(None, names), 3)} name "
-            f"the columns, pass --skip-rows {len(wordy)}; if they are a title, pass --header "
-            f"{position + 2}{others}"
-            + (f"; if it means no value, pass --missing {most[0]!r}" if len(set(most)) == 1 else "")
-        )
+    most = max(words, key=len, default=[])
+    if options.skip_rows is not None or len(most) < 2:
+        return
+    message = (
+        f"it has {listed(most, 4)} above numbers. If {listed(filter(None, names), 3)} name the "
+        f"columns, pass --skip-rows {len(wordy)}; if they are a title, pass --header {position + 2}"
+    )
+    if len(wordy) > 1:
+        message += f" --skip-rows {len(wordy) - 1}"
+    if len(set(most)) == 1:
+        message += f"; if it means no value, pass --missing {most[0]!r}"
+    raise InputError(message)
 
 
 def _numbers(row: Row) -> list[str]:
@@ -142,24 +146,36 @@ def _check_names(row: Row, position: int) -> None:
         )
 
 
-def load_delimited(text: TextIO, folder: Path, options: ReadOptions) -> Source:
-    head, comments = list[str](), 0
-    wanted = HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0)
+def _count_head_rows(options: ReadOptions) -> int:
+    """How many filled rows it takes to find the header."""
+    return HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0)
+
+
+def _read_head(text: TextIO, wanted: int) -> tuple[list[str], int]:
+    """The lines that hold so many filled rows, and how many of the first are comments or blank."""
+    head: list[str] = []
+    comments = 0
     while wanted and (line := text.readline(_LONGEST_LINE + 1)):
+        is_at_top = comments == len(head) and comments < _MOST_COMMENTS
         head.append(line)
-        if comments == len(head) - 1 < _MOST_COMMENTS and (_COMMENT.match(line) or line.isspace()):
+        if is_at_top and (_COMMENT.match(line) or line.isspace()):
             comments += 1
-        else:
-            wanted -= bool(line.strip(',;| \t\n"'))
+        elif line.strip(',;| \t\n"'):
+            wanted -= 1
     if comments in (len(head), _MOST_COMMENTS):  # The rows themselves start with #.
-        comments = 0
+        return head, 0
+    return head, comments
+
+
+def load_delimited(text: TextIO, folder: Path, options: ReadOptions) -> Source:
+    head, comments = _read_head(text, _count_head_rows(options))
     # A lone quote in a comment opens no cell.
     preamble = [c.replace('"', "'") if c.count('"') % 2 else c for c in head[:comments]]
     if "\0" in (start := "".join(head[comments:])):
         raise InputError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le")
     if not start.strip():
         raise InputError("it is empty")
-    parser = _Parser(text, _delimiter(start, options.delimiter))
+    parser = _Parser(text, _choose_delimiter(start, options.delimiter))
     above = list(filter(is_filled, parser.rows("".join(preamble), strict=False)))
     source = load_rows(above + parser.rows(start), folder, options, parser.rest, len(above))
     notes = list(source.notes)
@@ -168,7 +184,7 @@ def load_delimited(text: TextIO, folder: Path, options: ReadOptions) -> Source:
     return replace(source, delimiter=parser.delimiter, notes=notes)
 
 
-def _delimiter(start: str, given: str | None) -> str:
+def _choose_delimiter(start: str, given: str | None) -> str:
     """The delimiter that splits the most lines alike."""
     if given is not None:
         given = {"tab": "\t", r"\t": "\t", "space": " "}.get(given, given)
@@ -177,8 +193,7 @@ def _delimiter(start: str, given: str | None) -> str:
         if given != " ":
             return given
     lines = re.findall(r".*\S.*", re.sub(rf"(?<![^,;\t| \n]){_QUOTED}", "_", start))
-    last = "" if re.search("[,;|\t]", lines[-1]) or looks_like_number(lines[-1]) else lines[-1]
-    spaced = given or sum(map(looks_like_number, last.split())) > 1
+    spaced = given == " " or _has_spaced_numbers(lines[-1])
     fitting, columns = {}, {}
     for mark in (_SPACES, " ") if spaced else "\t;|,":
         widths = [len(line.split(None if mark == _SPACES else mark)) for line in lines]
@@ -193,6 +208,13 @@ def _delimiter(start: str, given: str | None) -> str:
     return chosen
 
 
+def _has_spaced_numbers(line: str) -> bool:
+    """Whether only spaces part several numbers. Spaces can also group the digits of one."""
+    if re.search("[,;|\t]", line) or looks_like_number(line):
+        return False
+    return len(_numbers(line.split())) > 1
+
+
 class _Parser:
     """Arrow parses each regular block of lines, and the csv module, which is stricter, the rest."""
 
@@ -203,18 +225,18 @@ class _Parser:
     def rest(self, width: int) -> Iterator[Piece]:
         while block := self._text.read(min(width * _BLOCK_PER_COLUMN, _LARGEST_BLOCK)):
             block = (block + self._text.readline(_LONGEST_LINE + 1)).removesuffix("\n") + "\n"
-            regular = self.delimiter != _SPACES and self._regular(block.encode(), width)
+            regular = self.delimiter != _SPACES and self._parse_regular(block.encode(), width)
             yield regular or self.rows(block)
 
-    def _regular(self, block: bytes, width: int) -> pa.Table | None:
+    def _parse_regular(self, block: bytes, width: int) -> pa.Table | None:
         mark, half = rf"\x{ord(self.delimiter):02x}", _LONGEST_LINE // 2
         cells = rf'^(("([^"\n]|"")*"|[^"\n{mark}]*)[\n{mark}])*$'
         empty_row = rb'\n[\s"\xc2\xa0\xe3\x80%s]*?\n' % mark.encode()
-        if (
-            any(block.find(b"\n", at, at + half) < 0 for at in range(0, len(block), half))
-            or re.search(empty_row, b"\n" + block)
-            or (b'"' in block and not pc.match_substring_regex(pa.scalar(block), cells).as_py())
-        ):
+        starts = range(0, len(block), half)
+        has_long_line = any(block.find(b"\n", at, at + half) < 0 for at in starts)
+        if has_long_line or re.search(empty_row, b"\n" + block):
+            return None
+        if b'"' in block and not pc.match_substring_regex(pa.scalar(block), cells).as_py():
             return None
         names = list(map(str, range(width)))
         as_typed = {"column_types": dict.fromkeys(names, pa.string()), "null_values": [""]}
@@ -237,7 +259,7 @@ class _Parser:
         lines, rows, above = io.StringIO(block).readlines(), [], self._lines_read
         later = iter(lambda: self._text.readline(_LONGEST_LINE + 1), "")
         reader = csv.reader(
-            map(self._tidied, chain(lines, later)),
+            map(self._tidy, chain(lines, later)),
             delimiter=self.delimiter[0],
             skipinitialspace=self.delimiter == _SPACES,
             strict=strict,
@@ -253,7 +275,7 @@ class _Parser:
             ) from None
         return rows
 
-    def _tidied(self, line: str) -> str:
+    def _tidy(self, line: str) -> str:
         """The line without spaces outside the quotes of a cell."""
         self._lines_read += 1
         if len(line) > _LONGEST_LINE:
@@ -277,54 +299,71 @@ def load_rows(
 ) -> Source:
     """Find the header among the first rows, and check each row below against it."""
     filled = (at for at, row in enumerate(first) if is_filled(row))
-    head = list(
-        islice(filled, comments + HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0))
-    )
+    head = list(islice(filled, comments + _count_head_rows(options)))
     names, above, notes = find_header([first[at] for at in head], comments, options)
-    width, named = len(names), max(at for at, name in enumerate(names, 1) if name.strip())
-    kept, waiting, skipped, empty_rows = 0, 0, Counter[str](), list[int]()
+    start = head[above - 1] + 1 if above else 0
+    body = _Body(names, options)
+    schema = pa.schema((name, pa.string()) for name in names)
+    source = stored(folder, schema, body.convert(chain([first[start:]], rest(len(names)))))
+    return replace(source, form="text", notes=[*notes, *body.notes], empty_rows=body.empty_rows)
 
-    def checked(rows: list[Row]) -> Iterator[Row]:
-        nonlocal kept, waiting
+
+class _Body:
+    """The rows under the header. A line of only separators is a row if data follows it."""
+
+    def __init__(self, names: Row, options: ReadOptions) -> None:
+        self._names, self._options = names, options
+        self._named = max(at for at, name in enumerate(names, 1) if name.strip())
+        # The rows so far, and the lines of separators since the last of them.
+        self._kept = self._waiting = 0
+        self._skipped = Counter[str]()
+        self.empty_rows: list[int] = []
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = self._skipped + Counter({"empty row": self._waiting})
+        return [f"{counted(count, noun)} skipped." for noun, count in skipped.items()]
+
+    def convert(self, pieces: Iterable[Piece]) -> Iterator[pa.Table]:
+        for piece in pieces:
+            if isinstance(piece, list):
+                rows = piece
+            elif self._waiting:
+                rows = [[cell or "" for cell in row.values()] for row in piece.to_pylist()]
+            else:
+                self._kept += len(piece)
+                yield piece.rename_columns(self._names)
+                continue
+            if columns := list(zip(*self._check(rows), strict=False))[: len(self._names)]:
+                arrays = [pa.array([c or None for c in cells], pa.string()) for cells in columns]
+                yield pa.table(arrays, self._names)
+
+    def _check(self, rows: list[Row]) -> Iterator[Row]:
+        """The rows to keep, each at least as wide as the header."""
+        width = len(self._names)
         for row in rows:
             if not is_filled(row):
-                # A line of separators is a row if data follows it. A blank line never is.
-                waiting += (is_row := len(row) > 1 or (width == 1 and row == [""]))
-                skipped["empty row"] += not is_row
-            elif not named <= len(row) <= width and _COMMENT.match(row[0]):
-                skipped["comment line"] += 1
-            elif len(row) < named or is_filled(row[width:]):
-                raise InputError(
-                    f"row {kept + waiting + 1:,} has {counted(len(row), 'cell')} "
-                    f"({listed(row, 3)}), but the header names {named}; mend or delete that row, "
-                    "or pass --delimiter if the cells are split wrongly"
-                    + (
-                        ""
-                        if kept
-                        else f". If it is a remark, pass --skip-rows {(options.skip_rows or 0) + 1}"
-                    )
-                )
+                if len(row) > 1 or (width == 1 and row == [""]):
+                    self._waiting += 1
+                else:
+                    self._skipped["empty row"] += 1
+            elif not self._named <= len(row) <= width and _COMMENT.match(row[0]):
+                self._skipped["comment line"] += 1
+            elif len(row) < self._named or is_filled(row[width:]):
+                self._refuse(row)
             else:
-                yield from [[""] * width] * waiting
+                yield from [[""] * width] * self._waiting
                 yield row + [""] * (width - len(row))
-                empty_rows.extend(range(kept, kept + waiting))
-                kept, waiting = kept + waiting + 1, 0
+                self.empty_rows.extend(range(self._kept, self._kept + self._waiting))
+                self._kept += self._waiting + 1
+                self._waiting = 0
 
-    def batches() -> Iterator[pa.Table]:
-        nonlocal kept, waiting
-        for piece in chain([first[head[above - 1] + 1 if above else 0 :]], rest(width)):
-            if not isinstance(piece, list) and not waiting:
-                kept += len(piece)
-                yield piece.rename_columns(names)
-                continue
-            if not isinstance(piece, list):
-                piece = [[cell or "" for cell in row.values()] for row in piece.to_pylist()]
-            if columns := list(zip(*checked(piece), strict=False))[:width]:
-                yield pa.table(
-                    [pa.array([c or None for c in cells], pa.string()) for cells in columns], names
-                )
-
-    source = stored(folder, pa.schema((name, pa.string()) for name in names), batches())
-    skipped["empty row"] += waiting
-    notes += [f"{counted(count, noun)} skipped." for noun, count in skipped.items() if count]
-    return replace(source, form="text", notes=notes, empty_rows=empty_rows)
+    def _refuse(self, row: Row) -> NoReturn:
+        message = (
+            f"row {self._kept + self._waiting + 1:,} has {counted(len(row), 'cell')} "
+            f"({listed(row, 3)}), but the header names {self._named}; mend or delete that row, "
+            "or pass --delimiter if the cells are split wrongly"
+        )
+        if not self._kept:
+            message += f". If it is a remark, pass --skip-rows {(self._options.skip_rows or 0) + 1}"
+        raise InputError(message)

@@ -22,8 +22,9 @@ from rulebox.files.tables.categories import (
     refuse_doubtful_marks,
     refuse_other_spellings,
 )
-from rulebox.files.tables.numbers import DateReader, NumberReader, read_time
+from rulebox.files.tables.numbers import NumberReader
 from rulebox.files.tables.table import Cells, Column, Table, column_named, feature_columns
+from rulebox.files.tables.times import DateReader, read_time
 from rulebox.measure.rows import Rows, ties_text
 from rulebox.rules import Feature, Floats, InputError, RuleSet, Tidying, listed, number_text
 

@@ -23,8 +23,8 @@ from rulebox.files.tables.categories import (
 )
 from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper, LeftOutColumn
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
-from rulebox.files.tables.numbers import read_time, read_times
 from rulebox.files.tables.table import Cells, Column, Table, column_named
+from rulebox.files.tables.times import read_time, read_times
 from rulebox.rules import (
     MISSING_MARKS,
     InputError,

@@ -18,7 +18,7 @@ def table(cells):
 
 
 def times(tmp_path, content, **reading):
-    return training(saved(tmp_path, content), reading, time="at")[0].times
+    return training(saved(tmp_path, content), reading, time=["at"])[0].times
 
 
 SPELLINGS = (
@@ -51,10 +51,10 @@ def test_other_numbers_and_durations_give_an_order(tmp_path, cells):
 
 def test_the_time_column_is_no_feature_and_follows_a_sample(tmp_path):
     path = saved(tmp_path, "at,x\n" + "".join(f"{at % 7},{at % 7}.5\n" for at in range(50)))
-    rows, _ = training(path, time="at", sample=9)
+    rows, _ = training(path, time=["at"], sample=9)
     assert (rows.columns.names, rows.left_out) == (("x",), {})
     assert (rows.times + 0.5).tolist() == rows.columns["x"].tolist()
-    rows, _ = rows_for(path, rules_over({"x": (0, 1)}), time="at", sample=9)
+    rows, _ = rows_for(path, rules_over({"x": (0, 1)}), time=["at"], sample=9)
     assert (rows.times + 0.5).tolist() == rows.columns["x"].tolist()
 
 
@@ -80,7 +80,7 @@ def test_the_machines_own_zone_changes_no_time(tmp_path):
         "import pathlib, sys; from rulebox.files.tables.table import open_table\n"
         "from rulebox.files.tables.training import read_training\n"
         "with open_table(pathlib.Path(sys.argv[1])) as table:\n"
-        "    print(*read_training(table, time='t', use=['a']).times.astype('M8[m]'))"
+        "    print(*read_training(table, time=['t'], use=['a']).times.astype('M8[m]'))"
     )
     environment = os.environ | {"TZ": "America/New_York"}
     shown = subprocess.check_output([sys.executable, "-c", script, path], env=environment)

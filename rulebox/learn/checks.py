@@ -90,11 +90,7 @@ def find_checks(training: Training, settings: Settings) -> FoundChecks:
     # A row that is held out while its copy proposes is no test.
     rows = rows[find_originals(training.take(rows)) == np.arange(len(rows))]
     # In an order of their own, so that moving rows or columns changes nothing.
-    names, roles = sorted(training.columns.names), training.columns.for_checks
-    if settings.window or settings.alarm:
-        # There the time only orders the rows, and a date may be that time.
-        names = [name for name in names if roles.get(name, "key") == "key"]
-    columns = training.columns.select(names)
+    columns = training.columns.select(sorted(training.columns.names))
     rows = rows[np.argsort(row_hashes(columns.take(rows)), kind="stable")]
     rows = random.permutation(rows)
     times = None if training.times is None else training.times[rows]

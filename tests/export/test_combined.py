@@ -9,7 +9,16 @@ import pytest
 from msgspec.structs import replace
 from sklearn.linear_model import LinearRegression
 
-from rulebox import diff_rules, recount, to_dbt, to_python, to_rules, to_sql, verify_exports
+from rulebox import (
+    BoxDetector,
+    diff_rules,
+    recount,
+    to_dbt,
+    to_python,
+    to_rules,
+    to_sql,
+    verify_exports,
+)
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.edits import edit_rules
 from rulebox.files.tables.table import open_table
@@ -37,6 +46,7 @@ from tests.export.frames import scorer
 from tests.export.test_dbt import rendered
 from tests.export.test_self_check import outcomes
 from tests.generated import rule_set
+from tests.learn.test_checks import orders
 from tests.verify.test_stored_tables import database_file
 
 MEAN = Window("flow", "mean", 2)
@@ -146,6 +156,13 @@ def test_verify_reads_a_table_whose_time_is_checked(tmp_path):
     assert result.passed and result.checks[0].rows == 4, str(result)
     plain = rule_set([("ok", Box((Interval("level", 0.0, 1.0),)))], ["level"])
     assert verify_exports(plain, db=path, table="other").mismatches == 2
+
+
+def test_a_fit_with_an_alarm_checks_the_dates_and_its_own_time():
+    X = orders(300)[["price", "placed", "sent"]].drop_duplicates("placed")
+    rules = BoxDetector(alarm=(2, 3), max_rules=1).fit(X, time=X.placed).rules_
+    assert "sent is not before placed" in [check.sentence for check in rules.checks]
+    assert "ORDER BY source.`placed`" in to_sql(rules, dialect="sqlite", form="view", table="t")
 
 
 def test_a_gap_in_a_column_between_those_of_a_formula_breaks_nothing():

@@ -222,6 +222,7 @@ class Sphere(Shape, frozen=True, tag="sphere"):
             self,
             centre=tuple(centre.get(name, 0.0) for name in new_names),
             weights=tuple(weights.get(name, 0.0) for name in new_names),
+            may_be_missing=tuple(name for name in self.may_be_missing if name in new_names),
         )
 
     def renamed(self, new: Mapping[str, str]) -> Self:

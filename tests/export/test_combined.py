@@ -196,6 +196,12 @@ def test_a_dropped_column_takes_its_checks_and_its_windows():
     assert (edited.time, edited.alarm, edited.max_reasons) == (("made",), (2, 2), 3)
 
 
+def test_a_column_that_may_be_missing_is_dropped_from_a_sphere():
+    sphere = Sphere("euclidean", 1.0, (0.0, 0.0), (1.0, 1.0), may_be_missing=("b",))
+    edited = edit_rules(rule_set([("ok", sphere)], ["a", "b"]), dropped=["b"])
+    assert edited.accepts({"a": [0.5, 2.0]}).tolist() == [True, False]
+
+
 def test_diff_tells_of_other_reasons():
     assert diff_rules(RULES, to_rules(RULES, max_reasons=2, reason_texts={})).settings == (
         "The max reasons setting was 3 and is 2.",

@@ -156,6 +156,7 @@ def evaluate(
             numbers=number,
             sample=sample,
             seed=seed,
+            for_checks=any(getattr(each, "checks", False) is True for each in estimators.values()),
         )
     note("\n".join(rows.summary))
     run = partial(

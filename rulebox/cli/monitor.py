@@ -29,7 +29,7 @@ from rulebox.report.verdict import (
     reaches,
     verdict_record,
 )
-from rulebox.report.wording import joined
+from rulebox.report.wording import joined, task_words
 from rulebox.rules import InputError, RuleSet, counted, rules_hash, value_text
 
 INCIDENTS = Question("incident", "Incidents")
@@ -95,7 +95,15 @@ def monitor(
         incidents = log.find_incidents(
             is_judged, lambda at: reader.read(table.take(reader.columns, at))
         )
-    judgements = [*_judge(incidents, timeline if has_dates else None, is_judged, start, now)]
+    if is_judged.any():
+        judgements = [
+            _judge_incidents(rules, incidents, log.count_shortest_series(is_judged)),
+            *_judge_times(reader.times, timeline, start, now),
+        ]
+    else:
+        when = "" if start is None else f" since {time_text(start)}"
+        text = f"There is no row{when}. Nothing was checked."
+        judgements = [FEED.concern("The feed has a gap", text)]
     times = reader.times[is_judged]
     record = {
         "rules_hash": rules_hash(rules),
@@ -132,9 +140,12 @@ def _parse_since(text: str) -> tuple[np.datetime64 | float, datetime | None]:
     return np.datetime64(start, "us"), None
 
 
+def _longest_window(rules: RuleSet) -> int:
+    return max((window.rows for window in rules.windows.values()), default=1)
+
+
 def _rows_before(rules: RuleSet) -> int:
-    window = max((window.rows for window in rules.windows.values()), default=1)
-    return max(_ROWS_OF_CONTEXT, window + (rules.alarm[1] if rules.alarm else 1))
+    return max(_ROWS_OF_CONTEXT, _longest_window(rules) + (rules.alarm[1] if rules.alarm else 1))
 
 
 def _judged_rows(times: Any, start: np.datetime64 | float | None, since: str | None) -> Any:
@@ -148,28 +159,35 @@ def _judged_rows(times: Any, start: np.datetime64 | float | None, since: str | N
     return times >= start
 
 
-def _judge(
-    incidents: Sequence[Incident],
-    timeline: Timeline | None,
-    is_judged: Any,
-    start: np.datetime64 | float | None,
-    now: datetime | None,
-) -> Iterator[Judgement]:
-    if not is_judged.any():
-        since = "" if start is None else f" since {time_text(start)}"
-        yield FEED.concern("The feed has a gap", f"There is no row{since}. Nothing was checked.")
-        return
+def _judge_incidents(rules: RuleSet, incidents: Sequence[Incident], fewest_rows: int) -> Judgement:
+    """``fewest_rows`` is the length of the shortest series."""
     if incidents:
         columns = joined(dict.fromkeys(name for each in incidents for name in each.columns))
         text = counted(len(incidents), "incident") + (f", in {columns}." if columns else ".")
         if standing := sum(each.is_standing for each in incidents):
             text += f" At the last row, {standing:,} had not ended."
-            yield INCIDENTS.concern("An alarm is standing", text, level="failure")
-        else:
-            yield INCIDENTS.concern("There were alarms", text)
-    else:
-        yield INCIDENTS.no_concern("No alarm was raised.", 0)
-    if timeline is None:
+            return INCIDENTS.concern("An alarm is standing", text, level="failure")
+        return INCIDENTS.concern("There were alarms", text)
+    title = "Incidents cannot be judged"
+    if why := task_words(rules).never_rejects:
+        return INCIDENTS.cannot_judge(title, why)
+    needed = _longest_window(rules) + (rules.alarm[0] - 1 if rules.alarm else 0)
+    if fewest_rows < needed:
+        text = (
+            f"No alarm was raised, but a series has only {counted(fewest_rows, 'row')}, and one "
+            f"can take {needed:,}."
+        )
+        return INCIDENTS.cannot_judge(title, text)
+    return INCIDENTS.no_concern("No alarm was raised.", 0)
+
+
+def _judge_times(
+    times: Any, timeline: Timeline, start: np.datetime64 | float | None, now: datetime | None
+) -> Iterator[Judgement]:
+    if undated := int(np.isnan(times).sum()):
+        text = f"No incident can include the {counted(undated, 'row')} without one."
+        yield INCIDENTS.cannot_judge("Some rows have no time", text)
+    if times.dtype.kind != "M":
         text = "The time column holds plain numbers, and no dates."
         yield FEED.cannot_judge("Gaps and frozen columns cannot be judged", text)
         return

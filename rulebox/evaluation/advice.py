@@ -11,11 +11,13 @@ from sklearn.base import clone
 
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
+from rulebox.engine.windows import SeriesNumbers
 from rulebox.learn.arrays import Positions, spread_out
 from rulebox.learn.backtest import shift_values
 from rulebox.learn.kmeans import cell_means
+from rulebox.learn.parameters import group_names
 from rulebox.learn.relations import find_relations
-from rulebox.learn.training import Training, number_names
+from rulebox.learn.training import Training, number_names, without_check_columns
 from rulebox.measure.statistics import evenly_spaced
 from rulebox.rules import InputError, RuleSet, Value, linear_terms
 
@@ -98,7 +100,7 @@ def missed_relation(
     rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
     table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
     classes, codes = np.unique(labels, return_inverse=True)
-    measured = table.select(name for name in table.names if name not in table.for_checks)
+    measured = without_check_columns(table)
     if not find_relations(Training(measured, tuple(classes), codes, measured.names)):
         return None
     # What the sample cannot teach is no fault of the user's fit.
@@ -111,11 +113,11 @@ def missed_relation(
     return None
 
 
-def _largest_group(columns: Columns, by: str | None) -> Positions:
+def _largest_group(columns: Columns, by: Any) -> Positions:
     """Each machine gets relations of its own, so one machine is tried."""
     if by is None:
         return np.arange(columns.rows)
-    groups = np.unique(columns[by].astype(str), return_inverse=True)[1]
+    groups = SeriesNumbers(group_names(by)).of(columns)
     return np.flatnonzero(groups == np.bincount(groups).argmax())
 
 

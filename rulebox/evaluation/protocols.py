@@ -34,7 +34,7 @@ from rulebox.evaluation.splitter import Split, one_class_splits, splits_in_time
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.estimator import takes_time
 from rulebox.learn.folds import LeavePClassesOut, complete_times
-from rulebox.learn.training import UNKNOWN
+from rulebox.learn.training import UNKNOWN, without_check_columns
 from rulebox.measure.incidents import IncidentScore, chart_alarms, score_alarms
 from rulebox.rules import InputError, RuleSet, listed
 
@@ -109,7 +109,7 @@ class Experiment:
 
     @cached_property
     def _encoded(self) -> Floats:
-        return encode(infer_columns(self.X))
+        return encode(without_check_columns(infer_columns(self.X, dates=True)))
 
     def _rows(self, positions: Positions) -> Any:
         if isinstance(self.X, Columns):

@@ -368,7 +368,7 @@ def run_comparison(
         rules = take_reference(rules, background)
     positions = ordered[picked].tolist()
     exact = [replace(r, row=at) for r, at in zip(explain_rows(rules, rows), positions, strict=True)]
-    truths = [_columns_of(rules, true_reasons(rules, reasons)) for reasons in exact]
+    truths = [_true_columns(rules, reasons) for reasons in exact]
     top = min(plan.top, len(columns.names))
 
     started = time.perf_counter()
@@ -478,14 +478,18 @@ def true_reason_text(rules: RuleSet) -> str:
         )
     if rules.task is Task.CLASSIFY:
         return "A true reason is a feature that the row's rule tests."
+    broken = "any column of a broken check, " if rules.checks else ""
     return (
-        "A true reason is a failed condition of the nearest box, an accepted row's tightest "
-        "condition, or one of the fewest features that make up half the distance from a centre."
+        f"A true reason is {broken}a failed condition of the nearest box, an accepted row's "
+        "tightest condition, or one of the fewest features that make up half the distance from a "
+        "centre."
     )
 
 
-def _columns_of(rules: RuleSet, names: Sequence[str]) -> tuple[str, ...]:
-    """The columns behind the features, since LIME sees only the table."""
+def _true_columns(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
+    """The columns behind the true reasons, since LIME sees only the table."""
+    names = list(true_reasons(rules, reasons))
+    names += [name for each in reasons.failed if each.check for name in each.check.columns]
     features = dict(zip(rules.names, rules.features, strict=True))
     return tuple(column.name for column in rules.columns_behind(map(features.__getitem__, names)))
 
@@ -496,7 +500,7 @@ def _causes(rules: RuleSet, reasons: RowReasons) -> list[object]:
     if reasons.shares and not reasons.failed:
         return [reasons.rule]
     true = true_reasons(rules, reasons)
-    return [c.condition for c in reasons.failed + reasons.met if c.feature in true]
+    return [c.check or c.condition for c in reasons.failed or reasons.met if c.feature in true]
 
 
 def _top_features(explanation: LimeExplanation, top: int) -> list[str]:

@@ -79,7 +79,8 @@ def _add_columns(training: Training, added: Sequence[Derived], fitted: Positions
         if tolerance := _tolerance(formula, columns, arrays[name], rows):
             arrays[name] = _without_rounding_noise(arrays[name], rows, tolerance)
         derived[name] = replace(each, tolerance=tolerance)
-    return replace(training, columns=Columns(arrays, columns.rows), derived=derived)
+    columns = Columns(arrays, columns.rows, for_checks=columns.for_checks)
+    return replace(training, columns=columns, derived=derived)
 
 
 def keep_used_features(learned: Learned, training: Training) -> Learned:

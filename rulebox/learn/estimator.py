@@ -18,7 +18,14 @@ from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
 from rulebox.learn.groups import with_group_column
 from rulebox.learn.parameters import group_names, list_measured
 from rulebox.learn.screening import mark_codes
-from rulebox.learn.training import NORMAL, OUTLIER, Learned, Training, build_rules
+from rulebox.learn.training import (
+    NORMAL,
+    OUTLIER,
+    Learned,
+    Training,
+    build_rules,
+    without_check_columns,
+)
 from rulebox.rules import (
     MAX_FEATURES,
     MODEL_FORMAT,
@@ -88,7 +95,9 @@ class RuleEstimator(BaseEstimator):
 
     def _training_columns(self, X: Any) -> Columns:
         has_checks = getattr(self, "checks", False) is True
-        columns = infer_columns(_checked_array(X), dates=has_checks)
+        columns = infer_columns(_checked_array(X), dates=takes_time(self))
+        if columns.for_checks and not takes_time(self):
+            columns = without_check_columns(columns)
         if has_checks and columns.matrix is None and not isinstance(X, Columns):
             columns = mark_codes(columns, list_measured(self.get_params(deep=False), columns.names))
         if not columns.rows or not 1 <= len(columns.names) <= MAX_FEATURES:

@@ -1,5 +1,6 @@
 """The estimators' parameters, which are checked when fitting starts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -95,12 +96,18 @@ def _checked_alarm(alarm: Any) -> Any:
 
 def list_measured(parameters: Mapping[str, Any], names: Sequence[str]) -> set[str]:
     """The columns that a limit or a formula may name, which must stay numbers for the rules."""
-    limits, derive = parameters.get("limits"), parameters.get("derive")
+    limits, derive = name_limits(parameters.get("limits"), names), parameters.get("derive")
     keys = list(limits) if isinstance(limits, Mapping) else []
-    if any(isinstance(key, Integral) for key in keys):
-        return set(names)
     formulas = " ".join(map(str, derive.values())) if isinstance(derive, Mapping) else ""
-    return {name for name in names if name in keys or name in formulas}
+    return {n for n in names if n in keys or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", formulas)}
+
+
+def name_limits(limits: Any, names: Sequence[str]) -> Any:
+    """The ``limits`` parameter, with a column's name in place of its position."""
+    if not isinstance(limits, Mapping):
+        return limits
+    name_at = dict(enumerate(names))
+    return {name_at.get(key, key): pair for key, pair in limits.items()}
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
@@ -127,9 +134,7 @@ def side_limits(limits: Any, columns: Columns) -> dict[str, tuple[float, float]]
         )
     numbers = number_names(columns)
     checked = {}
-    for key, pair in limits.items():
-        by_position = isinstance(key, Integral) and 0 <= int(key) < len(columns.names)
-        name = columns.names[key] if by_position else key
+    for name, pair in limits.items():
         if name not in numbers:
             raise InputError(
                 f"there is a limit on {name!r}, which is not a number column; "

@@ -36,7 +36,7 @@ from rulebox.learn.derived import add_formulas, add_relations, keep_used_feature
 from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
 from rulebox.learn.groups import learn_by_group
-from rulebox.learn.parameters import Settings, limit_of_sides, list_measured
+from rulebox.learn.parameters import Settings, limit_of_sides, list_measured, name_limits
 from rulebox.learn.screening import Sample, draw_sample, find_originals, wild_rows
 from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
 from rulebox.learn.training import (
@@ -44,6 +44,7 @@ from rulebox.learn.training import (
     Learned,
     Training,
     bare_rules,
+    date_names,
     in_fixed_order,
     number_names,
 )
@@ -85,6 +86,7 @@ Learner = Callable[[FitData, Settings, FittedShape | None], FittedShape]
 
 def learn_rules(learner: Learner, training: Training, settings: Settings, time: Any) -> Learned:
     """``time`` is each row's time, or None, or `Dates` that are not among the columns."""
+    settings = replace(settings, limits=name_limits(settings.limits, training.given_names))
     if settings.window or settings.alarm:
         return _learn_in_series(learner, training, settings, time)
     undated = 0
@@ -139,10 +141,16 @@ def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings)
     needed = {*settings.by, *list_measured(vars(settings), names)}
     # A coarse sensor has few values, and still has a mean and a movement.
     listed_columns = () if settings.window else found.listed_columns
-    for taken in ({*columns.for_checks, *listed_columns}, set(columns.for_checks), set()):
+    dates = set(date_names(columns))
+    for taken in ({*columns.for_checks, *listed_columns}, set(columns.for_checks), dates):
         kept = tuple(name for name in names if name not in taken or name in needed)
         if set(kept) - set(settings.by):
             break
+    if dates and not set(kept) - set(settings.by):
+        raise InputError(
+            f"there is no column to learn from beside the dates in {listed(sorted(dates))}, and "
+            "a range of dates would reject every later row; add one, such as a duration"
+        )
     return replace(training, columns=columns.select(kept), given_names=kept, broken=found.broken)
 
 

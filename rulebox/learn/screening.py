@@ -21,7 +21,7 @@ from rulebox.learn.parameters import (
     limit_of_sides,
     side_limits,
 )
-from rulebox.learn.training import Training, number_names
+from rulebox.learn.training import Training, date_names, number_names
 from rulebox.measure.statistics import WILD_SHARE, middle_width, ordinary_range, row_hashes
 from rulebox.rules import MAX_VALUE, MAX_WHOLE_CATEGORY, InputError, counted, listed
 
@@ -69,10 +69,11 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
     codes, normal, coverage = training.codes, training.is_normal, settings.coverage
     random = np.random.default_rng(settings.seed)
     limits = side_limits(settings.limits, training.columns.select(training.names))
-    columns = training.columns
+    # Later rows have later dates.
+    dates = set(date_names(training.columns)) - limits.keys()
     if training.times is not None:
-        # Later rows have later dates.
-        columns = columns.select(n for n in columns.names if n not in training.dates.columns)
+        dates.update(training.dates.columns)
+    columns = training.columns.select(n for n in training.columns.names if n not in dates)
     columns, notes = without_identifiers(columns, coverage)
     beyond = beyond_limits(columns, limit_of_sides(limits, columns))
     far, void = _find_far_values(columns, codes)

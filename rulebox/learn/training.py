@@ -148,6 +148,15 @@ def number_names(columns: Columns) -> tuple[str, ...]:
     return tuple(name for name in columns.names if columns[name].dtype != object)
 
 
+def date_names(columns: Columns) -> list[str]:
+    return [name for name, role in columns.for_checks.items() if role == "date"]
+
+
+def without_check_columns(columns: Columns) -> Columns:
+    """The columns without the dates and keys, which only checks may use."""
+    return columns.select(name for name in columns.names if name not in columns.for_checks)
+
+
 def in_fixed_order(columns: Columns) -> Columns:
     """Sorted by the pattern of their values, which new names or units do not change.
 

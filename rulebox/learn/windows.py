@@ -100,7 +100,8 @@ def add_windows(
     counts = training.is_normal
     counts[sample.set_aside] = False
     names = (*training.given_names, *(feature.name for feature in learned.derived))
-    columns = with_derived(learned.derived, training.columns)
+    relations = [each for each in learned.derived if each.name not in training.derived]
+    columns = with_derived(relations, training.columns)
     drifting = [name for name in drifting if name in columns.arrays]
     regions = [
         (label, region)

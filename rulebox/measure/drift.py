@@ -136,13 +136,13 @@ class BrokenColumn(NamedTuple):
 def broken_columns(tally: Tally) -> list[BrokenColumn]:
     """The columns that have lost over half their values, or all their variety."""
     rules, counts, found = tally.rules, tally.overall, []
-    for feature in watched_columns(rules):
+    for feature in rules.input_features:
         name, reference = feature.name, feature.reference
         missing = counts.missing[name]
         present = counts.rows - missing
         values = counts.ends.get(name) or counts.categories[name].keys()
-        # One machine's rows are a usual thing to audit.
-        is_constant = len(values) == 1 and name not in rules.selectors
+        # One machine's rows are a usual thing to audit, and so are one day's.
+        is_constant = len(values) == 1 and name not in rules.selectors and not feature.is_date
         if reference is None:
             is_empty = missing >= max(_WHOLLY_EMPTY * counts.rows, FEWEST_COMPARED)
             is_constant = is_constant and present >= FEWEST_COMPARED

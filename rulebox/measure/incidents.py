@@ -100,6 +100,11 @@ class RowLog:
     def count_rejected(self, among: Mask) -> int:
         return int(np.concatenate(self._rejected)[among].sum())
 
+    def count_shortest_series(self, among: Mask) -> int:
+        """The fewest rows of any series that is ``among`` some rows."""
+        series = np.concatenate(self._series)
+        return int(np.bincount(series)[series[among]].min())
+
     def _alarms(self) -> tuple[RowOrder, Mask]:
         times = [np.concatenate(self._times)] if self._times else []
         order = RowOrder.of(np.concatenate(self._series), times)

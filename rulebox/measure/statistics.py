@@ -205,6 +205,23 @@ def recorded_categories(rules: RuleSet, feature: Feature) -> set[Value] | None:
     return set(counts) if sum(counts.values()) > present - 0.5 else None
 
 
+def rarely_listed(rules: RuleSet, fewest: int) -> list[str]:
+    """The columns of which a check lists a value that under ``fewest`` described rows may have."""
+    references = {feature.name: feature.reference for feature in rules.features}
+    found = []
+    for name, values in (pair for check in rules.checks for pair in check.named_values()):
+        reference = references[name]
+        if reference and reference.counts:
+            counts = dict(reference.counts)
+            is_rare = any(counts.get(value, 0) < fewest for value in values)
+        else:
+            # A number's values are not counted, so go by the rows that each has on average.
+            is_rare = rules.provenance.described_rows < fewest * len(values)
+        if is_rare:
+            found.append(name)
+    return list(dict.fromkeys(found))
+
+
 def with_rejection_rates(rules: RuleSet, columns: Columns) -> tuple[Feature, ...]:
     """The features, each with the share of the rows that were rejected mainly for it."""
     if term_count(rules) > _MOST_TERMS_TO_BLAME:

@@ -16,7 +16,7 @@ from rulebox.measure.groups import (
     Subgroups,
 )
 from rulebox.measure.shares import Proportion, clearly_below, share
-from rulebox.measure.statistics import imitation_remarks
+from rulebox.measure.statistics import imitation_remarks, rarely_listed
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Finding
 from rulebox.report.data_findings import (
@@ -440,15 +440,8 @@ def check_shift(evidence: Evidence) -> Iterator[Judgement]:
     if (chart := evidence.chart) is None:
         return
     judgement = judge_shift(chart)
-    remedy = {
-        Task.CLASSIFY: "To chart a class, name it with --adverse.",
-        Task.REGRESS: "To chart the low values, give a --cutoff.",
-    }.get(evidence.rules.task)
-    if remedy and judgement.answer == "no concern":
-        judgement = SHIFT.cannot_judge(
-            "Rejections cannot show a shift",
-            f"These rules reject no ordinary row. {remedy}",
-        )
+    if (why := task_words(evidence.rules).never_rejects) and judgement.answer == "no concern":
+        judgement = SHIFT.cannot_judge("Rejections cannot show a shift", why)
     yield judgement
 
 
@@ -578,6 +571,16 @@ def _check_revealing_rules(evidence: Evidence) -> Iterator[Judgement]:
         )
 
 
+def _check_revealing_lists(evidence: Evidence) -> Iterator[Judgement]:
+    rules = evidence.rules
+    if evidence.options.private and (names := rarely_listed(rules, FEWEST_ROWS)):
+        yield PRIVACY.concern(
+            "A check may reveal an individual record",
+            f"Checks list values of {joined(names)} that fewer than {FEWEST_ROWS} training rows "
+            "may have. The lists are here and in the SQL and Python. Drop them with rulebox edit.",
+        )
+
+
 # Causes come before their effects, since the verdict quotes the first of the gravest answers.
 _CHECKS: tuple[Callable[[Evidence], Iterator[Judgement]], ...] = (
     _check_verification,
@@ -598,5 +601,6 @@ _CHECKS: tuple[Callable[[Evidence], Iterator[Judgement]], ...] = (
     _check_held_out_coverage,
     _check_edits,
     _check_revealing_rules,
+    _check_revealing_lists,
     _check_thin_rules,
 )

@@ -166,6 +166,8 @@ class TaskWords(NamedTuple):
     # Which rows a WHERE filter passes, if it cannot give the whole answer.
     filter_passes: str = ""
     answer: str = "class"
+    # Why no rejections are no good news, if the rules reject only what they cannot read.
+    never_rejects: str = ""
     # How many rows have an answer and how many are rejected, in brief and in a sentence.
     counts: str = "{} accepted, {} rejected"
     counts_in_full: str = "the rules accept {} and reject {}"
@@ -203,6 +205,8 @@ def task_words(rules: RuleSet) -> TaskWords:
                 verb="Classed",
                 tone="unproven",
                 filter_passes="nearly every row",
+                never_rejects="These rules reject no ordinary row. To watch a class, name it with "
+                "--adverse.",
                 counts="{} with a class, {} without",
                 counts_in_full="the rules give a class to {}, and none to {}",
                 limit="The rules label a row however unlike the training rows it is. They find no "
@@ -214,6 +218,8 @@ def task_words(rules: RuleSet) -> TaskWords:
                 tone="unproven",
                 filter_passes="every row that has a value",
                 answer="value",
+                never_rejects="These rules reject no ordinary row. To watch the low values, give "
+                "a --cutoff.",
                 counts="{} with a value, {} without",
                 counts_in_full="the rules give a value to {} and none to {}",
                 limit="A row gets a value however unlike the training rows it is. The rules find "

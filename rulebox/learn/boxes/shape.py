@@ -174,7 +174,7 @@ def _note_unchecked(names: Sequence[str], regions: Sequence[Box]) -> tuple[str, 
     if unused := sorted(name for name in names if not uses[name]):
         notes.append(
             f"To keep to the most conditions allowed, no rule checks {listed(unused)}. "
-            "A fault that shows only there will pass."
+            "A fault that shows only there will pass, unless it breaks a check."
         )
     if partly := sorted(name for name in names if 0 < uses[name] < len(regions)):
         notes.append(

@@ -17,7 +17,14 @@ from rulebox.explain.scores import contributions_of, method_text
 from rulebox.measure.statistics import imitation_remarks
 from rulebox.report.blocks import Block, Bullets, Card, Cards, Cell, Content, Heading, TableBlock
 from rulebox.report.describe.rows import brief_check_text
-from rulebox.report.wording import answer_text, cut_short, percent, short_number, with_sign
+from rulebox.report.wording import (
+    answer_text,
+    cut_short,
+    lower_first,
+    percent,
+    short_number,
+    with_sign,
+)
 from rulebox.rules import RuleSet, counted
 
 MOST_LIME_ROWS = 3
@@ -150,7 +157,8 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
     exact = {
         s.feature: f"{s.feature}: {percent(s.share, 0)} of the distance" for s in reasons.shares
     }
-    exact |= {check.feature: brief_check_text(check) for check in reasons.failed + reasons.met}
+    # A column can break a check and meet its range. The graver text stays.
+    exact |= {c.feature: brief_check_text(c) for c in reversed(reasons.failed + reasons.met)}
     for each in contributions_of(reasons.score):
         exact[each.feature] = f"{each.feature} adds {with_sign(short_number(each.amount))}"
     names = true_reasons(rules, reasons)
@@ -169,5 +177,4 @@ def _card(rules: RuleSet, row: ComparedRow, title: str, most: int | None) -> Car
 
     rows = zip_longest(true, terms(row.default), terms(row.tuned), fillvalue="")
     table = TableBlock([_own_title(rules), "LIME default", "LIME tuned"], list(rows), "l")
-    answer = answer_text(rules, reasons.label)
-    return Card(f"{title}: {answer[0].lower()}{answer[1:]}", "", [table])
+    return Card(f"{title}: {lower_first(answer_text(rules, reasons.label))}", "", [table])

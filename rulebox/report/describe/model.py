@@ -29,7 +29,7 @@ from rulebox.report.describe.rules import (
     check_blocks,
     features_text,
 )
-from rulebox.report.wording import estimate_text, percent, share_cell
+from rulebox.report.wording import estimate_text, lower_first, percent, share_cell
 from rulebox.rules import (
     RECOUNTED,
     Acceptance,
@@ -93,7 +93,7 @@ def importance_tables(
         "Importance": [percent(score.share, places) for score in scores],
         "": [Cell("", bar=score.share / top) for score in scores],
     }
-    legend = f"Importance: {_lower(overall.meaning)}"
+    legend = f"Importance: {lower_first(overall.meaning)}"
     if overall.measure == "width":
         columns["Width"] = [f"{score.value or 0:.2f} sd" if score.share else "" for score in scores]
     elif overall.measure == "contribution":
@@ -104,14 +104,14 @@ def importance_tables(
     if rejections is not None:
         shares = {score.feature: score.share for score in rejections.scores}
         columns["Rejections"] = [percent(shares.get(score.feature, 0), 0) for score in scores]
-        legend += f" Rejections: {_lower(rejections.meaning)}"
+        legend += f" Rejections: {lower_first(rejections.meaning)}"
     yield TableBlock.of_columns(columns, "lrlr")
     if rejections is not None:
         yield from _disagreement(overall, rejections)
     if by_column := importance.by_column:
         shown = by_column.scores[: None if every_class else _MOST_FEATURES]
         yield _column_table(shown, places)
-        legend += " By column: each formula's share is split equally among its columns."
+        legend += " By column: a formula's or window's share is split equally among its columns."
     classes = importance.by_class
     # Two classes on either side of one cut-off have the same ranking.
     differ = overall.measure != "contribution" or len(classes) > 2
@@ -145,10 +145,6 @@ def _column_table(scores: Sequence[FeatureScore], places: int) -> TableBlock:
         for score in scores
     ]
     return TableBlock(["By column", "Importance", ""], rows, "lrl")
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
 
 
 def _leaders(overall: Ranking, rejections: Ranking | None) -> list[FeatureScore]:

@@ -95,7 +95,7 @@ def verify(
     with ExitStack() as stack:
         source = None
         # Every row of a stored table is checked where it is, so only its answers need a copy.
-        if data is not None and (data.path is not None or predictions is not None):
+        if data is not None and (data.path is not None or predictions or scores):
             source = stack.enter_context(open_data(data, reading, columns=targets.columns))
         batches = (
             verification.DataBatch(rows.columns, rows.positions, rows.predictions, rows.scores)

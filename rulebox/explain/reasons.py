@@ -447,12 +447,15 @@ def _inputs(
 ) -> NDArray[np.object_]:
     """Rows by ``names``: the columns behind each, given the span that it should lie in."""
     formulas = {feature.name: feature.formula for feature in rules.derived_features}
+    # A range of seconds since 1970 would tell a reader nothing.
+    dates = {feature.name for feature in rules.used_features if feature.is_date}
     found = np.empty((rows.rows, len(spans)), dtype=object)
     found.fill(())
     for at, (name, span) in enumerate(zip(names, spans, strict=True)):
         if formula := formulas.get(name):
             columns = (
-                _solve_for(formula, rows, column, span) for column in formula_inputs(formula)
+                _solve_for(formula, rows, column, _ANY if column in dates else span)
+                for column in formula_inputs(formula)
             )
             found[:, at] = object_array(zip(*columns, strict=True))
     return found

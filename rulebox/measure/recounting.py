@@ -175,7 +175,7 @@ def _coverage(
         columns, labels = columns.take(known), labels[known]
     accepted = rules.accepts(columns)
     by_class = () if labels is None or len(rules.labels) == 1 else _shares(accepted, labels)
-    by_group = _shares(accepted, _machines(rules, columns)) if rules.selector else ()
+    by_group = _shares(accepted, _machines(rules, columns)) if rules.selectors else ()
     return Coverage(
         requested, *stored_share(accepted), by_class=by_class, by_group=by_group, recounted=True
     )

@@ -34,7 +34,7 @@ from rulebox.measure.drift import (
     column_shifts,
     training_overlap,
 )
-from rulebox.measure.groups import Grouping, Subgroups, compare_groups
+from rulebox.measure.groups import FEWEST_ROWS, Grouping, Subgroups, compare_groups
 from rulebox.measure.incidents import IncidentScore
 from rulebox.measure.periods import ControlChart, Every, control_chart
 from rulebox.measure.residuals import Residuals
@@ -194,6 +194,11 @@ class ReportOptions:
                 f"the least detection must be a share above 0 and below 1, such as 0.8, not {bar!r}"
             )
         require_distinct("the group columns", [each.column for each in self.groups])
+
+    @property
+    def fewest_rows(self) -> int:
+        """No figure may describe fewer rows than this."""
+        return FEWEST_ROWS if self.private else 1
 
 
 @dataclass(frozen=True)

@@ -215,7 +215,7 @@ def _check_labelled_rows(evidence: Evidence) -> Iterator[Judgement]:
 def _judge_detection(evidence: Evidence, tally: Tally, confusion: Confusion) -> Judgement:
     words, bar = task_words(evidence.rules), detection_bar(evidence)
     (hits, rows), caught = confusion.caught, confusion.caught.share
-    alarms, least = confusion.false_alarms.share, FEWEST_ROWS if evidence.options.private else 1
+    alarms, least = confusion.false_alarms.share, evidence.options.fewest_rows
     kinds = {label: n for label, n in tally.caught_by_label().items() if n.rows >= least}
     if not rows:
         text = "No row should be rejected, so nothing shows whether the rules would catch one."

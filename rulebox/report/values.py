@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rulebox.measure.groups import FEWEST_ROWS, Grouping
+from rulebox.measure.groups import Grouping
 from rulebox.measure.residuals import FEWEST_ERRORS, Mean, Residuals
 from rulebox.measure.shares import Effect
 from rulebox.report.blocks import Block, Cell, Heading, Pictures, TableBlock, Text
@@ -127,7 +127,7 @@ def _judge_groups(whole: Residuals, grouping: Grouping, private: bool) -> Judgem
 
 
 def _shown(evidence: Evidence, rows: int) -> bool:
-    return rows >= (FEWEST_ROWS if evidence.options.private else 1)
+    return rows >= evidence.options.fewest_rows
 
 
 def value_tiles(evidence: Evidence) -> Iterator[Cell]:

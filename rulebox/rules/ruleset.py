@@ -206,13 +206,8 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         return tuple(dict.fromkeys(condition for group in groups for condition in group))
 
     @cached_property
-    def selector(self) -> str | None:
-        """The feature, such as the machine, whose values each have rules of their own."""
-        return self.selectors[0] if self.selectors else None
-
-    @cached_property
     def selectors(self) -> tuple[str, ...]:
-        """All the features that name the machine. Rows that agree in them are one series."""
+        """The features that name the machine. Rows that agree in them are one series."""
         return tuple(dict.fromkeys(c.feature for c in self.conditions if selects(c)))
 
     @cached_property

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -77,10 +79,10 @@ def test_evaluate_tries_the_order_of_dates_as_fit_finds_it(cli):
 def test_fit_by_two_columns_without_a_window(cli):
     table = orders().assign(line=["A", "B"] * 100, site=["N", "N", "S", "S"] * 50)
     table.to_csv("orders.csv", index=False)
-    ran = cli(
-        "fit", "orders.csv", "--by", "line", "--by", "site", "-o", "m.pkl"
-    )
+    ran = cli("fit", "orders.csv", "--by", "line", "--by", "site", "-o", "m.pkl")
     assert ran.code == 0 and "B / S" in ran.out
+    cli("edit", "m.pkl", "orders.csv", "--rule", "1", "--set", "net=0:1", "-o", "new.json")
+    assert "line 'A', site 'N'" in cli("diff", "m.pkl", "new.json").out
 
 
 def test_lime_is_set_against_the_broken_check(rules):
@@ -123,3 +125,23 @@ def test_the_monitor_clears_only_what_could_have_raised_an_alarm(cli):
     assert answers(model, table[:7]) == {"no concern"}
     table.loc[3, "ordered"] = pd.NaT
     assert "cannot judge" in answers(model, table[:20])
+
+
+def test_verify_compares_the_scores_of_a_stored_table(cli):
+    table = orders()[["net", "tax", "total"]]
+    Path("m.pkl").write_bytes(pickle.dumps(Ridge().fit(table[["net", "tax"]], table.total)))
+    with closing(sqlite3.connect("shop.db")) as db:
+        table.assign(saved=0.0).to_sql("orders", db, index=False)
+    stored = "--db", "shop.db", "--table", "orders"
+    assert cli("verify", "m.pkl", *stored).code == 0
+    assert cli("verify", "m.pkl", *stored, "--scores", "saved").code == 1
+
+
+def test_dates_are_neither_counted_as_tested_nor_told_in_seconds(cli):
+    table = orders()
+    table.to_csv("orders.csv", index=False)
+    options = "--derive", "wait = shipped - ordered", "--max-rules", "1"
+    assert "on 3 features" in cli("fit", "orders.csv", "--max-rules", "1", "-o", "m.json").out
+    assert cli("fit", "orders.csv", *options, "-o", "m.json").code == 0
+    table.assign(shipped=table.ordered + pd.Timedelta("1D")).to_csv("late.csv", index=False)
+    assert "- wait is 86400, above" in cli("explain", "m.json", "late.csv", "--row", "1").out

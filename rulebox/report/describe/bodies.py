@@ -92,7 +92,8 @@ class RegionsPresentation:
                 yield f"A row inside {which} is {labels}; every other row is {rejected}."
             case Task.CLASSIFY_WITH_UNKNOWN:
                 classes = f"{len(rules.labels):,} classes ({labels})"
-                yield f"It knows {classes}; a row in no rule is {rejected}."
+                broken = ", or that breaks a check," if rules.checks else ""
+                yield f"It knows {classes}; a row in no rule{broken} is {rejected}."
                 yield self._overlap_text()
             case _:
                 assert_never(rules.task)

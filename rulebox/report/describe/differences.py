@@ -68,7 +68,7 @@ def rule_changes(old: RuleSet, new: RuleSet, diff: RuleDiff, detail: Detail) -> 
     for change in changed[: detail.rules]:
         before, after = change.old, change.new
         renumbered = f", now rule {after.id}" if before.id != after.id else ""
-        yield Heading(f"Rule {before.id} ({_whose(before, old.selector)}){renumbered}")
+        yield Heading(f"Rule {before.id} ({_whose(before, old.selectors)}){renumbered}")
         yield _move_table(change, detail)
     if hidden := len(changed) - len(changed[: detail.rules]):
         yield f"{detail.hint} adds {counted(hidden, 'more changed rule')}."
@@ -98,9 +98,9 @@ def diff_sentence(diff: RuleDiff) -> str:
     return f"The models differ: {told}. {flips}"
 
 
-def _whose(rule: Rule, selector: str | None) -> str:
-    machine = (c for c in rule.region.conditions if c.feature == selector)
-    return ", ".join([quoted(rule.label), *(f"{selector} {condition_text(c)}" for c in machine)])
+def _whose(rule: Rule, selectors: Sequence[str]) -> str:
+    machine = (c for c in rule.region.conditions if c.feature in selectors)
+    return ", ".join([quoted(rule.label), *(f"{c.feature} {condition_text(c)}" for c in machine)])
 
 
 def _apart_and_common(changed: list[ChangedRule]) -> tuple[list[ChangedRule], ChangedRule | None]:

@@ -292,7 +292,7 @@ def coverage_text(coverage: Coverage) -> str:
 
 def _how_it_answers(rules: RuleSet) -> Iterator[str]:
     yield from present(rules).answer_sentences()
-    if rules.selector:
+    if rules.selectors:
         names = " and ".join(rules.selectors)
         yield f"Each value of {names} has its own rules; any other value is rejected."
     yield from series_remarks(rules)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rulebox.measure.drift import familiar_sample, outlier_share
-from rulebox.measure.groups import FEWEST_ROWS
 from rulebox.measure.incidents import INCIDENT_KEY, incident_table
 from rulebox.measure.periods import ControlChart, merge_periods
 from rulebox.report.blocks import Block, Cell, Content, Folded, Picture, Pictures, TableBlock, Text
@@ -89,7 +88,7 @@ def incidents(evidence: Evidence) -> Iterator[Block]:
 def monitoring(evidence: Evidence) -> Iterator[Block]:
     if (chart := evidence.chart) is None or evidence.tally is None:
         return
-    least = FEWEST_ROWS if evidence.options.private else 1
+    least = evidence.options.fewest_rows
     shown = [at for at, period in enumerate(chart.periods) if period.rows >= least]
     yield from map(judgement_text, check_shift(evidence))
     if shown:

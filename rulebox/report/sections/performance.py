@@ -17,7 +17,7 @@ from rulebox.measure.answers import (
     label_order,
     roc_curves,
 )
-from rulebox.measure.groups import FEWEST_ROWS, AnswerCounts, Gap, Subgroups
+from rulebox.measure.groups import AnswerCounts, Gap, Subgroups
 from rulebox.measure.ranking import RocCurve
 from rulebox.measure.shares import Estimate, Proportion
 from rulebox.measure.tally import Tally
@@ -362,7 +362,7 @@ def score_tables(evidence: Evidence) -> Iterator[Block]:
         yield Text(f"Left out {which}: {counted(scored.left_out, 'row')}.", "aside")
     if measures := list(_score_measures(scored)):
         yield TableBlock(("Measure", "Value"), measures)
-    least = FEWEST_ROWS if evidence.options.private else 1
+    least = evidence.options.fewest_rows
     if scored.calibration:
         event = label_name(scored.kind.event)
         drawn = [each for each in scored.deciles if each.events.rows >= least]

@@ -1,6 +1,6 @@
 """Time rulebox beside a rival for each kind of work, in one process and on one thread.
 
-python examples/benchmarks/speed.py --data DIR [--before SOURCE] [--only NAME]...
+python examples/benchmarks/speed.py --data DIR [--postgres URL] [--before SOURCE] [--only NAME]...
 """
 
 import argparse
@@ -202,6 +202,51 @@ def duckdb_filter(data, scratch):
     yield relative("8 exported boxes in DuckDB, 5M rows", "`BETWEEN` by hand", ours, theirs)
 
 
+def reason_queries(data, postgres):
+    """The query with reasons beside the filter, for default boxes on rows drawn from real sets."""
+    for name, rows in (("magic", 500_000), ("vehicle", 300_000), ("satellite", 150_000)):
+        X = load(data, name)[0].numbers()
+        rules = rulebox.BoxDetector(independent=True, random_state=0).fit(X).rules_
+        X = X[np.random.default_rng(0).integers(len(X), size=rows)]
+        for dialect, run in engines_holding(X, postgres):
+            where = rulebox.to_sql(rules, dialect=dialect)
+            select = rulebox.to_sql(rules, dialect=dialect, form="select", table="t", reasons=True)
+            plain = f"SELECT *, {where}\nAS accepted FROM t"
+            ours, theirs = (min(run(sql) for _ in range(3)) for sql in (select, plain))
+            work = (
+                f"{name}, {len(rules)} boxes, {dialect}, {len(select) / len(where):.1f}× the bytes"
+            )
+            yield relative(work, "the filter's answer", ours, theirs)
+
+
+def engines_holding(X, postgres):
+    """Each engine with the rows as the table t, and a timer of storing a query's result there."""
+
+    def store(database, sql):
+        start = time.perf_counter()
+        database.execute(f"CREATE TEMPORARY TABLE stored AS {sql}\n")
+        taken = time.perf_counter() - start
+        database.execute("DROP TABLE stored")
+        return taken
+
+    columns = {f"x{at}": column.copy() for at, column in enumerate(X.T)}
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.register("given", columns)
+        database.execute("CREATE TABLE t AS FROM given")
+        yield "duckdb", partial(store, database)
+    if postgres:
+        import psycopg
+
+        with psycopg.connect(postgres, autocommit=True) as database:
+            database.execute("SET jit = off")
+            database.execute(f"CREATE TEMPORARY TABLE t ({' float8, '.join(columns)} float8)")
+            with database.cursor().copy("COPY t FROM STDIN (FORMAT binary)") as copy:
+                copy.set_types(["float8"] * len(columns))
+                for row in X.tolist():
+                    copy.write_row(row)
+            yield "postgres", partial(store, database)
+
+
 def start_up(data, scratch):
     X, _ = clusters(4, 10, 2_000)
     model = scratch / "model.pkl"
@@ -222,7 +267,7 @@ def streaming(data, scratch):
     columns = ", ".join(f"round(5 * random() - 2.5, 4) AS x{at}" for at in range(20))
     for kind, name in (("parquet", "Parquet"), ("csv", "CSV")):
         table, answers = scratch / f"rows.{kind}", scratch / f"answers.{kind}"
-        duckdb.execute(f"COPY (SELECT {columns} FROM range({10 * MILLION})) TO '{table}'")
+        duckdb.execute(f"COPY (SELECT {columns} FROM range({3 * MILLION})) TO '{table}'")
         for count, boxes in ((1, "1 box"), (8, "8 boxes")):
             rulebox.save_rules(rules := boxes_round(centres[:count]), model)
             query = rulebox.to_sql(rules, dialect="duckdb", form="select", table="t", reasons=True)
@@ -236,7 +281,7 @@ def streaming(data, scratch):
                 runs.append(measured(command, input=given))
                 answers.unlink()
             clock, processor, peak = zip(*runs, strict=True)
-            work = f"`rulebox predict`, {boxes}, 10M × 20 {name}, peak {peak[0]:,.0f} MiB"
+            work = f"`rulebox predict`, {boxes}, 3M × 20 {name}, peak {peak[0]:,.0f} MiB"
             yield relative(work, "DuckDB", *processor)
             yield relative("the same, on the clock", "DuckDB", *clock)
         table.unlink()
@@ -289,8 +334,10 @@ CASES = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder with satellite.csv")
+    parser.add_argument("--data", type=Path, required=True, help="the folder with the data sets")
     parser.add_argument("--before", type=Path, help="a checkout of an earlier version to time too")
+    parser.add_argument("--postgres", metavar="URL", help="a server to time the queries on too")
+    CASES["reason_queries"] = lambda data, scratch: reason_queries(data, options.postgres)
     parser.add_argument("--only", action="append", choices=[*CASES, "before"], help="run just this")
     options = parser.parse_args()
     if options.before:

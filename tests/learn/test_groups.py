@@ -59,7 +59,8 @@ def test_each_machine_is_judged_as_by_its_own_model(model):
 def test_an_unseen_or_missing_machine_is_rejected_for_that_reason(model):
     rows = pd.DataFrame({"heat": [60, None, 60, 1e60], "machine": ["C", "C", None, "B"], "flow": 5})
     *reasons, own = evaluator(model.rules_).decide(rows).reason
-    assert own.startswith("heat is above ")
+    is_box = isinstance(model, BoxDetector)
+    assert own.startswith("heat is above " if is_box else "heat is out of range")
     assert reasons == [
         "machine has an unseen value, or one with no rules",
         "machine has an unseen value, or one with no rules",

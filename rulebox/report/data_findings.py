@@ -92,7 +92,11 @@ def judge_overlap(overlap: TrainingOverlap, *, labelled: bool = True) -> Judgeme
         most = percent(overlap.most, 0)
         text = f"The rows are not the training table, and hold at most {most} of it."
     else:
-        text = "The rows are not the training table. Only --reference could show a partial overlap."
+        return NEW_ROWS.cannot_judge(
+            "Nothing shows that these rows are new",
+            "They are not the training table, but could hold a part of it. To rule that out, "
+            "give that table with --reference. Its rows must seldom repeat.",
+        )
     return NEW_ROWS.no_concern(text, overlap.most)
 
 

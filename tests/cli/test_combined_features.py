@@ -145,3 +145,10 @@ def test_dates_are_neither_counted_as_tested_nor_told_in_seconds(cli):
     assert cli("fit", "orders.csv", *options, "-o", "m.json").code == 0
     table.assign(shipped=table.ordered + pd.Timedelta("1D")).to_csv("late.csv", index=False)
     assert "- wait is 86400, above" in cli("explain", "m.json", "late.csv", "--row", "1").out
+
+
+def test_a_part_of_the_training_table_is_not_cleared_as_new():
+    table = (orders().iloc[:, 2:4] // 10).assign(turn=np.arange(200) % 7)
+    rules = BoxDetector(max_rules=1).fit(table).rules_
+    page = to_html(rules, table[:100], ["normal"] * 100, lime=False, dialect="sqlite")
+    assert "Nothing shows that these rows are new" in page

@@ -94,8 +94,10 @@ def test_a_pipeline_can_gate_on_the_findings(run, options, code, verdict):
     assert run(f"{line} --findings found.json {options}").code == code
     written = json.loads(read("found.json"))
     assert written["verdict"] == verdict
-    assert [each["id"] for each in written["findings"]] == ["weak-detection"]
-    assert [each["answer"] for each in written["checks"]][:2] == ["concern", "no concern"]
+    # Rows that repeat so much cannot be shown to be new.
+    assert [each["id"] for each in written["findings"]] == ["weak-detection", "thin-evidence"]
+    answers = [each["answer"] for each in written["checks"]]
+    assert answers[:3] == ["concern", "cannot judge", "no concern"]
     assert written["findings"][0]["text"] in Page(read()).text["verdict"]
 
 

@@ -53,7 +53,8 @@ def page():
     ],
 )
 def test_the_verdict_follows_from_the_intervals(compare, old, new, verdict):
-    model("old.json", old), model("new.json", new)
+    # Values that no compared row has show that those rows are new.
+    model("old.json", old), model("new.json", new, training=np.arange(100) + 0.5)
     ran = compare("-o", "change.html")
     assert ran.code == (old != new) and verdict in ran.out and verdict in page().text["verdict"]
 

@@ -42,7 +42,7 @@ def database_file(folder, dialect, *statements):
 @pytest.mark.parametrize("seed", [3, 5])
 def test_a_table_on_a_server_is_streamed_in_batches(db, monkeypatch, seed):
     monkeypatch.setattr(engine, "_CELLS_PER_BATCH", 800)
-    monkeypatch.setattr(sql_check, "_CELLS_PER_QUERY", 2000)
+    monkeypatch.setattr(sql_check, "CELLS_PER_QUERY", 2000)
     rules = random_rules(seed)
     rows = hard_rows(rules, seed)
     result = verify_exports(rules, table=table_of(db, rules, rows), **db.target)

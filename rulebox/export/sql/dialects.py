@@ -11,6 +11,8 @@ from rulebox.rules import InputError, listed
 _DOCUMENTED = "it was written from the documentation alone"
 # Squares of smaller values underflow, and the documentation does not say what happens then.
 _NEVER_UNDERFLOWS = 1e-100
+# BigQuery reads no time of day that ends at the minute.
+_WITH_SECONDS = r"REGEXP_REPLACE({0}, r'^([0-9-]+[T ][0-9]+:[0-9]+)($|[-+Z])', r'\1:00\2')"
 
 
 def _over_bytes(most: int) -> tuple[Callable[[str], bool], str]:
@@ -227,7 +229,8 @@ DIALECTS = {
         as_text="CAST({0} AS STRING)",
         trim="TRIM({0}, ' ')",
         as_double="CAST({0} AS FLOAT64)",
-        as_seconds="UNIX_SECONDS(CAST({0} AS TIMESTAMP))",
+        as_seconds="UNIX_SECONDS(CASE WHEN REGEXP_CONTAINS({0}, r':.*[-+Z]') "
+        f"THEN TIMESTAMP({_WITH_SECONDS}) ELSE TIMESTAMP({_WITH_SECONDS}, 'UTC') END)",
         is_nan="IS_NAN({0})",
         tests_are_values=False,
         sharing="join",

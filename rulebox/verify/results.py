@@ -77,7 +77,8 @@ class Verification:
         The rows that were made from the rules.
     boundaries, flipped : int
         The bounds, surfaces and borders between labels that have a row on each side, and those
-        whose two rows get different answers. The rest lie inside another rule of the same label.
+        whose two rows get different answers. The rest lie inside another rule of the same label,
+        or behind a check.
     source_compared : bool
         Whether the rules were compared with the model that they came from.
     warnings : tuple of str

@@ -204,12 +204,15 @@ def verify(
             check_table(engines[0], rules, plans[0], targets, given, findings)
         space = Space(rules, added_values(engines[0], rules, targets) if engines else ())
         hard = hard_rows(space, most_filtered)
+        window_flips: list[bool] = []
         if rules.needs_order:
-            trials = _sequence_trials(
+            trials, window_flips = _sequence_trials(
                 space, hard, most_scored, own, targets.time_columns(rules), findings
             )
         else:
             trials = _trials(hard, None if targets.deployed else most_scored, own, findings)
+        if hard.unreached:
+            findings.notes.append(_unreached_note(hard.unreached))
         if live is not None and not rules.windows:
             check_live_model(live, space, hard, findings)
         if not targets.deployed:
@@ -235,8 +238,8 @@ def verify(
     return Verification(
         checks=checks,
         hard_rows=len(hard.trial),
-        boundaries=hard.boundaries,
-        flipped=hard.flipped,
+        boundaries=hard.boundaries + len(window_flips),
+        flipped=hard.flipped + sum(window_flips),
         source_compared=any(check.target == SOURCE and check.rows for check in checks),
         warnings=tuple(findings.warnings),
         notes=(*imitation_remarks(rules), *findings.notes),
@@ -244,6 +247,13 @@ def verify(
         unfit_columns=tuple(findings.unfit_columns),
         dialects=tuple(e.dialect for e in engines if any(c.target == e.title for c in checks)),
         accepts_nothing=_accepts_nothing(rules),
+    )
+
+
+def _unreached_note(origins: Sequence[str]) -> str:
+    return (
+        f"No row that keeps the checks was found at {counted(len(origins), 'bound')}, so a slight "
+        f"change to one would not show. The first is {origins[0]}."
     )
 
 
@@ -280,16 +290,17 @@ def _sequence_trials(
     own: Sequence[TrialRows],
     time: Sequence[str],
     findings: Findings,
-) -> Trials:
-    """One shuffled sequence, of the hard rows and then the user's."""
+) -> tuple[Trials, list[bool]]:
+    """One shuffled sequence, of the hard rows and then the user's, and the windows' flips."""
     most = min(most, _sequence_room(space.rules) - sum(map(len, own)))
-    if len(rows := hard_sequences(space, hard.trial, most)) == most:
+    rows, flips = hard_sequences(space, hard.trial, most)
+    if len(rows) == most:
         findings.notes.append(
             f"The rule set is large, so its hard rows were cut to a sequence of {most:,}."
         )
     rows = with_times(reduce(TrialRows.followed_by, own, rows), time)
     rows = rows.take(space.rng.permutation(len(rows)))
-    return Trials(rows, rows)
+    return Trials(rows, rows), flips
 
 
 def _row_limits(rules: RuleSet, alone: bool) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Every target holds a row to the checks alike, however its dates and amounts are stored."""
 
 import json
+import math
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from rulebox import diff_rules, explain_rows, to_polars, to_python, to_sql, verify_exports
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.edits import edit_rules
+from rulebox.export.hard_rows.rows import hard_rows
+from rulebox.export.hard_rows.space import Space
 from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import (
     Box,
@@ -161,6 +164,41 @@ def test_hard_rows_try_every_check_and_still_reach_the_bounds_of_the_rules():
     sql = to_sql(RULES, dialect="duckdb")
     for old, new in (("<= 0.005e0", "<= 0.0051e0"), ("'Cork'", "'Ayr'"), ("50e0", "50.001e0")):
         assert old in sql and not verify_exports(RULES, sql=sql.replace(old, new)).passed
+
+
+def order_rules(region):
+    """Three equations that share columns, so that mending one alone breaks another."""
+    names = ["count", "price", "net", "rate", "tax", "total"]
+    sums = {"total": "net + tax", "net": "price * count", "tax": "net * rate / 100"}
+    checks = [OneOf(column="rate", values=(7.0, 19.0)), Sign(column="price")]
+    checks += [
+        Equation(column=name, formula=parse_formula(text, names), tolerance=0.005)
+        for name, text in sums.items()
+    ]
+    return rule_set([("ok", region)], names, checks=tuple(checks))
+
+
+def test_a_bound_behind_several_equations_cannot_move_by_one_float_unseen():
+    spans = {"count": (1.5, 4.5), "price": (0.0, 75.0), "net": (11.0, 170.0)}
+    spans |= {"tax": (1.25, 24.0), "total": (12.5, 190.0)}
+    rules = order_rules(Box(tuple(Interval(name, *span) for name, span in spans.items())))
+    found = verify_exports(rules, engines="sqlite")
+    # The other bounds rule out both ends of total, a price of 0, and so the check of its sign.
+    assert found.passed and "found at 4 bounds" in found.notes[0]
+    assert "price at its lower bound" in found.notes[0]
+    sql = to_sql(rules, dialect="duckdb")
+    for bound, to in ((170, math.inf), (24, 0), (75, math.inf), (1.25, 0), (11, math.inf)):
+        edited = sql.replace(f" {bound}e0", f" {math.nextafter(bound, to)!r}e0")
+        assert edited != sql and not verify_exports(rules, sql=edited).passed
+
+
+def test_hard_rows_reach_a_sphere_whose_every_column_is_in_an_equation():
+    centre, weights = (3.0, 30.0, 90.0, 19.0, 17.1, 107.1), (1.0, 0.1, 0.03, 0.0, 0.1, 0.03)
+    rules = order_rules(Sphere("euclidean", 1.0, centre, weights))
+    trial = hard_rows(Space(rules), 999).trial
+    rows = trial.columns.take(trial.origins == "rule 1, surface")
+    margins = rules.margin(rows)
+    assert ((margins < 0) & (margins > -1e-12)).sum() >= 10
 
 
 def test_checks_stand_before_spheres_of_several_classes():

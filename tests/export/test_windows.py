@@ -191,6 +191,27 @@ def test_verify_tries_sequences(db):
     assert {check.subject for check in result.checks} == {"stream", "select", "view"}
 
 
+def test_each_bound_of_a_window_decides_a_row_though_a_relation_ties_its_column():
+    spans = {"flow": (20.0, 80.0), "level": (20.0, 80.0), "gap": (-1.0, 1.0)}
+    windows = [Window(name, kind, 4) for name in spans for kind in ("mean", "movement")]
+    ranges = [(25.0, 75.0), (1.0, 9.0), (26.0, 74.0), (1.1, 8.0), (-0.3, 0.3), (0.05, 0.7)]
+    box = [Interval(name, *span) for name, span in spans.items()]
+    box += [Interval(w.name, *r, or_missing=True) for w, r in zip(windows, ranges, strict=True)]
+    features = [
+        "flow",
+        "level",
+        FEATURES[3],
+        *(Feature(w.name, "number", window=w) for w in windows),
+    ]
+    rules = replace(rule_set([("ok", Box(tuple(box)))], features), time=("taken",))
+    sql = to_sql(rules, dialect="duckdb", form="view", table="readings")
+    found = verify_exports(rules, sql=sql)
+    assert found.passed and found.flipped == found.boundaries
+    for bound, by in ((75, 1e-12), (8, -1e-12), (0.7, 1e-12)):
+        edited = sql.replace(f" {bound}e0", f" {bound + by!r}e0")
+        assert edited != sql and not verify_exports(rules, sql=edited).passed
+
+
 def test_verify_notices_another_order_of_addition():
     sql = to_sql(RULES, dialect="duckdb", form="view", table="readings", where="line = 2")
     assert verify_exports(RULES, sql=sql, where="line = 2").passed

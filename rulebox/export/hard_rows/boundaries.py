@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,20 @@ from rulebox.rules import (
     Equation,
     Interval,
     Lookup,
+    Shape,
+    Sign,
     Split,
     admits_missing,
     labels_are_disjoint,
 )
 
 _TRIES_TO_FLIP = 8
+# Few places in a box keep the checks, so each try takes several for a bound, and so many in all.
+_PLACES_PER_BOUND, _PLACES = 64, 3_000
+_RULES_PER_CHECK = 12
 _RAYS_PER_SURFACE = 12
 _MOST_BORDERS = 200
-_HALVINGS = 100
+_HALVINGS, _BENT_HALVINGS = 100, 12
 
 _CLOUD = 2_000
 _MOST_BISECTED = 200
@@ -47,12 +52,16 @@ _Path = list[tuple[int, bool]]
 
 @dataclass(frozen=True)
 class Boundaries:
-    """``beside`` holds further points for each pair: near it, but not the last on their side."""
+    """``beside`` holds further points for each pair: near it, but not the last on their side.
+
+    ``unreached`` has the origins of those for which no row was found that keeps the other checks.
+    """
 
     inner: Points
     outer: Points
     beside: tuple[Points, ...]
     origins: list[str]
+    unreached: list[str] = field(default_factory=list)
 
 
 def bound_count(space: Space) -> int:
@@ -60,10 +69,12 @@ def bound_count(space: Space) -> int:
 
 
 def _bounds(space: Space) -> list[tuple[int, str, float, float]]:
+    """Those on columns. It takes a sequence to reach the bound of a window."""
     return [
         (position, interval.feature, bound, outwards)
         for position, rule in enumerate(space.rules.rules)
         for interval in space.intervals(rule.region)
+        if interval.feature not in space.rules.windows
         for bound, outwards in ((interval.low, -np.inf), (interval.high, np.inf))
         if bound is not None
     ]
@@ -83,31 +94,53 @@ def box_bounds(space: Space, most: int) -> Iterator[Boundaries]:
         return points
 
     everyone = pending = np.arange(len(bounds))
-    best, strength = np.empty((len(bounds), len(space.names))), np.full(len(bounds), -1)
+    best, strength = np.empty((len(bounds), len(space.names))), np.full(len(bounds), -2.0)
     for _ in range(_TRIES_TO_FLIP):
-        boxes = groupby(positions[pending])
+        # Settling a relation is dear, and is done a point at a time.
+        is_cheap = space.rules.checks and not space.rules.derived_features
+        places = np.clip(_PLACES // len(pending), 1, _PLACES_PER_BOUND if is_cheap else 1)
+        tried = pending.repeat(places)
+        boxes = groupby(positions[tried])
         homes = np.concatenate([space.scattered(rules[at].region, len([*n])) for at, n in boxes])
-        inner = moved(homes, pending, values[pending])
+        inner = moved(homes, tried, values[tried])
+        held = axes[tried, None] == np.arange(len(space.names))
         # Moving one column to its bound can break a relation, which the others then restore.
-        for point, at in zip(inner[:_MOST_BORDERS], pending, strict=False):
+        for point, at, axis in zip(inner[:_MOST_BORDERS], tried, held, strict=False):
             if space.derived(region := rules[positions[at]].region):
-                point[:] = settled(space, point, region, axes[at])
-        for position in np.unique(positions[pending]) if space.rules.checks else ():
-            own, region = positions[pending] == position, rules[position].region
-            inner[own] = within_checks(space, inner[own], region, axes[pending[own]])
-        outer = moved(inner, pending, outwards[pending])
-        found = np.where(space.rules.accepts(space.columns(outer)), flips(space, inner, outer), 2)
-        better = found > strength[pending]
-        best[pending[better]], strength[pending[better]] = inner[better], found[better]
+                point[:] = settled(space, point, region, axis)
+        for position in np.unique(positions[tried]) if space.rules.checks else ():
+            own = positions[tried] == position
+            inner[own] = within_checks(space, inner[own], rules[position].region, held[own])
+        found = _strengths(space, inner, moved(inner, tried, outwards[tried]))
+        picks = np.arange(len(pending)) * places + found.reshape(-1, places).argmax(axis=1)
+        picks = picks[found[picks] > strength[pending]]
+        best[tried[picks]], strength[tried[picks]] = inner[picks], found[picks]
         if not len(pending := pending[strength[pending] < space.strongest_flip]):
             break
     origins = [
         f"rule {rules[at].id}, {name} at its {'upper' if side > 0 else 'lower'} bound"
         for at, name, side in zip(positions, names, outwards, strict=True)
     ]
-    yield Boundaries(
-        best, moved(best, everyone, outwards), (moved(best, everyone, -outwards),), origins
-    )
+    # Where the checks keep rows off a bound, the row beside it comes as near as they allow.
+    beside, is_unreached = moved(best, everyone, -outwards), strength < 0
+    for position in np.unique(positions[is_unreached]):
+        own = is_unreached & (positions == position)
+        beside[own] = within_checks(space, beside[own], rules[position].region)
+    unreached = [*compress(origins, is_unreached)]
+    yield Boundaries(best, moved(best, everyone, outwards), (beside,), origins, unreached)
+
+
+def _strengths(space: Space, inner: Points, outer: Points) -> Points:
+    """Whether a crossing rejects (2), relabels (1), does nothing (0) or is behind a check (-1)."""
+    run, sides = evaluator(space.rules), (space.columns(inner), space.columns(outer))
+    are_accepted = run.accepts(sides[0]) & run.accepts(sides[1])
+    found = np.where(are_accepted, 1.0, 2.0) * flips(space, inner, outer)
+    if space.rules.checks:
+        # A second rule that holds the inner row would hide a bound that was moved inwards.
+        holders = run.run(sides[0], [region.inside for region in run.program.regions], bool)
+        found[holders.sum(axis=1) > 1] /= 2
+        found[run.broken(sides[0]).any(axis=1)] = -1
+    return found
 
 
 def formula_bounds(space: Space, most: int) -> Iterator[Boundaries]:
@@ -155,54 +188,87 @@ def check_bounds(space: Space, most: int) -> Iterator[Boundaries]:
 
 
 def _check_bound(space: Space, position: int, rays: int) -> Boundaries:
+    """Pairs that this check alone tells apart, from the first rule that has some."""
+    rules, check = space.rules, space.rules.checks[position]
+    held = np.isin(space.names, check.columns)
+    found = []
+    for at in space.rng.permutation(len(rules))[:_RULES_PER_CHECK]:
+        region = rules.rules[at].region
+        homes = _rows_under(space, check, region, _PLACES_PER_BOUND)
+        if found and not rules.accepts(space.columns(homes)).any():
+            continue
+        # The check's own columns are held, and the others follow so as to keep the other checks.
+        sides = _either_side(space, position, homes)
+        inner, outer = (within_checks(space, side, region, held) for side in sides)
+        broken = evaluator(rules).broken(space.columns(outer))
+        is_alone = broken[:, position] & (broken.sum(axis=1) == 1)
+        is_alone &= (space.clipped(outer, region) == outer).all(axis=1, where=~np.isnan(outer))
+        worth = rules.accepts(space.columns(inner)) * (1 + is_alone)
+        found.append((worth, homes, inner, outer))
+        if worth.max() == 2:
+            break
+    worth, homes, inner, outer = map(np.concatenate, zip(*found, strict=True))
+    picks = np.argsort(-worth, kind="stable")[:rays]
+    homes, origin = homes[picks], f"check {position + 1}"
+    beside = [_with_value(homes, space.axis[name], np.nan) for name in check.columns]
+    if check.column not in space.pools:
+        beside.append(_with_value(homes, space.axis[check.column], 0.0))
+    unreached = [] if worth.any() else [origin]
+    return Boundaries(inner[picks], outer[picks], (homes, *beside), [origin] * rays, unreached)
+
+
+def _with_value(points: Points, axis: int, value: Any) -> Points:
+    points = points.copy()
+    points[:, axis] = value
+    return points
+
+
+def _either_side(space: Space, position: int, homes: Points) -> tuple[Points, Points]:
+    """The points with a check's column moved so that they just keep it, and just break it."""
     check, run = space.rules.checks[position], evaluator(space.rules)
+    axis, count = space.axis[check.column], len(homes)
 
     def is_kept(points: Points) -> NDArray[Any]:
         return run.run(space.columns(points), [run.program.gate.tests[position]], bool)[:, 0]
 
-    homes, axis = _rows_under(space, check, rays), space.axis[check.column]
-
-    def with_value(axis: int, value: Any) -> Points:
-        points = homes.copy()
-        points[:, axis] = value
-        return points
-
-    beside = [with_value(space.axis[name], np.nan) for name in check.columns]
+    if isinstance(check, Sign):
+        least = -math.ulp(0.0) if check.negative else math.ulp(0.0)
+        kept, broken = (0.0, -least) if check.or_zero else (least, 0.0)
+        return _with_value(homes, axis, kept), _with_value(homes, axis, broken)
     if pool := space.pools.get(check.column):
-        tries = [with_value(axis, space.rng.integers(len(pool), size=rays)) for _ in range(4)]
+        tries = [*space.rng.integers(len(pool), size=(4, count))]
     else:
-        reach = 2.37 * (1 + np.abs(np.nan_to_num(homes[:, axis]))) * (-1) ** np.arange(rays)
-        tries = [with_value(axis, np.nan_to_num(homes[:, axis]) + by) for by in (reach, -reach)]
-        beside.append(with_value(axis, 0.0))
-    outer = beside[0]
-    for points in reversed(tries):
+        start = np.nan_to_num(homes[:, axis])
+        reach = 2.37 * (1 + np.abs(start)) * (-1) ** np.arange(count)
+        tries = [start + reach, start - reach]
+    outer = _with_value(homes, axis, np.nan)
+    for points in (_with_value(homes, axis, values) for values in reversed(tries)):
         outer = np.where(is_kept(points)[:, None], outer, points)
-    inner = homes
+    is_halved = ~np.isnan(homes + outer)[:, [axis]]
+    # Where another check lists the column's values, only one of those breaks this check alone.
+    if not pool and (listed := space.rules.named_values[check.column]):
+        others = _with_value(homes, axis, space.rng.choice(np.array([*listed], float), count))
+        is_other = (~is_kept(others) & (np.arange(count) % 2 == 0))[:, None]
+        outer, is_halved = np.where(is_other, others, outer), is_halved & ~is_other
     # Between listed whole numbers there is no bound to find.
-    if not pool and not isinstance(check, Lookup):
-        near = bisected(is_kept, homes, outer)
-        has_value = ~np.isnan(homes + outer)[:, [axis]]
-        inner, outer = np.where(has_value, near[0], homes), np.where(has_value, near[1], outer)
-    return Boundaries(inner, outer, (homes, *beside), [f"check {position + 1}"] * rays)
+    if pool or isinstance(check, Lookup) or not is_halved.any():
+        return homes, outer
+    near = bisected(is_kept, homes, outer)
+    return np.where(is_halved, near[0], homes), np.where(is_halved, near[1], outer)
 
 
-def _rows_under(space: Space, check: Check, count: int) -> Points:
-    """Points that the check is about, which the rules accept if such points can be found."""
+def _rows_under(space: Space, check: Check, region: Shape, count: int) -> Points:
+    """Points that the check is about, which lie in the region and keep the checks if they can."""
     chosen = [(check.where.column, check.where.values)] if check.where else []
     if isinstance(check, Lookup):
         chosen.append((check.key, tuple(dict(check.pairs))))
-    found, accepted = [], []
-    for rule in (space.rules.rules[at] for at in drawn(space, len(space.rules), 4)):
-        points, held = space.anywhere(rule.region, 4 * count), None
-        for name, values in chosen:
-            pool, held = space.pools.get(name), space.axis[name]
-            places = [pool.index(value) if pool else float(value) for value in values]
-            points[:, held] = space.rng.choice(places or [np.nan], len(points))
-        found.append(within_checks(space, points, rule.region, held))
-        accepted.append(space.rules.accepts(space.columns(found[-1])))
-        if np.sum(accepted) >= count:
-            break
-    return np.concatenate(found)[np.argsort(~np.concatenate(accepted), kind="stable")[:count]]
+    points = space.anywhere(region, count)
+    points = drawn_in(space, points, region) if space.derived(region) else points
+    for name, values in chosen:
+        pool = space.pools.get(name)
+        places = [pool.index(value) if pool else float(value) for value in values]
+        points[:, space.axis[name]] = space.rng.choice(places or [np.nan], count)
+    return within_checks(space, points, region, np.isin(space.names, [*dict(chosen)]))
 
 
 def surfaces(space: Space, most: int) -> Iterator[Boundaries]:
@@ -238,8 +304,11 @@ def _surface(space: Space, position: int, rays: int) -> Boundaries:
     ]
     hidden = space.rules.accepts(space.columns(centre + 1.001 * directions * reach))
     steps = directions[np.argsort(hidden, kind="stable")[:rays]] * reach
-    inner, outer = bisected(is_inside, np.tile(centre, (rays, 1)), centre + 2 * steps)
-    if len(axes) > 1:
+    inner, outer = np.tile(centre, (rays, 1)), centre + 2 * steps
+    if is_bent := reach[is_tied].any():
+        inner, outer = _along_checks(space, rule.region, is_inside, inner, centre + 8 * steps)
+    inner, outer = bisected(is_inside, inner, outer)
+    if len(axes) > 1 and not is_bent:
         # Along a tangent the distance grows by less than an ulp at a time, so it lands on the
         # threshold itself and on the float after it.
         outer = inner.copy()
@@ -247,6 +316,18 @@ def _surface(space: Space, position: int, rays: int) -> Boundaries:
         inner, outer = bisected(is_inside, inner, outer)
     beside = (centre + (1 - 1e-6) * steps, centre + (1 + 1e-6) * steps)
     return Boundaries(inner, outer, beside, [f"rule {rule.id}, surface"] * rays)
+
+
+def _along_checks(
+    space: Space, region: Shape, holds: Callable[[Points], Any], inner: Points, outer: Points
+) -> tuple[Points, Points]:
+    """The pairs drawn together along the equations, until those are straight between them."""
+    outer = within_checks(space, outer, region)
+    for _ in range(_BENT_HALVINGS):
+        middle = within_checks(space, (inner + outer) / 2, region)
+        passes = holds(middle)[:, None]
+        inner, outer = np.where(passes, middle, inner), np.where(passes, outer, middle)
+    return inner, outer
 
 
 def label_borders(space: Space, most: int) -> Iterator[Boundaries]:

@@ -124,6 +124,7 @@ class HardRows:
     boundaries: int
     flipped: int
     untried_bounds: int
+    unreached: list[str]
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,7 @@ def hard_rows(space: Space, most: int, lean: bool = False) -> HardRows:
         boundaries=sum(map(len, flips)),
         flipped=sum(int(flipped.sum()) for flipped in flips),
         untried_bounds=every_bound - sum(len(pairs.origins) for pairs in bounds),
+        unreached=[origin for pairs in (*bounds, *curved) for origin in pairs.unreached],
     )
 
 

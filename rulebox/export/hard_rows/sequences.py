@@ -12,7 +12,7 @@ from rulebox.engine.evaluator import evaluator
 from rulebox.engine.windows import SeriesNumbers, window_values
 from rulebox.export.hard_rows.boundaries import drawn
 from rulebox.export.hard_rows.rows import ALARMS, TrialRows
-from rulebox.export.hard_rows.space import DATE_RANGE, Points, Space
+from rulebox.export.hard_rows.space import DATE_RANGE, Points, Space, settled, within_checks
 from rulebox.rules import Floats, Interval, Rule, RuleSet, Window
 
 _MOST_BOUNDS = 200
@@ -23,16 +23,28 @@ _CUTS, _ROUNDS = 64, 10
 _FIRST_SECOND = 1.7e9
 
 
-def hard_sequences(space: Space, hard: TrialRows, most: int) -> TrialRows:
-    """About ``most`` rows in order: windows on their bounds, and then the ``hard`` rows."""
-    rules, parts = space.rules, list[TrialRows]()
+def hard_sequences(space: Space, hard: TrialRows, most: int) -> tuple[TrialRows, list[bool]]:
+    """About ``most`` rows in order: windows on their bounds, and then the ``hard`` rows.
+
+    With them comes, for each of those bounds, whether the answer flips there.
+    """
+    rules, parts, flips = space.rules, list[TrialRows](), list[bool]()
     if rules.windows:
         longest = max(window.rows for window in rules.windows.values())
         with np.errstate(all="ignore"):
             parts += _on_bounds(space, min(_MOST_BOUNDS, most // (4 * longest) + 1))
+        flips += map(_ends_differ, parts)
+        frozen = space.columns(np.tile(space.middle(rules.rules[0].region), (longest + 1, 1)))
+        parts.append(TrialRows.of(rules, frozen, ["a row that does not move"] * frozen.rows))
         parts.append(hard.take(slice(min(_UNBROKEN_ROWS, most // 8))))
         hard = _between_gaps(hard)
-    return reduce(TrialRows.followed_by, [*parts, hard]).take(slice(most))
+    return reduce(TrialRows.followed_by, [*parts, hard]).take(slice(most)), flips
+
+
+def _ends_differ(pair: TrialRows) -> bool:
+    """Whether two sequences of one length, one after the other, end in different answers."""
+    accepted = pair.rules.accepts(with_times(pair, ()).columns)
+    return bool(accepted[len(pair) // 2 - 1] != accepted[-1])
 
 
 def with_times(trial: TrialRows, time: Sequence[str]) -> TrialRows:
@@ -97,7 +109,7 @@ def _between_gaps(hard: TrialRows) -> TrialRows:
 
 
 def _on_bounds(space: Space, most: int) -> Iterator[TrialRows]:
-    """For each bound of a window, two sequences that end either side of it, and a frozen one."""
+    """For each bound of a window, two sequences that end either side of it."""
     rules = space.rules
     bounds: dict[tuple[object, str, float], tuple[Rule, str]] = {}
     for rule in rules.rules:
@@ -113,9 +125,6 @@ def _on_bounds(space: Space, most: int) -> Iterator[TrialRows]:
         points = _straddle(space, rule, rules.windows[name], bound, is_upper=side == "upper")
         origins = [f"rule {rule.id}, {name} at its {side} bound"] * len(points)
         yield TrialRows.of(rules, space.columns(points), origins)
-    longest = max(window.rows for window in rules.windows.values())
-    frozen = np.tile(space.middle(rules.rules[0].region), (longest + 1, 1))
-    yield TrialRows.of(rules, space.columns(frozen), ["a row that does not move"] * len(frozen))
 
 
 def _straddle(space: Space, rule: Rule, window: Window, bound: float, is_upper: bool) -> Points:
@@ -128,16 +137,24 @@ def _straddle(space: Space, rule: Rule, window: Window, bound: float, is_upper: 
     moved[1, axis] += unit
     start, end = space.values(moved, [window.of])[:, 0]
     usual = {"mean": start, "movement": abs(end - start) / 10}
+    # The last row swings away from the bound, so that no bound on single rows rejects it.
+    signs = (-1.0) ** np.arange(window.rows)[::-1] * (-1 if is_upper else 1)
+    swings = signs * space.rng.uniform(0.25, 0.75, window.rows)
+    is_input = np.isin(space.names, [feature.name for feature in inputs])
+    base = np.tile(middle, (window.rows, 1))
     for name, other in rules.windows.items():
         if other.of == window.of:
             usual[other.statistic] = middle[space.axis[name]]
-    swings = (-1.0) ** np.arange(window.rows) * space.rng.uniform(0.25, 0.75, window.rows)
+        elif other.statistic == "movement" and other.of in {each.name for each in inputs[1:]}:
+            # The other columns of a relation have windows too, and must not look frozen.
+            base[:, space.axis[other.of]] += middle[space.axis[name]] * swings
+    starts = space.values(base, [window.of])[:, 0]
 
     def sequences(sizes: Floats) -> Points:
         sought = usual | {window.statistic: sizes[:, None]}
         wanted = sought["mean"] + sought["movement"] * swings
-        points = np.tile(middle, (wanted.size, 1))
-        points[:, axis] += (wanted.ravel() - start) * unit / (end - start)
+        points = np.tile(base, (len(sizes), 1))
+        points[:, axis] += (wanted - starts).ravel() * unit / (end - start)
         return points
 
     reach = 4 * usual["movement"] + abs(bound - usual[window.statistic])
@@ -149,8 +166,12 @@ def _straddle(space: Space, rule: Rule, window: Window, bound: float, is_upper: 
         past = max(1, int(np.argmax(found > bound if is_upper else found >= bound)))
         low, high = sizes[past - 1], sizes[past]
     points = sequences(np.array([low, high]))
+    # In the last rows, the other columns follow so as to keep the relations and the checks.
+    lasts = points[window.rows - 1 :: window.rows]
+    if space.derived(rule.region):
+        lasts[:] = [settled(space, point, rule.region, is_input) for point in lasts]
+    lasts[:] = within_checks(space, lasts, rule.region, is_input)
     # A gap keeps the windows of the other columns empty, so that this one decides the last row.
-    kept = {*space.pools, *(feature.name for feature in inputs)}
-    others = [at for at, name in enumerate(space.names) if name not in kept]
+    others = ~is_input & ~np.isin(space.names, [*space.pools])
     points[window.rows - 2 :: window.rows, others] = np.nan
     return np.where(np.isinf(points), np.nan, points)

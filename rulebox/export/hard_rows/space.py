@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.engine.checks import mended
+from rulebox.engine.checks import lower_where, mended
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.rules import (
@@ -23,6 +23,8 @@ from rulebox.rules import (
     Floats,
     Interval,
     Linear,
+    Lookup,
+    OneOf,
     Present,
     RuleSet,
     Score,
@@ -40,7 +42,11 @@ _NEWTON_STEPS = 30
 _NUDGE = 1e-6
 # How far from the middle of an interval, as a share of the way to its bound, is near enough.
 _NEAR_ENOUGH = 0.7
-_MENDING_ROUNDS = 5
+_MENDING_ROUNDS = 3
+_EQUATION_STEPS = 10
+_MIDDLES_TRIED = 32
+# Stands for the least positive amount, and is well within an equation's tolerance of zero.
+_LEAST_AMOUNT = 1e-6
 # In seconds: from 1971 to 2037, which every engine's timestamps can hold.
 DATE_RANGE = (4e7, 2.1e9)
 
@@ -56,17 +62,17 @@ def slopes(measure: Callable[[Floats], Floats], point: Floats, units: Floats) ->
     return np.where(np.abs(found) < MAX_VALUE, found, 0.0)
 
 
-def settled(space: "Space", point: Floats, region: Shape, held: int | None = None) -> Floats:
+def settled(space: "Space", point: Floats, region: Shape, held: Any = False) -> Floats:
     """A point well inside the region, by Newton's method from one that ignores the formulas.
 
-    The axis ``held`` keeps its value.
+    ``held`` marks the axes that keep their values.
     """
 
     def excess(points: Floats) -> Floats:
         strain, slack = _strain(space, points, region), 0.0 if region.norm else _NEAR_ENOUGH
         return np.asarray(strain - strain.clip(-slack, slack))
 
-    units = np.where(np.arange(len(point)) == held, 0.0, space.units(region))
+    units = np.where(held, 0.0, space.units(region))
     # A formula may have no slope, or no value, at a round point such as zero.
     point = point + units * np.linspace(1e-3, 2e-3, len(units))
     for _ in range(_NEWTON_STEPS):
@@ -89,14 +95,13 @@ def drawn_in(space: "Space", points: Floats, region: Shape) -> Floats:
     return points
 
 
-def within_checks(space: "Space", points: Floats, region: Shape, held: Any = None) -> Floats:
+def within_checks(space: "Space", points: Floats, region: Shape, held: Any = False) -> Floats:
     """The points, moved inside the region until they keep the checks, as far as they can.
 
-    ``held`` has an axis for each point, which keeps its value.
+    ``held`` marks the axes, of all points or of each, that keep their values.
     """
     checks, given, left = space.rules.checks, points, math.inf
-    is_free = np.arange(points.shape[1]) != np.reshape(-1 if held is None else held, (-1, 1))
-    is_free = np.broadcast_to(is_free, points.shape)
+    is_free = ~np.broadcast_to(held, points.shape)
     for _ in range(_MENDING_ROUNDS if checks else 0):
         broken = evaluator(space.rules).broken(space.columns(points))
         # What a round did not lessen, a held value or a bound prevents.
@@ -104,11 +109,11 @@ def within_checks(space: "Space", points: Floats, region: Shape, held: Any = Non
             break
         points, left = points.copy(), broken.sum()
         for check, rows in zip(checks, broken.T, strict=True):
-            if isinstance(check, Equation) and rows.any():
-                points[rows] = _onto_equation(space, points[rows], region, check, is_free[rows])
-            elif rows.any():
+            if rows.any() and not isinstance(check, Equation):
                 points[rows, space.axis[check.column]] = _mended(space, points[rows], check)
         points = np.where(is_free, space.clipped(points, region), given)
+        rows = broken.any(axis=1)
+        points[rows] = _onto_equations(space, points[rows], region, is_free[rows])
     return points
 
 
@@ -126,30 +131,81 @@ def _mended(space: "Space", points: Floats, check: Check) -> Floats:
     return np.array([pool.index(value) if value in pool else np.nan for value in values])
 
 
-def _onto_equation(
-    space: "Space", points: Floats, region: Shape, equation: Equation, is_free: NDArray[np.bool_]
+def _onto_equations(
+    space: "Space", points: Floats, region: Shape, is_free: NDArray[np.bool_]
 ) -> Floats:
-    """Newton's steps, in which a column that reaches a bound leaves the rest to the others."""
-    names = [equation.column, *equation.inputs]
+    """Newton's steps on all equations at once, since mending one alone breaks the next."""
+    equations = [check for check in space.rules.checks if isinstance(check, Equation)]
+    if not equations:
+        return points
+    applies = _applies(space, points)
+    low, high = _room(space, points, region, applies)
+    names = list(dict.fromkeys(name for e in equations for name in (e.column, *e.inputs)))
     axes = [space.axis[name] for name in names]
-    # A column whose values are listed has no room between them.
-    widths = space.widths(region)[axes] * [not space.rules.named_values[name] for name in names]
-    weights = np.square(widths) * is_free[:, axes]
-    for _ in names:
-        values = dict(zip(names, points[:, axes].T, strict=True))
-        nudged = [calculate(equation.gap, values | {n: values[n] + 1e-20j}) for n in names]
-        gaps, slope = nudged[0].real, np.imag(nudged).T * 1e20
-        steps = slope * weights * (gaps / (np.square(slope) * weights).sum(axis=1))[:, None]
-        wanted = points.copy()
-        wanted[:, axes] -= np.where(np.isfinite(steps), steps, 0.0)
-        points = space.clipped(wanted, region)
-        for sign in space.rules.checks:
-            if isinstance(sign, Sign) and sign.where is None:
-                limit = np.minimum if sign.negative else np.maximum
-                along = points[:, space.axis[sign.column]]
-                limit(along, 0.0 if sign.or_zero else -0.01 if sign.negative else 0.01, out=along)
-        weights = weights * (points == wanted)[:, axes]
+    values, low, high = points[:, axes], low[:, axes], high[:, axes]
+    low, high = (np.where(is_free[:, axes], end, values) for end in (low, high))
+    widths = space.widths(region)[axes] * (low < high)
+    for _ in range(_EQUATION_STEPS):
+        gaps = np.zeros((len(points), len(equations)))
+        slope = np.zeros((*gaps.shape, len(names)))
+        for at, equation in enumerate(equations):
+            given = dict(zip(names, values.T, strict=True))
+            for name in (equation.column, *equation.inputs):
+                gap = calculate(equation.gap, given | {name: given[name] + 1e-20j})
+                gap = np.where(applies[equation] & np.isfinite(gap), gap, 0) / equation.tolerance
+                gaps[:, at], slope[:, at, names.index(name)] = gap.real, gap.imag * 1e20
+        if np.abs(gaps).max() < 1e-3:
+            break
+        # A column that is pressed against a bound leaves the rest to the others.
+        step = _least_step(slope, gaps, widths)
+        is_stuck = np.where(step > 0, values >= high, values <= low)
+        values = np.clip(values + _least_step(slope, gaps, widths * ~is_stuck), low, high)
+    points = points.copy()
+    points[:, axes] = values
     return points
+
+
+def _least_step(slope: Floats, gaps: Floats, widths: Floats) -> Floats:
+    """For each point, the shortest move that closes its gaps, measured in ``widths``."""
+    scaled = np.nan_to_num(slope * widths[:, None]).clip(-HUGE, HUGE)
+    sizes = np.linalg.norm(scaled, axis=2, keepdims=True).clip(1 / HUGE)
+    scaled = scaled / sizes
+    # The small ridge lets equations repeat or contradict one another.
+    squares = scaled @ scaled.transpose(0, 2, 1) + 1e-9 * np.eye(gaps.shape[1])
+    shares = np.linalg.solve(squares, -gaps[..., None].clip(-HUGE, HUGE) / sizes)
+    return np.asarray(np.nan_to_num((shares * scaled).sum(axis=1) * widths))
+
+
+def _applies(space: "Space", points: Floats) -> dict[Check, NDArray[np.bool_]]:
+    """For each check, the points that it is about."""
+    checks = space.rules.checks
+    found = dict.fromkeys(checks, np.ones(len(points), dtype=bool))
+    if tests := {check: lower_where(check.where) for check in checks if check.where}:
+        chosen = evaluator(space.rules).run(space.columns(points), [*tests.values()], bool)
+        found.update(zip(tests, chosen.T, strict=True))
+    return found
+
+
+def _room(
+    space: "Space", points: Floats, region: Shape, applies: dict[Check, NDArray[np.bool_]]
+) -> tuple[Floats, Floats]:
+    """The least and greatest values that the region and the signs leave to each point."""
+    low, high = (space.clipped(np.full(points.shape, end), region) for end in (-np.inf, np.inf))
+    # A column whose values are listed has no room between them.
+    is_listed = np.zeros(points.shape, dtype=bool)
+    for check, rows in applies.items():
+        axis = space.axis[check.column]
+        if isinstance(check, Sign):
+            least = 0.0 if check.or_zero else _LEAST_AMOUNT
+            if check.negative:
+                high[rows, axis] = high[rows, axis].clip(max=0.0 - least)
+            else:
+                low[rows, axis] = low[rows, axis].clip(min=least)
+        elif isinstance(check, OneOf | Lookup):
+            is_listed[rows] |= np.isin(space.names, [check.column, *check.inputs])
+        if check.where:
+            is_listed[rows, space.axis[check.where.column]] = True
+    return np.where(is_listed, points, low), np.where(is_listed, points, high)
 
 
 def _strain(space: "Space", points: Floats, region: Shape) -> Floats:
@@ -271,8 +327,15 @@ class Space:
         if not self.derived(region) and not self.rules.checks:
             return point
         if region not in self._middles:
-            point = settled(self, point, region) if self.derived(region) else point
-            self._middles[region] = within_checks(self, point[None], region)[0]
+            if self.derived(region):
+                tried = settled(self, point, region)[None]
+            else:
+                # The very middle may have a listed value or a category that the checks rule out.
+                tried = np.vstack([point, self.anywhere(region, _MIDDLES_TRIED)])
+            tried = within_checks(self, tried, region)
+            strain = np.abs(_strain(self, tried, region)).max(axis=1, initial=0)
+            broken = evaluator(self.rules).broken(self.columns(tried)).sum(axis=1)
+            self._middles[region] = tried[np.lexsort([strain, broken])[0]]
         return self._middles[region].copy()
 
     def scattered(self, region: Shape, count: int) -> Points:
@@ -351,6 +414,9 @@ class Space:
             at = self.axis[feature.name]
             if np.isnan(low[at]) and feature.reference and feature.reference.quantiles:
                 low[at], high[at] = feature.reference.quantiles[0], feature.reference.quantiles[-1]
+            listed = self.rules.named_values[feature.name] if feature.kind == "number" else ()
+            if np.isnan(low[at]) and listed:
+                low[at], high[at] = min(map(float, listed)), max(map(float, listed))
         for at in self._dates:
             low[at], high[at] = 1.70e9, 1.71e9
         low, high = np.nan_to_num(low), np.nan_to_num(high)

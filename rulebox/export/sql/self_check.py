@@ -61,7 +61,7 @@ class SelfCheck:
         trial = portable(hard, finite_only=not dialect.infinity, smallest=dialect.smallest)
         self._untried, self._most_parts = hard.untried_bounds, _MOST_PARTS
         if rules.needs_order:
-            trial = with_times(hard_sequences(space, trial, most), time)
+            trial = with_times(hard_sequences(space, trial, most)[0], time)
             # Only the start of a sequence keeps its answers without the rest.
             self._most_parts = 1
         self._types: dict[str, type] = {}

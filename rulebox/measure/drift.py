@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -360,15 +361,26 @@ def moved_columns(rules: RuleSet, rejected: Columns, usual: Columns) -> dict[str
 def trace_formula(rules: RuleSet, feature: Feature, rejected: Columns, usual: Columns) -> list[str]:
     """The columns that may have moved a derived feature in the ``rejected`` rows."""
     assert feature.formula is not None
-    stored = {f.name: f.reference.quantiles for f in rules.features if f.reference}
-    names = formula_inputs(feature.formula)
+    stored = {f.name: f.reference for f in rules.features if f.reference and f.reference.quantiles}
+    formula, names = feature.formula, formula_inputs(feature.formula)
     moved, others = (_finite(rows.select(names)) for rows in (rejected, usual))
-    if len(moved) > 1 and len(others) >= max(len(moved), FEWEST_COMPARED):
-        return _suspects(feature.formula, moved, others.mean(axis=0), np.mean)
-    if len(moved) > 1 and all(stored.get(name) for name in names):
-        medians = np.array([stored[name][len(QUANTILE_LEVELS) // 2] for name in names])
-        return _suspects(feature.formula, moved, medians, np.median)
+    if len(moved) < 2:
+        return list(names)
+    is_enough = len(others) >= max(len(moved), FEWEST_COMPARED)
+    if is_enough and _is_as_in_training(formula, others, stored.get(feature.name)):
+        return _suspects(formula, moved, others.mean(axis=0), others.std(axis=0), np.mean)
+    if all(name in stored for name in names):
+        medians = np.array([stored[name].quantiles[len(QUANTILE_LEVELS) // 2] for name in names])
+        spreads = np.array([stored[name].sd or 0.0 for name in names])
+        return _suspects(formula, moved, medians, spreads, np.median)
     return list(names)
+
+
+@np.errstate(all="ignore")
+def _is_as_in_training(formula: Formula, rows: Floats, stored: Reference | None) -> bool:
+    """Rows that were accepted may lie within the fault too, and then show nothing of normal."""
+    values = calculate(formula, dict(zip(formula_inputs(formula), rows.T, strict=True)))
+    return stored is None or bool(stored.quantiles[2] <= np.median(values) <= stored.quantiles[-3])
 
 
 def _finite(columns: Columns) -> Floats:
@@ -377,18 +389,32 @@ def _finite(columns: Columns) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _suspects(formula: Formula, rows: Floats, typical: Floats, middle: Any) -> list[str]:
-    """The columns that come near doing most to move the formula, each alone from a typical row."""
+def _suspects(
+    formula: Formula, rows: Floats, typical: Floats, spreads: Floats, middle: Any
+) -> list[str]:
+    """The columns that come near doing most to move the formula, each alone from a typical row.
+
+    Related columns also move together, as under another load, which can make either seem to lead.
+    So a column is cleared only if it stayed in place, and the lead is more than that could give.
+    """
     names = formula_inputs(formula)
     usual, given = (dict(zip(names, side, strict=True)) for side in (typical, rows.T))
     start = calculate(formula, usual)
+
+    def each_alone(values: Floats) -> Floats:
+        pairs = zip(names, values, strict=True)
+        found = [calculate(formula, usual | {name: value}) - start for name, value in pairs]
+        return np.nan_to_num(np.array(found), posinf=0, neginf=0)
+
     whole = calculate(formula, given) - start
-    alone = [calculate(formula, usual | {name: given[name]}) - start for name in names]
-    pushes = np.nan_to_num(np.sign(whole) * np.array(alone), posinf=0, neginf=0)
+    pushes, size = np.nan_to_num(np.sign(whole)) * each_alone(rows.T), middle(np.abs(whole))
     leads = pushes[np.argmax(middle(pushes, axis=1))] - pushes
-    doubt = np.maximum(2 * leads.std(axis=1) / math.sqrt(len(rows)), middle(np.abs(whole)) / 3)
-    behind = middle(leads, axis=1) > doubt
-    return [name for name, is_behind in zip(names, behind, strict=True) if not is_behind]
+    # Spread that the rows plainly lack is that of their level, which more rows do not average out.
+    wander = np.sqrt(np.maximum(spreads**2 - 2 * rows.var(axis=0), 0))
+    chance = 2 * leads.std(axis=1) / math.sqrt(len(rows)) + 4 * np.abs(each_alone(typical + wander))
+    is_behind = middle(leads, axis=1) > np.maximum(chance, size / 3)
+    is_cleared = is_behind & (middle(pushes, axis=1) > -size / 2)
+    return list(compress(names, ~is_cleared))
 
 
 def blame_columns(chart: ControlChart, rules: RuleSet, sample: Rows) -> ControlChart:
@@ -415,11 +441,15 @@ def blame_columns(chart: ControlChart, rules: RuleSet, sample: Rows) -> ControlC
 class TrainingOverlap(NamedTuple):
     """Whether rows were used in training. With none found, the overlap is a share of ``most``
     at most: of these rows if ``by_reference``, and else of the training rows.
+
+    ``sizes`` has the rows of a reference and of training, where that is too short to be the whole.
     """
 
     extent: Literal["all", "some", "none", "unknown"]
     most: float = 1.0
     by_reference: bool = False
+    has_reference: bool = False
+    sizes: tuple[int, int] | None = None
 
     @property
     def is_found(self) -> bool:
@@ -435,8 +465,9 @@ def training_overlap(
     rows than the model is known to have been ``trained_on``.
     """
     provenance = rules.provenance
+    trained_on = max(trained_on, provenance.rows or 0)
     if provenance.data_hash is None:
-        is_whole = provenance.described_rows >= 0.9 * max(trained_on, provenance.rows or 0)
+        is_whole = provenance.described_rows >= 0.9 * trained_on
         describes_training = provenance.reference_rows is not None
     else:
         is_whole = True
@@ -449,8 +480,11 @@ def training_overlap(
     if describes_training and found.extent == "unknown":
         found = _quantiles_in_common(rules, sample, rows)
     if found.extent == "unknown" and provenance.data_hash is not None:
-        return TrainingOverlap("none")
-    return found if found.is_found or is_whole else TrainingOverlap("unknown")
+        found = TrainingOverlap("none")
+    if not found.is_found and not is_whole:
+        sizes = None if reference is None else (provenance.described_rows, round(trained_on))
+        found = found._replace(extent="unknown", sizes=sizes)
+    return found._replace(has_reference=reference is not None)
 
 
 def _rows_in_common(sample: Columns, reference: Columns) -> TrainingOverlap:

@@ -78,11 +78,7 @@ def judge_overlap(overlap: TrainingOverlap, *, labelled: bool = True) -> Judgeme
         level: Level = "warning" if labelled else "note"
         return NEW_ROWS.cannot_judge(title, text, level=level, id=NEW_ROWS.id)
     if overlap.extent == "unknown":
-        return NEW_ROWS.cannot_judge(
-            "Nothing shows that these rows are new",
-            "The model holds no record of its training rows, and would look better on those than "
-            "it is. Give the whole training table with --reference.",
-        )
+        return NEW_ROWS.cannot_judge("Nothing shows that these rows are new", _why_unknown(overlap))
     if overlap.by_reference:
         text = (
             f"At most {percent(overlap.most)} of the rows come from the reference, which is taken "
@@ -92,12 +88,34 @@ def judge_overlap(overlap: TrainingOverlap, *, labelled: bool = True) -> Judgeme
         most = percent(overlap.most, 0)
         text = f"The rows are not the training table, and hold at most {most} of it."
     else:
+        advice = "To rule that out, give that table with --reference. Its rows must seldom repeat."
+        if overlap.has_reference:
+            advice = "The reference is another table, or too many of its rows are alike to tell."
         return NEW_ROWS.cannot_judge(
             "Nothing shows that these rows are new",
-            "They are not the training table, but could hold a part of it. To rule that out, "
-            "give that table with --reference. Its rows must seldom repeat.",
+            f"They are not the training table, but could hold a part of it. {advice}",
         )
     return NEW_ROWS.no_concern(text, overlap.most)
+
+
+def _why_unknown(overlap: TrainingOverlap) -> str:
+    if not overlap.has_reference:
+        return (
+            "The model holds no record of its training rows, and would look better on those than "
+            "it is. Give the whole training table with --reference."
+        )
+    found = "Too many rows of the reference are alike to tell whether these are among them."
+    if overlap.by_reference:
+        found = f"At most {percent(overlap.most)} of the rows come from the reference."
+    elif overlap.most < 1:
+        found = f"The rows hold at most {percent(overlap.most, 0)} of the reference."
+    if overlap.sizes is None:
+        return found
+    return (
+        f"{found} It has {counted(overlap.sizes[0], 'row')}, but the model learned from at least "
+        f"{overlap.sizes[1]:,}. Resampling would explain that, and so would other training rows, "
+        "which could be among these. Ask whoever trained it."
+    )
 
 
 def check_inputs(evidence: Evidence) -> Iterator[Judgement]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rulebox import save_rules, to_html
 from rulebox.files.databases.connect import Recent, copy_table
 from rulebox.rules import Box, Categories, Feature, Interval, Operation, Window
+from rulebox.rules.features import Reference
 from tests.export.engines import EMBEDDED, SERVERS, on
 from tests.generated import rule_set
 from tests.verify.test_stored_tables import database_file
@@ -84,6 +85,28 @@ def test_each_incident_has_its_start_end_machine_and_real_columns(monitor, cli):
     text = cli("monitor", "rules.json", "rows.csv").out
     assert "standing" in text
     assert len(text.split()) < 120
+
+
+@pytest.mark.parametrize(
+    ("load", "swing", "fault", "columns"),
+    [
+        (-14, 5, 2, ["power", "flow"]),
+        (-2, 0.1, 2, ["power", "flow"]),
+        (0, 5, 90, ["power"]),
+    ],
+)
+def test_rows_wholly_within_a_fault_never_blame_the_sound_column_alone(
+    monitor, tmp_path, load, swing, fault, columns
+):
+    """Under a lighter load it is flow that lies further from its median, though power is wrong."""
+    stored = Reference(sd=10.0, quantiles=(-30.0, -23.0, -16.0, -7.0, 0.0, 7.0, 16.0, 23.0, 30.0))
+    features = [
+        replace(f, reference=stored) if f.name in ("flow", "power") else f for f in RULES.features
+    ]
+    save_rules(replace(RULES, features=tuple(features)), tmp_path / "rules.json")
+    rows = readings().query("machine == 'A'").sort_values("taken")[:48]
+    rows = rows.assign(flow=load + swing * rows.flow, power=load + swing * rows.flow + fault)
+    assert [each["columns"] for each in monitor(rows=rows)[1]["incidents"]] == [columns]
 
 
 def test_the_exit_status_tells_a_standing_alarm_from_one_that_ended(monitor):

@@ -44,6 +44,14 @@ def test_a_booster_on_its_own_coin_flips_is_never_green():
     assert found.answer == "cannot judge"
 
 
+def test_a_reference_shorter_than_a_resampled_table_is_neither_asked_for_again_nor_trusted():
+    X, y = loans(500, 0)
+    model = GradientBoostingClassifier(n_estimators=3).fit(X.repeat(2, axis=0), y.repeat(2))
+    found = answers(to_rules(model), *loans(300, 1), reference=X)[1]["training-rows"]
+    assert found.answer == "cannot judge" and "--reference" not in found.text
+    assert "It has 500 rows, but the model learned from at least 1,000." in found.text
+
+
 @pytest.mark.parametrize(
     ("rows", "risk", "answer"),
     [

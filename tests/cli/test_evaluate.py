@@ -41,6 +41,19 @@ def test_json_holds_the_figures_that_the_library_gives(cli, iris):
     assert {n: m["mean"] for n, m in found.items()} == {m.name: m.mean for m in expected.methods}
 
 
+def test_a_fault_that_only_a_check_of_dates_can_see_is_caught(cli):
+    rng = np.random.default_rng(0)
+    made = pd.Timestamp("2026-01-01") + pd.to_timedelta(rng.integers(300, size=300), "D")
+    is_fault = np.arange(300) % 10 == 0
+    waits = pd.to_timedelta(np.where(is_fault, -1, 1) * rng.integers(1, 9, size=300), "D")
+    table = {"made": made, "sent": made + waits, "weight": rng.normal(size=300)}
+    pd.DataFrame(table | {"state": np.where(is_fault, "bad", "ok")}).to_csv("o.csv", index=False)
+    options = ("--label", "state", "--target", "ok", "--draws", 1, "--format", "json")
+    found = methods(cli("evaluate", "o.csv", *options))
+    assert {"box", "sphere", "density-box"} <= found.keys()
+    assert found["box"]["mean"]["auroc"] > 0.95 > 0.8 > found["kNN"]["mean"]["auroc"]
+
+
 def test_the_table_shows_every_suitable_method_beside_always_unknown(cli, iris):
     ran = cli("evaluate", "iris.csv", *OPEN_SET)
     lines = [" ".join(line.split()) for line in ran.out.splitlines()]

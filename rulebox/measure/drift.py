@@ -404,7 +404,7 @@ def _suspects(
     def each_alone(values: Floats) -> Floats:
         pairs = zip(names, values, strict=True)
         found = [calculate(formula, usual | {name: value}) - start for name, value in pairs]
-        return np.nan_to_num(np.array(found), posinf=0, neginf=0)
+        return np.asarray(np.nan_to_num(found, posinf=0, neginf=0))
 
     whole = calculate(formula, given) - start
     pushes, size = np.nan_to_num(np.sign(whole)) * each_alone(rows.T), middle(np.abs(whole))

@@ -191,7 +191,7 @@ def _check_bound(space: Space, position: int, rays: int) -> Boundaries:
     """Pairs that this check alone tells apart, from the first rule that has some."""
     rules, check = space.rules, space.rules.checks[position]
     held = np.isin(space.names, check.columns)
-    found = []
+    found: list[tuple[NDArray[Any], Points, Points, Points]] = []
     for at in space.rng.permutation(len(rules))[:_RULES_PER_CHECK]:
         region = rules.rules[at].region
         homes = _rows_under(space, check, region, _PLACES_PER_BOUND)

@@ -56,7 +56,7 @@ MODELS = {
     "a safetensors file": b'8\0\0\0\0\0\0\0{"w":{"dtype":"F64","shape":[1]}}',
     "a Keras model": zipped("metadata.json", "config.json", "model.weights.h5"),
     "a PyTorch file": zipped("model/data.pkl", "model/version"),
-    "SVC (from sklearn.svm": pickle.dumps(SVC()),
+    "an SVC converts only with kernel='linear'": pickle.dumps(SVC()),
     "not a whole pickle": b"\0\1\2 of some other kind",
 }
 OTHERS = {

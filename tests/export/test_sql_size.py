@@ -58,8 +58,14 @@ def test_more_columns_than_the_engine_allows_are_refused_with_the_limit(dialect,
 
 
 def test_more_working_columns_than_the_engine_allows_are_refused_with_the_limit():
-    with pytest.raises(InputError, match=r"1,701 working columns, .* PostgreSQL is 1,600"):
+    with pytest.raises(InputError, match=r"1,702 working columns, .* PostgreSQL is 1,600"):
         to_sql(wide_sphere(1, 1699), dialect="postgres", form="select", table="t")
+
+
+@on("postgres")
+def test_reasons_with_more_steps_than_columns_are_spelt_out(db):
+    rules = wide_box(810)
+    assert_all_forms_agree(db, rules, scattered(rules, 2))
 
 
 def test_a_query_longer_than_a_mysql_packet_is_refused_with_the_limit():

@@ -20,12 +20,16 @@ from rulebox.export.steps import (
     common_splits,
     has_arithmetic,
     in_layers,
+    is_total,
     result_type,
+    step_uses,
     steps_to_keep,
 )
 from rulebox.rules import InputError, RuleSet
 
 _MOST_COMMON_RANGES = 32
+# The most often that a query needs the test of one box.
+_USES_OF_A_RULE = 4
 _MOST_COMMON_SPLITS = 200
 
 NUMBERS = ("score", "value", "probability")
@@ -153,7 +157,15 @@ def _steps_to_share(
     most, carried = dialect.most_columns, features if dialect.sharing in ("lateral", "with") else 0
     if most is None or carried + len(steps) <= most:
         return steps
-    steps = [step for step in steps if result_type(step) is not bool or has_arithmetic(step)]
+    # Spell out the rules' own tests, and if that is not enough, whatever is used only twice.
+    uses = step_uses([*answers.values()])
+    steps = [
+        step
+        for step in steps
+        if result_type(step) is not bool or has_arithmetic(step) or uses[step] > _USES_OF_A_RULE
+    ]
+    if carried + len(steps) > most:
+        steps = [step for step in steps if uses[step] > 2 or is_total(step)]
     if carried + len(steps) > most:
         raise InputError(
             f"this query needs {carried + len(steps):,} working columns, and the limit in "

@@ -54,6 +54,8 @@ class Allowed:
     def __init__(self, intervals: Sequence[Interval], window: Window | None = None) -> None:
         self._window = window
         self.feature, self._intervals = intervals[0].feature, intervals
+        self._low_limits = {each.low for each in intervals if each.low_is_limit}
+        self._high_limits = {each.high for each in intervals if each.high_is_limit}
         self.spans: list[tuple[float, float]] = []
         for low, high in sorted(interval.span for interval in intervals):
             if self.spans and low <= math.nextafter(self.spans[-1][1], math.inf):
@@ -95,11 +97,11 @@ class Allowed:
         return one_of(branches)
 
     def when_below(self, threshold: float, bound: float) -> Branch:
-        is_limit = any(each.low_is_limit and each.low == bound for each in self._intervals)
+        is_limit = bound in self._low_limits
         return _is_below(self.feature, threshold), self._blame("below", bound, is_limit)
 
     def when_above(self, threshold: float, bound: float) -> Branch:
-        is_limit = any(each.high_is_limit and each.high == bound for each in self._intervals)
+        is_limit = bound in self._high_limits
         test = ex.Below(ex.Number(threshold), ex.ColumnValue(self.feature))
         return test, self._blame("above", bound, is_limit)
 

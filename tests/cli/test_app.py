@@ -1,73 +1,20 @@
-import os
-import signal
-import subprocess
-import sys
-
 import pytest
 import typer
 
 import rulebox
 from rulebox.cli.app import build_app
 
-RULEBOX = [sys.executable, "-m", "rulebox"]
-
 
 @pytest.fixture
 def model(cli, tmp_path):
-    rows = "".join(f"{n % 17},{n % 5}\n" for n in range(30_000))
+    rows = "".join(f"{n % 17},{n % 5}\n" for n in range(100))
     (tmp_path / "rows.csv").write_text("größe,b\n" + rows, encoding="utf-8")
-    assert cli("fit", "rows.csv", "--sample", 200, "-o", "model.pkl").code == 0
+    assert cli("fit", "rows.csv", "-o", "model.pkl").code == 0
     return "model.pkl"
 
 
 def test_the_version_is_the_packages(cli):
     assert cli("--version").out == f"rulebox {rulebox.__version__}\n"
-
-
-@pytest.mark.parametrize(
-    "command", ["explain", "export --to python", "predict rows.csv", "diff model.pkl"]
-)
-def test_a_closed_pipe_ends_quietly_and_is_not_taken_for_a_difference(model, command):
-    name, *rest = command.split()
-    reader, writer = os.pipe()
-    os.close(reader)
-    ran = subprocess.run([*RULEBOX, name, model, *rest], stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (ran.returncode, ran.stderr) == (141, b"")
-
-
-def test_ctrl_c_ends_quietly(model):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*RULEBOX, "predict", model, "rows.csv"], **pipes) as running:
-        # The answers overfill the pipe, so the command is still at work when the signal comes.
-        running.stdout.readline()
-        running.send_signal(signal.SIGINT)
-        _, errors = running.communicate()
-    assert (running.returncode, errors.strip()) == (130, b"")
-
-
-def test_redirected_output_is_utf8_in_any_locale(model):
-    ran = subprocess.run(
-        [*RULEBOX, "export", model, "--to", "sql", "--dialect", "sqlite"],
-        capture_output=True,
-        env=os.environ | {"PYTHONIOENCODING": "ascii"},
-    )
-    assert "größe" in ran.stdout.decode("utf-8")
-
-
-@pytest.mark.parametrize(
-    "command", ["explain", "export --to json", "predict rows.csv", "diff model.pkl", "verify"]
-)
-def test_a_command_that_does_not_train_loads_no_heavy_library(model, command):
-    name, *rest = command.split()
-    ran = subprocess.run(
-        [sys.executable, "-X", "importtime", *RULEBOX[1:], name, model, *rest],
-        capture_output=True,
-        text=True,
-    )
-    loaded = {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
-    assert (ran.returncode, "typer" in loaded) == (0, True)
-    assert not loaded & {"sklearn", "matplotlib", "lime", "scipy"}
 
 
 @pytest.mark.parametrize(

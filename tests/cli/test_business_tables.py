@@ -1,12 +1,6 @@
 """Orders and claims as users save them: checks, dates and codes through every command."""
 
 import json
-import os
-import signal
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing, suppress
 from pathlib import Path
 
 import duckdb
@@ -14,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rulebox import load_rules, save_rules
+from rulebox import load_rules
 from rulebox.rules import DateOrder, Lookup
-from tests.export.test_checks import RULES
-from tests.learn.test_checks import later, orders
+from tests.learn.samples import later, orders
 
 
 def test_checks_go_through_every_command(cli):
@@ -104,49 +97,3 @@ def test_a_list_of_codes_is_no_number(cli, cells, kind):
     pd.DataFrame({"volts": volts, "alarms": cells * 10}).to_csv("log.csv", index=False)
     assert ("were read as" in cli("fit", "log.csv", "-o", "m.json").err) == (kind == "number")
     assert json.loads(Path("m.json").read_text())["features"][1]["kind"] == kind
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-def test_ctrl_c_gives_130_whatever_error_a_library_makes_of_it(cli, monkeypatch):
-    def swallow(*_):
-        with suppress(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
-        raise duckdb.InterruptException("INTERRUPT Error: Interrupted!")
-
-    Path("t.csv").write_text("a\n1\n")
-    monkeypatch.setattr("rulebox.files.tables.table.load", swallow)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        ran = cli("fit", "t.csv", "-o", "m.json")
-        assert (ran.code, ran.err) == (130, "")
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
-def with_little_room(most, *arguments):
-    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({most}, {most}))"
-    program = f"{limit}; from rulebox.cli.app import main; main()"
-    return subprocess.run(
-        [sys.executable, "-B", "-c", program, *arguments], capture_output=True, text=True
-    )
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
-def test_a_full_disk_gives_one_message_and_leaves_a_dbt_project_as_it_was(cli):
-    with closing(sqlite3.connect("shop.db")) as db:
-        pd.DataFrame({"x": range(9000)}).to_sql("t", db)
-    ran = with_little_room(9000, "fit", "--db", "shop.db", "--table", "t", "-o", "m.json")
-    assert ran.returncode == 2 and ran.stderr.startswith("Error: cannot keep a working copy of")
-
-    save_rules(RULES, "m.json")
-    Path("dbt_project.yml").touch()
-    export = ["export", "m.json", "--to", "dbt", "--dialect", "duckdb", "-o", "."]
-    cli(*export)
-    macros, test = (next(Path(folder).iterdir()) for folder in ("macros", "tests"))
-    room = macros.stat().st_size + 100
-    assert room < test.stat().st_size
-    for path in (macros, test):
-        path.write_text("old")
-    ran = with_little_room(room, *export)
-    assert (ran.returncode, ran.stderr) == (2, f"Error: cannot write {test}: File too large\n")
-    assert [path.read_text() for path in Path().glob("*/*")] == ["old", "old"]

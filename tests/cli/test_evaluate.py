@@ -4,21 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_iris
 
 import rulebox
 
 QUICK = ("--label", "species", "--draws", 1)
 OPEN_SET = (*QUICK, "--folds", 2)
 ONE_CLASS = (*QUICK, "--target", "setosa")
-
-
-@pytest.fixture
-def iris(cli):
-    data = load_iris(as_frame=True)
-    table = data.data.assign(species=data.target_names[data.target])
-    table.to_csv("iris.csv", index=False)
-    return table
 
 
 def methods(ran):
@@ -126,7 +117,7 @@ def test_bad_input_gets_one_message(cli, iris, options, cause):
 
 
 def test_limits_reach_the_method_that_takes_them(cli, iris):
-    limit = ("--limit", "sepal length (cm)=:5", "--format", "json")
+    limit = ("--limit", "sepal_length=:5", "--format", "json")
     found = methods(cli("evaluate", "iris.csv", *ONE_CLASS, *limit))
     assert "sphere" not in found and found["box"]["mean"]["coverage"] < 0.8
 

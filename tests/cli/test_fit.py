@@ -12,15 +12,6 @@ import rulebox
 FEATURES = ["sepal_length", "sepal_width", "petal_length", "petal_width"]
 
 
-@pytest.fixture
-def iris(cli):
-    data = load_iris()
-    table = pd.DataFrame(data.data, columns=FEATURES)
-    table["species"] = data.target_names[data.target]
-    table.to_csv("iris.csv", index=False)
-    return table
-
-
 @pytest.mark.parametrize(
     ("options", "estimator", "labels"),
     [

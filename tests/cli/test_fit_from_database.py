@@ -8,8 +8,7 @@ import pytest
 
 from rulebox import load_rules, to_sql
 from rulebox.files.databases import engine
-from tests.export.engines import SERVERS, on
-from tests.verify.test_stored_tables import database_file
+from tests.export.engines import SERVERS, database_file, on
 
 RANDOM = np.random.default_rng(0)
 ROWS = pd.DataFrame(

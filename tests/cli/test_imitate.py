@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
 
-from tests.learn.test_imitation import applicants, policy
+from tests.learn.samples import applicants, policy
 
 COMMAND = "imitate", "scored.csv", "--predictions", "decision"
 

@@ -12,9 +12,8 @@ from rulebox import save_rules, to_html
 from rulebox.files.databases.connect import Recent, copy_table
 from rulebox.rules import Box, Categories, Feature, Interval, Operation, Window
 from rulebox.rules.features import Reference
-from tests.export.engines import EMBEDDED, SERVERS, on
+from tests.export.engines import EMBEDDED, SERVERS, database_file, on
 from tests.generated import rule_set
-from tests.verify.test_stored_tables import database_file
 
 START = datetime(2026, 1, 1)
 MEAN = Window("gap", "mean", 4)

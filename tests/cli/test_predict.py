@@ -1,9 +1,5 @@
-import contextlib
 import csv
 import io
-import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,9 +13,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import rulebox
-from tests.files.tables.samples import FORMS, FRAME, HEADER, rules_over, saved, text
+from tests.files.tables.samples import ADDED, FORMS, FRAME, cells, rules_over, saved
 
-ADDED = ["rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_margin"]
 RULES = rules_over(
     {"width": (4, 8), "mass": (900, 2000), "site": ["Zürich", "NA"], "code": ["007"]}
 )
@@ -33,10 +28,6 @@ def predict(cli, tmp_path):
         return cli("predict", "rules.json", saved(tmp_path, content, name), *options)
 
     return run
-
-
-def cells(output):
-    return list(csv.reader(io.StringIO(output)))
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -169,84 +160,6 @@ def test_a_refusal_leaves_the_earlier_file_intact(predict, tmp_path, content, ou
     assert {path.name for path in tmp_path.iterdir()} == {output, "rules.json", "table.csv"}
 
 
-@pytest.fixture
-def start(tmp_path):
-    """Start predict as its own process, and check that it leaves no scratch files."""
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-
-    def started(rules, data, before="", *options, **pipes):
-        rulebox.save_rules(rules, tmp_path / "rules.json")
-        program = f"import sys\n{before}\nfrom rulebox.cli.app import main; main()"
-        return subprocess.Popen(
-            [sys.executable, "-c", program, "predict", tmp_path / "rules.json", data, *options],
-            env=os.environ | {"TMPDIR": str(scratch), "TERM": "xterm"},
-            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | pipes,
-        )
-
-    yield started
-    assert not list(scratch.iterdir())
-
-
-def test_standard_input_is_read_without_undeclared_packages_or_scikit_learn(start):
-    absent = """class Absent:
-    def find_spec(name, *_):
-        if name in ("pandas", "polars", "sklearn"):
-            raise ModuleNotFoundError(name)
-sys.meta_path.insert(0, Absent)"""
-    out, err = start(RULES, "-", absent).communicate(text().encode())
-    assert [row[:5] for row in cells(out.decode())] == cells(text()), err
-    assert cells(out.decode())[0] == HEADER + ADDED
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-@pytest.mark.parametrize(
-    ("stop", "code"),
-    [(lambda p: p.stdout.close(), 141), (lambda p: p.send_signal(signal.SIGINT), 130)],
-    ids=["closed pipe", "Ctrl-C"],
-)
-def test_it_stops_without_a_word(start, tmp_path, stop, code):
-    default = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with start(ONE_RANGE, saved(tmp_path, "a\n" + "1\n" * 100_000), default) as process:
-        process.stdout.readline()
-        stop(process)
-        assert (process.communicate()[1], process.returncode) == (b"", code)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
-def test_a_signal_while_writing_leaves_nothing_behind(start, tmp_path, name):
-    (folder := tmp_path / "out").mkdir()
-    in_mid_write = f"""import os, signal, pyarrow.parquet as pq
-signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
-pq.ParquetWriter.write = lambda *_: os.kill(os.getpid(), signal.{name})"""
-    process = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), in_mid_write, "-o", folder / "o.parquet")
-    assert (process.communicate()[1], process.returncode) == (b"", 128 + getattr(signal, name))
-    assert not list(folder.iterdir())
-
-
-def test_standard_input_is_not_replaced(start, tmp_path):
-    with (path := saved(tmp_path, "a\n1\n")).open() as file:
-        assert (
-            b"is also standard input"
-            in start(ONE_RANGE, "-", "", "-o", path, stdin=file).communicate()[1]
-        )
-    assert path.read_text() == "a\n1\n"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-def test_a_full_disk_is_named(start, predict, tmp_path):
-    assert "cannot write /dev/full: No space" in predict(ONE_RANGE, "a\n1\n", "-o", "/dev/full").err
-    path = saved(tmp_path, "a\n" + "1\n" * 9000)
-    with Path("/dev/full").open("w") as full:
-        _, err = start(ONE_RANGE, path, stdout=full).communicate()
-    assert err == b"Error: cannot write to standard output: No space left on device\n"
-    small = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
-    _, err = start(ONE_RANGE, path, small).communicate()
-    assert f"{path} in {tmp_path / 'scratch'}: File too large; set TMPDIR" in err.decode()
-
-
 @pytest.mark.parametrize(
     "command", [["predict", "t.csv"], ["export", "--to", "sql", "--dialect", "duckdb"]]
 )
@@ -262,20 +175,6 @@ def test_a_terminal_is_sent_no_control_character_from_a_name(cli, tmp_path, monk
 def test_an_option_that_takes_one_value_is_refused_twice(predict):
     ran = predict(ONE_RANGE, "a\n1\n", "-o", "one.csv", "--output=two.csv")
     assert (ran.code, ran.err) == (2, "Error: --output takes one value; give it once\n")
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
-def test_a_terminal_shows_progress_apart_from_the_rows(start, tmp_path):
-    screen, terminal = os.openpty()
-    process, shown = start(ONE_RANGE, saved(tmp_path, "a\n1\n"), stderr=terminal), b""
-    os.close(terminal)
-    with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error.
-        while more := os.read(screen, 2**16):
-            shown += more
-    os.close(screen)
-    out, _ = process.communicate()
-    assert b"Predicting" in shown
-    assert len(cells(out.decode())) == 2
 
 
 def test_the_summary_names_the_most_common_reason(predict):

@@ -1,7 +1,9 @@
 """Run a test in real engines, and compare every form of SQL with the oracle."""
 
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 
+import duckdb
 import pytest
 
 from rulebox import to_sql
@@ -84,3 +86,21 @@ def assert_all_forms_agree(db, rules, rows, with_reasons=True, view_reasons=Fals
     db.run(to_sql(rules, dialect=db.dialect, form="view", table=table, reasons=view_reasons))
     viewed = [answer[: 5 if view_reasons else 3] for answer in expected]
     assert answers(f"SELECT * FROM {table}_scored") == viewed
+
+
+def database_file(folder, dialect, *statements):
+    path = folder / "plant #1.db"
+    with closing({"sqlite": sqlite3, "duckdb": duckdb}[dialect].connect(path)) as connection:
+        for statement in statements:
+            connection.execute(statement)
+        connection.commit()
+    return path
+
+
+def stored(db, tmp_path, *statements):
+    """Where to find the table that some statements make."""
+    if db.dialect not in SERVERS:
+        return database_file(tmp_path, db.dialect, *statements)
+    for statement in statements:
+        db.run(statement)
+    return db.target["db"]

@@ -41,13 +41,11 @@ from rulebox.rules import (
     encode_rules,
     parse_formula,
 )
-from tests.export.engines import EMBEDDED, on
+from tests.export.engines import EMBEDDED, database_file, on
 from tests.export.frames import scorer
-from tests.export.test_dbt import rendered
-from tests.export.test_self_check import outcomes
+from tests.export.scripts import outcomes, rendered
 from tests.generated import rule_set
-from tests.learn.test_checks import orders
-from tests.verify.test_stored_tables import database_file
+from tests.learn.samples import orders
 
 MEAN = Window("flow", "mean", 2)
 FEATURES = [

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import jinja2
 import pytest
 
 from rulebox import load_rules, save_rules, to_dbt, to_sql
@@ -15,7 +14,7 @@ from rulebox.rules import Box, Categories, Feature, InputError, Interval
 from tests import oracle
 from tests.export.engines import on, table_of
 from tests.export.samples import box, forest, scattered
-from tests.export.test_self_check import BOUNDS, BOXES, moved
+from tests.export.scripts import BOUNDS, BOXES, moved, rendered
 from tests.generated import SCORED, any_rules, rule_set
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dbt"
@@ -101,13 +100,6 @@ def test_the_example_builds_and_fails_once_a_bound_moves_by_one_float(db, dbt, c
     macros.write_text(moved(macros.read_text(), db.dialect, bound, math.inf))
     failed = {"rulebox_parts_self_check": ("fail", 1)}
     assert dbt(db, "--select", "rulebox_parts_self_check") == (1, failed)
-
-
-def rendered(files, text):
-    """By Jinja alone, to which a generic test is a macro."""
-    macros = re.sub(r"\{% (end)?test", r"{% \1macro", files["macros/rulebox_rules.sql"])
-    exceptions = {"raise_compiler_error": pytest.fail}
-    return jinja2.Environment().from_string(macros + text).render(exceptions=exceptions).strip()
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

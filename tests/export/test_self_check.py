@@ -1,14 +1,12 @@
 """The two scripts that a user runs in their own engine."""
 
 import math
-import re
 from decimal import Decimal
 
 import duckdb
 import pytest
 
 from rulebox import to_sql
-from rulebox.export.sql.dialects import DIALECTS
 from rulebox.rules import Box, Categories, Feature, InputError, Interval, Sphere
 from tests.export.engines import EMBEDDED, case, on, on_all_but
 from tests.export.samples import (
@@ -20,39 +18,10 @@ from tests.export.samples import (
     named,
     wide_box,
 )
+from tests.export.scripts import BOUNDS, BOXES, moved, outcomes, statements
 from tests.generated import SCORED, any_rules, rule_set
 
 SCORES = range(SCORED, SCORED + 6)
-BOUNDS = {
-    "rule 1, x at its lower bound": 0.1,
-    "rule 1, x at its upper bound": 88.059666,
-    "rule 1, y at its upper bound": 2.7e-9,
-    "rule 2, x at its lower bound": 123456.789,
-}
-_A, _B, _C, _D = BOUNDS.values()
-BOXES = rule_set(
-    [
-        ("low", Box((Interval("x", _A, _B), Interval("y", None, _C, or_missing=True)))),
-        ("high", Box((Interval("x", _D, None), Categories("kind", ("red",))))),
-    ],
-    ["x", "y", Feature("kind", "category", "text")],
-)
-
-
-def statements(script):
-    return re.split(r"(?<=;)\n\n(?=-- Part )", script)
-
-
-def outcomes(db, script):
-    return [db.run(statement)[0][:2] for statement in statements(script)]
-
-
-def moved(sql, dialect, number, towards, count=-1):
-    """The SQL with a number replaced by the float beside it."""
-    engine, other = DIALECTS[dialect], math.nextafter(number, towards)
-    write = engine.bound if engine.bound and engine.bound(number) in sql else engine.double
-    assert write(number) in sql
-    return sql.replace(write(number), write(other), count)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +52,9 @@ def test_the_self_check_names_a_bound_that_moved_by_one_float(db):
 @on(*EMBEDDED)
 def test_the_self_check_says_which_form_differs(db):
     script = to_sql(BOXES, dialect=db.dialect, form="self-check")
-    ((verdict, _, _, *wrong),) = db.run(moved(script, db.dialect, _A, 0.0, count=1))
+    ((verdict, _, _, *wrong),) = db.run(
+        moved(script, db.dialect, BOUNDS["rule 1, x at its lower bound"], 0.0, count=1)
+    )
     assert (verdict, wrong) == ("FAIL", [1, 0, 0])
 
 

@@ -16,7 +16,7 @@ from tests.explain.test_reference import files, lender  # noqa: F401
 from tests.export.engines import DATABASES, EMBEDDED, case, on, on_all_but, table_of
 from tests.export.frames import frame_of, scorer
 from tests.export.samples import forest, wide_box
-from tests.export.test_self_check import outcomes
+from tests.export.scripts import outcomes
 from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 
 COLUMNS = ["rulebox_reason", "rulebox_reason_2", "rulebox_reason_3", "rulebox_reason_4"]

@@ -28,7 +28,7 @@ from xgboost import XGBClassifier
 import rulebox
 from rulebox.rules import Tidying, with_same_evidence
 from tests.generated import as_columns, hard_rows
-from tests.learn.test_checks import orders
+from tests.learn.samples import orders
 
 NUMBERS = ["width", "weight"]
 

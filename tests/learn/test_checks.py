@@ -13,34 +13,7 @@ from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import judge_code, mark_codes
 from rulebox.learn.training import Training
 from rulebox.rules import DateOrder, Equation
-
-START = pd.Timestamp("2024-01-01")
-
-
-def cents(values):
-    return np.round(values, 2)
-
-
-def later(rng, start, most_hours, rows):
-    return start + pd.to_timedelta(rng.integers(60, most_hours * 3600, rows), unit="s")
-
-
-def orders(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    item, country = rng.integers(40, size=rows), rng.choice(["DE", "FR", "CH"], rows)
-    X = pd.DataFrame({"sku": 5000 + 7 * item, "country": country})
-    X["shelf"] = np.array(["toys", "tools", "books", "food"])[item % 4]
-    X["qty"], X["price"] = rng.integers(1, 9, rows), cents(rng.lognormal(2.5, 0.8, rows))
-    X["off"] = rng.choice([0, 0.05, 0.2], rows)
-    X["net"] = cents(X.qty * X.price * (1 - X.off))
-    X["vat"] = rng.choice([0, 7, 19], rows)
-    X["tax"] = cents(X.net * X.vat / 100)
-    X["freight"] = np.where(country == "CH", cents(rng.uniform(1, 4, rows)), 0.0)
-    X["total"] = cents(X.net + X.tax + X.freight)
-    X["placed"] = later(rng, START, 8000, rows)
-    X["sent"] = later(rng, X.placed, 70, rows)
-    X["arrived"] = later(rng, X.sent, 90, rows).dt.floor("D")
-    return X
+from tests.learn.samples import START, cents, later, orders
 
 
 def payments(rows, seed=0):

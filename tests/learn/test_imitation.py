@@ -11,23 +11,7 @@ from rulebox.explain.lime import true_reasons
 from rulebox.rules import Box, Interval, OrderedList, Rule, decode_rules, encode_rules
 from tests import oracle
 from tests.generated import hard_rows, random_rules, rule_set
-
-
-def applicants(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    return pd.DataFrame(
-        {
-            "income": np.where(rng.random(rows) < 0.1, np.nan, rng.integers(10, 100, rows)),
-            "debt": rng.integers(0, 50, rows),
-            "region": rng.choice(np.array(["north", "south", "east", "west", None]), rows),
-            "noise": rng.normal(size=rows),
-        }
-    )
-
-
-def policy(X):
-    declined = (X.debt > 35) & X.region.isin(["north", "east"])
-    return np.select([declined, ~(X.income >= 30)], ["decline", "refer"], "approve")
+from tests.learn.samples import applicants, policy
 
 
 def size(rules):

@@ -23,6 +23,7 @@ from rulebox.learn.series import drifts, find_dependence, room_for_chance
 from rulebox.learn.training import Training
 from rulebox.measure.rows import as_times
 from rulebox.rules import InputError
+from tests.learn.samples import notes
 from tests.report.cases import Page
 
 DETECTORS = [BoxDetector, SphereDetector]
@@ -43,10 +44,6 @@ def training(frame, codes=None, times=None):
 
 def dependent_columns(rows):
     return find_dependence(rows).columns
-
-
-def notes(model):
-    return " ".join(model.rules_.provenance.notes)
 
 
 def test_a_fold_holds_only_rows_later_than_its_own_class_trained_on():

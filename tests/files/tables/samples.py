@@ -181,3 +181,10 @@ def rules_over(conditions, label="good", rejected="outlier"):
         features=tuple(features),
         body=Regions((Rule(1, label, Box(tuple(box))),)),
     )
+
+
+ADDED = ["rulebox_accepted", "rulebox_label", "rulebox_rule", "rulebox_reason", "rulebox_margin"]
+
+
+def cells(output):
+    return list(csv.reader(io.StringIO(output)))

@@ -9,12 +9,9 @@ from sklearn.metrics import roc_auc_score
 from rulebox import BoxDetector
 from rulebox.engine.evaluator import evaluator
 from rulebox.rules.errors import InputError
+from tests.learn.samples import normal, notes
 
 IRIS, SPECIES = load_iris(return_X_y=True)
-
-
-def normal(rows, columns=3, seed=0):
-    return np.random.default_rng(seed).normal(size=(rows, columns))
 
 
 def accepted(model, rows):
@@ -23,10 +20,6 @@ def accepted(model, rows):
 
 def conditions(model):
     return [condition for rule in model.rules_.rules for condition in rule.region.conditions]
-
-
-def notes(model):
-    return " ".join(model.rules_.provenance.notes)
 
 
 @pytest.mark.parametrize("seed", range(4))

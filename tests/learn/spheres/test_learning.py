@@ -7,21 +7,14 @@ from sklearn.metrics import roc_auc_score
 from rulebox import GalaxyClassifier, SphereClassifier, SphereDetector
 from rulebox.rules.errors import InputError
 from rulebox.rules.rulefile import encode_rules
+from tests.learn.samples import normal, notes
 
 X, Y = load_iris(return_X_y=True)
 LEARNERS = pytest.mark.parametrize("learner", [SphereDetector, SphereClassifier])
 
 
-def normal(rows, features=3, seed=0):
-    return np.random.default_rng(seed).normal(size=(rows, features))
-
-
 def accepted(model, rows):
     return model.rules_.accepts(np.asarray(rows, dtype=float)).mean()
-
-
-def notes(model):
-    return " ".join(model.rules_.provenance.notes)
 
 
 @LEARNERS

@@ -143,12 +143,12 @@ def given_times(rules: RuleSet, X: Any) -> list[NDArray[Any]]:
     if not (rules.time and is_named and set(rules.time) <= set(held)):
         return []
     try:
-        return [_sortable(X, name) for name in rules.time]
+        return [_sortable(X, name, rules.time_gaps) for name in rules.time]
     except (ValueError, TypeError):
         return []
 
 
-def _sortable(X: Any, name: str) -> NDArray[Any]:
+def _sortable(X: Any, name: str, gaps: Sequence[str]) -> NDArray[Any]:
     if hasattr(X, "columns"):
         import narwhals as nw
 
@@ -156,8 +156,9 @@ def _sortable(X: Any, name: str) -> NDArray[Any]:
         if series.dtype == nw.Datetime:
             return np.asarray(series.dt.timestamp("us").cast(nw.Float64).to_numpy())
     if (column := _given(X, None, {name})[name]).dtype != object:
-        return column
-    cells = [None if _is_mark(cell) else cell for cell in plain_values(column)]
+        codes = Tidying(tuple(gaps)).codes if column.dtype.kind in "iuf" else ()
+        return np.where(np.isin(column, codes), np.nan, column) if codes else column
+    cells = [None if str(cell).strip().lower() in gaps else cell for cell in plain_values(column)]
     moments = {cell: _moment(cell) for cell in set(cells) - {None}}
     ranks = {moment: rank for rank, moment in enumerate(sorted(set(moments.values())))}
     return np.array(

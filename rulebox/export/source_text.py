@@ -76,14 +76,22 @@ def heading(rules: RuleSet) -> list[str]:
     ]
 
 
-def reading_remarks(rules: RuleSet) -> list[str]:
-    """What an export does to cells, and the notation of the training table that it cannot read."""
-    reading = rules.provenance.reading or Reading()
-    notation = ["the decimal mark is a comma"] if reading.decimal == "," else []
+def unread_notation(rules: RuleSet) -> list[str]:
+    """Each way of writing numbers that the training table had, and that SQL does not read."""
+    reading, found = rules.provenance.reading or Reading(), []
+    if reading.decimal == ",":
+        found.append("the decimal mark is a comma")
+    elif reading.separators:
+        found.append("numbers have a decimal comma or groups of thousands")
     for name, unit in reading.units.items():
         if rules.tidyings.get(name, Tidying()).unit is None:
-            notation.append(f"{name!r} is written with {unit!r}")
-    if not notation:
+            found.append(f"{name!r} is written with {unit!r}")
+    return found
+
+
+def reading_remarks(rules: RuleSet) -> list[str]:
+    """What an export does to cells, and the notation of the training table that it cannot read."""
+    if not (notation := unread_notation(rules)):
         return tidying_remarks(rules)
     warning = f"Warning: in the training table, {', and '.join(notation)}. Store plain numbers."
     return [*tidying_remarks(rules), warning]
@@ -130,6 +138,7 @@ def series_constants(rules: RuleSet) -> dict[str, object]:
     return {
         "needs_order": rules.needs_order,
         "time": repr(list(rules.time)),
+        "time_gaps": repr(list(rules.time_gaps)),
         "series": repr(list(rules.selectors)),
         "windows": {name: (w.of, w.statistic, w.rows) for name, w in rules.windows.items()},
         "alarm": rules.alarm,

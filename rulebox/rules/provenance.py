@@ -99,13 +99,14 @@ class Reading(Frozen, frozen=True):
     """What `fit` was told about a table's cells, so that later tables are read alike.
 
     ``missing`` cells mean no value, ``decimal`` is the decimal mark, and ``units`` gives the unit
-    that is written on the cells of a column. What the rules themselves do is each feature's
-    `Tidying`.
+    that is written on the cells of a column. With ``separators``, some number had a decimal comma
+    or groups of thousands. What the rules themselves do is each feature's `Tidying`.
     """
 
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     units: dict[str, str] = field(default_factory=dict)
+    separators: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ",") or not all(self.units.values()):

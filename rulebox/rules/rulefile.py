@@ -37,6 +37,7 @@ _FIELDS_ADDED_IN_VERSION_3 = {
     "Feature": ("tidying", "window", "reason_text"),
     "RuleSet": ("time", "alarm", "checks", "max_reasons"),
     "Provenance": ("reference_rows",),
+    "Reading": ("separators",),
     "Scoring": ("needs_reference", "regression"),
     "Sum": ("averages",),
     "Link": ("offset", "points", "then"),

@@ -7,7 +7,7 @@ rejection rates were measured on, and drops those figures once the two disagree.
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import filterfalse, repeat
+from itertools import chain, filterfalse, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, assert_never
 
 import msgspec
@@ -42,10 +42,10 @@ from rulebox.rules.features import (
     selects,
 )
 from rulebox.rules.formula import check_formula, formula_inputs
-from rulebox.rules.provenance import RECOUNTED, Provenance, Task
+from rulebox.rules.provenance import MISSING_MARKS, RECOUNTED, Provenance, Reading, Task
 from rulebox.rules.regions import Shape
 from rulebox.rules.scoring import Average, Linear, Scoring
-from rulebox.rules.values import Frozen, Value, counted, printable_lines
+from rulebox.rules.values import Frozen, Value, counted, number_text, printable_lines
 
 if TYPE_CHECKING:
     import pandas
@@ -307,6 +307,15 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
         # A file of version 2 holds its codes only in the provenance, for all columns.
         columns = [f.name for f in self.column_features if f.category_type != "boolean"]
         return dict.fromkeys(columns, Tidying(missing=reading.missing))
+
+    @cached_property
+    def time_gaps(self) -> tuple[str, ...]:
+        """The texts, in lower case, that stand for no time in a time column."""
+        told = [self.tidyings[name].missing for name in self.time if name in self.tidyings]
+        gaps = Tidying(tuple(chain((self.provenance.reading or Reading()).missing, *told)))
+        # A number's text may end in .0, or not.
+        codes = (spell(code) for code in gaps.codes for spell in (number_text, repr))
+        return tuple(sorted({"", "nat", *MISSING_MARKS, *map(str.lower, gaps.missing), *codes}))
 
     @cached_property
     def text_categories(self) -> dict[str, dict[str, None]]:

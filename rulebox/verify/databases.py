@@ -246,7 +246,12 @@ def check_table(
     try:
         for subject, statement in statements.items():
             tally = findings.tally(engine.title, f"{subject} on {name}")
-            check_statement(engine, statement, table, tally)
+            try:
+                check_statement(engine, statement, table, tally)
+            except EngineError:
+                # The engine may have stopped at a cell, which `predict` can name.
+                table.read_all()
+                raise
     except UnfitRows as error:
         findings.unfit_columns.append(str(error))
         return

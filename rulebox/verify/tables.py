@@ -206,13 +206,17 @@ class StoredTable:
         except InputError as error:
             raise UnfitRows(f"{error}.") from None
 
+    def read_all(self) -> GivenRows:
+        stored = GivenRows()
+        for batch in self._engine.batches(f"SELECT {self._values} {self._from_where}1 = 1"):
+            stored.add(self._rules, self._read(batch))
+        return stored
+
     def load_faults(self, given: GivenRows) -> list[str] | None:
         """How the answers changed as DATA was loaded. None if the table holds other rows."""
         if given.first is None or given.labels.total() != self.count:
             return None
-        stored = GivenRows()
-        for batch in self._engine.batches(f"SELECT {self._values} {self._from_where}1 = 1"):
-            stored.add(self._rules, self._read(batch))
+        stored = self.read_all()
         if stored.first is None or not _are_same_rows(given.first, stored.first):
             return None
         changed = [

@@ -115,6 +115,21 @@ def test_an_untidy_table_gets_one_answer_on_every_route(cli, db, seed):
         assert scored.select("rulebox_accepted", "rulebox_reason").rows() == expected
 
 
+@on("sqlite")
+@pytest.mark.parametrize("spell", [lambda x: f"{x:.2f}".replace(".", ","), "{:,.2f}".format])
+def test_no_form_rejects_a_number_for_the_notation_that_it_had_in_training(cli, db, spell):
+    values = [random.Random(at).gauss(5000, 5) for at in range(ROWS)]
+    columns = {"heat": [*map(spell, values)], "site": ["north", "south"] * (ROWS // 2)}
+    assert cli("fit", write(columns), "--coverage", 0.9, "-o", "m.json").code == 0
+    rules, table = rulebox.load_rules("m.json"), loaded(db, columns)
+    for form in ("where", "outliers"):
+        sql = rulebox.to_sql(rules, dialect="sqlite", form=form)
+        with pytest.raises(db.error, match=r"store [\d,.]+ as a plain number"):
+            db.run(f"SELECT id FROM {table} WHERE {sql}")
+    plain = columns | {"heat": [f"{value:.2f}" for value in values]}
+    assert in_sql(db, rules, loaded(db, plain)) == predicted(cli)
+
+
 @pytest.fixture
 def clean(cli):
     columns = clean_table(random.Random(0))

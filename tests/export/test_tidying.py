@@ -111,8 +111,19 @@ def test_a_code_is_missing_in_a_sphere_and_in_a_formula(db):
 @on("sqlite", "mysql")
 def test_an_engine_that_casts_any_word_to_zero_rejects_it(db):
     rules = rule_set([("ok", Box((Interval("x", -1.0, 2.0, or_missing=True),)))], [FROM_TEXT])
-    table = db.table({"x": "text"}, [["oops"], ["1,5"], ["n/a"], [None], ["1"]])
-    assert selected(db, rules, table) == [2, 3, 4]
+    table = db.table({"x": "text"}, [["oops"], ["n/a"], [None], ["1"], ["1 %"]])
+    assert selected(db, rules, table) == [1, 2, 3, 4]
+
+
+@on("sqlite", "duckdb", "postgres", "mysql")
+@pytest.mark.parametrize("cell", ["1,5", "1,234.5", "-1 234"])
+def test_a_query_stops_at_a_number_in_a_notation_that_it_cannot_read(db, cell):
+    table = db.table({"x": "text"}, [["1"], [cell]])
+    for feature in [FROM_TEXT] if db.dialect == "mysql" else [FROM_TEXT, "x", CODED]:
+        rules = rule_set([("ok", Box((Interval("x", -2000.0, 2000.0),)))], [feature])
+        message = f"store {cell} as a plain number" if db.dialect == "sqlite" else None
+        with pytest.raises(db.error, match=message):
+            db.run(to_sql(rules, dialect=db.dialect, form="select", table=table))
 
 
 @on("sqlite")

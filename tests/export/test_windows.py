@@ -7,7 +7,7 @@ import csv
 import io
 import math
 import random
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import pandas as pd
 import pytest
@@ -24,6 +24,7 @@ from rulebox.rules import (
     InputError,
     Interval,
     Operation,
+    Reading,
     Tidying,
     Window,
     decode_rules,
@@ -163,6 +164,41 @@ def test_a_select_agrees_and_adds_only_its_answers(db):
     table = stored(db, ROWS)
     select = to_sql(RULES, dialect=db.dialect, form="select", table=table, reasons=True)
     assert_scored(db.run(select), added=5)
+
+
+CODED_RULES = replace(RULES, provenance=replace(RULES.provenance, reading=Reading(("-",))))
+
+
+def with_text_times(rows):
+    gaps = cycle(["NA", " n/a", "", "NaT", "null", "-", None])
+    return [
+        row | {"taken": next(gaps) if row["taken"] is None else iso_time(row["taken"])}
+        for row in rows
+    ]
+
+
+def iso_time(minutes):
+    return f"2026-01-05 {minutes // 60:02}:{minutes % 60:02}:00"
+
+
+@on_all_but("bigquery")
+def test_a_mark_in_a_text_column_is_no_time_in_sql(db):
+    table = db.table(KINDS | {"taken": "text"}, [[*r.values()] for r in with_text_times(ROWS)])
+    assert_scored(db.run(to_sql(CODED_RULES, dialect=db.dialect, form="select", table=table)), 3)
+
+
+def test_a_mark_in_a_text_column_is_no_time_on_any_other_route(cli, tmp_path):
+    frame = pd.DataFrame(rows := with_text_times(ROWS))
+    assert pairs(CODED_RULES.accepts(frame), CODED_RULES.alarms(frame)) == EXPECTED
+    (tmp_path / "rules.json").write_text(encode_rules(CODED_RULES))
+    frame.to_parquet(tmp_path / "rows.parquet")
+    out = pd.read_csv(io.StringIO(cli("predict", "rules.json", "rows.parquet").out))
+    assert pairs(out.rulebox_accepted, out.rulebox_alarm) == EXPECTED
+    exec(to_python(CODED_RULES), module := {})
+    answers = module["stream"](with_text_times(IN_ORDER))
+    assert [(each.accepted, each.alarm) for each in answers] == by_hand(IN_ORDER)
+    scored = scorer(CODED_RULES)(pytest.importorskip("polars").DataFrame(rows))
+    assert pairs(scored["rulebox_accepted"], scored["rulebox_alarm"]) == EXPECTED
 
 
 @on(*EMBEDDED, *SERVERS)

@@ -26,7 +26,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 import rulebox
-from rulebox.rules import Tidying, with_same_evidence
+from rulebox.rules import Reading, Tidying, with_same_evidence
 from tests.generated import as_columns, hard_rows
 from tests.learn.samples import orders
 
@@ -56,6 +56,10 @@ def with_tidying(model):
     features = tuple(replace(f, tidying=tidyings[f.name]) for f in model.rules_.features)
     model.rules_ = with_same_evidence(model.rules_, features=features)
     return model
+
+
+def with_separators(rules):
+    return replace(rules, provenance=replace(rules.provenance, reading=Reading(separators=True)))
 
 
 def fitted_models():
@@ -106,6 +110,7 @@ def fitted_models():
             clone(prepared), CalibratedClassifierCV(XGBClassifier(n_estimators=2), ensemble=False)
         ).fit(X, y == "nut"),
         "checks": rulebox.BoxDetector(max_rules=2).fit(bills()),
+        "separators": with_separators(rulebox.BoxDetector(max_rules=1).fit(complete).rules_),
         "tidying": with_tidying(rulebox.BoxClassifier().fit(X, y)),
     }
 

@@ -4,7 +4,7 @@ A column stays bare, and so keeps its index, unless it must be trimmed or read f
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from rulebox.engine import expression as ex
 from rulebox.export.sql.column_check import invites_conversion
@@ -98,6 +98,17 @@ class SqlColumn:
             tests.append(dialect.is_nan.format(value))
         return tests + self._against_codes("=", self._codes)
 
+    def holds_notation(self) -> str:
+        """In SQLite, the test for a text that starts as a number does, and that no rule reads."""
+        column, tidying = self._column, self._tidying
+        # Text sorts after every number. The cast first makes a number of any text that is one.
+        tests = [f"{column} > CAST(9e999 AS REAL)", f"ltrim({column}, ' +-−,') GLOB '[0-9]*'"]
+        if tidying.from_text:
+            tests.append(f"{self.value} = 9e999")
+        elif tidying.words:
+            tests.append(f"NOT {self._is_among(self._trimmed, tidying.words)}")
+        return " AND ".join(tests)
+
     def series_key(self) -> str:
         """A value that is equal for just the rows of one category, and NULL for a missing one."""
         value, branches = self.value, [(" OR ".join(self.missing()), "NULL")]
@@ -184,11 +195,38 @@ class SqlColumn:
         return verbatim((self._dialect.category or self._dialect.text)(text))
 
 
-def has_time(column: str, dialect: Dialect) -> str:
-    """The test that a row has a time. SQLite keeps an empty cell, or NA, as text in any column."""
+def has_time(rules: RuleSet, column: str, dialect: Dialect) -> str:
+    """The test that a row has a time. The column may be of any type, and as text hold NA."""
+    text = f"LOWER({dialect.trim.format(dialect.as_text.format(column))})"
+    gaps = [verbatim(dialect.text(gap)) for gap in rules.time_gaps if gap]
+    if not dialect.empty_text_is_null:
+        gaps.append(dialect.text(""))
+    return f"{text} NOT IN ({', '.join(gaps)})"
+
+
+def stop_at_notation(
+    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], otherwise: str
+) -> str | None:
+    """A test that stops the query at a cell such as 1,5 or 12 kg, and else gives ``otherwise``.
+
+    `predict` may read a number in such a cell. Most engines stop there by themselves, but SQLite
+    keeps it as text, which fails every bound. None if there is nothing to stop at.
+    """
     if not dialect.any_column_holds_text:
-        return f"{column} IS NOT NULL"
-    return f"{column} GLOB '*[^{_MARK_CHARACTERS}]*'"
+        return None
+    branches = []
+    for feature in rules.input_features:
+        if feature.category_type != "text" and not feature.is_date:
+            column = columns[feature.name]
+            stored = SqlColumn(rules, feature, column, dialect, _plain_literal(dialect), repr)
+            # SQLite has no function that raises an error, but it quotes a path that is no path.
+            message = f"'store ' || {column} || ' as a plain number'"
+            branches.append((stored.holds_notation(), f"json_extract('0', {message})"))
+    return case(branches, otherwise) if branches else None
+
+
+def _plain_literal(dialect: Dialect) -> Callable[[Value], str]:
+    return lambda value: verbatim(dialect.text(value)) if isinstance(value, str) else repr(value)
 
 
 def _other_spellings(value: Value) -> list[str]:

@@ -154,9 +154,10 @@ DIALECTS = {
         # The usual collations take 'red', 'RED' and 'red ' to be equal.
         exact_text="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
         as_text="CONVERT({0} USING utf8mb4)",
+        # An overflow stops the query at a number such as 1,5, as other engines do by themselves.
         as_double="CASE WHEN {0} NOT REGEXP "
         "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$' "
-        "THEN 1e308 ELSE {0} + 0e0 END",
+        "THEN 1e308 * (1 + ({0} REGEXP '^[-+, ]*[0-9]')) ELSE {0} + 0e0 END",
         # MariaDB's cast would drop an offset.
         as_seconds="TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ("
         "CAST(REGEXP_SUBSTR({0}, '^[0-9-]+([T ][0-9:]+)?') AS DATETIME), "

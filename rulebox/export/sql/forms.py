@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from rulebox.engine.evaluator import evaluator
-from rulebox.export.source_text import heading
+from rulebox.export.source_text import heading, unread_notation
+from rulebox.export.sql.cells import stop_at_notation
 from rulebox.export.sql.column_check import column_check
 from rulebox.export.sql.dialect import (
     Dialect,
@@ -132,6 +133,9 @@ def to_sql(
     restriction = None if where is None else block("(", verbatim(where.strip()))
     if table is None or form in FILTERS:
         body = predicate(rules, engine, references, form)
+        # The stop costs a filter its indexes, so it is only there if training gave cause.
+        if unread_notation(rules) and (stop := stop_at_notation(rules, engine, references, body)):
+            body = block("(", stop)
         body = chain("AND", [restriction, body]) if restriction else body
     else:
         *schema, name = parts = table_parts(table, partial(as_stored, dialect=engine))
@@ -142,12 +146,17 @@ def to_sql(
             body = column_check(rules, engine, names, parts)
         else:
             body = scoring_query(rules, engine, references, source, reasons, probability, order)
+            own = {feature: f"source.{column}" for feature, column in references.items()}
+            tests = [stop] if (stop := stop_at_notation(rules, engine, own, "1")) else []
+            if form == "view":
+                # A database drops the comments of a view, but keeps this test, which always holds.
+                tests.append(f"'{_VIEW_MARK}{rules_hash(rules)}' IS NOT NULL")
+            if tests:
+                body += "\nWHERE " + "\nAND ".join(tests)
         if form == "view":
             suffix = as_stored(VIEW_SUFFIX, engine) if name == name.upper() else VIEW_SUFFIX
             view = verbatim(qualified([*schema, name + suffix], engine))
-            # A database drops the comments of a view, but keeps this test, which always holds.
-            mark = f"WHERE '{_VIEW_MARK}{rules_hash(rules)}' IS NOT NULL"
-            body = f"CREATE VIEW {view} AS\n{body}\n{mark};"
+            body = f"CREATE VIEW {view} AS\n{body};"
     if engine.advice and len(body) > _LONG_SQL:
         header.append(engine.advice)
     sql = finished("\n".join([*map(comment, header), body]))

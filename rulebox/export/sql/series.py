@@ -28,7 +28,7 @@ class SeriesQuery:
         self._printer = Printer(rules, dialect, own, [])
         self._series = self._printer.series_keys()
         self._times = [own[name] for name in time]
-        self._has_time = " AND ".join(has_time(column, dialect) for column in self._times)
+        self._has_time = " AND ".join(has_time(rules, column, dialect) for column in self._times)
 
     def window_joins(self, source: str) -> tuple[list[str], list[str]]:
         """The joins, and the names of the columns that they add."""

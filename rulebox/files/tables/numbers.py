@@ -181,7 +181,9 @@ class NumberReader:
 
     def _note_notation(self, column: Column, numbers: Numbers) -> None:
         advice = "Exported SQL needs them stored as numbers."
-        if column.holds == "text" and self.notation.mark == ",":
+        has_comma = column.holds == "text" and self.notation.mark == ","
+        self._table.has_separators |= has_comma or numbers.grouped is not None
+        if has_comma:
             sentence = f"numbers were read with a decimal comma (1,5 is 1.5). {advice}"
             self._table.note("decimal", sentence)
         elif numbers.grouped:

@@ -97,6 +97,8 @@ class Table:
         self.rows, self.form, self.notes = source.rows, source.form, list(source.notes)
         self.units: dict[Column, str] = {}
         self.usual_decimal: str | None = None
+        # Whether a number that was read had a decimal comma, or groups of thousands.
+        self.has_separators = False
         self._tidyings: dict[Column, Tidying] = {}
         self._noted: set[object] = set()
         columns = [_column(at, field, source) for at, field in enumerate(source.schema)]

@@ -136,6 +136,7 @@ def read_training(
         missing=tuple(table.told_missing(None)),
         decimal=table.options.decimal,
         units={column.name: unit for column, unit in table.units.items()},
+        separators=table.has_separators and table.options.decimal != ",",
     )
     return TrainingRows(
         columns=columns if kept.all() else columns.take(kept),

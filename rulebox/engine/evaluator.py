@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine import expression as ex
-from rulebox.engine.columns import Columns, columns_for, given_times
+from rulebox.engine.columns import Columns, columns_for, given_times, object_array
 from rulebox.engine.expression import lower_formula
 from rulebox.engine.interpreter import Block, Layout, contiguous
 from rulebox.engine.lowering import Program
@@ -30,13 +30,24 @@ _BUFFER = 2**9
 _FEW_REJECTED = 0.25
 
 
+class Coded(NamedTuple):
+    """An answer as its few ``values``, and the position of each row's among them."""
+
+    values: NDArray[Any]
+    positions: NDArray[np.intp]
+
+    def expand(self) -> NDArray[Any]:
+        return self.values.take(self.positions)
+
+
 @dataclass(frozen=True)
 class Decisions:
     """Everything that is decided about each row.
 
     ``rule`` is the id of the deciding rule, or of the nearest. ``reason`` and the ``feature`` that
     it blames are empty for an accepted row. ``reasons`` has that reason and any after it, by the
-    name of each answer. ``score`` is NaN for a row, or a model, without one.
+    name of each answer. ``score`` is NaN for a row, or a model, without one. ``coded`` has the
+    label and the reasons again, by name, for work that is done once for each distinct value.
     """
 
     accepted: NDArray[np.bool_]
@@ -47,6 +58,7 @@ class Decisions:
     margin: NDArray[np.float64]
     score: NDArray[np.float64]
     reasons: dict[str, NDArray[np.object_]]
+    coded: dict[str, Coded]
 
 
 class Evaluator:
@@ -147,20 +159,24 @@ class Evaluator:
         program = self.program
         outputs = [program.accepts, program.label, program.rule, program.margin, program.score]
         outputs += program.reasons.values()
-        accepted, label, rule, margin, score, *coded = self._run_ranked(X, outputs).T
-        codes = np.unique(coded)
-        positions = np.searchsorted(codes, coded)
-        reasons = [self._layout.reasons[int(code)] for code in codes]
-        texts = np.array([reason.text for reason in reasons], dtype=object)[positions]
+        accepted, label, rule, margin, score, *codes = self._run_ranked(X, outputs).T
+        distinct = np.unique(codes)
+        positions = np.searchsorted(distinct, codes)
+        given = [self._layout.reasons[int(code)] for code in distinct]
+        texts = object_array(reason.text for reason in given)
+        coded = {name: Coded(texts, positions[at]) for at, name in enumerate(program.reasons)}
+        reasons = {name: each.expand() for name, each in coded.items()}
+        coded["label"] = Coded(self._labels, label.astype(np.intp))
         return Decisions(
             accepted=accepted.astype(bool),
-            label=self._labels[label.astype(np.intp)],
+            label=coded["label"].expand(),
             rule=rule.astype(np.int64),
-            reason=texts[0],
-            feature=np.array([reason.feature for reason in reasons], dtype=object)[positions[0]],
+            reason=reasons["reason"],
+            feature=object_array(reason.feature for reason in given).take(positions[0]),
             margin=margin,
             score=score,
-            reasons=dict(zip(program.reasons, texts, strict=True)),
+            reasons=reasons,
+            coded=coded,
         )
 
     def run(

@@ -281,7 +281,8 @@ class Block:
 
     def run(self, node: ex.Expression) -> Array:
         """One result for each row. It may be shared, so it must not be written to."""
-        return np.broadcast_to(self._run(node), self.rows)
+        result: Array = self._run(node)
+        return result if result.ndim else np.broadcast_to(result, self.rows)
 
     def _run(self, node: ex.Expression) -> Any:
         match node:
@@ -449,8 +450,9 @@ class Block:
     def _by_largest_term(self, case: ex.ByLargestTerm) -> Array:
         largest = self._reduce_terms(case.distance, lambda terms: terms.argmax(axis=0))
         terms, places = np.unique(largest.astype(np.intp), return_inverse=True)
-        outcomes = [*(value for _, value in case.branches), case.otherwise]
-        return np.array([self._run(outcomes[term]) for term in terms])[places]
+        branches = case.branches
+        outcomes = (branches[at][1] if at < len(branches) else case.otherwise for at in terms)
+        return np.array([self._run(outcome) for outcome in outcomes])[places]
 
     def terms(self, node: ex.Distance | ex.Dot, rows: slice) -> Array:
         centre, weights = self._layout.coefficients(node)

@@ -1,4 +1,4 @@
-"""Tell a file's format and load it. JSON Lines and ARFF are read here."""
+"""Tell a file's format and load it. Parquet, JSON Lines and ARFF are read here."""
 
 import codecs
 import csv
@@ -8,15 +8,19 @@ import re
 import shutil
 import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
+from urllib.parse import unquote
 
 import pyarrow as pa
+from pyarrow.parquet import ParquetFile, read_metadata, read_schema
 
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import load_delimited, load_rows
-from rulebox.files.tables.source import Source, duckdb_connection, first_bytes, load_parquet, stored
+from rulebox.files.tables.source import Source, duckdb_connection, stored, text_array
 from rulebox.files.tables.workbooks import load_workbook
 from rulebox.rules import InputError
 
@@ -30,17 +34,25 @@ _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_TYPES = {"BIGINT": "BIGINT", "UBIGINT": "BIGINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
 _KEY_OF_LONG_ID = r'("(?:[^"\\]|\\.)*")\s*:\s*-?\d{16,}\s*[,}]'
+_CELLS_PER_BATCH, _FEWEST_ROWS, _MOST_ROWS = 2_500_000, 512, 2**17
+# Their files also hold deleted and superseded rows, which only the format's own log tells apart.
+_LOGS = {
+    "_delta_log": "a Delta",
+    "metadata/*.metadata.json*": "an Iceberg",
+    ".hoodie": "a Hudi",
+    "snapshot/snapshot-*": "a Paimon",
+}
 
 
 def load(path: Path, folder: Path, options: ReadOptions) -> Source:
     """The first bytes say what a file is, since standard input has no name to go by."""
-    start = b"PAR1" if path.is_dir() else first_bytes(path)
+    start = b"PAR1" if path.is_dir() else _first_bytes(path)
     if start.startswith(_WORKBOOKS):
         _refuse_options(options, "a workbook", "encoding", "delimiter")
         return load_workbook(path, folder, options)
     if _PARQUET.match(start):
         _refuse_options(options, "Parquet", "sheet", "encoding", *_OF_TEXT)
-        return load_parquet(path)
+        return _load_parquet(path)
     encoding = options.encoding or "utf-8"
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -81,6 +93,73 @@ def _refuse_options(options: ReadOptions, form: str, *unfit: str) -> None:
             raise InputError(
                 f"it is {form}, to which --{option.replace('_', '-')} does not apply; leave it out"
             )
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """A data set's files, with part.2 before part.10, and without the markers that jobs leave."""
+    files = [
+        file
+        for file in folder.rglob("*")
+        if not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        if file.is_file()
+        and (file.suffix.lower() in (".parquet", ".pq") or _first_bytes(file)[:4] == b"PAR1")
+    ]
+    for above in {folder, *(above for file in files for above in file.resolve().parents)}:
+        for name in (name for log, name in _LOGS.items() if any(above.glob(log))):
+            raise InputError(f"{name} table's files also hold deleted rows; export it to Parquet")
+    if not files:
+        raise InputError("it is a folder with no Parquet files in it; name a file")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def _load_parquet(path: Path) -> Source:
+    files = _data_files(path) if path.is_dir() else [path]
+
+    def with_keys(rows: pa.Table, file: Path) -> pa.Table:
+        """A key=value folder inside the data set is a column, which keeps its spelling."""
+        for folder in file.relative_to(path).parts[:-1]:
+            key, is_key, value = map(unquote, folder.partition("="))
+            if is_key and key not in rows.schema.names:
+                is_null = value == "__HIVE_DEFAULT_PARTITION__"
+                cell = pa.nulls(1, pa.string()) if is_null else text_array([value])
+                rows = rows.append_column(key, pa.repeat(cell[0], len(rows)))
+        return rows
+
+    def read(positions: list[int]) -> Iterator[pa.Table]:
+        wanted = blank.select(positions)
+        names = wanted.schema.names if len(set(blank.schema.names)) == blank.num_columns else None
+        size = min(max(_CELLS_PER_BATCH // (len(positions) or 1), _FEWEST_ROWS), _MOST_ROWS)
+        for file in files:
+            with _naming(file), ParquetFile(file, pre_buffer=False, buffer_size=2**16) as source:
+                for batch in source.iter_batches(size, columns=names, use_threads=False):
+                    rows = with_keys(pa.Table.from_batches([batch]), file)
+                    yield _united([wanted, rows]).select(names) if names else rows.select(positions)
+
+    with _naming(path):
+        blank = _united([with_keys(pa.Table.from_batches([], read_schema(f)), f) for f in files])
+        return Source(
+            blank.schema, sum(read_metadata(f).num_rows for f in files), read, parts=files
+        )
+
+
+def _united(tables: list[pa.Table]) -> pa.Table:
+    """Files may lack a column, or hold it in a narrower type."""
+    alike = all(table.schema == tables[0].schema for table in tables)
+    return pa.concat_tables(tables, promote_options="none" if alike else "permissive")
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).strip(". \n")
+        raise InputError(f"{file.name}: {cause}; mend the file or export it again") from None
 
 
 def _load_arff(text: TextIO, folder: Path) -> Source:

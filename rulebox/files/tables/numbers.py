@@ -21,7 +21,7 @@ from rulebox.files.tables.notation import (
     shown_notation,
     value_under,
 )
-from rulebox.files.tables.source import as_text
+from rulebox.files.tables.source import as_numpy, as_text
 from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.rules import TRUTHS, InputError, Tidying, Value, number_text
 
@@ -64,7 +64,7 @@ class NumberReader:
             plain = array.cast(pa.float64(), safe=False)
         else:
             plain = pa.chunked_array([pa.nulls(len(array), pa.float64())])
-        values = plain.to_numpy().copy()
+        values = as_numpy(plain, np.float64)
         if plain.null_count == array.null_count:
             return Numbers(values, np.arange(0), [], self._blank_codes(values, column))
         left = np.flatnonzero(np.array(plain.is_null()) & np.array(array.is_valid()))

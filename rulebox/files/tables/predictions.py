@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,46 +17,61 @@ from rulebox.engine.evaluator import Decisions, evaluator
 from rulebox.engine.ranking import REASONS
 from rulebox.files.tables.notation import escape_formula
 from rulebox.files.tables.rows import RowReader
-from rulebox.files.tables.source import as_text, overlapped
+from rulebox.files.tables.source import as_text, number_array, overlapped, read_ahead, text_array
 from rulebox.files.tables.table import Table
 from rulebox.rules import Floats, InputError, RuleSet, listed, value_text
 
-_LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_LABEL_TYPES = {bool: "bool", int: "int64", float: "float64"}
 # A column with more distinct values than fit is written plain, which takes half the time.
 _DICTIONARY_BYTES = 2**16
 
 Binary = BinaryIO | io.BufferedIOBase
 Progress = Callable[[int, int], None]
-# From the decisions on some rows, and the way to spell a text, to one column of answers.
-Answer = Callable[[Decisions, Callable[[str], str]], Any]
+# From the decisions on some rows to one column of answers.
+Answer = Callable[[Decisions], pa.Array]
 
 
-def _answer_columns(rules: RuleSet) -> dict[str, Answer]:
+def _answer_columns(
+    rules: RuleSet, spell: Callable[[str], str] = str, label_type: str = "string"
+) -> dict[str, Answer]:
     """The columns that predict adds for these rules, in order."""
+
+    def spelt(name: str, arrow_type: str, found: Decisions) -> pa.Array:
+        values, positions = found.coded[name]
+        texts = text_array(spell(value_text(value)) for value in values.tolist())
+        return texts.cast(arrow_type).take(number_array(positions))
+
     answers: dict[str, Answer] = {
-        "rulebox_accepted": lambda found, spell: found.accepted.astype(np.int32),
-        "rulebox_label": lambda found, spell: _spelt(found.label, spell),
-        "rulebox_rule": lambda found, spell: found.rule,
-        **{f"rulebox_{name}": _reason_column(name) for name in REASONS[: rules.max_reasons]},
-        "rulebox_margin": lambda found, spell: found.margin,
+        "accepted": lambda found: _flags(found.accepted),
+        "label": partial(spelt, "label", label_type),
+        "rule": lambda found: number_array(found.rule),
+        **{name: partial(spelt, name, "string") for name in REASONS[: rules.max_reasons]},
+        "margin": lambda found: number_array(found.margin),
     }
     for name, convert in evaluator(rules).score_columns.items():
-        answers[f"rulebox_{name}"] = _score_column(convert)
+        answers[name] = partial(_score_column, convert)
     for name in evaluator(rules).program.idle_answers:
-        del answers[f"rulebox_{name}"]
+        del answers[name]
     if rules.provenance.is_imitation:
         # A scored table travels on without its rules.
-        answers["rulebox_imitation"] = lambda found, spell: np.ones(len(found.rule), np.int32)
-    return answers
+        answers["imitation"] = lambda found: _flags(np.ones_like(found.accepted))
+    return {f"rulebox_{name}": answer for name, answer in answers.items()}
 
 
-def _reason_column(name: str) -> Answer:
-    return lambda found, spell: _spelt(found.reasons[name], spell)
+def _flags(values: NDArray[np.bool_]) -> pa.Array:
+    return number_array(values.astype(np.int32))
 
 
-def _score_column(convert: Callable[[Floats], Floats]) -> Answer:
+def _score_column(convert: Callable[[Floats], Floats], found: Decisions) -> pa.Array:
     """A column that is made from the score, with a null for a row that has none."""
-    return lambda found, spell: pa.array(convert(found.score), from_pandas=True)
+    values = convert(found.score)
+    return number_array(values, ~np.isnan(values))
+
+
+def _label_type(rules: RuleSet) -> str:
+    """The Arrow type that holds every label."""
+    first, *others = set(map(type, (*rules.labels, rules.rejected_label)))
+    return "string" if others else _LABEL_TYPES.get(first, "string")
 
 
 class Predictions:
@@ -64,8 +79,9 @@ class Predictions:
 
     def __init__(self, table: Table, rules: RuleSet, time: Sequence[str] | None = None) -> None:
         self._table, self._rules = table, rules
-        self._answers = _answer_columns(rules)
-        self._added = [*self._answers, "rulebox_alarm"] if rules.alarm else [*self._answers]
+        self._added = list(_answer_columns(rules))
+        if rules.alarm:
+            self._added.append("rulebox_alarm")
         if taken := [c.name for c in table.columns if c.name.lower() in self._added]:
             raise InputError(
                 f"{table.name} already has {listed(taken)}, which predict adds; "
@@ -75,17 +91,17 @@ class Predictions:
         self.alarms = self._reader.alarms() if rules.alarm else None
         self.reasons = Counter[str]()
 
-    def _batches(self, spell: Callable[[str], str], progress: Progress) -> Iterator[list[pa.Array]]:
+    def _batches(self, answers: dict[str, Answer], progress: Progress) -> Iterator[list[pa.Array]]:
         """Each batch's own columns and its answers. An empty table has one."""
         table, done = self._table, 0
-        batches = table.batches(table.columns)
+        batches = read_ahead(table.batches(table.columns))
         for cells in batches if table.rows else [table.take(table.columns, np.arange(0))]:
             decisions = evaluator(self._rules).decide(self._reader.read(cells).columns)
             self.reasons.update(decisions.reason[~decisions.accepted].tolist())
-            answers = [answer(decisions, spell) for answer in self._answers.values()]
+            added = [answer(decisions) for answer in answers.values()]
             if self.alarms is not None:
-                answers.append(self.alarms[cells.positions].astype(np.int32))
-            yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in answers)]
+                added.append(_flags(self.alarms[cells.positions]))
+            yield [*cells.arrays.values(), *(pa.chunked_array([answer]) for answer in added)]
             done += len(cells.positions)
             progress(done, table.rows)
 
@@ -93,7 +109,7 @@ class Predictions:
         names = [*(column.header for column in self._table.columns), *self._added]
         # The header waits for the first batch, so that a refused table leaves no output.
         header = delimiter.join(_quoted(pa.array(names), delimiter).to_pylist()) + "\n"
-        batches = self._batches(escape_formula, progress)
+        batches = self._batches(_answer_columns(self._rules, escape_formula), progress)
         for lines in overlapped(partial(_lines, delimiter), batches):
             target.write(header.encode())
             target.write(lines)
@@ -107,24 +123,15 @@ class Predictions:
                 f"{table.name} has several columns named {listed(repeated)}, in some letter case, "
                 "and Parquet cannot keep them apart; write CSV, or rename them"
             )
-        first, *others = set(map(type, (*self._rules.labels, self._rules.rejected_label)))
-        metadata = table.source.schema.metadata
-
-        def as_table(columns: list[pa.Array]) -> pa.Table:
-            if not others and first in _LABEL_TYPES and "rulebox_label" in self._answers:
-                columns[len(names) + 1] = columns[len(names) + 1].cast(_LABEL_TYPES[first])
-            return pa.table(columns, [*names, *self._added], metadata=metadata)
-
-        head = next(batches := map(as_table, self._batches(str, progress)))
+        as_table = partial(
+            pa.Table.from_arrays,
+            names=[*names, *self._added],
+            metadata=table.source.schema.metadata,
+        )
+        answers = _answer_columns(self._rules, label_type=_label_type(self._rules))
+        head = next(batches := map(as_table, self._batches(answers, progress)))
         with ParquetWriter(target, head.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as to:
             deque(overlapped(to.write, chain([head], batches)), maxlen=0)
-
-
-def _spelt(values: NDArray[Any], spell: Callable[[str], str]) -> pa.Array:
-    """Each distinct value is spelt once."""
-    codes = {value: at for at, value in enumerate(set(values.tolist()))}
-    texts = pa.array([spell(value_text(value)) for value in codes], pa.string())
-    return texts.take(np.fromiter(map(codes.__getitem__, values.tolist()), np.int32, len(values)))
 
 
 def _lines(delimiter: str, columns: list[pa.Array]) -> pa.Buffer:

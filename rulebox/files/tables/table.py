@@ -26,7 +26,7 @@ from rulebox.engine.columns import default_names, spaced_names
 from rulebox.engine.ranking import REASONS
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
-from rulebox.files.tables.source import Source, as_text
+from rulebox.files.tables.source import Source, as_numpy, as_text, number_array, text_array
 from rulebox.rules import MAX_FEATURES, Feature, InputError, Reading, RuleSet, Tidying, listed
 
 MAX_COLUMNS = MAX_FEATURES + 1_000
@@ -77,13 +77,13 @@ class Cells:
 
     def text(self, column: Column) -> pa.ChunkedArray:
         """The cells as they were typed, with '' for an empty one."""
-        return as_text([self.arrays[column]])[0].fill_null("")
+        return as_text([self.arrays[column]])[0].fill_null(text_array([""])[0])
 
     def mapped(self, column: Column, convert: Callable[[str], object]) -> NDArray[np.object_]:
         """Convert each distinct text once, in order of first appearance."""
         distinct = (text := self.text(column)).unique()
         results = np.fromiter(map(convert, distinct.to_pylist()), object, len(distinct))
-        return np.asarray(results[pc.index_in(text, distinct).to_numpy()])
+        return results.take(as_numpy(pc.index_in(text, distinct), np.intp))
 
 
 class Table:
@@ -104,7 +104,7 @@ class Table:
         columns = [_column(at, field, source) for at, field in enumerate(source.schema)]
         # A delimiter at the end of each line makes a column without a name or a value.
         blank = {c for c in columns if not c.name and self.form != "typed"}
-        for cells in self.batches(blank):
+        for cells in self.batches(blank) if blank else ():
             blank -= {c for c in blank if any(map(str.strip, cells.text(c).unique().to_pylist()))}
             if not blank:
                 break
@@ -184,7 +184,7 @@ class Table:
         chunks: dict[Column, list[pa.Array]] = {column: [] for column in columns}
         for cells in self.batches(chunks) if chunks and len(positions) else ():
             start, stop = np.searchsorted(positions, cells.positions[[0, -1]] + [0, 1])
-            picks = pa.array(positions[start:stop] - cells.positions[0])
+            picks = number_array(positions[start:stop] - cells.positions[0])
             for column, array in cells.arrays.items():
                 chunks[column] += (array if len(picks) == len(array) else array.take(picks)).chunks
             if stop == len(positions):

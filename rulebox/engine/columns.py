@@ -361,7 +361,7 @@ def _from_frame(X: Any, by_position: Sequence[str] | None, wanted: set[str] | No
         if series.dtype.is_integer() or series.dtype.is_float():
             arrays[name] = series.cast(nw.Float64).to_numpy()
         else:
-            arrays[name] = np.fromiter(series.to_list(), dtype=object, count=len(series))
+            arrays[name] = object_array(series.to_list())
             arrays[name][series.is_null().to_numpy()] = None
     return Columns(arrays, len(frame), nw.maybe_get_index(frame))
 
@@ -415,10 +415,9 @@ def _tidied(feature: Feature, tidying: Tidying | None, column: NDArray[Any]) -> 
     if feature.category_type == "text":
         cells = _as_kind(feature, column).tolist()
         values = {cell: cell and tidying.category(cell) for cell in set(cells)}
-        return np.fromiter(map(values.__getitem__, cells), dtype=object, count=len(cells))
+        return object_array(map(values.__getitem__, cells))
     if column.dtype == object:
-        cells = [_tidied_number(tidying, cell) for cell in column.tolist()]
-        column = np.fromiter(cells, dtype=object, count=len(cells))
+        column = object_array(_tidied_number(tidying, cell) for cell in column.tolist())
     column = _as_kind(feature, column)
     is_code = np.isin(column.astype(np.float64, copy=False), tidying.codes)
     return np.where(is_code, np.array(None if column.dtype == object else np.nan), column)
@@ -443,7 +442,7 @@ def _as_kind(feature: Feature, column: NDArray[Any]) -> NDArray[Any]:
     already_plain = set(map(type, values)) <= expected - {float} | {type(None)} and "" not in values
     if not already_plain:
         values = [None if v is None else _category(feature, v) for v in plain_values(column)]
-    return np.fromiter(values, dtype=object, count=len(values))
+    return object_array(values)
 
 
 def _number(feature: Feature, value: Any) -> float:

@@ -1,8 +1,9 @@
 """A rule set's answers for a table, computed a block of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -185,9 +186,7 @@ class Evaluator:
         """Rows by outputs: the results of any expressions from ``program``."""
         columns = columns_for(self._rules, X)
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
-        # Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside.
-        with np.errstate(all="ignore"):
-            np.setbufsize(_BUFFER)
+        with _block_arithmetic():
             for rows in _slices(columns.rows, blocks * self._block_rows):
                 block = Block(self._layout, contiguous(self._matrix(columns, rows)))
                 for result, output in zip(results, outputs, strict=True):
@@ -208,7 +207,7 @@ class Evaluator:
     @cached_property
     def _screen(self) -> Screen | None:
         with np.errstate(all="ignore"):
-            return screen_for(self.program)
+            return screen_for(self.program, self._layout)
 
     def _run_tests(self, X: Any, outputs: Sequence[ex.Expression], dtype: type) -> NDArray[Any]:
         """`run`, for outputs that need no margin's exact value."""
@@ -221,8 +220,7 @@ class Evaluator:
         """`run`, for outputs that need the exact value of the best margin only."""
         columns = columns_for(self._rules, X)
         if self._screen and self._screen.ranking_pays:
-            estimate = partial(self._screen.rank, self._layout)
-            return self._run_screened(estimate, columns, outputs, np.float64)
+            return self._run_screened(self._screen.rank, columns, outputs, np.float64)
         if self.program.accepts in outputs and columns.rows > self._block_rows:
             return self._run_screened(self._as_if_accepted, columns, outputs, float, contiguous)
         return self.run(columns, outputs, np.float64)
@@ -246,8 +244,7 @@ class Evaluator:
         """Run on estimates, then again exactly on the rows that they do not settle."""
         results: NDArray[Any] = np.empty((len(outputs), columns.rows), dtype=dtype)
         unsettled = [np.arange(0)]
-        with np.errstate(all="ignore"):
-            np.setbufsize(_BUFFER)
+        with _block_arithmetic():
             for rows in _slices(columns.rows, self._block_rows):
                 matrix = arrange(self._matrix(columns, rows))
                 steps, doubtful = estimate(matrix)
@@ -283,6 +280,14 @@ def with_derived(features: Sequence[Feature], columns: Columns) -> Columns:
                     positions = [layout.position[each] for each in own]
                     values[np.isnan(matrix[positions]).any(axis=0)] = np.nan
     return Columns({**columns.arrays, **derived}, columns.rows, columns.index)
+
+
+@contextmanager
+def _block_arithmetic() -> Iterator[None]:
+    """Tests run on whole blocks, so arithmetic also meets rows that a guard sets aside."""
+    with np.errstate(all="ignore"):
+        np.setbufsize(_BUFFER)
+        yield
 
 
 def _slices(rows: int, step: int) -> Iterator[slice]:

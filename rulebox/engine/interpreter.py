@@ -17,25 +17,19 @@ from rulebox.rules.limits import MAX_VALUE
 from rulebox.rules.scoring import else_children
 from rulebox.rules.values import Value
 
+Array = NDArray[Any]
+Bounds = tuple[slice, Floats, Floats]
+
 _UNSEEN = -1.0
 _MOST_TESTS_KEPT = 2_000
-_VALUES_IN_CACHE = 2**15
-
-
+# So many values, terms of a sum, or pairs of a row and a tree stay in the processor's cache.
+_VALUES_AT_ONCE, _TERMS_AT_ONCE, _PAIRS_AT_ONCE = 2**15, 2**16, 2**15
 # Trying every split on every row beats following each row while its leaf's number fits a byte,
 # and there are enough rows to pay for a call to numpy at each split.
 _MOST_LEAVES_TO_TRY = 256
 _FEWEST_ROWS_TO_TRY = 1024
 # With this many splits on a gauge, it pays to rank its values first, and compare bytes.
 _FEWEST_SPLITS_TO_RANK = 200
-_PAIRS_AT_ONCE = 2**15
-
-Bounds = tuple[slice, NDArray[np.float64], NDArray[np.float64]]
-
-Array = NDArray[Any]
-
-# Terms of a sum that are held at once, so that they stay in the processor's cache.
-_TERMS_AT_ONCE = 2**16
 
 
 class Forest:
@@ -64,7 +58,7 @@ class Forest:
             gauge, threshold = (test.left, 1.0), test.right.value
         return self._gauges.setdefault(gauge, len(self._gauges)), threshold
 
-    def weights(self, run: Callable[[ex.Expression], NDArray[Any]], rows: int) -> Iterator[Floats]:
+    def weights(self, run: Callable[[ex.Expression], Array], rows: int) -> Iterator[Floats]:
         """Each tree's weight for each row."""
         gauges = np.empty((max(len(self._gauges), 1), rows))
         for gauge, at in self._gauges.items():
@@ -125,7 +119,7 @@ class Forest:
             yield np.take(tree.weights, reached[0])
 
     @cached_property
-    def _arrays(self) -> tuple[NDArray[Any], ...]:
+    def _arrays(self) -> tuple[Array, ...]:
         nodes = np.concatenate([tree.nodes for tree in self._trees])
         sizes = [len(tree.nodes) for tree in self._trees]
         roots = np.cumsum([0, *sizes[:-1]])
@@ -175,12 +169,12 @@ class Layout:
         for name, codes in self._text_codes.items():
             for value in named[name] if named else ():
                 codes[value] = float(len(codes))
-        self._coefficients: dict[ex.Node, tuple[NDArray[np.float64], NDArray[np.float64]]] = {}
+        self._coefficients: dict[ex.Node, tuple[Floats, Floats]] = {}
         self._bounds: dict[ex.AllOf, Bounds | None] = {}
         self._forests: dict[ex.Total, Forest | None] = {}
         self.reasons: dict[int, ex.Reason] = {}
 
-    def matrix(self, columns: Columns, rows: slice) -> NDArray[np.float64]:
+    def matrix(self, columns: Columns, rows: slice) -> Floats:
         """Some rows as a features by rows matrix, with a code for each text category."""
         if columns.matrix is not None:
             return columns.matrix[rows].T
@@ -211,9 +205,7 @@ class Layout:
             return slice(first, first + len(features))
         return [self.position[name] for name in features]
 
-    def coefficients(
-        self, node: ex.Distance | ex.Dot
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def coefficients(self, node: ex.Distance | ex.Dot) -> tuple[Floats, Floats]:
         if node in self._coefficients:
             return self._coefficients[node]
         centre = node.centre if isinstance(node, ex.Distance) else node.origin
@@ -248,11 +240,11 @@ class Layout:
         return id(reason)
 
 
-def contiguous(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def contiguous(matrix: Floats) -> Floats:
     """A features by rows matrix with each feature's values side by side in memory."""
     if matrix.flags.c_contiguous:
         return matrix
-    copy, step = np.empty(matrix.shape), max(64, _VALUES_IN_CACHE // len(matrix))
+    copy, step = np.empty(matrix.shape), max(64, _VALUES_AT_ONCE // len(matrix))
     for start in range(0, matrix.shape[1], step):
         copy[:, start : start + step] = matrix[:, start : start + step]
     return copy

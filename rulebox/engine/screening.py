@@ -40,9 +40,8 @@ _FEWEST_FEATURES, _FEWEST_SPHERES = 32, 6
 class Screen:
     """Estimates the distances of all spheres at once."""
 
-    def __init__(self, program: Program, spheres: list[LoweredSphere]) -> None:
-        rules = program.rules
-        names = {feature.name for feature in (*rules.used_features, *rules.derived_features)}
+    def __init__(self, program: Program, layout: Layout, spheres: list[LoweredSphere]) -> None:
+        rules, names = program.rules, layout.position
         used = [feature.name in names for feature in rules.features]
         centres = np.array([lowered.sphere.centre for lowered in spheres])[:, used]
         squares = np.array([lowered.sphere.weights for lowered in spheres])[:, used] ** 2
@@ -58,7 +57,7 @@ class Screen:
         self._relative_error = 8 * (len(names) + 6) * 2.0**-53
         self._ranks_by = rules.overlap if len(rules.labels) > 1 else None
         self._margin_slopes = -1 / np.where(self._thresholds > 0, self._thresholds, 1)
-        self._spheres, self._program = spheres, program
+        self._spheres, self._program, self._layout = spheres, program, layout
         self.ranking_pays = len(names) >= _FEWEST_FEATURES and len(spheres) >= _FEWEST_SPHERES
 
     def _distances(self, matrix: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
@@ -78,10 +77,10 @@ class Screen:
             steps[lowered.total], steps[lowered.guard.in_range] = row, in_range
         return steps
 
-    def rank(self, layout: Layout, matrix: Floats) -> Estimate:
+    def rank(self, matrix: Floats) -> Estimate:
         """As `estimate`, for every answer about a row, with its margin exact."""
         distances, error, settled = self._distances(matrix)
-        trial = Block(layout, matrix, self._steps(distances))
+        trial = Block(self._layout, matrix, self._steps(distances))
         margins = np.array([trial.run(lowered.margin) for lowered in self._spheres])
         nearness = np.array([trial.run(each) for each in self._program.nearness])
         # A root moves by at most error / root, and a nearness by no more than its margin.
@@ -125,7 +124,7 @@ def _at_most_one(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.asarray(flags.sum(axis=0, dtype=np.int32) <= 1)
 
 
-def screen_for(program: Program) -> Screen | None:
+def screen_for(program: Program, layout: Layout) -> Screen | None:
     """A screen, if the rules are Euclidean spheres without conditions."""
     spheres = [
         region
@@ -133,4 +132,4 @@ def screen_for(program: Program) -> Screen | None:
         if isinstance(region, LoweredSphere) and region.sphere.metric == "euclidean"
     ]
     plain = len(spheres) == len(program.rules) and not program.rules.conditions
-    return Screen(program, spheres) if plain and not program.rules.checks else None
+    return Screen(program, layout, spheres) if plain and not program.rules.checks else None

@@ -82,6 +82,16 @@ def test_a_command_that_does_not_train_loads_no_heavy_library(model, command):
     assert not loaded & {"sklearn", "matplotlib", "lime", "scipy"}
 
 
+def test_parquet_is_scored_without_loading_pandas(start, tmp_path):
+    rows = pd.DataFrame({"a": [1.0, None, 11.0], "site": ["north", "north", None]})
+    rows.to_parquet(data := tmp_path / "rows.parquet")
+    rules = rules_over({"a": (0, 10), "site": ["north"]})
+    tell = "import atexit; atexit.register(lambda: print('pandas' in sys.modules))"
+    out, err = start(rules, data, tell, "-o", tmp_path / "scored.parquet").communicate()
+    assert out.split() == [b"False"], err
+    assert pd.read_parquet(tmp_path / "scored.parquet")["rulebox_accepted"].tolist() == [1, 0, 0]
+
+
 def test_standard_input_is_read_without_undeclared_packages_or_scikit_learn(start):
     absent = """class Absent:
     def find_spec(name, *_):

@@ -4,7 +4,6 @@ import pytest
 from rulebox.engine import evaluator as evaluation
 from rulebox.engine import screening
 from rulebox.engine.evaluator import evaluator
-from rulebox.engine.screening import screen_for
 from rulebox.rules import Sphere
 from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
 
@@ -46,7 +45,7 @@ def test_the_matrix_product_settles_ordinary_rows_but_not_missing_ones(overlap):
     matrix = rng.normal(size=(16, 1000))
     matrix[3, 7] = np.nan
     with np.errstate(all="ignore"):
-        _, unsettled = screen_for(evaluator(rules).program).estimate(matrix)
+        _, unsettled = evaluator(rules)._screen.estimate(matrix)
     assert np.flatnonzero(unsettled).tolist() == [7]
 
 
@@ -95,7 +94,7 @@ def test_ranking_wide_spheres_changes_no_margin_rule_or_reason(overlap, labels, 
 
     run = evaluator(rules)
     with np.errstate(all="ignore"):
-        _, unsettled = run._screen.rank(run._layout, X.T)
+        _, unsettled = run._screen.rank(X.T)
     assert run._screen.ranking_pays
     assert unsettled[:1000].mean() < 0.01 and unsettled[1000:1300].all()
     assert_decides_as_in_the_fixed_order(rules, X)

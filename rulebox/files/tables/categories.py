@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulebox.engine.columns import object_array
 from rulebox.files.tables.notation import BOOLEANS, Notation, escape_formula
 from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.measure.answers import find_label
@@ -36,12 +37,12 @@ def map_distinct(
     """Convert each distinct cell once, in order of first appearance. None stays None."""
     values = cells.tolist()
     results = {cell: None if cell is None else convert(cell) for cell in dict.fromkeys(values)}
-    return np.fromiter(map(results.__getitem__, values), dtype=object, count=len(values))
+    return object_array(map(results.__getitem__, values))
 
 
 def read_texts(table: Table, cells: Cells, column: Column) -> NDArray[np.object_]:
     """Cells without spaces round them, and None for the empty and for those named as missing."""
-    missing = {"", *table.told_missing(column), *table.tidying(column).missing}
+    missing = {"", *table.missing_texts(column)}
     return cells.mapped(column, lambda cell: None if cell.strip() in missing else cell.strip())
 
 
@@ -87,7 +88,7 @@ def learn_categories(
         trim=trim,
         spellings=tuple((cell, value) for cell, value in untidy.items() if value and value != cell),
     )
-    note_doubtful_categories(table, column, filter(None, meanings.values()), known)
+    _note_doubtful_categories(table, column, filter(None, meanings.values()), known)
     return cells.mapped(column, meanings.get), given.joined(needed)
 
 
@@ -117,7 +118,7 @@ def read_categories(
         return value
 
     values = cells.mapped(column, category)
-    note_doubtful_categories(table, column, filter(None, dict.fromkeys(values.tolist())), known)
+    _note_doubtful_categories(table, column, filter(None, dict.fromkeys(values.tolist())), known)
     return values
 
 
@@ -149,7 +150,7 @@ def note_not_in_rules(table: Table, column: Column, cell: str, reading: str) -> 
     )
 
 
-def note_doubtful_categories(
+def _note_doubtful_categories(
     table: Table, column: Column, values: Iterable[str], known: Collection[str]
 ) -> None:
     """Point out a category that resembles another, or a missing value."""

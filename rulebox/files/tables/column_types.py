@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import Role
+from rulebox.engine.columns import Role, nan_as_none
 from rulebox.files.tables.categories import (
     learn_categories,
     map_distinct,
@@ -296,7 +296,7 @@ def _are_quantities(words: dict[str, int]) -> bool:
 
 
 def _as_objects(values: NDArray[np.float64], kind: type) -> NDArray[np.object_]:
-    return map_distinct(np.where(np.isnan(values), np.array(None), values), kind)
+    return map_distinct(nan_as_none(values), kind)
 
 
 def _likely_codes(values: NDArray[np.float64]) -> dict[float, float]:

@@ -23,9 +23,9 @@ from rulebox.rules import MISSING_MARKS, InputError, counted, listed
 
 Row = list[str]
 
-HEAD_ROWS = 100
 MOST_UNIT_ROWS = 4
 
+_HEAD_ROWS = 100
 _LONGEST_LINE = 2_000_000
 _BLOCK_PER_COLUMN, _LARGEST_BLOCK = 2**18, 2**25
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -40,7 +40,9 @@ def is_filled(row: Row) -> bool:
     return any(map(str.strip, row))
 
 
-def find_header(rows: list[Row], comments: int, options: ReadOptions) -> tuple[Row, int, list[str]]:
+def _find_header(
+    rows: list[Row], comments: int, options: ReadOptions
+) -> tuple[Row, int, list[str]]:
     """The names, how many rows lie above the data, and notes.
 
     ``rows`` are the first that are filled, and the first ``comments`` of them start with #.
@@ -148,7 +150,7 @@ def _check_names(row: Row, position: int) -> None:
 
 def _count_head_rows(options: ReadOptions) -> int:
     """How many filled rows it takes to find the header."""
-    return HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0)
+    return _HEAD_ROWS + (options.header or 0) + (options.skip_rows or 0)
 
 
 def _read_head(text: TextIO, wanted: int) -> tuple[list[str], int]:
@@ -267,11 +269,10 @@ class _Parser:
         try:
             while (start := self._lines_read) < above + len(lines):
                 rows.append(next(reader))
-        except csv.Error as error:
-            fault = "does not end with its cell" if "after" in str(error) else "is never closed"
+        except csv.Error:
             raise InputError(
-                f"a quote near line {start + 1:,} {fault}; close the quote, and write a quote "
-                'inside a cell as two ("")'
+                f"a quote near line {start + 1:,} is not closed at the end of its cell; close it "
+                'there, and write a quote inside a cell as two ("")'
             ) from None
         return rows
 
@@ -300,7 +301,7 @@ def load_rows(
     """Find the header among the first rows, and check each row below against it."""
     filled = (at for at, row in enumerate(first) if is_filled(row))
     head = list(islice(filled, comments + _count_head_rows(options)))
-    names, above, notes = find_header([first[at] for at in head], comments, options)
+    names, above, notes = _find_header([first[at] for at in head], comments, options)
     start = head[above - 1] + 1 if above else 0
     body = _Body(names, options)
     schema = pa.schema((name, pa.string()) for name in names)

@@ -150,6 +150,9 @@ class NumberReader:
         self._note_notation(column, numbers)
         return values
 
+    def read_checked(self, cells: Cells, column: Column) -> NDArray[np.float64]:
+        return self.checked(cells, column, self.read(cells, column))
+
     def _units_remedy(self, cells: Cells, numbers: Numbers, position: int) -> str:
         """Advice for words that stand above a column's first number."""
         has_value = ~np.isnan(numbers.values)

@@ -145,7 +145,7 @@ class RowReader:
         labels, predictions, scores = (self._read_answers(cells, *each) for each in self._answers)
         id = self._extras[-1]
         groups = [
-            self._numbers.checked(cells, column, self._numbers.read(cells, column)).astype(object)
+            self._numbers.read_checked(cells, column).astype(object)
             if is_number
             else read_texts(table, cells, column)
             for column, is_number in self._groups
@@ -166,7 +166,7 @@ class RowReader:
             return None
         if answer == "label":
             return read_labels(self._table, cells, column, self._rules)
-        return nan_as_none(self._numbers.checked(cells, column, self._numbers.read(cells, column)))
+        return nan_as_none(self._numbers.read_checked(cells, column))
 
     def _values(self, cells: Cells, feature: Feature, column: Column) -> NDArray[Any]:
         table = self._table

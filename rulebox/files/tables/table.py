@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulebox.engine.columns import default_names, spaced_names
+from rulebox.engine.columns import default_names, object_array, spaced_names
 from rulebox.engine.ranking import REASONS
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.formats import load
@@ -82,7 +82,7 @@ class Cells:
     def mapped(self, column: Column, convert: Callable[[str], object]) -> NDArray[np.object_]:
         """Convert each distinct text once, in order of first appearance."""
         distinct = (text := self.text(column)).unique()
-        results = np.fromiter(map(convert, distinct.to_pylist()), object, len(distinct))
+        results = object_array(map(convert, distinct.to_pylist()))
         return results.take(as_numpy(pc.index_in(text, distinct), np.intp))
 
 
@@ -158,6 +158,10 @@ class Table:
         """The cells that --missing names in a column, or with None in every column."""
         own = self._missing.get(column, []) if column else []
         return list(dict.fromkeys([*self._missing.get(None, []), *own]))
+
+    def missing_texts(self, column: Column) -> list[str]:
+        """The cells that mean no value in a column, by --missing or by the rules."""
+        return [*self.told_missing(column), *self.tidying(column).missing]
 
     def refuse_codes(self, label: Column) -> None:
         """A code would turn a class into rows without a label."""

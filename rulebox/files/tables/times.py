@@ -63,6 +63,7 @@ class DateReader:
 
     def __init__(self, table: Table, column: Column) -> None:
         self._table, self._column = table, column
+        self._codes = table.missing_texts(column)
         self._every_time: NDArray[Any] | None = None
 
     def read(self, cells: Cells) -> NDArray[np.float64]:
@@ -86,10 +87,6 @@ class DateReader:
             return date_seconds(column.name, np.array(array.to_pylist(), dtype=object))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
-
-    @property
-    def _codes(self) -> list[str]:
-        return [*self._table.told_missing(self._column), *self._table.tidying(self._column).missing]
 
     def tidying(self, cells: Cells, seconds: NDArray[np.float64]) -> Tidying:
         """What rules must do to the cells, to get the values that were read here."""
@@ -131,8 +128,7 @@ def read_times(table: Table, column: Column) -> NDArray[Any]:
         return (
             (numbers.values * (1e6 / ticks)).round().astype("M8[us]") if ticks else numbers.values
         )
-    codes = [*table.told_missing(column), *table.tidying(column).missing]
-    missing = {"nat", *MISSING_MARKS, *map(str.lower, codes)}
+    missing = {"nat", *MISSING_MARKS, *map(str.lower, table.missing_texts(column))}
     texts = cells.mapped(
         column, lambda c: None if c.strip().lower() in missing else c.strip() or None
     )

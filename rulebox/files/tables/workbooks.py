@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.tables.delimited import is_filled, load_rows
@@ -21,7 +27,7 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     """A sheet has titles as a text file does, so it is loaded as one, without its empty rows."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet = book.get_sheet_by_name(_sheet_name(book, options.sheet))
+            sheet = _load_sheet(book, _sheet_name(book, options.sheet))
             had_choice = options.sheet is None and len(book.sheet_names) > 1
             mark = options.decimal or "."
             rows = [[_cell_text(cell, mark) for cell in row] for row in _fill_merged_cells(sheet)]
@@ -43,6 +49,13 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
             "such cells read as missing or 0. Open the workbook in a spreadsheet and save it again."
         )
     return replace(loaded, form="workbook", notes=(*notes, *loaded.notes))
+
+
+def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # An OpenDocument sheet.
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _fill_merged_cells(sheet: CalamineSheet) -> list[list[Any]]:
@@ -89,7 +102,7 @@ def _sheet_name(book: CalamineWorkbook, asked: str | None) -> str:
     sizes = {}
     for sheet in book.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible:
-            cells = book.get_sheet_by_name(sheet.name)
+            cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             if cells.height:
                 sizes[sheet.name] = min(cells.height, cells.width)
     # A sheet of one row or one column, beside a table, is a cover or a note.

@@ -103,6 +103,17 @@ def test_merged_cells_hold_the_value_that_they_show(tmp_path):
     assert columns == {"lot": ["A", "A", "B"], "x": [1.5, 2.5, 4], "y": [2, 2.5, 3]}
 
 
+def test_an_opendocument_sheet_is_read_though_its_merged_cells_cannot_be_listed(tmp_path):
+    cell = '<table:table-cell office:value-type="{0}" office:{1}="{2}"/>'.format
+    cells = [cell("string", "string-value", "x"), *(cell("float", "value", x) for x in (1.5, 2.5))]
+    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+    with zipfile.ZipFile(book := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    assert plain(training(saved(tmp_path, book.getvalue()))[0].columns) == {"x": [1.5, 2.5]}
+
+
 def test_formulas_without_a_saved_value_are_named_even_if_fit_fails(cli, tmp_path):
     book = workbook(s=[["part id", "area"], [1, "=2*3"], [2, "=3*3"]])
     ran = cli("fit", saved(tmp_path, book), "-o", "m.json")

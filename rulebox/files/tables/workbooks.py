@@ -20,6 +20,8 @@ from rulebox.files.tables.delimited import is_filled, load_rows
 from rulebox.files.tables.source import Source
 from rulebox.rules import InputError, counted, listed, number_text
 
+Corners = tuple[tuple[int, int], tuple[int, int]]
+
 _FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
 
 
@@ -27,10 +29,11 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     """A sheet has titles as a text file does, so it is loaded as one, without its empty rows."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet = _load_sheet(book, _sheet_name(book, options.sheet))
+            sheet, merged = _load_sheet(book, _sheet_name(book, options.sheet))
             had_choice = options.sheet is None and len(book.sheet_names) > 1
             mark = options.decimal or "."
-            rows = [[_cell_text(cell, mark) for cell in row] for row in _fill_merged_cells(sheet)]
+            cells = _fill_merged_cells(sheet, merged)
+            rows = [[_cell_text(cell, mark) for cell in row] for row in cells]
     except CalamineError as error:
         raise InputError(
             f"it is not a workbook that can be opened ({error}); unpack it if it is an archive, "
@@ -51,18 +54,20 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     return replace(loaded, form="workbook", notes=(*notes, *loaded.notes))
 
 
-def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+def _load_sheet(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, list[Corners]]:
+    """A sheet, and its ranges of merged cells."""
     try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:  # An OpenDocument sheet.
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges or []
 
 
-def _fill_merged_cells(sheet: CalamineSheet) -> list[list[Any]]:
+def _fill_merged_cells(sheet: CalamineSheet, merged: list[Corners]) -> list[list[Any]]:
     """Each merged cell with the value that it shows. A title is not spread across the columns."""
     rows, (down, across) = sheet.to_python(), sheet.start or (0, 0)
     first_data = next((at for at, row in enumerate(rows) if float in map(type, row)), 1)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         top, bottom, left, right = top - down, bottom - down, left - across, right - across
         if 0 <= top < len(rows) and 0 <= left < len(rows[top]):
             for row in rows[top : bottom + 1]:

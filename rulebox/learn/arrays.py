@@ -20,9 +20,9 @@ def column_means(values: Floats, otherwise: Floats | float) -> Floats:
 
 def place_in_class(classes: Positions) -> Positions:
     """How many earlier rows share each row's class."""
-    order = np.argsort(classes, kind="stable")
-    place = np.empty(len(classes), dtype=np.intp)
-    place[order] = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+    sizes, place = np.bincount(classes), np.empty(len(classes), dtype=np.intp)
+    starts = np.repeat(sizes.cumsum() - sizes, sizes)
+    place[np.argsort(classes, kind="stable")] = np.arange(len(classes)) - starts
     return place
 
 

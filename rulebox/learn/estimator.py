@@ -39,6 +39,8 @@ from rulebox.rules import (
     refuse_newer,
 )
 
+_BLOCK_ROWS = 1_024
+
 
 class RuleEstimator(BaseEstimator):
     """Fitted attributes other than ``rules_`` must be plain values or numpy arrays."""
@@ -95,7 +97,8 @@ class RuleEstimator(BaseEstimator):
 
     def _training_columns(self, X: Any) -> Columns:
         has_checks = getattr(self, "checks", False) is True
-        columns = infer_columns(_checked_array(X), dates=takes_time(self))
+        X = _checked_array(X)
+        columns = infer_columns(X, dates=takes_time(self))
         if columns.for_checks and not takes_time(self):
             columns = without_check_columns(columns)
         if has_checks and columns.matrix is None and not isinstance(X, Columns):
@@ -109,11 +112,11 @@ class RuleEstimator(BaseEstimator):
             self.n_features_in_ = len(columns.names)
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         else:
-            validate_data(self, _checked_array(X), skip_check_array=True)
+            validate_data(self, X, skip_check_array=True)
         if columns.matrix is None:
             return columns
         # Fitting reads each column many times, which is slow where its values lie far apart.
-        return Columns.from_matrix(np.asfortranarray(columns.matrix), columns.names, columns.index)
+        return Columns.from_matrix(_by_column(columns.matrix), columns.names, columns.index)
 
     def _rows_to_predict(self, X: Any) -> Any:
         """Check ``X`` against the training columns, as scikit-learn does."""
@@ -128,6 +131,16 @@ class RuleEstimator(BaseEstimator):
 def takes_time(estimator: Any) -> bool:
     """Whether it is one of ours that can calibrate on later rows."""
     return isinstance(estimator, RuleEstimator) and "independent" in estimator.get_params()
+
+
+def _by_column(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """As `numpy.asfortranarray`, but in blocks that stay in the processor's cache."""
+    if matrix.flags.f_contiguous:
+        return matrix
+    copy = np.empty_like(matrix, order="F")
+    for start in range(0, len(matrix), _BLOCK_ROWS):
+        copy[start : start + _BLOCK_ROWS] = matrix[start : start + _BLOCK_ROWS]
+    return copy
 
 
 def _is_keyed(X: Any) -> bool:

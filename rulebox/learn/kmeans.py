@@ -24,15 +24,14 @@ def partitions(points: Floats) -> Iterator[Positions]:
     cells = np.zeros(len(points), dtype=np.intp)
     while True:
         yield cells
-        members = [np.flatnonzero(cells == cell) for cell in range(cells.max() + 1)]
         widths = np.bincount(cells, ((points - cell_means(points, cells)[cells]) ** 2).sum(axis=1))
-        members = [members[cell] for cell in np.argsort(-widths, kind="stable")]
-        halves = (rows[_far_half(points[rows])] for rows in members)
-        for half in halves:
-            split = cells.copy()
-            split[half] = len(members)
-            if np.bincount(split, minlength=len(members) + 1).min() >= FEWEST_IN_CELL:
-                cells = _settle(points, split, _ROUNDS_AFTER_SPLIT, FEWEST_IN_CELL)
+        for cell in np.argsort(-widths, kind="stable"):
+            members = np.flatnonzero(cells == cell)
+            half = members[_far_half(points[members])]
+            if min(len(half), len(members) - len(half)) >= FEWEST_IN_CELL:
+                cells = cells.copy()
+                cells[half] = len(widths)
+                cells = _settle(points, cells)
                 break
         else:
             return
@@ -58,20 +57,24 @@ def _far_half(points: Floats) -> Positions:
 
 
 def cell_means(points: Floats, cells: Positions) -> Floats:
-    member = (cells == np.arange(cells.max() + 1)[:, None]).astype(np.float64)
-    return np.asarray(member @ points / member.sum(axis=1, keepdims=True))
+    sizes = np.bincount(cells)[:, None]
+    member = (cells == np.arange(len(sizes))[:, None]).astype(np.float64)
+    return np.asarray(member @ points / sizes)
 
 
 def _nearest(points: Floats, centres: Floats) -> Positions:
-    return np.asarray((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1))
+    closeness = points @ centres.T
+    closeness -= (centres**2).sum(axis=1) / 2
+    return np.asarray(closeness.argmax(axis=1))
 
 
-def _settle(points: Floats, cells: Positions, rounds: int, fewest: int) -> Positions:
-    """Lloyd's rounds, which stop short of leaving a cell fewer than ``fewest`` points."""
-    for _ in range(rounds):
-        nearest = _nearest(points, cell_means(points, cells))
-        sizes = np.bincount(nearest, minlength=cells.max() + 1)
-        if np.array_equal(nearest, cells) or sizes.min() < fewest:
+def _settle(points: Floats, cells: Positions) -> Positions:
+    """Lloyd's rounds, which stop short of leaving a cell too few points."""
+    for _ in range(_ROUNDS_AFTER_SPLIT):
+        centres = cell_means(points, cells)
+        nearest = _nearest(points, centres)
+        fewest = np.bincount(nearest, minlength=len(centres)).min()
+        if fewest < FEWEST_IN_CELL or (nearest == cells).all():
             break
-        cells = (np.cumsum(sizes > 0) - 1)[nearest]
+        cells = nearest
     return cells

@@ -22,7 +22,7 @@ from rulebox.rules import MAX_VALUE, Formula, Operation, calculate, formula_inpu
 _MOST_INPUTS = 3
 _MOST_DIGITS = 4
 # A regression may leave this share of its column's variance at most.
-MOST_UNEXPLAINED = 0.75
+_MOST_UNEXPLAINED = 0.75
 # Each input must take away this share of what is left, and rounding may add this share back.
 _LEAST_GAIN, _ROUNDING_LOSS = 0.05, 0.02
 # Added to each unit variance, so that columns which copy each other can be told apart.
@@ -73,7 +73,7 @@ def short_regressions(centred: Floats, explainable: Mask) -> Iterator[Regression
         # Two columns explain each other equally well, and rounding must not pick between them.
         target = min(best, key=lambda at: round(math.log(best[at][0]), 4))
         unexplained, inputs = best.pop(target)
-        if unexplained > MOST_UNEXPLAINED:
+        if unexplained > _MOST_UNEXPLAINED:
             return
         slopes = np.linalg.solve(correlations[np.ix_(inputs, inputs)], correlations[inputs, target])
         columns = [target, *inputs]
@@ -157,18 +157,16 @@ def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
 
 def _holds_later(values: Floats, folds: list[Fold]) -> bool:
     """Whether the others predict the first column in later blocks better than its mean does."""
-    errors, alone = 0.0, 0.0
+    scaled, errors, alone = values.T / values.std(axis=0)[:, None], 0.0, 0.0
     for train, held in folds:
-        errors += np.sum(_residuals(values, train, held) ** 2)
-        alone += np.sum(_residuals(values[:, :1], train, held) ** 2)
-    return errors < MOST_UNEXPLAINED * alone
-
-
-def _residuals(values: Floats, train: Positions, held: Positions) -> Floats:
-    """What is left of the first column in the held rows, by a regression on the training rows."""
-    shifted = (values - values[train].mean(axis=0)) / values.std(axis=0)
-    slopes = np.linalg.lstsq(shifted[train, 1:], shifted[train, 0], rcond=1e-9)[0]
-    return np.asarray((shifted[held, 0] - shifted[held, 1:] @ slopes) * values[:, 0].std())
+        before, after = scaled.take(train, axis=1), scaled.take(held, axis=1)
+        mean = before.mean(axis=1, keepdims=True)
+        before, after = before - mean, after - mean
+        products = before[1:] @ before.T
+        slopes = np.linalg.lstsq(products[:, 1:], products[:, 0], rcond=1e-14)[0]
+        errors += np.square(after[0] - slopes @ after[1:]).sum()
+        alone += np.square(after[0]).sum()
+    return errors < _MOST_UNEXPLAINED * alone
 
 
 class ExactFit(NamedTuple):

@@ -22,7 +22,13 @@ from rulebox.learn.parameters import (
     side_limits,
 )
 from rulebox.learn.training import Training, date_names, number_names
-from rulebox.measure.statistics import WILD_SHARE, middle_width, ordinary_range, row_hashes
+from rulebox.measure.statistics import (
+    WILD_SHARE,
+    is_compact,
+    middle_width,
+    ordinary_range,
+    row_hashes,
+)
 from rulebox.rules import MAX_VALUE, MAX_WHOLE_CATEGORY, InputError, counted, listed
 
 # A large table still gives enough rows for this many to fall outside the rules.
@@ -138,11 +144,14 @@ def _find_far_values(columns: Columns, classes: Positions) -> tuple[dict[str, Ma
     far, infinite = {}, np.zeros(columns.rows, dtype=bool)
     names, absent = number_names(columns), np.zeros(columns.rows, dtype=np.int32)
     for name in names:
-        column, apart = np.ascontiguousarray(columns[name]), np.zeros(columns.rows, dtype=bool)
+        column = np.ascontiguousarray(columns[name])
+        if len(groups) == 1 and is_compact(column):
+            continue
         absent += np.isnan(column)
         infinite |= np.abs(column) > MAX_VALUE
         # A class can be narrow by chance, so a gap must also be wide for the whole table.
         least_width = middle_width(column) if len(groups) > 1 else 0.0
+        apart = np.zeros(columns.rows, dtype=bool)
         for rows in groups if len(groups) > 1 else [np.s_[:]]:
             low, high = ordinary_range(column[rows], least_width)
             apart[rows] = (column[rows] < low) | (column[rows] > high)
@@ -322,7 +331,8 @@ def find_originals(training: Training) -> Positions:
     count. Such a table also has many rows that differ in just one column, which tells it apart.
     """
     columns, own = training.columns, np.arange(len(training.codes))
-    if len(np.unique(row_hashes(columns.take(slice(2 * _MOST_DISTINCT))))) > _MOST_DISTINCT:
+    leading = np.sort(row_hashes(columns.take(slice(2 * _MOST_DISTINCT))))
+    if np.count_nonzero(np.diff(leading)) >= _MOST_DISTINCT:
         return own
     hashes = row_hashes(columns) + training.codes.astype(np.uint64)
     _, first, group, counts = np.unique(

@@ -75,6 +75,16 @@ def ordinary_range(column: Floats, least_width: float = 0.0) -> tuple[float, flo
     )
 
 
+def is_compact(column: Floats) -> bool:
+    """Whether a long column is whole and has no room for a wild gap, which needs no sort to see."""
+    if len(column) <= _SAMPLE_ROWS or not max(-column.min(), column.max()) <= MAX_VALUE:
+        return False
+    low, high = np.quantile(column[evenly_spaced(len(column), 1_000)], [0.1, 0.9])
+    beyond = min(np.count_nonzero(column <= low), np.count_nonzero(column >= high))
+    room = max(low - column.min(), column.max() - high)
+    return bool(beyond > WILD_SHARE * len(column) + 1 and room < _WILD_GAP * (high - low))
+
+
 def _last_before_gap(tail: Floats, start: float, least_width: float) -> float:
     gaps = np.diff(tail) > _WILD_GAP * np.maximum(tail[:-1] - start, least_width)
     return float(tail[gaps.argmax()] if gaps.any() else tail[-1])
@@ -288,11 +298,13 @@ def row_hashes(columns: Columns) -> NDArray[np.uint64]:
 
 def _bits(column: NDArray[Any]) -> NDArray[np.uint64]:
     if column.dtype != object:
-        # Adding zero merges 0.0 with -0.0, as `where` does all the NaNs.
-        return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)
-    values = column.tolist()
-    codes = {value: zlib.crc32(ascii(value).encode()) for value in set(values)}
-    return np.array([codes[value] for value in values], dtype=np.uint64)
+        # Adding zero merges 0.0 with -0.0, and the next line all the NaNs.
+        values = column + 0.0
+        values[np.isnan(values)] = np.nan
+        return values.view(np.uint64)
+    cells = column.tolist()
+    codes = {value: zlib.crc32(ascii(value).encode()) for value in set(cells)}
+    return np.array([codes[value] for value in cells], dtype=np.uint64)
 
 
 def data_hash(hashes: NDArray[np.uint64]) -> str:

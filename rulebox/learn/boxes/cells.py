@@ -13,7 +13,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import entr
-from scipy.stats import rankdata
 
 from rulebox.learn.arrays import Floats, Positions
 from rulebox.learn.encoding import EncodedRows, Encoding, coordinates, standardise
@@ -56,6 +55,11 @@ class Totals:
         of_levels = encoding.level_columns[encoding.is_category]
         return np.concatenate([np.tile(np.arange(len(encoding.numbers)), 3), of_levels])
 
+    @cached_property
+    def _category_starts(self) -> Positions:
+        """Where each category column starts among the weights of the categories."""
+        return np.unique(self.columns[3 * len(self.encoding.numbers) :], return_index=True)[1]
+
     def count(
         self, rows: EncodedRows, cells: Positions, values: Floats, blur: Floats | float
     ) -> Floats:
@@ -67,10 +71,11 @@ class Totals:
 
     def split(self, totals: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The weight, mean and variance of each number column, and the weight of each category."""
-        ends = len(self.encoding.numbers) * np.arange(1, 4)
-        weight, first, second, levels = np.split(totals, ends, axis=-1)
-        mean = first / np.maximum(weight, _TINY)
-        return weight, mean, np.maximum(second / np.maximum(weight, _TINY) - mean**2, 0), levels
+        width = len(self.encoding.numbers)
+        weight, first, second = (totals[..., at * width : (at + 1) * width] for at in range(3))
+        divisor = np.maximum(weight, _TINY)
+        mean = first / divisor
+        return weight, mean, np.maximum(second / divisor - mean**2, 0), totals[..., 3 * width :]
 
     def join(self, weight: Floats, mean: Floats, variance: Floats, levels: Floats) -> Floats:
         return np.hstack([weight, weight * mean, weight * (variance + mean**2), levels])
@@ -81,9 +86,8 @@ class Totals:
         of_numbers = weight * np.log(variance + _TINY) / 2
         if not self.encoding.categories:
             return of_numbers
-        starts = np.unique(self.columns[3 * weight.shape[-1] :], return_index=True)[1]
-        spread = np.add.reduceat(entr(levels), starts, axis=-1)
-        of_categories = spread - entr(np.add.reduceat(levels, starts, axis=-1))
+        spread = np.add.reduceat(entr(levels), self._category_starts, axis=-1)
+        of_categories = spread - entr(np.add.reduceat(levels, self._category_starts, axis=-1))
         return np.concatenate([of_numbers, of_categories], axis=-1)
 
     def pool(self, totals: Floats, owners: Positions) -> Floats:
@@ -117,20 +121,22 @@ def choose_cells(rows: EncodedRows, encoding: Encoding, most: int) -> Positions:
             layout.misfit(totals).sum(axis=-1) + _ENTROPY_PRICE * entr(shares) + price
         )
 
-    merged = np.arange(len(shares))
-    best, least = merged, cost(totals, shares).sum()
+    merged, apart = np.arange(len(shares)), cost(totals, shares)
+    best, least = merged, apart.sum()
+    first, second = np.triu_indices(len(shares), 1)
     while len(shares) > 1:
-        first, second = np.triu_indices(len(shares), 1)
-        apart = cost(totals, shares)
         together = cost(totals[first] + totals[second], shares[first] + shares[second])
         pair = np.argmin(together - apart[first] - apart[second])
         kept, gone = first[pair], second[pair]
         totals[kept] += totals[gone]
         shares[kept] += shares[gone]
-        totals, shares = np.delete(totals, gone, axis=0), np.delete(shares, gone)
+        apart[kept] = together[pair]
+        others = np.arange(len(shares)) != gone
+        totals, shares, apart = totals[others], shares[others], apart[others]
+        first, second = first[second < len(shares)], second[second < len(shares)]
         merged = np.where(merged == gone, kept, merged - (merged > gone))
-        if (total := cost(totals, shares).sum()) <= least:
-            best, least = merged, total
+        if apart.sum() <= least:
+            best, least = merged, apart.sum()
     return np.asarray(best[cells])
 
 
@@ -169,14 +175,16 @@ def _blend_ranks(values: Floats, step: Floats) -> tuple[Floats, Floats]:
     """Values between 0 and 1, and the variance that ties and whole steps hide in each."""
     absent = np.isnan(values)
     present = np.maximum(len(values) - absent.sum(axis=0), 1)
-    last = np.where(absent, np.inf, values)
-    lowest, highest = rankdata(last, "min", axis=0), rankdata(last, "max", axis=0)
+    highest, tied = np.empty((2, *values.shape))
+    for at, column in enumerate(values.T):
+        _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+        highest[:, at], tied[:, at] = counts.cumsum()[places], counts[places]
     ends = np.outer([0.05, 0.95], present).astype(np.intp)
     low, high = np.nan_to_num(np.take_along_axis(np.sort(values, axis=0), ends, axis=0))
     unit = _VALUE_SHARE / np.maximum(high - low + step, 1e-9)
     rank_unit = (1 - _VALUE_SHARE) / present
-    blend = rank_unit * (lowest + highest) / 2 + unit * (np.clip(values, low, high) - low)
-    width = rank_unit * (highest - lowest + 1) + unit * step
+    blend = rank_unit * (2 * highest - tied + 1) / 2 + unit * (np.clip(values, low, high) - low)
+    width = rank_unit * tied + unit * step
     return blend, width**2 / 12 + _LEAST_RANK_VARIANCE
 
 

@@ -34,7 +34,7 @@ class GrowingBoxes:
         return len(self.base)
 
     def __getitem__(self, boxes: Positions | Mask | slice) -> "GrowingBoxes":
-        return GrowingBoxes(*(array[boxes] for array in vars(self).values()))
+        return type(self)(*(array[boxes] for array in vars(self).values()))
 
     def entries(self, rows: EncodedRows) -> Floats:
         """The growth at which each box (first axis) takes in each row (second axis)."""
@@ -89,6 +89,37 @@ class GrowingBoxes:
             scale=np.where(sides, box.scale, self.scale),
             level_entry=np.where(levels, box.level_entry, self.level_entry),
         )
+
+
+class CombinedBoxes(GrowingBoxes):
+    """Very many boxes, which combine a few ranges of each column."""
+
+    def first_entry(self, rows: EncodedRows) -> Floats:
+        """Each row ranks the ranges once. Boxes then compare small ranks, which is much quicker."""
+        if rows.levels.shape[1]:
+            return super().first_entry(rows)
+        width = self.base.shape[1] // 2
+        picks, owners, columns = np.empty((width, len(self)), dtype=np.intp), [], []
+        for at in range(width):
+            ranges = np.hstack([self.base[:, at::width], self.scale[:, at::width]])
+            keys = np.ascontiguousarray(ranges).view("V32")[:, 0]
+            _, first, pick = np.unique(keys, return_index=True, return_inverse=True)
+            picks[at] = len(owners) + pick
+            owners += first.tolist()
+            columns += [at] * len(first)
+        sides = np.add.outer([0, width], columns)
+        base, slope = self.base[owners, sides], 1 / self.scale[owners, sides]
+        found, step = np.empty(len(rows)), max(1, 8 * _BLOCK // max(len(self), len(owners)))
+        for start in range(0, len(rows), step):
+            entries = ((rows.sides[start : start + step, sides] - base) * slope).max(axis=1)
+            order, own = entries.argsort(axis=1), np.arange(len(entries))
+            ranks = np.empty(entries.shape[::-1], dtype=np.min_scalar_type(len(owners)))
+            ranks[order, own[:, None]] = np.arange(len(owners))
+            worst = ranks[picks[0]]
+            for pick in picks[1:]:
+                np.maximum(worst, ranks[pick], out=worst)
+            found[start : start + step] = entries[own, order[own, worst.min(axis=0)]]
+        return found
 
 
 def join_boxes(parts: Sequence[GrowingBoxes]) -> GrowingBoxes:

@@ -10,7 +10,7 @@ from ckmeans import ckmeans
 from numpy.typing import NDArray
 
 from rulebox.learn.arrays import Floats, Positions
-from rulebox.learn.boxes.growing import GrowingBoxes, level_entries
+from rulebox.learn.boxes.growing import CombinedBoxes, GrowingBoxes, level_entries
 from rulebox.learn.encoding import PRESENT, EncodedRows, Encoding
 from rulebox.rules import InputError
 
@@ -183,7 +183,8 @@ class BoxMaker:
             base = np.where(np.isfinite(furthest), furthest, base)
         checked = np.ones((len(base), len(self.encoding.names)), dtype=bool)
         classes = np.zeros(len(base), dtype=np.intp)
-        boxes = GrowingBoxes(base, np.tile(scale, 2), level_entry, checked, classes)
+        kind = GrowingBoxes if self.fitting == BY_INSTANCES else CombinedBoxes
+        boxes = kind(base, np.tile(scale, 2), level_entry, checked, classes)
         return boxes[np.argsort(-np.bincount(combinations.of_row), kind="stable")]
 
 

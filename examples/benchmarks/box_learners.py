@@ -7,8 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sphere_learners import with_mean
 
 from rulebox import BoxClassifier, BoxDetector, GalaxyClassifier, LeavePClassesOut, evaluate
-from rulebox.evaluation.protocols import classes_left_out
-from rulebox.evaluation.splitter import one_class_splits
+from rulebox.evaluation.protocols import classes_left_out, one_class_splits
 
 TASKS = {"paper": PAPER_TASKS, "other": OTHER_TASKS}
 OPEN_SETS = ["digits", "vehicle", "satellite", "wine"]

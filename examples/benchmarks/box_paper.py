@@ -11,8 +11,7 @@ from matplotlib.patches import Rectangle
 
 from rulebox import DensityBoxDetector
 from rulebox.evaluation.baselines import ONE_CLASS_BASELINES
-from rulebox.evaluation.protocols import Experiment
-from rulebox.evaluation.splitter import WITHHELD_OUTLIERS, one_class_splits
+from rulebox.evaluation.protocols import WITHHELD_OUTLIERS, Experiment, one_class_splits
 from rulebox.learn.density.clusters import FITTINGS, KERNELS, BoxMaker, Density
 from rulebox.learn.density.search import Contest, Evolution, search_bandwidths
 from rulebox.learn.encoding import learn_encoding

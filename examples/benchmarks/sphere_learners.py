@@ -4,7 +4,7 @@ import numpy as np
 from datasets import OTHER_TASKS, PAPER_TASKS, argument_parser, load, number_columns, print_table
 
 from rulebox import GalaxyClassifier, SphereClassifier, SphereDetector, evaluate
-from rulebox.evaluation.splitter import one_class_splits
+from rulebox.evaluation.protocols import one_class_splits
 
 OPEN_SETS = ["digits", "faces", "vehicle", "satellite", "wine"]
 DIRT = 0.02

@@ -10,9 +10,8 @@ from sphere_rivals import rival_outcomes
 
 from rulebox import LeavePClassesOut
 from rulebox.evaluation.baselines import always_unknown
-from rulebox.evaluation.protocols import Experiment, classes_left_out
+from rulebox.evaluation.protocols import Experiment, Split, classes_left_out
 from rulebox.evaluation.results import summarise
-from rulebox.evaluation.splitter import Split
 from rulebox.learn.spheres.bounding import (
     SOFTENINGS,
     bound_classes,

@@ -31,7 +31,7 @@ from rulebox.learn.calibration import (
     rows_needed,
     within_reach,
 )
-from rulebox.learn.checks import FoundChecks, find_checks
+from rulebox.learn.checks.search import FoundChecks, find_checks
 from rulebox.learn.derived import add_formulas, add_relations, keep_used_features
 from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds

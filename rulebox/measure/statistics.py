@@ -299,7 +299,7 @@ def row_hashes(columns: Columns) -> NDArray[np.uint64]:
 def _bits(column: NDArray[Any]) -> NDArray[np.uint64]:
     if column.dtype != object:
         # Adding zero merges 0.0 with -0.0, and the next line all the NaNs.
-        values = column + 0.0
+        values: Floats = column + 0.0
         values[np.isnan(values)] = np.nan
         return values.view(np.uint64)
     cells = column.tolist()

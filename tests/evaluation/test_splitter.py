@@ -4,7 +4,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 
 from rulebox import GalaxyClassifier, LeavePClassesOut
-from rulebox.evaluation.splitter import one_class_splits
+from rulebox.evaluation.protocols import one_class_splits
 from rulebox.rules.errors import InputError
 
 

@@ -8,7 +8,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from rulebox import BoxClassifier, BoxDetector, SphereDetector, to_rules, verify_exports
 from rulebox.engine.columns import infer_columns
-from rulebox.learn.checks import find_checks
+from rulebox.learn.checks.search import find_checks
 from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import judge_code, mark_codes
 from rulebox.learn.training import Training

@@ -17,7 +17,7 @@ from rulebox import (
     to_html,
 )
 from rulebox.engine.columns import infer_columns
-from rulebox.evaluation.splitter import Split, splits_in_time
+from rulebox.evaluation.protocols import Split, splits_in_time
 from rulebox.learn.folds import later_folds
 from rulebox.learn.series import drifts, find_dependence, room_for_chance
 from rulebox.learn.training import Training

@@ -99,7 +99,10 @@ class CombinedBoxes(GrowingBoxes):
         if rows.levels.shape[1]:
             return super().first_entry(rows)
         width = self.base.shape[1] // 2
-        picks, owners, columns = np.empty((width, len(self)), dtype=np.intp), [], []
+        picks = np.empty((width, len(self)), dtype=np.intp)
+        # For each distinct range, a box that has it and its column.
+        owners: list[int] = []
+        columns: list[int] = []
         for at in range(width):
             ranges = np.hstack([self.base[:, at::width], self.scale[:, at::width]])
             keys = np.ascontiguousarray(ranges).view("V32")[:, 0]

@@ -1,0 +1,1 @@
+"""Finding the checks that a person would write on a business table."""

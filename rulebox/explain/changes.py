@@ -26,7 +26,6 @@ from rulebox.explain.edits import feature_named
 from rulebox.explain.scores import ScoreSearch, scales_of
 from rulebox.rules import (
     MAX_VALUE,
-    QUANTILE_LEVELS,
     Axes,
     Categories,
     Condition,
@@ -198,7 +197,7 @@ class Changer:
         self.has_limits, self._directions = any(limits), limits.directions
         # A row does not become another machine's.
         self._fixed = {*limits.fixed, *rules.selectors}
-        self._features = {feature.name: feature for feature in rules.features}
+        self._features = rules.by_name
         self._run, self._lowered = evaluator(rules).run, evaluator(rules).program.regions
         numbers = [feature for feature in rules.features if feature.kind == "number"]
         self._units = {feature.name: _unit(feature) for feature in numbers}
@@ -420,8 +419,7 @@ def _unit(feature: Feature) -> float:
 
 
 def _typical_value(feature: Feature) -> float:
-    quantiles = feature.reference.quantiles if feature.reference else ()
-    return quantiles[QUANTILE_LEVELS.index(0.5)] if quantiles else 1.0
+    return feature.reference.median if feature.reference and feature.quantiles else 1.0
 
 
 class FormulaSearch:
@@ -436,7 +434,7 @@ class FormulaSearch:
     def __init__(
         self, rules: RuleSet, region: Shape, fixed: Collection[str], directions: Mapping[str, float]
     ) -> None:
-        features = {feature.name: feature for feature in rules.features}
+        features = rules.by_name
         self._axes, self._squared = region.axes(rules.names), region.norm == "euclidean"
         intervals = {c.feature: c for c in region.conditions if isinstance(c, Interval)}
         bounded = [c for name, c in intervals.items() if features[name].formula is not None]

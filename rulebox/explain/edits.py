@@ -112,7 +112,7 @@ def _with_their_formulas(rules: RuleSet, dropped: Collection[str], used: set[str
 def feature_named(rules: RuleSet, name: str) -> Feature:
     if name not in rules.names:
         raise InputError(f"the rules have no feature {name!r}; they have {listed(rules.names)}")
-    return rules.features[rules.names.index(name)]
+    return rules.by_name[name]
 
 
 def _edit_rule(

@@ -13,6 +13,7 @@ from rulebox.convert.converters import to_rules
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.scores import score_effects
+from rulebox.measure.answers import label_order
 from rulebox.measure.statistics import with_references
 from rulebox.rules import (
     QUANTILE_LEVELS,
@@ -303,8 +304,7 @@ def rank_features(rules: RuleSet, columns: Columns | None) -> Importance:
 
 
 def _by_column(rules: RuleSet, overall: Ranking) -> Ranking:
-    features = dict(zip(rules.names, rules.features, strict=True))
-    features |= {name: features[window.of] for name, window in rules.windows.items()}
+    features = rules.by_name | {name: rules.by_name[w.of] for name, w in rules.windows.items()}
     shares = dict.fromkeys((feature.name for feature in rules.input_features), 0.0)
     for score in overall.scores:
         columns = rules.columns_behind([features[score.feature]])
@@ -406,7 +406,7 @@ def _rejections(
         meaning = _rejections_meaning(f"the {counted(len(features), 'rejected row')}")
         return Ranking("rejections", label, meaning, _scores(rules, counts, counts))
 
-    labels = sorted(by_class, key=lambda label: (isinstance(label, str), label))
+    labels = sorted(by_class, key=label_order)
     return ranking(None, blamed), tuple(ranking(label, by_class[label]) for label in labels)
 
 

@@ -490,8 +490,7 @@ def _true_columns(rules: RuleSet, reasons: RowReasons) -> tuple[str, ...]:
     """The columns behind the true reasons, since LIME sees only the table."""
     names = list(true_reasons(rules, reasons))
     names += [name for each in reasons.failed if each.check for name in each.check.columns]
-    features = dict(zip(rules.names, rules.features, strict=True))
-    return tuple(column.name for column in rules.columns_behind(map(features.__getitem__, names)))
+    return tuple(column.name for column in rules.columns_behind(rules.by_name[n] for n in names))
 
 
 def _causes(rules: RuleSet, reasons: RowReasons) -> list[object]:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, nan_as_none, object_array, records_by_row
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.engine.scores import LoweredSum
+from rulebox.measure.statistics import evenly_spaced
 from rulebox.rules import (
     LEAF,
     MAX_VALUE,
-    QUANTILE_LEVELS,
     Floats,
     Frozen,
     Interval,
@@ -199,7 +199,7 @@ def score_effects(
     if columns is not None:
         scored = np.flatnonzero(run.run(columns, [run.program.has_score], bool))
         if len(scored):
-            rows = columns.take(scored[:: math.ceil(len(scored) / _MOST_ROWS)])
+            rows = columns.take(scored[evenly_spaced(len(scored), _MOST_ROWS)])
             which = f"the {counted(len(scored), 'row')} given"
             if rows.rows < len(scored):
                 which = f"{rows.rows:,} of {which}"
@@ -303,7 +303,7 @@ def _scale(
     is_whole = not smooth and np.abs(2 * bounds - np.round(2 * bounds)).max(initial=0) < 1e-3
     span = (-math.inf, math.inf)
     if seen and seen.sd and seen.quantiles:
-        unit, typical = seen.sd, seen.quantiles[QUANTILE_LEVELS.index(0.5)]
+        unit, typical = seen.sd, seen.median
         is_whole = all(map(float.is_integer, seen.quantiles))
         span = seen.quantiles[0], seen.quantiles[-1]
     elif is_whole:
@@ -321,11 +321,6 @@ def _scale(
 def _from_steps(steps: Floats, places: int) -> Floats:
     # Powers of ten above 1 are exact, and those below are not.
     return np.asarray(steps * 10.0 ** max(-places, 0) / 10.0 ** max(places, 0) + 0.0)
-
-
-def _thin(values: NDArray[Any]) -> NDArray[Any]:
-    places = np.linspace(0, len(values) - 1, min(len(values), _MOST_VALUES))
-    return values[places.round().astype(np.intp)]
 
 
 class ScoreSearch:
@@ -402,8 +397,7 @@ class ScoreSearch:
             return self._free
         (score,) = row_scores(self._rules, self._repeat(row, 1))
         assert score is not None
-        features = dict(zip(self._rules.names, self._rules.features, strict=True))
-        pushing = (features[each.feature] for each in score.contributions)
+        pushing = (self._rules.by_name[each.feature] for each in score.contributions)
         names = (column.name for each in pushing for column in self._rules.columns_behind([each]))
         free = set(self._free)
         movable = [name for name in dict.fromkeys(names) if name in free]
@@ -414,7 +408,8 @@ class ScoreSearch:
             return self._categories[name]
         value = value if abs(value) <= MAX_VALUE else scale.typical
         at = int(np.searchsorted(scale.cuts, value))
-        options = [_thin(scale.cuts), scale.cuts[max(at - 2, 0) : at + 2]]
+        spread = scale.cuts[evenly_spaced(len(scale.cuts), _MOST_VALUES)]
+        options = [spread, scale.cuts[max(at - 2, 0) : at + 2]]
         if scale.smooth:
             low, high = min(scale.span[0], value), max(scale.span[1], value)
             options.append(np.clip(scale.round(value + scale.unit * _STRIDES), low, high))

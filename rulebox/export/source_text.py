@@ -1,8 +1,9 @@
 """Layout and comments that the SQL and the Python file share."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rulebox
 from rulebox.engine import expression as ex
@@ -23,7 +24,10 @@ from rulebox.rules import (
     series_remarks,
     tidying_remarks,
 )
-from rulebox.template_loader import TEMPLATES
+
+_PACKAGE = Path(rulebox.__file__).resolve().parent
+# They are inside the package once it is installed, and beside it in a checkout.
+TEMPLATES = FileSystemLoader([_PACKAGE / "templates", _PACKAGE.parent / "templates"])
 
 # An expression that is longer than this is broken into lines.
 SHORT = 80

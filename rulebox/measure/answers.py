@@ -16,12 +16,9 @@ from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import evaluator
 from rulebox.measure.ranking import (
     AreaChange,
-    Calibration,
-    Decile,
     RocCurve,
-    calibration,
+    ScoredRows,
     compare_areas,
-    deciles,
     roc_curve,
 )
 from rulebox.measure.rows import Reservoir, Rows
@@ -33,15 +30,15 @@ from rulebox.measure.shares import (
     share,
     share_among,
 )
-from rulebox.measure.statistics import are_training_rows, evenly_spaced, row_hashes
+from rulebox.measure.statistics import evenly_spaced
 from rulebox.rules import (
     Floats,
     InputError,
-    Link,
     Note,
     RuleSet,
     Score,
     Task,
+    TwoWayScore,
     Value,
     listed,
     only_notes,
@@ -50,25 +47,6 @@ from rulebox.rules import (
 
 ErrorKind: TypeAlias = Literal["wrong-answer", "false-alarm", "wrong-class", "miss"]
 
-_PROBABILITY_CUTOFFS = (
-    0.01,
-    0.02,
-    0.05,
-    0.1,
-    0.2,
-    0.3,
-    0.4,
-    0.5,
-    0.6,
-    0.7,
-    0.8,
-    0.9,
-    0.95,
-    0.98,
-    0.99,
-)
-# Any other score is cut where these shares of the rows lie on its adverse side.
-_CUTOFF_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 # Two models are ranked on at most so many margins, of one row and one rule each.
 _MOST_MARGINS = 20_000_000
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?(e[-+][0-9]{1,3})?")
@@ -424,12 +402,6 @@ def _error_change(kind: ErrorKind, graded: Mapping[tuple[Grade, ...], int]) -> E
     return ErrorChange(kind, pairs.total() - pairs[None, None], both + removed, both + added, added)
 
 
-def learned_from(rules: RuleSet, rows: Rows, target: Value | None) -> bool:
-    """Whether these rows, or those of them that it should accept, are the model's training rows."""
-    subsets = () if rows.labels is None else AnswerKey(rules, target).masks(rows.labels.tolist())
-    return are_training_rows(rules, row_hashes(rows.columns), *subsets)
-
-
 def compare_rankings(
     old: RuleSet, old_rows: Rows, new: RuleSet, new_rows: Rows, target: Value | None
 ) -> AreaChange | None:
@@ -452,108 +424,14 @@ def compare_rankings(
     return compare_areas(rankings) if rankings else None
 
 
-class CutoffErrors(NamedTuple):
-    """What moving the cut-off would do: other rows taken for the event, and events missed."""
-
-    cutoff: float
-    alarms: Proportion
-    misses: Proportion
-
-
-@dataclass(frozen=True)
-class TwoWayScore:
-    """A score whose cut-off parts two answers. Rows above it get the ``upper`` one.
-
-    The ``event`` is the answer that the model is there to find: the rejection, or else the upper.
-    """
-
-    lower: Value
-    upper: Value
-    event: Value
-    link: Link | None
-
-    @classmethod
-    def of(cls, rules: RuleSet) -> "TwoWayScore | None":
-        if not isinstance(body := rules.body, Score) or body.scoring.outcomes != 2:
-            return None
-        link = body.scoring.link
-        if body.scoring.cutoff is None and link is None:
-            return None
-        answers = {outcome.position: outcome.label for outcome in body.outcomes}
-        lower, upper = (answers.get(at, rules.rejected_label) for at in (0, 1))
-        return cls(lower, upper, lower if lower == rules.rejected_label else upper, link)
-
-    @property
-    def other(self) -> Value:
-        return self.lower if self.event == self.upper else self.upper
-
-    @property
-    def is_probability(self) -> bool:
-        return self.link is not None and self.link.is_probability
-
-
-@dataclass(frozen=True)
-class ScoredRows:
-    """Each labelled row's score, and whether it is an event. ``left_out`` rows have no score, or
-    a label that is neither answer.
-    """
-
-    kind: TwoWayScore
-    scores: Floats
-    events: NDArray[np.bool_]
-    left_out: int
-
-    @cached_property
-    def _upward(self) -> Floats:
-        """The upper answer's probability if the model has one, and else the score."""
-        link = self.kind.link
-        return link.of(self.scores) if link and link.is_probability else self.scores
-
-    @cached_property
-    def risks(self) -> Floats:
-        """The event's probability, or the score turned towards it."""
-        if self.kind.event == self.kind.upper:
-            return self._upward
-        return 1 - self._upward if self.kind.is_probability else -self._upward
-
-    @cached_property
-    def curve(self) -> RocCurve | None:
-        if not 0 < self.events.sum() < len(self.events):
-            return None
-        # One less a tiny probability would tie with its neighbours.
-        sign = 1 if self.kind.event == self.kind.upper else -1
-        return roc_curve(sign * self._upward, self.events)
-
-    @cached_property
-    def deciles(self) -> list[Decile]:
-        return deciles(self.risks, self.events)
-
-    @cached_property
-    def calibration(self) -> Calibration | None:
-        if not (self.kind.is_probability and len(self.events)):
-            return None
-        return calibration(self.risks, self.events)
-
-    def cutoff_errors(self) -> list[CutoffErrors]:
-        """The errors at some round values of ``--cutoff``, each with other errors than the last."""
-        kind, events = self.kind, self.events
-        found: dict[tuple[int, int], CutoffErrors] = {}
-        for cutoff in self._round_cutoffs():
-            above = kind.link.reaches(self.scores, cutoff) if kind.link else self.scores >= cutoff
-            raised = above if kind.event == kind.upper else ~above
-            alarms = Proportion(int((raised & ~events).sum()), int((~events).sum()))
-            misses = Proportion(int((events & ~raised).sum()), int(events.sum()))
-            if 0 < raised.sum() < len(raised):
-                found.setdefault((alarms.hits, misses.hits), CutoffErrors(cutoff, alarms, misses))
-        return list(found.values())
-
-    def _round_cutoffs(self) -> Sequence[float]:
-        kind = self.kind
-        if kind.is_probability:
-            return _PROBABILITY_CUTOFFS
-        shares = np.array(_CUTOFF_SHARES)
-        cuts = np.quantile(self.scores, 1 - shares if kind.event == kind.upper else shares)
-        return sorted({float(f"{cut:.3g}") for cut in (kind.link.of(cuts) if kind.link else cuts)})
+def two_way_score(rules: RuleSet) -> TwoWayScore | None:
+    if not isinstance(body := rules.body, Score) or body.scoring.outcomes != 2:
+        return None
+    link = body.scoring.link
+    if body.scoring.cutoff is None and link is None:
+        return None
+    lower, upper = body.answers(rules.rejected_label)
+    return TwoWayScore(lower, upper, lower if lower == rules.rejected_label else upper, link)
 
 
 @dataclass(frozen=True)

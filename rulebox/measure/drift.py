@@ -17,16 +17,21 @@ from rulebox.measure.periods import ControlChart
 from rulebox.measure.rows import Rows
 from rulebox.measure.shares import FALSE_CONCERNS, Z_95, CheckAnswer, Effect, share, share_among
 from rulebox.measure.statistics import (
-    are_training_rows,
-    data_hash,
     recorded_categories,
-    row_hashes,
     watched_columns,
 )
 from rulebox.measure.tally import FeatureCounts, Tally
-from rulebox.rules import Feature, Floats, RuleSet, Value
-from rulebox.rules.features import QUANTILE_LEVELS, Reference
-from rulebox.rules.formula import Formula, calculate, formula_inputs
+from rulebox.rules import (
+    QUANTILE_LEVELS,
+    Feature,
+    Floats,
+    Formula,
+    Reference,
+    RuleSet,
+    Value,
+    calculate,
+    formula_inputs,
+)
 
 # With millions of rows any difference is significant, so it must also be large enough to matter.
 _LEAST_SHIFT = 0.01
@@ -40,11 +45,6 @@ _FEWEST_IN_A_BIN = 5
 _WHOLLY_EMPTY = 0.99
 _UNLIKELY = 1e-6
 _FEW_OUTLIERS, _MOST_OUTLIERS = 0.2, 0.95
-
-# An overlap of this share of the rows flatters the results.
-_LEAST_OVERLAP = 0.05
-# Where more rows than this have a twin, a match says little.
-_MOST_TWINS, _MOST_TIES = 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -248,7 +248,7 @@ def _column_shift(
         # So much leeway could hide any shift.
         effect = effect._replace(most=math.inf)
     if stored.quantiles and len(present):
-        medians = stored.quantiles[len(QUANTILE_LEVELS) // 2], float(present[len(present) // 2])
+        medians = stored.median, float(present[len(present) // 2])
         return ColumnShift(name, index, effect, *medians, is_median=True)
     then, now = expected / described, seen / len(column)
     values = dict(enumerate(named)) | {len(seen) - 1: None}
@@ -319,7 +319,7 @@ def _number_bins(stored: Reference, ordered: Floats, known: Floats | None) -> tu
     if low < high and {*stored.quantiles, *np.unique(ordered)[:3]} == {low, high}:
         # Quantiles say little of a flag, but its spread gives the share of its rarer value.
         rare = (1 - math.sqrt(max(1 - 4 * ((stored.sd or 0) / (high - low)) ** 2, 0))) / 2
-        lows = 1 - rare if stored.quantiles[len(QUANTILE_LEVELS) // 2] == low else rare
+        lows = 1 - rare if stored.median == low else rare
         return _between(np.array([lows]), 1), _between(ordered.searchsorted([high]), len(ordered))
     levels, edges = np.array([QUANTILE_LEVELS[2:-2], stored.quantiles[2:-2]])
     # How many rows tied with a quantile is not stored, so ties fall on the side that fits best.
@@ -370,7 +370,7 @@ def trace_formula(rules: RuleSet, feature: Feature, rejected: Columns, usual: Co
     if is_enough and _is_as_in_training(formula, others, stored.get(feature.name)):
         return _suspects(formula, moved, others.mean(axis=0), others.std(axis=0), np.mean)
     if all(name in stored for name in names):
-        medians = np.array([stored[name].quantiles[len(QUANTILE_LEVELS) // 2] for name in names])
+        medians = np.array([stored[name].median for name in names])
         spreads = np.array([stored[name].sd or 0.0 for name in names])
         return _suspects(formula, moved, medians, spreads, np.median)
     return list(names)
@@ -436,98 +436,3 @@ def blame_columns(chart: ControlChart, rules: RuleSet, sample: Rows) -> ControlC
             blamed[name_of.get(feature, feature)] += count
         periods.append(replace(period, blamed=blamed))
     return replace(chart, periods=periods)
-
-
-class TrainingOverlap(NamedTuple):
-    """Whether rows were used in training. With none found, the overlap is a share of ``most``
-    at most: of these rows if ``by_reference``, and else of the training rows.
-
-    ``sizes`` has the rows of a reference and of training, where that is too short to be the whole.
-    """
-
-    extent: Literal["all", "some", "none", "unknown"]
-    most: float = 1.0
-    by_reference: bool = False
-    has_reference: bool = False
-    sizes: tuple[int, int] | None = None
-
-    @property
-    def is_found(self) -> bool:
-        return self.extent in ("all", "some")
-
-
-def training_overlap(
-    rules: RuleSet, sample: Columns, rows: int, reference: Columns | None, trained_on: float = 0
-) -> TrainingOverlap:
-    """Look for training rows in a sample of so many ``rows``, which are not the training table.
-
-    For a model with no record of that table, the ``reference`` stands for it, unless it has fewer
-    rows than the model is known to have been ``trained_on``.
-    """
-    provenance = rules.provenance
-    trained_on = max(trained_on, provenance.rows or 0)
-    if provenance.data_hash is None:
-        is_whole = provenance.described_rows >= 0.9 * trained_on
-        describes_training = provenance.reference_rows is not None
-    else:
-        is_whole = True
-        describes_training = provenance.reference_rows is None or (
-            reference is not None and are_training_rows(rules, row_hashes(reference))
-        )
-    found = TrainingOverlap("unknown")
-    if describes_training and reference is not None:
-        found = _rows_in_common(sample, reference)
-    if describes_training and found.extent == "unknown":
-        found = _quantiles_in_common(rules, sample, rows)
-    if found.extent == "unknown" and provenance.data_hash is not None:
-        found = TrainingOverlap("none")
-    if not found.is_found and not is_whole:
-        sizes = None if reference is None else (provenance.described_rows, round(trained_on))
-        found = found._replace(extent="unknown", sizes=sizes)
-    return found._replace(has_reference=reference is not None)
-
-
-def _rows_in_common(sample: Columns, reference: Columns) -> TrainingOverlap:
-    names = [name for name in sample.names if name in reference.arrays]
-    ours, theirs = (row_hashes(table.select(names)) for table in (sample, reference))
-    if data_hash(ours) == data_hash(theirs):
-        return TrainingOverlap("all")
-    # A new row matches by chance about as often as a reference row has a twin.
-    chance, matched = (
-        share(_twins(theirs), len(theirs)),
-        share(np.isin(ours, theirs).sum(), len(ours)),
-    )
-    if matched.low > chance.high and matched.value - chance.value >= _LEAST_OVERLAP * (
-        1 - chance.value
-    ):
-        return TrainingOverlap("all" if matched.value == 1 else "some")
-    if chance.value > _MOST_TWINS:
-        return TrainingOverlap("unknown")
-    return TrainingOverlap("none", max(matched.high - chance.low, 0) / (1 - chance.low), True)
-
-
-def _twins(values: NDArray[Any]) -> int:
-    counts = np.unique(values, return_counts=True)[1]
-    return int(counts[counts > 1].sum())
-
-
-def _quantiles_in_common(rules: RuleSet, sample: Columns, rows: int) -> TrainingOverlap:
-    """A stored quantile is one row's exact value. Where values seldom repeat, it marks that row."""
-    from scipy.special import bdtrc
-
-    marks, hits, chance = 0, 0, 0.0
-    for feature in watched_columns(rules):
-        if feature.reference is None or not (inner := set(feature.reference.quantiles[1:-1])):
-            continue
-        column = sample[feature.name][~np.isnan(sample[feature.name])]
-        ties = (_twins(column) + 1) / (len(column) + 1)
-        if ties < _MOST_TIES:
-            marks += len(inner)
-            hits += int(np.isin(list(inner), column).sum())
-            chance += 3 * ties * len(inner)
-    if not marks:
-        return TrainingOverlap("unknown")
-    if hits >= _LEAST_ROWS and bdtrc(hits - 1, marks, chance / marks) < FALSE_CONCERNS / 10:
-        return TrainingOverlap("some")
-    most = share(hits, marks).high * rows / sample.rows
-    return TrainingOverlap("none", most) if most < 0.5 else TrainingOverlap("unknown")

@@ -78,6 +78,11 @@ class Grouping(NamedTuple):
         between = (f"{low} to under {high}" for low, high in pairwise(cuts))
         return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
 
+    def in_order(self, sizes: Mapping[Value, int]) -> list[Value]:
+        """The groups as they are shown: bands in order, and otherwise the largest first."""
+        by_size = sorted(sizes, key=lambda group: (-sizes[group], label_order(group)))
+        return [group for group in dict.fromkeys([*self.bands, *by_size]) if group in sizes]
+
     def groups_of(self, values: NDArray[Any]) -> list[Value | None]:
         if not self.cuts:
             return list(values)
@@ -289,8 +294,8 @@ def _by_group(grouping: Grouping, counts: GroupCounts, private: bool) -> dict[Va
     groups: dict[Value, AnswerCounts] = defaultdict(Counter)
     for (group, label, answer), count in counts.items():
         groups[name_of[NO_GROUP if group is None else group]][label, answer] += count
-    by_size = sorted(groups, key=lambda group: (-groups[group].total(), label_order(group)))
-    return {group: groups[group] for group in (*grouping.bands, *by_size) if group in groups}
+    order = grouping.in_order({group: rows.total() for group, rows in groups.items()})
+    return {group: groups[group] for group in order}
 
 
 def _criteria(key: AnswerKey, whole: AnswerCounts, labelled: bool) -> Iterator[Criterion]:
@@ -301,7 +306,7 @@ def _criteria(key: AnswerKey, whole: AnswerCounts, labelled: bool) -> Iterator[C
         yield from map(Criterion, key.error_kinds)
         if len(rules.labels) == 2:
             # Leaning towards one answer adds errors of one kind and removes those of the other.
-            yield Criterion("answered", rules.labels[0])
+            yield from (Criterion("answered", label) for label in rules.labels)
 
 
 def _gap(

@@ -542,7 +542,7 @@ def _frozen_runs(
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     ends, held = np.append(starts[1:], len(values)), values[starts]
     lengths = np.where(np.isnan(held), 1, np.add.reduceat(slots.rows, starts))
-    quantiles = feature.reference.quantiles if feature.reference else ()
+    quantiles = feature.quantiles
     if len(starts) >= _FEWEST_RUNS:
         limit = _FROZEN_FACTOR * int(np.quantile(lengths, 0.99, method="lower"))
     elif quantiles and len(set(quantiles[2:-2])) == len(quantiles[2:-2]):

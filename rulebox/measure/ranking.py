@@ -1,8 +1,9 @@
-"""How well numbers pick out events: ROC curves, deciles, and the calibration of probabilities."""
+"""How well numbers pick out events: ROC curves, deciles, calibration and cut-offs."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -10,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.measure.shares import FALSE_CONCERNS, Z_95, Effect, Estimate, Proportion
-from rulebox.rules import Floats
+from rulebox.rules import Floats, TwoWayScore
 
 _NEAR_ZERO = 1e-12
 _DECILES = 10
 # With fewer rows than this for each, there are fewer bins.
 _ROWS_PER_BIN = 10
+_CUTOFF_PERCENTS = (1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99)
+# A score that is no probability is cut where these shares of the rows lie on its adverse side.
+_CUTOFF_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
@@ -180,3 +184,75 @@ def _decile_gaps(bins: Sequence[Decile], error: float) -> Effect:
     variances = np.maximum(rows * risk * (1 - risk), 1)
     statistic = float(((hits - rows * risk) ** 2 / variances).sum())
     return Effect(size, size + Z_95 * error, bool(chdtrc(len(bins), statistic) < FALSE_CONCERNS))
+
+
+class CutoffErrors(NamedTuple):
+    """What moving the cut-off would do: other rows taken for the event, and events missed."""
+
+    cutoff: float
+    alarms: Proportion
+    misses: Proportion
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Each labelled row's score, and whether it is an event. ``left_out`` rows have no score, or
+    a label that is neither answer.
+    """
+
+    kind: TwoWayScore
+    scores: Floats
+    events: NDArray[np.bool_]
+    left_out: int
+
+    @cached_property
+    def _upward(self) -> Floats:
+        """The upper answer's probability if the model has one, and else the score."""
+        link = self.kind.link
+        return link.of(self.scores) if link and link.is_probability else self.scores
+
+    @cached_property
+    def risks(self) -> Floats:
+        """The event's probability, or the score turned towards it."""
+        if self.kind.event == self.kind.upper:
+            return self._upward
+        return 1 - self._upward if self.kind.is_probability else -self._upward
+
+    @cached_property
+    def curve(self) -> RocCurve | None:
+        if not 0 < self.events.sum() < len(self.events):
+            return None
+        # One less a tiny probability would tie with its neighbours.
+        sign = 1 if self.kind.event == self.kind.upper else -1
+        return roc_curve(sign * self._upward, self.events)
+
+    @cached_property
+    def deciles(self) -> list[Decile]:
+        return deciles(self.risks, self.events)
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        if not (self.kind.is_probability and len(self.events)):
+            return None
+        return calibration(self.risks, self.events)
+
+    def cutoff_errors(self) -> list[CutoffErrors]:
+        """The errors at some round values of ``--cutoff``, each with other errors than the last."""
+        kind, events = self.kind, self.events
+        found: dict[tuple[int, int], CutoffErrors] = {}
+        for cutoff in self._round_cutoffs():
+            above = kind.link.reaches(self.scores, cutoff) if kind.link else self.scores >= cutoff
+            raised = above if kind.event == kind.upper else ~above
+            alarms = Proportion(int((raised & ~events).sum()), int((~events).sum()))
+            misses = Proportion(int((events & ~raised).sum()), int(events.sum()))
+            if 0 < raised.sum() < len(raised):
+                found.setdefault((alarms.hits, misses.hits), CutoffErrors(cutoff, alarms, misses))
+        return list(found.values())
+
+    def _round_cutoffs(self) -> Sequence[float]:
+        kind = self.kind
+        if kind.is_probability:
+            return [percent / 100 for percent in _CUTOFF_PERCENTS]
+        shares = np.array(_CUTOFF_SHARES)
+        cuts = np.quantile(self.scores, 1 - shares if kind.event == kind.upper else shares)
+        return sorted({float(f"{cut:.3g}") for cut in (kind.link.of(cuts) if kind.link else cuts)})

@@ -14,7 +14,6 @@ from rulebox.measure.answers import AnswerKey, names_label, require_normal_class
 from rulebox.measure.rows import all_columns, group_label
 from rulebox.measure.shares import stored_share
 from rulebox.measure.statistics import (
-    Support,
     are_training_rows,
     row_hashes,
     rows_inside,
@@ -33,6 +32,7 @@ from rulebox.rules import (
     InputError,
     Note,
     RuleSet,
+    Support,
     Value,
     fields_without_figures,
     listed,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.measure.answers import label_order
 from rulebox.measure.groups import NO_GROUP, Grouping, pool_rare
 from rulebox.measure.rows import Rows
 from rulebox.measure.shares import FALSE_CONCERNS, Effect
@@ -152,14 +151,14 @@ class Residuals:
         return [self.judged.take(part) for part in np.split(order, cuts[1:])]
 
     def by_group(self, grouping: Grouping, private: bool) -> dict[Value, NDArray[np.intp]]:
-        """The positions of each group's rows: bands in order, and otherwise the largest first."""
+        """The positions of each group's rows."""
         names = self.groups[grouping].tolist()
         name_of = pool_rare(Counter(names), private)
         members: dict[Value, list[int]] = {}
         for at, name in enumerate(names):
             members.setdefault(name_of[name], []).append(at)
-        by_size = sorted(members, key=lambda group: (-len(members[group]), label_order(group)))
-        return {g: np.array(members[g]) for g in (*grouping.bands, *by_size) if g in members}
+        order = grouping.in_order({group: len(rows) for group, rows in members.items()})
+        return {group: np.array(members[group]) for group in order}
 
     def without(self, at: NDArray[np.intp]) -> "Residuals":
         return Residuals(np.delete(self.predicted, at), np.delete(self.truths, at), {})

@@ -14,17 +14,20 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import evaluator, with_derived
 from rulebox.measure.shares import share
-from rulebox.rules import Lookup, as_measured
-from rulebox.rules.features import QUANTILE_LEVELS, Feature, Reference
-from rulebox.rules.formula import formula_inputs
-from rulebox.rules.limits import MAX_VALUE
-from rulebox.rules.provenance import Answers
-from rulebox.rules.ruleset import RuleSet
-from rulebox.rules.values import Value
-
-Floats = NDArray[np.float64]
-# The rows inside a rule, by class.
-Support = tuple[tuple[Value, int], ...]
+from rulebox.rules import (
+    MAX_VALUE,
+    QUANTILE_LEVELS,
+    Answers,
+    Feature,
+    Floats,
+    Lookup,
+    Reference,
+    RuleSet,
+    Support,
+    Value,
+    as_measured,
+    formula_inputs,
+)
 
 # A value is wild when it is among this share at one end of its column, and beyond a gap this many
 # times as wide as all the values before it. A long tail has no such gap.
@@ -274,7 +277,7 @@ def support_counts(
         held = evaluator(rules).counted_by(columns.take(rows))
         for count, inside in zip(counts, held.T, strict=True):
             count += np.bincount(codes[rows][inside], minlength=len(classes))
-    supports = []
+    supports: list[Support] = []
     for row in counts.tolist():
         supports.append(tuple((label, n) for label, n in zip(classes, row, strict=True) if n))
     return supports
@@ -283,7 +286,7 @@ def support_counts(
 def rows_inside(rules: RuleSet, columns: Columns) -> list[int]:
     """For each rule, its `support_counts` whatever the class."""
     supports = support_counts(rules, columns, [0], np.zeros(columns.rows, dtype=np.intp))
-    return [dict(support).get(0, 0) for support in supports]
+    return [int(dict(support).get(0, 0)) for support in supports]
 
 
 def row_hashes(columns: Columns) -> NDArray[np.uint64]:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,9 +10,11 @@ from numpy.typing import NDArray
 
 from rulebox.engine.columns import Columns, is_missing
 from rulebox.engine.evaluator import Decisions, evaluator
-from rulebox.measure.answers import AnswerKey, Confusion, ScoredRows, TwoWayScore, predicted_values
+from rulebox.measure.answers import AnswerKey, Confusion, predicted_values, two_way_score
 from rulebox.measure.groups import GroupCounts, Grouping, pool_rare
+from rulebox.measure.overlap import LeafCounts, TrainingOverlap, overlap_of_sample
 from rulebox.measure.periods import Calendar, Timeline
+from rulebox.measure.ranking import ScoredRows
 from rulebox.measure.residuals import Residuals
 from rulebox.measure.rows import Reservoir, Rows
 from rulebox.measure.shares import Proportion
@@ -28,62 +29,11 @@ from rulebox.rules import Floats, InputError, RuleSet, Value
 # The rows that expect each answer. Those without a label expect None.
 _Expecting: TypeAlias = dict[Value | None, NDArray[np.bool_]]
 
-_TREES = 20
-# With fewer leaves or rows, new rows could share out as the training rows did by chance.
-_FEWEST_LEAVES, _FEWEST_ROWS = 4, 50
-# New rows are ruled out if they would have left this many leaves empty, and none is.
-_EMPTY_LEAVES = 20
-
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 4_000_000
 _FEWEST_OF_A_CLASS = 50
 _REJECTED_ROWS = 200
 _MOST_DISTINCT = 10_000
-
-
-class LeafCounts:
-    """The rows so far in each leaf of the first trees of a score."""
-
-    def __init__(self, rules: RuleSet) -> None:
-        self._evaluator = evaluator(rules)
-        trees = list(islice(self._evaluator.program.leaf_numbers(), _TREES))
-        self._trained = [np.array(rows) for rows, _ in trees]
-        self._leaves = [leaf for _, leaf in trees]
-        self._counts = [np.zeros(len(rows)) for rows in self._trained]
-
-    def add(self, columns: Columns) -> None:
-        if self._leaves:
-            reached = self._evaluator.run(columns, self._leaves, np.float64).astype(np.intp)
-            for counts, leaves in zip(self._counts, reached.T, strict=True):
-                counts += np.bincount(leaves, minlength=len(counts))
-
-    @property
-    def least_training_rows(self) -> float:
-        """The model was trained on at least about so many rows. It is 0 without trees."""
-        return float(self._trained[0].sum()) if self._trained else 0.0
-
-    @property
-    def are_of_training_rows(self) -> bool:
-        pairs = list(zip(self._trained, self._counts, strict=True))
-        return bool(pairs) and (_in_proportion(*pairs[0]) or _fills_every_small_leaf(pairs))
-
-
-def _in_proportion(trained: Floats, found: Floats) -> bool:
-    """Whether the leaves share out the rows as in training. XGBoost keeps a multiple of those."""
-    if np.count_nonzero(trained) < _FEWEST_LEAVES or found.sum() < _FEWEST_ROWS:
-        return False
-    return bool(np.abs(trained * found.sum() / trained.sum() - found).max() < 0.01)
-
-
-def _fills_every_small_leaf(pairs: list[tuple[Floats, Floats]]) -> bool:
-    """Whether the rows fill the leaves of a training row or two, many of which new rows miss."""
-    expected = 0.0
-    for trained, found in pairs:
-        if np.any(trained % 1) or np.any((trained > 0) & (found == 0)):
-            return False
-        stays_empty = (trained.sum() / (trained.sum() + found.sum() + 1)) ** trained[trained > 0]
-        expected += stays_empty.sum()
-    return expected >= _EMPTY_LEAVES
 
 
 class LabelledAnswer(NamedTuple):
@@ -148,7 +98,7 @@ class Tally:
         self._random = np.random.default_rng(seed)
         # For each batch: the rows' hashes, and the masks of `AnswerKey.masks`.
         self._hashed: list[tuple[NDArray[Any], ...]] = []
-        self._two_way = TwoWayScore.of(rules)
+        self._two_way = two_way_score(rules)
         self._scores: list[Floats] = []
         self._events: list[NDArray[np.bool_]] = []
         self._values: list[Residuals] = []
@@ -241,7 +191,13 @@ class Tally:
         """The `data_hash` of the rows."""
         return data_hash(np.concatenate([hashes for hashes, _, _ in self._hashed]))
 
-    def holds_training_rows(self) -> bool:
+    def training_overlap(self, reference: Columns | None) -> TrainingOverlap:
+        if self._are_the_training_table():
+            return TrainingOverlap("all")
+        sample, trained_on = self.sample.rows.columns, self.leaves.least_training_rows
+        return overlap_of_sample(self.rules, sample, reference, trained_on)
+
+    def _are_the_training_table(self) -> bool:
         """Whether the rows, or those of known classes, are known to be the training table."""
         rules = self.rules
         if rules.provenance.data_hash is not None:

@@ -22,10 +22,11 @@ from markupsafe import Markup, escape
 from rich.cells import cell_len
 
 import rulebox
+from rulebox.export.source_text import TEMPLATES
 from rulebox.rules import printable
-from rulebox.template_loader import TEMPLATES
 
 Style: TypeAlias = Literal["text", "markdown"]
+Layout: TypeAlias = Literal["", "rule", "inline", "stacked", "checks", "matrix", "matrix turned"]
 
 GAP = 2
 _WIDTHS = 60, 100
@@ -86,11 +87,13 @@ class TableBlock:
     head: Sequence[Content]
     rows: Sequence[Sequence[Content]]
     align: str = "lr"
-    layout: Literal["", "rule", "inline", "stacked", "checks", "matrix", "matrix turned"] = ""
+    layout: Layout = ""
 
     @classmethod
-    def of_columns(cls, columns: Mapping[str, Sequence[Content]], align: str) -> "TableBlock":
-        return cls(list(columns), list(zip(*columns.values(), strict=True)), align)
+    def of_columns(
+        cls, columns: Mapping[str, Sequence[Content]], align: str, layout: Layout = ""
+    ) -> "TableBlock":
+        return cls(list(columns), list(zip(*columns.values(), strict=True)), align, layout)
 
     @property
     def to_the_right(self) -> list[bool]:

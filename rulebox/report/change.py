@@ -8,19 +8,12 @@ from msgspec.structs import replace
 
 from rulebox.engine.columns import Columns
 from rulebox.explain.diff import RuleDiff, diff_rules, find_flips
-from rulebox.measure.answers import (
-    ErrorChange,
-    compare_errors,
-    compare_rankings,
-    learned_from,
-    predicted_values,
-)
-from rulebox.measure.drift import TrainingOverlap, training_overlap
+from rulebox.measure.answers import ErrorChange, compare_errors, compare_rankings, predicted_values
+from rulebox.measure.overlap import TrainingOverlap, overlap_of_table
 from rulebox.measure.ranking import AreaChange
 from rulebox.measure.residuals import FEWEST_ERRORS, AbsoluteChange, Residuals
 from rulebox.measure.rows import Rows
 from rulebox.measure.shares import Effect
-from rulebox.measure.tally import LeafCounts
 from rulebox.report.blocks import (
     Banner,
     Block,
@@ -116,24 +109,13 @@ def compare_models(
     else:
         values = AbsoluteChange.of(Residuals.of(was, old_rows), Residuals.of(now, new_rows))
     overlaps = {
-        "old": _overlap(old, old_rows, target, None),
-        "new": _overlap(new, new_rows, target, reference),
+        "old": overlap_of_table(old, old_rows, target, None),
+        "new": overlap_of_table(new, new_rows, target, reference),
     }
     trained_here = [name for name, overlap in overlaps.items() if overlap.is_found]
     return Comparison(
         old, new, diff, new_rows, errors, trained_here, overlaps["new"], areas, values
     )
-
-
-def _overlap(
-    rules: RuleSet, rows: Rows, target: Value | None, reference: Columns | None
-) -> TrainingOverlap:
-    leaves = LeafCounts(rules)
-    leaves.add(rows.columns)
-    if learned_from(rules, rows, target) or leaves.are_of_training_rows:
-        return TrainingOverlap("all")
-    columns = rows.columns
-    return training_overlap(rules, columns, columns.rows, reference, leaves.least_training_rows)
 
 
 def _name(comparison: Comparison, error: ErrorChange) -> str:

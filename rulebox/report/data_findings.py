@@ -13,7 +13,6 @@ from rulebox.measure.drift import (
     BrokenColumn,
     ColumnShift,
     Shift,
-    TrainingOverlap,
     broken_columns,
     missing_shifts,
     rejection_shifts,
@@ -21,6 +20,7 @@ from rulebox.measure.drift import (
     unseen_share,
 )
 from rulebox.measure.groups import FEWEST_ROWS
+from rulebox.measure.overlap import TrainingOverlap
 from rulebox.measure.periods import (
     LARGE_RISE,
     ControlChart,
@@ -36,8 +36,8 @@ from rulebox.measure.statistics import watched_columns
 from rulebox.measure.tally import Tally
 from rulebox.report.evidence import Evidence
 from rulebox.report.verdict import Judgement, Level, Question
-from rulebox.report.wording import joined, percent, quoted, short_number
-from rulebox.rules import RuleSet, Value, counted
+from rulebox.report.wording import joined, percent, short_number
+from rulebox.rules import RuleSet, Value, counted, quoted
 
 NEW_ROWS = Question("training-rows", "New rows")
 INPUTS = Question("broken-input", "Empty and constant columns")
@@ -79,36 +79,32 @@ def judge_overlap(overlap: TrainingOverlap, *, labelled: bool = True) -> Judgeme
         return NEW_ROWS.cannot_judge(title, text, level=level, id=NEW_ROWS.id)
     if overlap.extent == "unknown":
         return NEW_ROWS.cannot_judge("Nothing shows that these rows are new", _why_unknown(overlap))
-    if overlap.by_reference:
-        text = (
-            f"At most {percent(overlap.most)} of the rows come from the reference, which is taken "
-            "for the training table."
+    return NEW_ROWS.no_concern(_overlap_text(overlap), overlap.most)
+
+
+def _overlap_text(overlap: TrainingOverlap) -> str:
+    source = "training table"
+    if not overlap.has_record:
+        source = (
+            "reference" if overlap.sizes else "reference, which is taken for the training table"
         )
-    elif overlap.most < 1:
-        most = percent(overlap.most, 0)
-        text = f"The rows are not the training table, and hold at most {most} of it."
-    else:
-        advice = "To rule that out, give that table with --reference. Its rows must seldom repeat."
-        if overlap.has_reference:
-            advice = "The reference is another table, or too many of its rows are alike to tell."
-        return NEW_ROWS.cannot_judge(
-            "Nothing shows that these rows are new",
-            f"They are not the training table, but could hold a part of it. {advice}",
-        )
-    return NEW_ROWS.no_concern(text, overlap.most)
+    return f"At most {percent(overlap.most)} of the rows come from the {source}."
 
 
 def _why_unknown(overlap: TrainingOverlap) -> str:
+    if overlap.has_record:
+        advice = "To rule that out, give that table with --reference. Its rows must seldom repeat."
+        if overlap.has_reference:
+            advice = "The reference is another table, or too many of its rows are alike to tell."
+        return f"They are not the training table, but could hold a part of it. {advice}"
     if not overlap.has_reference:
         return (
             "The model holds no record of its training rows, and would look better on those than "
             "it is. Give the whole training table with --reference."
         )
     found = "Too many rows of the reference are alike to tell whether these are among them."
-    if overlap.by_reference:
-        found = f"At most {percent(overlap.most)} of the rows come from the reference."
-    elif overlap.most < 1:
-        found = f"The rows hold at most {percent(overlap.most, 0)} of the reference."
+    if overlap.most < 1:
+        found = _overlap_text(overlap)
     if overlap.sizes is None:
         return found
     return (

@@ -26,17 +26,13 @@ from rulebox.export.python import to_python
 from rulebox.export.sql.dialects import dialect_named
 from rulebox.export.sql.forms import FILTERS, check_form, not_run, to_sql
 from rulebox.files.tables.table import Table
-from rulebox.measure.answers import Confusion, ScoredRows
-from rulebox.measure.drift import (
-    ColumnShift,
-    TrainingOverlap,
-    blame_columns,
-    column_shifts,
-    training_overlap,
-)
+from rulebox.measure.answers import Confusion
+from rulebox.measure.drift import ColumnShift, blame_columns, column_shifts
 from rulebox.measure.groups import FEWEST_ROWS, Grouping, Subgroups, compare_groups
 from rulebox.measure.incidents import IncidentScore
+from rulebox.measure.overlap import TrainingOverlap
 from rulebox.measure.periods import ControlChart, Every, control_chart
+from rulebox.measure.ranking import ScoredRows
 from rulebox.measure.residuals import Residuals
 from rulebox.measure.statistics import term_count
 from rulebox.measure.tally import Tally
@@ -306,12 +302,7 @@ class Evidence:
 
     @cached_property
     def in_training(self) -> TrainingOverlap | None:
-        if (tally := self.tally) is None:
-            return None
-        if tally.holds_training_rows():
-            return TrainingOverlap("all")
-        sample, trained_on = tally.sample.rows.columns, tally.leaves.least_training_rows
-        return training_overlap(self.rules, sample, tally.rows, self.options.reference, trained_on)
+        return self.tally.training_overlap(self.options.reference) if self.tally else None
 
     @property
     def holds_training_rows(self) -> bool:

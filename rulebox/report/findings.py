@@ -42,10 +42,19 @@ from rulebox.report.wording import (
     label_name,
     lower_first,
     percent,
-    quoted,
     task_words,
 )
-from rulebox.rules import Rule, RuleSet, Score, Task, Value, counted, edit_remarks, value_text
+from rulebox.rules import (
+    Rule,
+    RuleSet,
+    Score,
+    Task,
+    Value,
+    counted,
+    edit_remarks,
+    quoted,
+    value_text,
+)
 from rulebox.verify.results import ACCEPTS_NOTHING
 
 ANSWERS = Question("thin-evidence", "Right answers")

@@ -241,9 +241,7 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
     elif result.passed:
         yield Text("Passed. Everything that was run gave the rules' answer on every row.", "good")
     else:
-        yield Text(
-            f"Failed, with {counted(result.mismatches, 'mismatch', 'mismatches')}.", "warning"
-        )
+        yield Text(result.verdict, "warning")
     text = (
         f"The code was run as this report was made, on {counted(result.hard_rows, 'row')} built to "
         "be hard: on boundaries and just either side of them, or with missing and extreme values."
@@ -261,7 +259,7 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         for (target, count, wrong, _), ran in subjects.items()
     ]
     yield TableBlock(("Run in", "What ran", "Rows for each", "Mismatches"), rows, "llr")
-    yield Bullets([*_remarks(evidence), *result.warnings, *result.notes])
+    yield Bullets([_source_remark(result.source_compared), *result.warnings, *result.notes])
     differences = [(c, d) for c in result.checks for d in c.differences[:_DIFFERENCES_PER_CHECK]]
     if differences and not evidence.options.private:
         lines = [
@@ -272,15 +270,13 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         yield TableBlock(("Run in", "Row", "The rules give", "Found"), lines, "l")
 
 
-def _remarks(evidence: Evidence) -> Iterator[str]:
-    result = evidence.verification
-    if result.source_compared:
-        yield "The source model was compared with the rules."
-    else:
-        yield (
-            "The source model was not compared with the rules. That needs a column of its own "
-            "answers, named with --predictions."
-        )
+def _source_remark(is_compared: bool) -> str:
+    if is_compared:
+        return "The source model was compared with the rules."
+    return (
+        "The source model was not compared with the rules. That needs a column of its own "
+        "answers, named with --predictions."
+    )
 
 
 def _what_model_is(evidence: Evidence) -> Text:

@@ -14,8 +14,8 @@ from rulebox.report.evidence import Evidence
 from rulebox.report.figures.charts import draw_residuals
 from rulebox.report.figures.style import wide_picture
 from rulebox.report.verdict import Judgement, Question, judgement_text
-from rulebox.report.wording import joined, mean_cell, quoted, rough_number
-from rulebox.rules import Value, counted, value_text
+from rulebox.report.wording import joined, mean_cell, rough_number
+from rulebox.rules import Value, counted, quoted, value_text
 
 BASELINE = Question("no-better-than-baseline", "Size of the errors")
 BIAS = Question("biased-values", "Lean of the errors")

@@ -9,7 +9,7 @@ from rulebox.measure.groups import Criterion
 from rulebox.measure.residuals import Mean
 from rulebox.measure.shares import Estimate
 from rulebox.report.blocks import Cell
-from rulebox.rules import RuleSet, Task, Value, number_text, value_text
+from rulebox.rules import RuleSet, Task, Value, number_text, quoted, value_text
 
 APPROXIMATE = "≈"
 ERROR_NAMES: dict[ErrorKind, str] = {
@@ -60,13 +60,6 @@ def roughly(estimate: float, beside: float) -> str:
         if (rounded < beside, rounded > beside) == (estimate < beside, estimate > beside):
             break
     return APPROXIMATE + number_text(rounded)
-
-
-def quoted(value: Value | None) -> str:
-    """A value exactly, with text in quotes so that it stands out from the sentence."""
-    if value is None:
-        return "missing"
-    return repr(value) if isinstance(value, str) else value_text(value)
 
 
 def percent(share: float, places: int = 1) -> str:

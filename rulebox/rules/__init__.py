@@ -83,6 +83,15 @@ from rulebox.rules.provenance import (
     without_notes,
 )
 from rulebox.rules.regions import Axes, Box, Region, Scaling, Shape, Sphere
+from rulebox.rules.revisions import (
+    as_measured,
+    check_edit,
+    edit_remarks,
+    with_averages,
+    with_edits,
+    with_reasons,
+    with_same_evidence,
+)
 from rulebox.rules.rulefile import (
     MODEL_FORMAT,
     MODEL_VERSION,
@@ -93,10 +102,7 @@ from rulebox.rules.rulefile import (
 )
 from rulebox.rules.ruleset import (
     RuleSet,
-    as_measured,
     check_alarm,
-    check_edit,
-    edit_remarks,
     fields_without_figures,
     labels_are_disjoint,
     order_remarks,
@@ -104,13 +110,20 @@ from rulebox.rules.ruleset import (
     require_rule_set,
     series_remarks,
     tidying_remarks,
-    with_averages,
-    with_edits,
-    with_reasons,
-    with_same_evidence,
     without_rejection_rate,
 )
-from rulebox.rules.scoring import LEAF, Average, Linear, Link, Means, Scoring, Split, Sum, Tree
+from rulebox.rules.scoring import (
+    LEAF,
+    Average,
+    Linear,
+    Link,
+    Means,
+    Scoring,
+    Split,
+    Sum,
+    Tree,
+    TwoWayScore,
+)
 from rulebox.rules.values import (
     Floats,
     Frozen,
@@ -120,5 +133,6 @@ from rulebox.rules.values import (
     number_text,
     printable,
     printable_lines,
+    quoted,
     value_text,
 )

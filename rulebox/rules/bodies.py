@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, filterfalse
 from typing import ClassVar, Literal, Self, TypeAlias, assert_never
 
 import msgspec
@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.rules import limits
-from rulebox.rules.errors import InputError, require
+from rulebox.rules.errors import InputError, concerning, listed, require, require_distinct
 from rulebox.rules.features import (
+    CATEGORY_TYPES,
     Categories,
     Condition,
     Feature,
@@ -24,7 +25,7 @@ from rulebox.rules.features import (
     selects,
 )
 from rulebox.rules.regions import Parameter, Region, Shape
-from rulebox.rules.scoring import LEAF, Linear, Scoring, else_children
+from rulebox.rules.scoring import LEAF, Average, Linear, Scoring, else_children
 from rulebox.rules.values import Frozen, Value
 
 _PLANES_NEED_A_VOTE = "planes are given exactly when overlaps go to a vote"
@@ -173,6 +174,11 @@ class Score(Frozen, frozen=True, dict=True):
             for each in self.outcomes
         )
 
+    def answers(self, rejected: Value) -> list[Value]:
+        """The answer for each outcome of the scoring."""
+        labels = {outcome.position: outcome.label for outcome in self.outcomes}
+        return [labels.get(at, rejected) for at in range(self.scoring.outcomes)]
+
     def with_rules(self, rules: Iterable[Rule]) -> "Score":
         """The same sums, with the outcomes and the conditions that are listed as ``rules``."""
         outcomes, conditions = [], set()
@@ -185,10 +191,8 @@ class Score(Frozen, frozen=True, dict=True):
         return Score(self.scoring, conditions.pop(), tuple(outcomes))
 
     def check(self, features: Mapping[str, Feature]) -> None:
-        try:
+        with concerning("the score"):
             self.scoring.check(features)
-        except InputError as error:
-            raise InputError(f"the score: {error}") from None
         possible = range(self.scoring.outcomes)
         answered = {each.position for each in self.outcomes}.intersection(possible)
         require(
@@ -215,6 +219,67 @@ def body_of(
     if overlap == "first":
         return OrderedList(rules)
     return Regions(rules, overlap, vote)
+
+
+def body_with_averages(body: Body, averages: Iterable[tuple[Average, ...]]) -> Body:
+    if not isinstance(body, Score):
+        return body
+    return replace(body, scoring=body.scoring.with_averages(averages))
+
+
+def check_rules(rules: Sequence[Rule], features: Mapping[str, Feature], rejected: Value) -> None:
+    """Refuse rules that are not valid in any body."""
+    most = limits.MAX_RULES
+    require(1 <= len(rules) <= most, f"a rule set has 1 to {most:,} rules, not {len(rules):,}")
+    require_distinct("rule ids", (rule.id for rule in rules))
+    _check_labels([rule.label for rule in rules], rejected)
+    in_order, checked = [*features.values()], set[Condition]()
+    windows = {name for name, feature in features.items() if feature.window}
+    for rule in rules:
+        with concerning(f"rule {rule.id}"):
+            require(0 <= rule.id < 2**31, "an id is a whole number from 0 to 2^31 - 1")
+            require(all(0 <= n < 2**63 for _, n in rule.support), "its support is not a count")
+            rule.region.check(in_order)
+            _check_conditions(rule.region, features, checked)
+            if windows:
+                _check_windows(rule.region, [*features], windows)
+
+
+def _check_labels(labels: Sequence[Value], rejected: Value) -> None:
+    for label in (*labels, rejected):
+        plain = type(label) in CATEGORY_TYPES
+        require(plain, f"a label is text, an integer, a float or a boolean, not {label!r}")
+        require(isinstance(label, str) or abs(label) < 2**63, f"the label {label} is too large")
+    types = set(map(type, labels))
+    require(len(types) == 1, f"the labels {listed(dict.fromkeys(labels))} mix types")
+    require(
+        rejected not in labels,
+        f"{rejected!r} is both a class and the label of rejected rows; rename one",
+    )
+
+
+def _check_conditions(
+    region: Shape, features: Mapping[str, Feature], checked: set[Condition]
+) -> None:
+    names = [condition.feature for condition in region.conditions]
+    require_distinct(f"the features of a {region.noun}", names)
+    for condition in filterfalse(checked.__contains__, region.conditions):
+        require(condition.feature in features, f"{condition.feature!r} is not one of the features")
+        condition.check(features[condition.feature])
+        # Equal categories, such as 1 and True, may still differ in type.
+        if isinstance(condition, Interval):
+            checked.add(condition)
+
+
+def _check_windows(region: Shape, names: Sequence[str], windows: set[str]) -> None:
+    axes = region.axes(names)
+    needed = {c.feature for c in region.conditions if not admits_missing(c)}
+    found = windows & (needed | (set(axes.names) - set(axes.may_be_missing)))
+    require(
+        not found,
+        f"{listed(sorted(found))} is missing until the window is full, so the rule must admit "
+        'that; add "or_missing": true',
+    )
 
 
 def _require_regions(rules: Sequence[Rule]) -> None:

@@ -25,7 +25,7 @@ from rulebox.rules.formula import (
     with_inputs,
 )
 from rulebox.rules.limits import MAX_VALUE, SCALE_RANGE, within
-from rulebox.rules.values import Frozen, Value, number_text, value_text
+from rulebox.rules.values import Frozen, Value, number_text, quoted, value_text
 
 DAY = 86_400.0
 _MOST_NAMED = 12
@@ -44,15 +44,9 @@ def date_text(seconds: float) -> str | None:
     return str(datetime(1970, 1, 1) + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
 
 
-def _quoted(value: Value | None) -> str:
-    if value is None:
-        return "missing"
-    return repr(value) if isinstance(value, str) else value_text(value)
-
-
 def _alternatives(values: Sequence[Value | None]) -> str:
     """Such as ``0, 7 or 19``."""
-    *others, last = map(_quoted, values)
+    *others, last = map(quoted, values)
     return f"{', '.join(others)} or {last}" if others else last
 
 
@@ -122,10 +116,10 @@ class CheckBase(Frozen, frozen=True, kw_only=True):
         text = f"{self.column} is {self._shown(row[self.column])}, but {self.contrast(row)}"
         if self.where is None:
             return text
-        return f"{text}, as {self.where.column} is {_quoted(row[self.where.column])}"
+        return f"{text}, as {self.where.column} is {quoted(row[self.where.column])}"
 
     def _shown(self, value: Any) -> str:
-        return _quoted(value)
+        return quoted(value)
 
     def named_values(self) -> list[tuple[str, tuple[Value, ...]]]:
         """Each column of which the check names values, with those values."""
@@ -332,7 +326,7 @@ class Lookup(CheckBase, frozen=True, tag="lookup"):
 
     @property
     def claim(self) -> str:
-        key, value = map(_quoted, self.pairs[0])
+        key, value = map(quoted, self.pairs[0])
         more = f", and so on for {len(self.pairs):,} values" if self.pairs[1:] else ""
         return f"{self.key} settles {self.column}: {key} has {value}{more}"
 
@@ -345,7 +339,7 @@ class Lookup(CheckBase, frozen=True, tag="lookup"):
             key, value = min(self.pairs, key=lambda pair: abs(float(pair[0]) - given))
         else:
             key, value = given, dict(self.pairs)[given]
-        return f"{self.key} {_quoted(key)} has {_quoted(value)}"
+        return f"{self.key} {quoted(key)} has {quoted(value)}"
 
     def named_values(self) -> list[tuple[str, tuple[Value, ...]]]:
         own = [(self.key, tuple(dict(self.pairs))), (self.column, tuple(self.keys_by_value))]

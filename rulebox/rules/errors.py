@@ -1,7 +1,8 @@
 """The one error that stands for bad input."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,6 +19,15 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 def require(holds: object, message: str) -> None:
     if not holds:
         raise InputError(message)
+
+
+@contextmanager
+def concerning(part: str) -> Iterator[None]:
+    """Put the name of a part before the message of any error in it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part}: {error}") from None
 
 
 def require_distinct(what: str, values: Iterable[object]) -> None:

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias, assert_never
 
 from rulebox.rules import limits
-from rulebox.rules.errors import InputError, require, require_distinct
-from rulebox.rules.formula import Formula
-from rulebox.rules.values import Frozen, Value, number_text, value_text
+from rulebox.rules.errors import InputError, concerning, listed, require, require_distinct
+from rulebox.rules.formula import Formula, check_formula, formula_inputs
+from rulebox.rules.values import Frozen, Value, number_text, quoted
 
 CategoryType: TypeAlias = Literal["text", "integer", "float", "boolean"]
 CATEGORY_TYPES: dict[type, CategoryType] = {
@@ -39,6 +39,10 @@ class Reference(Frozen, frozen=True):
     sd: float | None = None
     quantiles: tuple[float, ...] = ()
     counts: tuple[tuple[Value, int], ...] = ()
+
+    @property
+    def median(self) -> float:
+        return self.quantiles[QUANTILE_LEVELS.index(0.5)]
 
 
 class Tidying(Frozen, frozen=True, dict=True):
@@ -185,6 +189,11 @@ class Feature(Frozen, frozen=True):
     def is_date(self) -> bool:
         return self.tidying is not None and self.tidying.date
 
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """Those of its reference, if it has any."""
+        return self.reference.quantiles if self.reference else ()
+
     def check(self) -> None:
         name = self.name
         require(type(name) is str and name, f"a feature needs a name, not {name!r}")
@@ -209,6 +218,35 @@ class Feature(Frozen, frozen=True):
                 and all(abs(quantile) <= limits.MAX_VALUE for quantile in reference.quantiles)
                 and all(0 <= count < 2**63 for _, count in reference.counts),
                 f"the reference statistics of feature {name!r} are not valid",
+            )
+
+
+def check_features(features: Sequence[Feature]) -> None:
+    """Refuse features that are not valid, each alone or beside the others."""
+    most = limits.MAX_FEATURES
+    require(
+        1 <= len(features) <= most, f"a rule set has 1 to {most:,} features, not {len(features):,}"
+    )
+    require_distinct("feature names", (feature.name for feature in features))
+    columns = [each for each in features if each.formula is None and each.window is None]
+    require(list(features[: len(columns)]) == columns, "derived features come after the others")
+    numbers = {each.name for each in columns if each.kind == "number"}
+    sources = {each.name for each in features if each.kind == "number" and each.window is None}
+    for feature in features:
+        feature.check()
+        if feature.formula is not None:
+            with concerning(f"the formula of {feature.name!r}"):
+                require(feature.kind == "number", "it must be a number feature")
+                check_formula(feature.formula)
+                absent = [name for name in formula_inputs(feature.formula) if name not in numbers]
+                require(not absent, f"it needs the number columns {listed(absent)}")
+        if (window := feature.window) is not None:
+            require(
+                window.of in sources
+                and (feature.kind, feature.formula, feature.tidying) == ("number", None, None)
+                and 2 <= window.rows <= limits.MAX_WINDOW_ROWS,
+                f"the window {feature.name!r} must be over 2 to {limits.MAX_WINDOW_ROWS} rows of a "
+                "number feature, and have no formula or tidying",
             )
 
 
@@ -328,7 +366,7 @@ def requirement_text(condition: Condition, number: Callable[[float], str] = numb
 def _categories_text(categories: Categories) -> str:
     if not categories.values:
         return "any value"
-    names = ", ".join(repr(v) if isinstance(v, str) else value_text(v) for v in categories.values)
+    names = ", ".join(map(quoted, categories.values))
     if len(categories.values) == 1:
         return f"not {names}" if categories.excluded else names
     return f"none of {names}" if categories.excluded else f"one of {names}"

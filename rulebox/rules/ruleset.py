@@ -5,9 +5,9 @@ rejection rates were measured on, and drops those figures once the two disagree.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import chain, filterfalse, repeat
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, assert_never
 
 import msgspec
@@ -26,25 +26,31 @@ from rulebox.rules.bodies import (
     Score,
     Vote,
     body_records,
+    body_with_averages,
+    check_rules,
     conditions_part_labels,
 )
 from rulebox.rules.checks import Check, uncounted
-from rulebox.rules.errors import InputError, listed, require, require_distinct
+from rulebox.rules.errors import InputError, concerning, listed, require, require_distinct
 from rulebox.rules.features import (
-    CATEGORY_TYPES,
     Categories,
     Condition,
     Feature,
-    Interval,
     Tidying,
     Window,
-    admits_missing,
+    check_features,
     selects,
 )
-from rulebox.rules.formula import check_formula, formula_inputs
-from rulebox.rules.provenance import MISSING_MARKS, RECOUNTED, Provenance, Reading, Task
-from rulebox.rules.regions import Shape
-from rulebox.rules.scoring import Average, Linear, Scoring
+from rulebox.rules.formula import formula_inputs
+from rulebox.rules.provenance import (
+    MISSING_MARKS,
+    Note,
+    Provenance,
+    Reading,
+    Task,
+    only_notes,
+)
+from rulebox.rules.scoring import Linear, Scoring
 from rulebox.rules.values import Frozen, Value, counted, number_text, printable_lines
 
 if TYPE_CHECKING:
@@ -54,10 +60,6 @@ TOO_DEEP = f"a rule file may nest its parameters {limits.MAX_NESTING} deep, and 
 
 
 _UNRECORDED_EDIT = "The rules were changed outside rulebox, which has no record of how."
-_WITHHELD = (
-    "These rules were edited after they were measured, so their support and coverage are withheld.",
-    "Recount them with: rulebox edit MODEL DATA -o NEW (recount in Python).",
-)
 
 
 class Evaluates(Protocol):
@@ -197,6 +199,11 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
     def names(self) -> tuple[str, ...]:
         """The names of the features, in order."""
         return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def by_name(self) -> dict[str, Feature]:
+        """The features, by name."""
+        return {feature.name: feature for feature in self.features}
 
     @cached_property
     def conditions(self) -> tuple[Condition, ...]:
@@ -372,13 +379,12 @@ class RuleSet(Frozen, frozen=True, dict=True, kw_only=True, omit_defaults=False)
 
     def columns_behind(self, features: Iterable[Feature]) -> list[Feature]:
         """The features, with each derived one replaced by its inputs."""
-        named = dict(zip(self.names, self.features, strict=True))
         found: dict[str, Feature] = {}
         for feature in features:
             if feature.formula is None:
                 found[feature.name] = feature
             else:
-                found |= {name: named[name] for name in formula_inputs(feature.formula)}
+                found |= {name: self.by_name[name] for name in formula_inputs(feature.formula)}
         return list(found.values())
 
     @cached_property
@@ -456,13 +462,9 @@ def labels_are_disjoint(rules: RuleSet) -> bool:
 
 def _check_rule_set(rules: RuleSet) -> None:
     """Refuse an invalid rule set. Every interpreter relies on these checks and repeats none."""
-    for what, count, most in (
-        ("features", len(rules.features), limits.MAX_FEATURES),
-        ("rules", len(rules.rules), limits.MAX_RULES),
-    ):
-        require(1 <= count <= most, f"a rule set has 1 to {most:,} {what}, not {count:,}")
-    require_distinct("feature names", (feature.name for feature in rules.features))
-    require_distinct("rule ids", (rule.id for rule in rules.rules))
+    check_features(rules.features)
+    check_rules(rules.rules, rules.by_name, rules.rejected_label)
+    rules.body.check(rules.by_name)
     require(
         limits.within(limits.SCALE_RANGE, rules.penalty), "the penalty must be positive and finite"
     )
@@ -471,67 +473,27 @@ def _check_rule_set(rules: RuleSet) -> None:
         f"a row gets at most 1 to {limits.MAX_REASONS} reasons, not {rules.max_reasons!r}",
     )
     _check_nesting(rules.provenance.parameters)
-    _check_labels(rules)
-    for feature in rules.features:
-        feature.check()
-    _check_formulas(rules)
-    features = {feature.name: feature for feature in rules.features}
-    checked: set[Condition] = set()
-    for rule in rules.rules:
-        try:
-            require(0 <= rule.id < 2**31, "an id is a whole number from 0 to 2^31 - 1")
-            counts = [count for _, count in rule.support]
-            require(all(0 <= count < 2**63 for count in counts), "its support is not a count")
-            rule.region.check(rules.features)
-            _check_conditions(rule.region, features, checked)
-        except InputError as error:
-            raise InputError(f"rule {rule.id}: {error}") from None
-    rules.body.check(features)
     require(
         (rules.task is Task.REGRESS) == bool(rules.scoring and rules.scoring.outcomes == 1),
         'the task is "regression" exactly when the score has one sum and no cut-off',
     )
-    _check_series(rules, features)
+    _check_series(rules)
     require(not rules.checks or isinstance(rules.body, Regions), "only regions can have checks")
     for number, check in enumerate(rules.checks, start=1):
-        try:
-            check.check(features)
-        except InputError as error:
-            raise InputError(f"check {number}: {error}") from None
+        with concerning(f"check {number}"):
+            check.check(rules.by_name)
 
 
-def _check_series(rules: RuleSet, features: dict[str, Feature]) -> None:
+def _check_series(rules: RuleSet) -> None:
     check_alarm(rules.alarm)
     require_distinct("the time columns", rules.time)
     require(all(rules.time), "a time column needs a name")
-    computed = features.keys() - {feature.name for feature in rules.column_features}
+    computed = rules.by_name.keys() - {feature.name for feature in rules.column_features}
     require(computed.isdisjoint(rules.time), "the time is a column, and no formula or window")
     require(
         rules.task is not Task.REGRESS or not rules.needs_order,
         "a regressor cannot have windows or an alarm",
     )
-    windows = {f.name: f.window for f in rules.features if f.window is not None}
-    if not windows:
-        return
-    for name, window in windows.items():
-        own, source = features[name], features.get(window.of)
-        require(
-            source is not None
-            and source.window is None
-            and own.kind == source.kind == "number"
-            and (own.formula, own.tidying) == (None, None)
-            and 2 <= window.rows <= limits.MAX_WINDOW_ROWS,
-            f"the window {name!r} must be over 2 to {limits.MAX_WINDOW_ROWS} rows of a number "
-            "feature, and have no formula or tidying",
-        )
-    for rule in rules.rules:
-        axes = rule.region.axes(rules.names)
-        strict = [c.feature for c in rule.region.conditions if not admits_missing(c)]
-        if found := windows.keys() & {*strict, *(set(axes.names) - set(axes.may_be_missing))}:
-            raise InputError(
-                f"rule {rule.id}: {listed(sorted(found))} is missing until the window is full, so "
-                'the rule must admit that; add "or_missing": true'
-            )
 
 
 def check_alarm(alarm: object) -> None:
@@ -555,57 +517,6 @@ def _check_nesting(value: object, depth: int = 1) -> None:
             _check_nesting(inner, depth + 1)
 
 
-def _check_labels(rules: RuleSet) -> None:
-    labels = [rule.label for rule in rules.rules]
-    for label in (*labels, rules.rejected_label):
-        plain = type(label) in CATEGORY_TYPES
-        require(plain, f"a label is text, an integer, a float or a boolean, not {label!r}")
-        require(isinstance(label, str) or abs(label) < 2**63, f"the label {label} is too large")
-    require(len(set(map(type, labels))) == 1, f"the labels {listed(rules.labels)} mix types")
-    require(
-        rules.rejected_label not in labels,
-        f"{rules.rejected_label!r} is both a class and the label of rejected rows; rename one",
-    )
-
-
-def _check_formulas(rules: RuleSet) -> None:
-    columns = rules.column_features
-    require(rules.features[: len(columns)] == columns, "derived features come after the others")
-    numbers = {feature.name for feature in columns if feature.kind == "number"}
-    for feature in rules.features:
-        if feature.formula is not None:
-            try:
-                require(feature.kind == "number", "it must be a number feature")
-                check_formula(feature.formula)
-                absent = [name for name in formula_inputs(feature.formula) if name not in numbers]
-                require(not absent, f"it needs the number columns {listed(absent)}")
-            except InputError as error:
-                raise InputError(f"the formula of {feature.name!r}: {error}") from None
-
-
-def _check_conditions(region: Shape, features: dict[str, Feature], checked: set[Condition]) -> None:
-    names = [condition.feature for condition in region.conditions]
-    require_distinct(f"the features of a {region.noun}", names)
-    for condition in filterfalse(checked.__contains__, region.conditions):
-        require(condition.feature in features, f"{condition.feature!r} is not one of the features")
-        condition.check(features[condition.feature])
-        # Equal categories, such as 1 and True, may still differ in type.
-        if isinstance(condition, Interval):
-            checked.add(condition)
-
-
-def as_measured(rules: RuleSet) -> RuleSet:
-    """Declare that the figures in a rule set are those of its rules."""
-    return replace(rules, provenance=replace(rules.provenance, measured_on=_digest(rules)))
-
-
-def with_same_evidence(original: RuleSet, **changes: Any) -> RuleSet:
-    """A copy under other names or in other units, which keeps its figures."""
-    provenance = changes.pop("provenance", original.provenance)
-    copy = replace(original, provenance=replace(provenance, measured_on=None), **changes)
-    return as_measured(copy) if provenance.measured_on else copy
-
-
 def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
     """The fields of a rule set that an edit outdates, with only what is still true."""
     was = rules.provenance
@@ -617,6 +528,7 @@ def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
         was.rows,
         was.data_hash,
         was.reference,
+        notes=only_notes(was.notes, Note.ADVERSE, Note.CUTOFF_SET),
         edits=(*was.edits, *edits),
         reading=was.reading,
         reference_rows=was.reference_rows,
@@ -638,72 +550,14 @@ def without_rejection_rate(feature: Feature) -> Feature:
 def _withhold_if_stale(rules: RuleSet) -> None:
     """Drop the figures of a rule set that is being built, if they were measured on other rules."""
     measured_on = rules.provenance.measured_on
-    if measured_on is not None and measured_on != _digest(rules):
+    if measured_on is not None and measured_on != deciding_digest(rules):
         kept = fields_without_figures(rules, _UNRECORDED_EDIT)
-        # The edit may have been to a weight.
-        kept["body"] = _with_averages(kept["body"], repeat(()))
+        # The edit may have been to a weight, the cut-off or a label.
+        kept["body"] = body_with_averages(kept["body"], repeat(()))
+        kept["provenance"] = replace(kept["provenance"], notes=())
         for name, value in kept.items():
             msgspec.structs.force_setattr(rules, name, value)
         vars(rules).clear()
-
-
-def with_reasons(
-    rules: RuleSet, most: int | None = None, texts: Mapping[str, str] | None = None
-) -> RuleSet:
-    """A copy that gives up to ``most`` reasons, with the ``texts`` as all the wording there is."""
-    if most is not None:
-        rules = replace(rules, max_reasons=most)
-    if texts is not None:
-        if unknown := [name for name in texts if name not in rules.names]:
-            raise InputError(
-                f"the reason texts name {listed(unknown)}, but the rules' features are "
-                f"{listed(rules.names)}"
-            )
-        worded = tuple(replace(f, reason_text=texts.get(f.name)) for f in rules.features)
-        rules = replace(rules, features=worded)
-    if not rules.names_reasons and (texts or most not in (None, 1)):
-        raise InputError(
-            f"this {rules.provenance.method} keeps no average row, so it cannot rank reasons; "
-            "give typical rows with --reference DATA (reference= in Python)"
-        )
-    return rules
-
-
-def with_averages(rules: RuleSet, averages: Iterable[tuple[Average, ...]]) -> RuleSet:
-    """A copy whose sums, if it has any, measure their contributions from these averages."""
-    return with_same_evidence(rules, body=_with_averages(rules.body, averages))
-
-
-def _with_averages(body: Body, averages: Iterable[tuple[Average, ...]]) -> Body:
-    if not isinstance(body, Score):
-        return body
-    return replace(body, scoring=body.scoring.with_averages(averages))
-
-
-def check_edit(rules: RuleSet, dropped: Iterable[str], *, every_rule: bool) -> None:
-    """Refuse an edit that the body does not allow."""
-    if not isinstance(rules.body, Score):
-        return
-    if weighed := [name for name in dropped if name in rules.body.scoring.features]:
-        raise InputError(
-            f"{listed(weighed)} is part of the score, and cannot be taken out of it; fit the "
-            "model again without it"
-        )
-    require(every_rule, "the rules of a score have the same conditions; leave out --rule")
-
-
-def with_edits(rules: RuleSet, edited: Sequence[Rule], edits: Iterable[str]) -> RuleSet:
-    """A copy with the ``edited`` rules, the sentences that record the edits, and no figures."""
-    body = rules.body.with_rules(replace(rule, support=()) for rule in edited)
-    if rules.vote is not None:
-        # A column that no rule uses need not exist, so no plane may weigh it.
-        used = {name for rule in edited for name in rule.region.features(rules.names)}
-        planes = []
-        for plane in rules.vote.planes:
-            pairs = zip(rules.names, plane.weights, strict=True)
-            planes.append(replace(plane, weights=tuple(w if n in used else 0.0 for n, w in pairs)))
-        body = replace(body, vote=replace(rules.vote, planes=tuple(planes)))
-    return replace(rules, **fields_without_figures(rules, *edits) | {"body": body})
 
 
 def reason_remarks(rules: RuleSet) -> tuple[str, ...]:
@@ -744,18 +598,6 @@ def series_remarks(rules: RuleSet) -> list[str]:
     return remarks
 
 
-def edit_remarks(rules: RuleSet) -> tuple[str, ...]:
-    """What any reader of edited or recounted rules must be told."""
-    provenance = rules.provenance
-    if provenance.is_stale:
-        return _WITHHELD
-    if provenance.reference != RECOUNTED:
-        return ()
-    done = "edited after they were learned, and recounted" if provenance.edits else "recounted"
-    rows = counted(provenance.rows or 0, "row")
-    return (f"These rules were {done} on {rows}, which now count as their training rows.",)
-
-
 def tidying_remarks(rules: RuleSet) -> list[str]:
     """A sentence for each thing that the rules do to the cells of the columns that they use."""
     columns: dict[str, list[str]] = {}
@@ -765,7 +607,7 @@ def tidying_remarks(rules: RuleSet) -> list[str]:
     return [f"In {listed(names)}, {fact}." for fact, names in columns.items()]
 
 
-def _digest(rules: RuleSet) -> str:
+def deciding_digest(rules: RuleSet) -> str:
     """The SHA-256 of all that decides answers, which ties figures to the rules they describe."""
     # A field at its default is left out, so that adding one keeps the digests of older files.
     deciding = {

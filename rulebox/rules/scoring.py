@@ -187,6 +187,26 @@ class Link(Frozen, frozen=True):
             self.then.check()
 
 
+class TwoWayScore(NamedTuple):
+    """A score whose cut-off parts two answers. Rows above it get the ``upper`` one.
+
+    The ``event`` is the answer that the model is there to find: the rejection, or else the upper.
+    """
+
+    lower: Value
+    upper: Value
+    event: Value
+    link: Link | None
+
+    @property
+    def other(self) -> Value:
+        return self.lower if self.event == self.upper else self.upper
+
+    @property
+    def is_probability(self) -> bool:
+        return self.link is not None and self.link.is_probability
+
+
 class Scoring(Frozen, frozen=True, dict=True, kw_only=True):
     """Each score is a sum over ``divisor``. The outcome is the position of the first largest.
 

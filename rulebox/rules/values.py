@@ -30,6 +30,13 @@ def value_text(value: Value) -> str:
     return number_text(value) if isinstance(value, float) else str(value)
 
 
+def quoted(value: Value | None) -> str:
+    """A value exactly, with text in quotes so that it stands out from the sentence."""
+    if value is None:
+        return "missing"
+    return repr(value) if isinstance(value, str) else value_text(value)
+
+
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """A count and its noun, such as ``1 row`` or ``2,000 rows``."""
     if count != 1:

@@ -120,6 +120,22 @@ class Verification:
             self.mismatches or self.stale_views or self.unfit_columns or self.accepts_nothing
         )
 
+    @property
+    def verdict(self) -> str:
+        """The last line of the summary, with each cause of a failure."""
+        if self.passed:
+            return "Passed: no row differs."
+        causes = []
+        if failed := sum(check.mismatches > 0 for check in self.checks):
+            mismatches = counted(self.mismatches, "mismatch", "mismatches")
+            causes.append(f"{mismatches} in {failed} of {counted(len(self.checks), 'check')}.")
+        if self.stale_views:
+            ending = "." if failed else ", though no row differs."
+            causes.append(f"The view {', '.join(self.stale_views)} is stale{ending}")
+        if self.accepts_nothing:
+            causes.append(ACCEPTS_NOTHING)
+        return printable(" ".join(["FAILED:", *causes, *self.unfit_columns]))
+
     def __repr__(self) -> str:
         return (
             f"<Verification {'passed' if self.passed else 'FAILED'}: checks={len(self.checks)}, "
@@ -157,22 +173,7 @@ def summary(result: Verification) -> str:
             "Note: The source model was not compared, because a model file is read and never run. "
             "To compare its saved answers, add DATA --predictions COL or --scores COL."
         )
-    return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), _verdict(result)]))
-
-
-def _verdict(result: Verification) -> str:
-    if result.passed:
-        return "Passed: no row differs."
-    causes = []
-    if failed := sum(check.mismatches > 0 for check in result.checks):
-        mismatches = counted(result.mismatches, "mismatch", "mismatches")
-        causes.append(f"{mismatches} in {failed} of {counted(len(result.checks), 'check')}.")
-    if result.stale_views:
-        ending = "." if failed else ", though no row differs."
-        causes.append(f"The view {', '.join(result.stale_views)} is stale{ending}")
-    if result.accepts_nothing:
-        causes.append(ACCEPTS_NOTHING)
-    return printable(" ".join(["FAILED:", *causes, *result.unfit_columns]))
+    return "\n\n".join(filter(None, [*paragraphs, "\n".join(remarks), result.verdict]))
 
 
 def _counts(checks: tuple[Check, ...]) -> str:

@@ -20,7 +20,6 @@ from rulebox.export.hard_rows.rows import HardRows, TrialRows
 from rulebox.export.hard_rows.space import HUGE, Space
 from rulebox.rules import (
     MAX_VALUE,
-    QUANTILE_LEVELS,
     Feature,
     Floats,
     InputError,
@@ -320,7 +319,7 @@ def _fillers(given: _Given, features: Sequence[Feature]) -> dict[str, object]:
 
 def _typical(feature: Feature) -> object:
     if feature.reference and feature.reference.quantiles:
-        return feature.reference.quantiles[QUANTILE_LEVELS.index(0.5)]
+        return feature.reference.median
     if feature.reference and feature.reference.counts:
         return feature.reference.counts[0][0]
     return {"text": "unseen", "boolean": False}.get(feature.category_type or "", 0.0)

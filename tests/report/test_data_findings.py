@@ -115,6 +115,26 @@ def test_part_of_the_training_table_is_known_by_its_stored_quantiles():
     assert answers(RULES, readings(1500, 1), ["normal"] * 1500)[1]["training-rows"].finding is None
 
 
+def newness(training, X):
+    rules = learned([("normal", Box(tuple(Interval(n, -9.0, 9.0) for n in training)))], training)
+    return answers(rules, X, ["normal"] * len(X["x0"]))[1]["training-rows"].answer
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounded_rows_are_shown_to_be_new_by_the_ends_of_their_columns(seed):
+    table = np.random.default_rng(seed).normal(size=(10, 2000)).round(2)
+    training, new, old = (
+        {f"x{at}": column[rows] for at, column in enumerate(table)}
+        for rows in (slice(1000), slice(1000, None), slice(500))
+    )
+    assert (newness(training, new), newness(training, old)) == ("no concern", "cannot judge")
+
+
+def test_a_small_part_of_a_large_training_table_is_not_taken_for_new():
+    column = np.random.default_rng(0).normal(size=3000)
+    assert newness({"x0": column}, {"x0": column[:100]}) == "cannot judge"
+
+
 def test_a_sound_unlabelled_run_says_what_it_shows():
     X, time = readings(1440, 1), hours(1440)
     assert [each.id for each in findings(measured(RULES, X, time=time))] == ["no-labels"]

@@ -1,14 +1,23 @@
 """What a validator asks of a model of default: calibration, cut-offs, groups and new rows."""
 
+from base64 import b64decode
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
 from sklearn import metrics
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 from rulebox import save_rules, to_html, to_rules
+from rulebox.explain.edits import edit_rules
+from rulebox.measure.answers import adverse_label
+from rulebox.report.blocks import Pictures
 from rulebox.report.findings import findings
+from rulebox.report.sections.performance import performance
+from rulebox.rules import Interval
 from tests.report.cases import Page, answers, measured
 
 
@@ -113,3 +122,19 @@ def test_a_classifier_accepts_and_rejects_nothing_and_an_adverse_number_is_a_cla
     np.savetxt("rows.csv", [[4, 0, 0], [-4, 0, 0]], delimiter=",", header="x0,x1,x2", comments="")
     assert "accepted" not in cli("predict", "rules.json", "rows.csv").err
     assert "Rejected as class 1" in cli("explain", "rules.json", "rows.csv", "--adverse", "1").out
+
+
+def test_an_edit_keeps_the_adverse_class_of_three():
+    X = np.arange(90.0)[:, None]
+    tree = DecisionTreeClassifier().fit(X, np.repeat(["good", "fair", "bad"], 30))
+    edited = edit_rules(to_rules(tree, adverse="bad"), [Interval("x0", 0.0, 20.0)], rule_id=1)
+    assert adverse_label(edited) == "bad"
+
+
+def test_a_label_with_dollar_signs_is_drawn_as_text():
+    X, y = loans(100, 1)
+    y = np.where(y == "bad", "$1^ to $2", y)
+    rules = to_rules(LogisticRegression().fit(X, y), adverse="$1^ to $2")
+    (curve,) = (b for b in performance(measured(rules, X, y)) if isinstance(b, Pictures))
+    figure = ElementTree.fromstring(b64decode(curve.items[0].source.split(",")[1]))
+    assert "Rows of '$1^ to $2' rejected" in figure.itertext()

@@ -218,3 +218,16 @@ def test_a_group_whose_class_lives_nowhere_else_is_not_cleared():
     gap = answers(rules, columns(X), y, np.repeat(["isle", "main"], [61, 60]))[1]["subgroup-gap"]
     assert gap.answer == "concern" and "41 rows of 'isle' could not be compared" in gap.text
     assert "42.6% for 'isle' (26 of 61 rows), against 1.7% for the other rows" in gap.text
+
+
+@pytest.mark.parametrize("favoured", [-1.0, 1.0])
+def test_a_group_that_is_pushed_towards_either_class_is_a_gap(favoured):
+    """Each group has as many errors, but those of the first all give one answer."""
+    y, site = np.resize(["left", "right"], 4000), np.repeat(np.arange(10), 400)
+    X = np.zeros((4000, 3))
+    X[:, 0] = np.where(y == "left", -1.0, 1.0)
+    rules = learned([("left", box(-2.0, 0.0)), ("right", box(0.5, 2.0))], columns(X * 1.1), y)
+    X[(site > 0) & (np.arange(4000) % 400 < 80), 0] *= -1
+    X[:160, 0] = favoured
+    gap = answers(rules, columns(X), y, site)[1]["subgroup-gap"]
+    assert gap.answer == "concern" and "30.0% for 0 (120 of 400 rows)" in gap.text

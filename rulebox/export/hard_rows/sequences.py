@@ -130,7 +130,7 @@ def _on_bounds(space: Space, most: int) -> Iterator[TrialRows]:
 def _straddle(space: Space, rule: Rule, window: Window, bound: float, is_upper: bool) -> Points:
     """Two sequences that differ by a hair, in the level or the swing of one column."""
     rules, middle = space.rules, space.middle(rule.region)
-    inputs = rules.columns_behind([rules.features[rules.names.index(window.of)]])
+    inputs = rules.columns_behind([rules.by_name[window.of]])
     axis = space.axis[inputs[0].name]
     unit = space.units(rule.region)[axis] or 1.0
     moved = np.array([middle, middle])

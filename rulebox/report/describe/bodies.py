@@ -29,7 +29,6 @@ from rulebox.report.wording import (
     answer_text,
     class_name,
     joined,
-    quoted,
     short_number,
     task_words,
     told_apart,
@@ -45,6 +44,7 @@ from rulebox.rules import (
     Vote,
     counted,
     number_text,
+    quoted,
 )
 
 _NOTEBOOK_RULES = 12

@@ -13,16 +13,8 @@ from rulebox.explain.diff import ChangedRule, Flip, Flips, Move, RuleDiff
 from rulebox.report.blocks import Block, Bullets, Content, Heading, TableBlock
 from rulebox.report.describe.rows import RowNames
 from rulebox.report.describe.rules import condition_text, distinctive_centres
-from rulebox.report.wording import (
-    cut_short,
-    joined,
-    percent,
-    quoted,
-    short_number,
-    told_apart,
-    with_sign,
-)
-from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, value_text
+from rulebox.report.wording import cut_short, joined, percent, short_number, told_apart, with_sign
+from rulebox.rules import Categories, Rule, RuleSet, counted, number_text, quoted, value_text
 
 _SCALING = ("low_scale", "high_scale", "low_margin", "high_margin", "weight")
 _PARTS = {"low": "lower bound", "high": "upper bound"}

@@ -39,14 +39,13 @@ from rulebox.report.wording import (
     cut_short,
     joined,
     percent,
-    quoted,
     roughly,
     row_title,
     short_number,
     task_words,
     told_apart,
 )
-from rulebox.rules import Interval, RuleSet, Value, counted
+from rulebox.rules import Interval, RuleSet, Value, counted, quoted
 
 if TYPE_CHECKING:
     from rulebox.learn.imitation import ShortImitation

@@ -41,7 +41,6 @@ from rulebox.report.wording import (
     cut_short,
     joined,
     percent,
-    quoted,
     share_cell,
     short_number,
     told_apart,
@@ -56,6 +55,7 @@ from rulebox.rules import (
     Value,
     counted,
     number_text,
+    quoted,
     value_text,
 )
 
@@ -274,7 +274,8 @@ def worked_example(rules: RuleSet, among: Sequence[Rule]) -> Iterator[Block]:
 
 def _working_text(value: float, centre: float, weight: float, result: float) -> str:
     subtracted = number_text(centre) if centre >= 0 else f"({number_text(centre)})"
-    answer = f"= {short_number(result, 3)}".replace(f"= {APPROXIMATE}", f"{APPROXIMATE} ")
+    rounded = float(short_number(result, 3).removeprefix(APPROXIMATE))
+    answer = f"{'=' if rounded == result else APPROXIMATE} {number_text(rounded)}"
     return f"({number_text(value)} − {subtracted}) × {number_text(weight)} {answer}"
 
 
@@ -316,7 +317,7 @@ def ordered_rules(rules: RuleSet) -> TableBlock:
         or ["every other row"]
         for rule in rules.rules
     ]
-    return TableBlock(list(columns), list(zip(*columns.values(), strict=True)), align, "rule")
+    return TableBlock.of_columns(columns, align, "rule")
 
 
 def _differences_text(fidelity: Sequence[Answers], rule: Rule) -> str:

@@ -10,7 +10,7 @@ from rulebox.explain.importance import sphere_terms, stored_references
 from rulebox.measure.answers import label_order
 from rulebox.measure.statistics import recorded_categories
 from rulebox.report.blocks import Block, Card, Cards, Folded, Heading, TableBlock, Text
-from rulebox.report.wording import APPROXIMATE, class_name, joined, quoted, short_number, told_apart
+from rulebox.report.wording import APPROXIMATE, class_name, joined, short_number, told_apart
 from rulebox.rules import (
     QUANTILE_LEVELS,
     Categories,
@@ -26,6 +26,7 @@ from rulebox.rules import (
     admits_missing,
     counted,
     formula_text,
+    quoted,
     requirement_text,
     value_text,
 )
@@ -155,7 +156,7 @@ def _left_out(rules: RuleSet, condition: Condition) -> list[Value] | None:
     """The training categories that a list lacks, where that is the shorter way to put it."""
     if not isinstance(condition, Categories) or condition.excluded:
         return None
-    known = recorded_categories(rules, rules.features[rules.names.index(condition.feature)])
+    known = recorded_categories(rules, rules.by_name[condition.feature])
     if known is None or not known.issuperset(condition.values):
         return None
     lacking = sorted(known.difference(condition.values))
@@ -239,10 +240,11 @@ def condition_text(condition: Condition, *, exact: bool = False) -> str:
         more = f" and {len(condition.values) - _MOST_NAMED:,} more"
         return named + more + (", or missing" if condition.or_missing else "")
     bounds = condition.span if isinstance(condition, Interval) else ()
+    if bounds and bounds[0] == bounds[1] and APPROXIMATE in (only := short_number(bounds[0])):
+        return f"only {only}, or missing" if admits_missing(condition) else f"only {only}"
     both = bounds and all(map(math.isfinite, bounds))
     shown = dict(zip(bounds, told_apart(*bounds), strict=True)) if both else {}
-    text = requirement_text(condition, lambda bound: shown.get(bound) or short_number(bound))
-    return text.replace(f"exactly {APPROXIMATE}", f"only {APPROXIMATE}")
+    return requirement_text(condition, lambda bound: shown.get(bound) or short_number(bound))
 
 
 class AxisCentre(NamedTuple):
@@ -268,10 +270,9 @@ def distinctive_centres(rules: RuleSet, most: int | None = 3) -> dict[int, list[
     place = {name: at for at, name in enumerate(rules.names)}
 
     def describe_centre(name: str, centre: float) -> AxisCentre:
-        reference = rules.features[place[name]].reference
-        if not (reference and reference.quantiles):
+        if not (quantiles := rules.by_name[name].quantiles):
             return AxisCentre(name, centre, "")
-        low, high = (reference.quantiles[at] for at in quartiles)
+        low, high = (quantiles[at] for at in quartiles)
         if centre < low:
             return AxisCentre(name, centre, "low")
         return AxisCentre(name, centre, "high" if centre > high else "")

@@ -26,7 +26,6 @@ from rulebox.report.wording import (
     answer_name,
     answer_text,
     joined,
-    quoted,
     short_number,
     task_words,
     told_apart,
@@ -48,6 +47,7 @@ from rulebox.rules import (
     admits_missing,
     counted,
     number_text,
+    quoted,
     value_text,
 )
 
@@ -84,14 +84,13 @@ class ScorePresentation:
         scoring = self._scoring
         names = [
             f"{quoted(each)} (rejected)" if each == self.rules.rejected_label else quoted(each)
-            for each in outcome_labels(self.rules, self._score)
+            for each in self._score.answers(self.rules.rejected_label)
         ]
         if scoring.cutoff is None:
             yield f"Each class has a score: {scoring.meaning}."
             yield f"A row takes the class with the largest. The classes are {joined(names)}."
             return
-        meaning = scoring.meaning.replace("the class", f"the class {quoted(scoring.sums[0].label)}")
-        yield f"A row's score is {meaning}."
+        yield f"A row's {_score_name(scoring, scoring.sums[0].label)} is {scoring.meaning}."
         side = "above" if scoring.strict else "at or above"
         yield (
             f"A row that scores {side} {short_number(scoring.cutoff)} is {names[1]}; any other is "
@@ -228,6 +227,10 @@ class ValuePresentation(ScorePresentation):
         return f"To get a value: {edits}."
 
 
+def _score_name(scoring: Scoring, label: Value) -> str:
+    return "score" if scoring.regression else f"score for {quoted(label)}"
+
+
 def _without_a_score(rules: RuleSet) -> str:
     if rules.task is Task.REGRESS:
         return "gets no value"
@@ -248,12 +251,6 @@ def _features(scoring: Scoring, term: Tree | Linear) -> set[str]:
     if isinstance(term, Linear):
         return {term.feature}
     return {scoring.splits[node][0].feature for node in term.nodes if node != LEAF}
-
-
-def outcome_labels(rules: RuleSet, score: Score) -> list[Value]:
-    """The answer for each outcome of the score."""
-    answers = {outcome.position: outcome.label for outcome in score.outcomes}
-    return [answers.get(at, rules.rejected_label) for at in range(score.scoring.outcomes)]
 
 
 def _has_points_for_ranges(scoring: Scoring) -> bool:
@@ -343,7 +340,7 @@ def _sizes(scoring: Scoring, *, exact: bool) -> Iterator[Block]:
     }
     if scoring.regression:
         del columns["Score for"]
-    yield TableBlock(list(columns), list(zip(*columns.values(), strict=True)), layout="stacked")
+    yield TableBlock.of_columns(columns, "lr", "stacked")
     if hidden := len(scoring.sums) - len(shown):
         yield f"--all adds {counted(hidden, 'more class', 'more classes')}."
 
@@ -473,7 +470,7 @@ def _value_text(contribution: Contribution, most: int | None) -> str:
 
 
 def _score_text(scoring: Scoring, score: RowScore) -> str:
-    name = "Its score" if scoring.regression else f"Its score for {quoted(score.label)}"
+    name = f"Its {_score_name(scoring, score.label)}"
     if score.cutoff is None:
         rivals = [f"{told_apart(s, score.value)[0]} for {quoted(c)}" for c, s in score.rivals]
         value, runner_up = told_apart(score.value, score.rivals[0][1])

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from rulebox.engine.evaluator import evaluator
@@ -23,12 +23,12 @@ from rulebox.measure.ranking import Decile, RocCurve
 from rulebox.measure.residuals import Residuals
 from rulebox.measure.statistics import evenly_spaced
 from rulebox.report.figures.style import (
-    _SETTINGS,
     ACCEPTED,
     INK,
     MARKERS,
     MUTED,
     PALETTE,
+    SETTINGS,
     Scene,
     add_legend,
     label_text,
@@ -60,6 +60,10 @@ _MOST_CATEGORIES = 12
 _DASHES = ("-", "--", "-.")
 
 
+def _percent_text(share: float, position: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def draw_roc(
     ax: Axes,
     curves: Sequence[tuple[Value, RocCurve, str]],
@@ -69,13 +73,14 @@ def draw_roc(
     """Named and coloured curves, and the ``point`` at which the rules work as they stand."""
     ax.plot([0, 1], [0, 1], color="#aab3bd", linewidth=0.8, linestyle=":")
     entries: list[tuple[Artist, Value]] = []
-    for (name, curve, colour), dashes in zip(curves, cycle(["-", "--", "-."])):
+    for (name, curve, colour), dashes in zip(curves, cycle(_DASHES)):
         (line,) = ax.plot(curve.false_rate, curve.true_rate, dashes, color=colour, linewidth=1.5)
         entries.append((line, name))
     if point is not None:
         (dot,) = ax.plot(*point, "o", color=INK, markersize=5, clip_on=False)
         entries.append((dot, "the rules as they are"))
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=titles[0], ylabel=titles[1])
+    across, up = (label_text(title, 52) for title in titles)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across, ylabel=up)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, entries)
@@ -92,7 +97,7 @@ def draw_calibration(ax: Axes, deciles: Sequence[Decile], event: str) -> None:
     name = label_text(event, 24)
     ax.set(xlim=(0, most), ylim=(0, most), xlabel=f"Predicted {name}", ylabel=f"Truly {name}")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+        axis.set_major_formatter(_percent_text)
 
 
 def draw_residuals(ax: Axes, whole: Residuals, private: bool) -> None:
@@ -124,7 +129,7 @@ def draw_confusion(ax: Axes, counts: NDArray[np.int64], labels: Sequence[Value])
 def save_evaluation(result: "Evaluation", path: Path, format: str) -> None:
     # With no class left out there is nothing to reject, and so no curve.
     has_curves = bool(result.methods[0].roc)
-    with matplotlib.style.context(["default", _SETTINGS]):
+    with matplotlib.style.context(["default", SETTINGS]):
         figure = Figure(figsize=(8.4 if has_curves else 4.6, 3.9), layout="constrained")
         if has_curves:
             curves, means = figure.subplots(1, 2)
@@ -235,7 +240,7 @@ def _starts(ax: Axes, chart: ControlChart, shown: Sequence[int]) -> Any:
     locator = AutoDateLocator(minticks=2, maxticks=most)  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+    ax.yaxis.set_major_formatter(_percent_text)
     ax.set(
         xlim=(starts[0], starts[-1] + _DAYS[chart.every]), ylabel=f"Rejected, each {chart.every}"
     )

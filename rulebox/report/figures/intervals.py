@@ -125,9 +125,9 @@ def _bin_edges(values: NDArray[np.float64], limits: Span) -> NDArray[np.float64]
 
 def _draw_quantiles(ax: Axes, feature: Feature) -> float:
     """Without rows, a box plot of the training rows stands in for the histogram."""
-    if not (feature.reference and feature.reference.quantiles):
+    if not feature.quantiles:
         return -0.3
-    _, _, first, lower, median, upper, last, _, _ = feature.reference.quantiles
+    _, _, first, lower, median, upper, last, _, _ = feature.quantiles
     ax.plot([first, last], [0.7, 0.7], color=MUTED, linewidth=1, zorder=0)
     ax.barh(0.7, upper - lower, left=lower, height=1.0, color=ACCEPTED)
     ax.plot([median, median], [0.2, 1.2], color=REJECTED, linewidth=1.2)

@@ -15,7 +15,6 @@ from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Heading, Picture, Pictures
 from rulebox.report.describe.model import ranked_features
 from rulebox.report.describe.rules import has_axes, leading_rules
-from rulebox.report.describe.scores import outcome_labels
 from rulebox.report.figures.charts import (
     MOST_SCORES_DRAWN,
     draw_contribution,
@@ -35,7 +34,6 @@ from rulebox.report.figures.regions import (
     worth_drawing,
 )
 from rulebox.report.figures.style import MUTED, Scene, label_text, svg_source, wide_picture
-from rulebox.report.wording import quoted
 from rulebox.rules import (
     Feature,
     InputError,
@@ -47,6 +45,7 @@ from rulebox.rules import (
     Value,
     counted,
     listed,
+    quoted,
     value_text,
 )
 
@@ -134,15 +133,13 @@ def _plot_score(scene: Scene, chosen: Sequence[Feature], ax: Axes | None) -> Axe
 
 def _default_features(rules: RuleSet) -> list[Feature]:
     ranked = worth_drawing(Scene(rules), feature_importance(rules)) or list(rules.features)
-    if not ranked:
-        raise InputError("these rules have no feature to draw")
     pairs = telling_pairs(Scene(rules), ranked)
     return list(pairs[0]) if pairs else ranked[:1]
 
 
 def _named_features(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
     names = [names] if isinstance(names, str) else list(names)
-    known = {feature.name: feature for feature in rules.features}
+    known = rules.by_name
     if unknown := [name for name in names if name not in known]:
         raise InputError(
             f"the rules have no feature {listed(unknown)}; choose from {listed(known)}"
@@ -190,7 +187,7 @@ def _spread(tally: Tally, score: Score, private: bool) -> Iterator[Block]:
         key = "How far a row's largest score is ahead of the next. Near 0 it is a close call."
         kinds = {"right": labelled & (truths == answers), "wrong": labelled & (truths != answers)}
     else:
-        title, (below, above) = "Score", outcome_labels(rules, score)
+        title, (below, above) = "Score", score.answers(rules.rejected_label)
         key = f"Rows left of the line are answered {quoted(below)}, and those right of it "
         key += f"{quoted(above)}."
         if labelled.any():
@@ -224,7 +221,7 @@ def _contributions(scene: Scene, score: Score, importance: Importance) -> Iterat
     elif scoring.outcomes == 1:
         key = ["Above 0, a feature raises a row's value."]
     else:
-        towards = quoted(outcome_labels(scene.rules, score)[1])
+        towards = quoted(score.answers(scene.rules.rejected_label)[1])
         key = [f"Above 0, a feature pushes a row towards {towards}."]
     key.append(
         "A dot is the mean over rows with like values, and the shade holds eight in ten of them. "
@@ -292,7 +289,8 @@ def _bar_key(scene: Scene, features: Sequence[Feature]) -> Iterator[str]:
         if scene.private:
             yield f"Counts below {FEWEST_ROWS} are left out."
     elif any(feature.reference for feature in numbers):
-        yield ("The grey box spans the middle half of the training rows, and its line 90% of them.")
+        noun = scene.rules.provenance.described_noun
+        yield f"The grey box spans the middle half of the {noun}s, and its line 90% of them."
     if len(numbers) < len(features):
         yield "A filled dot is a category that the rule allows; grey bars are shares of the rows."
 

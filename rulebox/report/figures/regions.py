@@ -134,7 +134,7 @@ def relation_of(rules: RuleSet, feature: Feature) -> Relation | None:
     terms = {name: weight for name, weight in terms.items() if weight}
     if len(terms) < 2:
         return None
-    columns = dict(zip(rules.names, rules.features, strict=True))
+    columns = rules.by_name
     up = min(terms, key=lambda name: abs(terms[name]) != 1)
     scale = terms.pop(up)
     slopes = {name: -weight / scale for name, weight in terms.items()}
@@ -213,8 +213,7 @@ def telling_pairs(scene: Scene, ranked: Sequence[Feature]) -> list[tuple[Feature
 
 
 def _is_coarse(scene: Scene, feature: Feature) -> bool:
-    stored = feature.reference.quantiles if feature.reference else ()
-    values = np.array(stored) if scene.columns is None else scene.values(feature)
+    values = np.array(feature.quantiles) if scene.columns is None else scene.values(feature)
     return 0 < len(np.unique(values)) < _FEW_VALUES
 
 

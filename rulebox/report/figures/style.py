@@ -39,7 +39,7 @@ REJECTED = "#3d4650"
 _LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 52, 5
 # In inches. A phone shows the second at full size.
 _WIDTH, _PHONE_WIDTH = 3.9, 3.4
-_SETTINGS = {
+SETTINGS = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans"],
     "text.color": INK,
@@ -106,7 +106,7 @@ def _legend_columns(texts: Sequence[str], room: float) -> int:
 def svg_source(draw: Callable[[Axes], object], height: float, width: float = _WIDTH) -> str:
     """Draw on new axes, whatever the user's matplotlib settings, and give the image's data URL."""
     image = io.BytesIO()
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure.add_subplot())
@@ -198,8 +198,8 @@ def axis_limits(scene: Scene, feature: Feature, drawn: Sequence[Rule]) -> Span:
         reach = _FAR * (max(marks) - min(marks))
         near = values[(values >= min(marks) - reach) & (values <= max(marks) + reach)]
         marks += [near.min(), near.max()] if len(near) and not scene.private else []
-    elif feature.reference:
-        marks += feature.reference.quantiles[1:-1]
+    else:
+        marks += feature.quantiles[1:-1]
     low, high = min(marks, default=0.0), max(marks, default=0.0)
     # Bounds a few floats apart are one point to the eye.
     distinct = high - low > max(1e-9 * max(abs(low), abs(high)), 1e-200)

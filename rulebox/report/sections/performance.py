@@ -11,14 +11,13 @@ import numpy as np
 from rulebox.measure.answers import (
     Confusion,
     Curves,
-    ScoredRows,
     adverse_label,
     is_detector,
     label_order,
     roc_curves,
 )
 from rulebox.measure.groups import AnswerCounts, Gap, Subgroups
-from rulebox.measure.ranking import RocCurve
+from rulebox.measure.ranking import RocCurve, ScoredRows
 from rulebox.measure.shares import Estimate, Proportion
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Block, Cell, Content, Heading, Picture, Pictures, TableBlock, Text
@@ -37,12 +36,11 @@ from rulebox.report.wording import (
     joined,
     label_name,
     percent,
-    quoted,
     share_cell,
     short_number,
     task_words,
 )
-from rulebox.rules import RuleSet, Score, Task, Value, counted, number_text, value_text
+from rulebox.rules import RuleSet, Score, Task, Value, counted, number_text, quoted, value_text
 
 _MOST_IN_MATRIX = 12
 _MOST_IN_HEAT_MAP = 500

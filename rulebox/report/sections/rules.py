@@ -36,7 +36,7 @@ from rulebox.report.figures.regions import (
     worth_drawing,
 )
 from rulebox.report.figures.style import Scene
-from rulebox.report.wording import answer_text, joined, quoted, row_title, task_words
+from rulebox.report.wording import answer_text, joined, row_title, task_words
 from rulebox.rules import (
     Condition,
     Feature,
@@ -48,6 +48,7 @@ from rulebox.rules import (
     date_text,
     number_text,
     printable,
+    quoted,
 )
 
 _EXAMPLES = 6

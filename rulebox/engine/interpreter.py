@@ -291,6 +291,10 @@ class Block:
                 return self._by_largest_term(node)
             case ex.Case():
                 return self._case(node)
+            case ex.Least((ex.Slack() as one, ex.Slack() as other)) if _scale_alike(one, other):
+                # Division keeps order, so one serves both sides of an interval.
+                gap = self._gap(one)
+                return np.divide(np.minimum(gap, self._gap(other), out=gap), one.scale, out=gap)
             case ex.Slack():
                 return self._slack(node)
             case ex.InRange(features):
@@ -432,9 +436,12 @@ class Block:
         )
         return reduce(np.add, terms) / node.divisor
 
-    def _slack(self, slack: ex.Slack) -> Any:
+    def _gap(self, slack: ex.Slack) -> Floats:
         column = self._column(slack.feature)
-        gap = slack.bound - column if slack.upper else column - slack.bound
+        return slack.bound - column if slack.upper else column - slack.bound
+
+    def _slack(self, slack: ex.Slack) -> Any:
+        gap = self._gap(slack)
         if slack.unscaled_below:
             return np.where(np.abs(gap) < slack.unscaled_below, gap, gap / slack.scale)
         return np.divide(gap, slack.scale, out=gap)
@@ -464,6 +471,10 @@ class Block:
             rows = slice(start, start + width)
             result[rows] = combine(self.terms(node, rows))
         return result
+
+
+def _scale_alike(one: ex.Slack, other: ex.Slack) -> bool:
+    return one.scale == other.scale and not (one.unscaled_below or other.unscaled_below)
 
 
 def sum_pairwise(terms: Array) -> Array:

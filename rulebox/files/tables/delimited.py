@@ -174,7 +174,9 @@ def load_delimited(text: TextIO, folder: Path, options: ReadOptions) -> Source:
     # A lone quote in a comment opens no cell.
     preamble = [c.replace('"', "'") if c.count('"') % 2 else c for c in head[:comments]]
     if "\0" in (start := "".join(head[comments:])):
-        raise InputError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le")
+        raise InputError(
+            "it holds NUL characters; if it is UTF-16, pass --encoding utf-16-le, or remove them"
+        )
     if not start.strip():
         raise InputError("it is empty")
     parser = _Parser(text, _choose_delimiter(start, options.delimiter))
@@ -271,8 +273,8 @@ class _Parser:
                 rows.append(next(reader))
         except csv.Error:
             raise InputError(
-                f"a quote near line {start + 1:,} is not closed at the end of its cell; close it "
-                'there, and write a quote inside a cell as two ("")'
+                f"a quote near line {start + 1:,} is not closed at the end of its cell; close "
+                'the quote, and write a quote inside a cell as two ("")'
             ) from None
         return rows
 

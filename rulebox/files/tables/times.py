@@ -143,10 +143,10 @@ def read_times(table: Table, column: Column) -> NDArray[Any]:
         return whole[0]
     row = np.argmax(texts.astype(bool)) if whole else min(unread, key=len)[0]
     fault = "could have its day or its month first" if whole else "is not a time that rulebox knows"
-    raise InputError(
-        f"{table.place(int(row), column)}: {quoted(texts[row])} {fault}; "
-        "spell out its format, as in --time-format '%d/%m/%Y %H:%M'"
-    )
+    remedy = "spell out its format, as in --time-format '%d/%m/%Y %H:%M'"
+    if not whole and not any(map(str.isdigit, texts[row])):  # Such as a row of totals.
+        remedy = f"delete the row, or pass --missing {quoted(texts[row])} if it means no time"
+    raise InputError(f"{table.place(int(row), column)}: {quoted(texts[row])} {fault}; {remedy}")
 
 
 def _formats(order: str) -> list[str]:

@@ -74,6 +74,13 @@ def test_a_doubtful_time_is_refused_until_its_format_is_given(tmp_path, cell, fa
         times(tmp_path, content, time_format="%Q")
 
 
+def test_a_word_among_times_is_not_blamed_on_their_format(tmp_path):
+    content = table(["2024-02-01", "pending", "2024-02-03"]).to_csv(index=False)
+    with pytest.raises(InputError, match=r"row 2.*delete the row, or pass --missing 'pending'"):
+        times(tmp_path, content)
+    assert np.isnat(times(tmp_path, content, missing=["pending"])).tolist() == [False, True, False]
+
+
 def test_the_machines_own_zone_changes_no_time(tmp_path):
     path = saved(tmp_path, "t,a\n2024-03-14T15:30:00+09:00,1\n2024-03-10 02:30,2\n")
     script = (

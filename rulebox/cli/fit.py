@@ -3,7 +3,7 @@
 import pickle
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from rulebox.cli.fit_summary import (
     left_out_text,
     missed_relation_text,
     model_text,
+    notes_text,
     set_aside_text,
     shorter_rules_text,
 )
@@ -48,11 +49,10 @@ from rulebox.cli.terminal import note, progress, say
 from rulebox.engine.evaluator import evaluator
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import check_target, write_whole
-from rulebox.rules import (
-    InputError,
-    listed,
-    with_same_evidence,
-)
+from rulebox.rules import InputError, listed, with_same_evidence
+
+if TYPE_CHECKING:
+    from rulebox.files.tables.training import TrainingRows
 
 _NOT_MODEL_FILES = (".csv", ".html", ".parquet", ".py", ".sql", ".tsv", ".xlsx")
 _MOST_ROWS_ON_A_TERMINAL = 200
@@ -151,7 +151,7 @@ def fit(
     check_sample(sample, needs_order)
 
     from rulebox.convert.converters import to_rules
-    from rulebox.evaluation.advice import left_out_rejections, missed_relation, try_shorter_rules
+    from rulebox.evaluation.advice import left_out_rejections
     from rulebox.files.tables.table import column_named
     from rulebox.files.tables.training import read_dates, read_training
     from rulebox.learn.training import Dates
@@ -193,24 +193,7 @@ def fit(
     save_model(estimator, output)
 
     say(model_text(rules))
-    if rules.checks:
-        say(checks_text(rules, output))
     say(coverage_text(rules))
-    normal, classes, normal_times = rows.columns, rows.labels, times
-    if classes is not None and rows.target is not None:
-        kept = classes == rows.target
-        normal, classes = normal.take(kept), None
-        normal_times = None if times is None else times[kept]
-    with progress("Trying shorter rules"):
-        # Its synthetic faults, and those that try relations, are single rows.
-        shorter = None if window else try_shorter_rules(estimator, normal, classes, normal_times)
-    if shorter:
-        say(shorter_rules_text(shorter))
-    if not window and not getattr(estimator, "relations", True):
-        with progress("Trying relations"):
-            missed = missed_relation(estimator, normal, classes, normal_times)
-        if missed:
-            say(missed_relation_text(missed))
     if rows.labels is not None and rows.target is not None:
         whole = (
             evaluator(rules).add_windows(rows.columns, [] if time is None else [times])
@@ -223,11 +206,36 @@ def fit(
         with progress("Leaving classes out") as advance:
             rejections = left_out_rejections(estimator, rows.columns, rows.labels, advance, times)
         say(left_out_text(rejections))
+    if rules.provenance.notes:
+        say(notes_text(rules))
+    if rules.checks:
+        say(checks_text(rules, output))
+    # The synthetic faults that try other settings are single rows.
+    if not window:
+        _advise(estimator, rows, times)
     if len(set_aside := getattr(estimator, "set_aside_", ())):
         names = rows.positions + 1 if rows.ids is None else rows.ids
         most = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
         say(set_aside_text(names[set_aside].tolist(), id, most))
     note(f"\nWrote {output}. Read its rules with: rulebox explain {output}")
+
+
+def _advise(estimator: Any, rows: "TrainingRows", times: Any) -> None:
+    from rulebox.evaluation.advice import missed_relation, try_shorter_rules
+
+    normal, classes = rows.columns, rows.labels
+    if classes is not None and rows.target is not None:
+        kept = classes == rows.target
+        normal, classes, times = normal.take(kept), None, None if times is None else times[kept]
+    with progress("Trying shorter rules"):
+        shorter = try_shorter_rules(estimator, normal, classes, times)
+    if shorter:
+        say(shorter_rules_text(shorter))
+    if not getattr(estimator, "relations", True):
+        with progress("Trying relations"):
+            missed = missed_relation(estimator, normal, classes, times)
+        if missed:
+            say(missed_relation_text(missed))
 
 
 def train(estimator: Any, X: Any, labels: Any = None, target: Any = None, time: Any = None) -> None:

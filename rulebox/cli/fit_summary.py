@@ -23,7 +23,7 @@ from rulebox.rules import (
 _WIDTH = 100
 _HIGHER_COVERAGES = (0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 _ALARM_BASE = 100_000
-_MOST_GROUPS = 20
+_MOST_GROUPS, _MOST_CHECKS = 20, 10
 
 
 def model_text(rules: RuleSet) -> str:
@@ -38,14 +38,25 @@ def model_text(rules: RuleSet) -> str:
         size = f"{counted(len(rules), 'rule')} with {conditions}, on {features}"
     else:
         size = f"{counted(len(rules), 'rule')}, each one condition on a distance over {features}"
-    return _paragraph(f"{rules.provenance.method} learned {size}.", *rules.provenance.notes)
+    return _paragraph(f"{rules.provenance.method} learned {size}.")
+
+
+def notes_text(rules: RuleSet) -> str:
+    return _paragraph(*rules.provenance.notes)
 
 
 def checks_text(rules: RuleSet, model: Path) -> str:
+    """A long list is cut to the checks that rows break, and then those that tie columns."""
+    numbered = sorted(
+        enumerate(rules.checks, start=1),
+        key=lambda pair: (not pair[1].broken, len(pair[1].columns) == 1),
+    )
     lines = [
         f"{number:>3}. {printable(check.sentence)} ({check.broken:,})"
-        for number, check in enumerate(rules.checks, start=1)
+        for number, check in sorted(numbered[:_MOST_CHECKS])
     ]
+    if others := numbered[_MOST_CHECKS:]:
+        lines.append(f"     and {len(others):,} more, which rulebox explain lists.")
     if any(check.broken for check in rules.checks):
         lines.append(f"Such rows are often errors. List them with: rulebox explain {model} DATA")
     found = counted(len(rules.checks), "check")
@@ -90,10 +101,7 @@ def _false_incidents(coverage: Coverage) -> list[str]:
     if found.weeks is not None:
         scale, per = 1 / found.weeks, "a week"
     rate, fewest, most = (f"{float(f'{count * scale:.2g}'):,.10g}" for count in counts)
-    return [
-        f"Expect about {rate} false incidents {per} ({fewest} to {most}): the later rows had "
-        f"{counted(found.count, 'unbroken alarm')}."
-    ]
+    return [f"Expect about {rate} false incidents {per} ({fewest} to {most})."]
 
 
 def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
@@ -110,16 +118,8 @@ def _by_group(rules: RuleSet, coverage: Coverage) -> list[str]:
 def _by_block(coverage: Coverage) -> list[str]:
     if not coverage.by_block:
         return []
-    return [
-        "Each block of time was tried on rules learned from the rows before it:",
-        *_by_class(
-            [
-                (each.label, f"{each.estimate:6.1%} of {counted(each.rows, 'row')} accepted")
-                for each in coverage.by_block
-            ]
-        ),
-        "The interval allows for rows that resemble their neighbours.",
-    ]
+    shares = ", ".join(f"{each.estimate:.1%}" for each in coverage.by_block)
+    return [f"By block of time, on rules learned before it: {shares}."]
 
 
 def _shares(shares: Sequence[Acceptance], coverage: Coverage) -> list[str]:
@@ -134,11 +134,12 @@ def _acceptance(share: Acceptance | Coverage, noun: str) -> str:
 
 
 def _higher_coverage(coverage: Coverage) -> list[str]:
-    higher = [share for share in _HIGHER_COVERAGES if share > coverage.requested][:2]
-    needs = [f"{100 * share:g}% needs at least {rows_needed(share):,}" for share in higher]
-    if not needs:
+    """Say so where the rows would not do for the next step up."""
+    higher = next((share for share in _HIGHER_COVERAGES if share > coverage.requested), None)
+    if higher is None or rows_needed(higher) <= coverage.rows:
         return []
-    return [f"A higher coverage needs rows to calibrate on: {', and '.join(needs)}."]
+    needed = counted(rows_needed(higher), coverage.noun)
+    return [f"A coverage of {100 * higher:g}% would need {needed}."]
 
 
 def shorter_rules_text(shorter: ShorterRules) -> str:

@@ -8,6 +8,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 import rulebox
+from tests.learn.samples import orders
 
 FEATURES = ["sepal_length", "sepal_width", "petal_length", "petal_width"]
 
@@ -42,9 +43,21 @@ def test_the_printed_coverage_and_false_alarms_are_the_stored_estimate(cli, iris
     text = " ".join(ran.out.split())
     assert f"90% was asked for; {coverage.estimate:.1%} of {coverage.rows} held-out rows" in text
     assert f"about {round(100_000 * (1 - coverage.estimate)):,} false alarms" in text
-    assert "95% needs at least 19, and 99% needs at least 99" in text
+    assert "would need" not in text
     for each in coverage.by_class:
         assert f"{each.label} {each.estimate:.1%} of {each.rows} held-out rows" in text
+
+
+def test_the_coverage_comes_before_the_checks_and_a_long_list_keeps_the_broken_ones(cli):
+    table = orders(400)
+    table.loc[:1, "total"] += 1
+    table.to_csv("orders.csv", index=False)
+    out = cli("fit", "orders.csv", "--coverage", 0.99, "--max-rules", 1, "-o", "m.json").out
+    checks = rulebox.load_rules("m.json").checks
+    assert out.index("Coverage:") < out.index(f"It found {len(checks)} checks")
+    assert "A coverage of 99.9% would need 999 held-out rows." in out
+    assert "total = net + tax + freight, to within 0.005 (2)" in out
+    assert f"and {len(checks) - 10} more" in out and len(out.splitlines()) <= 30
 
 
 def test_the_left_out_share_is_that_of_a_model_that_never_saw_the_class(cli, iris):

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from rulebox.engine.columns import Columns
 from rulebox.engine.evaluator import with_derived
 from rulebox.engine.windows import SeriesNumbers
-from rulebox.learn.arrays import Positions, spread_out
+from rulebox.learn.arrays import Positions
 from rulebox.learn.backtest import shift_values
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.parameters import group_names
@@ -23,14 +23,14 @@ from rulebox.rules import InputError, RuleSet, Value, linear_terms
 
 # These bound the cost: with more classes several leave together, and more rows are thinned.
 _MOST_FITS = 5
-_MOST_ROWS_PER_CLASS = 2_000
+_MOST_ROWS = 2_000
 
 # Rows are moved this many of a relation's standard deviations off it.
 BREAK = 5
 # Relations help if they stop this share of those rows more.
 _LEAST_GAIN = 0.25
 # Nobody asked for the trial, so these keep it short.
-_MOST_ROWS, _MOST_COLUMNS, _MOST_RELATIONS = 2_000, 200, 10
+_MOST_COLUMNS, _MOST_RELATIONS = 200, 10
 # A short rule has this many conditions, and is tried for rules of over twice as many.
 _SHORT = 20
 
@@ -51,9 +51,8 @@ def left_out_rejections(
 ) -> list[LeftOut]:
     """Refit without each class. A class is omitted if the others cannot be learned alone."""
     classes, codes = np.unique(labels, return_inverse=True)
-    kept = np.sort(
-        np.concatenate([_thinned(np.flatnonzero(codes == c)) for c in range(len(classes))])
-    )
+    members = (np.flatnonzero(codes == code) for code in range(len(classes)))
+    kept = np.sort(np.concatenate([_thin(rows) for rows in members]))
     columns, labels, codes = columns.take(kept), labels[kept], codes[kept]
     fits = min(len(classes), _MOST_FITS)
     tried, rejected = np.zeros((2, len(kept)), dtype=bool)
@@ -72,8 +71,8 @@ def left_out_rejections(
     ]
 
 
-def _thinned(rows: Positions) -> Positions:
-    return rows[evenly_spaced(len(rows), _MOST_ROWS_PER_CLASS)]
+def _thin(rows: Positions) -> Positions:
+    return rows[evenly_spaced(len(rows), _MOST_ROWS)]
 
 
 class MissedRelation(NamedTuple):
@@ -97,28 +96,28 @@ def missed_relation(
     """The relation whose breach ``relations=True`` would catch so much better, if there is one."""
     if len(number_names(normal)) > _MOST_COLUMNS:
         return None
-    rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
-    table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
+    table, labels, times = _draw_trial(fitted, normal, labels, times)
     classes, codes = np.unique(labels, return_inverse=True)
     measured = without_check_columns(table)
     if not find_relations(Training(measured, tuple(classes), codes, measured.names)):
         return None
     # What the sample cannot teach is no fault of the user's fit.
     with suppress(InputError):
-        trial = clone(fitted).set_params(relations=True)
-        trial.fit(table, labels, time=None if times is None else times[rows])
+        trial = clone(fitted).set_params(relations=True).fit(table, labels, time=times)
         tried = _breaches(fitted.rules_, trial.rules_, table, codes)
         helpful = (each for each in tried if each.gain >= _LEAST_GAIN)
         return max(helpful, key=lambda each: each.gain, default=None)
     return None
 
 
-def _largest_group(columns: Columns, by: Any) -> Positions:
-    """Each machine gets relations of its own, so one machine is tried."""
-    if by is None:
-        return np.arange(columns.rows)
-    groups = SeriesNumbers(group_names(by)).of(columns)
-    return np.flatnonzero(groups == np.bincount(groups).argmax())
+def _draw_trial(
+    fitted: Any, normal: Columns, labels: NDArray[Any] | None, times: Any
+) -> tuple[Columns, NDArray[Any], Any]:
+    """Some rows with their labels and times. Each machine has its own rules, so one is tried."""
+    groups = SeriesNumbers(group_names(fitted.by)).of(normal)
+    rows = _thin(np.flatnonzero(groups == np.bincount(groups).argmax()))
+    labels = np.zeros(len(rows)) if labels is None else labels[rows]
+    return normal.take(rows), labels, None if times is None else times[rows]
 
 
 def _breaches(
@@ -161,14 +160,13 @@ def try_shorter_rules(
     has_no_budget = getattr(fitted, "max_conditions", _SHORT) is None
     if not has_no_budget or len(normal.names) > _MOST_COLUMNS:
         return None
-    rows = spread_out(_largest_group(normal, fitted.by), _MOST_ROWS)
     groups = fitted.rules_.provenance.coverage.by_group if fitted.rules_.provenance.coverage else ()
     if len(fitted.rules_.conditions) <= 2 * _SHORT * max(1, len(groups)):
         return None
-    table, labels = normal.take(rows), np.zeros(len(rows)) if labels is None else labels[rows]
+    table, labels, times = _draw_trial(fitted, normal, labels, times)
     with suppress(InputError):
         trial = clone(fitted).set_params(max_conditions=_SHORT)
-        short = trial.fit(table, labels, time=None if times is None else times[rows]).rules_
+        short = trial.fit(table, labels, time=times).rules_
         faults = shift_values(table)[0], _mix_rows(table)
         caught, caught_now = (
             float(np.mean([1 - rules.accepts(each).mean() for each in faults]))

@@ -233,11 +233,9 @@ def evaluation_text(result: Evaluation) -> str:
 def _incident_blocks(scores: Sequence[IncidentScore]) -> list[str]:
     if not scores:
         return []
-    names, *cells = zip(*incident_table(scores), strict=True)
-    padded = [_padded(names, "<"), *(_padded(texts, ">") for texts in cells)]
     return [
         "Incidents, after training on the earlier half of the normal rows.",
-        "\n".join("  ".join(row) for row in zip(*padded, strict=True)),
+        "\n".join(_align(*zip(*incident_table(scores), strict=True))),
         textwrap.fill(INCIDENT_KEY, _TEXT_WIDTH),
     ]
 
@@ -255,13 +253,14 @@ def _table(methods: Sequence[MethodScores], columns: Sequence[_Column]) -> str:
     shown = [column for column in columns if any(column.measure in m.mean for m in methods)]
     names = ["", "Method", *(method.name for method in methods)]
     cells = [[*column.heading, *map(column.cell, methods)] for column in shown]
-    padded = [_padded(names, "<"), *(_padded(texts, ">") for texts in cells)]
-    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    lines = _align(names, *cells)
     first_baseline = 2 + sum(not method.is_baseline for method in methods)
     lines.insert(first_baseline, "Baselines".ljust(len(lines[1]), "-").replace("-", " ", 1))
     return "\n".join(lines)
 
 
-def _padded(texts: Sequence[str], side: str) -> list[str]:
-    width = max(map(len, texts))
-    return [f"{text:{side}{width}}" for text in texts]
+def _align(names: Sequence[str], *columns: Sequence[str]) -> list[str]:
+    """The lines of a table, with the names to the left and the other columns to the right."""
+    padded = [[name.ljust(max(map(len, names))) for name in names]]
+    padded += [[text.rjust(max(map(len, texts))) for text in texts] for texts in columns]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]

@@ -1,6 +1,7 @@
 """The array types of the learners, and arithmetic that all of them need."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+_Value = TypeVar("_Value", bound=np.generic)
 
 
 def column_means(values: Floats, otherwise: Floats | float) -> Floats:
@@ -39,13 +41,9 @@ def round_significant(values: Floats, digits: int) -> Floats:
     return round_to_power(values, exponent + 1 - digits)
 
 
-def spread_out(rows: Positions, most: int) -> Positions:
-    """About ``most`` of the rows, in their order and without a random draw."""
-    if len(rows) <= most:
-        return rows
-    # Steps of the golden ratio spread evenly, and fall in with no period that rows may have.
-    steps = np.arange(most) * (np.sqrt(5) - 1) / 2 % 1
-    return rows.take(np.unique((steps * len(rows)).astype(np.intp)))
+def thin_series(series: NDArray[_Value], most: int) -> NDArray[_Value]:
+    """At most ``most`` values at one stride, which keeps their lags. This is no fair sample."""
+    return series[:: 1 + len(series) // most]
 
 
 @dataclass

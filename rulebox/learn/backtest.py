@@ -1,5 +1,6 @@
 """Rules on rows in time order: their coverage on later blocks, and what it costs them."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import compress
@@ -12,7 +13,7 @@ from scipy.special import ndtri, stdtrit
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.windows import RowOrder
 from rulebox.learn.arrays import Floats, Mask, Positions
-from rulebox.learn.folds import later_folds
+from rulebox.learn.folds import FOLDS, later_folds
 from rulebox.learn.parameters import Settings
 from rulebox.learn.series import drifts
 from rulebox.learn.training import Learned, Training, bare_rules, number_names
@@ -42,11 +43,33 @@ _NOTABLE_DRIFT = 0.5
 
 
 def backtest(
-    learn: Callable[[Training], Learned], training: Training, counts: Mask, settings: Settings
+    learn: Callable[[Training], Learned],
+    final: Learned,
+    training: Training,
+    broken: Mask,
+    settings: Settings,
 ) -> Coverage | None:
-    """``counts`` marks the rows that should be accepted. None if no block could be tried."""
+    """Try each later block on what is learned before it. None if no block could be tried.
+
+    The ``broken`` rows are rejected by a check. The earlier half is never held out, and may hold
+    most cases of a rare state that the ``final`` rules reject. New rows cannot be expected to fare
+    better than the training rows do, so the interval and the false incidents allow for those too.
+    """
     assert training.times is not None
-    tried = list(_try_blocks(learn, training, counts))
+    counts = training.is_normal
+    counts[final.set_aside] = False
+
+    def judge(learned: Learned, rows: Positions) -> Floats:
+        rules = bare_rules(learned, training)
+        margins = rules.margin(columns_for(rules, training.columns).take(rows))
+        return np.where(broken[rows], margins.clip(max=-1), margins)
+
+    tried = []
+    for train, held in later_folds(training.times, training.codes):
+        if len(held := held[counts[held]]):
+            # The earliest rows alone can lack what a learner needs.
+            with suppress(InputError):
+                tried.append((held, judge(learn(training.take(train)), held)))
     if not tried:
         return None
     rows, margins = map(np.concatenate, zip(*tried, strict=True))
@@ -60,30 +83,25 @@ def backtest(
         for code, label in enumerate(training.labels)
         if len(training.labels) > 1 and (own := training.codes[rows] == code).any()
     )
+    whole = judge(final, np.flatnonzero(counts))
     incidents = None
     if settings.window or settings.alarm:
-        order = RowOrder.of(np.zeros(len(rows), dtype=np.intp))
-        starts, _ = find_runs(order.alarms(margins < 0, settings.alarm), order)
+        as_in_training = math.ceil(_count_incidents(whole, settings) * len(rows) / len(whole))
+        count = max(_count_incidents(margins, settings), as_in_training)
         weeks = count_weeks(training.times[rows])
-        incidents = FalseIncidents(len(starts), weeks and float(f"{weeks:.6g}"))
-    share = _share(margins, blocks)
+        incidents = FalseIncidents(count, weeks and float(f"{weeks:.6g}"))
+    size, estimate, low, high = _share(margins, blocks)
+    if np.mean(whole >= 0) < estimate:
+        low = min(low, _share(whole, np.arange(len(whole)) * 2 * FOLDS // len(whole))[2])
+    share = size, estimate, low, high
     return Coverage(
         settings.coverage, *share, by_class, by_block=by_block, false_incidents=incidents
     )
 
 
-def _try_blocks(
-    learn: Callable[[Training], Learned], training: Training, counts: Mask
-) -> Iterator[tuple[Positions, Floats]]:
-    assert training.times is not None
-    for train, held in later_folds(training.times, training.codes):
-        if len(held := held[counts[held]]):
-            # The earliest rows alone can lack what a learner needs.
-            with suppress(InputError):
-                earlier = training.take(train)
-                rules = bare_rules(learn(earlier), earlier)
-                margins = rules.margin(columns_for(rules, training.columns).take(held))
-                yield held, np.where(training.breaks_a_check[held], margins.clip(max=-1), margins)
+def _count_incidents(margins: Floats, settings: Settings) -> int:
+    order = RowOrder.of(np.zeros(len(margins), dtype=np.intp))
+    return len(find_runs(order.alarms(margins < 0, settings.alarm), order)[0])
 
 
 def _share(margins: Floats, blocks: Positions) -> tuple[int, float, float, float]:

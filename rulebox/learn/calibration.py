@@ -100,15 +100,6 @@ def _exact(share: float) -> Fraction:
     return Fraction(str(float(share)))
 
 
-def shortfall_notes(rows: int, coverage: float) -> tuple[str, ...]:
-    if rows >= rows_needed(coverage):
-        return ()
-    return (
-        f"A coverage of {100 * coverage:g}% needs at least {rows_needed(coverage):,} rows to "
-        f"calibrate on. With {rows:,}, the rules may accept fewer new rows than that.",
-    )
-
-
 def calibration_notes(
     codes: Positions, labels: Sequence[Value], settings: Settings
 ) -> tuple[str, ...]:
@@ -121,7 +112,12 @@ def calibration_notes(
             f"A class needs {needed:,} rows to calibrate a radius of its own. With fewer, "
             f"{listed(small)} got at least the shared radius, and may be accepted less often.",
         )
-    return shortfall_notes(len(codes), settings.coverage)
+    if len(codes) >= needed:
+        return ()
+    return (
+        f"A coverage of {100 * settings.coverage:g}% needs at least {needed:,} rows to calibrate "
+        f"on. With {len(codes):,}, the rules may accept fewer new rows than that.",
+    )
 
 
 def estimate_coverage(

@@ -54,10 +54,8 @@ def add_relations(training: Training, fitted: Positions) -> Training:
     """The training rows with a column for each relation that the ``fitted`` ones keep."""
     if len(set(number_names(training.columns)) - training.derived.keys()) > MOST_COLUMNS:
         raise InputError(f"relations are sought among {MOST_COLUMNS:,} number columns at most")
-    found = []
-    for terms in find_relations(training.take(fitted))[
-        : max(0, MAX_FEATURES - len(training.names))
-    ]:
+    found, room = [], max(0, MAX_FEATURES - len(training.names))
+    for terms in find_relations(training.take(fitted))[:room]:
         formula = linear_formula(terms)
         if (name := formula_text(formula)) not in training.names:
             found.append(Derived(derived_feature(name, formula), explains=next(iter(terms))))

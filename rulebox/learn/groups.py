@@ -10,6 +10,7 @@ import numpy as np
 from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import most_coverage, rows_needed
 from rulebox.learn.parameters import Settings
+from rulebox.learn.screening import as_whole_categories
 from rulebox.learn.training import Learned, Training
 from rulebox.measure.rows import group_label
 from rulebox.measure.shares import Estimate, pool_shares
@@ -60,7 +61,7 @@ def with_group_column(training: Training, by: object) -> Training:
     present = column[~np.isnan(column)]
     if not np.all((present == np.round(present)) & (np.abs(present) < MAX_WHOLE_CATEGORY)):
         raise InputError(f"{by!r} holds measurements; by needs a column of names or whole numbers")
-    whole = np.array([None if v != v else int(v) for v in column.tolist()], dtype=object)
+    whole = as_whole_categories(column)
     return replace(
         training, columns=replace(columns, arrays={**columns.arrays, by: whole}, matrix=None)
     )

@@ -22,7 +22,6 @@ from rulebox.learn.imitation_search import (
     BINS,
     VALUES,
     BinnedRows,
-    Mask,
     bins_of,
     decision_list,
     promising_columns,
@@ -255,7 +254,7 @@ def _boxes(columns: Columns, codes: NDArray[np.intp], most: int) -> list[tuple[i
     price = max(_PRICE * math.sqrt(len(codes) - np.bincount(codes).max()), 1.0)
 
     def binned(names: Sequence[str]) -> BinnedRows:
-        is_category: Mask = np.array([columns[name].dtype == object for name in names])
+        is_category = np.array([columns[name].dtype == object for name in names])
         return BinnedRows(np.array([bins[n].codes(columns[n]) for n in names]), is_category, price)
 
     # Ties go to the earlier column, so the table's own order must not count.

@@ -14,19 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.engine.columns import is_missing
+from rulebox.learn.arrays import Floats, Mask
 from rulebox.rules import (
     MAX_VALUE,
     MAX_WHOLE_CATEGORY,
     SCALE_RANGE,
     Categories,
     Condition,
-    Floats,
     Interval,
     Missing,
     Value,
 )
-
-Mask: TypeAlias = NDArray[np.bool_]
 
 # A column's bins are its values in order, then the two below. OTHER is a number out of range, which
 # no condition admits, or a category too rare to be named.
@@ -198,11 +196,8 @@ class BinnedRows:
         cells = self._cells[rows, columns] - BINS * (columns.start or 0)
         width = cells.shape[1]
         weights = np.repeat(gains[rows], width)
-        sums = (
-            np.bincount(cells.ravel(), weights, width * BINS)
-            .reshape(width, BINS)
-            .astype(np.float64)
-        )
+        flat = np.bincount(cells.ravel(), weights, width * BINS)
+        sums = flat.reshape(width, BINS).astype(np.float64)
         running = np.zeros((width, VALUES + 1))
         np.cumsum(sums[:, :VALUES], axis=1, out=running[:, 1:])
         total, each = running[:, -1], self.price * _NAMED_CATEGORY

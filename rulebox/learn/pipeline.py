@@ -15,12 +15,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class
+from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class, thin_series
 from rulebox.learn.backtest import backtest, drift_notes, miss_notes, price_notes, shift_values
 from rulebox.learn.calibration import (
     align,
@@ -31,7 +31,7 @@ from rulebox.learn.calibration import (
     rows_needed,
     within_reach,
 )
-from rulebox.learn.checks.search import FoundChecks, find_checks
+from rulebox.learn.checks.search import FoundChecks, find_checks, find_later_breaks
 from rulebox.learn.derived import add_formulas, add_relations, keep_used_features
 from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
@@ -51,7 +51,7 @@ from rulebox.learn.training import (
 from rulebox.learn.windows import add_windows, put_in_series, settings_for_rows
 from rulebox.measure.rows import as_times
 from rulebox.measure.statistics import row_hashes
-from rulebox.rules import InputError, counted, listed
+from rulebox.rules import Coverage, InputError, counted, listed
 
 # A shape is fitted to this many rows of a class, or to enough for so many to fall outside the
 # rules. Further rows only calibrate it.
@@ -82,6 +82,10 @@ class FittedShape(Protocol):
 
 # For a fold, the last argument is the shape that was fitted to all the rows.
 Learner = Callable[[FitData, Settings, FittedShape | None], FittedShape]
+# `find_later_breaks` for the whole table, if it has checks.
+_LaterBreaks = Callable[[str | None], Mask] | None
+# Measures the final rules on later blocks, given the way to learn from earlier rows.
+_Test = Callable[[Callable[[Training], Learned], Learned], Coverage | None]
 
 
 def learn_rules(learner: Learner, training: Training, settings: Settings, time: Any) -> Learned:
@@ -108,10 +112,9 @@ def _learn_groups(learner: Learner, training: Training, settings: Settings) -> L
     """The checks, which hold for all groups, and then the rules of each."""
     found = find_checks(training, settings) if settings.checks else FoundChecks()
     shaped = _leave_to_checks(training, found, settings)
-    if settings.by:
-        learned = learn_by_group(partial(_learn_group, learner), shaped, settings)
-    else:
-        learned = _learn_group(learner, shaped, settings)
+    later_breaks = cache(partial(find_later_breaks, training, settings)) if found.checks else None
+    learn = partial(_learn_group, learner, later_breaks)
+    learned = learn_by_group(learn, shaped, settings) if settings.by else learn(shaped, settings)
     return _add_checks(learned, found, shaped, training)
 
 
@@ -139,8 +142,8 @@ def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings)
     """What the learner sees: no dates, no keys, and no column whose values are listed."""
     names, columns = training.given_names, training.columns
     needed = {*settings.by, *list_measured(vars(settings), names)}
-    # A coarse sensor has few values, and still has a mean and a movement.
-    listed_columns = () if settings.window else found.listed_columns
+    # A column of few values still has a mean and a movement, and can shift a relation.
+    listed_columns = () if settings.window or settings.relations else found.listed_columns
     dates = set(date_names(columns))
     for taken in ({*columns.for_checks, *listed_columns}, set(columns.for_checks), dates):
         kept = tuple(name for name in names if name not in taken or name in needed)
@@ -151,7 +154,10 @@ def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings)
             f"there is no column to learn from beside the dates in {listed(sorted(dates))}, and "
             "a range of dates would reject every later row; add one, such as a duration"
         )
-    return replace(training, columns=columns.select(kept), given_names=kept, broken=found.broken)
+    shaped = replace(training, columns=columns.select(kept), given_names=kept)
+    if not found.checks:
+        return shaped
+    return replace(shaped, broken=found.broken, positions=np.arange(columns.rows))
 
 
 def _add_checks(learned: Learned, found: FoundChecks, shaped: Training, whole: Training) -> Learned:
@@ -176,11 +182,13 @@ def _find_dates(training: Training, settings: Settings) -> Dates:
     return Dates(found)
 
 
-def _learn_group(learner: Learner, training: Training, settings: Settings) -> Learned:
+def _learn_group(
+    learner: Learner, later_breaks: _LaterBreaks, training: Training, settings: Settings
+) -> Learned:
     if training.times is not None:
         # Sorted in full, so that the order in which the rows were given does not matter.
         order = np.lexsort((training.codes, row_hashes(training.columns), training.times))
-        return _learn_in_time(learner, training, settings, order)
+        return _learn_in_time(learner, later_breaks, training, settings, order)
     original = find_originals(training)
     kept = np.flatnonzero(original == np.arange(len(original)))
     distinct = training if len(kept) == len(original) else training.take(kept)
@@ -191,7 +199,7 @@ def _learn_group(learner: Learner, training: Training, settings: Settings) -> Le
             dependence = find_dependence(distinct, ordered)
             if dependence.columns and later_folds(timed.times, timed.codes):
                 order = np.argsort(timed.times, kind="stable")
-                return _learn_in_time(learner, timed, settings, order).with_notes(
+                return _learn_in_time(learner, later_breaks, timed, settings, order).with_notes(
                     f"In {source}, rows resemble their neighbours in {listed(dependence.columns)}, "
                     "so the rules were calibrated and tested on later blocks of rows. If that "
                     "order means nothing, pass --independent (independent=True in Python)."
@@ -230,32 +238,47 @@ def _list_orders(
 
 
 def _learn_in_time(
-    learner: Learner, training: Training, settings: Settings, order: Positions
+    learner: Learner,
+    later_breaks: _LaterBreaks,
+    training: Training,
+    settings: Settings,
+    order: Positions,
 ) -> Learned:
-    """Each later block is tried on rules that were learned, from the start, without it."""
+    """Each later block is tried on rules and checks that were learned without it."""
     training = training.take(order)
+
+    def test(learn: Callable[[Training], Learned], final: Learned) -> Coverage | None:
+        broken = training.breaks_a_check
+        if later_breaks:
+            dates = next(iter(training.dates.columns), None)
+            broken = broken | later_breaks(dates)[training.positions]
+        return backtest(learn, final, training, broken, settings)
+
+    learned = (_learn_with_windows if settings.window else _learn_rows)(
+        learner, training, settings, test
+    )
+    return replace(learned, set_aside=np.sort(order[learned.set_aside]))
+
+
+def _learn_rows(learner: Learner, training: Training, settings: Settings, test: _Test) -> Learned:
+    """Rules on single rows, which are in time order."""
     assert training.times is not None
-    if settings.window:
-        return _learn_with_windows(learner, training, settings, order)
     sample = _screen(training, settings)
     plain = _calibrate_without_time(learner, sample, training, settings)
-    set_aside = np.sort(order[sample.set_aside])
     too_few = training.is_normal.sum() < _FEWEST_IN_TIME
     if too_few or not later_folds(training.times, training.codes):
-        return replace(plain, set_aside=set_aside).with_notes(
+        return plain.with_notes(
             "There are too few rows, or different times, to test on later rows. Coverage was "
             "measured without regard to time, and may be lower on later rows."
         )
-    learned = replace(_choose_rule_count(learner, sample, training, settings), set_aside=set_aside)
+    learned = _choose_rule_count(learner, sample, training, settings)
     if settings.growth is not None:
         return learned
 
     def learn(earlier: Training) -> Learned:
         return _choose_rule_count(learner, _screen(earlier, settings), earlier, settings)
 
-    counts = training.is_normal
-    counts[sample.set_aside] = False
-    later = backtest(learn, training, counts, settings)
+    later = test(learn, learned)
     # Misses that have nothing to do with time, as from limits, show without it too.
     expected = min(settings.coverage, plain.coverage.estimate if plain.coverage else 1)
     return replace(learned, coverage=later).with_notes(
@@ -282,9 +305,8 @@ def _note_width(
 
 
 def _learn_with_windows(
-    learner: Learner, training: Training, settings: Settings, order: Positions
+    learner: Learner, training: Training, settings: Settings, test: _Test
 ) -> Learned:
-    """``training`` is in time order, and ``order`` gives the position that each row had."""
     assert settings.window is not None
     if (rows := int(training.is_normal.sum())) < (needed := _FEWEST_IN_TIME + 4 * settings.window):
         raise InputError(
@@ -302,11 +324,9 @@ def _learn_with_windows(
             single = single.with_notes(*_note_width(single, plain, sample, earlier))
         return add_windows(single, sample, settings, own.drifting)
 
-    learned, counts = learn(training, with_notes=True), training.is_normal
-    counts[learned.set_aside] = False
-    later = backtest(learn, training, counts, settings)
-    learned = replace(learned, coverage=later, set_aside=np.sort(order[learned.set_aside]))
-    return learned.with_notes(*miss_notes(later, settings.coverage))
+    learned = learn(training, with_notes=True)
+    later = test(learn, learned)
+    return replace(learned, coverage=later).with_notes(*miss_notes(later, settings.coverage))
 
 
 def _choose_rule_count(
@@ -328,7 +348,7 @@ def _choose_rule_count(
 def _take_history(sample: Sample) -> Positions:
     """Usable rows, evenly spread and in time order."""
     rows = np.sort(sample.positions[sample.usable])
-    return rows[:: 1 + len(rows) * len(sample.training.columns.names) // _HISTORY_VALUES]
+    return thin_series(rows, _HISTORY_VALUES // len(sample.training.columns.names))
 
 
 def _screen(training: Training, settings: Settings) -> Sample:
@@ -412,10 +432,8 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
         places.append(refit.held)
         distances.append(align(refit.held_distances, refit.own, final.own))
     tried, held = np.concatenate(places), np.concatenate(distances)
-    codes, broken = (
-        training.codes[sample.positions[tried]],
-        training.breaks_a_check[sample.positions],
-    )
+    codes = training.codes[sample.positions[tried]]
+    broken = training.breaks_a_check[sample.positions]
     held[broken[tried]] = np.inf
 
     if settings.growth is not None:

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulebox.learn.arrays import Floats, Mask, Positions, round_significant, spread_out
+from rulebox.learn.arrays import Floats, Mask, Positions, round_significant
 from rulebox.learn.folds import Fold, later_folds
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.screening import wild_rows
 from rulebox.learn.training import Training, number_names
+from rulebox.measure.statistics import evenly_spaced
 from rulebox.rules import MAX_VALUE
 
 _MOST_INPUTS = 3
@@ -128,7 +129,8 @@ def find_relations(training: Training) -> list[dict[str, float]]:
 
 
 def _complete_sample(training: Training) -> tuple[Positions, list[str], Floats]:
-    rows = spread_out(np.flatnonzero(training.is_normal), _MOST_ROWS)
+    rows = np.flatnonzero(training.is_normal)
+    rows = rows[evenly_spaced(len(rows), _MOST_ROWS)]
     numbers = [name for name in number_names(training.columns) if name not in training.derived]
     table = training.columns.select(numbers).take(rows)
     ordinary = ~wild_rows(table, training.codes[rows])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from rulebox.engine.columns import Columns, is_missing, object_array
@@ -264,10 +265,14 @@ def mark_codes(columns: Columns, measured: Collection[str]) -> Columns:
     arrays, roles = dict(columns.arrays), dict(columns.for_checks)
     for name in (n for n in number_names(columns) if n not in roles and n not in measured):
         if (kind := judge_code(name, columns[name])) == "category":
-            arrays[name] = object_array(None if v != v else int(v) for v in columns[name].tolist())
+            arrays[name] = as_whole_categories(columns[name])
         elif kind is not None:
             roles[name] = "key"
     return Columns(arrays, columns.rows, columns.index, for_checks=roles)
+
+
+def as_whole_categories(column: Floats) -> NDArray[np.object_]:
+    return object_array(None if math.isnan(value) else int(value) for value in column.tolist())
 
 
 def without_identifiers(columns: Columns, coverage: float) -> tuple[Columns, tuple[str, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import rankdata
 
-from rulebox.learn.arrays import Floats, Mask, Positions, column_means
+from rulebox.learn.arrays import Floats, Mask, Positions, column_means, thin_series
 from rulebox.learn.folds import later_folds
 from rulebox.learn.kmeans import cell_means
 from rulebox.learn.training import Training, number_names
@@ -54,7 +54,7 @@ def find_dependence(training: Training, order: Positions | None = None) -> Depen
     """
     names = number_names(training.columns.select(training.given_names))[:_MOST_COLUMNS]
     rows = np.flatnonzero(training.is_normal) if order is None else order[training.is_normal[order]]
-    sample = training.take(rows[:: 1 + len(rows) // _MOST_ROWS])
+    sample = training.take(thin_series(rows, _MOST_ROWS))
     if not names or len(sample.codes) <= 2 * _NEARBY:
         return Dependence([], [])
     values, groups = sample.columns.select(names).numbers(), _number_groups(sample)
@@ -189,7 +189,7 @@ def room_for_chance(history: Training, names: Sequence[str], coverage: float) ->
     series = np.nan_to_num(values[np.argsort(history.codes, kind="stable")])
     degrees = _SHARE_THAT_COUNTS * len(series)
     quantile = 1 - max(_TAIL, (1 - coverage) / 10)
-    worth = np.maximum(degrees / _memory(series), _FEWEST_DEGREES)
+    worth = np.maximum(degrees / _memory(_early_correlations(series)), _FEWEST_DEGREES)
     return np.asarray(stdtrit(worth, quantile) / stdtrit(max(degrees, _FEWEST_DEGREES), quantile))
 
 
@@ -217,13 +217,13 @@ class Worth(NamedTuple):
 
 def count_independent(values: Floats) -> Worth:
     correlations = _early_correlations((values - values.mean())[:, None])
-    degrees = _SHARE_THAT_COUNTS * len(values) / (1 + 2 * np.square(correlations).sum())
+    degrees = _SHARE_THAT_COUNTS * len(values) / _memory(correlations)[0]
     return Worth(len(values) / (1 + 2 * correlations.sum()), max(degrees, _FEWEST_DEGREES))
 
 
-def _memory(centred: Floats) -> Floats:
+def _memory(correlations: Floats) -> Floats:
     """How many rows say as much about a variance as one independent row (Bartlett's formula)."""
-    return np.asarray(1 + 2 * np.square(_early_correlations(centred)).sum(axis=0))
+    return np.asarray(1 + 2 * np.square(correlations).sum(axis=0))
 
 
 def _early_correlations(centred: Floats) -> Floats:

@@ -73,7 +73,8 @@ class Training:
 
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
     ``given_names`` are the real columns in the user's order, which ``columns`` need not keep. The
-    ``derived`` ones are in ``columns`` too. The ``broken`` rows are rejected by a check.
+    ``derived`` ones are in ``columns`` too. The ``broken`` rows are rejected by a check, and
+    ``positions`` are the rows' places in the table in which the checks were found.
     """
 
     columns: Columns
@@ -85,6 +86,7 @@ class Training:
     times: NDArray[Any] | None = None
     dates: Dates = field(default_factory=Dates)
     broken: Mask | None = None
+    positions: Positions | None = None
 
     @property
     def breaks_a_check(self) -> Mask:
@@ -114,6 +116,7 @@ class Training:
             times=times,
             dates=self.dates[rows],
             broken=None if self.broken is None else self.broken[rows],
+            positions=None if self.positions is None else self.positions[rows],
         )
 
 

@@ -14,7 +14,14 @@ from scipy.special import stdtrit
 
 from rulebox.engine.evaluator import with_derived
 from rulebox.engine.windows import RowOrder, SeriesNumbers, window_values
-from rulebox.learn.arrays import Floats, Mask, Positions, round_significant, round_to_power
+from rulebox.learn.arrays import (
+    Floats,
+    Mask,
+    Positions,
+    round_significant,
+    round_to_power,
+    thin_series,
+)
 from rulebox.learn.derived import add_formulas
 from rulebox.learn.folds import later_folds
 from rulebox.learn.parameters import Settings, side_limits
@@ -157,8 +164,7 @@ def _ordinary(column: Floats, counts: Mask) -> Floats:
 
 
 def _thinned(values: Floats) -> Floats:
-    present = values[~np.isnan(values)]
-    return present[:: 1 + len(present) // _MOST_WINDOWS]
+    return thin_series(values[~np.isnan(values)], _MOST_WINDOWS)
 
 
 def _drifts(column: Floats) -> bool:
@@ -186,10 +192,8 @@ def _fit_windows(
     if band := _fit_band(np.cbrt(steps), misses):
         bounds = np.array([max(band.low**3, _FROZEN * steps.min()), band.high**3])
         low, high = round_significant(bounds.clip(SCALE_RANGE[0]), 2).tolist()
-        yield (
-            movement,
-            _condition(movement, low if steps.min() else None, high, float(np.median(steps))),
-        )
+        usual = float(np.median(steps))
+        yield movement, _condition(movement, low if steps.min() else None, high, usual)
 
 
 def _condition(window: Window, low: float | None, high: float, usual: float) -> Interval:

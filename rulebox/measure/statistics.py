@@ -44,8 +44,12 @@ _MOST_TERMS_TO_BLAME = 10_000
 
 
 def evenly_spaced(rows: int, most: int) -> NDArray[np.intp]:
-    """The positions of at most ``most`` of so many rows, from the first to the last."""
-    return np.linspace(0, rows - 1, min(rows, most)).astype(np.intp)
+    """The positions of at most ``most`` of so many rows: one from each of as many stretches."""
+    count = min(rows, most)
+    edges = np.arange(count + 1) * rows // max(count, 1)
+    # Steps of the golden ratio fall in with no period, such as that of machines which take turns.
+    shares = np.arange(count) * (math.sqrt(5) - 1) / 2 % 1
+    return np.asarray(edges[:-1] + (shares * np.diff(edges)).astype(np.intp), dtype=np.intp)
 
 
 def _ordered(column: Floats) -> Floats:

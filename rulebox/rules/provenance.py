@@ -42,7 +42,7 @@ class Acceptance(Frozen, frozen=True):
 
 
 class FalseIncidents(Frozen, frozen=True):
-    """The ``count`` of unbroken alarms on later normal rows, and the ``weeks`` that those span."""
+    """The ``count`` of unbroken alarms to expect on as many rows as were tested, in ``weeks``."""
 
     count: int
     weeks: float | None = None

@@ -3,10 +3,10 @@ import pytest
 
 from rulebox.learn.calibration import (
     align,
+    calibration_notes,
     estimate_coverage,
     find_thresholds,
     rows_needed,
-    shortfall_notes,
 )
 from rulebox.learn.parameters import Settings
 
@@ -18,8 +18,9 @@ def threshold(scores):
 @pytest.mark.parametrize(("coverage", "rows"), [(0.5, 1), (0.9, 9), (0.95, 19), (0.999, 999)])
 def test_rows_needed_is_where_the_warning_stops(coverage, rows):
     assert rows_needed(coverage) == rows
-    assert shortfall_notes(rows - 1, coverage)
-    assert not shortfall_notes(rows, coverage)
+    codes, settings = np.zeros(rows, dtype=int), Settings(0, coverage)
+    assert calibration_notes(codes[1:], ["normal"], settings)
+    assert not calibration_notes(codes, ["normal"], settings)
 
 
 @pytest.mark.parametrize(("rows", "covered"), [(19, 19), (39, 38), (40, 39), (99, 95)])

@@ -177,3 +177,29 @@ def test_a_code_is_told_by_its_name_and_its_values(name, low, high, kind):
     values = np.random.default_rng(0).integers(low, high, 300).astype(float)
     assert judge_code(name, values) == kind
     assert judge_code(name, values + 0.5) is None
+
+
+@pytest.mark.parametrize("given", ["time", "order", "groups"])
+def test_a_check_that_later_rows_broke_counts_against_the_coverage(given):
+    rng, rows = np.random.default_rng(0), 1000
+    X = pd.DataFrame({"net": cents(rng.uniform(5, 90, rows)), "rate": rng.choice([0, 7, 19], rows)})
+    X["wave"] = np.sin(np.arange(rows) / 6) + rng.normal(0, 0.1, rows)
+    # The last block has a new rate. Only a check that was found before it would mind.
+    X.loc[900:, "rate"] = rng.choice([0, 7, 16], 100)
+    by = "shop" if given == "groups" else None
+    if by:
+        X = X.assign(shop=np.resize(["a", "b"], rows)).sort_values("shop", kind="stable")
+    model = BoxDetector(coverage=0.99, max_rules=1, by=by)
+    rules = model.fit(X, time=X.index if given == "time" else None).rules_
+    *earlier, last = (block.estimate for block in rules.provenance.coverage.by_block)
+    assert rules.checks and min(earlier) > 0.93
+    assert last == pytest.approx(np.mean(X.rate.loc[range(900, rows)] != 16), abs=0.04)
+
+
+def test_a_column_whose_values_are_listed_can_still_be_in_a_relation():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"setting": rng.choice([0, 50, 80], 400), "load": rng.normal(0, 30, 400)})
+    X["flow"] = X.setting + X.load + rng.normal(size=400)
+    rules = BoxDetector(relations=True, max_rules=1).fit(X).rules_
+    assert [check.sentence for check in rules.checks] == ["setting is 0, 50 or 80"]
+    assert not rules.accepts(X.assign(flow=X.flow + 10)).any()

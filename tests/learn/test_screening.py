@@ -17,6 +17,12 @@ def test_placeholders_are_wild(usual):
     assert wild(np.r_[-999, -999, 9999, np.nan, usual]) == [0, 1, 2]
 
 
+@pytest.mark.parametrize(("value", "found"), [(2, []), (4.2, [7]), (-3.2, [7]), (np.inf, [7])])
+def test_a_long_column_is_judged_as_a_short_one_is(value, found):
+    for rows in (600, 60_000):
+        assert wild(np.insert(np.linspace(0, 1, rows), 7, value)) == found
+
+
 @pytest.mark.parametrize(
     "values",
     [

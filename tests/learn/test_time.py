@@ -303,7 +303,9 @@ def test_the_commands_take_time_and_by_together(cli):
     options = "--time", "taken", "--method", "sphere", "--max-rules", 1
     ran = cli("fit", "normal.csv", *options, "-o", "m.json")
     assert "of 195 later rows accepted" in ran.out
-    assert "\n  2026-01-21 03:00 to 2026-01-22 17:00 " in ran.out
+    first = load_rules("m.json").provenance.coverage.by_block[0]
+    assert first.label == "2026-01-21 03:00 to 2026-01-22 17:00"
+    assert f"on rules learned before it: {first.estimate:.1%}, " in ran.out
     assert "Block of time" in Page(to_html(load_rules("m.json"))).text["acceptance"]
     ran = cli("fit", "normal.csv", *options, "--by", "machine", "-o", "m.json")
     assert "For each value of machine:" in ran.out and "\n  block 5 " in ran.out

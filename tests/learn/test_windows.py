@@ -154,3 +154,13 @@ def test_notes_on_time_spare_a_time_of_day_and_constant_text(cli, tmp_path):
     assert "--ignore 'minute'" not in ran.err
     assert "too wide" in ran.out
     assert "'unit'" not in ran.out
+
+
+def test_a_rare_state_that_the_later_blocks_lack_counts_among_the_false_incidents():
+    rows = readings()[["flow", "heat"]][:1000].copy()
+    for start in range(50, 500, 75):
+        rows.loc[start : start + 1, "flow"] = 60.0
+    rules = BoxDetector(coverage=0.99, alarm=(2, 3), max_rules=1).fit(rows).rules_
+    coverage = rules.provenance.coverage
+    assert coverage.rows == 500 and coverage.false_incidents.count == 3
+    assert coverage.low < rules.accepts(rows).mean() < coverage.estimate

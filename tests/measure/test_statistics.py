@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 from rulebox.engine.columns import infer_columns
 from rulebox.measure.shares import share
-from rulebox.measure.statistics import data_hash, row_hashes, with_references
+from rulebox.measure.statistics import data_hash, evenly_spaced, row_hashes, with_references
 
 COLUMNS = infer_columns({"size": [1.0, 3.0, None, np.inf], "colour": ["red", "red", "blue", None]})
 
@@ -30,3 +31,12 @@ def test_a_wild_value_does_not_widen_the_spread():
     columns = infer_columns({"clean": [*values, np.nan], "dirty": [*values, -999]})
     clean, dirty = (f.reference for f in with_references(columns.features(), columns))
     assert dirty.sd == clean.sd and dirty.quantiles[0] == -999
+
+
+@pytest.mark.parametrize(("rows", "most"), [(0, 5), (3, 5), (101, 100), (4000, 2000), (9000, 1000)])
+def test_evenly_spaced_rows_favour_no_machine_of_those_that_take_turns(rows, most):
+    positions = evenly_spaced(rows, most)
+    assert len(set(positions) & set(range(rows))) == len(positions) == min(rows, most)
+    for machines in (2, 3):
+        counts = np.bincount(positions % machines, minlength=machines)
+        assert np.ptp(counts) <= 1 + 0.02 * len(positions)

@@ -15,6 +15,7 @@ from rulebox.engine import expression as ex
 from rulebox.engine.checks import lower_holds
 from rulebox.engine.columns import Columns
 from rulebox.engine.interpreter import Block, Layout
+from rulebox.engine.windows import SeriesNumbers
 from rulebox.learn.arrays import Mask, Positions
 from rulebox.learn.calibration import most_coverage
 from rulebox.learn.checks.equations import find_equations
@@ -29,6 +30,7 @@ from rulebox.learn.checks.evidence import (
     Proposal,
     count_decimals,
 )
+from rulebox.learn.folds import later_folds
 from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import FEW_CODES, MOST_KEYS, find_originals
 from rulebox.learn.training import Training
@@ -86,11 +88,29 @@ def find_checks(training: Training, settings: Settings) -> FoundChecks:
     with np.errstate(all="ignore"):
         judge = Judge(Evidence(columns.take(rows), rows, times), settings, random)
         checks = _search(judge) if len(rows) >= FEWEST_ROWS else ()
-        if not checks:
-            return FoundChecks(notes=tuple(judge.notes))
-        broken = _find_broken(checks, columns)
+    if not checks:
+        return FoundChecks(notes=tuple(judge.notes))
+    broken = _find_broken(checks, columns)
     broken[rows[judge.missed]] = True
     return FoundChecks(checks, broken, (*judge.notes, *_excess_notes(broken, training, settings)))
+
+
+def find_later_breaks(training: Training, settings: Settings, dates: str | None) -> Mask:
+    """The rows that break a check which was found in the rows before their block of time.
+
+    A check that later rows broke is not among the final ones, but the final ones may end likewise.
+    Rows without times follow the column of ``dates``, or else the order given.
+    """
+    times = training.times
+    if times is None:
+        times = np.arange(len(training.codes)) if dates is None else training.dates.columns[dates]
+    # Each group is cut into the blocks that its own rules are tested on.
+    groups = SeriesNumbers(settings.by).of(training.columns)
+    broken = np.zeros(len(times), dtype=bool)
+    for train, held in later_folds(times, groups * len(training.classes) + training.codes):
+        if checks := find_checks(training.take(train), settings).checks:
+            broken[held] = _find_broken(checks, training.columns.take(held))
+    return broken
 
 
 def _may_keep_checks(columns: Columns) -> bool:
@@ -105,9 +125,9 @@ def _find_broken(checks: Sequence[Check], columns: Columns) -> Mask:
     columns = columns.select(named)
     layout, test = Layout(columns.features(), named), ex.AllOf(tuple(map(lower_holds, checks)))
     parts = (slice(start, start + _MOST_ROWS) for start in range(0, columns.rows, _MOST_ROWS))
-    return ~np.concatenate(
-        [Block(layout, layout.matrix(columns, part)).run(test) for part in parts]
-    )
+    with np.errstate(all="ignore"):
+        held = [Block(layout, layout.matrix(columns, part)).run(test) for part in parts]
+    return ~np.concatenate(held)
 
 
 def _excess_notes(broken: Mask, training: Training, settings: Settings) -> Iterator[str]:

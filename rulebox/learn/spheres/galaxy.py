@@ -1,6 +1,5 @@
 """Galaxy-X: one bounding sphere for each class, and a local classifier where they overlap."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,23 +19,23 @@ from rulebox.learn.spheres.bounding import (
     prepare_overlaps,
 )
 from rulebox.learn.training import Dates, Learned, Training
-from rulebox.rules import MAX_VALUE, InputError, Metric, Plane, RuleSet, Value, Vote, listed
+from rulebox.rules import (
+    MAX_VALUE,
+    InputError,
+    Metric,
+    Plane,
+    RuleSet,
+    Value,
+    Vote,
+    counted,
+    listed,
+)
 
 MOST_SOFTENING = 1e6
 
 
-@dataclass(frozen=True)
-class CompleteRows:
-    """Rows with a number in every column, and their positions among those given to ``fit``."""
-
-    rows: Floats
-    codes: Positions
-    positions: Positions
-    notes: tuple[str, ...]
-
-
-def complete_rows(training: Training) -> CompleteRows:
-    """Refuse category columns, and a class that has no complete row."""
+def _take_complete_rows(training: Training) -> tuple[Floats, Positions, tuple[str, ...]]:
+    """The rows with a number in every column, their classes, and a note on any others."""
     columns = training.columns
     if categories := [name for name in training.given_names if columns[name].dtype == object]:
         raise InputError(
@@ -54,18 +53,15 @@ def complete_rows(training: Training) -> CompleteRows:
                 f"{_gaps(columns.names, present[members])}, and Galaxy needs complete rows; "
                 "leave such columns out (--ignore), fill them in, or use another method"
             )
-    positions = np.flatnonzero(complete)
     if complete.all():
-        return CompleteRows(rows, training.codes, positions, ())
+        return rows, training.codes, ()
+    count = int(np.sum(~complete))
     note = (
-        f"{count_rows(len(rows) - len(positions), 'incomplete')} left out, for a missing or "
-        f"infinite value in {_gaps(columns.names, present)}. Spheres reject such rows."
+        f"{counted(count, 'incomplete row was', 'incomplete rows were')} left out, for a "
+        f"missing or infinite value in {_gaps(columns.names, present)}. Spheres reject "
+        "such rows."
     )
-    return CompleteRows(rows[positions], training.codes[positions], positions, (note,))
-
-
-def count_rows(count: int, kind: str) -> str:
-    return f"1 {kind} row was" if count == 1 else f"{count:,} {kind} rows were"
+    return rows[complete], training.codes[complete], (note,)
 
 
 def _gaps(names: tuple[str, ...], present: Mask) -> str:
@@ -181,22 +177,22 @@ class GalaxyClassifier(RuleClassifier):
                 "use the box or the sphere method"
             )
         self._check_parameters()
-        complete = complete_rows(training)
-        rows, labels = complete.rows, self.classes_[complete.codes]
+        rows, codes, notes = _take_complete_rows(training)
+        labels = self.classes_[codes]
         self.softening_ = (
             choose_softening(rows, labels, self.metric, self.local_classifier, self.random_state)
             if self.softening == "auto"
             else float(self.softening)
         )
-        bounds = bound_classes(rows, complete.codes, self.metric)
+        bounds = bound_classes(rows, codes, self.metric)
         regions = list(zip(training.classes, bounds.regions(self.softening_), strict=True))
         overlaps = prepare_overlaps(self.local_classifier, bounds.scaled(rows), labels)
         if isinstance(overlaps, Refits):
             self._refits: tuple[BoundingSpheres, Refits] = bounds, overlaps
         if isinstance(overlaps, Refits) or not overlaps.pairs:
-            return Learned(regions, notes=complete.notes)
+            return Learned(regions, notes=notes)
         vote = _vote(overlaps, bounds, training.classes)
-        return Learned(regions, overlap="vote", vote=vote, notes=complete.notes)
+        return Learned(regions, overlap="vote", vote=vote, notes=notes)
 
     def _check_parameters(self) -> None:
         softening: Any = self.softening

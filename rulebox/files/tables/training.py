@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +23,7 @@ from rulebox.files.tables.categories import (
 from rulebox.files.tables.column_types import DATES, FEW, Asked, ColumnTyper, LeftOutColumn
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number
 from rulebox.files.tables.table import Cells, Column, Table, column_named
-from rulebox.files.tables.times import read_time, read_times
+from rulebox.files.tables.times import read_date_columns, read_time
 from rulebox.rules import (
     MISSING_MARKS,
     InputError,
@@ -45,7 +44,6 @@ _TOTALS = r"(grand )?(totals?|sum|average|avg|mean|median|st(an)?d?(ard)?[. ]*de
 _OTHER_SUMMARIES = r"min(imum)?|max(imum)?|count|range|sd|n"
 _FOOTER_ROWS = 12
 _MANY_CLASSES = 200
-_MOST_DATE_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -157,11 +155,7 @@ def read_training(
 def read_dates(table: Table, rows: TrainingRows) -> dict[str, NDArray[Any]]:
     """The times of the rows in the first few date columns, where those can be read."""
     columns = [column for column in table.columns if rows.left_out.get(column.name) == DATES]
-    dates = {}
-    for column in columns[:_MOST_DATE_COLUMNS]:
-        with suppress(InputError):
-            dates[column.name] = read_times(table, column)[rows.positions]
-    return dates
+    return read_date_columns(table, columns, rows.positions)
 
 
 def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[Column, str]:
@@ -229,7 +223,8 @@ def _features(
     if repeated:
         raise InputError(f"{table.name} has several columns named {listed(repeated)}; rename them")
     typer = ColumnTyper(table, cells, {c: asked.get(roles.get(c, "")) for c in candidates}, times)
-    found = typer.features()
+    # A model that is imitated may well have been given the month.
+    found = typer.features(keep_date_parts="--predictions" in roles.values())
     arrays, left_out = {}, {}
     for position, column in enumerate(table.columns, 1):
         result = found.get(column)

@@ -91,6 +91,31 @@ def test_typed_columns_keep_their_kinds(tmp_path):
     assert rows.left_out == {"at": "dates or times", "tags": "neither numbers nor text"}
 
 
+@pytest.mark.parametrize("time", [None, ["at"]])
+def test_the_parts_of_a_date_are_left_out_so_that_later_rows_can_pass(tmp_path, time):
+    local = pd.date_range("2024-02-20", periods=200, freq="5h", tz="America/New_York")
+    columns = {
+        "at": local.tz_convert("UTC").strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "order_year": local.year,
+        "Monat": local.month,
+        "d": local.day,
+        "hour": local.hour,
+        "quantity": 1,
+        "bills_per_year": 12,
+        "machine": [2, 3] * 100,
+    }
+    rows, notes = read(tmp_path, columns, time=time)
+    assert rows.columns.names == ("hour", "quantity", "bills_per_year", "machine", "x")
+    assert "Left out (part of a date): order_year, Monat, d" in rows.summary and not notes
+    assert "Monat" in read(tmp_path, columns, time=time, numbers=["Monat"])[0].columns.names
+
+
+def test_the_months_of_a_whole_year_stay(tmp_path):
+    days = pd.date_range("2023-01-01", periods=70, freq="10D")
+    rows, _ = read(tmp_path, {"at": days, "year": days.year, "month": days.month})
+    assert rows.columns.names == ("month", "x")
+
+
 def test_the_summary_says_what_became_of_every_column(tmp_path):
     rows, _ = training(saved(tmp_path, text()), label="label", ignore=["CODE"])
     assert rows.summary == (

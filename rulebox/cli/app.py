@@ -20,8 +20,14 @@ import rulebox
 from rulebox.cli.terminal import note
 from rulebox.rules import InputError
 
-_READING = "Reading the table"
-_TABLE = "--sheet --encoding --delimiter --decimal --header --skip-rows --missing --time-format"
+# The options that many commands share. They follow a command's own.
+_SHARED = {
+    "Opening a model": "--adverse --reference --max-reasons --reason-texts --cutoff --features "
+    "--key --before --zeros-missing",
+    "Rows from a database": "--db --table --where",
+    "Reading a table": "--sheet --encoding --delimiter --decimal --header --skip-rows --missing "
+    "--time-format --as-is",
+}
 _GROUPS = {
     "fit": {
         "Common options": "--output --label --target --method --coverage --help",
@@ -30,12 +36,15 @@ _GROUPS = {
         "--limit --contamination --param",
         "Rows in time order": "--window --alarm --independent",
         "Rows": "--db --table --where --sample --seed",
-        _READING: _TABLE,
     },
     "export": {
         "Common options": "--to --output --help",
-        "SQL and dbt": "--dialect --form --table --column --where --reasons --name",
-        "Reading the reference": f"{_TABLE} --as-is",
+        "SQL and dbt": "--dialect --form --table --column --where --reasons --probability "
+        "--time --name",
+    },
+    "verify": {
+        "Common options": "--sql --predictions --scores --help",
+        "Where the SQL runs": "--engine --db --table --column --where --time --form",
     },
     "report": {
         "Common options": "--output --label --target --group --id --no-rows --help",
@@ -44,7 +53,6 @@ _GROUPS = {
         "Owner and purpose": "--about --title --owner --purpose --excluded-uses",
         "SQL and verification": "--dialect --form --table --column --reasons --db --where "
         "--predictions",
-        _READING: _TABLE,
     },
 }
 
@@ -74,14 +82,16 @@ def group_options(
     command: str, options: Sequence[tuple[Sequence[str], Entry]]
 ) -> Iterator[tuple[str, list[Entry]]]:
     """Each heading and its entries, from each option's flags and entry. None is left out."""
-    left = list(options)
-    for title, flags in _GROUPS.get(command, {}).items():
-        members = [each for flag in flags.split() for each in left if flag in each[0]]
-        left = [each for each in left if each not in members]
-        if members:
-            yield title, [entry for _, entry in members]
-    if left:
-        yield "Other options" if command in _GROUPS else "Options", [entry for _, entry in left]
+    own, left = _GROUPS.get(command, {}), list(options)
+    groups = {}
+    for title, flags in (own | _SHARED).items():
+        groups[title] = [each for flag in flags.split() for each in left if flag in each[0]]
+        left = [each for each in left if each not in groups[title]]
+    rest = "Other options" if own else "Options"
+    groups[rest] = left
+    for title in (*own, rest, *_SHARED):
+        if groups[title]:
+            yield title, [entry for _, entry in groups[title]]
 
 
 def _show_version(asked: bool) -> None:
@@ -162,7 +172,9 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in commands:
-        app.command(name, cls=_Command)(getattr(import_module(f"rulebox.cli.{name}"), name))
+        command = getattr(import_module(f"rulebox.cli.{name}"), name)
+        # Left alone, the list of commands would cut each summary short.
+        app.command(name, cls=_Command, short_help=command.__doc__.splitlines()[0])(command)
     return app
 
 

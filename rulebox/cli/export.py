@@ -15,7 +15,7 @@ from rulebox.cli.terminal import deliver, note
 from rulebox.files.read_options import ReadOptions
 from rulebox.files.writing import write_whole
 from rulebox.report.wording import task_words
-from rulebox.rules import InputError, reason_remarks
+from rulebox.rules import InputError, listed, reason_remarks
 
 # The targets that each option serves.
 _SERVES: dict[str, tuple[str, ...]] = {
@@ -76,6 +76,7 @@ def export(
     from rulebox.export.polars import to_polars
     from rulebox.export.python import to_python
     from rulebox.export.source_text import reading_remarks
+    from rulebox.export.sql.column_check import invites_conversion
     from rulebox.export.sql.dialects import dialect_named
     from rulebox.export.sql.forms import CHECKS, FILTERS, not_run, to_sql
     from rulebox.rules import encode_rules
@@ -136,6 +137,15 @@ def export(
         note(f"Note: {not_run(engine)} {check} there.")
     for remark in reading_remarks(rules):
         note(remark)
+    for feature in (each.name for each in rules.used_features):
+        if invites_conversion(categories := sorted(rules.text_categories.get(feature, ()))):
+            note(
+                f"Note: store {columns.get(feature, feature)!r} as text. A loader that guesses "
+                f"types, as DuckDB's does, would change {listed(categories)}, and the SQL needs "
+                "them as they are spelt."
+            )
+    if to == "sql" and output and (form or "where") in FILTERS:
+        note("It is a condition. Run it as: SELECT * FROM your_table WHERE <the file's text>")
     if to == "sql" and form is None and (words := task_words(rules)).filter_passes:
         note(
             f"Note: this filter passes {words.filter_passes}. For each row's {words.answer}, add "

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rulebox import load_rules, save_rules, to_sql
+from rulebox.rules import Box, Categories, Feature
 from tests.export.samples import box
 from tests.generated import rule_set
 
@@ -75,3 +76,12 @@ def test_a_filter_over_several_classes_points_to_the_query(cli):
     options = ("export", "model.json", "--to", "sql", "--dialect", "sqlite")
     assert "--form select" in cli(*options).err
     assert not cli(*options, "--form", "where").err
+
+
+@pytest.mark.parametrize(("values", "is_noted"), [(("no", "yes"), True), (("no", "red"), False)])
+def test_export_says_how_to_load_the_table_and_run_a_filter(cli, values, is_noted):
+    rules = rule_set([("ok", Box((Categories("k", values),)))], [Feature("k", "category", "text")])
+    save_rules(rules, "model.json")
+    ran = cli("export", "model.json", "--to", "sql", "--dialect", "duckdb", "-o", "filter.sql")
+    assert ("store 'k' as text" in ran.err) == is_noted
+    assert "SELECT * FROM your_table WHERE" in ran.err

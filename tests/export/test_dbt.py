@@ -158,7 +158,7 @@ def test_macros_are_only_written_into_a_project(cli, tmp_path, output):
 def test_the_tutorial_goes_from_orders_to_a_build_that_fails_on_a_bad_row(cli, unavailable):
     program = dbt_program(unavailable)
     page = (EXAMPLE.parents[1] / "docs" / "tutorial-checks.md").read_text(encoding="utf-8")
-    make_table, add_bad_row = re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)
+    make_table, _, add_bad_row = re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)
 
     def failures():
         _, found = build(program, Path("shop"), {})

@@ -161,3 +161,10 @@ def test_explaining_a_model_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"sklearn", "scipy", "pandas", "matplotlib", "lime", "duckdb"}
+
+
+def test_every_value_of_a_row_is_shown_only_when_asked_for(cli):
+    command = ("explain", "part.json", "parts.csv")
+    assert "width is 2.5" in (overview := cli(*command).out) and "The row:" not in overview
+    assert "The row: width = 2.5" in cli(*command, "--row", "2").out
+    assert "The row: width = 2.5" in cli(*command, "--all").out

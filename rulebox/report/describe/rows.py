@@ -95,6 +95,8 @@ def reasons_text(
 ) -> Iterator[str]:
     """The reasons of the ``picked`` rows, or else an overview of all, a few rows at a time."""
     closing: list[str] = []
+    # In an overview, every value of a wide table would bury the reasons.
+    whole = everything or picked is not None
     if picked is None:
         blocks, picked, closing = overview(rules, columns, names, imitation, everything=everything)
         yield render(blocks, style) + "\n"
@@ -102,7 +104,15 @@ def reasons_text(
     for batch in explain_in_batches(rules, columns, picked, limits):
         values = columns.take(np.array([at for at, _ in batch]))
         cards = [
-            row_card(rules, names.title(at), row, values, everything=everything, limits=limits)
+            row_card(
+                rules,
+                names.title(at),
+                row,
+                values,
+                everything=everything,
+                limits=limits,
+                whole=whole,
+            )
             for at, row in batch
         ]
         yield render([Cards(cards)], style) + "\n"
@@ -180,6 +190,7 @@ def row_card(
     *,
     everything: bool = False,
     limits: ChangeLimits = NO_LIMITS,
+    whole: bool = True,
 ) -> Card:
     """One row's reasons. ``values`` holds it at ``row.row``. Long lists need ``everything``."""
     rule = next(rule for rule in rules.rules if rule.id == row.rule)
@@ -196,7 +207,8 @@ def row_card(
         asides.append(present(rules).change_text(rule, row.change, edits))
     elif not row.accepted:
         asides.append(_no_change(rules, row, limits))
-    asides.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
+    if whole:
+        asides.append(_whole_row(rules, values, row.row, None if everything else _MOST_VALUES))
     verdict, *story = present(rules).row_story(rule, row, reasons, most)
     stated: list[Block] = []
     if row.reasons and (rules.max_reasons > 1 or rules.reason_texts):

@@ -229,7 +229,7 @@ class Layout:
 
     def forest(self, node: ex.Total) -> Forest | None:
         if node not in self._forests:
-            trees = [term for term in node.terms if isinstance(term, ex.TreeWeight)]
+            trees = [term for term in _all_terms(node) if isinstance(term, ex.TreeWeight)]
             self._forests[node] = Forest(trees) if trees else None
         return self._forests[node]
 
@@ -432,7 +432,8 @@ class Block:
         forest = self._layout.forest(node)
         reached = forest.weights(self.run, self.rows) if forest else iter(())
         terms = (
-            next(reached) if isinstance(t, ex.TreeWeight) else self._run(t) for t in node.terms
+            next(reached) if isinstance(t, ex.TreeWeight) else self._run(t)
+            for t in _all_terms(node)
         )
         return reduce(np.add, terms) / node.divisor
 
@@ -475,6 +476,14 @@ class Block:
 
 def _scale_alike(one: ex.Slack, other: ex.Slack) -> bool:
     return one.scale == other.scale and not (one.unscaled_below or other.unscaled_below)
+
+
+def _all_terms(total: ex.Total) -> Sequence[ex.Expression]:
+    """With those of the steps that it carries on, so that all its trees share one `Forest`."""
+    match total.terms[0]:
+        case ex.Step(value=ex.Total(divisor=1.0) as earlier):
+            return (*_all_terms(earlier), *total.terms[1:])
+    return total.terms
 
 
 def sum_pairwise(terms: Array) -> Array:

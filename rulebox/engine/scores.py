@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,6 +15,8 @@ from rulebox.rules.scoring import MAX_EXPONENT, contribution_trees
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 # Engines parse a sum as deep as it is long, so a long one is carried on from step to step.
 _TERMS_PER_STEP = 100
+# DuckDB plans a step in the time of its size times its length, and trees are large.
+_FEWEST_TREES_PER_STEP = 20
 # Each step holds the one before, and our own walks recurse through them.
 _MOST_STEPS = 50
 
@@ -32,7 +34,10 @@ class LoweredSum:
         terms = [self._lower_term(term) for term in self._sum.terms]
         if self._sum.base:
             terms.insert(0, ex.Number(self._sum.base))
-        self.total = _add_in_steps(f"score_{position + 1}", terms, divisor=scoring.divisor)
+        size = _TERMS_PER_STEP
+        if not any(isinstance(term, Linear) for term in self._sum.terms):
+            size = max(_FEWEST_TREES_PER_STEP, math.isqrt(2 * len(terms)))
+        self.total = _add_in_steps(f"score_{position + 1}", terms, size, divisor=scoring.divisor)
 
     def _lower_term(self, term: Tree | Linear) -> ex.Expression:
         if isinstance(term, Tree):
@@ -147,7 +152,7 @@ class LoweredScore:
         total = self.sums[self.rejected if self._scoring.cutoff is None else 0]
         needed = ex.Step("adverse", self.wins(self.rejected))
         return {
-            name: _add_in_steps(f"push_{at}", terms, lambda push: first_of([(needed, push)], _ZERO))
+            name: _add_in_steps(f"push_{at}", terms, _TERMS_PER_STEP, only_if=needed)
             for at, (name, terms) in enumerate(total.parts.items(), start=1)
         }
 
@@ -249,13 +254,19 @@ def _lower_curve(points: Sequence[tuple[float, float]], number: ex.Expression) -
 def _add_in_steps(
     name: str,
     terms: Sequence[ex.Expression],
-    guarded: Callable[[ex.Expression], ex.Expression] = lambda total: total,
+    size: int,
+    only_if: ex.Expression | None = None,
     divisor: float = 1.0,
 ) -> ex.Expression:
+    """The total, in steps of about ``size`` terms. It is zero for a row that fails ``only_if``."""
+
+    def step(name: str, total: ex.Total) -> ex.Step:
+        return ex.Step(name, total if only_if is None else first_of([(only_if, total)], _ZERO))
+
     carried: tuple[ex.Expression, ...] = ()
-    size = max(_TERMS_PER_STEP, len(terms) // _MOST_STEPS)
+    size = max(size, len(terms) // _MOST_STEPS)
     while len(terms) > size + 1:
         total = ex.Total((*carried, *terms[:size]))
         terms = terms[size:]
-        carried = (ex.Step(f"{name}_before_{len(terms)}", guarded(total)),)
-    return ex.Step(name, guarded(ex.Total((*carried, *terms) or (_ZERO,), divisor)))
+        carried = (step(f"{name}_before_{len(terms)}", total),)
+    return step(name, ex.Total((*carried, *terms) or (_ZERO,), divisor))

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, get_args
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.explain.changes import change_limits
 from rulebox.learn.imitation import imitate_score
 from rulebox.measure.answers import AnswerKey, require_classes
@@ -50,6 +51,7 @@ def to_html(
     rows: bool = True,
     lime: bool = True,
     random_state: int = 0,
+    as_is: bool = False,
 ) -> str:
     """Write the audit report: one HTML page that needs no other file and no network.
 
@@ -97,6 +99,8 @@ def to_html(
         False skips the comparison with LIME, which is the slowest part.
     random_state : int
         Seeds the samples.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
@@ -105,6 +109,8 @@ def to_html(
     """
     source = None if isinstance(rules, RuleSet) else rules
     rules = to_rules(rules)
+    for given in (X, reference):
+        check_rows(rules, given, as_is)
     if reference is not None:
         reference = all_columns(rules, reference)
         rules = take_reference(rules, reference)

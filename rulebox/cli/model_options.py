@@ -30,6 +30,7 @@ class ModelOptions:
     adverse: str | None = None
     before: list[Path] | None = None
     zeros_missing: bool = False
+    pandas_categories: str | None = None
     reference: Path | None = None
     max_reasons: int | None = None
     reason_texts: Path | None = None
@@ -54,6 +55,7 @@ reads_models = option_group(
         "adverse": ("LABEL", "Treat this class as a rejection, with reasons."),
         "before": ("FILE", "A saved step that rows pass first, such as a scaler. Repeat for each."),
         "zeros_missing": ("", "For XGBoost fitted on a sparse matrix: a zero is missing."),
+        "pandas_categories": ("A,B", "For LightGBM: the columns that were pandas categories."),
         "reference": ("DATA", "Training or typical rows, to measure reasons and shifts from."),
         "max_reasons": ("N", "Give a rejected row up to N reasons, from 1 to 10. [default: 1]"),
         "reason_texts": ("FILE", "A TOML file with your own wording of each column's reason."),
@@ -81,15 +83,15 @@ def open_in_full(
 ) -> OpenedModel:
     from rulebox.files.models import apply_reasons, load_rules
 
-    features = opening.features
     rules = load_rules(
         path,
-        features=None if features is None else [name.strip() for name in features.split(",")],
+        features=_names(opening.features),
         key=opening.key,
         cutoff=opening.cutoff,
         adverse=opening.adverse,
         before=opening.before,
         zeros_missing=opening.zeros_missing,
+        pandas_categories=_names(opening.pandas_categories),
     )
     if opening.cutoff is not None:
         for text in only_notes(rules.provenance.notes, Note.CUTOFF_SET):
@@ -109,6 +111,10 @@ def open_in_full(
         opening = replace(opening, features=",".join(f.name for f in rules.column_features))
     rules = apply_reasons(rules, opening.max_reasons, opening.reason_texts)
     return OpenedModel(rules, reference, [*_arguments(opening), *_arguments(reading)])
+
+
+def _names(given: str | None) -> list[str] | None:
+    return None if given is None else [name.strip() for name in given.split(",")]
 
 
 def _arguments(options: ModelOptions | ReadOptions) -> list[str]:

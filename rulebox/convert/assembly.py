@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -23,15 +24,19 @@ from rulebox.convert.nodes import Nodes
 from rulebox.convert.pipelines import Inputs
 from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.refusals import REGRESSORS
-from rulebox.convert.stages import Monotone
+from rulebox.convert.stages import Monotone, Rescale
 from rulebox.rules import (
     LEAF,
+    MAX_VALUE,
     WEIGHT_RANGE,
     Condition,
+    Feature,
     Floats,
+    Formula,
     InputError,
     Interval,
     Link,
+    Operation,
     Outcome,
     Provenance,
     RuleSet,
@@ -41,6 +46,8 @@ from rulebox.rules import (
     Sum,
     Tree,
     Value,
+    derived_feature,
+    formula_text,
     limits,
     listed,
 )
@@ -108,6 +115,11 @@ def settings_of(model: EstimatorView, names: Iterable[str] | None = None) -> dic
     }
 
 
+def with_parameters(rules: RuleSet, parameters: dict[str, Any]) -> RuleSet:
+    was = rules.provenance
+    return replace(rules, provenance=replace(was, parameters={**was.parameters, **parameters}))
+
+
 def precision_of(inputs: Inputs) -> dict[str, object]:
     """The positions of the columns that the source model must be given as float32, if any."""
     return {FLOAT32_COLUMNS: inputs.in_float32} if inputs.in_float32 else {}
@@ -117,19 +129,19 @@ def step_notes(inputs: Inputs, axes: Sequence[Axis], bounds: bool = True) -> Ite
     """Where the steps before a model keep its rules from agreeing with it on every row."""
     if inputs.in_float32:
         yield (
-            f"{listed([inputs.names[at] for at in inputs.in_float32])} were scaled in float32 for "
-            "the fit, and the bounds follow that arithmetic. Given float64 there, the pipeline "
+            f"{listed([inputs.names[at] for at in inputs.in_float32])} were float32 in the fit, "
+            "and the bounds follow that arithmetic. Given float64 there, the pipeline "
             "itself can move a row that lies on a bound."
         )
-    elif inputs.are_scaled and bounds:
+    elif bounds and any(column.has(Rescale, Monotone) for column in inputs.columns):
         yield (
-            "The bounds are those of float64 rows, before scaling. scikit-learn scales float32 "
+            "The bounds are those of float64 rows, in raw units. scikit-learn transforms float32 "
             "less precisely, which can move a row that lies on a bound."
         )
     if bounds and any(column.has(Monotone) for column in inputs.columns):
         yield (
-            "Behind a logarithm or another curve, the bounds are those of float64 rows. Machines "
-            "round such a function differently, which can move a row that lies on a bound."
+            "Machines round a logarithm or another curve differently, which can move a row that "
+            "lies on a bound."
         )
     if any(axis.feature.formula is not None for axis in axes):
         yield (
@@ -166,17 +178,21 @@ class Assembly:
     def _conditions(self, axis: int, admitted: Admitted) -> Split:
         return tuple(filter(None, self.axes[axis].conditions(admitted)))
 
-    def _needed(self) -> Iterable[Condition]:
-        """What a row must meet to have a score at all."""
+    def _needed(self) -> tuple[list[Condition], list[Feature]]:
+        """What a row must meet to have a score at all, and the formulas that this takes."""
+        needed, gaps = list[Condition](), list[tuple[Feature, Interval]]()
         for at, admitted in self.usable.items():
-            axis = self.axes[at]
-            found = self._conditions(at, admitted)
-            if len(found) > 1:
-                yield _hull(found)
-            elif found:
-                yield found[0]
-            elif isinstance(axis, NumberAxis):
-                yield Interval(axis.feature.name, or_missing=True)
+            axis, found = self.axes[at], self._conditions(at, admitted)
+            ranges = sorted(each.span for each in found if isinstance(each, Interval))
+            if not found and isinstance(axis, NumberAxis):
+                needed.append(Interval(axis.feature.name, or_missing=True))
+            elif len(found) < 2:
+                needed += found
+            else:
+                low, high = (e if math.isfinite(e) else None for e in (ranges[0][0], ranges[-1][1]))
+                needed.append(replace(found[0], low=low, high=high))
+                gaps += (_outside(axis.feature, a[1], b[0]) for a, b in pairwise(ranges))
+        return [*needed, *(test for _, test in gaps)], [formula for formula, _ in gaps]
 
     def rules(
         self,
@@ -193,7 +209,7 @@ class Assembly:
                 f"the {model.name} has {len(classes)} classes for {len(sums)} scores: it is "
                 "damaged, or was fitted on one class; fit it again"
             )
-        needed = tuple(self._needed())
+        needed, formulas = self._needed()
         outcomes: tuple[Outcome, ...] = (Outcome(1, NORMAL, 1),)
         task: Literal["one-class", "closed-set", "regression"] = "one-class"
         if classes is not None:
@@ -209,8 +225,8 @@ class Assembly:
                 notes=(*notes, *step_notes(self._inputs, used, bounds=any(splits))),
             ),
             rejected_label=OUTLIER if classes is None else unused_label(classes),
-            features=tuple(axis.feature for axis in self.axes),
-            body=Score(Scoring(splits=splits, sums=tuple(sums), **scoring), needed, outcomes),
+            features=(*(axis.feature for axis in self.axes), *formulas),
+            body=Score(Scoring(splits=splits, sums=(*sums,), **scoring), (*needed,), outcomes),
         )
 
 
@@ -222,7 +238,7 @@ class Ensemble(Assembly):
     ) -> None:
         require_size(sum(tree.values.size for tree in trees) // 2, len(trees))
         width = len(inputs.columns)
-        if not trees or not all(_is_sound(tree, width) for tree in trees):
+        if not trees or not all(tree.is_sound(width) for tree in trees):
             raise model.damaged("trees")
         inputs = in_fitted_precision(inputs, trees)
         sources, found = raw_splits(trees, inputs)
@@ -252,6 +268,13 @@ class Ensemble(Assembly):
         ways = [(side.within(usable), child) for side, child in zip(sides, children, strict=True)]
         return sorted((way for way in ways if way[0].outcomes), key=lambda way: way[0].wordiness)
 
+    def side_by_side(self, labels: Sequence[Value]) -> list[Sum]:
+        """A sum for each column of the trees' values, as a forest has for each class."""
+        return [
+            Sum(label, 0.0, tuple(each[at] for each in self.trees))
+            for at, label in enumerate(labels)
+        ]
+
     def interleaved(self, labels: Sequence[Value], bases: Sequence[float]) -> list[Sum]:
         """Deal the trees out to the sums in turn, as a booster grows them."""
         count = len(bases)
@@ -261,12 +284,25 @@ class Ensemble(Assembly):
         ]
 
 
-def _hull(ranges: Split) -> Interval:
-    """One interval round some, since a feature has one condition. Between them the model raises."""
-    intervals = [each for each in ranges if isinstance(each, Interval)]
-    ends = [end for each in intervals for end in each.span]
-    low, high = (end if math.isfinite(end) else None for end in (min(ends), max(ends)))
-    return replace(intervals[0], low=low, high=high)
+def _outside(feature: Feature, below: float, above: float) -> tuple[Feature, Interval]:
+    """A formula, and a test of it that fails where the feature lies between two values.
+
+    A feature has one interval, which cannot leave out a gap such as the -1 of ``log1p``.
+    """
+    ends = math.nextafter(below, math.inf), math.nextafter(above, -math.inf)
+    first, last = (end if abs(end) >= 1 / MAX_VALUE else 0.0 for end in ends)
+
+    def less(end: float) -> Formula:
+        value = feature.formula or feature.name
+        return Operation("+" if end < 0 else "-", value, abs(end)) if end else value
+
+    formula = Operation("/", less(last), less(first))
+    name, low = formula_text(formula), None if first == last else math.ulp(0.0)
+    reason = f"{feature.name!r} has a value for which the model's logarithm or power is undefined"
+    return (
+        replace(derived_feature(name, formula), reason_text=reason),
+        Interval(name, low, or_missing=True),
+    )
 
 
 def weights_of(values: Floats) -> tuple[float, ...]:
@@ -281,17 +317,3 @@ def require_size(leaves: int, trees: int) -> None:
             f"{limits.MAX_TERMS:,} and {limits.MAX_LEAVES:,}; fit a smaller one, or use rulebox "
             "imitate"
         )
-
-
-def _is_sound(tree: Nodes, width: int) -> bool:
-    """With no second parent for any node, and none for the root, a walk from the root must end."""
-    size, is_split = len(tree.is_split), tree.is_split
-    parts = (tree.left, tree.right, tree.column, tree.threshold, tree.rows, tree.values)
-    if not size or any(len(part) != size for part in parts):
-        return False
-    children = np.array([tree.left, tree.right])[:, is_split].ravel()
-    return bool(
-        len(np.unique(children)) == len(children)
-        and ((children > 0) & (children < size)).all()
-        and ((tree.column >= 0) & (tree.column < width) & ~np.isnan(tree.threshold))[is_split].all()
-    )

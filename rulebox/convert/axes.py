@@ -17,11 +17,11 @@ from rulebox.convert.stages import (
     Array,
     Bin,
     Encode,
-    Floats,
     Impute,
     Indicate,
     Mix,
     Monotone,
+    Narrow,
     Pick,
     Stage,
     TracedColumn,
@@ -37,6 +37,7 @@ from rulebox.rules import (
     Categories,
     Condition,
     Feature,
+    Floats,
     InputError,
     Interval,
     Missing,
@@ -224,18 +225,19 @@ def _until_bins(column: TracedColumn) -> tuple[Stage, ...]:
 def _special_ranges(stages: tuple[Stage, ...], with_bins: bool) -> Iterator[_Range]:
     """The raw numbers that the model takes for missing, that a curve cannot take, and the bins."""
 
-    def last_within(count: int, ceilings: Iterable[float]) -> list[float]:
-        rising = TracedColumn(0, stages[:count]).without_placeholders()
+    def last_within(head: tuple[Stage, ...], ceilings: Iterable[float]) -> list[float]:
+        rising = TracedColumn(0, head).without_placeholders()
         return [*map(float, last_at_most(rising.apply, np.array([*ceilings])))]
 
     for at, stage in enumerate(stages):
         match stage:
             case Absent(value) if not isinstance(TracedColumn(0, stages).reader, Indicate):
-                lasts = last_within(at, [math.nextafter(value, -math.inf), value])
-            case Monotone(lowest=lowest) if lowest > -math.inf:
-                lasts = [-math.inf, *last_within(at, [math.nextafter(lowest, -math.inf), lowest])]
+                lasts = last_within(stages[:at], [math.nextafter(value, -math.inf), value])
+            case Monotone(lowest=lowest, narrow=narrow) if lowest > -math.inf:
+                head = (*stages[:at], Narrow()) if narrow else stages[:at]
+                lasts = [-math.inf, *last_within(head, [math.nextafter(lowest, -math.inf), lowest])]
             case Bin(edges) if with_bins:
-                lasts = [-math.inf, *last_within(at + 1, range(len(edges) + 1))]
+                lasts = [-math.inf, *last_within(stages[: at + 1], range(len(edges) + 1))]
             case _:
                 continue
         for below, last in pairwise(lasts):
@@ -401,6 +403,9 @@ class Sources:
             given[column.source].append(column)
             if position in tested:
                 self._tested[column.source].append(column)
+        self._guards: dict[int | Mix, list[TracedColumn]] = defaultdict(list)
+        for guard in inputs.guards:
+            self._guards[guard.source].append(guard)
         self.axes: list[Axis] = [
             axis_for(name, given[at], self._tested.get(at, []))
             for at, name in enumerate(inputs.names)
@@ -420,7 +425,7 @@ class Sources:
         """For each tested axis, in order, the values for which the model gives an answer."""
         found = {
             self.position[source]: self.axes[self.position[source]].usable(
-                columns, takes_nan and not isinstance(source, Mix)
+                columns + self._guards[source], takes_nan and not isinstance(source, Mix)
             )
             for source, columns in self._tested.items()
         }

@@ -15,7 +15,7 @@ from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.refusals import IMITATE, REGRESSORS, not_understood, refuse_unknown
 from rulebox.convert.stages import Encode, Narrow, TracedColumn, is_number
 from rulebox.convert.transformers import follow_ordinal_encoder
-from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, Value
+from rulebox.rules import Floats, InputError, Link, RuleSet, Value
 
 _EVEN_VOTES = (1, 3, 1)
 _HIST_FIELDS = ("is_leaf", "left", "right", "feature_idx", "num_threshold", "count", "value")
@@ -92,10 +92,7 @@ def ada_boost_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rul
         votes = (votes[:, 1:] - votes[:, :1]) / 2 if len(classes) == 2 else votes
         trees.append(replace(tree, values=votes))
     ensemble = Ensemble(model, inputs, trees, takes_nan=False)
-    sums = [
-        Sum(label, 0.0, tuple(each[at] for each in ensemble.trees))
-        for at, label in enumerate(classes[1:] if len(classes) == 2 else classes)
-    ]
+    sums = ensemble.side_by_side(classes[1:] if len(classes) == 2 else classes)
     is_exact = not is_real and not model.is_older_than(*_EVEN_VOTES)
     notes = [(TO_THE_BIT if is_exact else WITHIN_ROUNDING).format(model.name)]
     divisor = float(weights.sum()) / (2 if len(classes) == 2 else 1)
@@ -169,7 +166,7 @@ def hist_boosting_rules(model: EstimatorView, steps: Sequence[EstimatorView]) ->
     model.require_fitted("_predictors")
     if _loss(model) == "exponential":
         raise not_understood(model.name, "the loss 'exponential'")
-    rounds = (EstimatorView(model.path, {"trees": r}) for r in model.get("_predictors", list))
+    rounds = (model.holding(trees=r) for r in model.get("_predictors", list))
     trees = [_hist_nodes(tree) for each in rounds for tree in each.views("trees")]
     inputs = _hist_inputs(model, trace(steps, model, model.width))
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)

@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from rulebox.convert.boosting import ada_boost_rules, gradient_boosting_rules, hist_boosting_rules
-from rulebox.convert.estimator_view import EstimatorView, Record, state_of
+from rulebox.convert.estimator_view import EstimatorView, Record
 from rulebox.convert.lightgbm import lightgbm_rules
 from rulebox.convert.options import (
     add_note,
     apply_calibration,
     apply_decisions,
-    apply_names,
     apply_wrapper,
     drop_redundant_share,
 )
@@ -78,38 +77,31 @@ FOREIGN_METHODS = frozenset(
 )
 
 
+# A number that overflows is refused when the rules are checked.
+@np.errstate(all="ignore")
 def to_rules(
     model: object,
     *,
-    features: Sequence[str] | None = None,
     cutoff: float | None = None,
     adverse: Value | None = None,
-    before: Sequence[object] | None = None,
+    before: Sequence[object] = (),
     zeros_missing: bool = False,
+    pandas_categories: Sequence[str] | None = None,
 ) -> RuleSet:
     """The rule set of a model in memory. `rulebox.to_rules` describes the arguments."""
-    rules = _convert(pick_model(model, None)[0], cutoff, before or (), zeros_missing)
-    rules = apply_decisions(rules, cutoff, adverse)
-    return rules if features is None else apply_names(rules, features)
-
-
-# A number that overflows is refused when the rules are checked.
-@np.errstate(all="ignore")
-def _convert(
-    model: object, cutoff: float | None, before: Sequence[object], zeros_missing: bool
-) -> RuleSet:
+    model = pick_model(model, None)[0]
     match model:
         case Record("rulebox.rules.rulefile.decode_rules", (str(text),)):  # A pickled RuleSet.
             model = decode_rules(text)
         case os.PathLike() | str():
             raise InputError("to_rules takes a fitted model; open a file with load_rules")
     if isinstance(model, RuleSet):
-        if before or zeros_missing:
+        if before or zeros_missing or pandas_categories:
             raise InputError(
-                "--before and --zeros-missing say how a model is fed, and these are rules "
-                "already; give them with the model's own file"
+                "--before, --zeros-missing and --pandas-categories say how a model is fed, and "
+                "these are rules already; give them with the model's own file"
             )
-        return model
+        return apply_decisions(model, cutoff, adverse)
     *steps, last = steps_of(model) or [EstimatorView.of(model)]
     steps = [*(step for each in before for step in steps_of(each)), *steps]
     if last.key not in _CONVERTERS:
@@ -129,7 +121,11 @@ def _convert(
                 "a zero; leave it out"
             )
         convert = partial(xgboost_rules, zeros_missing=True)
-    rules = convert(state_of(model) if last.name == "Booster" else last, steps)
+    if pandas_categories is not None:
+        if convert is not lightgbm_rules:
+            raise InputError(f"--pandas-categories is for LightGBM, and not a {last.name}")
+        convert = partial(lightgbm_rules, categories=pandas_categories)
+    rules = convert(last, steps)
     if wrappers.calibration:
         rules = apply_calibration(rules, wrappers.calibration, last)
     threshold = wrappers.threshold
@@ -142,4 +138,4 @@ def _convert(
             "If your own code applies a threshold, give that with --cutoff.",
         )
     # So that an edit by hand withholds the leaves' counts, and the notes on agreement.
-    return rules if convert is own_rules else as_measured(rules)
+    return apply_decisions(rules if convert is own_rules else as_measured(rules), cutoff, adverse)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -52,6 +52,14 @@ class EstimatorView:
     def key(self) -> str:
         """The package and class. The private modules between them move from release to release."""
         return f"{self.path.partition('.')[0]}.{self.name}"
+
+    def holding(self, **attributes: object) -> "EstimatorView":
+        """A view under the same name of other values, such as the parts of an attribute."""
+        return EstimatorView(self.path, attributes)
+
+    def with_names(self, names: Sequence[str]) -> "EstimatorView":
+        """A model that keeps the names of its columns, if any, elsewhere than scikit-learn's do."""
+        return self.holding(feature_names_in_=np.array(names, object)) if names else self.holding()
 
     def is_older_than(self, *release: int) -> bool:
         """By the scikit-learn that saved the estimator, or else by the one that runs it."""

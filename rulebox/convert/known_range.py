@@ -6,12 +6,14 @@ sensor spoils one column. Only rows in other units lie far off and miss the spli
 """
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
 from rulebox.convert.converters import FOREIGN_METHODS
-from rulebox.engine.columns import Columns
-from rulebox.rules import MAX_VALUE, InputError, Interval, Linear, RuleSet, Scoring, listed
+from rulebox.convert.lightgbm import GUESSED_CATEGORIES
+from rulebox.engine.columns import Columns, columns_for, is_missing
+from rulebox.rules import MAX_VALUE, Floats, InputError, Interval, Linear, RuleSet, Scoring, listed
 
 _FEWEST_ROWS, _MOST_ROWS = 5, 2_000
 # How far off rows must lie, in widths of the known range: for a model that could have been fitted
@@ -22,6 +24,17 @@ _LARGEST_SCALED = 10.0
 _FEW_SPLITS = 0.4
 # Log odds past this leave no doubt in a float.
 _CERTAIN = 30.0
+# A regressor's values may be of any size, so it needs two signs: values this many times the size of
+# its weights, and terms that differ more in size than the weights do, by this many powers of ten.
+_FAR_FOR_A_REGRESSOR, _MORE_UNEVEN = 3.0, 0.2
+_AS_IS = "If the rows are right as they are, add --as-is (as_is=True in Python)"
+
+
+def check_rows(rules: RuleSet, X: Any, as_is: bool) -> None:
+    """`refuse_rows_outside`, for a caller's table. Columns have been through a reader already."""
+    is_given = X is not None and not isinstance(X, Columns)
+    if is_given and not as_is and rules.provenance.method in FOREIGN_METHODS:
+        refuse_rows_outside(rules, columns_for(rules, X))
 
 
 def refuse_rows_outside(rules: RuleSet, columns: Columns) -> None:
@@ -29,17 +42,39 @@ def refuse_rows_outside(rules: RuleSet, columns: Columns) -> None:
     if rules.provenance.method not in FOREIGN_METHODS or columns.rows < _FEWEST_ROWS:
         return
     columns = columns.take(slice(None, None, columns.rows // _MOST_ROWS + 1))
+    if misread := _against_the_guess(rules, columns):
+        raise InputError(
+            "LightGBM does not record which columns were pandas categories, and these rows show "
+            f"that {misread!r} was taken for the wrong one. Give the model's own file, and name "
+            f"them with --pandas-categories A,B (pandas_categories= in Python). {_AS_IS}"
+        )
     if rules.scoring and any(isinstance(term, Linear) for term in rules.scoring.terms):
-        # A regressor's values may be of any size.
-        cause = None if rules.scoring.regression else _beyond_the_weights(rules.scoring, columns)
+        cause = _beyond_the_weights(rules.scoring, columns)
     else:
         cause = _beyond_the_splits(rules, columns)
     if cause:
         raise InputError(
             f"these rows lie outside all that the model knows: {cause}. If it was fitted on scaled "
-            "columns, give the model's own file, and the scaler's with --before FILE. If the rows "
-            "are right as they are, add --as-is"
+            "columns, give the model's own file, and the scaler's with --before FILE (before= in "
+            f"Python). {_AS_IS}"
         )
+
+
+def _against_the_guess(rules: RuleSet, columns: Columns) -> str | None:
+    """A column whose values are not its supposed categories, but mere codes or another's."""
+    guesses: dict[str, list[Any]] = {}
+    stored = rules.provenance.parameters.get(GUESSED_CATEGORIES)
+    for guess in stored if isinstance(stored, list) else ():
+        match guess:
+            case [int(at), list(categories)] if 0 <= at < len(rules.column_features):
+                guesses[rules.column_features[at].name] = categories
+    for name in guesses.keys() & columns.arrays.keys():
+        values = set(columns[name][~is_missing(columns[name])].tolist())
+        readings = [guesses[name], [*range(len(guesses[name]))], *guesses.values()]
+        fits, *others_fit = (all(value in each for value in values) for each in readings)
+        if not fits and any(others_fit):
+            return name
+    return None
 
 
 def _beyond_the_splits(rules: RuleSet, columns: Columns) -> str | None:
@@ -91,9 +126,21 @@ def _beyond_the_weights(scoring: Scoring, columns: Columns) -> str | None:
         offsets = np.column_stack([columns[term.feature] - term.origin for term in terms])
         added = weights * np.where(np.abs(offsets) <= MAX_VALUE, offsets, 0.0)
         lower, typical, upper = np.quantile(each.base + added.sum(axis=1), [0.05, 0.5, 0.95])
-        reach = max(_CERTAIN, 10 * (float(np.linalg.norm(weights)) + abs(each.base)))
+        size = float(np.linalg.norm(weights)) + abs(each.base)
+        reach = max(_CERTAIN, 10 * size)
+        if scoring.regression:
+            reach = _FAR_FOR_A_REGRESSOR * size if _is_uneven(weights, added) else np.inf
         most = int(np.abs(np.median(added, axis=0)).argmax())
         is_stuck = np.ptp(np.quantile(added[:, most], [0.05, 0.95])) == 0
         if (lower > reach or upper < -reach) and not is_stuck:
             return f"a typical row scores {typical:.4g}, most of all for {terms[most].feature!r}"
     return None
+
+
+def _is_uneven(weights: Floats, added: Floats) -> bool:
+    """Weights fitted on columns in their own units make up for those, and so even out the terms."""
+    spreads = added.std(axis=0)
+    if not (varies := np.ptp(added, axis=0) > 0).any():
+        return False
+    of_terms, of_weights = np.log10([spreads[varies], np.abs(weights[varies])]).std(axis=1)
+    return bool(of_terms > of_weights + _MORE_UNEVEN)

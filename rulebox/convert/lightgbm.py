@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +16,18 @@ from rulebox.convert.assembly import (
     as_value,
     classes_of,
     require_size,
+    with_parameters,
 )
 from rulebox.convert.boosting import as_categories, as_codes, codes_on, log_odds, set_bits
 from rulebox.convert.estimator_view import EstimatorView, state_of
 from rulebox.convert.nodes import Nodes
-from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.pipelines import trace
 from rulebox.convert.refusals import IMITATE, not_understood, refuse_unknown
 from rulebox.convert.stages import Absent, Flush, TracedColumn
-from rulebox.rules import Floats, InputError, Link, RuleSet, Value
+from rulebox.rules import Floats, InputError, Link, RuleSet, Value, counted, listed
+
+# A parameter of the rules: the position and the categories of each column that is a guess.
+GUESSED_CATEGORIES = "guessed_categories"
 
 _OWNER = "LightGBM model"
 _VERSIONS = ("v2", "v3", "v4")
@@ -53,7 +57,10 @@ _MOST_PAIRINGS = 10_000_000
 Fields = dict[str, str]
 
 
-def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+def lightgbm_rules(
+    model: EstimatorView, steps: Sequence[EstimatorView], categories: Sequence[str] | None = None
+) -> RuleSet:
+    """The model as a score. ``categories`` names the columns that were pandas categories."""
     booster = model
     if model.name != "Booster":
         if model.attributes.get("_Booster") is None:
@@ -61,9 +68,8 @@ def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
         booster = state_of(model.attributes["_Booster"])
     text = booster.get("_handle" if "_handle" in booster.attributes else "handle", str)
     try:
-        with np.errstate(all="ignore"):
-            rounds = booster.get("best_iteration", int, 0)
-            return _convert(model, steps, text.replace("\r\n", "\n"), rounds)
+        rounds = booster.get("best_iteration", int, 0)
+        return _convert(model, steps, text.replace("\r\n", "\n"), rounds, categories)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
@@ -74,7 +80,11 @@ def lightgbm_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
 
 
 def _convert(
-    model: EstimatorView, steps: Sequence[EstimatorView], text: str, rounds: int
+    model: EstimatorView,
+    steps: Sequence[EstimatorView],
+    text: str,
+    rounds: int,
+    categories: Sequence[str] | None,
 ) -> RuleSet:
     body, trailer = text.split("\nend of trees\n", 1)
     require_size(0, body.count("\nTree="))
@@ -94,7 +104,18 @@ def _convert(
         notes.append(f"Like predict, the rules stop at the best round, {rounds:,}.")
     require_size(sum(int(tree["num_leaves"]) for tree in saved), len(saved))
     trees = [*map(_nodes, saved)]
-    inputs = _inputs(model, steps, header, trailer, saved, trees)
+    names = header["feature_names"].split(" ")
+    is_default = names == [f"Column_{at}" for at in range(len(names))]
+    inputs = trace(steps, model.with_names(() if is_default else names), len(names))
+    known, guessed = _pandas_categories(trailer, header, inputs.columns, categories)
+    doubts: list[list[Any]] = [[inputs.columns[at].source, known[at]] for at in guessed]
+    inputs = replace(inputs, columns=_as_read(inputs.columns, known, saved, trees))
+    if doubts:
+        notes.append(
+            "LightGBM does not record which columns were pandas categories. The rules take "
+            f"{listed([inputs.names[at] for at, _ in doubts])} for such; if others were, name "
+            "them all with --pandas-categories."
+        )
     if not steps and any("_" in name for name in inputs.names):
         notes.append(
             "LightGBM writes a space in a column's name as _. A table may have either; for an "
@@ -108,7 +129,7 @@ def _convert(
     if model.name == "Booster":
         model = EstimatorView("lightgbm.LightGBM", {})
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
-    return ensemble.rules(
+    rules = ensemble.rules(
         model,
         classes,
         ensemble.interleaved(classes, [0.0] * count),
@@ -116,6 +137,7 @@ def _convert(
         divisor=float(len(trees) // count if "average_output" in header else 1),
         **reading,
     )
+    return with_parameters(rules, {GUESSED_CATEGORIES: doubts}) if doubts else rules
 
 
 def _reading(model: EstimatorView, objective: str, sums: int, slope: float) -> dict[str, Any]:
@@ -183,20 +205,14 @@ def _nodes(tree: Fields) -> Nodes:
     )
 
 
-def _inputs(
-    model: EstimatorView,
-    steps: Sequence[EstimatorView],
-    header: Fields,
-    trailer: str,
+def _as_read(
+    given: Sequence[TracedColumn],
+    known: Mapping[int, list[Value]],
     saved: Sequence[Fields],
     trees: Sequence[Nodes],
-) -> Inputs:
-    names = header["feature_names"].split(" ")
-    is_default = names == [f"Column_{at}" for at in range(len(names))]
-    named = {} if is_default else {"feature_names_in_": np.array(names, dtype=object)}
-    inputs = trace(steps, EstimatorView(model.path, named), len(names))
-    columns, by_code = list(inputs.columns), codes_on(trees)
-    known = _pandas_categories(trailer, header["feature_infos"].split(" "), columns)
+) -> list[TracedColumn]:
+    """The columns with their categories as codes, and with NaN for what counts as missing."""
+    columns, by_code = list(given), codes_on(trees)
     for at in known.keys() | by_code.keys():
         columns[at] = (
             as_categories(columns[at], known[at], np.nan)
@@ -206,36 +222,55 @@ def _inputs(
     columns = [column.then(Flush(_ZERO)) for column in columns]
     for at in _columns_missing_at_zero(saved):
         columns[at] = columns[at].then(Absent(0.0))
-    return replace(inputs, columns=columns)
+    return columns
 
 
 def _pandas_categories(
-    trailer: str, ranges: Sequence[str], columns: Sequence[TracedColumn]
-) -> dict[int, list[Value]]:
-    """The categories of each column that was a pandas category, by position.
+    trailer: str, header: Fields, columns: Sequence[TracedColumn], named: Sequence[str] | None
+) -> tuple[dict[int, list[Value]], list[int]]:
+    """The categories of each column that was a pandas category, and the columns that are a guess.
 
     LightGBM lists them in order, but not which columns they were. An ordered one, or one left out
     of ``categorical_feature``, is split as a number. So take the columns whose ranges fit best.
     """
     found = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
-    if not (lists := json.loads(found[1]) if found else None):
-        return {}
+    lists = (json.loads(found[1]) if found else None) or []
+    names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     if len(lists) * len(ranges) > _MOST_PAIRINGS:
         raise _unlike("has too many columns of pandas categories")
+    if not lists and not named:
+        return {}, []
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
     by_category = np.array([text[0] != "[" and text != "none" for text in ranges])
     by_category[[*map(int, declared[1].split(","))] if declared else []] = True
     lows, highs = np.array([*map(_range_of_codes, ranges)]).T
     # A step gives numbers, so only a column that none has touched can still be a category.
-    highs[[bool(column.stages) for column in columns]] = np.inf
-    fits = np.array([_fit(names, by_category, lows, highs) for names in lists])
-    earliest, latest = _best_columns(fits), _best_columns(fits[::-1, ::-1])
-    if not earliest or earliest != [len(ranges) - 1 - at for at in reversed(latest)]:
+    highs[[bool(c.stages) or not isinstance(c.source, int) for c in columns]] = np.inf
+    fits = np.array([_fit(each, by_category, lows, highs) for each in lists])
+    if named is not None:
+        spelt = {name.replace(" ", "_") for name in named}
+        chosen = [at for at, name in enumerate(names) if name in spelt]
+        if not len(spelt) == len(chosen) == len(lists) or np.isinf(fits[:, chosen].trace()):
+            raise InputError(
+                f"the LightGBM model has {counted(len(lists), 'pandas category column')} among "
+                f"{listed(names)}, and {listed(named)} cannot be those; name each of them"
+            )
+        return dict(zip(chosen, lists, strict=True)), []
+    chosen, latest = _extreme_columns(fits)
+    if not chosen or chosen != latest:
         raise InputError(
-            "the LightGBM model does not say which of its columns were pandas categories; fit it "
-            "with unordered ones, and with categorical_feature left at 'auto'"
+            "the LightGBM model does not say which of its columns were pandas categories; name "
+            "them with --pandas-categories A,B (pandas_categories= in Python)"
         )
-    return dict(zip(earliest, lists, strict=True))
+    # Text cannot pass for a number, and codes that stand for themselves mean the same either way.
+    known, possible = dict(zip(chosen, lists, strict=True)), np.where(np.isinf(fits), fits, 0.0)
+    return known, [
+        at
+        for (at, values), first, last in zip(
+            known.items(), *_extreme_columns(possible), strict=True
+        )
+        if first != last and values != [*range(len(values))] and not isinstance(values[0], str)
+    ]
 
 
 def _range_of_codes(text: str) -> tuple[float, float]:
@@ -256,6 +291,12 @@ def _fit(names: Sequence[Value], by_category: NDArray[Any], lows: Floats, highs:
     as_number = 1.0 if any(isinstance(name, str) for name in names) else 3.0
     fit = np.select([by_category & is_whole, by_category, is_whole], [4.0, 2.0, as_number], 0.5)
     return np.where(highs < len(names), fit, -np.inf)
+
+
+def _extreme_columns(fits: Floats) -> tuple[list[int], list[int]]:
+    """The earliest and the latest of the best ways to give each row a column."""
+    latest = [fits.shape[1] - 1 - at for at in reversed(_best_columns(fits[::-1, ::-1]))]
+    return _best_columns(fits), latest
 
 
 def _best_columns(fits: Floats) -> list[int]:

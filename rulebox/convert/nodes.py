@@ -37,6 +37,19 @@ class Nodes:
     values: NDArray[np.float64]
     codes: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
+    def is_sound(self, width: int) -> bool:
+        """With no second parent for any node, and none for the root, a walk from it must end."""
+        size, is_split, column = len(self.is_split), self.is_split, self.column
+        parts = (self.left, self.right, column, self.threshold, self.rows, self.values)
+        if not size or any(len(part) != size for part in parts):
+            return False
+        children = np.array([self.left, self.right])[:, is_split].ravel()
+        return bool(
+            len(np.unique(children)) == len(children)
+            and ((children > 0) & (children < size)).all()
+            and ((column >= 0) & (column < width) & ~np.isnan(self.threshold))[is_split].all()
+        )
+
 
 def read_nodes(
     model: EstimatorView, width: int, classes: int | None, counted_by: str = "n_node_samples"
@@ -63,16 +76,8 @@ def read_nodes(
             "OneHotEncoder or an OrdinalEncoder before the tree instead"
         )
     refuse_unknown(model.name, {name: nodes[name] for name in fields}, _NODE_FIELDS)
-    # With exactly one parent for every node but the root, a walk from the root must end.
-    children = np.sort(np.concatenate([[0], left[is_split], right[is_split]]))
-    if not (
-        np.array_equal(children, np.arange(len(nodes)))
-        and ((column >= 0) & (column < width) & ~np.isnan(threshold))[is_split].all()
-        and (rows >= 0).all()
-    ):
-        raise tree.damaged("nodes")
     missing_left = nodes["missing_go_to_left"] != 0 if "missing_go_to_left" in fields else None
-    return Nodes(
+    found = Nodes(
         is_split,
         left.tolist(),
         right.tolist(),
@@ -82,6 +87,10 @@ def read_nodes(
         rows,
         values[:, 0].astype(np.float64),
     )
+    # Every node but the root is some split's child.
+    if not found.is_sound(width) or 2 * is_split.sum() + 1 != len(nodes) or not (rows >= 0).all():
+        raise tree.damaged("nodes")
+    return found
 
 
 def read_shares(model: EstimatorView, width: int, classes: int) -> Nodes:

@@ -64,7 +64,7 @@ _Piece: TypeAlias = dict[str, Condition]
 _MOST_PIECES = 500
 
 
-def with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
+def _with_cutoff(rules: RuleSet, cutoff: float) -> RuleSet:
     """Move the cut-off, which is given in the units that the source model's users know."""
     was = rules.provenance
     if was.measured_on is None or was.rows is not None:
@@ -365,7 +365,7 @@ def apply_decisions(rules: RuleSet, cutoff: float | None, adverse: Value | None)
             f"a regressor has no classes until --cutoff X parts its values into {_LOW!r} and "
             f"{_HIGH!r}; give that too"
         )
-    rules = rules if cutoff is None else with_cutoff(rules, cutoff)
+    rules = rules if cutoff is None else _with_cutoff(rules, cutoff)
     return rules if adverse is None else _with_adverse(rules, adverse)
 
 
@@ -447,21 +447,25 @@ def rename_columns(rules: RuleSet, names: Sequence[str]) -> RuleSet:
     """Give the columns new names. A feature that is named by its formula follows them."""
     new = {feature.name: name for feature, name in zip(rules.column_features, names, strict=True)}
     features = [replace(feature, name=new[feature.name]) for feature in rules.column_features]
+
+    def in_text(text: str) -> str:
+        return re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), text)
+
     for feature in rules.features:
         if feature.formula is not None:
             formula = with_inputs(feature.formula, new)
             is_spelt_out = feature.name == formula_text(feature.formula)
             new[feature.name] = formula_text(formula) if is_spelt_out else feature.name
-            features.append(replace(feature, name=new[feature.name], formula=formula))
+            reason = feature.reason_text and in_text(feature.reason_text)
+            features.append(
+                replace(feature, name=new[feature.name], formula=formula, reason_text=reason)
+            )
     for feature in rules.features:
         if feature.window is not None:
             window = replace(feature.window, of=new[feature.window.of])
             new[feature.name] = window.name
             features.append(replace(feature, name=window.name, window=window))
-    notes = tuple(
-        re.sub(r"'(x\d+)'", lambda found: repr(new.get(found[1], found[1])), note)
-        for note in rules.provenance.notes
-    )
+    notes = tuple(map(in_text, rules.provenance.notes))
     body = rules.body.with_rules(replace(r, region=r.region.renamed(new)) for r in rules.rules)
     if isinstance(body, Score):
         body = replace(body, scoring=body.scoring.renamed(new))

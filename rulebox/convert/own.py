@@ -11,7 +11,7 @@ from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.options import rename_columns
 from rulebox.convert.pipelines import SCALERS, trace
 from rulebox.convert.refusals import unsupported
-from rulebox.convert.stages import Floats, Rescale, TracedColumn, last_at_most
+from rulebox.convert.stages import Rescale, TracedColumn, last_at_most
 from rulebox.engine.columns import default_names
 from rulebox.rules import (
     MAX_VALUE,
@@ -20,6 +20,7 @@ from rulebox.rules import (
     Check,
     Condition,
     Feature,
+    Floats,
     InputError,
     Interval,
     Missing,
@@ -37,7 +38,7 @@ from rulebox.rules import (
 _ROUNDING_PER_SCALER = 16 * math.ulp(1.0)
 
 
-def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
+def _in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     for step in steps:
         if step.key not in SCALERS:
             raise unsupported(step, f"step before a {model.name}")
@@ -49,8 +50,7 @@ def in_raw_units(rules: RuleSet, model: EstimatorView, steps: Sequence[Estimator
             "fit it without a scaler, since it needs none"
         )
     is_named = list(rules.names) != default_names(len(rules.features))
-    named = {"feature_names_in_": np.array(rules.names, dtype=object)} if is_named else {}
-    inputs = trace(steps, EstimatorView(model.path, named), len(rules.features))
+    inputs = trace(steps, model.with_names(rules.names if is_named else ()), len(rules.features))
     rules = rename_columns(rules, inputs.names)
     scaling = _Scaling(rules, inputs.columns)
     has_spheres = any(rule.region.axes(rules.names).names for rule in rules.rules)
@@ -166,9 +166,8 @@ class _Scaling:
         return replace(feature, reference=replace(reference, sd=sd, quantiles=quantiles))
 
     def _undo(self, name: str, values: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            for scale in reversed(self._scales[name]):
-                values = scale.undo(values)
+        for scale in reversed(self._scales[name]):
+            values = scale.undo(values)
         return values
 
     def _point(self, point: Sequence[float]) -> tuple[float, ...]:
@@ -205,7 +204,7 @@ def _notes(steps: Sequence[EstimatorView], has_spheres: bool, contested: bool) -
 
 def own_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     rules = _held_rules(model)
-    return in_raw_units(rules, model, steps) if steps else rules
+    return _in_raw_units(rules, model, steps) if steps else rules
 
 
 def _held_rules(model: EstimatorView) -> RuleSet:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from rulebox.convert.estimator_view import EstimatorView, Record
+from rulebox.convert.estimator_view import EstimatorView, Record, state_of
 from rulebox.convert.refusals import check_settings, unsupported
 from rulebox.convert.selectors import SELECTORS, follow_selector, ranking_model
-from rulebox.convert.stages import Mix, Rescale, Stage, TracedColumn
+from rulebox.convert.stages import Mix, Monotone, Rescale, Stage, TracedColumn
 from rulebox.convert.transformers import (
     add_rescale,
     follow_bins,
@@ -24,6 +24,7 @@ from rulebox.convert.transformers import (
     follow_robust_scaler,
     follow_standard_scaler,
     follow_target_encoder,
+    unexpected_gaps,
 )
 from rulebox.engine.columns import default_names
 from rulebox.rules import InputError, limits, listed, printable
@@ -36,7 +37,7 @@ SCALERS: dict[str, Transform] = {
     "sklearn.RobustScaler": follow_robust_scaler,
     "sklearn.MaxAbsScaler": follow_max_abs_scaler,
 }
-_FUNCTION = "sklearn.FunctionTransformer"
+_FUNCTION, _INDICATOR = "sklearn.FunctionTransformer", "sklearn.MissingIndicator"
 _CURVES: dict[str, Transform] = {
     _FUNCTION: follow_function,
     "sklearn.PowerTransformer": follow_power_transformer,
@@ -46,7 +47,7 @@ _TRANSFORMERS: dict[str, Transform] = {
     **SCALERS,
     **_CURVES,
     "sklearn.KBinsDiscretizer": follow_bins,
-    "sklearn.MissingIndicator": follow_missing_indicator,
+    _INDICATOR: follow_missing_indicator,
     "sklearn.TargetEncoder": follow_target_encoder,
     "sklearn.SimpleImputer": follow_imputer,
     "sklearn.OneHotEncoder": follow_one_hot_encoder,
@@ -71,6 +72,7 @@ _SEARCHES = {
     "sklearn.HalvingGridSearchCV",
     "sklearn.HalvingRandomSearchCV",
 }
+_BOOSTERS = {"xgboost.Booster", "lightgbm.Booster"}
 _THRESHOLDS = {"sklearn.FixedThresholdClassifier", "sklearn.TunedThresholdClassifierCV"}
 
 # Any other object may be a step that rows pass through on their way to the model.
@@ -84,22 +86,24 @@ _MOST_NAMED = 6
 
 @dataclass(frozen=True)
 class Inputs:
-    """The names of a pipeline's input columns, and the columns that its model is given."""
+    """The names of a pipeline's input columns, and the columns that its model is given.
+
+    The model never sees the ``guards``, which only show the values that a step refuses.
+    """
 
     names: list[str]
     columns: list[TracedColumn]
+    guards: list[TracedColumn]
 
     def then(self, stage: Stage) -> "Inputs":
         return replace(self, columns=[column.then(stage) for column in self.columns])
 
     @property
-    def are_scaled(self) -> bool:
-        return any(isinstance(stage, Rescale) for column in self.columns for stage in column.stages)
-
-    @property
     def in_float32(self) -> list[int]:
-        """The inputs that a scaler takes as float32."""
-        narrow = (c for c in self.columns if isinstance(c.reader, Rescale) and c.reader.narrow)
+        """The inputs that a scaler or a curve takes as float32."""
+        narrow = (
+            c for c in self.columns if isinstance(c.reader, Rescale | Monotone) and c.reader.narrow
+        )
         return sorted({column.source for column in narrow if isinstance(column.source, int)})
 
 
@@ -172,7 +176,7 @@ def trace(steps: Sequence[EstimatorView], model: EstimatorView, width: int) -> I
         columns = walk.in_place(step, columns, found) if found else walk.through([step], columns, 0)
     if len(columns) != width:
         raise _mismatch(model, width, len(columns))
-    return Inputs(names or default_names(count), columns)
+    return Inputs(names or default_names(count), columns, walk.guards)
 
 
 def _names_of(estimator: EstimatorView, width: int) -> list[str] | None:
@@ -207,6 +211,7 @@ class _Walk:
         self._steps = 0
         self._columns = 0
         self.wrappers = Wrappers()
+        self.guards: list[TracedColumn] = []
 
     def steps(self, thing: object, depth: int) -> Iterator[EstimatorView]:
         self._steps += 1
@@ -234,6 +239,8 @@ class _Walk:
             yield from self.steps(pair.get("estimator", pair.get("base_estimator")), depth + 1)
         elif view.key == "sklearn.FrozenEstimator":
             yield from self.steps(view.attributes.get("estimator"), depth + 1)
+        elif view.key in _BOOSTERS:
+            yield state_of(thing)
         elif not depth or not _passes_through(thing):
             yield view
 
@@ -244,6 +251,8 @@ class _Walk:
             if (width := _width(step, len(columns))) != len(columns):
                 raise _mismatch(step, width, len(columns))
             self._count(columns)
+            if step.key == _INDICATOR:
+                self.guards += unexpected_gaps(step, columns)
             if step.key == _COLUMN_TRANSFORMER:
                 columns = self._count(self._side_by_side(step, columns, depth))
             elif step.key == _UNION:

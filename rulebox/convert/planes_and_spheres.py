@@ -27,6 +27,7 @@ from rulebox.convert.axes import Admitted, CategoryAxis, NumberAxis, Sources
 from rulebox.convert.boosting import log_odds
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.pipelines import Inputs, trace
+from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.refusals import IMITATE, REGRESSORS
 from rulebox.convert.stages import Bin, Impute, Mix, Rescale, TracedColumn, is_number
 from rulebox.convert.transformers import (
@@ -58,7 +59,7 @@ from rulebox.rules import (
 
 ENVELOPE, KMEANS = "EllipticEnvelope", ("KMeans", "MiniBatchKMeans")
 # The threshold of a sphere that only competes with others for the nearest centre.
-BOUNDLESS = THRESHOLD_RANGE[1]
+_BOUNDLESS = THRESHOLD_RANGE[1]
 
 _CHOICES_PER_TREE = 100
 
@@ -70,8 +71,7 @@ def envelope_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
     model.require_fitted("offset_")
     inputs, width = trace(steps, model, model.width), model.width
     try:
-        with np.errstate(all="ignore"):
-            factor = _factor(model, width)
+        factor = _factor(model, width)
     except np.linalg.LinAlgError:
         raise model.damaged("covariance_") from None
     axes = mix_columns("axis", inputs.columns, factor.T, model.numbers("location_", width))
@@ -95,23 +95,7 @@ def _factor(model: EstimatorView, width: int) -> Floats:
 def kmeans_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     centres = model.matrix("cluster_centers_", model.width)
     inputs = trace(steps, model, model.width)
-    return _spheres(model, inputs, list(range(len(centres))), centres, BOUNDLESS)
-
-
-def centroid_spheres(
-    model: EstimatorView,
-    steps: Sequence[EstimatorView],
-    classes: Sequence[Value],
-    centres: Floats,
-    is_fair: bool,
-) -> RuleSet:
-    if not is_fair or model.get("metric", str) != "manhattan":
-        raise InputError(
-            f"the {model.name} converts with the Euclidean metric, or the Manhattan one and equal "
-            "priors; fit rules to this one's answers with rulebox imitate"
-        )
-    inputs = trace(steps, model, model.width)
-    return _spheres(model, inputs, classes, centres, BOUNDLESS, "manhattan")
+    return _spheres(model, inputs, list(range(len(centres))), centres, _BOUNDLESS)
 
 
 def _spheres(
@@ -179,10 +163,9 @@ def _has_log_link(model: EstimatorView) -> bool:
     if (link := model.get("link", str)) != "auto":
         return link == "log"
     # Before 1.1, the power is kept in the family.
-    owner = (
-        model if "power" in model.attributes else EstimatorView.of(model.attributes.get("family"))
-    )
-    return owner.number("power" if owner is model else "_power") > 0
+    if "power" in model.attributes:
+        return model.number("power") > 0
+    return EstimatorView.of(model.attributes.get("family")).number("_power") > 0
 
 
 def _plane_reading(model: EstimatorView, sums: int) -> dict[str, Any]:
@@ -237,7 +220,6 @@ def _intercepts(model: EstimatorView, count: int) -> Floats:
     return stored + np.zeros(count)
 
 
-@np.errstate(all="ignore")
 def centroid_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
     """Planes between the centres, since the row's own square is in every squared distance."""
     classes = classes_of(model)
@@ -248,8 +230,14 @@ def centroid_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> Rule
     is_fair = bool(np.isclose(priors, 1 / len(classes)).all())
     if len(centres) != len(classes):
         raise model.damaged("centroids_")
-    if model.get("metric", str) != "euclidean":
-        return centroid_spheres(model, steps, classes, centres, is_fair)
+    if (metric := model.get("metric", str)) == "manhattan" and is_fair:
+        inputs = trace(steps, model, model.width)
+        return _spheres(model, inputs, classes, centres, _BOUNDLESS, "manhattan")
+    if metric != "euclidean":
+        raise InputError(
+            f"the {model.name} converts with the Euclidean metric, or the Manhattan one and equal "
+            "priors; fit rules to this one's answers with rulebox imitate"
+        )
     spreads, start = np.ones(model.width), np.zeros(len(classes))
     if not is_fair:
         spreads = np.array(model.numbers("within_class_std_dev_", model.width))
@@ -274,6 +262,9 @@ def _planes(
 ) -> RuleSet:
     require_size(weights.size, 0)
     inputs = trace(steps, model, model.width)
+    # float32 only rounds a weighed number, but it can move one into another bin.
+    if any(column.has(Bin) for column in inputs.columns):
+        inputs = in_fitted_precision(inputs, ())
     planes = [
         unfold_mix(Mix("", inputs.columns, row, constant))
         for row, constant in zip(weights.tolist(), constants.tolist(), strict=True)
@@ -287,7 +278,7 @@ def _planes(
     ]
     rounding = VALUE_WITHIN_ROUNDING if model.key in REGRESSORS else WITHIN_ROUNDING
     notes = [rounding.format(model.name)]
-    if inputs.are_scaled:
+    if any(column.has(Rescale) for column in inputs.columns):
         notes.append("The weights are in the units of the columns before they are scaled.")
     columns = [inputs.columns[at] for at in weighed]
     is_centred = all(map(_is_centred, columns)) and len({c.source for c in columns}) == len(columns)
@@ -302,7 +293,6 @@ def _is_centred(column: TracedColumn) -> bool:
     return False
 
 
-@np.errstate(all="ignore")
 def _sum(assembly: Assembly, label: Value, weights: dict[TracedColumn, float], base: float) -> Sum:
     by_source: dict[object, list[tuple[TracedColumn, float]]] = defaultdict(list)
     for column, weight in weights.items():

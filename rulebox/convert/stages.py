@@ -10,17 +10,16 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from rulebox.rules import MAX_VALUE, Value
+from rulebox.rules import MAX_VALUE, Floats, Value
 
 Array: TypeAlias = NDArray[Any]
 
 # What a stage gives for a value on which scikit-learn raises an error.
 REFUSED = math.inf
 
-Floats = NDArray[np.float64]
-
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _TOP = int(np.float64(MAX_VALUE).view(np.int64))
 
 
@@ -33,18 +32,18 @@ def is_number(value: Value | None) -> TypeGuard[int | float]:
     return isinstance(value, int | float) and abs(value) <= MAX_VALUE
 
 
-def to_float32(values: Array) -> Array:
-    return values.astype(np.float32).astype(np.float64)
+def to_float32(values: ArrayLike) -> Floats:
+    return np.asarray(values, dtype=np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class Scaler:
-    """What the columns of one scaler share. ``fitted_on_float32`` is None if it does not say.
+class Precision:
+    """What the columns of one scaler or curve share. ``is_float32`` is None if it does not say.
 
     One that ``casts`` rounds its own numbers to the type of the table before it uses them.
     """
 
-    fitted_on_float32: bool | None
+    is_float32: bool | None = None
     casts: bool = False
 
 
@@ -62,7 +61,7 @@ class Rescale:
     offset: float = 0.0
     clip: tuple[float, float] | None = None
     middle: float = 0.0
-    scaler: Scaler | None = None
+    precision: Precision | None = None
     narrow: bool = False
     is_at_mean: bool = False
 
@@ -74,11 +73,12 @@ class Rescale:
 
     def _apply_in_float32(self, values: Array) -> Array:
         centre, divisor = self.centre, self.divisor
-        if self.scaler and self.scaler.casts:
-            centre, divisor = to_float32(np.array([centre, divisor]))
+        if self.precision and self.precision.casts:
+            centre, divisor = to_float32([centre, divisor])
         values = to_float32(to_float32(to_float32(values) - centre) / divisor)
         values = to_float32(to_float32(values * self.factor) + self.offset)
-        return values if self.clip is None else to_float32(np.clip(values, *self.clip))
+        # An infinity would be taken for REFUSED, and with it the whole of an outer bin.
+        return to_float32(np.clip(values, *self.clip or (-_LARGEST_FLOAT32, _LARGEST_FLOAT32)))
 
     def undo(self, values: Array) -> Array:
         """The inverse, within rounding and without the clipping."""
@@ -152,15 +152,19 @@ class Bin:
 class Monotone:
     """A function that never falls, such as a logarithm. Below ``lowest`` it gives ``outside``.
 
-    If that is None, it keeps the value that it has at ``lowest``.
+    If that is None, it keeps the value that it has at ``lowest``. ``narrow`` means in float32.
     """
 
-    function: Callable[[Floats], Floats]
+    function: Callable[[Array], Array]
+    precision: Precision
     lowest: float = -math.inf
     outside: float | None = math.nan
+    narrow: bool = False
 
     def apply(self, values: Array) -> Array:
-        found = self.function(np.maximum(values, self.lowest))
+        if self.narrow:
+            values = values.clip(-_LARGEST_FLOAT32, _LARGEST_FLOAT32).astype(np.float32)
+        found = self.function(np.maximum(values, self.lowest)).astype(values.dtype).astype(float)
         if self.outside is None:
             return found
         return np.where(values < self.lowest, self.outside, found)

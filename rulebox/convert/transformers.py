@@ -14,21 +14,30 @@ from rulebox.convert.estimator_view import EstimatorView, Record, as_python, is_
 from rulebox.convert.refusals import IMITATE
 from rulebox.convert.stages import (
     REFUSED,
+    Array,
     Bin,
     Encode,
-    Floats,
     Impute,
     Indicate,
     Mix,
     Monotone,
     Pick,
+    Precision,
     Rescale,
-    Scaler,
     TracedColumn,
     as_key,
     is_number,
 )
-from rulebox.rules import Formula, InputError, Operation, Value, limits, linear_formula, listed
+from rulebox.rules import (
+    Floats,
+    Formula,
+    InputError,
+    Operation,
+    Value,
+    limits,
+    linear_formula,
+    listed,
+)
 
 _IN_NO_COLUMN = -1.0
 _NUMBER_TYPE = re.compile(
@@ -105,7 +114,7 @@ def _follow_division(
     count = len(columns)
     centres = _statistic(scaler, centre, count) if centre else [0.0] * count
     divisors = _statistic(scaler, "scale_", count, above=0.0) if divides else [1.0] * count
-    scale = partial(Rescale, clip=clip, scaler=_precision(scaler), is_at_mean=centre == "mean_")
+    scale = partial(Rescale, clip=clip, precision=_precision(scaler), is_at_mean=centre == "mean_")
     return [
         # A sparse matrix is multiplied by the reciprocal, which rounds differently.
         add_rescale(column, scale(factor=_reciprocal(scaler, divisor)))
@@ -115,12 +124,12 @@ def _follow_division(
     ]
 
 
-def _precision(scaler: EstimatorView) -> Scaler:
+def _precision(scaler: EstimatorView) -> Precision:
     if scaler.name == "StandardScaler":  # Its statistics are float64, whatever it was fitted on.
-        return Scaler(None, casts=not scaler.is_older_than(1, 8))
+        return Precision(casts=not scaler.is_older_than(1, 8))
     statistics = (scaler.attributes.get(name) for name in ("center_", "scale_"))
     types = [array.dtype for array in statistics if isinstance(array, np.ndarray)]
-    return Scaler(np.dtype(np.float32) in types)
+    return Precision(np.dtype(np.float32) in types)
 
 
 def _reciprocal(scaler: EstimatorView, divisor: float) -> float:
@@ -142,7 +151,7 @@ def _statistic(
 def _feature_range(scaler: EstimatorView) -> tuple[float, float]:
     match scaler.attributes.get("feature_range"):
         case (low, high):
-            ends = EstimatorView(scaler.path, {"low": low, "high": high})
+            ends = scaler.holding(low=low, high=high)
             return ends.number("low"), ends.number("high")
     raise scaler.damaged("feature_range")
 
@@ -155,7 +164,7 @@ def follow_function(step: EstimatorView, columns: Sequence[TracedColumn]) -> lis
             "be read as data; apply the function to the table, and save the steps after it, such "
             f"as pipeline[1:]. {IMITATE}"
         )
-    curve = Monotone(getattr(np, name), _RISING[name])
+    curve = Monotone(getattr(np, name), Precision(), _RISING[name])
     return [_add_curve(step, column, curve) for column in columns]
 
 
@@ -173,18 +182,22 @@ def _numpy_name(function: object) -> str:
 def follow_power_transformer(
     step: EstimatorView, columns: Sequence[TracedColumn]
 ) -> list[TracedColumn]:
-    from scipy.special import boxcox
-
     _require_float64(step, "lambdas_")
-    curved = []
+    curved, wide = [], Precision(is_float32=False)
     for column, power in zip(columns, step.numbers("lambdas_", len(columns)), strict=True):
-        curve = Monotone(partial(_yeo_johnson, power, step.is_older_than(1, 8)))
+        curve = Monotone(partial(_yeo_johnson, power, step.is_older_than(1, 8)), wide)
         if step.get("method", str) == "box-cox":
-            curve = Monotone(partial(lambda p, values: boxcox(values, p), power), 5e-324, REFUSED)
+            curve = Monotone(partial(_box_cox, power), wide, math.ulp(0.0), REFUSED)
         curved.append(_add_curve(step, column, curve))
     if not step.flag("standardize"):
         return curved
     return follow_standard_scaler(EstimatorView.of(step.attributes.get("_scaler")), curved)
+
+
+def _box_cox(power: float, values: Floats) -> Floats:
+    from scipy.special import boxcox
+
+    return np.asarray(boxcox(values, power))
 
 
 def _yeo_johnson(power: float, is_old: bool, values: Floats) -> Floats:
@@ -208,38 +221,40 @@ def follow_quantile_transformer(
         raise InputError(f"the {step.name} is given a sparse matrix; fit it on a dense one")
     quantiles = step.matrix("quantiles_", len(columns))
     levels = np.array(step.numbers("references_", len(quantiles)))
-    is_normal = step.get("output_distribution", str) == "normal"
+    is_normal, shared = step.get("output_distribution", str) == "normal", Precision()
     return [
-        _add_curve(step, column, Monotone(partial(_quantile_of, own, levels, is_normal)))
+        _add_curve(step, column, Monotone(partial(_quantile_of, own, levels, is_normal), shared))
         for column, own in zip(columns, quantiles.T, strict=True)
     ]
 
 
-def _quantile_of(quantiles: Floats, levels: Floats, is_normal: bool, values: Floats) -> Floats:
+def _quantile_of(quantiles: Floats, levels: Floats, is_normal: bool, values: Array) -> Floats:
     from scipy.special import ndtri
 
     # From both sides, so that a value that repeats gets the middle of its levels.
     downwards = np.interp(-values, -quantiles[::-1], -levels[::-1])
-    found = 0.5 * (np.interp(values, quantiles, levels) - downwards)
+    found = (0.5 * (np.interp(values, quantiles, levels) - downwards)).astype(values.dtype)
     if not is_normal:
         return np.select([values == quantiles[0], values == quantiles[-1]], [0.0, 1.0], found)
     ends = [values - _LEAST_QUANTILE < quantiles[0], values + _LEAST_QUANTILE > quantiles[-1]]
     least = _LEAST_QUANTILE - math.ulp(1.0)
-    return np.asarray(ndtri(np.select(ends, [0.0, 1.0], found).clip(least, 1 - least)))
+    return np.asarray(
+        ndtri(np.select(ends, [0.0, 1.0], found.astype(float)).clip(least, 1 - least))
+    )
 
 
 def _add_curve(step: EstimatorView, column: TracedColumn, curve: Monotone) -> TracedColumn:
     if any(isinstance(stage, Encode) and stage.narrow for stage in column.stages):
-        raise in_float32(step.name)
+        raise _in_float32(step.name)
     return column.then(curve)
 
 
 def _require_float64(step: EstimatorView, attribute: str) -> None:
     if step.get(attribute, np.ndarray).dtype != np.float64:
-        raise in_float32(step.name)
+        raise _in_float32(step.name)
 
 
-def in_float32(step: str) -> InputError:
+def _in_float32(step: str) -> InputError:
     return InputError(
         f"the {step} works in float32, whose rounding cannot be followed exactly; fit the "
         "pipeline on float64 columns, and leave each dtype at its default"
@@ -248,10 +263,10 @@ def in_float32(step: str) -> InputError:
 
 def follow_bins(step: EstimatorView, columns: Sequence[TracedColumn]) -> Iterator[TracedColumn]:
     if step.attributes.get("dtype") is not None and _output_type(step) != np.float64:
-        raise in_float32(step.name)
+        raise _in_float32(step.name)
     encoding = step.get("encode", str)
     for column, stored in zip(columns, step.each("bin_edges_", len(columns)), strict=True):
-        edges = EstimatorView(step.path, {"bin_edges_": stored}).matrix("bin_edges_", None)[0]
+        edges = step.holding(bin_edges_=stored).matrix("bin_edges_", None)[0]
         if len(edges) > limits.MAX_BINS + 1:
             raise InputError(
                 f"the {step.name} is past the limit of {limits.MAX_BINS:,} bins; fit it with fewer"
@@ -273,6 +288,14 @@ def follow_missing_indicator(
     for at in step.positions("features_", step.attributes.get("features_"), len(columns)):
         is_sparse = sparse if isinstance(sparse, bool) else columns[at].sparse
         yield replace(columns[at], sparse=is_sparse).then(indicate)
+
+
+def unexpected_gaps(step: EstimatorView, columns: Sequence[TracedColumn]) -> list[TracedColumn]:
+    """The columns in which a MissingIndicator refuses a gap, since it saw none in the fit."""
+    flagged = set(step.positions("features_", step.attributes.get("features_"), len(columns)))
+    refusal = Indicate(_placeholders(step)), Impute((1.0,), REFUSED)
+    others = [column.then(*refusal) for at, column in enumerate(columns) if at not in flagged]
+    return others if step.flag("error_on_new") else []
 
 
 def follow_imputer(imputer: EstimatorView, columns: Sequence[TracedColumn]) -> list[TracedColumn]:
@@ -382,7 +405,7 @@ def follow_target_encoder(
     encodings = iter(encoder.each("encodings_", len(columns) * len(means)))
     for column, grouping in _groupings(encoder, columns):
         for mean in means:
-            own = EstimatorView(encoder.path, {"encodings_": next(encodings)})
+            own = encoder.holding(encodings_=next(encodings))
             numbers = own.numbers("encodings_", len(grouping.categories))
             codes = dict(zip(grouping.categories, numbers, strict=True))
             yield replace(column, sparse=False).then(Encode(codes, mean, narrow=False))

@@ -20,13 +20,13 @@ from rulebox.convert.assembly import (
     step_notes,
     unused_label,
 )
-from rulebox.convert.axes import EVERYTHING, Admitted, Axis, Sides, raw_splits
+from rulebox.convert.axes import EVERYTHING, Admitted, Axis, RawSplits, raw_splits
 from rulebox.convert.estimator_view import EstimatorView
 from rulebox.convert.nodes import Nodes, read_nodes, read_shares
 from rulebox.convert.pipelines import Inputs, trace
 from rulebox.convert.precision import in_fitted_precision
 from rulebox.convert.refusals import REGRESSORS, check_settings
-from rulebox.convert.stages import Narrow, cutoff_where, last_passing
+from rulebox.convert.stages import Monotone, Narrow, Rescale, cutoff_where, last_passing
 from rulebox.rules import (
     Box,
     Categories,
@@ -38,7 +38,6 @@ from rulebox.rules import (
     Regions,
     Rule,
     RuleSet,
-    Sum,
     Value,
     limits,
 )
@@ -82,7 +81,7 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
             rules.append(Rule(len(rules) + 1, label, box, () if at else support))
     tested = [axes[at] for at in sorted({source for source, _ in splits.values()})]
     rows = "row"
-    if inputs.are_scaled:
+    if any(column.has(Rescale, Monotone) for column in inputs.columns):
         rows = "float32 row" if inputs.in_float32 else "float64 row"
     exact = (
         f"The rules agree with the tree on every {rows} that "
@@ -105,7 +104,7 @@ def tree_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSet:
 
 
 def _leaves(
-    nodes: Nodes, axes: Sequence[Axis], splits: dict[int, tuple[int, Sides]]
+    nodes: Nodes, axes: Sequence[Axis], splits: RawSplits
 ) -> Iterator[tuple[int, list[Box]]]:
     """Each leaf that some row can reach, from left to right, with the boxes that make it up."""
 
@@ -188,14 +187,10 @@ def forest_rules(model: EstimatorView, steps: Sequence[EstimatorView]) -> RuleSe
         reading = {"meaning": meaning, "link": Link("probability")}
     since = (1, 6) if model.name.startswith("Extra") else (1, 3 if is_alone else 4)
     ensemble = Ensemble(model, inputs, trees, takes_nan=not model.is_older_than(*since))
-    sums = [
-        Sum(label, 0.0, tuple(each[at] for each in ensemble.trees))
-        for at, label in enumerate(classes)
-    ]
     return ensemble.rules(
         model,
         classes,
-        sums,
+        ensemble.side_by_side(classes),
         [TO_THE_BIT.format(model.name) + ("" if is_alone else _THREADS)],
         divisor=float(len(trees)),
         **reading,
@@ -314,7 +309,6 @@ def _by_column(model: EstimatorView, attribute: str) -> list[Floats]:
     return [view.matrix(attribute, None)[0] for view in views]
 
 
-@np.errstate(all="ignore")
 def _histogram(model: EstimatorView, column: int, heights: Floats, edges: Floats) -> Nodes:
     """A tree that tries each bin in turn. Further out than ``tol`` of a bin is as the rarest."""
     densities, tolerance = np.log2(heights + model.number("alpha")), model.number("tol")

@@ -30,8 +30,8 @@ from rulebox.convert.refusals import (
     not_understood,
     refuse_unknown,
 )
-from rulebox.convert.stages import REFUSED, Absent, Encode, Impute, Narrow, TracedColumn
-from rulebox.rules import Floats, InputError, Link, RuleSet, Sum, Value, limits, listed
+from rulebox.convert.stages import REFUSED, Absent, Encode, Impute, Narrow, TracedColumn, to_float32
+from rulebox.rules import InputError, Link, RuleSet, Sum, Value, limits, listed
 
 _NUMBERS = {
     marker.encode(): np.dtype(f">{code}")
@@ -148,8 +148,7 @@ def xgboost_rules(
 ) -> RuleSet:
     """The model as a score. ``zeros_missing`` says that it is given a sparse matrix."""
     try:
-        with np.errstate(all="ignore"):
-            return _convert(model, steps, _document(model), zeros_missing)
+        return _convert(model, steps, _document(model), zeros_missing)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
@@ -237,10 +236,10 @@ def _convert(
     if zeros_missing:
         notes.append("A zero is missing to this model, as it is in a sparse matrix.")
     ensemble = Ensemble(model, inputs, trees, takes_nan=True)
-    bases = _narrow([*map(float, settings["base_score"].strip("[]").split(","))])
+    bases = to_float32([*map(float, settings["base_score"].strip("[]").split(","))])
     if link := reading.get("link"):
         one, shown = np.float32(1), bases.astype(np.float32)
-        bases = _narrow(np.log(shown) if link.kind == "exp" else -np.log(one / shown - one))
+        bases = to_float32(np.log(shown) if link.kind == "exp" else -np.log(one / shown - one))
     classes: list[Value] = [PREDICTED] if is_regressor else _classes(estimator, count)
     terms: list[list[Any]] = [[] for _ in range(count)]
     for (tree,), group in zip(ensemble.trees, groups, strict=True):
@@ -254,10 +253,6 @@ def _convert(
 
 def _unlike(problem: str) -> InputError:
     return InputError(f"the XGBoost model {problem}. {IMITATE}")
-
-
-def _narrow(numbers: Any) -> Floats:
-    return np.asarray(numbers, dtype=np.float32).astype(np.float64)
 
 
 def _trees(
@@ -285,7 +280,7 @@ def _trees(
     weights = booster.get("weight_drop", saved.get("weight_drop", ()))
     if booster["name"] == "dart" and not len(weights):
         raise ValueError("it has no weights")
-    weights = _narrow(weights if len(weights) else np.ones(used))[:used].tolist()
+    weights = to_float32(weights if len(weights) else np.ones(used))[:used].tolist()
     trees = [_nodes(*pair) for pair in zip(saved["trees"][:used], weights, strict=True)]
     return trees, [*map(int, saved["tree_info"][:used])], notes
 
@@ -310,7 +305,7 @@ def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
     if kinds := set(map(int, tree.get("split_type", ()))) - {_BY_NUMBER, _BY_CATEGORY}:
         raise not_understood("XGBoost model", f"the split_type {min(kinds)}")
     missing_left = np.array(tree["default_left"], dtype=bool).reshape(len(left))
-    conditions = _narrow(tree["split_conditions"]).reshape(len(left))
+    conditions = to_float32(tree["split_conditions"]).reshape(len(left))
     # A value goes left if it is below its condition.
     threshold, codes = np.nextafter(conditions, -np.inf), {}
     by_category = (tree.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
@@ -321,7 +316,7 @@ def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
         codes[int(node) % len(left)] = [*map(int, tree["categories"][start : start + size])]
     # Pruning leaves nodes behind that nothing points to.
     is_split = (left != -1) & (column != 2**31 - 1)
-    rows = np.abs(_narrow(tree["sum_hessian"]))
+    rows = np.abs(to_float32(tree["sum_hessian"]))
     values = (conditions * weight)[:, None]
     return Nodes(
         is_split,
@@ -343,10 +338,9 @@ def _inputs(
     trees: Sequence[Nodes],
 ) -> Inputs:
     learner = document["learner"]
-    names = learner.get("feature_names") or ()
-    named = {"feature_names_in_": np.array(names, dtype=object)} if len(names) else {}
+    names = [*learner.get("feature_names", ())]
     width = int(learner["learner_model_param"]["num_feature"])
-    inputs = trace(steps, EstimatorView(model.path, named), width)
+    inputs = trace(steps, model.with_names(names), width)
     booster = learner["gradient_booster"]
     encodings = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc", [])
     columns, unnamed = list(inputs.columns), []
@@ -356,7 +350,7 @@ def _inputs(
             columns[at] = as_categories(columns[at], categories, REFUSED)
             continue
         # An array holds the codes themselves. A data frame's categories became their positions.
-        if len(names) and not isinstance(columns[at].reader, Encode):
+        if names and not isinstance(columns[at].reader, Encode):
             unnamed.append(names[at])
         columns[at] = as_codes(columns[at], codes, -1.0)
     if unnamed:

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.scores import score_changes
@@ -313,7 +314,7 @@ class RuleDiff(Frozen, frozen=True):
         return frame.astype({"old_rule": "Int64", "new_rule": "Int64"})
 
 
-def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
+def diff_rules(old: RuleSet, new: RuleSet, X: Any = None, *, as_is: bool = False) -> RuleDiff:
     """Find the rules that were added, removed or moved, and the rows whose answer flips.
 
     Rules are paired by label and likeness, not by id, which a refit does not keep.
@@ -324,12 +325,16 @@ def diff_rules(old: RuleSet, new: RuleSet, X: Any = None) -> RuleDiff:
         Or fitted models that `to_rules` takes.
     X : array or data frame of shape (n_rows, n_features), optional
         Rows to run through both.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
     RuleDiff
     """
     old, new = to_rules(old), to_rules(new)
+    for rules in (old, new):
+        check_rows(rules, X, as_is)
     flips = None if X is None else find_flips(old, columns_for(old, X), new, columns_for(new, X))
     place = {rule.id: at for at, rule in enumerate(old.rules)}
     pairs = sorted(_pair_rules(old, new), key=lambda pair: place[pair[0].id])

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.measure.recounting import measure_again
 from rulebox.rules import (
     Categories,
@@ -177,7 +178,7 @@ def _requirement_on(rules: RuleSet, rule: Rule, name: str) -> str:
     return " and ".join(parts) or "not tested"
 
 
-def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
+def recount(rules: RuleSet, X: Any, y: Any = None, *, as_is: bool = False) -> RuleSet:
     """The same rules, with support, coverage and reference statistics measured on ``X``.
 
     Rules that were edited have no such figures until they are recounted. They go on saying that
@@ -193,9 +194,13 @@ def recount(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         The true labels, spelt as in ``rules.labels``. Rows of any other label, or of none, do not
         count towards coverage. Without ``y``, every row is one that the rules should accept.
         A regressor's figures do not depend on ``y``.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
     RuleSet
     """
-    return measure_again(to_rules(rules), X, y)
+    rules = to_rules(rules)
+    check_rows(rules, X, as_is)
+    return measure_again(rules, X, y)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import Columns, columns_for
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.scores import score_effects
@@ -258,7 +259,9 @@ class Importance(Frozen, frozen=True):
         return frame.astype({"share": float, "value": float})
 
 
-def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importance:
+def feature_importance(
+    rules: RuleSet, X: Any = None, y: Any = None, *, as_is: bool = False
+) -> Importance:
     """Rank the features, overall and for each class.
 
     Boxes are ranked by the widths of their intervals and spheres by their centres. Widths are set
@@ -274,12 +277,15 @@ def feature_importance(rules: RuleSet, X: Any = None, y: Any = None) -> Importan
         Rows whose rejections are counted by main reason.
     y : array of shape (n_rows,), optional
         Their true classes, to count the rejections of each class too.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
     Importance
     """
     rules = to_rules(rules)
+    check_rows(rules, X, as_is)
     if X is None and y is not None:
         raise InputError("y labels the rows of X, so pass X too")
     columns = None if X is None else columns_for(rules, X)

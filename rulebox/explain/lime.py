@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import Columns, columns_for, object_array
 from rulebox.engine.evaluator import evaluator
 from rulebox.explain.reasons import RowReasons, explain_rows
@@ -317,6 +318,7 @@ def compare_lime(
     n_samples: int = _SAMPLES,
     top: int = _TOP,
     random_state: int = 0,
+    as_is: bool = False,
 ) -> LimeComparison:
     """Explain some rows by the rules and with LIME, in its default and a tuned set-up.
 
@@ -337,6 +339,8 @@ def compare_lime(
     top : int, default=3
         How many of LIME's features to compare.
     random_state : int, default=0
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
@@ -346,7 +350,9 @@ def compare_lime(
     for name, value, least in zip(plan._fields, plan, (1, 1, 10, 1, 0), strict=True):
         if not isinstance(value, int | np.integer) or not least <= value < 2**32:
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return run_comparison(to_rules(rules), X, plan, lambda done, total: None)
+    rules = to_rules(rules)
+    check_rows(rules, X, as_is)
+    return run_comparison(rules, X, plan, lambda done, total: None)
 
 
 def run_comparison(

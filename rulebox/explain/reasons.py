@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import (
     Columns,
     columns_for,
@@ -249,6 +250,7 @@ def explain_rows(
     only_up: Iterable[str] | str | None = None,
     only_down: Iterable[str] | str | None = None,
     changes: bool = True,
+    as_is: bool = False,
 ) -> Reasons:
     """Give the reasons for each row's answer, and a way in for each rejected row.
 
@@ -264,12 +266,15 @@ def explain_rows(
         Number columns that a change may only raise, or only lower.
     changes : bool, default=True
         False leaves the changes out. For scores and formulas they take nearly all of the time.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
     Reasons
     """
     rules = to_rules(rules)
+    check_rows(rules, X, as_is)
     return explain_within(rules, X, change_limits(rules, fixed, only_up, only_down), changes)
 
 

@@ -5,16 +5,18 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from rulebox.convert import converters
 from rulebox.convert.estimator_view import Record
+from rulebox.convert.known_range import check_rows
+from rulebox.convert.options import add_note, apply_names
 from rulebox.convert.pipelines import pick_model
 from rulebox.convert.refusals import IMITATE
 from rulebox.files.pickles import decompressed, read_pickle
+from rulebox.files.read_options import ReadOptions
 from rulebox.files.skops import SCHEMA, members, read_skops
 from rulebox.files.writing import write_text
 from rulebox.measure.recounting import take_reference
@@ -90,13 +92,13 @@ _XGBOOST = re.compile(rb'{(\s*"|[iUIlL][\0-\7]+)(learner|Config)')
 _LIGHTGBM = re.compile(rb"tree\r?\nversion=")
 
 
-def refuse_foreign(content: bytes) -> None:
+def _refuse_foreign(content: bytes) -> None:
     for pattern, kind, remedy in _SIGNATURES:
         if re.match(pattern, content[:_START_BYTES], re.DOTALL):
             raise _refusal(kind, remedy)
 
 
-def foreign_archive(members: Sequence[str]) -> InputError:
+def _foreign_archive(members: Sequence[str]) -> InputError:
     for pattern, kind, remedy in _MEMBERS:
         if any(re.match(pattern, name) for name in members):
             return _refusal(kind, remedy)
@@ -117,7 +119,9 @@ def to_rules(
     adverse: Value | None = None,
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
+    pandas_categories: Sequence[str] | None = None,
     reference: Any = None,
+    as_is: bool = False,
     max_reasons: int | None = None,
     reason_texts: ReasonTexts | None = None,
 ) -> RuleSet:
@@ -144,9 +148,13 @@ def to_rules(
         saved apart, for one.
     zeros_missing : bool, default False
         For XGBoost: the model is given a sparse matrix, in which it takes a zero for missing.
+    pandas_categories : sequence of str, optional
+        For LightGBM: the columns that were pandas categories, which it does not record.
     reference : array, data frame or path of a table, optional
         Typical rows, such as last year's applicants. The rules store their statistics, and measure
         each contribution to a score from their average.
+    as_is : bool, default False
+        Take the ``reference`` even if it lies far outside all that the model knows.
     max_reasons : int, optional
         Give a rejected row up to this many reasons, from 1 to 10, in every export.
     reason_texts : mapping or path of a TOML file, optional
@@ -164,13 +172,14 @@ def to_rules(
     """
     rules = converters.to_rules(
         model,
-        features=features,
         cutoff=cutoff,
         adverse=adverse,
         before=_read_steps(before),
         zeros_missing=zeros_missing,
+        pandas_categories=pandas_categories,
     )
-    return apply_reasons(_with_reference(rules, reference), max_reasons, reason_texts)
+    rules = rules if features is None else apply_names(rules, features)
+    return apply_reasons(_with_reference(rules, reference, as_is), max_reasons, reason_texts)
 
 
 def load_rules(
@@ -182,7 +191,9 @@ def load_rules(
     adverse: Value | None = None,
     before: Sequence[object] | None = None,
     zeros_missing: bool = False,
+    pandas_categories: Sequence[str] | None = None,
     reference: Any = None,
+    as_is: bool = False,
     max_reasons: int | None = None,
     reason_texts: ReasonTexts | None = None,
 ) -> RuleSet:
@@ -200,7 +211,8 @@ def load_rules(
     key : str, optional
         The model's entry in a saved dict, or its place in a list. ``"scaler,model"`` names the
         steps that rows pass through, in order. Not needed if the rest is plain data.
-    cutoff, adverse, before, zeros_missing, reference, max_reasons, reason_texts : optional
+    cutoff, adverse, before, zeros_missing, pandas_categories : optional
+    reference, as_is, max_reasons, reason_texts : optional
         As in `to_rules`.
 
     Returns
@@ -222,15 +234,14 @@ def load_rules(
             adverse=adverse,
             before=steps,
             zeros_missing=zeros_missing,
+            pandas_categories=pandas_categories,
         )
     except InputError as error:
         is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
         cause = "it is a table, not a model; give the model first" if is_table else error
         raise InputError(f"cannot use {os.fspath(path)}: {cause}") from None
-    if notes:
-        provenance = replace(rules.provenance, notes=(*rules.provenance.notes, *notes))
-        rules = replace(rules, provenance=provenance)
-    return apply_reasons(_with_reference(rules, reference), max_reasons, reason_texts)
+    rules = _with_reference(reduce(add_note, notes, rules), reference, as_is)
+    return apply_reasons(rules, max_reasons, reason_texts)
 
 
 def apply_reasons(rules: RuleSet, most: int | None, texts: ReasonTexts | None) -> RuleSet:
@@ -262,7 +273,7 @@ def _read_texts(path: Path) -> Iterator[tuple[str, str]]:
             raise InputError(f"cannot use {path}: {name!r} has no text in quotes. {example}")
 
 
-def _with_reference(rules: RuleSet, reference: Any) -> RuleSet:
+def _with_reference(rules: RuleSet, reference: Any, as_is: bool) -> RuleSet:
     if reference is None:
         return rules
     if isinstance(reference, str | os.PathLike):
@@ -270,8 +281,9 @@ def _with_reference(rules: RuleSet, reference: Any) -> RuleSet:
         from rulebox.files.tables.rows import read_rows
         from rulebox.files.tables.table import open_table
 
-        with open_table(Path(reference)) as table:
+        with open_table(Path(reference), ReadOptions(as_is=as_is)) as table:
             reference = read_rows(table, rules, all_features=True).columns
+    check_rows(rules, reference, as_is)
     return take_reference(rules, reference)
 
 
@@ -328,7 +340,7 @@ def _read_model(path: Path) -> object:
         raise InputError("it is empty; copy or save the model again")
     if content.startswith(b"PK\x03\x04"):
         if SCHEMA not in (names := members(content)):
-            raise foreign_archive(names)
+            raise _foreign_archive(names)
         return read_skops(content)
     text = content.removeprefix(codecs.BOM_UTF8).lstrip()
     if _XGBOOST.match(text):
@@ -338,5 +350,5 @@ def _read_model(path: Path) -> object:
     try:
         return decode_rules(text) if text.startswith(b"{") else read_pickle(content)
     except InputError:
-        refuse_foreign(content.removeprefix(codecs.BOM_UTF8))
+        _refuse_foreign(content.removeprefix(codecs.BOM_UTF8))
         raise

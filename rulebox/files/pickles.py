@@ -111,17 +111,7 @@ def build_dtype(record: Record) -> np.dtype[Any] | Record:
     match record.arguments, record.state:
         case (str(code), *_), (_, "<" | ">" | "|" as order, _, _, fields, _, _, int(flags), *_):
             parsed = _TYPE_CODE.fullmatch(code)
-        case (Record("numpy.record"), *_), (
-            _,
-            "|" as order,
-            _,
-            _,
-            fields,
-            int(size),
-            _,
-            int(flags),
-            *_,
-        ):
+        case (Record("numpy.record"), *_), (_, "|", _, _, fields, int(size), _, int(flags), *_):
             parsed = _TYPE_CODE.fullmatch(f"V{size}")
         case _:
             parsed = None

@@ -122,7 +122,8 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
     """Why the source model's arithmetic is not the rules' own, if it is not."""
     if steps_of(model)[-1].key.startswith("rulebox."):
         return "Behind a scaler" if len(steps_of(model)) > 1 else None
-    if rules.weighted_features or rules.derived_features:
+    summed = rules.scoring.features if rules.scoring else rules.names
+    if rules.weighted_features or any(f.name in summed for f in rules.derived_features):
         return "As it adds in another order"
     return None
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulebox.convert.converters import to_rules
+from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.engine.evaluator import evaluator
 from rulebox.engine.ranking import REASONS
@@ -111,6 +112,7 @@ def verify_exports(
     sql: str | None = None,
     form: str | None = None,
     time: str | Sequence[str] | None = None,
+    as_is: bool = False,
 ) -> Verification:
     """Run the Python and SQL exports on hard rows, and compare them with the rules.
 
@@ -142,6 +144,8 @@ def verify_exports(
         The text of deployed SQL, to check instead of the exports.
     form : {"where", "outliers", "select", "view"}, optional
         The form of ``sql``, if its header does not say.
+    as_is : bool, default=False
+        Take the rows even if they lie far outside all that another library's model knows.
 
     Returns
     -------
@@ -153,6 +157,7 @@ def verify_exports(
     >>> assert verify_exports(model).passed  # doctest: +SKIP
     """
     rules = to_rules(model)
+    check_rows(rules, X, as_is)
     targets = Targets(
         engines=[engines] if isinstance(engines, str) else engines,
         db=db,

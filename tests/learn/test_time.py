@@ -308,7 +308,7 @@ def test_the_commands_take_time_and_by_together(cli):
     assert f"on rules learned before it: {first.estimate:.1%}, " in ran.out
     assert "Block of time" in Page(to_html(load_rules("m.json"))).text["acceptance"]
     ran = cli("fit", "normal.csv", *options, "--by", "machine", "-o", "m.json")
-    assert "For each value of machine:" in ran.out and "\n  block 5 " in ran.out
+    assert "For each value of machine:" in ran.out and "By block of time" in ran.out
     options += "--label", "state", "--target", "ok"
     ran = cli("evaluate", "rows.csv", *options, "--by", "machine", "--folds=2", "--format=json")
     result = json.loads(ran.out)

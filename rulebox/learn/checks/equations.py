@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scipy.stats import rankdata
 
 from rulebox.learn.arrays import Floats
-from rulebox.learn.checks.evidence import FEWEST_ROWS, MOST_OF_A_KIND, Evidence, Judge
+from rulebox.learn.checks.evidence import FEWEST_ROWS, MOST_OF_A_KIND, CheckTable, Judge
 from rulebox.rules import (
     MAX_VALUE,
     Check,
@@ -123,12 +123,12 @@ def _list_questions(judge: Judge, targets: Sequence[str]) -> list[_Question]:
     return list(dict.fromkeys(questions))
 
 
-def _size(table: Evidence, name: str) -> float:
+def _size(table: CheckTable, name: str) -> float:
     return float(np.nanmedian(np.abs(table.values[name])))
 
 
 def _fit_equation(
-    table: Evidence, question: _Question, where: Where | None
+    table: CheckTable, question: _Question, where: Where | None
 ) -> tuple[Equation | None, float]:
     target, without = question
     inputs = [name for name in table.numbers if name != target and name not in without]
@@ -149,7 +149,7 @@ def _fit_equation(
     return equation if is_entered else None, unexplained
 
 
-def _plainness(table: Evidence, equation: Equation) -> tuple[Any, ...]:
+def _plainness(table: CheckTable, equation: Equation) -> tuple[Any, ...]:
     """Of the forms of one equation, a person writes the total as the sum of its parts."""
     parts = list(formula_parts(equation.formula))
     signs = [part.op for part in parts if isinstance(part, Operation)]

@@ -60,7 +60,7 @@ def count_decimals(values: Floats) -> int | None:
     return None
 
 
-class Evidence:
+class CheckTable:
     """Rows in random order, of which some propose checks and as many others test them.
 
     A column of categories or of short numbers has sorted ``levels``, and ``codes`` that give each
@@ -180,7 +180,7 @@ class Proposal(NamedTuple):
 class Judge:
     """The checks ``kept`` so far. The rows ``missed`` break one, or would if they were held out."""
 
-    def __init__(self, table: Evidence, settings: Settings, random: np.random.Generator) -> None:
+    def __init__(self, table: CheckTable, settings: Settings, random: np.random.Generator) -> None:
         self.table, self.random = table, random
         self.kept: list[Check] = []
         self.notes: list[str] = []

@@ -25,7 +25,7 @@ from rulebox.learn.checks.evidence import (
     FEWEST_ROWS,
     LEAST_CHANCE,
     MOST_OF_A_KIND,
-    Evidence,
+    CheckTable,
     Judge,
     Proposal,
     count_decimals,
@@ -86,7 +86,7 @@ def find_checks(training: Training, settings: Settings) -> FoundChecks:
     rows = random.permutation(rows)
     times = None if training.times is None else training.times[rows]
     with np.errstate(all="ignore"):
-        judge = Judge(Evidence(columns.take(rows), rows, times), settings, random)
+        judge = Judge(CheckTable(columns.take(rows), rows, times), settings, random)
         checks = _search(judge) if len(rows) >= FEWEST_ROWS else ()
     if not checks:
         return FoundChecks(notes=tuple(judge.notes))
@@ -187,13 +187,13 @@ def _find_orders(judge: Judge) -> None:
     judge.offer_best(narrower)
 
 
-def _propose_order(table: Evidence, earlier: str, later: str) -> DateOrder:
+def _propose_order(table: CheckTable, earlier: str, later: str) -> DateOrder:
     start, end = ((table.values[name] % DAY > 0).any() for name in (earlier, later))
     by_day = table.roles[later] == "date" and start and not end
     return DateOrder(column=later, earlier=earlier, by_day=bool(by_day))
 
 
-def _rise_together(table: Evidence, order: DateOrder) -> bool:
+def _rise_together(table: CheckTable, order: DateOrder) -> bool:
     """An expiry lies so long after its start that shuffled rows are in order too."""
     rows = table.judged_by(order)[table.held]
     dates = [table.values[name][table.held][rows] for name in order.columns]
@@ -225,7 +225,7 @@ def _find_lookups(judge: Judge, where: Where | None) -> None:
     judge.offer_best(proposals)
 
 
-def _knows_later_keys(table: Evidence, key: str) -> bool:
+def _knows_later_keys(table: CheckTable, key: str) -> bool:
     """A list of order numbers would be of no use for the next orders."""
     is_key = table.roles.get(key) == "key"
     return table.count_new_later(key, is_key) <= 0.3 * table.rows
@@ -260,7 +260,7 @@ def _find_signs(judge: Judge) -> None:
     judge.offer_best(narrower)
 
 
-def _gives_sign(table: Evidence, equation: Equation, name: str) -> bool:
+def _gives_sign(table: CheckTable, equation: Equation, name: str) -> bool:
     """Whether the column's sign follows from those of its parts."""
     parts = formula_parts(equation.formula)
     subtracts = any(isinstance(part, Operation) and part.op == "-" for part in parts)
@@ -285,7 +285,7 @@ def _find_exceptions(judge: Judge) -> None:
             _find_lookups(judge, where)
 
 
-def _propose_values(table: Evidence, name: str, chooser: str) -> list[Proposal]:
+def _propose_values(table: CheckTable, name: str, chooser: str) -> list[Proposal]:
     """The one number, or the few categories, that a column has within values of another."""
     size = len(table.levels[name])
     groups, codes = table.codes[chooser][table.proposing], table.codes[name][table.proposing]
@@ -363,7 +363,7 @@ def _find_members(
     return counts > 0, (codes >= 0) & (counts[codes] == 1)
 
 
-def _leaves_room(table: Evidence, name: str, members: Mask, counts: Positions) -> bool:
+def _leaves_room(table: CheckTable, name: str, members: Mask, counts: Positions) -> bool:
     """Whether most neighbours among the values are common, and lack the values between."""
     values = np.array(table.levels[name])[members] * 10 ** (table.decimals[name] or 0)
     steps, sizes = np.rint(np.diff(values)), counts[members]

@@ -187,6 +187,11 @@ def check_they_work(rules, rng):
     assert (rules.margin(X) >= 0).tolist() == rules.accepts(X).tolist()
     module = {}
     exec(to_python(rules), module)
-    assert [module["predict"](row) for row in rows] == rules.predict(X).tolist()
+    exported, own = [module["predict"](row) for row in rows], rules.predict(X).tolist()
+    if rules.answer == "value":  # NaN stands for no value, and a link is rounded.
+        rounding = rules.scoring.link.rounding if rules.scoring.link else 0
+        np.testing.assert_allclose(exported, own, rounding, rounding)
+    else:
+        assert exported == own
     to_sql(rules, dialect="postgres", form="select", table="t")
     str(rules)

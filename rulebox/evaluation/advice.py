@@ -103,8 +103,8 @@ def missed_relation(
         return None
     # What the sample cannot teach is no fault of the user's fit.
     with suppress(InputError):
-        trial = clone(fitted).set_params(relations=True).fit(table, labels, time=times)
-        tried = _breaches(fitted.rules_, trial.rules_, table, codes)
+        related = _fit_trial(fitted, table, labels, times, relations=True)
+        tried = _breaches(fitted.rules_, related, table, codes)
         helpful = (each for each in tried if each.gain >= _LEAST_GAIN)
         return max(helpful, key=lambda each: each.gain, default=None)
     return None
@@ -118,6 +118,14 @@ def _draw_trial(
     rows = _thin(np.flatnonzero(groups == np.bincount(groups).argmax()))
     labels = np.zeros(len(rows)) if labels is None else labels[rows]
     return normal.take(rows), labels, None if times is None else times[rows]
+
+
+def _fit_trial(fitted: Any, table: Columns, labels: Any, times: Any, **changes: Any) -> RuleSet:
+    """The rules under other parameters. They keep the checks, which are slow to find."""
+    trial = clone(fitted).set_params(**changes)
+    trial._trial_checks = fitted.rules_.checks
+    rules: RuleSet = trial.fit(table, labels, time=times).rules_
+    return rules
 
 
 def _breaches(
@@ -165,8 +173,7 @@ def try_shorter_rules(
         return None
     table, labels, times = _draw_trial(fitted, normal, labels, times)
     with suppress(InputError):
-        trial = clone(fitted).set_params(max_conditions=_SHORT)
-        short = trial.fit(table, labels, time=times).rules_
+        short = _fit_trial(fitted, table, labels, times, max_conditions=_SHORT)
         faults = shift_values(table)[0], _mix_rows(table)
         caught, caught_now = (
             float(np.mean([1 - rules.accepts(each).mean() for each in faults]))

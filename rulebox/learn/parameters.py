@@ -12,7 +12,15 @@ from sklearn.utils import check_random_state
 from rulebox.engine.columns import Columns
 from rulebox.learn.arrays import Floats, Mask
 from rulebox.learn.training import number_names
-from rulebox.rules import MAX_VALUE, MAX_WINDOW_ROWS, InputError, check_alarm, counted, listed
+from rulebox.rules import (
+    MAX_VALUE,
+    MAX_WINDOW_ROWS,
+    Check,
+    InputError,
+    check_alarm,
+    counted,
+    listed,
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Settings:
     against the columns. The ``drifting`` columns get no range, and may only be in relations.
     A fixed ``growth`` takes the place of calibration, which otherwise gives
     ``least_threshold`` or more. A large table is cut to ``sample_rows``, if the coverage allows.
+    A trial takes the ``trial_checks`` as found, and is not tested on later blocks.
     """
 
     seed: int
@@ -43,6 +52,7 @@ class Settings:
     growth: float | None = None
     least_threshold: float = -np.inf
     sample_rows: int = 50_000
+    trial_checks: tuple[Check, ...] | None = None
 
 
 def checked_settings(estimator: Any) -> Settings:
@@ -54,6 +64,7 @@ def checked_settings(estimator: Any) -> Settings:
         **given,
         "by": group_names(given.get("by")),
         "alarm": _checked_alarm(given.get("alarm")),
+        "trial_checks": getattr(estimator, "_trial_checks", None),
     }
     shared = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
     settings = Settings(int(check_random_state(given["random_state"]).randint(2**31)), **shared)

@@ -248,6 +248,8 @@ def _learn_in_time(
     training = training.take(order)
 
     def test(learn: Callable[[Training], Learned], final: Learned) -> Coverage | None:
+        if settings.trial_checks is not None:
+            return None
         broken = training.breaks_a_check
         if later_breaks:
             dates = next(iter(training.dates.columns), None)

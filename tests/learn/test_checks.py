@@ -116,7 +116,15 @@ def test_a_check_that_costs_more_than_the_coverage_allows_is_named_and_left_out(
     X.loc[:29, "total"] += 1
     found = mined(X, coverage=0.999)
     assert not any(check.column == "total" for check in found.checks if check.inputs)
-    assert any("1.5% of the rows break this" in note and "total =" in note for note in found.notes)
+    (note,) = (note for note in found.notes if "1.5% of the rows break this" in note)
+    assert "total =" in note
+
+
+@pytest.mark.parametrize(("coverage", "sign"), [(0.99, "positive"), (0.999, "not negative")])
+def test_zeros_that_the_coverage_cannot_spare_pass_the_check_of_a_sign(coverage, sign):
+    X = orders(2000)[["net", "tax"]]
+    X.loc[:2, "net"] = 0
+    assert f"net is {sign}" in sentences(X.assign(total=cents(X.net + X.tax)), coverage)
 
 
 def test_contamination_sets_aside_the_rows_that_break_a_check_first():
@@ -183,6 +191,7 @@ def test_a_code_is_told_by_its_name_and_its_values(name, low, high, kind):
 def test_a_check_that_later_rows_broke_counts_against_the_coverage(given):
     rng, rows = np.random.default_rng(0), 1000
     X = pd.DataFrame({"net": cents(rng.uniform(5, 90, rows)), "rate": rng.choice([0, 7, 19], rows)})
+    X["tax"] = cents(X.net * 0.1)
     X["wave"] = np.sin(np.arange(rows) / 6) + rng.normal(0, 0.1, rows)
     # The last block has a new rate. Only a check that was found before it would mind.
     X.loc[900:, "rate"] = rng.choice([0, 7, 16], 100)

@@ -183,7 +183,8 @@ class Judge:
     def __init__(self, table: CheckTable, settings: Settings, random: np.random.Generator) -> None:
         self.table, self.random = table, random
         self.kept: list[Check] = []
-        self.notes: list[str] = []
+        # By columns, since each form of one equation is proposed in turn.
+        self.notes: dict[frozenset[str], str] = {}
         self.missed = np.zeros(table.rows, dtype=bool)
         self.misses = (1 - settings.coverage) * table.rows
         spare = most_coverage(settings.coverage) - settings.coverage
@@ -197,9 +198,10 @@ class Judge:
         budget = self._budget_for_errors if are_errors else self._budget
         if together.sum() > max(budget, self.missed.sum()):
             if are_errors and isinstance(check, Equation | DateOrder):
-                self.notes.append(
+                self.notes.setdefault(
+                    frozenset(check.columns),
                     f"{missed.mean():.1%} of the rows break this, too many to check it at this "
-                    f"coverage: {check.sentence}."
+                    f"coverage: {check.sentence}.",
                 )
             return False
         self.kept.append(check)

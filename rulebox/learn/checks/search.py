@@ -72,6 +72,8 @@ class FoundChecks:
 
 
 def find_checks(training: Training, settings: Settings) -> FoundChecks:
+    if (known := settings.trial_checks) is not None:
+        return FoundChecks(known, _find_broken(known, training.columns) if known else None)
     random = np.random.default_rng(settings.seed)
     rows = np.flatnonzero(training.is_normal)
     if len(rows) > _MOST_ROWS:
@@ -89,10 +91,12 @@ def find_checks(training: Training, settings: Settings) -> FoundChecks:
         judge = Judge(CheckTable(columns.take(rows), rows, times), settings, random)
         checks = _search(judge) if len(rows) >= FEWEST_ROWS else ()
     if not checks:
-        return FoundChecks(notes=tuple(judge.notes))
+        return FoundChecks(notes=tuple(judge.notes.values()))
     broken = _find_broken(checks, columns)
     broken[rows[judge.missed]] = True
-    return FoundChecks(checks, broken, (*judge.notes, *_excess_notes(broken, training, settings)))
+    return FoundChecks(
+        checks, broken, (*judge.notes.values(), *_excess_notes(broken, training, settings))
+    )
 
 
 def find_later_breaks(training: Training, settings: Settings, dates: str | None) -> Mask:
@@ -244,7 +248,8 @@ def _find_signs(judge: Judge) -> None:
         least, middle = np.quantile(np.abs(values), [0.05, 0.5])
         if name not in summed and not (table.decimals[name] == 2 and least <= middle / 2):
             continue
-        or_zero = bool((values == 0).sum() > 0.002 * len(values))
+        zeros = values == 0
+        or_zero = bool(zeros.mean() > 0.002) or not _are_rare(judge, zeros)
         signs = [Sign(column=name, negative=side, or_zero=or_zero) for side in (False, True)]
         sign = min(signs, key=lambda each: table.broken(each).sum())
         # More than this may be refunds, which a category tells apart.
@@ -373,8 +378,8 @@ def _leaves_room(table: CheckTable, name: str, members: Mask, counts: Positions)
     return bool(is_apart.any() and 2 * is_apart.sum() >= len(steps))
 
 
-def _are_rare(judge: Judge, gaps: Mask) -> bool:
-    return bool(gaps.sum() <= 0.25 * min(judge.misses, 0.02 * judge.table.rows))
+def _are_rare(judge: Judge, rows: Mask) -> bool:
+    return bool(rows.sum() <= 0.25 * min(judge.misses, 0.02 * judge.table.rows))
 
 
 def _find_required(judge: Judge) -> None:

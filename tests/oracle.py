@@ -335,10 +335,10 @@ def nearness(rules, rule, row):
         values = nearest_allowed(intervals, value) if ordinary(value) else [value]
         checks.append(any(holds(c, each) for each in values))
     if isinstance(region, Box):
-        return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks)
+        return round(math.log10(1 + rule.rows), 2) - checks.count(False)
     checks.append(passes_jointly(rules, region, row))
     miss = 1 / (1 - rule_margin(rules, rule, row))
-    return round(math.log10(1 + rule.rows), 2) - len(checks) + sum(checks) + miss
+    return round(math.log10(1 + rule.rows), 2) - checks.count(False) + miss
 
 
 def width(intervals):
@@ -349,14 +349,27 @@ def width(intervals):
     return float(f"{6 * scale:.2g}")
 
 
-def is_gross(condition, value):
-    """Whether a value that fails is anything but a number within half a width of its bound."""
-    if not isinstance(condition, Interval) or not ordinary(value):
-        return True
-    reach, (low, high) = written(float(f"{width([condition]) / 2:.2g}")), condition.span
+def widths_outside(intervals, value):
+    gaps = []
+    for c in intervals:
+        low, high = (bound * (abs(bound) >= 1e-100) for bound in c.span)
+        is_at_zero = min(abs(low), abs(high)) < 1e-80
+        gaps.append(max(low - value, value - high, 1e-100 if is_at_zero else 0.0))
+    return min(gaps) / width(intervals)
+
+
+def grossness(condition, value):
+    """For a value that fails: missing, out of range, a category or a width outside, or slight."""
+    if missing(value):
+        return 3
+    if not isinstance(condition, Interval):
+        return 1
+    if not ordinary(value):
+        return 2
+    reach, (low, high) = written(width([condition])), condition.span
     if value < low:
-        return value < float(written(low) - reach)
-    return value > float(written(high) + reach)
+        return int(value < float(written(low) - reach))
+    return int(value > float(written(high) + reach))
 
 
 def failing_everywhere(rules, row):
@@ -403,12 +416,11 @@ def blamed_feature(rules, row):
         if not ordinary(value):
             is_formula = any(feature.name == name for feature in rules.derived_features)
             return (1, 0.0) if is_formula or any(map(math.isinf, bounds)) else (3, -math.inf)
-        alike = [Interval(name, c.low, c.high, *[width(intervals)] * 2) for c in intervals]
-        return 3, max(min(side_scores(interval, value)) for interval in alike)
+        return 3, -widths_outside(intervals, value)
 
     if not (suspects := failing_everywhere(rules, row)):
-        gross = [c for c in failed if is_gross(c, row[c.feature])]
-        return min((c.feature for c in gross or failed), key=order.index)
+        failed.sort(key=lambda c: order.index(c.feature))
+        return max(failed, key=lambda c: grossness(c, row[c.feature])).feature
     return min(suspects, key=lambda name: (rank(name, suspects[name]), order.index(name)))
 
 
@@ -425,8 +437,7 @@ def further_features(rules, row):
             return 1e200
         if not ordinary(row[name]):
             return 2e200
-        alike = Interval(name, condition.low, condition.high, *[width([condition])] * 2)
-        return -min(side_scores(alike, row[name]))
+        return widths_outside([condition], row[name])
 
     if failed := [c for c in region.conditions if not holds(c, row[c.feature])]:
         strengths = {c.feature: severity(c.feature, c) for c in failed}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulebox.engine import expression as ex
 from rulebox.engine.columns import Columns, object_array
-from rulebox.engine.expression import Branch, first_of, lower_formula
+from rulebox.engine.expression import Branch, any_of, first_of, lower_formula
 from rulebox.engine.regions import BEYOND, blame, unless, when_missing
 from rulebox.rules import (
     DAY,
@@ -97,7 +97,7 @@ def lower_holds(check: Check) -> ex.Expression:
             assert_never(check)
     if check.where:
         ways.insert(0, _negated(lower_where(check.where)))
-    return ex.AnyOf(tuple(ways)) if ways[1:] else ways[0]
+    return any_of(ways)
 
 
 def lower_where(where: Where) -> ex.Expression:
@@ -109,8 +109,7 @@ def _negated(test: ex.Expression) -> ex.Expression:
 
 
 def _is_among(name: str, values: Sequence[Value]) -> ex.Expression:
-    tests = _among(name, values)
-    return ex.AnyOf(tuple(tests)) if tests[1:] else tests[0]
+    return any_of(_among(name, values))
 
 
 def _is_fraction(value: Value) -> bool:

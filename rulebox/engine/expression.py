@@ -94,6 +94,16 @@ class InPairs(AnyOf, frozen=True):
     pairs: tuple[tuple[Value, Value], ...]
 
 
+class Among(AnyOf, frozen=True):
+    """An `AnyOf` that holds where ``subject`` equals one of the ``numbers``: see `among`.
+
+    It runs as any other. Knowing the numbers, an interpreter can list them.
+    """
+
+    subject: "Expression"
+    numbers: tuple[int, ...]
+
+
 class Inside(Node, frozen=True):
     """The test of one rule, marked with its position so that a printer can name it.
 
@@ -138,6 +148,7 @@ class Binary(Node, frozen=True):
     op: Operator
     left: "Expression"
     right: "Expression"
+    may_underflow: bool = True
 
 
 class Abs(Node, frozen=True):
@@ -275,11 +286,13 @@ class Step(Node, frozen=True):
 
     Its name is an identifier, unique within a program. A step that ``is_barrier`` picks among many
     others, so a planner that spelt it out at each use would multiply them. No two are side by side.
+    A ``remark`` tells the reader of an export what the step, and those like it, hold.
     """
 
     name: str
     value: "Expression"
     is_barrier: bool = False
+    remark: str = ""
 
 
 Comparison: TypeAlias = AtMost | Below | Equal
@@ -309,6 +322,15 @@ def first_of(branches: Sequence[Branch], otherwise: Expression) -> Expression:
 def one_of(branches: Sequence[Branch]) -> Expression:
     """As `first_of`, where some branch must hold, so that the last needs no test."""
     return first_of(branches[:-1], branches[-1][1])
+
+
+def any_of(tests: Sequence[Expression]) -> Expression:
+    return tests[0] if len(tests) == 1 else AnyOf(tuple(tests))
+
+
+def among(subject: Expression, numbers: Sequence[int]) -> Expression:
+    tests = tuple(Equal(subject, Number(number)) for number in numbers)
+    return Among(tests, subject, tuple(numbers)) if len(tests) > 1 else tests[0]
 
 
 def least(values: Sequence[Expression]) -> Expression:

@@ -21,6 +21,8 @@ Array = NDArray[Any]
 Bounds = tuple[slice, Floats, Floats]
 
 _UNSEEN = -1.0
+# A long choice goes on with just the undecided rows once they are fewer than one in so many.
+_FEW_LEFT = 8
 _MOST_TESTS_KEPT = 2_000
 # So many values, terms of a sum, or pairs of a row and a tree stay in the processor's cache.
 _VALUES_AT_ONCE, _TERMS_AT_ONCE, _PAIRS_AT_ONCE = 2**15, 2**16, 2**15
@@ -321,6 +323,8 @@ class Block:
                 keys, values = self._layout.pair_codes(node)
                 places = keys[:-1].searchsorted(key := self._column(node.key))
                 return (keys[places] == key) & (values[places] == self._column(node.feature))
+            case ex.Among(subject=subject, numbers=numbers):
+                return np.isin(self._run(subject), numbers)
             case ex.AnyOf(tests):
                 return self._fold(np.logical_or, tests) if tests else np.False_
             case ex.Least(values):
@@ -408,7 +412,11 @@ class Block:
         result: Any = None
         pending: Any = None
         left = self.rows
-        for test, value in (*case.branches, (None, case.otherwise)):
+        for done, (test, value) in enumerate((*case.branches, (None, case.otherwise))):
+            if left * _FEW_LEFT < self.rows and len(case.branches) - done > _FEW_LEFT:
+                rows, rest = np.flatnonzero(pending), ex.Case(case.branches[done:], case.otherwise)
+                result[rows] = self.subset(rows)._case(rest)
+                break
             taken = np.True_ if test is None else self._run(test)
             if pending is not None:
                 taken = pending & taken

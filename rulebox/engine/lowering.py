@@ -12,7 +12,15 @@ from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
 from rulebox.engine.checks import Gate
-from rulebox.engine.expression import Branch, first_of, greatest, least, lower_formula, one_of
+from rulebox.engine.expression import (
+    Branch,
+    among,
+    first_of,
+    greatest,
+    least,
+    lower_formula,
+    one_of,
+)
 from rulebox.engine.ranking import ALWAYS, REASONS, Causes, further_reasons, reword
 from rulebox.engine.reasons import Peers, condition_cause
 from rulebox.engine.regions import (
@@ -42,6 +50,8 @@ from rulebox.rules.ruleset import RuleSet
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 _NOBODY = ex.Number(-1)
 _NOTHING = ex.Nothing()
+_FIRST_RULE = "The first rule that the row is in, or -1"
+_NEARNESS = "The nearest rule has the highest log10(1 + support) - (tests - tests passed)"
 
 
 class Precedence(NamedTuple):
@@ -58,11 +68,12 @@ class Precedence(NamedTuple):
 class Program:
     """The expressions for a rule set's answers. Each is built when first asked for.
 
-    ``regions`` has those of each rule, and ``sums`` those of each sum of a score.
+    ``regions`` has those of each rule, and ``sums`` those of each sum of a score. With
+    ``by_first_rule``, every answer starts from the first rule that holds, so none is tested twice.
     """
 
-    def __init__(self, rules: RuleSet) -> None:
-        self.rules, self.gate = rules, Gate(rules)
+    def __init__(self, rules: RuleSet, by_first_rule: bool = False) -> None:
+        self.rules, self.gate, self._by_first_rule = rules, Gate(rules), by_first_rule
         conditions = chain.from_iterable(rule.region.conditions for rule in rules.rules)
         self.scope = Scope(rules.features, conditions, rules.shared_conditions, rules.penalty)
         self.derived = {
@@ -90,7 +101,7 @@ class Program:
 
     @cached_property
     def accepts(self) -> ex.Expression:
-        if not self.rules.checks:
+        if not self.rules.checks and not self._by_first_rule:
             return self._in_a_rule
         return ex.Step("accepted", self.gate.test(self._in_a_rule))
 
@@ -99,9 +110,32 @@ class Program:
         """Whether the rules alone accept a row, whatever checks it breaks."""
         if self._score and self._score.rejected is None:
             return ex.Step("accepted", self.has_score)
+        if self._by_first_rule:
+            return ex.AtMost(ex.Number(0), self._first_rule)
         name = "in_a_rule" if self.rules.checks else "accepted"
         any_rule = ex.AnyOf(tuple(region.own_test for region in self.regions))
         return ex.Step(name, self.scope.after_shared(any_rule))
+
+    @cached_property
+    def _first_rule(self) -> ex.Expression:
+        tests = [(region.own_test, ex.Number(region.id)) for region in self.regions]
+        found = first_of(tests, _NOBODY)
+        if self.scope.shared:
+            found = first_of([(self.scope.all_shared, found)], _NOBODY)
+        return ex.Step("first_rule", found, remark=_FIRST_RULE)
+
+    @cached_property
+    def _first_rule_decides(self) -> bool:
+        if any(region.joint_tests for region in self.regions):
+            return False
+        return self.rules.overlap == "first" or self._never_compete
+
+    @cached_property
+    def _with_reasons(self) -> "Program":
+        """The program that says least in giving reasons."""
+        if self._by_first_rule or len(self.regions) == 1 or not self._first_rule_decides:
+            return self
+        return Program(self.rules, by_first_rule=True)
 
     @property
     def has_score(self) -> ex.Expression:
@@ -170,6 +204,8 @@ class Program:
 
     def answers(self, reasons: bool, probability: bool = False) -> dict[str, ex.Expression]:
         """What an export gives for each row, by the name of its column after ``rulebox_``."""
+        if reasons and self._with_reasons is not self:
+            return self._with_reasons.answers(reasons, probability)
         answers = {"accepted": self.accepts, "label": self.label}
         if reasons:
             answers |= {"rule": self.rule, **self.reasons}
@@ -193,6 +229,12 @@ class Program:
         rejected = ex.Label(len(labels), rules.rejected_label)
         if len(labels) == 1:
             return first_of([(self.accepts, labels[rules.labels[0]])], rejected)
+        if self._by_first_rule:
+            ids: dict[ex.Label, list[int]] = defaultdict(list)
+            for rule in rules.rules:
+                ids[labels[rule.label]].append(rule.id)
+            by_rule = [(among(self._first_rule, own), label) for label, own in ids.items()]
+            return self.gate.label(first_of(by_rule, rejected), rejected)
         if rules.vote is not None:
             winners = [
                 (ex.Equal(self._vote_winner, ex.Number(x.position)), x) for x in labels.values()
@@ -212,8 +254,8 @@ class Program:
         """For each rule, how well it explains a rejected row."""
         found: list[ex.Expression] = []
         for rule, region, peers in zip(self.rules.rules, self.regions, self._peers, strict=True):
-            value = first_of([(self._in_a_rule, _ZERO)], peers.nearness(region, rule.rows))
-            found.append(ex.Step(f"nearness_{rule.id}", value))
+            value = first_of([(self._in_a_rule, ex.Number(0))], peers.nearness(region, rule.rows))
+            found.append(ex.Step(f"nearness_{rule.id}", value, remark=_NEARNESS))
         return found
 
     @cached_property
@@ -222,14 +264,16 @@ class Program:
         ids = [ex.Number(rule.id) for rule in self.rules.rules]
         if len(ids) == 1:
             return ids[0]
-        winners = self._wins
-        if self._never_compete and not any(region.joint_tests for region in self.regions):
-            winners = [region.inside for region in self.regions]
+        if self._by_first_rule:
+            deciding = self._first_rule
+        elif self._first_rule_decides:
+            deciding = one_of([(region.inside, ex.Number(region.id)) for region in self.regions])
+        else:
+            deciding = one_of(list(zip(self._wins, ids, strict=True)))
         best = ex.Step("nearness", greatest(self.nearness))
-        nearest = [ex.Equal(each, best) for each in self.nearness]
-        deciding = one_of(list(zip(winners, ids, strict=True)))
-        branches = [(self._in_a_rule, deciding), *zip(nearest, ids, strict=True)]
-        return ex.Step("rule", one_of(branches))
+        tests = [ex.Equal(best, each) for each in self.nearness]
+        nearest = one_of(list(zip(tests, ids, strict=True)))
+        return ex.Step("rule", first_of([(self._in_a_rule, deciding)], nearest))
 
     @cached_property
     def reason(self) -> ex.Expression:
@@ -270,14 +314,13 @@ class Program:
 
     @cached_property
     def _main_reason(self) -> ex.Expression:
-        worst_term, chosen = self._worst_term(), dict(zip(self.regions, self._chosen, strict=True))
+        worst_term = self._worst_term()
         branches: list[Branch] = [*self.gate.reasons(), (self._in_a_rule, ex.Reason("", ""))]
         groups = list(dict.fromkeys(self._peers))
         for peers in groups:
-            tests = [chosen[region] for region in peers.regions]
-            own = peers.reason(tests, self._in_a_rule, worst_term)
+            own = peers.reason(self.rule, worst_term)
             if own and len(groups) > 1:
-                own = [(ex.AnyOf(tuple(tests)), one_of(own))]
+                own = [(among(self.rule, [region.id for region in peers.regions]), one_of(own))]
             branches += own
         return one_of(branches)
 

@@ -7,7 +7,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from rulebox.engine import expression as ex
-from rulebox.engine.expression import Branch, first_of, greatest, one_of
+from rulebox.engine.expression import Branch, any_of, first_of, greatest, one_of
 from rulebox.engine.regions import Cause
 from rulebox.rules import MAX_REASONS, RuleSet
 
@@ -96,7 +96,7 @@ def _choose(branches: Iterable[Branch], otherwise: ex.Expression) -> ex.Expressi
     for value, each in tests.items():
         if ALWAYS in each:
             return _after(merged, value)
-        merged.append((ex.AnyOf(tuple(each)) if each[1:] else each[0], value))
+        merged.append((any_of(each), value))
     return first_of(merged, otherwise)
 
 

@@ -6,19 +6,21 @@ bounds and with the widths between those, and never use the scales that margins 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
+from enum import IntEnum
 from functools import cached_property
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 from rulebox.engine import expression as ex
-from rulebox.engine.expression import Branch, first_of, greatest, least, one_of
+from rulebox.engine.expression import Branch, among, any_of, first_of, greatest, least, one_of
 from rulebox.engine.regions import (
-    BEYOND,
     MISMATCH_STRENGTH,
     MISSING_STRENGTH,
-    OUT_OF_RANGE,
+    NEAR_ZERO,
     OUT_OF_RANGE_STRENGTH,
+    TINY,
     Cause,
     LoweredCheck,
     LoweredRule,
@@ -26,7 +28,6 @@ from rulebox.engine.regions import (
     blame,
     is_point,
     lower_check,
-    slacks,
     unless,
     when_missing,
     when_out_of_range,
@@ -43,9 +44,34 @@ from rulebox.rules import (
 )
 from rulebox.rules.features import selects
 
-_ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
+_ZERO, _ONE = ex.Number(0), ex.Number(1.0)
+# More widths than any value in range can lie outside.
+_FARTHEST = ex.Number(1e250)
+_OUTSIDE = "How far a value lies outside every rule, in widths from the lowest bound to the highest"
 # What stands for the width of a point or of an open range: three standard deviations each way.
 _SCALES_IN_A_WIDTH = 6
+# Naming its rules makes a failure's line about a third longer.
+_MOSTLY_SHARED = 0.75
+
+
+class _Tier(IntEnum):
+    """How a value fails the nearest rule, in the order in which a main reason is looked for."""
+
+    MISSING = 0
+    OUT_OF_RANGE = 1
+    GROSS = 2
+    SLIGHT = 3
+
+
+class _Failure(NamedTuple):
+    """One way in which a feature can fail. It is equal in rules that test and word it alike."""
+
+    tier: _Tier
+    feature: int
+    detail: Hashable = None
+
+    def place(self) -> tuple[int, int]:
+        return self.tier, self.feature
 
 
 class Allowed:
@@ -72,17 +98,33 @@ class Allowed:
     def width(self) -> float:
         """From the lowest bound to the highest, as a reader would subtract them."""
         scale = max(max(each.low_scale, each.high_scale) for each in self._intervals)
-        whole = self._interval(self.low, self.high, scale)
-        if whole.low is None or whole.high is None or is_point(whole):
+        is_open = math.isinf(self.high - self.low)
+        if is_open or is_point(Interval(self.feature, self.low, self.high, scale, scale)):
             width = _two_digits(_SCALES_IN_A_WIDTH * scale)
         else:
             width = _add_decimals(self.high, -self.low)
         return min(max(width, SCALE_RANGE[0]), SCALE_RANGE[1])
 
-    def room(self) -> ex.Expression:
-        """How many widths a value in range lies inside the nearest span. Outside, it is below 0."""
-        width = self.width
-        return greatest([least(slacks(self._interval(*span, width))) for span in self.spans])
+    def holds(self) -> list[ex.Expression]:
+        """A test for each span."""
+        return [_between(self.feature, *span) for span in self.spans]
+
+    def widths_outside(self) -> ex.Expression:
+        """How far a value in range lies from the nearest span, given that it lies in none."""
+        value, gaps = ex.ColumnValue(self.feature), []
+        for span in self.spans:
+            # Some engines cannot read the tiny bound that stands for "above 0".
+            low, high = (0.0 if abs(bound) < TINY else bound for bound in span)
+            sides: list[ex.Expression] = []
+            if math.isfinite(low):
+                sides.append(ex.Binary("-", ex.Number(low), value))
+            if math.isfinite(high):
+                sides.append(ex.Binary("+" if high < 0 else "-", value, ex.Number(abs(high))))
+            if min(abs(low), abs(high)) < NEAR_ZERO:
+                # Floats are so dense here that a gap, once divided, could round to zero.
+                sides.append(ex.Number(TINY))
+            gaps.append(greatest(sides))
+        return ex.Binary("/", least(gaps), ex.Number(self.width), may_underflow=False)
 
     def failure(self) -> ex.Expression:
         """The reason for a value that lies in no span."""
@@ -128,10 +170,6 @@ class Allowed:
         if window.statistic == "movement" and side == "below":
             return first_of([(ex.Between(self.feature, 0.0, 0.0), still)], beyond)
         return beyond
-
-    def _interval(self, low: float, high: float, scale: float) -> Interval:
-        bounds = [side if math.isfinite(side) else None for side in (low, high)]
-        return Interval(self.feature, bounds[0], bounds[1], scale, scale)
 
 
 class Peers:
@@ -180,9 +218,10 @@ class Peers:
         """
         tests = [test for c in self._own(region) if (test := self._nearly_holds(c))]
         tests += region.joint_tests
-        total: ex.Expression = ex.Number(round(math.log10(1 + support), 2) - len(tests))
+        total: ex.Expression = ex.Number(round(math.log10(1 + support), 2))
         if tests:
-            total = ex.Binary("+", total, ex.Count(tuple(tests)))
+            failed = ex.Binary("-", ex.Number(len(tests)), ex.Count(tuple(tests)))
+            total = ex.Binary("-", total, failed)
         if region.joint_tests:
             # An engine folds a constant margin even where no row reaches it: never divide by 0.
             miss = ex.Binary("+", _ONE, ex.Abs(region.margin))
@@ -214,13 +253,11 @@ class Peers:
             return None
         return _within(condition, low, high)
 
-    def reason(
-        self, chosen: Sequence[ex.Expression], accepts: ex.Expression, worst_term: ex.Expression
-    ) -> list[Branch]:
+    def reason(self, nearest: ex.Expression, worst_term: ex.Expression) -> list[Branch]:
         """The branches of a rejected row's reason, of which the last needs no test.
 
-        The selector comes first, then what fails in every rule, then what fails in the rule that
-        is ``chosen``.
+        The selector comes first, then what fails in every rule, then what fails in the rule whose
+        id is ``nearest``.
         """
         branches: list[Branch] = []
         for selector in self._selectors:
@@ -229,16 +266,11 @@ class Peers:
             no_rules = blame(selector.feature, "has an unseen value, or one with no rules")
             branches.append(unless([self._scope.tests[selector]], no_rules))
         branches += map(when_missing, self._required)
-        branches += self._failing_everywhere(accepts)
-        for region, is_chosen in zip(self.regions, chosen, strict=True):
-            own = self._failing_in(region)
-            if (joint := region.joint_reason(worst_term)) is not None:
-                own.append((is_chosen, joint))
-            if own:
-                branches.append((is_chosen, one_of(own)))
+        branches += self._failing_everywhere()
+        branches += self._failing_in(nearest, worst_term)
         return branches
 
-    def _failing_everywhere(self, accepts: ex.Expression) -> Iterator[Branch]:
+    def _failing_everywhere(self) -> Iterator[Branch]:
         """Out of range, then a category, then the number that is most widths from any allowed."""
         for name, allowed in self._allowed.items():
             # Infinity is plainly past a bound, but a formula is out of range where it has no value.
@@ -251,55 +283,85 @@ class Peers:
                 listed = [each for each in conditions if not isinstance(each, Missing)]
                 yield unless(tests, _mismatch((listed or conditions)[0]))
         bounded = [each for each in self._allowed.values() if each.has_bounds]
-        rooms = [self._room(each, accepts) for each in bounded]
+        outside = [*map(self._outside, bounded)]
         if bounded:
-            worst = ex.Step(f"least_room{self._suffix}", least(rooms))
+            furthest = ex.Step(f"furthest{self._suffix}", greatest(outside))
             found = [
-                (ex.Equal(room, worst), allowed.failure())
-                for room, allowed in zip(rooms, bounded, strict=True)
+                (ex.Equal(furthest, widths), allowed.failure())
+                for widths, allowed in zip(outside, bounded, strict=True)
             ]
-            yield ex.Below(worst, _ZERO), one_of(found)
+            yield ex.Below(_ZERO, furthest), one_of(found)
 
-    def _room(self, allowed: Allowed, accepts: ex.Expression) -> ex.Expression:
-        name = allowed.feature
-        branches: list[Branch] = [(accepts, _ZERO), (ex.InRange((name,)), allowed.room())]
+    def _outside(self, allowed: Allowed) -> ex.Expression:
+        name, tests = allowed.feature, allowed.holds()
         if name not in self._required:
-            branches.append((ex.IsMissing(name), BEYOND))
-        step = f"room_{self._scope.order[name] + 1}{self._suffix}"
-        return ex.Step(step, first_of(branches, OUT_OF_RANGE))
+            tests.append(ex.IsMissing(name))
+        branches = [(any_of(tests), _ZERO), (ex.InRange((name,)), allowed.widths_outside())]
+        step = f"outside_{self._scope.order[name] + 1}{self._suffix}"
+        return ex.Step(step, first_of(branches, _FARTHEST), remark=_OUTSIDE)
 
-    def _failing_in(self, region: LoweredRule) -> list[Branch]:
-        """What fails in one rule, though another allows it: the gross faults, then the rest."""
-        own = self._own(region)
-        gross: list[Branch] = []
-        rest: list[Branch] = []
+    def _failing_in(self, nearest: ex.Expression, worst_term: ex.Expression) -> Iterator[Branch]:
+        """What fails in the nearest rule, though another allows it.
+
+        If the rules share most of their bounds, each failure is listed once, with its rules.
+        Otherwise it is shorter to list each rule with its failures.
+        """
+        failures = {region.id: self._failures(region) for region in self.regions}
+        shared: dict[_Failure, list[int]] = defaultdict(list)
+        for rule_id, own in failures.items():
+            for failure in own:
+                shared[failure].append(rule_id)
+        if len(shared) < _MOSTLY_SHARED * sum(map(len, failures.values())):
+            for failure in sorted(shared, key=_Failure.place):
+                ids = shared[failure]
+                test, reason = failures[ids[0]][failure]
+                yield ex.AllOf((among(nearest, ids), test)), reason
+            failures = {}
+        for region in self.regions:
+            is_nearest, own = among(nearest, [region.id]), failures.get(region.id, {})
+            branches = [own[failure] for failure in sorted(own, key=_Failure.place)]
+            if (joint := region.joint_reason(worst_term)) is not None:
+                branches.append((is_nearest, joint))
+            if branches:
+                yield is_nearest, one_of(branches)
+
+    def _failures(self, region: LoweredRule) -> dict[_Failure, Branch]:
+        own, found = self._own(region), {}
         for condition in own:
+            name = condition.feature
+            at = self._scope.order[name]
+            if not admits_missing(condition) and name not in self._required:
+                found[_Failure(_Tier.MISSING, at)] = when_missing(name)
             if not isinstance(condition, Interval):
-                gross.append(unless([self._scope.tests[condition]], self._failure(condition)))
+                mismatch = unless([self._scope.tests[condition]], _mismatch(condition))
+                found[_Failure(_Tier.GROSS, at, condition)] = mismatch
                 continue
-            if len(own) > 1:
-                reach = _two_digits(Allowed([condition]).width / 2)
-                gross += self._past_bounds(condition, reach)
-            rest += self._past_bounds(condition, 0.0)
-        return gross + rest
+            if name not in self._allowed:
+                found[_Failure(_Tier.OUT_OF_RANGE, at)] = when_out_of_range(name)
+            for tier in (_Tier.GROSS, _Tier.SLIGHT) if len(own) > 1 else (_Tier.SLIGHT,):
+                for bounds, branch in self._past_bounds(condition, tier is _Tier.GROSS).items():
+                    found[_Failure(tier, at, bounds)] = branch
+        return found
 
-    def _past_bounds(self, interval: Interval, reach: float) -> Iterator[Branch]:
-        """The branches for a value that lies further than ``reach`` outside an interval."""
-        name, (low, high) = interval.feature, interval.span
-        lowest, highest = _add_decimals(low, -reach), _add_decimals(high, reach)
-        if name not in self._required:
-            yield unless([_within(interval, lowest, highest)], self._failure(interval))
-            return
-        # The value is known to lie in some span, so only the bounds that cut into those can fail.
-        allowed = self._allowed[name]
-        if lowest > allowed.low:
-            yield allowed.when_below(lowest, low)
-        if highest < allowed.high:
-            yield allowed.when_above(highest, high)
-
-    def _failure(self, condition: Condition) -> ex.Expression:
-        name = condition.feature
-        return _failure(condition, self._scope.features[name].window, name in self._required)
+    def _past_bounds(self, interval: Interval, is_gross: bool) -> dict[Hashable, Branch]:
+        """The branches for a value outside an interval, each under all that it depends on."""
+        alone = Allowed([interval], self._scope.features[interval.feature].window)
+        reach = alone.width if is_gross else 0.0
+        lowest, highest = _add_decimals(alone.low, -reach), _add_decimals(alone.high, reach)
+        # A value that no rule allows has had its reason, so only bounds within those can fail.
+        allowed = self._allowed.get(interval.feature)
+        sides: dict[Hashable, Branch] = {}
+        if lowest > (allowed.low if allowed else -MAX_VALUE):
+            key = "below", lowest, alone.low, interval.low_is_limit
+            sides[key] = alone.when_below(lowest, alone.low)
+        if highest < (allowed.high if allowed else MAX_VALUE):
+            key = "above", highest, alone.high, interval.high_is_limit
+            sides[key] = alone.when_above(highest, alone.high)
+        if sides and interval.or_missing:
+            # Several engines put NaN above every number.
+            within = _within(interval, lowest, highest)
+            return {(lowest, highest, *sides): unless([within], one_of([*sides.values()]))}
+        return sides
 
 
 def condition_cause(
@@ -307,22 +369,20 @@ def condition_cause(
 ) -> Cause:
     """A missing value is the strongest cause, and a number is as strong as its widths outside."""
     name = condition.feature
-    branches: list[Branch] = [(holds, _ZERO)]
+    branches: list[Branch] = [(holds, ex.Number(0.0))]
     if not admits_missing(condition):
         branches.append((ex.IsMissing(name), MISSING_STRENGTH))
     if not isinstance(condition, Interval):
         return Cause(first_of(branches, MISMATCH_STRENGTH), _failure(condition))
     if (alone := Allowed([condition])).has_bounds:
-        branches.append((ex.InRange((name,)), ex.Binary("-", _ZERO, alone.room())))
+        branches.append((ex.InRange((name,)), alone.widths_outside()))
     return Cause(first_of(branches, OUT_OF_RANGE_STRENGTH), _failure(condition, window))
 
 
-def _failure(
-    condition: Condition, window: Window | None = None, is_present: bool = False
-) -> ex.Expression:
+def _failure(condition: Condition, window: Window | None = None) -> ex.Expression:
     """The reason for any value that fails a condition."""
     name, branches = condition.feature, []
-    if not admits_missing(condition) and not is_present:
+    if not admits_missing(condition):
         branches.append(when_missing(name))
     if not isinstance(condition, Interval):
         return first_of(branches, _mismatch(condition))
@@ -341,9 +401,13 @@ def _is_below(feature: str, threshold: float) -> ex.Expression:
     return ex.Below(ex.ColumnValue(feature), ex.Number(threshold))
 
 
+def _between(feature: str, low: float, high: float) -> ex.Between:
+    return ex.Between(feature, max(low, -MAX_VALUE), min(high, MAX_VALUE))
+
+
 def _within(interval: Interval, low: float, high: float) -> ex.Expression:
     """The test of an interval, with other bounds."""
-    test = ex.Between(interval.feature, max(low, -MAX_VALUE), min(high, MAX_VALUE))
+    test = _between(interval.feature, low, high)
     return ex.AnyOf((test, ex.IsMissing(interval.feature))) if interval.or_missing else test
 
 

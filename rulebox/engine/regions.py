@@ -34,7 +34,7 @@ BEYOND = ex.Number(1e300)
 # Dividing a smaller gap could round to zero and lose its sign. Only beside a bound near zero are
 # floats dense enough to have such gaps.
 TINY = 1e-100
-_NEAR_ZERO = 1e-80
+NEAR_ZERO = 1e-80
 _ALWAYS, _NEVER = ex.AllOf(()), ex.AnyOf(())
 
 
@@ -202,7 +202,7 @@ class LoweredRule:
     def __init__(
         self, scope: Scope, position: int, rule_id: int, conditions: Iterable[Condition]
     ) -> None:
-        self._scope, self._position, self._id = scope, position, rule_id
+        self._scope, self._position, self.id = scope, position, rule_id
         self._penalty = scope.penalty
         ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
@@ -224,7 +224,7 @@ class LoweredRule:
 
     def _joint_margin(self, joint: ex.Expression) -> ex.Expression:
         return ex.Step(
-            f"margin_{self._id}", least([*map(self._condition_margin, self.tests), joint])
+            f"margin_{self.id}", least([*map(self._condition_margin, self.tests), joint])
         )
 
     def joint_reason(self, worst_term: ex.Expression) -> ex.Expression | None:
@@ -250,7 +250,7 @@ class LoweredRule:
     def margin(self) -> ex.Expression:
         """The worst side."""
         scores = [self._condition_margin(condition) for condition in self.tests]
-        return ex.Step(f"margin_{self._id}", least([*scores, *self._ceiling()]))
+        return ex.Step(f"margin_{self.id}", least([*scores, *self._ceiling()]))
 
     def _condition_margin(self, condition: Condition) -> ex.Expression:
         failed = _NOT_SELECTED if selects(condition) else ex.Number(-self._penalty)
@@ -285,7 +285,7 @@ class LoweredRule:
             else:
                 sides += own
         value = first_of([(self.inside, least([*sides, *self._ceiling()]))], ex.Number(-1.0))
-        return ex.Step(f"margin_inside_{self._id}", value)
+        return ex.Step(f"margin_inside_{self.id}", value)
 
     def _ceiling(self) -> list[ex.Expression]:
         """A box that no side constrains scores the penalty, above zero."""
@@ -327,7 +327,7 @@ def is_point(interval: Interval) -> bool:
 def slacks(interval: Interval) -> list[ex.Slack]:
     sides = ((interval.low, interval.low_scale, False), (interval.high, interval.high_scale, True))
     return [
-        ex.Slack(interval.feature, bound, scale, upper, TINY if abs(bound) < _NEAR_ZERO else 0.0)
+        ex.Slack(interval.feature, bound, scale, upper, TINY if abs(bound) < NEAR_ZERO else 0.0)
         for bound, scale, upper in sides
         if bound is not None
     ]

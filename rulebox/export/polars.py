@@ -115,6 +115,8 @@ class _PolarsPrinter:
                 return f"({self.value(left)} == {self.value(right)})"
             case ex.AllOf(tests):
                 return self._of("_all", tests) if tests else "pl.lit(True)"
+            case ex.Among(subject=subject, numbers=numbers):
+                return f"({self.value(subject)}).is_in({list(numbers)!r})"
             case ex.AnyOf(tests):
                 return self._of("_any", tests) if tests else "pl.lit(False)"
             case ex.Inside(rule, test):

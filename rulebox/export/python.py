@@ -87,12 +87,16 @@ def to_python(rules: RuleSet) -> str:
     steps = [s for s, count in uses.items() if count > 1 or not isinstance(s.value, ex.Inside)]
     printer = PythonPrinter(rules, steps)
 
-    def method(name: str, returns: str, value: ex.Expression) -> _Method:
+    def method(name: str, returns: str, value: ex.Expression, remark: str = "") -> _Method:
         # To keep the result of a few comparisons costs more than to make them again.
         kept = not isinstance(value, ex.Inside) or value.rule is None
-        return _Method(name, returns, indented(printer.body(value), 8), kept)
+        return _Method(name, returns, indented(remark + printer.body(value), 8), kept)
 
-    methods = [method(step.name, result_type(step).__name__, step.value) for step in steps]
+    methods, said = [], {""}
+    for step in steps:
+        remark = "" if step.remark in said else f"# {step.remark}.\n"
+        methods.append(method(step.name, result_type(step).__name__, step.value, remark))
+        said.add(step.remark)
     answers = program.answers(reasons=True)
     types = {"label": "Label"} | dict.fromkeys(program.reasons, "str")
     methods += [method(name, types[name], answers[name]) for name in types if name in answers]

@@ -82,6 +82,10 @@ class ScriptPrinter(ABC):
                 return self._missing(feature)
             case ex.InSet():
                 return self._in_set(node)
+            case ex.AtMost(ex.Number(number), right):
+                return f"{self.value(right)} >= {self.literal(number)}"
+            case ex.Below(ex.Number(number), right):
+                return f"{self.value(right)} > {self.literal(number)}"
             case ex.AtMost(left, right):
                 return f"{self.value(left)} <= {self.value(right)}"
             case ex.Below(left, right):
@@ -100,6 +104,8 @@ class ScriptPrinter(ABC):
                 return f"{self.value(left)} == {self.value(right)}"
             case ex.AllOf(tests):
                 return _joined(self.AND, [*map(self.value, tests)] or [self.literal(True)])
+            case ex.Among(subject=subject, numbers=numbers):
+                return self.AMONG.format(value=self.value(subject), values=self.literal(numbers))
             case ex.AnyOf(tests):
                 return _joined(self.OR, [*map(self.value, tests)] or [self.literal(False)])
             case ex.Inside():

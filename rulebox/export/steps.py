@@ -1,15 +1,19 @@
 """Which steps of a program are used more than once, and the order to compute them in."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from rulebox.engine import expression as ex
-from rulebox.rules import LEAF
+from rulebox.rules import LEAF, RuleSet, Tidying, printable
 
 # A test that trees repeat less often is plainer to read where it is used.
 _COMMON_USES = 10
+_MOST_SPLITS = 200
+# Likewise for the ranges of a feature: two rules have no more than this.
+_COMMON_RANGES = 6
+_USABLE = "Whether a value is present, and within 1e50 of zero"
 
 
 def operands(node: ex.Expression) -> Sequence[ex.Expression]:
@@ -74,29 +78,65 @@ def is_total(step: ex.Step) -> bool:
     return any(isinstance(node, ex.Total) for node in (step.value, *operands(step.value)))
 
 
-def steps_to_keep(roots: Sequence[ex.Expression]) -> list[ex.Step]:
-    """Those that are worth computing once, or that cannot be spelt out.
+def steps_to_keep(roots: Sequence[ex.Expression]) -> dict[ex.Step, int]:
+    """Those that are worth computing once, or that cannot be spelt out, with their uses.
 
     The last of a list of steps is often used only once. It is kept, to read like the others.
     """
+    uses: Counter[ex.Step] = Counter()
+    lists = []
+    for node in walk(roots):
+        if isinstance(node, ex.Step):
+            uses[node] += 1
+        elif isinstance(node, ex.AnyOf | ex.Least | ex.Greatest):
+            lists.append(operands(node))
+    last = {
+        each[-1] for each in lists if each and isinstance(each[0], ex.Step) and uses[each[0]] > 1
+    }
+    return {step: n for step, n in uses.items() if n > 1 or step in last or is_total(step)}
+
+
+class Shortcuts(NamedTuple):
+    """Steps for what a query with reasons would otherwise repeat most. None needs another.
+
+    ``splits`` stand for tests of trees, ``values`` for features that take work to read, and
+    ``usable`` for a feature's `InRange`.
+    """
+
+    splits: Mapping[ex.Expression, ex.Step]
+    values: Mapping[str, ex.Step]
+    usable: Mapping[str, ex.Step]
+
+    @property
+    def steps(self) -> list[ex.Step]:
+        return [*self.values.values(), *self.usable.values(), *self.splits.values()]
+
+
+NO_SHORTCUTS = Shortcuts({}, {}, {})
+
+
+def find_shortcuts(
+    rules: RuleSet, roots: Sequence[ex.Expression], most: int, with_usable: bool
+) -> Shortcuts:
+    """At most ``most`` steps. Trees get their splits, and other rules their features."""
     nodes = walk(roots)
-    uses = Counter(node for node in nodes if isinstance(node, ex.Step))
-    last: set[ex.Expression] = set()
-    for node in nodes:
-        match node:
-            case (
-                ex.AnyOf([first, *_, end])
-                | ex.Least([first, *_, end])
-                | ex.Greatest([first, *_, end])
-            ):
-                if isinstance(first, ex.Step) and uses[first] > 1:
-                    last.add(end)
-    return [step for step in uses if uses[step] > 1 or step in last or is_total(step)]
+    if trees := [node for node in nodes if isinstance(node, ex.TreeWeight)]:
+        return Shortcuts(_common_splits(trees, min(most, _MOST_SPLITS)), {}, {})
+    ranges = Counter(node.feature for node in nodes if isinstance(node, ex.Between))
+    values: dict[str, ex.Step] = {}
+    usable: dict[str, ex.Step] = {}
+    for at, feature in enumerate(rules.features, start=1):
+        name, tidying = feature.name, rules.tidyings.get(feature.name, Tidying())
+        if ranges[name] < 2 or len(values) + len(usable) == most:
+            continue
+        if feature.formula is not None or tidying.from_text or tidying.date:
+            values[name] = ex.Step(f"value_{at}", ex.ColumnValue(name), remark=printable(name))
+        elif with_usable and ranges[name] >= _COMMON_RANGES:
+            usable[name] = ex.Step(f"ok_{at}", ex.InRange((name,)), remark=_USABLE)
+    return Shortcuts({}, values, usable)
 
 
-def common_splits(roots: Sequence[ex.Expression], most: int) -> dict[ex.Expression, ex.Step]:
-    """A step for each of the ``most`` tests that trees repeat most often. None needs another."""
-    trees = (node for node in walk(roots) if isinstance(node, ex.TreeWeight))
+def _common_splits(trees: Sequence[ex.TreeWeight], most: int) -> dict[ex.Expression, ex.Step]:
     uses = Counter(tree.tests[at] for tree in trees for at in tree.nodes if at != LEAF)
     common = [test for test, count in uses.most_common(most) if count >= _COMMON_USES]
     return {

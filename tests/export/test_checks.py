@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -162,7 +163,11 @@ def test_hard_rows_try_every_check_and_still_reach_the_bounds_of_the_rules():
     verification = verify_exports(RULES)
     assert verification.passed and verification.flipped > 0.8 * verification.boundaries
     sql = to_sql(RULES, dialect="duckdb")
-    for old, new in (("<= 0.005e0", "<= 0.0051e0"), ("'Cork'", "'Ayr'"), ("50e0", "50.001e0")):
+    for old, new in (
+        ("<= 0.005e0", "<= 0.0051e0"),
+        ("'Cork'", "'Ayr'"),
+        ("AND 50\n", "AND 50.001e0\n"),
+    ):
         assert old in sql and not verify_exports(RULES, sql=sql.replace(old, new)).passed
 
 
@@ -188,7 +193,7 @@ def test_a_bound_behind_several_equations_cannot_move_by_one_float_unseen():
     assert "price at its lower bound" in found.notes[0]
     sql = to_sql(rules, dialect="duckdb")
     for bound, to in ((170, math.inf), (24, 0), (75, math.inf), (1.25, 0), (11, math.inf)):
-        edited = sql.replace(f" {bound}e0", f" {math.nextafter(bound, to)!r}e0")
+        edited = re.sub(rf" {bound}(e0)?\b", f" {math.nextafter(bound, to)!r}e0", sql)
         assert edited != sql and not verify_exports(rules, sql=edited).passed
 
 

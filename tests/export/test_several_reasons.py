@@ -137,7 +137,7 @@ def test_the_self_check_compares_every_reason(db):
     rules = to_rules(plain_sum(), max_reasons=4)
     script = to_sql(rules, dialect=db.dialect, form="self-check", reasons=True)
     assert outcomes(db, script) == [("PASS", None)]
-    assert outcomes(db, script.replace("rb_cause_3 = 4", "rb_cause_3 = 9"))[0][0] == "FAIL"
+    assert outcomes(db, script.replace("CASE rb_cause_3", "CASE 1 + rb_cause_3"))[0][0] == "FAIL"
     assert "rulebox_reason_4" in "".join(to_dbt(rules, dialect=db.dialect, reasons=True).values())
 
 
@@ -181,7 +181,7 @@ def test_verify_compares_as_many_reasons_as_the_deployed_sql_has(cli, opening):
     cli("export", *opening[:5], "--to", "json", "-o", "rules.json")
     options = "--max-reasons 3 --to sql --dialect sqlite --form select --table t"
     sql = cli("export", "rules.json", *options.split()).out
-    for text, code in ((sql, 0), (sql.replace("rb_cause_3 = 2", "rb_cause_3 = 9"), 1)):
+    for text, code in ((sql, 0), (sql.replace("CASE rb_cause_3", "CASE 1 + rb_cause_3"), 1)):
         Path("deployed.sql").write_text(text, encoding="utf-8")
         ran = cli("verify", "rules.json", "all.csv", "--sql", "deployed.sql")
         assert (ran.code, "reason_3" in ran.out, "hash" in ran.out) == (code, bool(code), False)

@@ -186,8 +186,8 @@ def test_a_space_at_the_end_of_a_category_counts(dialect):
 
 @pytest.mark.parametrize("dialect", ["snowflake", "sqlserver", "redshift", "oracle", "trino"])
 def test_no_test_is_a_value_where_the_engine_has_no_is_true(dialect):
-    sql = code(many_boxes(3, "ab"), dialect, form="self-check", reasons=True)
-    assert "TRUE" not in sql and ") AS rb_inside" not in sql and "END AS rb_inside_1" in sql
+    sql = code(many_boxes(3), dialect, form="self-check", reasons=True)
+    assert "TRUE" not in sql and "CASE WHEN rb_first_rule >= 0 THEN 1 ELSE 0 END AS rb_acc" in sql
 
 
 def quotients(count):

@@ -243,8 +243,8 @@ def test_each_bound_of_a_window_decides_a_row_though_a_relation_ties_its_column(
     sql = to_sql(rules, dialect="duckdb", form="view", table="readings")
     found = verify_exports(rules, sql=sql)
     assert found.passed and found.flipped == found.boundaries
-    for bound, by in ((75, 1e-12), (8, -1e-12), (0.7, 1e-12)):
-        edited = sql.replace(f" {bound}e0", f" {bound + by!r}e0")
+    for bound, by in (("75", 1e-12), ("8", -1e-12), ("0.7e0", 1e-12)):
+        edited = sql.replace(f"AND {bound}", f"AND {float(bound) + by!r}e0")
         assert edited != sql and not verify_exports(rules, sql=edited).passed
 
 

@@ -75,6 +75,8 @@ class Dialect:
     greatest: str = "GREATEST"
     # If not, a test that is stored or negated becomes 1 or 0 first.
     tests_are_values: bool = True
+    # Turns true and false into 1 and 0, where the engine has a shorter way than CASE.
+    truth_as_number: str | None = None
 
     # The value of {0} so many rows before, or NULL, and whether a WINDOW clause is understood.
     lag: str = "LAG({0}, {1})"

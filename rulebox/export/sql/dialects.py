@@ -49,6 +49,7 @@ _SPARK = Dialect(
 )
 _TRINO = Dialect(
     title="Trino",
+    bound=syntax.whole_or_double,
     trim="TRIM(BOTH ' ' FROM {0})",
     as_seconds="floor(to_unixtime(CAST(regexp_replace({0}, '([0-9])T', '$1 ') "
     "AS TIMESTAMP(6) WITH TIME ZONE)))",
@@ -84,6 +85,7 @@ DIALECTS = {
         as_seconds="CAST(strftime('%s', {0}) AS REAL)",
         takes_any_text_as_number=True,
         any_column_holds_text=True,
+        truth_as_number="{0}",
         least="min",
         greatest="max",
         sharing="json_each",
@@ -102,6 +104,7 @@ DIALECTS = {
     ),
     "duckdb": Dialect(
         title="DuckDB",
+        bound=syntax.whole_or_double,
         exact_text='{0}::VARCHAR COLLATE "binary"',
         is_text="length({0}) > 0",
         trim="TRIM({0}, ' ')",
@@ -111,6 +114,7 @@ DIALECTS = {
         # It would settle isnan by the statistics too.
         is_nan="NOT (isfinite({0}) OR isinf({0}))",
         trusts_statistics=True,
+        truth_as_number="{0}::int",
         barrier="unnest([{0}])",
         sharing="with",
         all_columns_but="EXCLUDE",
@@ -133,6 +137,7 @@ DIALECTS = {
         "ELSE extract(epoch FROM {0}::timestamp) END)",
         is_nan="{0} = 'NaN'::float8",
         underflow_raises=True,
+        truth_as_number="{0}::int",
         sharing="lateral",
         most_columns=1600,
         infinity="'Infinity'::float8",
@@ -164,6 +169,7 @@ DIALECTS = {
         "CASE WHEN {0} REGEXP ':.*[-+][0-9]+:[0-9]+$' THEN RIGHT({0}, 6) ELSE '+00:00' END, "
         "'+00:00'))",
         takes_any_text_as_number=True,
+        truth_as_number="{0}",
         sharing="json_table",
         most_columns=1000,
         most_bytes=16 * 2**20,
@@ -186,6 +192,7 @@ DIALECTS = {
     ),
     "clickhouse": Dialect(
         title="ClickHouse",
+        double=syntax.plain_double,
         name=syntax.backslashed_name,
         text=syntax.backslashed_text,
         # An Enum refuses to be compared with a text that it does not list.

@@ -21,7 +21,7 @@ from rulebox.export.sql.syntax import (
     extreme,
     verbatim,
 )
-from rulebox.export.steps import result_type, walk
+from rulebox.export.steps import NO_SHORTCUTS, Shortcuts, result_type, walk
 from rulebox.rules import MAX_VALUE, OPERATIONS, Operator, RuleSet, Value
 
 _BULK_CONSTANTS = 1000
@@ -142,7 +142,7 @@ def window_references(rules: RuleSet) -> dict[str, str]:
 class Printer:
     """Prints ``roots`` and their parts. A ``shared`` step is a column; any other is spelt out.
 
-    Where a tree has a test that is among the ``splits``, it reads that shared step instead.
+    Tests and values that are among the ``shortcuts`` are read from those steps instead.
     Every result can stand as an operand of AND, OR or a comparison without more parentheses.
     """
 
@@ -153,11 +153,11 @@ class Printer:
         columns: Mapping[str, str],
         roots: Sequence[ex.Expression],
         shared: Collection[ex.Step] = (),
-        splits: Mapping[ex.Expression, ex.Step] | None = None,
+        shortcuts: Shortcuts = NO_SHORTCUTS,
     ) -> None:
         self._rules = rules
         self._dialect = dialect
-        self._shared, self._splits = set(shared), splits or {}
+        self._shared, self._splits = set(shared), shortcuts.splits
         self._types = {feature.name: feature.category_type for feature in rules.features}
         self._bulk = dialect.bulk_double if _constants(roots) > _BULK_CONSTANTS else None
         self.is_large = _is_large(roots, dialect)
@@ -173,11 +173,19 @@ class Printer:
         self._arithmetic = Arithmetic(operands, self._double, dialect, self._absent)
         self._introduced: set[int | None] = set()
         self._labels: list[str] = []
+        self._usable: Mapping[str, ex.Step] = {}
         self._derived = evaluator(rules).program.derived
         for name, derivation in self._derived.items():
             self._columns[name] = self.value(derivation.checked)
             # Arithmetic is only reached where its features are in range.
             operands[name] = f"({self.value(derivation.value)})"
+        # These steps are printed first, since from here on they stand for what they are made of.
+        self._readings = {step: self._columns[name] for name, step in shortcuts.values.items()}
+        for step in shortcuts.usable.values():
+            self._readings[step] = f"{self.value(step.value)} IS TRUE"
+        self._usable = shortcuts.usable
+        for name, step in shortcuts.values.items():
+            self._columns[name] = operands[name] = step_column(step)
 
     def value(self, node: ex.Expression) -> str:
         sql = self._value(node)
@@ -228,13 +236,39 @@ class Printer:
             case ex.Greatest(values):
                 return extreme(self._dialect.greatest, [*map(self.value, values)])
             case ex.Count(tests):
-                flags = [*map(self.flag, tests)]
+                flags = [*map(self._counted, tests)]
                 return chain("+", flags) if len(flags) > 1 else flags[0]
-            case ex.Case(branches, otherwise):
-                printed = [(self.value(test), self.value(value)) for test, value in branches]
-                return case(printed, self.value(otherwise))
+            case ex.Case():
+                return self._case(node)
             case _:
                 return self._test(node, frozenset())
+
+    def _case(self, node: ex.Case) -> str:
+        """What all the tests have in common is written once: a step, or the guard against NaN."""
+        tests, subject = [test for test, _ in node.branches], ""
+        pairs = [(test.left, test.right) for test in tests if isinstance(test, ex.Equal)]
+        subjects = {left for left, _ in pairs}
+        if len(pairs) == len(tests) > len(subjects) == 1 and subjects <= self._shared:
+            subject, tests = self.value(*subjects), [right for _, right in pairs]
+        finite = []
+        if isinstance(node.otherwise, ex.Number) and len(tests) > 1:
+            finite = self._to_guard(ex.AnyOf(tuple(tests)), frozenset())
+        if len(finite) == 1:
+            finite = []
+        branches = [
+            (self._condition(test, frozenset(finite)), self.value(value))
+            for test, (_, value) in zip(tests, node.branches, strict=True)
+        ]
+        otherwise = self.value(node.otherwise)
+        guards = all_finite([self._columns[name] for name in finite])
+        branches[:0] = [(self.complement(guard), otherwise) for guard in guards]
+        return case(branches, otherwise, subject)
+
+    def _condition(self, test: ex.Expression, finite: frozenset[str]) -> str:
+        """A test that follows WHEN, where one on a single line needs no parentheses."""
+        if finite or isinstance(test, ex.AllOf | ex.Between | ex.InRange | ex.InSet):
+            return self._apart(self._test(test, finite, "{0}"))
+        return self.value(test)
 
     def flag(self, test: ex.Expression) -> str:
         """1 or 0, never NULL."""
@@ -242,8 +276,17 @@ class Printer:
             return step_column(test)
         return f"CASE WHEN {self.value(test)} THEN 1 ELSE 0 END"
 
+    def _counted(self, test: ex.Expression) -> str:
+        """A term of a count: `flag`, or something shorter."""
+        if (form := self._dialect.truth_as_number) is None:
+            return self.flag(test)
+        is_never_null = isinstance(test, ex.Between) and test.feature in self._usable
+        return form.format(self.value(test) if is_never_null else f"({self.value(test)} IS TRUE)")
+
     def definition(self, step: ex.Step) -> str:
         """What the column of a shared step holds."""
+        if step in self._readings:
+            return self._readings[step]
         sql = (self.flag if self._is_flag(step) else self.value)(step.value)
         return self._dialect.barrier.format(sql) if step.is_barrier else sql
 
@@ -279,7 +322,7 @@ class Printer:
         sql = binary(node, left, right)
         for constant, other in ((node.left, node.right), (node.right, node.left)):
             scales = node.op == "*" or (node.op == "/" and constant is node.right)
-            if scales and isinstance(constant, ex.Number) and constant.value:
+            if scales and node.may_underflow and isinstance(constant, ex.Number) and constant.value:
                 size = self.value(ex.Abs(other))
                 return self._arithmetic.scaled(sql, size, node.op, constant.value)
         return sql
@@ -293,7 +336,7 @@ class Printer:
         write = self._dialect.bound or self._dialect.double
         return (self._bulk or self._dialect.typed_bound).format(write(number))
 
-    def _test(self, node: ex.Expression, finite: frozenset[str]) -> str:
+    def _test(self, node: ex.Expression, finite: frozenset[str], one_line: str = "({0})") -> str:
         """``finite`` names the features whose NaN an enclosing test deals with."""
         parts = self._guarded(node, finite)
         if len(parts) < 2:
@@ -301,16 +344,26 @@ class Printer:
         one_feature = isinstance(node, ex.Between | ex.InSet) or (
             isinstance(node, ex.InRange) and len(node.features) == 1
         )
-        return f"({' AND '.join(parts)})" if one_feature else chain("AND", parts)
+        if one_feature or is_short(parts):
+            return one_line.format(" AND ".join(parts))
+        return chain("AND", parts)
 
     def _guarded(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
         """A test's conjuncts. The guard against NaN is written once, as far out as it holds."""
-        if not self._dialect.trusts_statistics or isinstance(self._resolved(node), ex.Inside):
-            return self._conjuncts(node, finite)
-        tested = self._must_be_finite(node)
-        needed = [name for name in tested if name not in finite and name not in self._derived]
+        match self._resolved(node):
+            case ex.Inside():
+                return self._conjuncts(node, finite)
+            case ex.InRange([name]) if name in self._usable:
+                return [step_column(self._usable[name])]
+            case ex.Between(name, low, high) if name in self._usable and name not in finite:
+                return [*self._usable_between(name, low, high), step_column(self._usable[name])]
+        needed = self._to_guard(node, finite)
         guards = all_finite([self._columns[name] for name in needed])
         return [*self._conjuncts(node, finite.union(needed)), *guards]
+
+    def _to_guard(self, node: ex.Expression, finite: frozenset[str]) -> list[str]:
+        tested = self._must_be_finite(node) if self._dialect.trusts_statistics else []
+        return [name for name in tested if name not in finite and name not in self._derived]
 
     def _resolved(self, node: ex.Expression) -> ex.Expression:
         spelt_out = isinstance(node, ex.Step) and node not in self._shared
@@ -346,6 +399,8 @@ class Printer:
                 return self._stored[node.feature].in_set(node)
             case ex.IsMissing():
                 return [self._any_of([node], finite)]
+            case ex.Among(subject=subject, numbers=numbers) if len(numbers) <= WIDEST:
+                return [f"{self.value(subject)} IN ({', '.join(map(str, numbers))})"]
             case ex.AnyOf(tests):
                 return [self._any_of(tests, finite)]
             case ex.Inside():
@@ -355,6 +410,10 @@ class Printer:
                 return [self.complement(either if len(tests) > 1 else f"({either})")]
             case ex.Equal(left, right):
                 return [f"{self.value(left)} = {self.value(right)}"]
+            case ex.AtMost(ex.Number() as number, ex.Step() as step):
+                return [f"{self.value(step)} >= {self.value(number)}"]
+            case ex.Below(ex.Number() as number, ex.Step() as step):
+                return [f"{self.value(step)} > {self.value(number)}"]
             case ex.AtMost(left, right):
                 return [f"{self.value(left)} <= {self.value(right)}"]
             case ex.Below(ex.ColumnValue(feature), ex.Number(bound)):
@@ -391,6 +450,14 @@ class Printer:
         stored = self._stored.get(feature)
         return self._range(feature, low, high) + (stored.not_codes(low, high) if stored else [])
 
+    def _usable_between(self, feature: str, low: float, high: float) -> list[str]:
+        """For a value that is known to be in range, so that an open side needs no bound."""
+        if low == -MAX_VALUE and high != -_LEAST_FLOAT:
+            return [self._past(feature, "<=", high)]
+        if high == MAX_VALUE and low != _LEAST_FLOAT:
+            return [self._past(feature, ">=", low)]
+        return self._range(feature, low, high)
+
     def _range(self, feature: str, low: float, high: float) -> list[str]:
         """A bound next to zero is written as "above 0" or "below 0", which any engine can read."""
         column = self._columns[feature]
@@ -415,7 +482,7 @@ class Printer:
             else self._test(test, finite | admitted)
             for test in tests
         ]
-        if len(admitted) == 1:
+        if len(admitted) == 1 or (len(parts) > 1 and is_short(parts)):
             return f"({' OR '.join(parts)})"
         return chain("OR", parts) if len(parts) > 1 else parts[0] if parts else "1 = 0"
 
@@ -447,8 +514,12 @@ def _is_large(roots: Sequence[ex.Expression], dialect: Dialect) -> bool:
 
 def _constants(roots: Sequence[ex.Expression]) -> int:
     """Roughly how many distinct numbers the printed roots hold."""
-    return 2 * sum(
-        len(node.features) if isinstance(node, ex.Distance | ex.Dot) else 1
-        for node in walk(roots)
-        if isinstance(node, ex.Distance | ex.Dot | ex.Between | ex.Slack)
-    )
+    count = 0
+    for node in walk(roots):
+        if isinstance(node, ex.Distance | ex.Dot):
+            count += 2 * len(node.features)
+        elif isinstance(node, ex.Between | ex.Slack):
+            count += 2
+        elif isinstance(node, ex.Number):
+            count += isinstance(node.value, float)
+    return count

@@ -15,22 +15,30 @@ from rulebox.engine.ranking import REASONS
 from rulebox.export.sql.dialect import Dialect, check_clashes, check_operands, check_sum
 from rulebox.export.sql.printer import Printer, step_column, window_references
 from rulebox.export.sql.series import SeriesQuery
-from rulebox.export.sql.syntax import block, call, chain, column_labels, comment, listing
+from rulebox.export.sql.syntax import (
+    block,
+    call,
+    case,
+    chain,
+    column_labels,
+    comment,
+    filled,
+    listing,
+)
 from rulebox.export.steps import (
-    common_splits,
+    NO_SHORTCUTS,
+    find_shortcuts,
     has_arithmetic,
     in_layers,
     is_total,
     result_type,
-    step_uses,
     steps_to_keep,
 )
 from rulebox.rules import InputError, RuleSet
 
 _MOST_COMMON_RANGES = 32
-# The most often that a query needs the test of one box.
-_USES_OF_A_RULE = 4
-_MOST_COMMON_SPLITS = 200
+# A step is spelt out at no more uses than the test of one box can have.
+_MOST_REPEATS = 4
 
 NUMBERS = ("score", "value", "probability")
 ANSWERS = (
@@ -109,19 +117,19 @@ def _answers_query(
 ) -> str:
     roots = [*answers.values()]
     shared = _steps_to_share(answers, dialect, len(rules.used_features))
-    layers, splits = in_layers(shared), {}
-    if "reason" in answers:
-        # Contributions repeat each split several times, and planning takes as long as the text is.
+    layers, shortcuts = in_layers(shared), NO_SHORTCUTS
+    if shared and "reason" in answers:
+        # Reasons repeat each test several times, and planning takes as long as the text is.
         room = (dialect.most_columns or sys.maxsize) - len(rules.used_features) - len(shared)
-        splits = common_splits(roots, min(room, _MOST_COMMON_SPLITS))
-    if splits:
-        shared, layers = [*splits.values(), *shared], [[*splits.values()], *layers]
+        shortcuts = find_shortcuts(rules, roots, room, dialect.trusts_statistics)
+    if first := shortcuts.steps:
+        shared, layers = [*first, *shared], [first, *layers]
     added = dict.fromkeys([*ANSWERS[:4], *(f"rulebox_{name}" for name in answers)])
     check_clashes(columns.values(), [*added, *map(step_column, shared)])
     if (shared and dialect.sharing == "json_each") or dialect.sharing == "join":
         # json_each has columns of its own, such as `id`. In BigQuery, `source` alone is the row.
         columns = {feature: f"source.{column}" for feature, column in columns.items()}
-    query = _Query(Printer(rules, dialect, columns, roots, shared, splits), layers, answers)
+    query = _Query(Printer(rules, dialect, columns, roots, shared, shortcuts), layers, answers)
     source = f"{source}{dialect.alias}source"
     joins, working = series.window_joins(source) if series else ([], [])
     source = "\n".join([source, *joins])
@@ -154,25 +162,17 @@ def _steps_to_share(
     may_repeat = dialect.sharing in ("json_table", "json_each") and REASONS[1] not in answers
     if may_repeat and not any(map(has_arithmetic, steps)):
         return []
-    most, carried = dialect.most_columns, features if dialect.sharing in ("lateral", "with") else 0
-    if most is None or carried + len(steps) <= most:
-        return steps
-    # Spell out the rules' own tests, and if that is not enough, whatever is used only twice.
-    uses = step_uses([*answers.values()])
-    steps = [
-        step
-        for step in steps
-        if result_type(step) is not bool or has_arithmetic(step) or uses[step] > _USES_OF_A_RULE
-    ]
-    if carried + len(steps) > most:
-        steps = [step for step in steps if uses[step] > 2 or is_total(step)]
-    if carried + len(steps) > most:
-        raise InputError(
-            f"this query needs {carried + len(steps):,} working columns, and the limit in "
-            f"{dialect.title} is {most:,}; leave out the reasons, or use the form where or "
-            "outliers, or DuckDB"
-        )
-    return steps
+    carried = features if dialect.sharing in ("lateral", "with") else 0
+    # If there are too many, the least used are spelt out.
+    for repeats in range(_MOST_REPEATS + 1):
+        kept = [step for step, uses in steps.items() if uses > repeats or is_total(step)]
+        if carried + len(kept) <= (dialect.most_columns or sys.maxsize):
+            return kept
+    raise InputError(
+        f"this query needs {carried + len(kept):,} working columns, and the limit in "
+        f"{dialect.title} is {dialect.most_columns:,}; leave out the reasons, or use the form "
+        "where or outliers, or DuckDB"
+    )
 
 
 class _Query:
@@ -190,7 +190,12 @@ class _Query:
         }
 
     def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
-        return [f"{self._printer.definition(step)} AS {step_column(step)}" for step in layer]
+        definitions, said = [], {""}
+        for step in layer:
+            remark = "" if step.remark in said else f"{comment(step.remark)}.\n"
+            definitions.append(f"{remark}{self._printer.definition(step)} AS {step_column(step)}")
+            said.add(step.remark)
+        return definitions
 
     def joined(self, source: str, joins: Sequence[str]) -> str:
         select = listing("SELECT", ["source.*", *_named(self._answers())])
@@ -208,10 +213,10 @@ class _Query:
         """One subquery for each row. Without an OFFSET, a step is copied to each of its uses."""
         # The planner takes every mention of an outer column as a key to cache the subquery by, and
         # thousands of them stall it or crash the server. So each is mentioned once.
-        row = listing("SELECT", columns) + "\nOFFSET 0"
+        row = listing("SELECT", [filled(columns)]) + "\nOFFSET 0"
         clauses = [block("rb_row AS (", row), *self._clauses("rb_row", "\nOFFSET 0")]
         subquery = self._with(clauses, _named(self._answers()))
-        join = block("CROSS JOIN LATERAL (", subquery, ") AS answers")
+        join = f"CROSS JOIN LATERAL (\n{subquery}\n) AS answers"
         return f"SELECT source.*, answers.*\nFROM {source}\n{join}"
 
     def json_tables(self) -> list[str]:
@@ -221,7 +226,9 @@ class _Query:
             values, columns = [], []
             for at, step in enumerate(layer):
                 kind = result_type(step)
-                values.append((printer.flag if kind is bool else printer.value)(step.value))
+                values.append(
+                    printer.flag(step.value) if kind is bool else printer.definition(step)
+                )
                 columns.append(f"{step_column(step)} {_JSON_TYPES[kind]} PATH '$[{at}]'")
             table = call("JSON_TABLE", [call("JSON_ARRAY", values), call("'$' COLUMNS ", columns)])
             joins.append(f"CROSS JOIN {table} AS rb_layer_{number}")
@@ -278,5 +285,4 @@ def _unpacked(position: int) -> str:
 
 
 def _recoded(value: str, old: Sequence[str], new: Sequence[str]) -> str:
-    lines = [f"WHEN {before} THEN {after}" for before, after in zip(old, new, strict=True)]
-    return block(f"CASE {value}", "\n".join(lines), "END")
+    return case(list(zip(old, new, strict=True)), "NULL", value)

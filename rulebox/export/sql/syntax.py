@@ -15,6 +15,7 @@ WIDEST = 100
 _KEPT_BREAK = "\0"
 
 _EXACT_INTEGERS = 2**53
+_EXACT_IN_FLOAT32 = 2**24
 
 
 Types: TypeAlias = Mapping[str, type]
@@ -60,7 +61,17 @@ def chain(operator: str, parts: Sequence[str], opening: str = "(") -> str:
 def call(function: str, arguments: Sequence[str]) -> str:
     if is_short(arguments):
         return f"{function}({', '.join(arguments)})"
-    return block(f"{function}(", ",\n".join(arguments))
+    return block(f"{function}(", filled(arguments))
+
+
+def filled(items: Sequence[str]) -> str:
+    """A list in which short items share lines."""
+    lines: list[list[str]] = [[]]
+    for item in items:
+        if lines[-1] and not is_short([*lines[-1], item]):
+            lines.append([])
+        lines[-1].append(item)
+    return ",\n".join(map(", ".join, lines))
 
 
 def extreme(function: str, values: Sequence[str]) -> str:
@@ -72,11 +83,15 @@ def extreme(function: str, values: Sequence[str]) -> str:
     return join(_narrowed(values, join))
 
 
-def case(branches: Sequence[tuple[str, str]], otherwise: str) -> str:
+def case(branches: Sequence[tuple[str, str]], otherwise: str, subject: str = "") -> str:
+    """With a ``subject``, each branch has a value to compare it with in place of a test."""
+    opening = f"CASE {subject}".rstrip()
     lines = [*(f"WHEN {test} THEN {value}" for test, value in branches), f"ELSE {otherwise}"]
-    if is_short(lines):
-        return f"CASE {' '.join(lines)} END"
-    return block("CASE", "\n".join(lines), "END")
+    # One choice of two stays on its line, up to where the second opens a block.
+    opens_block = otherwise.partition("\n")[0].endswith("(")
+    if is_short(lines) or (len(branches) == 1 and is_short(branches[0]) and opens_block):
+        return f"{opening} {' '.join(lines)} END"
+    return block(opening, "\n".join(lines), "END")
 
 
 def _narrowed(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> Sequence[str]:
@@ -113,8 +128,19 @@ def exponent_double(number: float) -> str:
     return text.replace("e+", "e") if "e" in text else f"{text}e0"
 
 
+def plain_double(number: float) -> str:
+    """For an engine in which a literal with a point is a double."""
+    return repr(number).replace("e+", "e")
+
+
+def whole_or_double(number: float) -> str:
+    """A whole number that even a 32-bit float holds means the same beside any column."""
+    is_plain = number.is_integer() and abs(number) <= _EXACT_IN_FLOAT32
+    return str(int(number)) if is_plain else exponent_double(number)
+
+
 def bigquery_double(number: float) -> str:
-    return f"CAST({exponent_double(number)} AS FLOAT64)"
+    return f"CAST({plain_double(number)} AS FLOAT64)"
 
 
 def snowflake_double(number: float) -> str:
@@ -157,7 +183,7 @@ def sqlite_double(number: float) -> str:
         return _scaled_integer(number)
     gap = abs(number) - math.nextafter(abs(number), 0) or math.ulp(0.0)
     close = abs(Fraction(repr(number)) - Fraction(number)) <= Fraction(gap) * 49 / 100
-    return exponent_double(number) if close else f"{number:.16e}"
+    return plain_double(number) if close else f"{number:.16e}"
 
 
 def _scaled_integer(number: float) -> str:

@@ -44,6 +44,10 @@ ZEROS_WARNING = (
     "The predictions agree once every zero is taken for missing, as XGBoost takes it in a sparse "
     "matrix. Add --zeros-missing (zeros_missing=True in Python)."
 )
+OTHER_CLASS_WARNING = (
+    "The saved scores are one minus the rules' probability, so they seem to be of the model's "
+    "first class. Give those of its second class: predict_proba(X)[:, 1]."
+)
 # Each column that the last step of a pipeline is given, after the name of its input.
 _Given = Sequence[tuple[str, TracedColumn]]
 
@@ -229,6 +233,16 @@ def zeros_explain(trial: TrialRows, answers: Sequence[Any], mismatches: int) -> 
     blanked = TrialRows.of(rules, Columns(arrays, columns.rows), trial.origins.tolist())
     compare_answers(tally, blanked, answers)
     return 10 * tally.mismatches < mismatches
+
+
+def other_class_explains(trial: TrialRows, scores: Sequence[Any], mismatches: int) -> bool:
+    """Whether saved probabilities differ because they are those of the first of two classes."""
+    scoring = trial.rules.scoring
+    if not (mismatches and scoring and scoring.link and scoring.link.is_probability):
+        return False
+    ours = scoring.link.of(evaluator(trial.rules).sums(trial.columns)[:, -1])
+    # Saved probabilities may have as few as two decimals.
+    return bool(np.allclose(1 - np.array(scores, dtype=float), ours, atol=0.006))
 
 
 def _spellings(answer: Any) -> set[object]:

@@ -32,11 +32,13 @@ from rulebox.verify.databases import (
 )
 from rulebox.verify.results import Findings, Trials, Verification
 from rulebox.verify.source_model import (
+    OTHER_CLASS_WARNING,
     SOURCE,
     ZEROS_WARNING,
     check_live_model,
     compare_answers,
     compare_numbers,
+    other_class_explains,
     zeros_explain,
 )
 from rulebox.verify.sql import CELLS_PER_QUERY, Deployed
@@ -351,7 +353,12 @@ def _data_rows(
             answered = np.array([s is not None and s == s for s in batch.scores], dtype=bool)
             unscored += int((~answered).sum())
             tally = findings.tally(SOURCE, "scores")
-            compare_numbers(tally, trial.take(answered), batch.scores[answered].tolist())
+            compared, scores = trial.take(answered), batch.scores[answered].tolist()
+            earlier = tally.mismatches
+            compare_numbers(tally, compared, scores)
+            is_reversed = other_class_explains(compared, scores, tally.mismatches - earlier)
+            if is_reversed and OTHER_CLASS_WARNING not in findings.warnings:
+                findings.warnings.append(OTHER_CLASS_WARNING)
         if kept < most:
             trial = _fit_for_tables(trial.take(slice(most - kept)))
             kept += len(trial)

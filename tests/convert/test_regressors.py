@@ -85,10 +85,14 @@ def test_saved_scores_may_be_rounded_but_not_wrong(name):
 
 def test_verify_fails_on_scores_that_differ_where_every_label_agrees(cli, tmp_path):
     chances = source_numbers("logistic")
-    files = saved("logistic", tmp_path, right=chances, wrong=0.5 + (chances - 0.5) * 0.99)
+    wrong = 0.5 + (chances - 0.5) * 0.99
+    files = saved("logistic", tmp_path, right=chances, wrong=wrong, first=1 - chances)
     assert cli("verify", *files, "--scores", "right", "--engine", "sqlite").code == 0
     failed = cli("verify", *files, "--scores", "wrong", "--engine", "sqlite")
     assert failed.code == 1 and "the probability is" in failed.out
+    assert "first class" not in failed.out
+    failed = cli("verify", *files, "--scores", "first", "--engine", "sqlite")
+    assert failed.code == 1 and "first class" in failed.out
     with pytest.raises(ValueError, match="no single number"):
         rulebox.verify_exports(converted("ada, three"), fitted("ada, three")[1], scores=chances)
 

@@ -299,8 +299,8 @@ def judge_shift(chart: ControlChart) -> Judgement:
     if seen is None or seen - chart.expected.value > LARGE_RISE:
         reach = "no shift" if seen is None else f"only a rise from {expected} to {percent(seen, 0)}"
         text = (
-            f"The chart could show {reach}: it has {judged} to judge, and its band is as wide as "
-            "their rows and those of training leave it."
+            f"The chart could show {reach}: it has {judged} to judge. More rows, here or in "
+            "training, would narrow its band."
         )
         return SHIFT.cannot_judge("A lasting shift cannot be ruled out", text)
     text = (

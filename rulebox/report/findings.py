@@ -247,7 +247,8 @@ def _judge_detection(evidence: Evidence, tally: Tally, confusion: Confusion) -> 
     if caught.low < bar or rows < _FEWEST_FAULTS:
         return DETECTION.cannot_judge(
             "Detection is not shown to be good enough",
-            f"{text} That does not show that they catch at least {100 * bar:g}% in the long run.",
+            f"{text} That does not show that they catch at least {100 * bar:g}% in the long run: "
+            f"it could be {percent(caught.low)}.",
             level="warning" if is_detector(evidence.rules) else "note",
         )
     if doubtful := {label: count for label, count in kinds.items() if count.share.value < bar}:
@@ -269,14 +270,14 @@ def _judge_classes(evidence: Evidence, tally: Tally, confusion: Confusion) -> Ju
             f"{always(evidence.rules, confusion.majority)} is right for "
             f"{percent(confusion.baseline.value)}.",
         )
+    least = min(count.share.low for count in classes.values())
     if unsure := {label: count for label, count in classes.items() if count.share.low < bar}:
         return CLASSES.cannot_judge(
             "A class may often be missed",
             f"The rules give the right label to {_found_text(unsure)}. That does not show that "
-            f"they find at least {100 * bar:g}% in the long run.",
+            f"they find at least {100 * bar:g}% in the long run: it could be {percent(least)}.",
             level="warning",
         )
-    least = min(count.share.low for count in classes.values())
     text = f"In the long run, at least {percent(least)} of each class gets its label."
     return CLASSES.no_concern(text, 1 - least)
 
@@ -426,6 +427,8 @@ def _judge_acceptance(subgroups: Subgroups) -> Judgement:
             f"{_ratio_texts(low)} That is under {LEAST_ACCEPTANCE_RATIO:g}, whatever the cause.",
         )
     if unsure := [ratio for ratio in subgroups.ratios if ratio.answer == "cannot judge"]:
+        # The lowest ratio is often that of a row or two.
+        unsure.sort(key=lambda ratio: -ratio.here.rows)
         return question.cannot_judge(
             f"Acceptance by {subgroups.column} cannot be judged",
             f"{_ratio_texts(unsure)} There are too few rows to set that against "
@@ -437,12 +440,16 @@ def _judge_acceptance(subgroups: Subgroups) -> Judgement:
 
 
 def _ratio_texts(ratios: Sequence[AcceptanceRatio]) -> str:
-    texts = [
-        f"{percent(each.here.share.value)} of {quoted(each.group)} are accepted, against "
-        f"{percent(each.there.share.value)} of {quoted(each.best)}: a ratio of {each.value:.2f}."
-        for each in ratios
-    ]
-    return " ".join(cut_short(texts, _MOST_GAPS, "So it is for {:,} more groups."))
+    first, *others = ratios
+    text = (
+        f"{percent(first.here.share.value)} of {quoted(first.group)} are accepted, against "
+        f"{percent(first.there.share.value)} of {quoted(first.best)}: a ratio of {first.value:.2f}."
+    )
+    named = (
+        f"{each.value:.2f} for {quoted(each.group)} ({counted(each.here.rows, 'row')})"
+        for each in others
+    )
+    return f"{text} It is {joined(named, _MOST_GAPS)}." if others else text
 
 
 def check_shift(evidence: Evidence) -> Iterator[Judgement]:

@@ -118,6 +118,9 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
     else:
         text = f"Top concern: {lower_first(top.title)}. {top.text}"
         rest = f" The summary has {counted(others, 'more concern')}."
+        if unsure := sum(each.level != "note" for each in found) - others - 1:
+            others += unsure
+            rest = f" The summary has {counted(others, 'more warning')}."
     if tone == "unproven" and not reaches(found, "warning"):
         title = "No concern, but not everything could be judged"
         shift = next((each for each in judgements if each.question == SHIFT), None)

@@ -72,17 +72,18 @@ def percent(share: float, places: int = 1) -> str:
     return f"{share:.{0 if share in (0, 1) else places}%}"
 
 
-def interval_text(estimate: Estimate) -> str:
-    return f"{percent(estimate.low)} to {percent(estimate.high)}"
+def interval_text(estimate: Estimate, places: int = 1) -> str:
+    return f"{percent(estimate.low, places)} to {percent(estimate.high, places)}"
 
 
 def share_cell(estimate: Estimate) -> Cell:
     return Cell(percent(estimate.value), interval_text(estimate))
 
 
-def estimate_text(estimate: Estimate, of: str) -> str:
+def estimate_text(estimate: Estimate, of: str, places: int = 1) -> str:
     """Such as ``95.5% of 44 rows (95% interval 84.9% to 98.7%)``."""
-    return f"{percent(estimate.value)} of {of} (95% interval {interval_text(estimate)})"
+    interval = interval_text(estimate, places)
+    return f"{percent(estimate.value, places)} of {of} (95% interval {interval})"
 
 
 def cut_short(items: Sequence[str], most: int | None, rest: str = "and {:,} more") -> list[str]:

@@ -187,6 +187,15 @@ def test_a_mark_in_a_text_column_is_no_time_in_sql(db):
     assert_scored(db.run(to_sql(CODED_RULES, dialect=db.dialect, form="select", table=table)), 3)
 
 
+@on("sqlite")
+def test_sqlite_orders_numbers_that_it_holds_as_text_and_stops_at_a_day_first(db):
+    table = db.table(KINDS | {"taken": "text"}, [[*row.values()] for row in ROWS])
+    assert_scored(db.run(select := to_sql(RULES, dialect="sqlite", form="select", table=table)), 3)
+    db.run(f"UPDATE {table} SET taken = '14/03/2024' WHERE id = 5")
+    with pytest.raises(db.error, match="store 14/03/2024 as an ISO time"):
+        db.run(select)
+
+
 def test_a_mark_in_a_text_column_is_no_time_on_any_other_route(cli, tmp_path):
     frame = pd.DataFrame(rows := with_text_times(ROWS))
     assert pairs(CODED_RULES.accepts(frame), CODED_RULES.alarms(frame)) == EXPECTED

@@ -101,8 +101,7 @@ class SqlColumn:
     def holds_notation(self) -> str:
         """In SQLite, the test for a text that starts as a number does, and that no rule reads."""
         column, tidying = self._column, self._tidying
-        # Text sorts after every number. The cast first makes a number of any text that is one.
-        tests = [f"{column} > CAST(9e999 AS REAL)", f"ltrim({column}, ' +-−,') GLOB '[0-9]*'"]
+        tests = [_is_word(column), f"ltrim({column}, ' +-−,') GLOB '[0-9]*'"]
         if tidying.from_text:
             tests.append(f"{self.value} = 9e999")
         elif tidying.words:
@@ -204,13 +203,24 @@ def has_time(rules: RuleSet, column: str, dialect: Dialect) -> str:
     return f"{text} NOT IN ({', '.join(gaps)})"
 
 
-def stop_at_notation(
-    rules: RuleSet, dialect: Dialect, columns: Mapping[str, str], otherwise: str
-) -> str | None:
-    """A test that stops the query at a cell such as 1,5 or 12 kg, and else gives ``otherwise``.
+def time_key(column: str, dialect: Dialect) -> str:
+    """What rows are ordered by. SQLite would sort the numbers of an imported column as text."""
+    if not dialect.any_column_holds_text:
+        return column
+    return f"(CASE WHEN {_is_word(column)} THEN {column} ELSE {column} + 0 END)"
 
-    `predict` may read a number in such a cell. Most engines stop there by themselves, but SQLite
-    keeps it as text, which fails every bound. None if there is nothing to stop at.
+
+def stop_at_notation(
+    rules: RuleSet,
+    dialect: Dialect,
+    columns: Mapping[str, str],
+    otherwise: str,
+    time: Iterable[str] = (),
+) -> str | None:
+    """A test that stops the query at a cell such as 1,5 or 14/03/2024, or gives ``otherwise``.
+
+    `predict` reads such a cell, but SQLite keeps it as text, which fails every bound and sorts
+    out of time order. None if there is nothing to stop at.
     """
     if not dialect.any_column_holds_text:
         return None
@@ -219,10 +229,21 @@ def stop_at_notation(
         if feature.category_type != "text" and not feature.is_date:
             column = columns[feature.name]
             stored = SqlColumn(rules, feature, column, dialect, _plain_literal(dialect), repr)
-            # SQLite has no function that raises an error, but it quotes a path that is no path.
-            message = f"'store ' || {column} || ' as a plain number'"
-            branches.append((stored.holds_notation(), f"json_extract('0', {message})"))
+            branches.append((stored.holds_notation(), _error(column, "a plain number")))
+    for column in map(columns.__getitem__, time):
+        tests = _is_word(column), f"julianday({column}) IS NULL", has_time(rules, column, dialect)
+        branches.append((" AND ".join(tests), _error(column, "an ISO time")))
     return case(branches, otherwise) if branches else None
+
+
+def _is_word(column: str) -> str:
+    """In SQLite text sorts after every number, and the cast makes a number of any that is one."""
+    return f"{column} > CAST(9e999 AS REAL)"
+
+
+def _error(column: str, wanted: str) -> str:
+    """SQLite has no function that raises an error, but it quotes a path that is no path."""
+    return f"json_extract('0', 'store ' || {column} || ' as {wanted}')"
 
 
 def _plain_literal(dialect: Dialect) -> Callable[[Value], str]:

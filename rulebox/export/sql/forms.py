@@ -147,7 +147,7 @@ def to_sql(
         else:
             body = scoring_query(rules, engine, references, source, reasons, probability, order)
             own = {feature: f"source.{column}" for feature, column in references.items()}
-            tests = [stop] if (stop := stop_at_notation(rules, engine, own, "1")) else []
+            tests = [stop] if (stop := stop_at_notation(rules, engine, own, "1", order)) else []
             if form == "view":
                 # A database drops the comments of a view, but keeps this test, which always holds.
                 tests.append(f"'{_VIEW_MARK}{rules_hash(rules)}' IS NOT NULL")

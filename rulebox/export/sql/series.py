@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from rulebox.engine.windows import window_input
-from rulebox.export.sql.cells import has_time
+from rulebox.export.sql.cells import has_time, time_key
 from rulebox.export.sql.dialect import Dialect, check_clashes
 from rulebox.export.sql.printer import Printer, window_references
 from rulebox.export.sql.syntax import block, listing
@@ -27,8 +27,8 @@ class SeriesQuery:
         own = {name: f"source.{column}" for name, column in columns.items()}
         self._printer = Printer(rules, dialect, own, [])
         self._series = self._printer.series_keys()
-        self._times = [own[name] for name in time]
-        self._has_time = " AND ".join(has_time(rules, column, dialect) for column in self._times)
+        self._times = [time_key(own[name], dialect) for name in time]
+        self._has_time = " AND ".join(has_time(rules, own[name], dialect) for name in time)
 
     def window_joins(self, source: str) -> tuple[list[str], list[str]]:
         """The joins, and the names of the columns that they add."""

@@ -283,11 +283,11 @@ def coverage_text(coverage: Coverage) -> str:
     asked = f"Asked to cover {coverage.requested * 100:g}%"
     if not coverage.rows:
         return f"{asked}, it had no rows to hold out for a check."
-    rows = counted(coverage.rows, coverage.noun)
-    if coverage.by_block:
-        accepted = estimate_text(Estimate.of(coverage), rows)
-        return f"{asked}, rules learned the same way from earlier rows accepted {accepted}."
-    return f"{asked}, it accepted {estimate_text(Estimate.of(coverage), rows)}."
+    # Near 100%, one decimal would not show on which side of the request the interval ends.
+    places = 2 if coverage.requested > 0.99 else 1
+    accepted = estimate_text(Estimate.of(coverage), counted(coverage.rows, coverage.noun), places)
+    who = "rules learned the same way from earlier rows" if coverage.by_block else "it"
+    return f"{asked}, {who} accepted {accepted}."
 
 
 def _how_it_answers(rules: RuleSet) -> Iterator[str]:

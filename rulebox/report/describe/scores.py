@@ -282,7 +282,14 @@ def _points(scoring: Scoring) -> Iterator[Block]:
 
 def _leading_terms(scoring: Scoring, ranked: Sequence[str]) -> Iterator[Block]:
     (total,), place = scoring.sums, {name: at for at, name in enumerate(ranked)}
-    terms = sorted(total.terms, key=lambda t: [place[name] for name in _features(scoring, t)])
+    weighted = {term.feature for term in total.terms if isinstance(term, Linear)}
+
+    def rank(term: Tree | Linear) -> tuple[bool, list[int]]:
+        """A weighted feature's other terms, as for a missing value, come after all the rest."""
+        names = _features(scoring, term)
+        return isinstance(term, Tree) and names <= weighted, [place[name] for name in names]
+
+    terms = sorted(total.terms, key=rank)
     lines = [_in_brief(scoring, term) for term in terms[:_BRIEF_TERMS]]
     yield _start(scoring, total, short_number)
     yield TableBlock(("Feature", "Adds"), lines, "l")

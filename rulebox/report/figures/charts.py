@@ -226,7 +226,8 @@ def draw_drivers(
         entries.append((layer, name))
         below = above
     ax.set_ylim(bottom=0)
-    add_legend(ax, entries)
+    # The name of a window is long, and has its column in the middle.
+    add_legend(ax, entries, most=44)
 
 
 def _day_numbers(chart: ControlChart, positions: Sequence[int]) -> Any:

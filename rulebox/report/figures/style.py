@@ -74,9 +74,9 @@ def label_text(value: Value, most: int = 36) -> str:
     return text.replace("$", r"\$")
 
 
-def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]]) -> None:
+def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]], most: int = 22) -> None:
     """A legend above the axes, where it hides no data."""
-    texts = [label_text(label, 22) for _, label in entries]
+    texts = [label_text(label, most) for _, label in entries]
     ax.legend(
         [handle for handle, _ in entries],
         # matplotlib drops a label that starts with an underscore.

@@ -155,8 +155,7 @@ def _tile(name: str, errors: Proportion, noun: str, fate: str) -> Cell:
     if not errors.rows:
         return Cell(f"{name}: not measured", f"There is no {noun} here.")
     rate = errors.share
-    places = 1 if rate.high < 0.1 else 0
-    likely = f"Likely {percent(rate.low, places)} to {percent(rate.high, places)} in the long run."
+    likely = f"Likely {interval_text(rate, 1 if rate.high < 0.1 else 0)} in the long run."
     text = f"{errors.hits:,} of {counted(errors.rows, noun)} {fate}. {likely}"
     return Cell(f"{name}: {percent(rate.value)}", text)
 

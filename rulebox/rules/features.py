@@ -254,7 +254,7 @@ def derived_feature(name: str, formula: Formula) -> Feature:
     return Feature(name, "number", formula=formula)
 
 
-class Interval(Frozen, frozen=True, tag="interval"):
+class Interval(Frozen, frozen=True, cache_hash=True, tag="interval"):
     """``low <= value <= high``, where None leaves a side open.
 
     A side's scale is the distance that counts as one unit of margin. A side marked as a limit

@@ -116,8 +116,13 @@ class BoxShape:
 
     def write(self, rounded: GrowingBoxes, margins: Floats, names: Sequence[str]) -> list[Box]:
         """The conditions of each rounded box, in the order of ``names``."""
-        encoding = self.data.encoding
-        return [_write_box(rounded, at, margins[at], encoding, names) for at in range(len(rounded))]
+        encoding, boxes = self.data.encoding, []
+        # Boxes share one object for each condition, which makes it quick to look up.
+        known: dict[Condition, Condition] = {}
+        for at in range(len(rounded)):
+            conditions = _write_conditions(rounded, at, margins[at], encoding, names)
+            boxes.append(Box(tuple(known.setdefault(each, each) for each in conditions)))
+        return boxes
 
 
 def find_walls(sides: Floats, whole: Mask, coverage: float) -> Floats:
@@ -223,9 +228,9 @@ def _scales(boxes: GrowingBoxes, bounds: Floats, growth: float) -> Floats:
     return np.maximum(reach / growth, boxes.scale / 4)
 
 
-def _write_box(
+def _write_conditions(
     boxes: GrowingBoxes, at: int, margins: Floats, encoding: Encoding, names: Sequence[str]
-) -> Box:
+) -> list[Condition]:
     admitted = boxes.level_entry[at] <= 0
     levels = {
         name: [level for level, ok in zip(encoding.levels[name], admitted[span], strict=True) if ok]
@@ -254,4 +259,4 @@ def _write_box(
     for name, checked in zip(encoding.names, boxes.checked[at], strict=True):
         if checked and name in encoding.categories:
             conditions[name] = admit_categories(name, levels[name])
-    return Box(tuple(conditions[name] for name in names if name in conditions))
+    return [conditions[name] for name in names if name in conditions]

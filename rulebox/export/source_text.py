@@ -1,6 +1,7 @@
 """Layout and comments that the SQL and the Python file share."""
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -161,9 +162,14 @@ def rule_comment(rules: RuleSet, position: int | None) -> str:
     return f"Rule {rule.id}: label {rule.label!r}, support {support if rule.support else 'unknown'}"
 
 
-def rendered(template: str, /, **values: object) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=TEMPLATES, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     environment.filters["indented"] = lambda text, spaces: indented(text, spaces).lstrip()
-    return environment.get_template(template).render(values)
+    return environment
+
+
+def rendered(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(values)

@@ -1,7 +1,7 @@
 """Pairs of points on either side of a bound, a surface, a tree's split or a cut-off."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, groupby
@@ -342,9 +342,15 @@ def label_borders(space: Space, most: int) -> Iterator[Boundaries]:
     ]
     if not pairs:
         return
+    needed = Counter(rule.id for pair in pairs for rule in pair)
+    points = {
+        rule.id: iter(space.scattered(rule.region, needed[rule.id]))
+        for rule in rules.rules
+        if rule.id in needed
+    }
     ends = []
     for first, second in pairs:
-        start, end = (space.scattered(rule.region, 1)[0] for rule in (first, second))
+        start, end = next(points[first.id]), next(points[second.id])
         for name in space.pools:
             end[space.axis[name]] = start[space.axis[name]]
         # Two boxes that overlap each win at the other's edge.

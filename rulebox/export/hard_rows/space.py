@@ -91,6 +91,8 @@ def drawn_in(space: "Space", points: Floats, region: Shape) -> Floats:
     middle, moves = space.middle(region), space.units(region) > 0
     for _ in range(_HALVINGS):
         outside = np.abs(_strain(space, points, region)).max(axis=1, initial=0) > 1
+        if not outside.any():
+            break
         points = np.where(outside[:, None] & moves, (points + middle) / 2, points)
     return points
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,9 +12,17 @@ def pytest_addoption(parser):
     parser.addoption("--few-seeds", action="store_true", help="run each seeded test on three seeds")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--few-seeds"):
-        return
+    for item in items:
+        # A file's tests share a worker, and so its fits and its browser.
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    if config.getoption("--few-seeds"):
+        keep_few_seeds(config, items)
+
+
+def keep_few_seeds(config, items):
     cases = defaultdict(list)
     for item in items:
         given = dict(getattr(getattr(item, "callspec", None), "params", {}))
@@ -30,6 +39,8 @@ def pytest_configure():
     # Workers inherit these. There is one for each core, so more threads would only fight.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # With so many libraries loaded, each search for cycles is slow.
+    gc.set_threshold(50_000)
 
 
 @dataclass
@@ -62,3 +73,10 @@ def cli(capfd, tmp_path, monkeypatch):
 def unavailable():
     """Call with the reason when a server, Spark or a browser is not installed."""
     return pytest.fail if os.environ.get("RULEBOX_TEST_EVERYTHING") else pytest.skip
+
+
+@pytest.fixture
+def brief_tuning(monkeypatch):
+    """For tests that fit often, and do not ask how good the rules are."""
+    monkeypatch.setattr("rulebox.learn.boxes.tuning._STEPS", 3)
+    monkeypatch.setattr("rulebox.learn.spheres.tuning.STEPS", 5)

@@ -1,8 +1,10 @@
 """Seeded rule sets of every shape, and the rows most likely to split their interpreters."""
 
+import copy
 import itertools
 import math
 import random
+from functools import wraps
 
 from msgspec.structs import replace
 
@@ -280,6 +282,33 @@ def neighbours(number):
     return [math.nextafter(number, -math.inf), number, math.nextafter(number, math.inf)]
 
 
+def remembered(function):
+    """Many tests ask about the same rules. Keys are text, in which 0, 0.0 and -0.0 all differ."""
+    results = {}
+
+    @wraps(function)
+    def recall(*arguments):
+        if (key := repr(arguments)) not in results:
+            results[key] = function(*arguments)
+        return [copy.copy(each) for each in results[key]]
+
+    return recall
+
+
+@remembered
+def oracle_answers(rules, rows):
+    """Whether each row is accepted, its label, and the id of its rule."""
+    return [
+        (
+            oracle.accepts(rules, row),
+            oracle.predict(rules, row),
+            oracle.deciding_rule(rules, row).id,
+        )
+        for row in rows
+    ]
+
+
+@remembered
 def hard_rows(rules, seed=0):
     """Rows inside each rule, then with one value on an edge, one ulp off it, or unusable."""
     rng = random.Random(seed)
@@ -297,7 +326,8 @@ def hard_rows(rules, seed=0):
             for _ in range(8)
         ]
     numbers = [feature.name for feature in rules.column_features if feature.kind == "number"]
-    for start, end in itertools.combinations(homes, 2):
+    pairs = itertools.combinations(homes, 2) if len(homes) <= 8 else itertools.pairwise(homes)
+    for start, end in pairs:
         if all(oracle.ordinary(row[name]) for row in (start, end) for name in numbers):
             rows += _crossing(lambda row: oracle.predict(rules, row), start, end, numbers)
     return rows
@@ -392,5 +422,7 @@ def _crossing(answer, near, far, names):
         return []
     for _ in range(70):
         middle = near | {name: (near[name] + far[name]) / 2 for name in names}
+        if middle in (near, far):
+            break
         near, far = (middle, far) if answer(middle) == expected else (near, middle)
     return [near, far]

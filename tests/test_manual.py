@@ -3,28 +3,20 @@
 import re
 import runpy
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import typer.main
 
 import rulebox
 from rulebox.cli.app import COMMANDS, build_app
 from tests.export.engines import db, on  # noqa: F401
+from tests.manual import ROOT, blocks, follow, text_of
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [p for p in sorted((ROOT / "examples").glob("*.py")) if not p.name.startswith("spark")]
-
-
-def text_of(name):
-    return (ROOT / name).read_text(encoding="utf-8")
-
-
-def blocks(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text_of(name), flags=re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -65,25 +57,6 @@ def test_links_lead_to_headings(page):
     assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page))] == []
 
 
-def follow(session, cli):
-    """Run each command, and find each line shown in its output. Three dots stand for any text."""
-    steps = re.findall(r"^\$ rulebox (.*)\n((?:[^$].*\n|\n)*)", session, re.M)
-    assert steps
-    for command, shown in steps:
-        ran = cli(*shlex.split(command))
-        assert ran.code == command.startswith("diff"), ran.err
-        real = ran.out + ran.err
-        for line in filter(None, shown.splitlines()):
-            pattern = ".*".join(map(re.escape, line.split("...")))
-            assert re.search(f"^{pattern}$", real, re.M), f"{line!r} is not in:\n{real}"
-
-
-def test_the_readme_shows_real_output(cli, monkeypatch):
-    cli("demo")
-    monkeypatch.chdir("rulebox-demo")
-    follow("".join(blocks("README.md", "console")), cli)
-
-
 ON_POSTGRES = ROOT / "docs/tutorial-monitor.md"
 TUTORIALS = [page for page in sorted(ROOT.glob("docs/tutorial-*.md")) if page != ON_POSTGRES]
 
@@ -105,15 +78,35 @@ def follow_tutorial(page, cli):
     steps = re.findall(r"^```(\w+)\n(.*?)^```", text_of(page), re.S | re.M)
     for language, text in steps:
         if language == "python":
-            subprocess.run([sys.executable, "-c", text], check=True)
+            exec(text, {})
         elif language == "toml":
             Path(re.findall(r"`(\w+\.toml)`", text_of(page))[0]).write_text(text, encoding="utf-8")
         else:
             follow(text, cli)
 
 
+def test_the_readmes_three_jobs_run_as_written(cli, brief_tuning):
+    for tutorial in ("checks", "audit"):
+        exec(blocks(f"docs/tutorial-{tutorial}.md", "python")[0], {})
+    for name, rows in {"orders.csv": 300, "last_year.csv": 200, "applicants.csv": 12}.items():
+        pd.read_csv(name, nrows=rows, dtype=str).to_csv(name, index=False)
+    flow, noise = np.random.default_rng(0).normal(size=(2, 440))
+    log = pd.DataFrame({"time": pd.date_range("2026-01-01", periods=440, freq="h")})
+    log = log.assign(pump=["A", "B"] * 220, flow=50 + 4 * flow, power=20 + 2 * flow + noise / 4)
+    log[:400].to_csv("pumps.csv", index=False)
+    log[400:].to_csv("today.csv", index=False)
+
+    section = text_of("README.md").partition("## Three jobs")[2].partition("\n## ")[0]
+    jobs = re.findall(r"^```sh\n(.*?)^```", section, re.S | re.M)
+    assert len(jobs) == 3
+    for line in "".join(jobs).splitlines():
+        program, *arguments = shlex.split(line)
+        ran = cli(*arguments)
+        assert (program, ran.code) == ("rulebox", 0), f"{line}\n{ran.out}{ran.err}"
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_python_snippets_run(page, tmp_path, monkeypatch):
+def test_python_snippets_run(page, tmp_path, monkeypatch, brief_tuning):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(blocks(page, "python")), names)

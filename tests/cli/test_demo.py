@@ -2,8 +2,12 @@ import re
 import shlex
 from pathlib import Path
 
+from tests.manual import blocks, follow
 
-def test_the_demo_writes_its_files_and_its_suggestions_work(cli, monkeypatch):
+
+def test_the_demo_writes_its_files_and_its_suggestions_and_the_readmes_session_work(
+    cli, monkeypatch
+):
     ran = cli("demo", "my folder")
     models = [m + end for m in ("boxes", "spheres") for end in (".pkl", ".sql", ".py", ".html")]
     assert {p.name for p in Path("my folder").iterdir()} == {"wine.csv", "new-wine.csv", *models}
@@ -15,7 +19,11 @@ def test_the_demo_writes_its_files_and_its_suggestions_work(cli, monkeypatch):
     (_, folder), *commands = map(shlex.split, ran.out.split("Then try:")[1].strip().splitlines())
     monkeypatch.chdir(folder)
     assert [cli(*arguments).code for _, *arguments in commands] == [0] * 5
-    assert cli("demo", ".").code == 0
+    follow("".join(blocks("README.md", "console")), cli)
+
+    # It replaces its own files. The reports, which take most of the time, were made above.
+    monkeypatch.setattr("rulebox.to_html", lambda *_, **__: "again")
+    assert (cli("demo", ".").code, Path("boxes.html").read_text()) == (0, "again")
 
 
 def test_the_demo_does_not_replace_a_users_file(cli):

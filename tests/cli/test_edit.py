@@ -7,6 +7,8 @@ import pytest
 from rulebox import BoxDetector, GalaxyClassifier, SphereDetector, load_rules, save_rules
 from rulebox.rules import Categories
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 
 @pytest.fixture
 def rows(cli):

@@ -7,6 +7,8 @@ import pytest
 
 import rulebox
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 QUICK = ("--label", "species", "--draws", 1)
 OPEN_SET = (*QUICK, "--folds", 2)
 ONE_CLASS = (*QUICK, "--target", "setosa")

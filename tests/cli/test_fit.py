@@ -10,6 +10,8 @@ from sklearn.datasets import load_iris
 import rulebox
 from tests.learn.samples import orders
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 FEATURES = ["sepal_length", "sepal_width", "petal_length", "petal_width"]
 
 

@@ -10,6 +10,8 @@ from rulebox import load_rules, to_sql
 from rulebox.files.databases import engine
 from tests.export.engines import SERVERS, database_file, on
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 RANDOM = np.random.default_rng(0)
 ROWS = pd.DataFrame(
     {

@@ -67,21 +67,6 @@ def test_redirected_output_is_utf8_in_any_locale(model):
     assert "größe" in ran.stdout.decode("utf-8")
 
 
-@pytest.mark.parametrize(
-    "command", ["explain", "export --to json", "predict rows.csv", "diff model.pkl", "verify"]
-)
-def test_a_command_that_does_not_train_loads_no_heavy_library(model, command):
-    name, *rest = command.split()
-    ran = subprocess.run(
-        [sys.executable, "-X", "importtime", *RULEBOX[1:], name, model, *rest],
-        capture_output=True,
-        text=True,
-    )
-    loaded = {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
-    assert (ran.returncode, "typer" in loaded) == (0, True)
-    assert not loaded & {"sklearn", "matplotlib", "lime", "scipy"}
-
-
 def test_parquet_is_scored_without_loading_pandas(start, tmp_path):
     rows = pd.DataFrame({"a": [1.0, None, 11.0], "site": ["north", "north", None]})
     rows.to_parquet(data := tmp_path / "rows.parquet")
@@ -90,6 +75,21 @@ def test_parquet_is_scored_without_loading_pandas(start, tmp_path):
     out, err = start(rules, data, tell, "-o", tmp_path / "scored.parquet").communicate()
     assert out.split() == [b"False"], err
     assert pd.read_parquet(tmp_path / "scored.parquet")["rulebox_accepted"].tolist() == [1, 0, 0]
+
+
+def test_a_command_that_does_not_train_loads_no_heavy_library(model):
+    script = """import sys
+from rulebox.cli.app import main
+for line in "explain", "export --to json", "predict rows.csv", "diff model.pkl", "verify":
+    name, *rest = line.split()
+    try:
+        main([name, "model.pkl", *rest])
+    except SystemExit as ending:
+        assert not ending.code, line
+    assert not sys.modules.keys() & {"sklearn", "matplotlib", "lime", "scipy"}, line
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ran.returncode == 0 and "Passed" in ran.stdout, ran.stderr
 
 
 def test_standard_input_is_read_without_undeclared_packages_or_scikit_learn(start):

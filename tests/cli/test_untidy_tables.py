@@ -12,6 +12,8 @@ import rulebox
 from tests.export.engines import on
 from tests.verify.test_stored_tables import database_file, stored
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 ENGINES = "sqlite", "duckdb", "postgres"
 ROWS = 120
 

@@ -47,7 +47,7 @@ def edge_rows(model, rules, X):
     Rows on which scikit-learn raises an error are left out.
     """
     rows = X.to_dict("records")
-    odd = {name: [v for v in _odd_values(X[name]) if _takes(model, X, name, v)] for name in X}
+    odd = {name: _taken(model, X, name, _odd_values(X[name])) for name in X}
     inside = evaluator(rules).inside(X)
     changed = []
     for rule, members in zip(rules.rules, inside.T, strict=True):
@@ -74,12 +74,17 @@ def _odd_values(column):
     return [*few, 3, -7.5, 0.0, 1e20, -1e20, math.nan]
 
 
-def _takes(model, X, name, value):
+def _taken(model, X, name, values):
+    """The values on which the model raises no error. It is slow, so many are tried at once."""
+    first = X.iloc[0].to_dict()
     try:
-        quietly(model.predict, _frame([X.iloc[0].to_dict() | {name: value}], X))
+        quietly(model.predict, _frame([first | {name: value} for value in values], X))
     except ValueError:
-        return False
-    return True
+        if len(values) == 1:
+            return []
+        # The likeliest to be refused come last.
+        return _taken(model, X, name, values[:-1]) + _taken(model, X, name, values[-1:])
+    return values
 
 
 def quietly(function, *arguments):

@@ -15,6 +15,8 @@ import rulebox
 from rulebox import load_rules, to_rules
 from tests.generated import hard_rows
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 BOXES = [
     rulebox.BoxDetector(),
     rulebox.BoxClassifier(),

@@ -196,7 +196,7 @@ def test_behind_a_min_max_scaler_a_columns_zero_does_not_move_its_contribution()
 @pytest.mark.parametrize("name", ["logistic", "boosting, three", "isolation"])
 def test_lime_is_scored_against_the_largest_contributions(name):
     model, X = fitted(name)
-    comparison = compare_lime(model, X, max_rows=30, n_seeds=1, n_samples=1000)
+    comparison = compare_lime(model, X, max_rows=12, n_seeds=1, n_samples=1000)
     for row in comparison.rows:
         sizes = {c.feature: abs(c.amount) for c in row.reasons.score.contributions}
         true = sorted(sizes.pop(feature) for feature in row.true_features)

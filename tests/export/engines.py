@@ -11,7 +11,7 @@ from rulebox.engine.evaluator import evaluator
 from tests import oracle
 from tests.export.databases import CONNECTABLE
 from tests.export.warehouses import WAREHOUSES
-from tests.generated import as_columns
+from tests.generated import as_columns, oracle_answers
 
 DATABASES = CONNECTABLE | WAREHOUSES
 EMBEDDED = ("sqlite", "duckdb")
@@ -68,17 +68,14 @@ def assert_all_forms_agree(db, rules, rows, with_reasons=True, view_reasons=Fals
     table = table_of(db, rules, rows, **types)
     assert_filters_agree(db, rules, rows, table)
     reasons = evaluator(rules).decide(as_columns(rows)).reason
-    expected = [
-        (at, oracle.accepts(rules, row), oracle.predict(rules, row), rule.id, reasons[at])
-        for at, row in enumerate(rows)
-        for rule in [oracle.deciding_rule(rules, row)]
-    ]
+    expected = [(at, *answer, reasons[at]) for at, answer in enumerate(oracle_answers(rules, rows))]
+    scores = [oracle.score(rules, row) for row in rows] if rules.scoring else None
 
     def answers(sql):
         found = sorted((row[0], *row[1 + len(rules.column_features) :]) for row in db.run(sql))
         if rules.scoring is None:
             return found
-        assert [row[-1] for row in found] == [oracle.score(rules, row) for row in rows]
+        assert [row[-1] for row in found] == scores
         return [row[:-1] for row in found]
 
     select = to_sql(rules, dialect=db.dialect, form="select", table=table, reasons=with_reasons)

@@ -13,14 +13,13 @@ from rulebox.rules import Box, Categories, Feature, Interval, Sphere, derived_fe
 from tests import oracle
 from tests.export.frames import frame_of, scorer
 from tests.export.samples import AWKWARD_NAMES, box, forest, many_boxes, named, scattered, wide_box
-from tests.generated import SCORED, any_rules, as_columns, hard_rows, rule_set
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, oracle_answers, rule_set
 
 
 def expected(rules, rows):
     reasons = evaluator(rules).decide(as_columns(rows)).reason
     return [
-        (oracle.accepts(rules, r), oracle.predict(rules, r), oracle.deciding_rule(rules, r).id, why)
-        for r, why in zip(rows, reasons, strict=True)
+        (*answer, why) for answer, why in zip(oracle_answers(rules, rows), reasons, strict=True)
     ]
 
 

@@ -14,17 +14,13 @@ from sklearn.utils import estimator_checks
 
 from rulebox import BoxClassifier, BoxDetector, GalaxyClassifier, SphereClassifier, SphereDetector
 
+pytestmark = pytest.mark.usefixtures("brief_tuning")
+
 X, Y = load_iris(return_X_y=True)
 EXACT_SHARE = dict.fromkeys(
     ["check_outliers_train", "check_outliers_fit_predict"],
     "expects exactly the share `contamination` to be rejected; coverage rejects its share too",
 )
-
-
-@pytest.fixture(autouse=True)
-def few_tuning_steps(monkeypatch):
-    """The checks fit hundreds of times, and test the interface rather than the fit."""
-    monkeypatch.setattr("rulebox.learn.spheres.tuning.STEPS", 5)
 
 
 @estimator_checks.parametrize_with_checks(

@@ -4,7 +4,7 @@ import pytest
 from rulebox.engine.evaluator import evaluator
 from rulebox.rules.rulefile import decode_rules, encode_rules
 from tests import oracle
-from tests.generated import SCORED, any_rules, as_columns, hard_rows, random_rules
+from tests.generated import SCORED, any_rules, as_columns, hard_rows, oracle_answers, random_rules
 
 
 @pytest.mark.parametrize("seed", [*range(-40, 120), *range(SCORED, SCORED + 40)])
@@ -14,12 +14,11 @@ def test_numpy_agrees_with_the_oracle_on_hard_rows(seed):
     X = as_columns(rows)
     decided = evaluator(rules).decide(X)
 
-    accepted = [oracle.accepts(rules, row) for row in rows]
-    labels = [oracle.predict(rules, row) for row in rows]
+    accepted, labels, deciding = map(list, zip(*oracle_answers(rules, rows), strict=True))
     assert rules.accepts(X).tolist() == decided.accepted.tolist() == accepted
     assert rules.predict(X).tolist() == decided.label.tolist() == labels
     assert rules.margin(X).tolist() == [oracle.margin(rules, row) for row in rows]
-    assert decided.rule.tolist() == [oracle.deciding_rule(rules, row).id for row in rows]
+    assert decided.rule.tolist() == deciding
     assert decided.feature.tolist() == [oracle.blamed_feature(rules, row) for row in rows]
     if rules.scoring:
         scores = np.array([oracle.score(rules, row) for row in rows], dtype=float)

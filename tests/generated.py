@@ -298,14 +298,11 @@ def remembered(function):
 @remembered
 def oracle_answers(rules, rows):
     """Whether each row is accepted, its label, and the id of its rule."""
-    return [
-        (
-            oracle.accepts(rules, row),
-            oracle.predict(rules, row),
-            oracle.deciding_rule(rules, row).id,
-        )
-        for row in rows
-    ]
+    answers = []
+    for row in rows:
+        accepted, rule = oracle.accepts(rules, row), oracle.deciding_rule(rules, row)
+        answers.append((accepted, rule.label if accepted else rules.rejected_label, rule.id))
+    return answers
 
 
 @remembered

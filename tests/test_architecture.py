@@ -10,16 +10,19 @@ import pytest
 import rulebox
 
 ROOT = Path(rulebox.__file__).parent
-SOURCES = {
-    path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes()) for path in ROOT.rglob("*.py")
-}
 
 
-def test_no_module_imports_another_round_a_circle():
+@pytest.fixture(scope="module")
+def sources():
+    paths = ROOT.rglob("*.py")
+    return {path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes()) for path in paths}
+
+
+def test_no_module_imports_another_round_a_circle(sources):
     """Imports inside functions count, and so do those that are only for type checking."""
     trees = {
         "rulebox." + name.removesuffix(".py").removesuffix("/__init__").replace("/", "."): tree
-        for name, tree in SOURCES.items()
+        for name, tree in sources.items()
     }
     imports = {module: set() for module in trees}
     for module, tree in trees.items():
@@ -112,14 +115,14 @@ def test_each_way_to_ask_for_the_kind_is_noticed(source):
     assert modules_that_ask({k: ast.parse(v) for k, v in sources.items()}) == {"asks", "helper"}
 
 
-def test_few_modules_depend_on_the_body_or_the_task():
-    asking = modules_that_ask(SOURCES, ignored=("rules/", "engine/", "convert/", "learn/"))
+def test_few_modules_depend_on_the_body_or_the_task(sources):
+    asking = modules_that_ask(sources, ignored=("rules/", "engine/", "convert/", "learn/"))
     assert len(asking) <= 15, " ".join(sorted(asking))
 
 
-def test_no_two_classes_share_a_name():
+def test_no_two_classes_share_a_name(sources):
     homes = defaultdict(list)
-    for name, tree in SOURCES.items():
+    for name, tree in sources.items():
         for node in ast.walk(tree):
             if isinstance(node, ast.ClassDef):
                 homes[node.name].append(name)

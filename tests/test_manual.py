@@ -88,7 +88,9 @@ def follow_tutorial(page, cli):
 def test_the_readmes_three_jobs_run_as_written(cli, brief_tuning):
     for tutorial in ("checks", "audit"):
         exec(blocks(f"docs/tutorial-{tutorial}.md", "python")[0], {})
-    for name, rows in {"orders.csv": 300, "last_year.csv": 200, "applicants.csv": 12}.items():
+    orders = pd.read_csv("orders.csv")[["net", "tax", "fee", "total", "ordered", "shipped"]]
+    orders[:300].to_csv("orders.csv", index=False)
+    for name, rows in {"last_year.csv": 200, "applicants.csv": 8}.items():
         pd.read_csv(name, nrows=rows, dtype=str).to_csv(name, index=False)
     flow, noise = np.random.default_rng(0).normal(size=(2, 440))
     log = pd.DataFrame({"time": pd.date_range("2026-01-01", periods=440, freq="h")})

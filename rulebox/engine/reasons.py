@@ -151,11 +151,10 @@ class Allowed:
         """The numbers whose nearest allowed value lies in one of the intervals."""
         low, high = interval.span
         for (_, end), (start, _) in pairwise(self.spans):
-            middle = _add_decimals(end, start) / 2
             if interval.low == start:
-                low = middle
+                low = _add_decimals(end, start) / 2
             if interval.high == end:
-                high = middle
+                high = _add_decimals(end, start) / 2
         return -math.inf if low == self.low else low, math.inf if high == self.high else high
 
     def _blame(self, side: str, bound: float, is_limit: bool) -> ex.Expression:

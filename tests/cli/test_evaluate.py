@@ -1,9 +1,11 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import IsolationForest
 
 import rulebox
 
@@ -12,6 +14,13 @@ pytestmark = pytest.mark.usefixtures("brief_tuning")
 QUICK = ("--label", "species", "--draws", 1)
 OPEN_SET = (*QUICK, "--folds", 2)
 ONE_CLASS = (*QUICK, "--target", "setosa")
+
+
+@pytest.fixture(autouse=True)
+def small_forest(monkeypatch):
+    """The baseline's hundred trees would take most of the time."""
+    forest = partial(IsolationForest, n_estimators=10)
+    monkeypatch.setattr("rulebox.evaluation.baselines.IsolationForest", forest)
 
 
 def methods(ran):

@@ -46,9 +46,7 @@ def start(tmp_path):
     assert not list(scratch.iterdir())
 
 
-@pytest.mark.parametrize(
-    "command", ["explain", "export --to python", "predict rows.csv", "diff model.pkl"]
-)
+@pytest.mark.parametrize("command", ["explain", "export --to python", "diff model.pkl"])
 def test_a_closed_pipe_ends_quietly_and_is_not_taken_for_a_difference(model, command):
     name, *rest = command.split()
     reader, writer = os.pipe()

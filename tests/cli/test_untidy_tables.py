@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import rulebox
-from tests.export.engines import on
-from tests.verify.test_stored_tables import database_file, stored
+from tests.export.engines import database_file, on, stored
 
 pytestmark = pytest.mark.usefixtures("brief_tuning")
 

@@ -30,12 +30,10 @@ from rulebox.rules import (
     decode_rules,
     encode_rules,
 )
-from tests.export.engines import EMBEDDED, SERVERS, on, on_all_but
+from tests.export.engines import EMBEDDED, SERVERS, database_file, on, on_all_but
 from tests.export.frames import scorer
-from tests.export.test_dbt import rendered
-from tests.export.test_self_check import moved, outcomes
+from tests.export.scripts import moved, outcomes, rendered
 from tests.generated import rule_set
-from tests.verify.test_stored_tables import database_file
 
 WINDOWS = [Window("flow", "mean", 4), Window("flow", "movement", 4), Window("gap", "mean", 3)]
 MEAN, MOVEMENT, GAP = (window.name for window in WINDOWS)

@@ -34,7 +34,7 @@ FAR = X.head(1) + 100
         ([1.0, 2.0, 3.0], -1.0),
     ],
 )
-def test_labels_and_the_unknown_label_keep_their_types(classes, unknown):
+def test_labels_and_the_unknown_label_keep_their_types(classes, unknown, brief_tuning):
     model = SphereClassifier().fit(X, np.array(classes)[CODES])
     answers = model.predict(pd.concat([X.head(1), FAR])).tolist()
     assert [(a, type(a)) for a in answers] == [(a, type(a)) for a in (classes[0], unknown)]

@@ -12,28 +12,28 @@ from rulebox import verify_exports
 from rulebox.rules import Box
 from rulebox.rules.errors import InputError
 from rulebox.verify import verification
-from tests.export.engines import case, on
+from tests.export.engines import SERVERS, on
 from tests.export.samples import AWKWARD_NAMES, box, named, wide_box
 from tests.generated import any_rules, rule_set
 
 X, y = load_iris(return_X_y=True, as_frame=True)
-SEEDS = {"sqlite": 18, "duckdb": 18, "postgres": 6, "mysql": 6}
 
 
-@pytest.mark.parametrize(
-    ("db", "seed"),
-    [
-        case(dialect, sign * (100 + seed))
-        for dialect, count in SEEDS.items()
-        for seed in range(count)
-        for sign in (1, -1)
-    ],
-    indirect=["db"],
-)
-def test_the_exports_of_generated_rules_pass(db, seed):
-    result = verify_exports(any_rules(seed), **db.target)
+def assert_exports_pass(seed, checks, **target):
+    result = verify_exports(any_rules(seed), **target)
     assert result.passed and result and not result.notes
-    assert [check.rows for check in result.checks] == [result.hard_rows] * 6
+    assert [check.rows for check in result.checks] == [result.hard_rows] * checks
+
+
+@pytest.mark.parametrize("seed", [*range(100, 118), *range(-117, -99)])
+def test_the_exports_of_generated_rules_pass(seed):
+    assert_exports_pass(seed, 10, engines=["sqlite", "duckdb"])
+
+
+@on(*SERVERS)
+@pytest.mark.parametrize("seed", [*range(100, 106), *range(-105, -99)])
+def test_the_exports_of_generated_rules_pass_on_a_server(db, seed):
+    assert_exports_pass(seed, 6, **db.target)
 
 
 @on("sqlite", "duckdb", "postgres", "mysql")

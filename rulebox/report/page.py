@@ -68,6 +68,7 @@ from rulebox.report.wording import (
     task_words,
 )
 from rulebox.rules import counted
+from rulebox.verify.results import Verification
 
 _HEADLINES = {
     "failed": "These rules failed a check",
@@ -262,7 +263,8 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         for (target, count, wrong, _), ran in subjects.items()
     ]
     yield TableBlock(("Run in", "What ran", "Rows for each", "Mismatches"), rows, "llr")
-    yield Bullets([_source_remark(result.source_compared), *result.warnings, *result.notes])
+    if remarks := [*_source_remark(result), *result.warnings, *result.notes]:
+        yield Bullets(remarks)
     differences = [(c, d) for c in result.checks for d in c.differences[:_DIFFERENCES_PER_CHECK]]
     if differences and not evidence.options.private:
         lines = [
@@ -273,13 +275,14 @@ def _verification(evidence: Evidence) -> Iterator[Block]:
         yield TableBlock(("Run in", "Row", "The rules give", "Found"), lines, "l")
 
 
-def _source_remark(is_compared: bool) -> str:
-    if is_compared:
-        return "The source model was compared with the rules."
-    return (
-        "The source model was not compared with the rules. That needs a column of its own "
-        "answers, named with --predictions."
-    )
+def _source_remark(result: Verification) -> Iterator[str]:
+    if result.source_compared:
+        yield "The source model was compared with the rules."
+    elif result.has_source:
+        yield (
+            "The source model was not compared with the rules. That needs a column of its own "
+            "answers, named with --predictions."
+        )
 
 
 def _what_model_is(evidence: Evidence) -> Text:

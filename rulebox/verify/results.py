@@ -94,6 +94,8 @@ class Verification:
         Those in which some SQL was run.
     accepts_nothing : bool
         Whether the rules state a coverage, yet accept none of their own training rows.
+    has_source : bool
+        Whether the rules were converted from another library's model.
     """
 
     checks: tuple[Check, ...]
@@ -107,6 +109,7 @@ class Verification:
     unfit_columns: tuple[str, ...] = ()
     dialects: tuple[str, ...] = ()
     accepts_nothing: bool = False
+    has_source: bool = False
 
     @property
     def mismatches(self) -> int:
@@ -168,7 +171,7 @@ def summary(result: Verification) -> str:
     ]
     remarks = [f"Warning: {text}" for text in result.warnings]
     remarks += [f"Note: {text}" for text in result.notes]
-    if not result.source_compared:
+    if result.has_source and not result.source_compared:
         remarks.append(
             "Note: The source model was not compared, because a model file is read and never run. "
             "To compare its saved answers, add DATA --predictions COL or --scores COL."

@@ -1,7 +1,7 @@
 """Compare the rules with the model that they came from: live, or through its saved answers."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -27,6 +27,7 @@ from rulebox.rules import (
     RuleSet,
     Scoring,
     Task,
+    Value,
     counted,
     value_text,
 )
@@ -44,12 +45,9 @@ ZEROS_WARNING = (
     "The predictions agree once every zero is taken for missing, as XGBoost takes it in a sparse "
     "matrix. Add --zeros-missing (zeros_missing=True in Python)."
 )
-OTHER_CLASS_WARNING = (
-    "The saved scores are one minus the rules' probability, so they seem to be of the model's "
-    "first class. Give those of its second class: predict_proba(X)[:, 1]."
-)
 # Each column that the last step of a pipeline is given, after the name of its input.
 _Given = Sequence[tuple[str, TracedColumn]]
+_Saved = NDArray[np.object_]
 
 
 def check_live_model(model: Any, space: Space, hard: HardRows, findings: Findings) -> None:
@@ -132,6 +130,59 @@ def _rounding(model: Any, rules: RuleSet) -> str | None:
     return None
 
 
+class SavedAnswers:
+    """Compares the source model's saved answers with those of the rules, a batch at a time.
+
+    A column of probabilities may be of either of two classes, but of the same one in every row.
+    """
+
+    def __init__(self, rules: RuleSet, findings: Findings) -> None:
+        self._findings, self._first_class = findings, _first_class(rules)
+        self._as_first_class = RunningCheck(SOURCE, "scores", lambda: None)
+        self._empty: Counter[str] = Counter()
+
+    def compare(self, trial: TrialRows, predictions: _Saved | None, scores: _Saved | None) -> None:
+        findings = self._findings
+        if predictions is not None:
+            compared, answers = self._answered(trial, predictions, "prediction")
+            tally = findings.tally(SOURCE, "predictions")
+            earlier = tally.mismatches
+            compare_answers(tally, compared, answers)
+            is_sparse = zeros_explain(compared, answers, tally.mismatches - earlier)
+            if is_sparse and ZEROS_WARNING not in findings.warnings:
+                findings.warnings.append(ZEROS_WARNING)
+        if scores is not None:
+            compared, numbers = self._answered(trial, scores, "score")
+            compare_numbers(findings.tally(SOURCE, "scores"), compared, numbers)
+            if self._first_class is not None:
+                compare_numbers(self._as_first_class, compared, numbers, of_first_class=True)
+
+    def conclude(self) -> None:
+        findings, other = self._findings, self._as_first_class
+        if other.rows and other.mismatches < findings.tally(SOURCE, "scores").mismatches:
+            findings.tallies[SOURCE, "scores"] = other
+            findings.notes.append(
+                f"The saved scores were read as the probability of class {self._first_class!r}, "
+                "the model's first. Check that your column is meant to hold that."
+            )
+        for noun, rows in (+self._empty).items():
+            findings.warnings.append(f"The {noun} is empty in {counted(rows, 'row')}.")
+
+    def _answered(self, trial: TrialRows, saved: _Saved, noun: str) -> tuple[TrialRows, list[Any]]:
+        answered = np.array([each is not None and each == each for each in saved], dtype=bool)
+        self._empty[noun] += int((~answered).sum())
+        return trial.take(answered), saved[answered].tolist()
+
+
+def _first_class(rules: RuleSet) -> Value | None:
+    """Where the rules give the probability of the second of two classes, the other one."""
+    scoring = rules.scoring
+    if not (scoring and scoring.link and scoring.link.is_probability) or scoring.regression:
+        return None
+    labels = (*rules.labels, rules.rejected_label)
+    return next((label for label in labels if label != scoring.sums[-1].label), None)
+
+
 def compare_answers(tally: RunningCheck, trial: TrialRows, answers: Sequence[Any]) -> None:
     """A detector answers +1 for an accepted row, or 0 if it is pyod's. Its rules give a label."""
     rules = trial.rules
@@ -152,7 +203,9 @@ def compare_answers(tally: RunningCheck, trial: TrialRows, answers: Sequence[Any
 
 
 @np.errstate(all="ignore")
-def compare_numbers(tally: RunningCheck, trial: TrialRows, given: Sequence[Any]) -> None:
+def compare_numbers(
+    tally: RunningCheck, trial: TrialRows, given: Sequence[Any], *, of_first_class: bool = False
+) -> None:
     """Compare values, probabilities or scores, within the rounding of the source and its digits."""
     rules = trial.rules
     if (scoring := rules.scoring) is None or len(scoring.sums) > 2:
@@ -171,10 +224,14 @@ def compare_numbers(tally: RunningCheck, trial: TrialRows, given: Sequence[Any])
         # A calibration is given a probability, in which large log-odds have few digits left.
         room += (_FLOAT32_ROUNDING if is_narrow else 2.0**-52) * np.exp(sums.clip(0, 40))
     shown = np.array([sums, sums - room, sums + room])
-    ours, *ends = scoring.link.of(shown) if scoring.link else shown
-    slack = _digit_rounding(saved, ours) + 1e-12 * np.abs(saved)
+    if scoring.link:
+        shown = scoring.link.of(shown)
+    ours, *ends = 1 - shown if of_first_class else shown
+    # What is taken from 1 is rounded as 1 is, however little is left.
+    size = 1.0 if of_first_class else np.abs(saved)
+    slack = _digit_rounding(saved, ours) + 1e-12 * size
     if is_narrow:
-        slack += 4 * _FLOAT32_ROUNDING * np.abs(saved)
+        slack += 4 * _FLOAT32_ROUNDING * size
     agrees = (np.fmin(*ends) - slack <= saved) & (saved <= np.fmax(*ends) + slack)
     gaps = np.abs(saved - ours)
     tally.largest_gap = float(np.max(gaps, initial=tally.largest_gap, where=np.isfinite(gaps)))
@@ -233,16 +290,6 @@ def zeros_explain(trial: TrialRows, answers: Sequence[Any], mismatches: int) -> 
     blanked = TrialRows.of(rules, Columns(arrays, columns.rows), trial.origins.tolist())
     compare_answers(tally, blanked, answers)
     return 10 * tally.mismatches < mismatches
-
-
-def other_class_explains(trial: TrialRows, scores: Sequence[Any], mismatches: int) -> bool:
-    """Whether saved probabilities differ because they are those of the first of two classes."""
-    scoring = trial.rules.scoring
-    if not (mismatches and scoring and scoring.link and scoring.link.is_probability):
-        return False
-    ours = scoring.link.of(evaluator(trial.rules).sums(trial.columns)[:, -1])
-    # Saved probabilities may have as few as two decimals.
-    return bool(np.allclose(1 - np.array(scores, dtype=float), ours, atol=0.006))
 
 
 def _spellings(answer: Any) -> set[object]:

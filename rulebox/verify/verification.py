@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulebox.convert.converters import to_rules
+from rulebox.convert.converters import FOREIGN_METHODS, to_rules
 from rulebox.convert.known_range import check_rows
 from rulebox.engine.columns import Columns, columns_for, is_missing
 from rulebox.engine.evaluator import evaluator
@@ -31,16 +31,7 @@ from rulebox.verify.databases import (
     with_deployed_reasons,
 )
 from rulebox.verify.results import Findings, Trials, Verification
-from rulebox.verify.source_model import (
-    OTHER_CLASS_WARNING,
-    SOURCE,
-    ZEROS_WARNING,
-    check_live_model,
-    compare_answers,
-    compare_numbers,
-    other_class_explains,
-    zeros_explain,
-)
+from rulebox.verify.source_model import SOURCE, SavedAnswers, check_live_model
 from rulebox.verify.sql import CELLS_PER_QUERY, Deployed
 from rulebox.verify.tables import GivenRows
 
@@ -130,8 +121,8 @@ def verify_exports(
     predictions : array, optional
         The source model's own answer for each row of ``X``: labels, or +1 and -1 for a detector.
     scores : array, optional
-        Its own number for each row: the second class's probability, a regressor's value, or else
-        its ``score_samples`` or ``decision_function``.
+        Its own number for each row: the probability of either of two classes, a regressor's value,
+        or else its ``score_samples`` or ``decision_function``.
     engines : sequence of {"sqlite", "duckdb", "spark"}, optional
         Without this or ``db``, SQLite and DuckDB.
     db : str or path, optional
@@ -254,6 +245,7 @@ def verify(
         unfit_columns=tuple(findings.unfit_columns),
         dialects=tuple(e.dialect for e in engines if any(c.target == e.title for c in checks)),
         accepts_nothing=_accepts_nothing(rules),
+        has_source=rules.provenance.method in FOREIGN_METHODS,
     )
 
 
@@ -333,42 +325,21 @@ def _data_rows(
     rules: RuleSet, data: Iterable[DataBatch], most: int, findings: Findings
 ) -> Iterator[TrialRows]:
     """Compare every saved answer, and give the first rows to run the exports on."""
-    total = kept = unanswered = unscored = 0
+    total = kept = 0
+    saved = SavedAnswers(rules, findings)
     for batch in data:
         trial = TrialRows.of(
             rules, batch.columns, [f"row {at + 1}" for at in batch.positions.tolist()]
         )
         total += len(trial)
-        if batch.predictions is not None:
-            answered = np.array([a is not None and a == a for a in batch.predictions], dtype=bool)
-            unanswered += int((~answered).sum())
-            tally = findings.tally(SOURCE, "predictions")
-            compared, answers = trial.take(answered), batch.predictions[answered].tolist()
-            earlier = tally.mismatches
-            compare_answers(tally, compared, answers)
-            is_sparse = zeros_explain(compared, answers, tally.mismatches - earlier)
-            if is_sparse and ZEROS_WARNING not in findings.warnings:
-                findings.warnings.append(ZEROS_WARNING)
-        if batch.scores is not None:
-            answered = np.array([s is not None and s == s for s in batch.scores], dtype=bool)
-            unscored += int((~answered).sum())
-            tally = findings.tally(SOURCE, "scores")
-            compared, scores = trial.take(answered), batch.scores[answered].tolist()
-            earlier = tally.mismatches
-            compare_numbers(tally, compared, scores)
-            is_reversed = other_class_explains(compared, scores, tally.mismatches - earlier)
-            if is_reversed and OTHER_CLASS_WARNING not in findings.warnings:
-                findings.warnings.append(OTHER_CLASS_WARNING)
+        saved.compare(trial, batch.predictions, batch.scores)
         if kept < most:
             trial = _fit_for_tables(trial.take(slice(most - kept)))
             kept += len(trial)
             yield trial
     if kept < total:
         findings.notes.append(f"The exports ran on {kept:,} of your {total:,} rows.")
-    if unanswered:
-        findings.warnings.append(f"The prediction is empty in {counted(unanswered, 'row')}.")
-    if unscored:
-        findings.warnings.append(f"The score is empty in {counted(unscored, 'row')}.")
+    saved.conclude()
 
 
 def _fit_for_tables(trial: TrialRows) -> TrialRows:

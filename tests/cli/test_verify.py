@@ -15,12 +15,11 @@ def verify(cli):
     return lambda *options: cli("verify", "model.json", *options)
 
 
-def test_it_prints_counts_and_says_that_the_source_model_was_not_compared(verify):
+def test_it_prints_counts(verify):
     ran = verify()
     assert ran.code == 0 and ran.out.endswith("Passed: no row differs.\n")
     assert "The answer flips at 4 of 4 boundaries." in ran.out
     assert ran.out.count("SQLite") == ran.out.count("DuckDB") == 4
-    assert "source model was not compared" in ran.out
 
 
 def test_an_edited_file_exits_1_and_shows_the_row(cli, verify):
@@ -45,6 +44,8 @@ def test_saved_answers_are_compared_with_a_pickled_model(cli, model):
     scored = X.assign(answer=model.predict(X))
     command = ["verify", "model.pkl", "scored.csv", "--predictions", "answer", "--engine", "sqlite"]
     scored.to_csv("scored.csv", index=False)
+    alone = cli("verify", "model.pkl", "--engine", "sqlite").out
+    assert ("source model was not compared" in alone) == isinstance(model, DecisionTreeClassifier)
     ran = cli(*command)
     assert ran.code == 0 and "Source model" in ran.out and "not compared" not in ran.out
     scored.loc[6, "answer"] = -1

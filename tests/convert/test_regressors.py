@@ -11,8 +11,8 @@ import rulebox
 from rulebox.engine.columns import columns_for
 from rulebox.export.hard_rows.rows import TrialRows
 from rulebox.rules import decode_rules, encode_rules
-from rulebox.verify.results import RunningCheck
-from rulebox.verify.source_model import compare_numbers
+from rulebox.verify.results import Findings, RunningCheck
+from rulebox.verify.source_model import SavedAnswers, compare_numbers
 from tests.convert.sources import converted, fitted
 
 
@@ -86,15 +86,37 @@ def test_saved_scores_may_be_rounded_but_not_wrong(name):
 def test_verify_fails_on_scores_that_differ_where_every_label_agrees(cli, tmp_path):
     chances = source_numbers("logistic")
     wrong = 0.5 + (chances - 0.5) * 0.99
-    files = saved("logistic", tmp_path, right=chances, wrong=wrong, first=1 - chances)
+    files = saved("logistic", tmp_path, right=chances, wrong=wrong)
     assert cli("verify", *files, "--scores", "right", "--engine", "sqlite").code == 0
     failed = cli("verify", *files, "--scores", "wrong", "--engine", "sqlite")
     assert failed.code == 1 and "the probability is" in failed.out
-    assert "first class" not in failed.out
-    failed = cli("verify", *files, "--scores", "first", "--engine", "sqlite")
-    assert failed.code == 1 and "first class" in failed.out
+    assert "were read as" not in failed.out
     with pytest.raises(ValueError, match="no single number"):
         rulebox.verify_exports(converted("ada, three"), fitted("ada, three")[1], scores=chances)
+
+
+@pytest.mark.parametrize("name", ["logistic", "xgboost", "forest"])
+def test_saved_probabilities_may_be_of_the_first_class_if_all_of_them_are(name):
+    def compared(*batches):
+        findings = Findings(lambda done, total: None)
+        answers = SavedAnswers(rules, findings)
+        for numbers in batches:
+            answers.compare(trial, None, numbers.astype(object))
+        answers.conclude()
+        [tally] = findings.tallies.values()
+        return tally.mismatches, " ".join(findings.notes)
+
+    model, X = fitted(name)[:2]
+    first, second = model.predict_proba(X).T
+    labels = model.classes_.tolist()
+    for adverse in (None, *labels):
+        rules = rulebox.to_rules(model, adverse=adverse)
+        trial = TrialRows.of(rules, columns_for(rules, X), ["a row"] * len(X))
+        mismatches, note = compared(first, first.astype(float).round(4))
+        assert mismatches == 0 and f"probability of class {labels[0]!r}" in note
+    assert compared(second) == (0, "")
+    assert compared(first + 1e-3 * (np.arange(len(X)) == 7)) == (1, note)
+    assert compared(first, second)[0] > 0.9 * len(X)
 
 
 def test_many_rows_of_a_forest_with_many_splits_get_the_same_values():

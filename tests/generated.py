@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import pickle
 import random
 from functools import wraps
 
@@ -283,12 +284,12 @@ def neighbours(number):
 
 
 def remembered(function):
-    """Many tests ask about the same rules. Keys are text, in which 0, 0.0 and -0.0 all differ."""
+    """Many tests ask about the same rules. In a pickle, 0, 0.0 and -0.0 all differ."""
     results = {}
 
     @wraps(function)
     def recall(*arguments):
-        if (key := repr(arguments)) not in results:
+        if (key := pickle.dumps(arguments)) not in results:
             results[key] = function(*arguments)
         return [copy.copy(each) for each in results[key]]
 

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cache
 
 from rulebox.rules import Box, Categories, Interval, Linear, Missing, Scored, labels_are_disjoint
 
@@ -282,16 +283,15 @@ def deciding_rule(rules, row):
     only_boxes = all(isinstance(rule.region, Box) for rule in rules.rules)
     if accepting and only_boxes and (len(rules.labels) == 1 or labels_are_disjoint(rules)):
         return accepting[0]
-    measure = rule_margin if accepting else nearness
-    return max(accepting or rules.rules, key=lambda rule: measure(rules, rule, row))
+    if accepting:
+        return max(accepting, key=lambda rule: rule_margin(rules, rule, row))
+    row = whole(rules, row)
+    rivals = cache(lambda own, name: rivals_on(rules, own, name, row[name]))
+    return max(rules.rules, key=lambda rule: nearness(rules, rule, row, rivals))
 
 
 def selectors(rule):
-    return {c for c in rule.region.conditions if getattr(c, "selects", False)}
-
-
-def peers_of(rules, rule):
-    return [each for each in rules.rules if selectors(each) == selectors(rule)]
+    return frozenset(c for c in rule.region.conditions if getattr(c, "selects", False))
 
 
 def in_all(peers, name):
@@ -316,23 +316,29 @@ def nearest_allowed(intervals, value):
     return [below] * (value <= middle) + [above] * (value >= middle)
 
 
-def nearness(rules, rule, row):
-    row, region, peers = whole(rules, row), rule.region, peers_of(rules, rule)
-    if not all(holds(c, row[c.feature]) for c in selectors(rule)):
+def rivals_on(rules, own, name, value):
+    """All of a machine's conditions on a feature, their intervals, and the values to try."""
+    rivals = set(in_all([rule for rule in rules.rules if selectors(rule) == own], name))
+    intervals = [each for each in rivals if isinstance(each, Interval)]
+    values = nearest_allowed(intervals, value) if intervals and ordinary(value) else [value]
+    return rivals, intervals, values
+
+
+def nearness(rules, rule, row, rivals_of):
+    region, own = rule.region, selectors(rule)
+    if not all(holds(c, row[c.feature]) for c in own):
         return -math.inf
     checks = []
     for c in region.conditions:
-        value, rivals = row[c.feature], in_all(peers, c.feature)
-        intervals = [each for each in rivals if isinstance(each, Interval)]
-        if set(rivals) == {c}:
+        rivals, intervals, values = rivals_of(own, c.feature)
+        if rivals == {c}:
             continue
         if not intervals or not isinstance(c, Interval):
-            checks.append(holds(c, value))
+            checks.append(holds(c, row[c.feature]))
             continue
         holds_all = all(c.span[0] <= i.span[0] and i.span[1] <= c.span[1] for i in intervals)
         if holds_all and (c.or_missing or not any(holds(each, None) for each in rivals)):
             continue
-        values = nearest_allowed(intervals, value) if ordinary(value) else [value]
         checks.append(any(holds(c, each) for each in values))
     if isinstance(region, Box):
         return round(math.log10(1 + rule.rows), 2) - checks.count(False)

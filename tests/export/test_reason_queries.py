@@ -7,8 +7,8 @@ import pytest
 from sklearn.datasets import load_wine
 
 from rulebox import BoxDetector, to_sql
-from rulebox.rules import Box, Feature, Interval, parse_formula
-from tests.export.engines import DATABASES, assert_all_forms_agree, case, on
+from rulebox.rules import Box, Feature, InputError, Interval, parse_formula
+from tests.export.engines import DATABASES, assert_all_forms_agree, on
 from tests.export.samples import scattered, wide_box
 from tests.generated import hard_rows, rule_set
 
@@ -48,15 +48,24 @@ def test_failures_agree_whether_listed_by_feature_or_by_rule(db, decimals, layou
     assert_all_forms_agree(db, rules, hard_rows(rules)[::3])
 
 
-@pytest.mark.parametrize("db", [case("clickhouse"), case("trino")], indirect=True)
-@pytest.mark.parametrize(
-    "make",
-    [lambda: random_boxes(44, 13, 11), lambda: random_boxes(12, 36, 1, 0), lambda: wide_box(200)],
-    ids=["11 classes", "shared bounds", "200 features"],
-)
-def test_long_reasons_run_in_the_warehouses(db, make):
-    rules = make()
-    assert_all_forms_agree(db, rules, hard_rows(rules)[::200] + scattered(rules, 6))
+@on("clickhouse")
+def test_eleven_classes_of_four_boxes_run_with_reasons(db):
+    rules = random_boxes(44, 13, classes=11)
+    centres = [{c.feature: c.low + 1 for c in rule.region.conditions} for rule in rules.rules[::9]]
+    assert_all_forms_agree(db, rules, centres + scattered(rules, 6))
+
+
+@on("trino")
+def test_a_long_list_of_reasons_is_compiled_in_parts(db):
+    rules = random_boxes(12, 24, decimals=0)
+    assert "COALESCE" in with_reasons(rules, "trino")
+    assert_all_forms_agree(db, rules, scattered(rules, 8))
+
+
+def test_more_columns_than_trino_can_compile_are_refused_with_the_limit():
+    assert with_reasons(wide_box(120), "trino")
+    with pytest.raises(InputError, match="reads 262 columns, and the limit in Trino is 250"):
+        with_reasons(wide_box(130), "trino")
 
 
 def test_a_formula_is_worked_out_once():

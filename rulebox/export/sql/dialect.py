@@ -91,6 +91,8 @@ class Dialect:
     most_planned_conditions: int | None = None
     # Past that many, this wraps each long part of any form, so that it is compiled on its own.
     apart: str | None = None
+    # The most columns that such a part can read.
+    most_in_a_part: int = 0
     # Gives a value unchanged, and keeps a filter on it from being pushed into its definition.
     barrier: str = "{0}"
     most_columns: int | None = None
@@ -260,6 +262,15 @@ def check_operands(sql: str, dialect: Dialect) -> None:
         raise InputError(
             f"the SQL holds {count:,} names and constants, and the limit in "
             f"{dialect.title} is {most:,}; {_SMALLER}"
+        )
+
+
+def check_part(sql: str, dialect: Dialect) -> None:
+    found = re.findall(rf'{_STRINGS_AND_COMMENTS}|("(?:[^"]|"")*"|\brb_\w+)', sql)
+    if (count := len(set(found) - {""})) > dialect.most_in_a_part:
+        raise InputError(
+            f"one expression reads {count:,} columns, and the limit in {dialect.title} is "
+            f"{dialect.most_in_a_part}; leave out the reasons, or {_SMALLER}"
         )
 
 

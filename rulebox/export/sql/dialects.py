@@ -60,6 +60,8 @@ _TRINO = Dialect(
     most_planned_conditions=100,
     # An expression becomes one Java method, of at most 64 kB. TRY starts another.
     apart="TRY({0})",
+    # They are its arguments. Trino 434 compiled 250, and not 260.
+    most_in_a_part=250,
     most_bytes=1_000_000,
     # A query also becomes one Java class. Trino 434 compiled this many, and not 25,000.
     most_operands=13_000,

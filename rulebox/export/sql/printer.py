@@ -10,10 +10,11 @@ from rulebox.engine import expression as ex
 from rulebox.engine.evaluator import evaluator
 from rulebox.export.source_text import binary, is_short, offset, rule_comment
 from rulebox.export.sql.cells import SqlColumn
-from rulebox.export.sql.dialect import Dialect, check_number
+from rulebox.export.sql.dialect import Dialect, check_number, check_part
 from rulebox.export.sql.syntax import (
     WIDEST,
     block,
+    call,
     case,
     chain,
     column_labels,
@@ -27,6 +28,7 @@ from rulebox.rules import MAX_VALUE, OPERATIONS, Operator, RuleSet, Value
 _BULK_CONSTANTS = 1000
 _MOST_COMPILED_LEAVES = 100
 _LONG_PART = 150
+_LONG_CASE = 50
 # The bound that stands for "above 0".
 _LEAST_FLOAT = math.ulp(0.0)
 
@@ -192,8 +194,10 @@ class Printer:
         return sql if isinstance(node, ex.Step | ex.TreeWeight | ex.Inside) else self._apart(sql)
 
     def _apart(self, sql: str) -> str:
-        wrapper = self._dialect.apart
-        return wrapper.format(sql) if wrapper and self.is_large and len(sql) > _LONG_PART else sql
+        if not (self._dialect.apart and self.is_large and len(sql) > _LONG_PART):
+            return sql
+        check_part(sql, self._dialect)
+        return self._dialect.apart.format(sql)
 
     def _value(self, node: ex.Expression) -> str:
         match node:
@@ -262,7 +266,13 @@ class Printer:
         otherwise = self.value(node.otherwise)
         guards = all_finite([self._columns[name] for name in finite])
         branches[:0] = [(self.complement(guard), otherwise) for guard in guards]
-        return case(branches, otherwise, subject)
+        if not (self._dialect.apart and self.is_large and len(branches) > _LONG_CASE):
+            return case(branches, otherwise, subject)
+        starts = range(0, len(branches), _LONG_CASE)
+        parts = [
+            self._apart(case(branches[at : at + _LONG_CASE], "NULL", subject)) for at in starts
+        ]
+        return call("COALESCE", [*parts, otherwise])
 
     def _condition(self, test: ex.Expression, finite: frozenset[str]) -> str:
         """A test that follows WHEN, where one on a single line needs no parentheses."""

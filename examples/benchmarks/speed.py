@@ -16,8 +16,10 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 from datasets import load, print_table
 from lime.lime_tabular import LimeTabularExplainer
+from sklearn.base import is_classifier
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.tree import DecisionTreeClassifier
@@ -204,18 +206,30 @@ def duckdb_filter(data, scratch):
 
 def reason_queries(data, postgres):
     """The query with reasons beside the filter, for default boxes on rows drawn from real sets."""
-    for name, rows in (("magic", 500_000), ("vehicle", 300_000), ("satellite", 150_000)):
-        X = load(data, name)[0].numbers()
-        rules = rulebox.BoxDetector(independent=True, random_state=0).fit(X).rules_
-        X = X[np.random.default_rng(0).integers(len(X), size=rows)]
+    for name, rows, kind in (
+        ("magic", 500_000, "boxes"),
+        ("vehicle", 300_000, "boxes"),
+        ("satellite", 150_000, "boxes"),
+        ("breast", 500_000, "boxes"),
+        ("vehicle", 300_000, "box"),
+        ("vehicle", 300_000, "boxes of four classes"),
+    ):
+        X = pd.read_csv(data / f"{name}.csv").dropna()
+        X, labels = X.drop(columns="label").astype(float), X["label"]
+        model = {
+            "boxes": rulebox.BoxDetector(),
+            "box": rulebox.BoxDetector(max_boxes=1),
+            "boxes of four classes": rulebox.BoxClassifier(),
+        }[kind].set_params(independent=True, random_state=0)
+        rules = (model.fit(X, labels) if is_classifier(model) else model.fit(X)).rules_
+        X = X.sample(rows, replace=True, random_state=0)
         for dialect, run in engines_holding(X, postgres):
             where = rulebox.to_sql(rules, dialect=dialect)
             select = rulebox.to_sql(rules, dialect=dialect, form="select", table="t", reasons=True)
             plain = f"SELECT *, {where}\nAS accepted FROM t"
             ours, theirs = (min(run(sql) for _ in range(3)) for sql in (select, plain))
-            work = (
-                f"{name}, {len(rules)} boxes, {dialect}, {len(select) / len(where):.1f}× the bytes"
-            )
+            size = f"{len(select) / len(where):.1f}× the bytes"
+            work = f"{name}, {len(rules)} {kind}, {dialect}, {size}"
             yield relative(work, "the filter's answer", ours, theirs)
 
 
@@ -229,9 +243,8 @@ def engines_holding(X, postgres):
         database.execute("DROP TABLE stored")
         return taken
 
-    columns = {f"x{at}": column.copy() for at, column in enumerate(X.T)}
     with duckdb.connect(config={"threads": 1}) as database:
-        database.register("given", columns)
+        database.register("given", X)
         database.execute("CREATE TABLE t AS FROM given")
         yield "duckdb", partial(store, database)
     if postgres:
@@ -239,10 +252,10 @@ def engines_holding(X, postgres):
 
         with psycopg.connect(postgres, autocommit=True) as database:
             database.execute("SET jit = off")
-            database.execute(f"CREATE TEMPORARY TABLE t ({' float8, '.join(columns)} float8)")
+            database.execute(f"CREATE TEMPORARY TABLE t ({' float8, '.join(X)} float8)")
             with database.cursor().copy("COPY t FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(["float8"] * len(columns))
-                for row in X.tolist():
+                copy.set_types(["float8"] * X.shape[1])
+                for row in X.to_numpy().tolist():
                     copy.write_row(row)
             yield "postgres", partial(store, database)
 

@@ -50,8 +50,12 @@ from rulebox.rules.ruleset import RuleSet
 _ZERO, _ONE = ex.Number(0.0), ex.Number(1.0)
 _NOBODY = ex.Number(-1)
 _NOTHING = ex.Nothing()
-_FIRST_RULE = "The first rule that the row is in, or -1"
-_NEARNESS = "The nearest rule has the highest log10(1 + support) - (tests - tests passed)"
+_FIRST_RULE = "The first rule that the row is in, or -1."
+_NEARNESS = (
+    "The nearest rule has the highest log10(1 + support) - (tests - tests passed).\n"
+    "A bound that no other rule goes beyond is left out."
+)
+_RULE = "Among this rule's reasons, a value that is a whole width past its bound is tested first."
 
 
 class Precedence(NamedTuple):
@@ -273,7 +277,8 @@ class Program:
         best = ex.Step("nearness", greatest(self.nearness))
         tests = [ex.Equal(best, each) for each in self.nearness]
         nearest = one_of(list(zip(tests, ids, strict=True)))
-        return ex.Step("rule", first_of([(self._in_a_rule, deciding)], nearest))
+        remark = "" if any(region.joint_tests for region in self.regions) else _RULE
+        return ex.Step("rule", first_of([(self._in_a_rule, deciding)], nearest), remark=remark)
 
     @cached_property
     def reason(self) -> ex.Expression:

@@ -47,7 +47,9 @@ from rulebox.rules.features import selects
 _ZERO, _ONE = ex.Number(0), ex.Number(1.0)
 # More widths than any value in range can lie outside.
 _FARTHEST = ex.Number(1e250)
-_OUTSIDE = "How far a value lies outside every rule, in widths from the lowest bound to the highest"
+_OUTSIDE = (
+    "How far a value lies outside every rule, in widths from the lowest bound to the highest."
+)
 # What stands for the width of a point or of an open range: three standard deviations each way.
 _SCALES_IN_A_WIDTH = 6
 # Naming its rules makes a failure's line about a third longer.

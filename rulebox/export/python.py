@@ -1,6 +1,6 @@
 """A rule set as a Python module that needs only the standard library."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rulebox.engine import expression as ex
@@ -15,7 +15,7 @@ from rulebox.export.source_text import (
     series_constants,
     tidying_constants,
 )
-from rulebox.export.steps import result_type, step_uses
+from rulebox.export.steps import result_type, step_uses, with_remarks
 from rulebox.rules import MISSING_MARKS, RuleSet, Value, require_rule_set
 
 # The docstring of the function for each answer that is a number.
@@ -87,16 +87,18 @@ def to_python(rules: RuleSet) -> str:
     steps = [s for s, count in uses.items() if count > 1 or not isinstance(s.value, ex.Inside)]
     printer = PythonPrinter(rules, steps)
 
-    def method(name: str, returns: str, value: ex.Expression, remark: str = "") -> _Method:
+    def method(
+        name: str, returns: str, value: ex.Expression, remark: Sequence[str] = ()
+    ) -> _Method:
         # To keep the result of a few comparisons costs more than to make them again.
         kept = not isinstance(value, ex.Inside) or value.rule is None
-        return _Method(name, returns, indented(remark + printer.body(value), 8), kept)
+        body = "\n".join([*(f"# {line}" for line in remark), printer.body(value)])
+        return _Method(name, returns, indented(body, 8), kept)
 
-    methods, said = [], {""}
-    for step in steps:
-        remark = "" if step.remark in said else f"# {step.remark}.\n"
-        methods.append(method(step.name, result_type(step).__name__, step.value, remark))
-        said.add(step.remark)
+    methods = [
+        method(step.name, result_type(step).__name__, step.value, remark)
+        for step, remark in with_remarks(steps)
+    ]
     answers = program.answers(reasons=True)
     types = {"label": "Label"} | dict.fromkeys(program.reasons, "str")
     methods += [method(name, types[name], answers[name]) for name in types if name in answers]

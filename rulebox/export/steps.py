@@ -1,7 +1,7 @@
 """Which steps of a program are used more than once, and the order to compute them in."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, assert_never
 
@@ -13,7 +13,7 @@ _COMMON_USES = 10
 _MOST_SPLITS = 200
 # Likewise for the ranges of a feature: two rules have no more than this.
 _COMMON_RANGES = 6
-_USABLE = "Whether a value is present, and within 1e50 of zero"
+_USABLE = "Whether a value is present, and within 1e50 of zero."
 
 
 def operands(node: ex.Expression) -> Sequence[ex.Expression]:
@@ -130,7 +130,8 @@ def find_shortcuts(
         if ranges[name] < 2 or len(values) + len(usable) == most:
             continue
         if feature.formula is not None or tidying.from_text or tidying.date:
-            values[name] = ex.Step(f"value_{at}", ex.ColumnValue(name), remark=printable(name))
+            remark = printable(f"The value of {name!r}.")
+            values[name] = ex.Step(f"value_{at}", ex.ColumnValue(name), remark=remark)
         elif with_usable and ranges[name] >= _COMMON_RANGES:
             usable[name] = ex.Step(f"ok_{at}", ex.InRange((name,)), remark=_USABLE)
     return Shortcuts({}, values, usable)
@@ -144,6 +145,14 @@ def _common_splits(trees: Sequence[ex.TreeWeight], most: int) -> dict[ex.Express
         for number, test in enumerate(common, start=1)
         if not step_uses([test])
     }
+
+
+def with_remarks(steps: Iterable[ex.Step]) -> Iterator[tuple[ex.Step, list[str]]]:
+    """Each step with the lines of its remark, unless an earlier one has made it."""
+    made: set[str] = set()
+    for step in steps:
+        yield step, [] if step.remark in made else step.remark.splitlines()
+        made.add(step.remark)
 
 
 def result_type(node: ex.Expression) -> type:

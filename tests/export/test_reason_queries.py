@@ -64,7 +64,7 @@ def test_a_long_list_of_reasons_is_compiled_in_parts(db):
 
 def test_more_columns_than_trino_can_compile_are_refused_with_the_limit():
     assert with_reasons(wide_box(120), "trino")
-    with pytest.raises(InputError, match="reads 262 columns, and the limit in Trino is 250"):
+    with pytest.raises(InputError, match="reads 260 columns, and the limit in Trino is 250"):
         with_reasons(wide_box(130), "trino")
 
 

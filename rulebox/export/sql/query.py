@@ -33,6 +33,7 @@ from rulebox.export.steps import (
     is_total,
     result_type,
     steps_to_keep,
+    with_remarks,
 )
 from rulebox.rules import InputError, RuleSet
 
@@ -190,11 +191,10 @@ class _Query:
         }
 
     def _definitions(self, layer: Sequence[ex.Step]) -> list[str]:
-        definitions, said = [], {""}
-        for step in layer:
-            remark = "" if step.remark in said else f"{comment(step.remark)}.\n"
-            definitions.append(f"{remark}{self._printer.definition(step)} AS {step_column(step)}")
-            said.add(step.remark)
+        definitions = []
+        for step, remark in with_remarks(layer):
+            definition = f"{self._printer.definition(step)} AS {step_column(step)}"
+            definitions.append("\n".join([*map(comment, remark), definition]))
         return definitions
 
     def joined(self, source: str, joins: Sequence[str]) -> str:

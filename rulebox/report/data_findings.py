@@ -155,7 +155,7 @@ def _constant_by_luck(rules: RuleSet, broken: Sequence[BrokenColumn]) -> set[str
 def _breakages(broken: Sequence[BrokenColumn], tally: Tally) -> str:
     def describe(column: BrokenColumn) -> str:
         if column.kind == "constant":
-            return f"{column.name} has one value in all {column.rows:,} rows that have any"
+            return f"{column.name} has the same value in all {column.rows:,} filled rows"
         return f"{column.name} is empty in {column.rows:,} of {counted(tally.rows, 'row')}"
 
     return f"The column {joined(map(describe, broken))}."
@@ -297,11 +297,13 @@ def judge_shift(chart: ControlChart) -> Judgement:
     judged = counted(len(chart.periods) - chart.baseline, every)
     seen = chart.detectable
     if seen is None or seen - chart.expected.value > LARGE_RISE:
-        reach = "no shift" if seen is None else f"only a rise from {expected} to {percent(seen, 0)}"
-        text = (
-            f"The chart could show {reach}: it has {judged} to judge. More rows, here or in "
-            "training, would narrow its band."
-        )
+        reach = "no rise in the rejection rate would show on the chart"
+        if seen is not None:
+            reach = (
+                f"the rejection rate would have to rise from {expected} to {percent(seen, 0)} "
+                "before the chart showed it"
+            )
+        text = f"With {judged} to judge, {reach}. More rows, here or in training, would help."
         return SHIFT.cannot_judge("A lasting shift cannot be ruled out", text)
     text = (
         f"In {judged}, the rate did not stay above the expected {expected}. A rise to "
@@ -370,7 +372,7 @@ def judge_feed(
         whose = "" if shortest is None else f" for {joined(map(_series_name, unjudged))}"
         text = f"There are too few different times{whose} to show how often rows come."
         return FEED.cannot_judge("Gaps in the feed cannot be judged", text)
-    text = f"Rows never stopped for over {_duration(shortest)}, but for pauses that recur."
+    text = f"Apart from regular pauses, rows never stopped for over {_duration(shortest)}."
     return FEED.no_concern(text, shortest / timedelta(hours=1))
 
 
@@ -390,7 +392,7 @@ def judge_frozen(timeline: Timeline, since: datetime = datetime.min) -> Judgemen
     if shortest is None:
         text = "No column changes often enough in these rows for a frozen one to stand out."
         return FROZEN.cannot_judge("Frozen columns cannot be judged", text)
-    text = f"No column stuck at an unusual value for {counted(shortest, 'row')} on end."
+    text = f"No column stuck at an unusual value for {counted(shortest, 'row')} or more."
     if unjudged:
         text += f" Left out, as they seldom change: {joined(unjudged)}."
     return FROZEN.no_concern(text, shortest)

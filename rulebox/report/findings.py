@@ -35,6 +35,7 @@ from rulebox.report.values import check_values
 from rulebox.report.verdict import Judgement, Question, findings_of
 from rulebox.report.wording import (
     always,
+    chosen_percent,
     class_name,
     criterion_name,
     cut_short,
@@ -42,6 +43,7 @@ from rulebox.report.wording import (
     label_name,
     lower_first,
     percent,
+    places_apart,
     task_words,
 )
 from rulebox.rules import (
@@ -84,12 +86,14 @@ _FEWEST_LABELLED = 30
 _FEWEST_FAULTS = 10
 # The normal rows must show that acceptance is no further than this below the request.
 _COVERAGE_DOUBT = 0.2
+_LEAST_SHOWN = 0.0005
 
 # What matters, and what must be ruled out: as a factor overall, and as a gap within deciles.
 _OVERALL_FACTORS = 1.25, 1.5
 _DECILE_GAPS = 0.1, 0.2
 
 _MOST_GAPS = 3
+_PEERS = "comparable rows in other groups"
 _MOST_EDITS = 5
 _THIN_SUPPORT = 10
 # Thin rules are only worth a note until they decide this share of the rows.
@@ -125,13 +129,13 @@ def _check_held_out_coverage(evidence: Evidence) -> Iterator[Judgement]:
     elif short:
         yield COVERAGE.concern(
             "Coverage of a class is below the request",
-            f"{percent(coverage.requested)} was requested. Markedly fewer {coverage.noun}s were "
-            f"accepted for {joined(short)}.",
+            f"{chosen_percent(coverage.requested)} was requested. Markedly fewer "
+            f"{coverage.noun}s were accepted for {joined(short)}.",
         )
     elif coverage.low < coverage.requested - _COVERAGE_DOUBT:
         yield COVERAGE.cannot_judge("Coverage in training is uncertain", text, id=COVERAGE.id)
     # A gap that the printed figure does not show would read as a mistake.
-    elif round(coverage.estimate, 3) < coverage.requested:
+    elif coverage.estimate < coverage.requested - _LEAST_SHOWN:
         text += " Chance could explain a gap of this size."
         yield COVERAGE.no_concern(text, 1 - coverage.low, note=title)
     else:
@@ -163,7 +167,7 @@ def _check_false_alarms(evidence: Evidence) -> Iterator[Judgement]:
         if coverage.by_block:
             luck = max(luck, 1 - coverage.low)
         is_clear, is_unlucky = rate.low > min(luck, matters), rate.low > asked
-        text += f" They were asked to reject no more than {percent(asked)}."
+        text += f" They were asked to reject no more than {chosen_percent(asked)}."
     title = "More rows are rejected than asked"
     reach = f"In the long run they could reject up to {percent(rate.high)}."
     is_counted = alarms.hits >= _FEWEST_ALARMS
@@ -197,8 +201,10 @@ def _check_labelled_rows(evidence: Evidence) -> Iterator[Judgement]:
         title, text = "The rows have no labels", "Nothing shows whether the answers are right."
         # Monitored rows seldom have labels, and a nightly job must be able to pass.
         if evidence.chart:
+            text += " That is usual for rows that are monitored, so it is only a note."
             yield ANSWERS.cannot_judge(title, text, id="no-labels")
         else:
+            text += " Give the true labels with --label."
             yield ANSWERS.cannot_judge(title, text, level="warning")
         return
     found = []
@@ -245,10 +251,12 @@ def _judge_detection(evidence: Evidence, tally: Tally, confusion: Confusion) -> 
         )
     text = f"The rules reject {hits:,} of {counted(rows, words.bad_row)}."
     if caught.low < bar or rows < _FEWEST_FAULTS:
+        why = f"It takes at least {_FEWEST_FAULTS} to judge."
+        if caught.low < bar:
+            why = f"That is {percent(caught.value)}. {_doubt_text(caught.low, bar)}"
         return DETECTION.cannot_judge(
             "Detection is not shown to be good enough",
-            f"{text} That does not show that they catch at least {100 * bar:g}% in the long run: "
-            f"it could be {percent(caught.low)}.",
+            f"{text} {why}",
             level="warning" if is_detector(evidence.rules) else "note",
         )
     if doubtful := {label: count for label, count in kinds.items() if count.share.value < bar}:
@@ -274,12 +282,19 @@ def _judge_classes(evidence: Evidence, tally: Tally, confusion: Confusion) -> Ju
     if unsure := {label: count for label, count in classes.items() if count.share.low < bar}:
         return CLASSES.cannot_judge(
             "A class may often be missed",
-            f"The rules give the right label to {_found_text(unsure)}. That does not show that "
-            f"they find at least {100 * bar:g}% in the long run: it could be {percent(least)}.",
+            f"The rules give the right label to {_found_text(unsure)}. {_doubt_text(least, bar)}",
             level="warning",
         )
     text = f"In the long run, at least {percent(least)} of each class gets its label."
     return CLASSES.no_concern(text, 1 - least)
+
+
+def _doubt_text(least: float, bar: float) -> str:
+    return (
+        "Allowing for chance, the share in the long run could be as low as "
+        f"{percent(least, places_apart(least, bar))}, and it must be at least "
+        f"{chosen_percent(bar)}."
+    )
 
 
 def _loses_to_baseline(confusion: Confusion) -> bool:
@@ -305,7 +320,7 @@ def _found_text(counts: Mapping[Value, Proportion]) -> str:
 def _weak(evidence: Evidence, question: Question, title: str, text: str) -> Judgement:
     if (bar := evidence.options.min_detection) is None:
         return question.concern(title, text)
-    text += f" The owner asks that {100 * bar:g}% be found."
+    text += f" The owner asks that {chosen_percent(bar)} be found."
     return question.concern(title, text, level="failure")
 
 
@@ -382,8 +397,8 @@ def judge_subgroups(evidence: Evidence, subgroups: Subgroups) -> Iterator[Judgem
     if rows := subgroups.unmatched:
         named = joined(f"{counted(n, 'row')} of {quoted(group)}" for group, n in rows.items())
         unmatched = (
-            f" {named} could not be compared with like rows, as their label hardly occurs "
-            "elsewhere. So such a group's errors are set against those of all other rows."
+            f" {named} could not be compared with rows of the same label, which hardly occurs "
+            "elsewhere. So such a group's errors are compared with those of all other rows."
         )
     if clear := subgroups.clear:
         sentences = [_gap_text(evidence.rules, gap, labelled) for gap in clear[:_MOST_GAPS]]
@@ -399,19 +414,19 @@ def judge_subgroups(evidence: Evidence, subgroups: Subgroups) -> Iterator[Judgem
         named = joined(map(quoted, subgroups.uncertain))
         text = f"There are too few rows to rule out a large gap for {named}."
         if not subgroups.gaps:
-            text = "No result of one group can be set against that of another."
+            text = "No result of one group can be compared with that of another."
         yield question.cannot_judge(
             f"Gaps by {subgroups.column} cannot be judged", text + unmatched
         )
     else:
         most = max(gap.most for gap in subgroups.gaps)
-        others = "like rows elsewhere" if labelled else "the rest"
+        others = _PEERS if labelled else "the rest"
         text = f"No group fares more than {100 * most:.1f} points worse than {others}."
         yield question.no_concern(text + unmatched, most)
 
 
 def _gap_text(rules: RuleSet, gap: Gap, labelled: bool) -> str:
-    others = "like rows elsewhere" if labelled and not gap.unmatched else "the other rows"
+    others = _PEERS if labelled and not gap.unmatched else "the other rows"
     hits = f"{round(gap.here.value * gap.rows):,} of {counted(gap.rows, 'row')}"
     return (
         f"{criterion_name(rules, gap.criterion)}: {percent(gap.here.value)} for "
@@ -424,32 +439,42 @@ def _judge_acceptance(subgroups: Subgroups) -> Judgement:
     if low := [ratio for ratio in subgroups.ratios if ratio.answer == "concern"]:
         return question.concern(
             f"A group by {subgroups.column} is accepted far less often",
-            f"{_ratio_texts(low)} That is under {LEAST_ACCEPTANCE_RATIO:g}, whatever the cause.",
+            f"{_ratio_texts(low)} The four-fifths rule asks for at least "
+            f"{LEAST_ACCEPTANCE_RATIO:g}, whatever the cause.",
         )
     if unsure := [ratio for ratio in subgroups.ratios if ratio.answer == "cannot judge"]:
-        # The lowest ratio is often that of a row or two.
-        unsure.sort(key=lambda ratio: -ratio.here.rows)
-        return question.cannot_judge(
-            f"Acceptance by {subgroups.column} cannot be judged",
-            f"{_ratio_texts(unsure)} There are too few rows to set that against "
-            f"{LEAST_ACCEPTANCE_RATIO:g}.",
-        )
+        title = f"Acceptance by {subgroups.column} cannot be judged"
+        return question.cannot_judge(title, " ".join(_unsure_ratios(unsure)))
     least = min(ratio.interval[0] for ratio in subgroups.ratios)
-    text = f"{_ratio_texts(subgroups.ratios[:1])} In the long run none is under {least:.2f}."
+    text = f"{_ratio_texts(subgroups.ratios[:1])} In the long run no ratio is under {least:.2f}."
     return question.no_concern(text, 1 - least)
+
+
+def _unsure_ratios(ratios: Sequence[AcceptanceRatio]) -> Iterator[str]:
+    """The largest group comes first, since the lowest ratio is often that of a row or two."""
+    ratios = sorted(ratios, key=lambda ratio: -ratio.here.rows)
+    if shown := [ratio for ratio in ratios if ratio.here.rows >= FEWEST_ROWS]:
+        yield _ratio_texts(shown)
+        yield (
+            "With so few rows, the true ratio could lie on either side of "
+            f"{LEAST_ACCEPTANCE_RATIO:g}, the least that the four-fifths rule allows."
+        )
+    if tiny := [quoted(ratio.group) for ratio in ratios[len(shown) :]]:
+        yield f"There are too few rows of {joined(tiny)} to compare at all."
 
 
 def _ratio_texts(ratios: Sequence[AcceptanceRatio]) -> str:
     first, *others = ratios
     text = (
-        f"{percent(first.here.share.value)} of {quoted(first.group)} are accepted, against "
+        f"{percent(first.here.share.value)} of {quoted(first.group)} "
+        f"({counted(first.here.rows, 'row')}) are accepted, against "
         f"{percent(first.there.share.value)} of {quoted(first.best)}: a ratio of {first.value:.2f}."
     )
     named = (
         f"{each.value:.2f} for {quoted(each.group)} ({counted(each.here.rows, 'row')})"
         for each in others
     )
-    return f"{text} It is {joined(named, _MOST_GAPS)}." if others else text
+    return f"{text} The ratio is {joined(named, _MOST_GAPS)}." if others else text
 
 
 def check_shift(evidence: Evidence) -> Iterator[Judgement]:

@@ -61,6 +61,7 @@ from rulebox.report.verdict import (
 )
 from rulebox.report.wording import (
     always,
+    chosen_percent,
     interval_text,
     joined,
     lower_first,
@@ -111,17 +112,9 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
     if tone == "supported":
         return Banner(tone, _HEADLINES[tone], _why_sound(evidence))
     top, title = found[0], _HEADLINES[tone]
-    first = gravest_first(judgements)[0].answer
-    others = sum(each.answer == first for each in judgements) - 1
-    if tone == "unproven":
-        text = f"{top.title}. {top.text}"
-        rest = f" The summary has {counted(others, 'more such check')}."
-    else:
+    text = f"{top.title}. {top.text}"
+    if tone != "unproven":
         text = f"Top concern: {lower_first(top.title)}. {top.text}"
-        rest = f" The summary has {counted(others, 'more concern')}."
-        if unsure := sum(each.level != "note" for each in found) - others - 1:
-            others += unsure
-            rest = f" The summary has {counted(others, 'more warning')}."
     if tone == "unproven" and not reaches(found, "warning"):
         title = "No concern, but not everything could be judged"
         shift = next((each for each in judgements if each.question == SHIFT), None)
@@ -131,7 +124,21 @@ def headline(evidence: Evidence, judgements: Sequence[Judgement]) -> Banner:
         elif not evidence.labelled and shift and shift.finding:
             title = shift.finding.title
             text = shift.text
-    return Banner(tone, title, text + rest if others else text)
+    return Banner(tone, title, text + _rest_text(judgements))
+
+
+def _rest_text(judgements: Sequence[Judgement]) -> str:
+    """Counts what the summary has besides the gravest answer. Beside a concern, only warnings."""
+    first, *others = gravest_first(judgements)
+    unsure = [each for each in others if each.answer == "cannot judge"]
+    parts = []
+    if concerns := sum(each.answer == "concern" for each in others):
+        parts.append(counted(concerns, "more concern"))
+    if first.answer == "cannot judge" and unsure:
+        parts.append(counted(len(unsure), "more such check"))
+    elif warnings := sum(each.level != "note" for each in findings_of(unsure)):
+        parts.append(f"{counted(warnings, 'warning')} that the evidence is too thin")
+    return f" The summary has {joined(parts)}." if parts else ""
 
 
 def _why_sound(evidence: Evidence) -> str:
@@ -144,8 +151,9 @@ def _why_sound(evidence: Evidence) -> str:
     sought = task_words(evidence.rules).to_find
     whose = "the owner's bar" if evidence.options.min_detection else "the least that passes"
     return (
-        f"They find clearly more than {100 * detection_bar(evidence):g}% of {sought} ({whose}), "
-        "and no check raised a concern. Whether the errors below are acceptable is your call."
+        f"They find clearly more than {chosen_percent(detection_bar(evidence))} of {sought} "
+        f"({whose}), and no check raised a concern. Whether the errors below are acceptable is "
+        "your call."
     )
 
 
@@ -311,7 +319,7 @@ def _listing(export: Export, command: str, room: int) -> Block:
 
 def record(evidence: Evidence) -> Iterator[Block]:
     yield Heading("Hashes")
-    yield "Each is the SHA-256 of what stands under it: a file, some values, or a command's output."
+    yield "Each is the SHA-256 of the file, the values or the command's output named under it."
     yield Facts([(name, [Cell(code, of, style="code")]) for name, code, of in _hashes(evidence)])
     yield _what_model_is(evidence)
     yield Heading("Method and versions")

@@ -72,6 +72,19 @@ def percent(share: float, places: int = 1) -> str:
     return f"{share:.{0 if share in (0, 1) else places}%}"
 
 
+def places_apart(share: float, bar: float) -> int:
+    """How many decimals a percentage needs, so that a share does not read as the bar."""
+    places = 1
+    while places < _MOST_DIGITS and percent(share, places) == percent(bar, places):
+        places += 1
+    return places if places < _MOST_DIGITS else 1
+
+
+def chosen_percent(share: float) -> str:
+    """A share that somebody asked for, with all its digits and no more."""
+    return f"{100 * share:g}%"
+
+
 def interval_text(estimate: Estimate, places: int = 1) -> str:
     return f"{percent(estimate.low, places)} to {percent(estimate.high, places)}"
 

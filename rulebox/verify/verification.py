@@ -251,8 +251,8 @@ def verify(
 
 def _unreached_note(origins: Sequence[str]) -> str:
     return (
-        f"No row that keeps the checks was found at {counted(len(origins), 'bound')}, so a slight "
-        f"change to one would not show. The first is {origins[0]}."
+        f"{counted(len(origins), 'bound')} could not be tested, since every row that was tried "
+        f"there breaks a check. The first is {origins[0]}."
     )
 
 
@@ -295,7 +295,7 @@ def _sequence_trials(
     rows, flips = hard_sequences(space, hard.trial, most)
     if len(rows) == most:
         findings.notes.append(
-            f"The rule set is large, so its hard rows were cut to a sequence of {most:,}."
+            f"The rule set is large, so only {most:,} hard rows were run, as one sequence."
         )
     rows = with_times(reduce(TrialRows.followed_by, own, rows), time)
     rows = rows.take(space.rng.permutation(len(rows)))

@@ -98,7 +98,7 @@ def test_the_plain_ratio_of_acceptance_comes_first_and_the_adjusted_one_beside_i
     ages = {"age": np.repeat(["young", "old"], 300)}
     page = Page(to_html(RULES, X, y, groups=ages, dialect="sqlite", lime=False))
     assert (
-        "63.0% of 'young' are accepted, against 89.0% of 'old': a ratio of 0.71"
+        "63.0% of 'young' (300 rows) are accepted, against 89.0% of 'old': a ratio of 0.71"
         in page.text["verdict"]
     )
     head, _, young = page.rows["subgroups"][-3:]
@@ -106,6 +106,17 @@ def test_the_plain_ratio_of_acceptance_comes_first_and_the_adjusted_one_beside_i
     assert [cell[:4] for cell in young[1:3]] == ["0.71", "1.00"]
     assert "probability of class 'good'" in page.text["scores-and-cut-offs"]
     assert "low-acceptance-ratio" in [each.id for each in findings(measured(RULES, X, None, ages))]
+
+
+def test_a_group_of_one_row_gets_no_ratio_in_the_finding():
+    good = np.r_[False, np.arange(12) < 7, np.arange(300) < 240]
+    X = np.where(good[:, None], [-4.0, 0, 0], [4.0, 0, 0])
+    groups = {"status": np.repeat(["odd", "widow", "married"], [1, 12, 300])}
+    assert answers(RULES, X, None, groups)[1]["low-acceptance-ratio"].text == (
+        "58.3% of 'widow' (12 rows) are accepted, against 80.0% of 'married': a ratio of 0.73. "
+        "With so few rows, the true ratio could lie on either side of 0.8, the least that the "
+        "four-fifths rule allows. There are too few rows of 'odd' to compare at all."
+    )
 
 
 def test_three_good_applicants_in_ten_rejected_is_the_top_concern():

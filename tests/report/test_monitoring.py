@@ -5,6 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from msgspec.structs import replace
 
 from rulebox import to_html
@@ -13,6 +14,7 @@ from rulebox.learn.calibration import estimate_coverage
 from rulebox.measure.periods import Calendar, control_chart, feed_gaps
 from rulebox.measure.rows import array_batches
 from rulebox.report.data_findings import judge_shift
+from rulebox.report.figures.charts import draw_drivers
 from rulebox.rules import Acceptance, InputError
 from tests.report.cases import Page, measured, part_rules
 
@@ -148,6 +150,14 @@ def test_weeks_start_on_monday_and_months_on_the_first():
 def test_too_many_periods_are_refused():
     with pytest.raises(InputError, match="4,001 days"):
         chart_of([0.0] * 4001, rows=1)
+
+
+@pytest.mark.parametrize("width", [3.4, 7.6])
+def test_the_legend_keeps_the_columns_in_a_windows_name(width):
+    name = "movement of (humid + 0.7 * hour + wind_speed - 300 * precip) over 10 rows"
+    ax = Figure(figsize=(width, 2.5)).add_subplot()
+    draw_drivers(ax, chart_of([0.1] * 3), [0, 1, 2], [name])
+    assert ax.get_legend().get_texts()[0].get_text().split() == name.split()
 
 
 def test_the_report_charts_the_shift_and_names_what_drives_each_period():

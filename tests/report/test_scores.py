@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from sklearn import ensemble
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from rulebox import plot_rules, to_html, to_rules
 from rulebox.report.describe.model import model_text
@@ -124,3 +129,18 @@ def test_the_leaves_give_the_training_rows_away(make):
     rules = to_rules(make().fit(X[:300], y[:300]))
     assert measured(rules, X[:300]).holds_training_rows
     assert not measured(rules, X[300:]).holds_training_rows
+
+
+def test_a_summary_spends_no_line_on_what_an_imputer_fills_in():
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    numbers = [f"x{at}" for at in range(9)]
+    X = pd.DataFrame(rng.exponential(size=(300, 9)), columns=numbers)
+    X["home"] = rng.choice(["owner", "rent"], 300, p=[0.7, 0.3])
+    steps = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
+        (make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder()), ["home"]),
+    )
+    model = make_pipeline(steps, LogisticRegression()).fit(X, X.x0 > 1)
+    table = model_text(to_rules(model)).partition("Adds")[2].partition("most telling")[0]
+    assert all(table.count(name) == 1 for name in X.columns)
+    assert "('owner')" in table and "('rent')" in table and "missing" not in table

@@ -10,9 +10,10 @@ from rulebox import recount, to_html
 from rulebox.measure.shares import ratio_interval, share, share_among
 from rulebox.report.evidence import SqlChoice
 from rulebox.report.findings import findings, judge
+from rulebox.report.page import headline
 from rulebox.report.verdict import Question, findings_of, verdict_of
 from rulebox.rules import Box, Coverage, Interval
-from tests.report.cases import Page, answers, evidence_of, learned, measured
+from tests.report.cases import Page, answers, evidence_of, learned, measured, part_rules, parts
 
 NAMES = "abc"
 # Each side of the box that holds 95% of a standard normal distribution.
@@ -84,6 +85,46 @@ def test_a_rule_that_lets_faults_through_is_named():
 def test_too_few_rows_of_either_side_are_thin(normal, faults):
     verdict, found = judged(*sample(normal, faults))
     assert (verdict, [*found]) == ("unproven", ["thin-evidence"])
+
+
+def test_an_undecided_share_of_faults_says_what_is_in_doubt():
+    def text(caught, faults):
+        X, y = sample(faults=faults, shift=10.0)
+        X[600 + caught :] = 0.0
+        return judged(X, y)[1]["thin-evidence"]
+
+    assert "54.3%. Allowing for chance" in text(228, 420)
+    assert "as low as 49.5%, and it must be at least 50%." in text(228, 420)
+    assert "as low as 49.98%, and" in text(230, 420)
+    assert text(9, 9) == "The rules reject 9 of 9 faulty rows. It takes at least 10 to judge."
+
+
+def test_the_headline_counts_concerns_apart_from_other_warnings():
+    ask, evidence = Question("a", "A"), measured(detector(), columns(sample()[0]))
+    concern, note = ask.concern("Bad", "So."), ask.cannot_judge("Unsure", "So.")
+    thin = ask.cannot_judge("Thin", "So.", level="warning")
+    assert headline(evidence, [note, thin, concern, concern, concern]).text == (
+        "Top concern: bad. So. The summary has 2 more concerns and 1 warning that the evidence is "
+        "too thin."
+    )
+    assert headline(evidence, [note, concern]).text == "Top concern: bad. So."
+    assert headline(evidence, [note, thin]).text == "Thin. So. The summary has 1 more such check."
+
+
+@pytest.mark.parametrize(
+    ("figures", "said"),
+    [
+        ((0.999, 0.99771, 0.99629, 0.99859), "99.77% of 7,000 held-out rows (95% interval 99.63%"),
+        ((0.999, 0.998, 0.997, 0.99898), "to 99.898%)"),
+        ((0.95, 0.944, 0.938, 0.9497), "to 94.97%)"),
+        ((0.9992, 0.9993, 0.998, 0.9997), None),
+    ],
+)
+def test_coverage_below_the_request_has_the_digits_to_show_it(figures, said):
+    coverage = Coverage(figures[0], 7000, *figures[1:])
+    evidence = measured(part_rules(coverage), parts())
+    found = {each.id: each.text for each in findings(evidence)}
+    assert said in found["low-coverage"] if said else "low-coverage" not in found
 
 
 def test_no_data_no_labels_and_an_undecided_interval_are_thin():

@@ -148,7 +148,7 @@ class RegionsPresentation:
     def _how_to_read(self) -> Iterator[str]:
         yield from describe_shapes(self.rules)
         if Sharing(self.rules).families:
-            yield "Each rule shows what tells it apart. What rules share stands once, after them."
+            yield "Conditions that rules share are listed once, after the rules."
         yield from self._how_to_choose()
         if not self._lists_vote():
             yield "The rule file lists those classifiers."

@@ -29,7 +29,14 @@ from rulebox.report.describe.rules import (
     check_blocks,
     features_text,
 )
-from rulebox.report.wording import estimate_text, lower_first, percent, share_cell
+from rulebox.report.wording import (
+    chosen_percent,
+    estimate_text,
+    lower_first,
+    percent,
+    places_apart,
+    share_cell,
+)
 from rulebox.rules import (
     RECOUNTED,
     Acceptance,
@@ -132,7 +139,7 @@ def _disagreement(overall: Ranking, rejections: Ranking) -> Iterator[str]:
         yield (
             f"The two measures disagree widely: {busiest.feature} is the main reason for "
             f"{percent(busiest.share, 0)} of the rejections but has {percent(importance, 0)} of "
-            f"the importance, while {first.feature} ranks first and is behind "
+            f"the importance, while {first.feature} ranks first and is the main reason for "
             f"{percent(rejected, 0)}. Importance describes the shape of the rules. For what they "
             "do to these rows, go by the rejections."
         )
@@ -280,11 +287,13 @@ def _what_it_is(rules: RuleSet) -> str:
 
 
 def coverage_text(coverage: Coverage) -> str:
-    asked = f"Asked to cover {coverage.requested * 100:g}%"
+    asked = f"Asked to cover {chosen_percent(coverage.requested)}"
     if not coverage.rows:
         return f"{asked}, it had no rows to hold out for a check."
-    # Near 100%, one decimal would not show on which side of the request the interval ends.
-    places = 2 if coverage.requested > 0.99 else 1
+    # The digits must show on which side of the request the interval ends.
+    places = places_apart(coverage.high, coverage.requested)
+    if coverage.requested > 0.99:
+        places = max(places, 2)
     accepted = estimate_text(Estimate.of(coverage), counted(coverage.rows, coverage.noun), places)
     who = "rules learned the same way from earlier rows" if coverage.by_block else "it"
     return f"{asked}, {who} accepted {accepted}."

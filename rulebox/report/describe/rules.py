@@ -77,7 +77,10 @@ def check_blocks(
     if broken_here:
         columns["Broken here"] = list(broken_here)
     yield Heading("Checks")
-    yield "A row that breaks a check is rejected. A sum, sign, order or match passes on a gap."
+    yield (
+        "A row that breaks a check is rejected. A check of a sum, sign, order or match passes if a "
+        "value that it needs is missing."
+    )
     yield TableBlock.of_columns(columns, "rlr")
     for number, check in enumerate(rules.checks if in_full else (), start=1):
         if isinstance(check, Lookup):

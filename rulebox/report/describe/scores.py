@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -310,7 +311,9 @@ def _in_brief(scoring: Scoring, term: Tree | Linear) -> tuple[str, str]:
     lines = list(_lines(scoring, term, exact=False, implied=name))
     if any(not amount for _, amount in lines):
         return name, f"{short_number(min(term.weights))} to {short_number(max(term.weights))}"
-    ends = (lines[int(pick(term.weights[: len(lines)]))] for pick in (np.argmin, np.argmax))
+    # A missing value is listed first, and often adds what the category that fills it in does.
+    last_first = list(zip(term.weights, lines, strict=False))[::-1]
+    ends = (pick(last_first, key=itemgetter(0))[1] for pick in (min, max))
     return name, " to ".join(f"{amount} ({test})" for test, amount in dict.fromkeys(ends))
 
 

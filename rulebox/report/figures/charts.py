@@ -32,6 +32,7 @@ from rulebox.report.figures.style import (
     Scene,
     add_legend,
     label_text,
+    name_text,
 )
 from rulebox.rules import Feature, Floats, Value
 
@@ -226,8 +227,8 @@ def draw_drivers(
         entries.append((layer, name))
         below = above
     ax.set_ylim(bottom=0)
-    # The name of a window is long, and has its column in the middle.
-    add_legend(ax, entries, most=44)
+    is_wide = ax.figure.bbox.width / ax.figure.dpi > _NARROW
+    add_legend(ax, entries, lambda name: name_text(name, 96 if is_wide else 42))
 
 
 def _day_numbers(chart: ControlChart, positions: Sequence[int]) -> Any:
@@ -312,7 +313,7 @@ def draw_contribution(ax: Axes, scene: Scene, feature: Feature) -> None:
     else:
         groups = [rows for rows in _slices(values) if len(rows) >= fewest]
         places = np.array([values[rows].mean() for rows in groups])
-        ax.set(xlabel=label_text(feature.name, 52), ylabel="Adds to the score")
+        ax.set(xlabel=name_text(feature.name, 52), ylabel="Adds to the score")
         ax.axhline(0, color=MUTED, linewidth=0.6)
         ax.locator_params(nbins=5)
     entries: list[tuple[Artist, Value]] = []

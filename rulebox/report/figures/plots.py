@@ -33,7 +33,13 @@ from rulebox.report.figures.regions import (
     telling_pairs,
     worth_drawing,
 )
-from rulebox.report.figures.style import MUTED, Scene, label_text, svg_source, wide_picture
+from rulebox.report.figures.style import (
+    MUTED,
+    Scene,
+    name_text,
+    svg_source,
+    wide_picture,
+)
 from rulebox.rules import (
     Feature,
     InputError,
@@ -113,7 +119,7 @@ def _plot_regions(scene: Scene, chosen: Sequence[Feature], ax: Axes) -> Axes:
         draw_band(ax, scene, relation, outlined_rules(rules))
     else:
         draw_feature(ax, scene, chosen[0], leading_rules(rules, MOST_BARS))
-        ax.set_title(label_text(chosen[0].name), loc="left")
+        ax.set_title(name_text(chosen[0].name, 36), loc="left")
     if has_axes(rules):
         remark = "Each region is cut through its own centre."
         ax.annotate(remark, (0, 0), xycoords=(ax, ax.xaxis.label), va="top", color=MUTED, size=8)
@@ -224,8 +230,8 @@ def _contributions(scene: Scene, score: Score, importance: Importance) -> Iterat
         towards = quoted(score.answers(scene.rules.rejected_label)[1])
         key = [f"Above 0, a feature pushes a row towards {towards}."]
     key.append(
-        "A dot is the mean over rows with like values, and the shade holds eight in ten of them. "
-        f"They are measured on {counted(scene.columns.rows, 'row')}, and say what the model does, "
+        "A dot is the mean for rows with similar values, and 80% of those lie in the shading. "
+        f"This is measured on {counted(scene.columns.rows, 'row')}. It shows what the model does, "
         "not what causes what."
     )
     if len(ranked) > _MOST_SCORE_FEATURES:

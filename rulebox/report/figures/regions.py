@@ -29,7 +29,7 @@ from rulebox.report.figures.style import (
     axis_limits,
     is_centred,
     label_colours,
-    label_text,
+    name_text,
     rectangle,
     section,
     span,
@@ -73,8 +73,8 @@ def draw_plane(
     else:
         entries = [(Line2D([], [], color=shade), label) for label, shade in colour.items()]
         _draw_density(ax, scene, pair, limits)
-    ax.set(xlim=limits[0], xlabel=label_text(pair[0].name, 52))
-    ax.set(ylim=limits[1], ylabel=label_text(pair[1].name, 44))
+    ax.set(xlim=limits[0], xlabel=name_text(pair[0].name, 52))
+    ax.set(ylim=limits[1], ylabel=name_text(pair[1].name, 44))
     ax.locator_params(nbins=5)
     add_legend(ax, entries)
 

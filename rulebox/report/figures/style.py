@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -74,13 +75,25 @@ def label_text(value: Value, most: int = 36) -> str:
     return text.replace("$", r"\$")
 
 
-def add_legend(ax: Axes, entries: Sequence[tuple[Artist, Value]], most: int = 22) -> None:
+def name_text(name: str, width: int) -> str:
+    """A feature's name, on two lines before it is cut: a window has its column in the middle."""
+    text = printable(name)
+    if len(text) > width and len(lines := textwrap.wrap(text, width)) <= 2:
+        return "\n".join(label_text(line, width) for line in lines)
+    return label_text(name, width)
+
+
+def add_legend(
+    ax: Axes,
+    entries: Sequence[tuple[Artist, Any]],
+    shorten: Callable[[Any], str] = lambda label: label_text(label, 22),
+) -> None:
     """A legend above the axes, where it hides no data."""
-    texts = [label_text(label, most) for _, label in entries]
+    texts = [shorten(label) for _, label in entries]
     ax.legend(
         [handle for handle, _ in entries],
         # matplotlib drops a label that starts with an underscore.
-        [f" {text}" for text in texts],
+        [textwrap.indent(text, " ") or " " for text in texts],
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=_legend_columns(texts, min(ax.figure.bbox.width / ax.figure.dpi / _WIDTH, 1)),

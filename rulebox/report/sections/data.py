@@ -60,9 +60,9 @@ def inputs(evidence: Evidence) -> Iterator[Block]:
         return
     compared = tally.sample.rows if outlier_share(rules) else familiar_sample(tally)
     text = (
-        f"The population stability index (PSI) sets {counted(compared.columns.rows, 'row')} "
-        f"against the {rules.provenance.described_rows:,} of {origin_name(rules)}. It is 0 for "
-        "the same spread of values, and chance adds to it where rows are few."
+        f"The population stability index (PSI) compares {counted(compared.columns.rows, 'row')} "
+        f"with the {rules.provenance.described_rows:,} of {origin_name(rules)}. It is 0 if their "
+        "values are spread alike. With few rows, chance alone raises it."
     )
     if outlier_share(rules):
         text += (
@@ -112,8 +112,8 @@ def monitoring(evidence: Evidence) -> Iterator[Block]:
 def _chart_overview(chart: ControlChart) -> str:
     sides = [chart.side(at) for at in range(chart.baseline, len(chart.periods))]
     return (
-        f"Of {counted(len(sides), chart.every)}, {sides.count(1):,} rejected more rows than the "
-        f"band allows, and {sides.count(-1):,} fewer."
+        f"Of {counted(len(sides), chart.every)}, {sides.count(1):,} had a rate above the "
+        f"band, and {sides.count(-1):,} below it."
     )
 
 
@@ -128,13 +128,13 @@ def _expectation(chart: ControlChart) -> str:
         source = "as when the rules were last measured"
     text = (
         f"The expected rate is {percent(chart.expected.value)} (95% interval "
-        f"{interval_text(chart.expected)}), {source}. The band adds three standard deviations of "
-        f"chance, so it is wider for a {chart.every} with few rows."
+        f"{interval_text(chart.expected)}), {source}. The band holds the rates that chance can "
+        f"explain, to three standard deviations, so it is wider for a {chart.every} with few rows."
     )
     if round(chart.scatter, 1) > 1:
         text += (
-            f" There, the rate varied {chart.scatter:.1f} times as much as it would for "
-            "independent rows, and the band allows for that."
+            f" In the rows behind the expected rate, rejections varied {chart.scatter:.1f} times "
+            "as much as they would if rows were independent, so the band is widened."
         )
     return text + " Rows that are rightly rejected count in the rate too."
 

@@ -443,14 +443,16 @@ def subgroups(evidence: Evidence) -> Iterator[Block]:
         if column.gaps or column.ratios:
             yield _ratios(evidence.rules, column, bool(tally.labelled))
     key = "With each figure is its 95% interval."
+    ratio = "A ratio"
     if any(column.ratios for column in evidence.subgroups):
-        key += " The plain ratio sets a group's acceptance against that of the best large group."
-    others = "the other rows"
+        key += " The plain ratio compares a group with the large group that is most often accepted."
+        ratio = "Any other ratio"
+    key += f" {ratio} compares a group with all the other rows"
     if tally.labelled:
-        others += " of the same true label, so a harder mix of labels does not show in it"
+        key += ", reweighted to have the same mix of true labels"
     yield Text(
-        f"{key} Any other ratio sets a group against {others}. Its interval is widened for the "
-        "number of comparisons. These figures alone neither show nor rule out unfairness.",
+        f"{key}. Its interval is widened for the number of comparisons. These figures alone "
+        "neither show nor rule out unfairness.",
         "aside",
     )
 

@@ -189,8 +189,8 @@ def lime(evidence: Evidence) -> Iterator[Block]:
         yield f"The comparison could not be made: {error}."
         return
     yield (
-        "LIME is a common way to estimate a model's reasons. These rules need no estimate, so "
-        "their own reasons can score LIME's."
+        "LIME is a common way to estimate a model's reasons. The exact reasons of these rules "
+        "are known, so LIME's can be checked against them."
     )
     title = None if options.private else partial(title_of, evidence, sample)
     yield from comparison_blocks(rules, comparison, title)

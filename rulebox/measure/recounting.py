@@ -34,7 +34,6 @@ from rulebox.rules import (
     RuleSet,
     Support,
     Value,
-    fields_without_figures,
     listed,
     with_averages,
     without_notes,
@@ -57,7 +56,7 @@ def measure_again(rules: RuleSet, X: Any, y: Any = None) -> RuleSet:
         labelled = ~is_missing(labels)
         columns, labels = columns.take(labelled), labels[labelled]
     provenance = replace(
-        fields_without_figures(rules)["provenance"],
+        rules.provenance.without_figures(),
         rows=columns.rows,
         reference=RECOUNTED,
         coverage=_coverage(rules, columns, labels),

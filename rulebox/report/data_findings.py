@@ -36,10 +36,11 @@ from rulebox.measure.statistics import watched_columns
 from rulebox.measure.tally import Tally
 from rulebox.report.evidence import Evidence
 from rulebox.report.verdict import Judgement, Level, Question
-from rulebox.report.wording import joined, percent, short_number
-from rulebox.rules import RuleSet, Value, counted, quoted
+from rulebox.report.wording import joined, percent, short_number, task_words
+from rulebox.rules import RuleSet, Value, counted, quoted, value_text
 
 NEW_ROWS = Question("training-rows", "New rows")
+LABELS = Question("misspelt-labels", "Labels")
 INPUTS = Question("broken-input", "Empty and constant columns")
 CATEGORIES = Question("new-categories", "Unseen categories")
 DRIFT = Question("drift", "Shifts in the columns")
@@ -169,6 +170,48 @@ def rows_and_values(counts: Mapping[Value, int], private: bool) -> str:
     return f"{rows}: {joined(shown, most=3)}" if shown else rows
 
 
+def check_labels(evidence: Evidence) -> Iterator[Judgement]:
+    """Name the unknown labels. A misspelt one passes for a new class, and lowers the results."""
+    tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
+    if tally is None or confusion is None:
+        return
+    key, private = tally.key, evidence.options.private
+    known = {_letters(label) for label in (key.classes if key.target is None else [key.target])}
+    strange = {
+        label: rows
+        for label, rows in tally.by("label").most_common()
+        if label not in (None, rules.rejected_label) and not key.should_accept(label)
+    }
+    left_out = ""
+    if unlabelled := tally.rows - tally.labelled:
+        left_out = f" Every check of errors leaves out {counted(unlabelled, 'row')} with no label."
+    if is_foreign := set(confusion.expected) == {rules.rejected_label}:
+        yield LABELS.concern(
+            "No row has a label that the rules know",
+            f"The rules know {joined(map(quoted, rules.labels))}, so every row counts as one "
+            "to reject. Check the label column and its spelling.",
+            id="foreign-labels",
+        )
+    if alike := {label: rows for label, rows in strange.items() if _letters(label) in known}:
+        yield LABELS.concern(
+            "Labels may be misspelt",
+            f"Some labels ({rows_and_values(alike, private)}) differ from a known one only in "
+            "case, spaces or type. They count as rows that should be rejected.",
+        )
+    elif strange and (title := task_words(rules).other_labels):
+        text = (
+            f"The rules have no class for some labels ({rows_and_values(strange, private)}). "
+            f"Any answer but a rejection counts as wrong for those rows.{left_out}"
+        )
+        yield LABELS.no_concern(text, 0, note=title, id="new-classes")
+    elif not is_foreign:
+        yield LABELS.no_concern(f"No label looks misspelt.{left_out}", 0)
+
+
+def _letters(label: Value) -> str:
+    return "".join(value_text(label).casefold().split())
+
+
 def check_categories(evidence: Evidence) -> Iterator[Judgement]:
     if (tally := evidence.tally) is None or (
         effect := unseen_share(tally, _UNSEEN_MATTERS)
@@ -275,6 +318,15 @@ def move_text(shift: ColumnShift, private: bool) -> str:
         return f"median from {short_number(shift.then)} to {short_number(shift.now)}"
     name = "one category" if private else quoted(shift.category)
     return f"{name} from {percent(shift.then, 0)} to {percent(shift.now, 0)}"
+
+
+def check_shift(evidence: Evidence) -> Iterator[Judgement]:
+    if (chart := evidence.chart) is None:
+        return
+    judgement = judge_shift(chart)
+    if (why := task_words(evidence.rules).never_rejects) and judgement.answer == "no concern":
+        judgement = SHIFT.cannot_judge("Rejections cannot show a shift", why)
+    yield judgement
 
 
 def judge_shift(chart: ControlChart) -> Judgement:

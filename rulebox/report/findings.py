@@ -20,14 +20,13 @@ from rulebox.measure.statistics import imitation_remarks, rarely_listed
 from rulebox.measure.tally import Tally
 from rulebox.report.blocks import Finding
 from rulebox.report.data_findings import (
-    SHIFT,
     check_categories,
     check_drift,
     check_inputs,
+    check_labels,
     check_new_rows,
+    check_shift,
     check_timeline,
-    judge_shift,
-    rows_and_values,
 )
 from rulebox.report.describe.model import coverage_text
 from rulebox.report.evidence import Evidence
@@ -55,12 +54,10 @@ from rulebox.rules import (
     counted,
     edit_remarks,
     quoted,
-    value_text,
 )
 from rulebox.verify.results import ACCEPTS_NOTHING
 
 ANSWERS = Question("thin-evidence", "Right answers")
-LABELS = Question("misspelt-labels", "Labels")
 DETECTION = Question("weak-detection", "Rows that should be rejected")
 CLASSES = Question("weak-detection", "Each class")
 ALARMS = Question("false-alarms", "Rows that should be accepted")
@@ -477,57 +474,6 @@ def _ratio_texts(ratios: Sequence[AcceptanceRatio]) -> str:
     return f"{text} The ratio is {joined(named, _MOST_GAPS)}." if others else text
 
 
-def check_shift(evidence: Evidence) -> Iterator[Judgement]:
-    if (chart := evidence.chart) is None:
-        return
-    judgement = judge_shift(chart)
-    if (why := task_words(evidence.rules).never_rejects) and judgement.answer == "no concern":
-        judgement = SHIFT.cannot_judge("Rejections cannot show a shift", why)
-    yield judgement
-
-
-def _check_labels(evidence: Evidence) -> Iterator[Judgement]:
-    """Name the unknown labels. A misspelt one passes for a new class, and lowers the results."""
-    tally, confusion, rules = evidence.tally, evidence.confusion, evidence.rules
-    if tally is None or confusion is None:
-        return
-    key, private = tally.key, evidence.options.private
-    known = {_letters(label) for label in (key.classes if key.target is None else [key.target])}
-    strange = {
-        label: rows
-        for label, rows in tally.by("label").most_common()
-        if label not in (None, rules.rejected_label) and not key.should_accept(label)
-    }
-    left_out = ""
-    if unlabelled := tally.rows - tally.labelled:
-        left_out = f" Every check of errors leaves out {counted(unlabelled, 'row')} with no label."
-    if is_foreign := set(confusion.expected) == {rules.rejected_label}:
-        yield LABELS.concern(
-            "No row has a label that the rules know",
-            f"The rules know {joined(map(quoted, rules.labels))}, so every row counts as one "
-            "to reject. Check the label column and its spelling.",
-            id="foreign-labels",
-        )
-    if alike := {label: rows for label, rows in strange.items() if _letters(label) in known}:
-        yield LABELS.concern(
-            "Labels may be misspelt",
-            f"Some labels ({rows_and_values(alike, private)}) differ from a known one only in "
-            "case, spaces or type. They count as rows that should be rejected.",
-        )
-    elif strange and rules.task is not Task.DETECT:
-        text = (
-            f"The rules have no class for some labels ({rows_and_values(strange, private)}). "
-            f"Any answer but a rejection counts as wrong for those rows.{left_out}"
-        )
-        yield LABELS.no_concern(text, 0, note="Classes not seen in training", id="new-classes")
-    elif not is_foreign:
-        yield LABELS.no_concern(f"No label looks misspelt.{left_out}", 0)
-
-
-def _letters(label: Value) -> str:
-    return "".join(value_text(label).casefold().split())
-
-
 def _check_verification(evidence: Evidence) -> Iterator[Judgement]:
     result = evidence.verification
     title = "Verification failed"
@@ -626,7 +572,7 @@ def _check_revealing_lists(evidence: Evidence) -> Iterator[Judgement]:
 _CHECKS: tuple[Callable[[Evidence], Iterator[Judgement]], ...] = (
     _check_verification,
     _check_imitation,
-    _check_labels,
+    check_labels,
     check_inputs,
     check_new_rows,
     _check_labelled_rows,

@@ -175,6 +175,8 @@ class TaskWords(NamedTuple):
     answer: str = "class"
     # Why no rejections are no good news, if the rules reject only what they cannot read.
     never_rejects: str = ""
+    # The title of a note on labels that the rules lack. To a detector those are just faults.
+    other_labels: str = ""
     # How many rows have an answer and how many are rejected, in brief and in a sentence.
     counts: str = "{} accepted, {} rejected"
     counts_in_full: str = "the rules accept {} and reject {}"
@@ -188,6 +190,7 @@ def task_words(rules: RuleSet) -> TaskWords:
         good_row="known-class row",
         bad_row="unknown-class row",
         bad_rows="unknown classes",
+        other_labels="Classes not seen in training",
         errors=ERROR_NAMES | {"miss": "Missed unknowns"},
         limit="A rejected row is unusual, not necessarily wrong. An accepted one may be new.",
     )

@@ -42,6 +42,7 @@ from rulebox.rules.features import (
     admits_missing,
     derived_feature,
     requirement_text,
+    without_rejection_rate,
 )
 from rulebox.rules.formula import (
     OPERATIONS,
@@ -66,6 +67,7 @@ from rulebox.rules.limits import (
     SCALE_RANGE,
     THRESHOLD_RANGE,
     WEIGHT_RANGE,
+    check_alarm,
 )
 from rulebox.rules.provenance import (
     IMITATION,
@@ -102,7 +104,6 @@ from rulebox.rules.rulefile import (
 )
 from rulebox.rules.ruleset import (
     RuleSet,
-    check_alarm,
     fields_without_figures,
     labels_are_disjoint,
     order_remarks,
@@ -110,7 +111,6 @@ from rulebox.rules.ruleset import (
     require_rule_set,
     series_remarks,
     tidying_remarks,
-    without_rejection_rate,
 )
 from rulebox.rules.scoring import (
     LEAF,

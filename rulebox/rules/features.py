@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias, assert_never
 
+from msgspec.structs import replace
+
 from rulebox.rules import limits
 from rulebox.rules.errors import InputError, concerning, listed, require, require_distinct
 from rulebox.rules.formula import Formula, check_formula, formula_inputs
@@ -385,3 +387,9 @@ def _interval_text(interval: Interval, number: Callable[[float], str]) -> str:
         return f"at least {low}"
     high = bound_text(interval.high, interval.high_is_limit)
     return f"exactly {low}" if low == high else f"{low} to {high}"
+
+
+def without_rejection_rate(feature: Feature) -> Feature:
+    if feature.reference is None:
+        return feature
+    return replace(feature, reference=replace(feature.reference, rejection_rate=None))

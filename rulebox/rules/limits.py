@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulebox.rules.errors import require
+from rulebox.rules.errors import InputError, require
 
 # A value beyond this, infinity included, satisfies no condition and lies in no sphere.
 MAX_VALUE = 1e50
@@ -50,6 +50,8 @@ MAX_ENCODED_CATEGORIES = 50_000
 MAX_BINS = 2_000
 MAX_TREE_CONDITIONS = 2_000_000
 
+TOO_DEEP = f"a rule file may nest its parameters {MAX_NESTING} deep, and no deeper"
+
 
 def within(bounds: tuple[float, float], *numbers: float) -> bool:
     return all(bounds[0] <= number <= bounds[1] for number in numbers)
@@ -67,3 +69,24 @@ def check_vector(what: str, vector: Sequence[float], length: int, most: float) -
     require(len(vector) == length, f"{what} must have {length} entries, not {len(vector)}")
     require(set(map(type, vector)) == {float}, f"{what} must hold plain floats")
     require((np.abs(vector) <= most).all(), f"{what} must lie within ±{most:g}")
+
+
+def check_alarm(alarm: object) -> None:
+    match alarm:
+        case None:
+            return
+        case (bool(), _) | (_, bool()):
+            pass
+        case (int(least), int(span)) if 1 <= least <= span <= MAX_ALARM_ROWS:
+            return
+    raise InputError(
+        "an alarm is two whole numbers K and N, for K rejected rows of the last N, with K from 1 "
+        f"to N and N at most {MAX_ALARM_ROWS:,}; not {alarm!r}"
+    )
+
+
+def check_nesting(value: object, depth: int = 1) -> None:
+    if isinstance(value, dict | list):
+        require(depth <= MAX_NESTING, TOO_DEEP)
+        for inner in value.values() if isinstance(value, dict) else value:
+            check_nesting(inner, depth + 1)

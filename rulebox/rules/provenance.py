@@ -206,3 +206,19 @@ class Provenance(Frozen, frozen=True):
     def is_stale(self) -> bool:
         """Whether the rules were edited and not measured since."""
         return bool(self.edits) and self.measured_on is None
+
+    def without_figures(self, *edits: str) -> "Provenance":
+        """What is still true after these edits."""
+        # Listing what stays, and not what goes, withholds any figure that is added later.
+        return Provenance(
+            self.method,
+            self.task,
+            self.parameters,
+            self.rows,
+            self.data_hash,
+            self.reference,
+            notes=only_notes(self.notes, Note.ADVERSE, Note.CUTOFF_SET),
+            edits=(*self.edits, *edits),
+            reading=self.reading,
+            reference_rows=self.reference_rows,
+        )

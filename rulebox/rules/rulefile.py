@@ -10,7 +10,8 @@ import msgspec
 
 from rulebox.rules.bodies import body_of
 from rulebox.rules.errors import InputError
-from rulebox.rules.ruleset import TOO_DEEP, Document, RuleSet
+from rulebox.rules.limits import TOO_DEEP
+from rulebox.rules.ruleset import Document, RuleSet
 from rulebox.rules.scoring import Link
 from rulebox.rules.values import Frozen
 

@@ -40,24 +40,20 @@ from rulebox.rules.features import (
     Window,
     check_features,
     selects,
+    without_rejection_rate,
 )
 from rulebox.rules.formula import formula_inputs
 from rulebox.rules.provenance import (
     MISSING_MARKS,
-    Note,
     Provenance,
     Reading,
     Task,
-    only_notes,
 )
 from rulebox.rules.scoring import Linear, Scoring
 from rulebox.rules.values import Frozen, Value, counted, number_text, printable_lines
 
 if TYPE_CHECKING:
     import pandas
-
-TOO_DEEP = f"a rule file may nest its parameters {limits.MAX_NESTING} deep, and no deeper"
-
 
 _UNRECORDED_EDIT = "The rules were changed outside rulebox, which has no record of how."
 
@@ -472,7 +468,7 @@ def _check_rule_set(rules: RuleSet) -> None:
         type(rules.max_reasons) is int and 1 <= rules.max_reasons <= limits.MAX_REASONS,
         f"a row gets at most 1 to {limits.MAX_REASONS} reasons, not {rules.max_reasons!r}",
     )
-    _check_nesting(rules.provenance.parameters)
+    limits.check_nesting(rules.provenance.parameters)
     require(
         (rules.task is Task.REGRESS) == bool(rules.scoring and rules.scoring.outcomes == 1),
         'the task is "regression" exactly when the score has one sum and no cut-off',
@@ -485,7 +481,7 @@ def _check_rule_set(rules: RuleSet) -> None:
 
 
 def _check_series(rules: RuleSet) -> None:
-    check_alarm(rules.alarm)
+    limits.check_alarm(rules.alarm)
     require_distinct("the time columns", rules.time)
     require(all(rules.time), "a time column needs a name")
     computed = rules.by_name.keys() - {feature.name for feature in rules.column_features}
@@ -496,55 +492,14 @@ def _check_series(rules: RuleSet) -> None:
     )
 
 
-def check_alarm(alarm: object) -> None:
-    match alarm:
-        case None:
-            return
-        case (bool(), _) | (_, bool()):
-            pass
-        case (int(least), int(span)) if 1 <= least <= span <= limits.MAX_ALARM_ROWS:
-            return
-    raise InputError(
-        "an alarm is two whole numbers K and N, for K rejected rows of the last N, with K from 1 "
-        f"to N and N at most {limits.MAX_ALARM_ROWS:,}; not {alarm!r}"
-    )
-
-
-def _check_nesting(value: object, depth: int = 1) -> None:
-    if isinstance(value, dict | list):
-        require(depth <= limits.MAX_NESTING, TOO_DEEP)
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_nesting(inner, depth + 1)
-
-
 def fields_without_figures(rules: RuleSet, *edits: str) -> dict[str, Any]:
     """The fields of a rule set that an edit outdates, with only what is still true."""
-    was = rules.provenance
-    # Listing what stays, and not what goes, withholds any figure that is added later.
-    provenance = Provenance(
-        was.method,
-        was.task,
-        was.parameters,
-        was.rows,
-        was.data_hash,
-        was.reference,
-        notes=only_notes(was.notes, Note.ADVERSE, Note.CUTOFF_SET),
-        edits=(*was.edits, *edits),
-        reading=was.reading,
-        reference_rows=was.reference_rows,
-    )
     return {
-        "provenance": provenance,
+        "provenance": rules.provenance.without_figures(*edits),
         "features": tuple(map(without_rejection_rate, rules.features)),
         "body": rules.body.with_rules(replace(rule, support=()) for rule in rules.rules),
         "checks": uncounted(rules.checks),
     }
-
-
-def without_rejection_rate(feature: Feature) -> Feature:
-    if feature.reference is None:
-        return feature
-    return replace(feature, reference=replace(feature.reference, rejection_rate=None))
 
 
 def _withhold_if_stale(rules: RuleSet) -> None:

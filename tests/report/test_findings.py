@@ -55,7 +55,7 @@ def test_drift_names_the_feature_and_both_rates():
     moved = result["Rejections have moved since training"].text
     assert "width (from 0% to 20.0%) and colour (from 0% to 10.0%)" in moved
     assert (
-        "reject 30 of 100 rows (30.0%). They were asked to reject no more than 5.0%"
+        "reject 30 of 100 rows (30.0%). They were asked to reject no more than 5%"
         in result["More rows are rejected than asked"].text
     )
 

@@ -8,6 +8,7 @@ from rulebox.measure.incidents import INCIDENT_KEY, incident_table
 from rulebox.measure.periods import ControlChart, merge_periods
 from rulebox.report.blocks import Block, Cell, Content, Folded, Picture, Pictures, TableBlock, Text
 from rulebox.report.data_findings import (
+    check_shift,
     check_timeline,
     drivers,
     move_text,
@@ -17,7 +18,6 @@ from rulebox.report.data_findings import (
 from rulebox.report.evidence import Evidence
 from rulebox.report.figures.charts import draw_control_chart, draw_drivers
 from rulebox.report.figures.style import wide_picture
-from rulebox.report.findings import check_shift
 from rulebox.report.verdict import judgement_text
 from rulebox.report.wording import interval_text, percent
 from rulebox.rules import counted

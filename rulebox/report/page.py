@@ -138,7 +138,7 @@ def _rest_text(judgements: Sequence[Judgement]) -> str:
         parts.append(counted(len(unsure), "more such check"))
     elif warnings := sum(each.level != "note" for each in findings_of(unsure)):
         parts.append(f"{counted(warnings, 'warning')} that the evidence is too thin")
-    return f" The summary has {joined(parts)}." if parts else ""
+    return f" The summary adds {joined(parts)}." if parts else ""
 
 
 def _why_sound(evidence: Evidence) -> str:

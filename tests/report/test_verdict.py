@@ -104,11 +104,11 @@ def test_the_headline_counts_concerns_apart_from_other_warnings():
     concern, note = ask.concern("Bad", "So."), ask.cannot_judge("Unsure", "So.")
     thin = ask.cannot_judge("Thin", "So.", level="warning")
     assert headline(evidence, [note, thin, concern, concern, concern]).text == (
-        "Top concern: bad. So. The summary has 2 more concerns and 1 warning that the evidence is "
+        "Top concern: bad. So. The summary adds 2 more concerns and 1 warning that the evidence is "
         "too thin."
     )
     assert headline(evidence, [note, concern]).text == "Top concern: bad. So."
-    assert headline(evidence, [note, thin]).text == "Thin. So. The summary has 1 more such check."
+    assert headline(evidence, [note, thin]).text == "Thin. So. The summary adds 1 more such check."
 
 
 @pytest.mark.parametrize(

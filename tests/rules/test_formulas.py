@@ -158,7 +158,7 @@ def test_verify_notices_a_coefficient_that_is_slightly_off():
     rules = plant()
     sql = rulebox.to_sql(rules, dialect="sqlite")
     assert rulebox.verify_exports(rules, sql=sql, engines="sqlite").passed
-    edited = sql.replace("0.82e0", "0.820000000001e0")
+    edited = sql.replace("0.82", "0.820000000001")
     assert not rulebox.verify_exports(rules, sql=edited, engines="sqlite").passed
     with closing(sqlite3.connect(":memory:")) as db:
         query = f"SELECT count(*) FROM (SELECT 126.5 AS pressure, 150 AS flow) WHERE {sql}"

@@ -206,13 +206,14 @@ class LoweredRule:
         self._penalty = scope.penalty
         ordered = scope.in_order(conditions)
         self.tests: Mapping[Condition, ex.Expression] = {c: scope.tests[c] for c in ordered}
-        self._bounded = [
-            c for c in ordered if isinstance(c, Interval) and slacks(c) and not is_point(c)
-        ]
         self.own_tests = tuple(test for c, test in self.tests.items() if c not in scope.shared)
         inside = ex.Inside(position, ex.AllOf(self.own_tests))
         self.own_test: ex.Expression = ex.Step(f"inside_{rule_id}", inside)
         self.inside = scope.after_shared(self.own_test)
+
+    @cached_property
+    def _bounded(self) -> list[Interval]:
+        return [c for c in self.tests if isinstance(c, Interval) and slacks(c) and not is_point(c)]
 
     def _require(self, joint: ex.Expression) -> None:
         """Add a joint test to the conditions."""

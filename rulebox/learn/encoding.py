@@ -186,8 +186,9 @@ def coordinates(rows: EncodedRows, encoding: Encoding) -> Floats:
     common = np.argsort(-counts, kind="stable")[: min(_MOST_INDICATORS, np.count_nonzero(counts))]
     # As in correspondence analysis, so that columns which go together outweigh any single one.
     weights = _LEVEL_WEIGHT / np.sqrt(np.maximum(counts / len(rows), _RARE_LEVEL))
-    indicators = [weights[level] * (rows.levels == level).any(axis=1) for level in common]
-    return np.column_stack([np.nan_to_num(standardise(rows, encoding)), *indicators])
+    places = np.searchsorted(np.unique(encoding.level_columns), encoding.level_columns[common])
+    indicators = weights[common] * (rows.levels[:, places] == common)
+    return np.ascontiguousarray(np.hstack([np.nan_to_num(standardise(rows, encoding)), indicators]))
 
 
 def admit_categories(name: str, levels: list[Value | None]) -> Condition:

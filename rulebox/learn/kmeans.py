@@ -24,7 +24,9 @@ def partitions(points: Floats) -> Iterator[Positions]:
     cells = np.zeros(len(points), dtype=np.intp)
     while True:
         yield cells
-        widths = np.bincount(cells, ((points - cell_means(points, cells)[cells]) ** 2).sum(axis=1))
+        gaps = cell_means(points, cells)[cells]
+        gaps -= points
+        widths = np.bincount(cells, np.square(gaps, out=gaps).sum(axis=1))
         for cell in np.argsort(-widths, kind="stable"):
             members = np.flatnonzero(cells == cell)
             half = members[_far_half(points[members])]

@@ -213,7 +213,8 @@ def _list_products(table: Mapping[str, Floats], target: str) -> list[Formula]:
     likeness = np.abs(ranks @ ranks[list(table).index(target)]) / np.maximum(lengths, 1e-9)
     ranked = [list(table)[at] for at in np.argsort(-likeness, kind="stable") if lengths[at]]
     ranked = [name for name in ranked if name != target]
-    rates = [name for name in ranked if _could_be_rate(table[name])][:_LEADING]
+    ends = dict(zip(table, np.quantile(list(table.values()), [0.02, 0.98], axis=1).T, strict=True))
+    rates = [name for name in ranked if _could_be_rate(table[name], *ends[name])][:_LEADING]
     # The rate goes last, as in qty * price * discount.
     factors = list(dict.fromkeys([*ranked[: 2 * _LEADING], *rates]))
     factors.sort(key=lambda name: (name in rates, -table[name].mean()))
@@ -226,8 +227,8 @@ def _list_products(table: Mapping[str, Floats], target: str) -> list[Formula]:
     return products
 
 
-def _could_be_rate(values: Floats) -> bool:
-    low, high = np.quantile(values, [0.02, 0.98])
+def _could_be_rate(values: Floats, low: float, high: float) -> bool:
+    """Nearly all of the values lie from ``low`` to ``high``."""
     return bool(low >= 0 and (high <= 1 or (high <= 100 and len(np.unique(values)) <= 30)))
 
 
@@ -271,7 +272,7 @@ def _choose_terms(design: Floats, goal: Floats, merits: Floats, enough: float) -
     while True:
         axis = design[:, chosen[-1]] / np.linalg.norm(design[:, chosen[-1]])
         goal -= axis * (axis @ goal)
-        design -= np.outer(axis, axis @ design)
+        design -= np.einsum("i,j->ij", axis, axis @ design)
         lengths, left = np.einsum("ij,ij->j", design, design), goal @ goal
         gains = np.square(goal @ design) * merits / np.where(lengths > least, lengths, np.inf)
         is_full = len(chosen) > min(_MOST_TERMS, len(goal) // 4)

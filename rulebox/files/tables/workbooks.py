@@ -2,7 +2,9 @@
 
 import re
 import zipfile
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -22,6 +24,7 @@ from rulebox.rules import InputError, counted, listed, number_text
 
 Corners = tuple[tuple[int, int], tuple[int, int]]
 
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
 
 
@@ -29,7 +32,7 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     """A sheet has titles as a text file does, so it is loaded as one, without its empty rows."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet, merged = _load_sheet(book, _sheet_name(book, options.sheet))
+            sheet, merged = _load_sheet(book, path, _sheet_name(book, options.sheet))
             had_choice = options.sheet is None and len(book.sheet_names) > 1
             mark = options.decimal or "."
             cells = _fill_merged_cells(sheet, merged)
@@ -54,13 +57,51 @@ def load_workbook(path: Path, folder: Path, options: ReadOptions) -> Source:
     return replace(loaded, form="workbook", notes=(*notes, *loaded.notes))
 
 
-def _load_sheet(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, list[Corners]]:
+def _load_sheet(
+    book: CalamineWorkbook, path: Path, name: str
+) -> tuple[CalamineSheet, list[Corners]]:
     """A sheet, and its ranges of merged cells."""
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # An OpenDocument sheet.
-        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    except MergedCellsNotSupported:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        try:
+            return sheet, _list_opendocument_merges(path, sheet)
+        except (ElementTree.ParseError, ValueError, OverflowError):
+            raise InputError("its merged cells cannot be read; save it again") from None
     return sheet, sheet.merged_cell_ranges or []
+
+
+def _list_opendocument_merges(path: Path, sheet: CalamineSheet) -> list[Corners]:
+    """calamine does not list these, and would read all but the first cell of each as empty."""
+    with zipfile.ZipFile(path) as archive:
+        xml = archive.read("content.xml")
+    if b"covered-table-cell" not in xml or sheet.end is None:
+        return []
+    (last_row, last_column), merged, covered = sheet.end, [], set()
+    tables = ElementTree.fromstring(xml).iter(f"{_TABLE}table")
+    table, *_ = (each for each in tables if each.get(f"{_TABLE}name") == sheet.name)
+    for top, row in _number_repeats(table.iter(f"{_TABLE}table-row"), "rows", last_row):
+        for left, cell in _number_repeats(row, "columns", last_column):
+            bottom = min(top + _count(cell, "rows-spanned") - 1, last_row)
+            right = min(left + _count(cell, "columns-spanned") - 1, last_column)
+            if cell.tag == f"{_TABLE}covered-table-cell":
+                covered.add((top, left))
+            elif (bottom, right) != (top, left):
+                merged.append(((top, left), (bottom, right)))
+    return [(first, last) for first, last in merged if last in covered]
+
+
+def _number_repeats(
+    elements: Iterable[ElementTree.Element], kind: str, last: int
+) -> Iterator[tuple[int, ElementTree.Element]]:
+    """Each row or column up to the ``last``. Equal neighbours are stored once, with a count."""
+    repeats = (repeat(each, _count(each, f"{kind}-repeated")) for each in elements)
+    return zip(range(last + 1), chain.from_iterable(repeats), strict=False)
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    return int(element.get(f"{_TABLE}number-{what}", 1))
 
 
 def _fill_merged_cells(sheet: CalamineSheet, merged: list[Corners]) -> list[list[Any]]:

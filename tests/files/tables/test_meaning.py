@@ -103,15 +103,29 @@ def test_merged_cells_hold_the_value_that_they_show(tmp_path):
     assert columns == {"lot": ["A", "A", "B"], "x": [1.5, 2.5, 4], "y": [2, 2.5, 3]}
 
 
-def test_an_opendocument_sheet_is_read_though_its_merged_cells_cannot_be_listed(tmp_path):
-    cell = '<table:table-cell office:value-type="{0}" office:{1}="{2}"/>'.format
-    cells = [cell("string", "string-value", "x"), *(cell("float", "value", x) for x in (1.5, 2.5))]
-    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+def test_merged_cells_of_an_opendocument_sheet_hold_their_value_too(tmp_path):
+    text = '<table:table-cell office:value-type="string" office:string-value="{}" {}/>'.format
+    number = '<table:table-cell office:value-type="float" office:value="{}" {}/>'.format
+    row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'.format
+    covered, empty = "<table:covered-table-cell/>", "<table:table-cell/>"
+    tall, wide = 'table:number-rows-spanned="3"', 'table:number-columns-spanned="2"'
+    rows = [
+        row(2, empty),
+        row(1, empty + text("lot", "") + text("x", "") + text("y", "")),
+        row(1, empty + text("A", tall) + number(1.5, 'table:number-columns-repeated="2"')),
+        row(2, empty + covered + number(2.5, wide) + covered),
+        # pandas writes spans over cells that are not covered, and have values of their own.
+        row(1, empty + text("B", "") + number(4, wide) + number(3, "")),
+        row(1_000_000, empty),
+    ]
+    space = 'xmlns:{0}="urn:oasis:names:tc:opendocument:xmlns:{0}:1.0"'.format
+    sheet = f'<table:table table:name="s" {space("table")} {space("office")}>'
     with zipfile.ZipFile(book := io.BytesIO(), "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
-    assert plain(training(saved(tmp_path, book.getvalue()))[0].columns) == {"x": [1.5, 2.5]}
+        archive.writestr("content.xml", f"{sheet}{''.join(rows)}</table:table>")
+    columns = plain(training(saved(tmp_path, book.getvalue()))[0].columns)
+    assert columns == {"lot": [*"AAAB"], "x": [1.5, 2.5, 2.5, 4], "y": [1.5, 2.5, 2.5, 3]}
 
 
 def test_formulas_without_a_saved_value_are_named_even_if_fit_fails(cli, tmp_path):

@@ -16,7 +16,7 @@ from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.folds import FOLDS, later_folds
 from rulebox.learn.parameters import Settings
 from rulebox.learn.series import drifts
-from rulebox.learn.training import Learned, Training, bare_rules, number_names
+from rulebox.learn.training import Learned, Remark, Training, bare_rules, number_names
 from rulebox.measure.incidents import count_weeks, find_runs
 from rulebox.measure.rows import time_text
 from rulebox.measure.shares import share as share_of
@@ -26,7 +26,6 @@ from rulebox.rules import (
     Coverage,
     FalseIncidents,
     InputError,
-    listed,
 )
 
 # Rejections are too few to show how they cluster, so this many rows nearest the bounds stand in.
@@ -147,19 +146,21 @@ def shift_values(normal: Columns) -> tuple[Columns, Positions]:
     return Columns(changed, _FAULTS), which
 
 
-def drift_notes(history: Training) -> Iterator[str]:
+def drift_notes(history: Training) -> Iterator[Remark]:
     numbers = [name for name in number_names(history.columns) if name not in history.derived]
     drift = dict(zip(numbers, drifts(history, numbers), strict=True))
     if names := sorted((n for n in drift if drift[n] >= _NOTABLE_DRIFT), key=lambda n: -drift[n]):
-        yield (
-            f"Drift in {listed(names)}: from one block of time to the next, the level moves by "
-            f"up to {drift[names[0]]:.1f} standard deviations. The rules "
+        yield Remark(
+            "Drift in {columns}: from one block of time to the next, the level moves by "
+            "as much as {:.1f} standard deviations. The rules "
             "leave room for that, but if it goes on, later coverage may fall outside the interval. "
-            "Retrain regularly, or leave such columns out."
+            "Retrain regularly, or leave such columns out.",
+            columns=names,
+            figures=[drift[names[0]]],
         )
 
 
-def price_notes(caught: Mask, plainly: Mask, moved: Positions, faults: Columns) -> Iterator[str]:
+def price_notes(caught: Mask, plainly: Mask, moved: Positions, faults: Columns) -> Iterator[Remark]:
     names = faults.names
     now, before = (np.bincount(moved, each, len(names)) for each in (caught, plainly))
     wide = (now < _LEAST_KEPT * before) & (before - now >= _FEWEST_LOST)
@@ -169,12 +170,13 @@ def price_notes(caught: Mask, plainly: Mask, moved: Positions, faults: Columns) 
     wide &= np.isin(names, number_names(faults))
     if wide.any():
         own = wide[moved]
-        yield (
-            "To hold on later rows, the rules are too wide to catch much in "
-            f"{listed(sorted(compress(names, wide)))}. They reject {caught[own].mean():.0%} of "
-            f"rows with one such value moved by up to {max(_MOVES)} standard deviations, where "
-            f"rules that ignore time reject {plainly[own].mean():.0%}. Give a longer history, "
-            "leave out columns that drift, or ask for less coverage."
+        yield Remark(
+            "To hold on later rows, the rules are too wide to catch much in {columns}. They reject "
+            "{:.0%} of rows with one such value moved by up to {} standard deviations, where "
+            "rules that ignore time reject {:.0%}. Give a longer history, "
+            "leave out columns that drift, or ask for less coverage.",
+            columns=sorted(compress(names, wide)),
+            figures=[caught[own].mean(), max(_MOVES), plainly[own].mean()],
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from rulebox.learn.arrays import Floats, Mask, Positions
 from rulebox.learn.parameters import Settings
+from rulebox.learn.training import Remark
 from rulebox.measure.shares import stored_share
 from rulebox.rules import Acceptance, Coverage, Value, listed
 
@@ -101,8 +102,8 @@ def _exact(share: float) -> Fraction:
 
 
 def calibration_notes(
-    codes: Positions, labels: Sequence[Value], settings: Settings
-) -> tuple[str, ...]:
+    codes: Positions, labels: Sequence[Value], settings: Settings, *, in_time: bool = False
+) -> tuple[str | Remark, ...]:
     """Say where the rows of these classes were too few to calibrate on."""
     needed = rows_needed(settings.coverage)
     sizes = np.bincount(codes, minlength=len(labels))
@@ -114,10 +115,13 @@ def calibration_notes(
         )
     if len(codes) >= needed:
         return ()
-    return (
-        f"A coverage of {100 * settings.coverage:g}% needs at least {needed:,} rows to calibrate "
-        f"on. With {len(codes):,}, the rules may accept fewer new rows than that.",
+    wording = (
+        "A coverage of {:g}% needs at least {:,} rows to calibrate on, and only {subject} count. "
+        "With {:,} of those, the rules may accept fewer new rows than was asked for."
     )
+    subject = "those in the later half of the history" if in_time else "held-out rows"
+    figures = 100 * settings.coverage, needed, len(codes)
+    return (Remark(wording, figures=figures, subject=subject),)
 
 
 def estimate_coverage(

@@ -4,6 +4,7 @@ A learner subclasses `RuleDetector` or `RuleClassifier` and writes ``_learn``.
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import msgspec
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from threadpoolctl import ThreadpoolController
 
 import rulebox
 from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
@@ -40,6 +42,7 @@ from rulebox.rules import (
 )
 
 _BLOCK_ROWS = 1_024
+_THREADS = ThreadpoolController()
 
 
 class RuleEstimator(BaseEstimator):
@@ -81,11 +84,14 @@ class RuleEstimator(BaseEstimator):
     def _learn(self, training: Training, time: Any) -> Learned:
         raise NotImplementedError
 
-    def _fit_rules(self, training: Training, rejected: Value, time: Any = None) -> None:
+    def _fit_rules(self, X: Any, training: Training, rejected: Value, time: Any) -> None:
         self.__dict__.pop("rules_", None)
+        training = replace(training, are_chosen=isinstance(X, Columns))
         for name in group_names(self.get_params(deep=False).get("by")):
             training = with_group_column(training, name)
-        learned = self._learn(training, time)
+        # A fit multiplies thousands of small matrices, between which further threads only spin.
+        with _THREADS.limit(limits=1, user_api="blas"):
+            learned = self._learn(training, time)
         self.__dict__.update(learned.attributes)
         if learned.set_aside is not None:
             self.set_aside_ = learned.set_aside
@@ -191,7 +197,7 @@ class RuleDetector(OutlierMixin, RuleEstimator):
         columns = self._training_columns(X)
         codes = _outlier_codes(is_outlier, columns.rows)
         training = Training(columns, (NORMAL, OUTLIER), codes, columns.names, one_class=True)
-        self._fit_rules(training, OUTLIER, time)
+        self._fit_rules(X, training, OUTLIER, time)
         self.offset_ = 0.0
         return self
 
@@ -228,7 +234,7 @@ class RuleClassifier(ClassifierMixin, RuleEstimator):
 
     def fit(self, X: Any, y: Any, *, time: Any = None) -> Self:
         """Learn rules for each class of ``y``. ``time`` is as for `BoxDetector.fit`."""
-        self._fit_rules(self._training(X, y), self.unknown_label_, time)
+        self._fit_rules(X, self._training(X, y), self.unknown_label_, time)
         return self
 
     def _training(self, X: Any, y: Any) -> Training:

@@ -11,7 +11,7 @@ from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import most_coverage, rows_needed
 from rulebox.learn.parameters import Settings
 from rulebox.learn.screening import as_whole_categories
-from rulebox.learn.training import Learned, Training
+from rulebox.learn.training import Learned, Remark, Training, join_remarks
 from rulebox.measure.rows import group_label
 from rulebox.measure.shares import Estimate, pool_shares
 from rulebox.rules import (
@@ -85,11 +85,7 @@ def learn_by_group(
     if 0 < grouped < (total := _rows_to_accept(training)):
         needed = min(coverage * total / grouped, most_coverage(coverage))
         settings = replace(settings, coverage=needed)
-    others = replace(
-        training,
-        columns=training.columns.select(name for name in training.columns.names if name not in by),
-        given_names=tuple(name for name in training.given_names if name not in by),
-    )
+    others = training.select(name for name in training.given_names if name not in by)
     groups, refused = [], dict[str, list[Value]]()
     for value, rows in positions.items():
         try:
@@ -231,12 +227,18 @@ def _notes(
             f"The evidence is thin for {by} {sizes}{more}. With so few rows, the rules may reject "
             "more new rows than was asked for."
         )
-    shared: dict[str, list[Value]] = {}
+    same: dict[str, list[Value]] = {}
+    alike: dict[tuple[str, str], dict[Value, Remark]] = {}
     for group in groups:
         for note in group.learned.notes:
-            shared.setdefault(note, []).append(group.value)
-    for note, values in shared.items():
+            if isinstance(note, Remark):
+                alike.setdefault((note.wording, note.subject), {})[group.value] = note
+            else:
+                same.setdefault(note, []).append(group.value)
+    for note, values in same.items():
         yield note if len(values) == len(groups) else f"For {by} {listed(values)}: {note}"
+    for notes in alike.values():
+        yield f"For {by} {listed(list(notes))}: {join_remarks(list(notes.values()))}"
 
 
 def _enough_rows(group: _Group) -> int:

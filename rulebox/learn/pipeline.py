@@ -37,11 +37,12 @@ from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
 from rulebox.learn.groups import learn_by_group
 from rulebox.learn.parameters import Settings, limit_of_sides, list_measured, name_limits
-from rulebox.learn.screening import Sample, draw_sample, find_originals, wild_rows
+from rulebox.learn.screening import Sample, draw_sample, find_originals, list_date_parts, wild_rows
 from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
 from rulebox.learn.training import (
     Dates,
     Learned,
+    Remark,
     Training,
     bare_rules,
     date_names,
@@ -91,8 +92,9 @@ _Test = Callable[[Callable[[Training], Learned], Learned], Coverage | None]
 def learn_rules(learner: Learner, training: Training, settings: Settings, time: Any) -> Learned:
     """``time`` is each row's time, or None, or `Dates` that are not among the columns."""
     settings = replace(settings, limits=name_limits(settings.limits, training.given_names))
+    dated = [] if training.are_chosen else _list_dated_columns(training, settings, time)
     if settings.window or settings.alarm:
-        return _learn_in_series(learner, training, settings, time)
+        return _learn_in_series(learner, training, settings, time, dated)
     undated = 0
     if isinstance(time, Dates):
         training = replace(training, dates=time)
@@ -101,29 +103,53 @@ def learn_rules(learner: Learner, training: Training, settings: Settings, time: 
         training = replace(training, times=times)
     elif not settings.independent:
         training = replace(training, dates=_find_dates(training, settings))
-    learned = _learn_groups(learner, training, settings)
+    learned = _learn_groups(learner, training, settings, dated)
     if undated:
         note = f"The time is missing in {counted(undated, 'row')}, taken to be the earliest."
         return learned.with_notes(note)
     return learned
 
 
-def _learn_groups(learner: Learner, training: Training, settings: Settings) -> Learned:
-    """The checks, which hold for all groups, and then the rules of each."""
+def _list_dated_columns(training: Training, settings: Settings, time: Any) -> list[str]:
+    """Dates that would pass for categories, and parts of dates that would pass for measurements."""
+    columns, dates = training.columns, _find_dates(training, settings).columns
+    taken = {*settings.by, *list_measured(vars(settings), columns.names), *columns.for_checks}
+    numbers = {name: columns[name] for name in number_names(columns) if name not in taken}
+    times = [*dates.values()] if time is None else [*dates.values(), as_times(time, columns.rows)]
+    found = {name for name in dates if dates[name].dtype.kind == "M"} - taken
+    found.update(list_date_parts(numbers, lambda: times))
+    return [name for name in columns.names if name in found]
+
+
+def _learn_groups(
+    learner: Learner, whole: Training, settings: Settings, dated: Sequence[str]
+) -> Learned:
+    """The checks, which hold for all groups, and then the rules of each. Neither uses ``dated``."""
+    training = whole.select(name for name in whole.given_names if name not in dated)
+    dates = {*dated, *date_names(training.columns)} - list_measured(vars(settings), whole.names)
+    if dates and dates | set(settings.by) >= set(whole.given_names):
+        raise InputError(
+            f"there is no column to learn from beside the dates in {listed(sorted(dates))}, and "
+            "a range of dates would reject every later row; add one, such as a duration"
+        )
     found = find_checks(training, settings) if settings.checks else FoundChecks()
     shaped = _leave_to_checks(training, found, settings)
     later_breaks = cache(partial(find_later_breaks, training, settings)) if found.checks else None
     learn = partial(_learn_group, learner, later_breaks)
     learned = learn_by_group(learn, shaped, settings) if settings.by else learn(shaped, settings)
-    return _add_checks(learned, found, shaped, training)
+    if dated:
+        learned = learned.with_notes(
+            f"The rules do not use {listed(dated)}, since later rows will have other dates."
+        )
+    return _add_checks(learned, found, shaped, whole)
 
 
 def _learn_in_series(
-    learner: Learner, training: Training, settings: Settings, time: Any
+    learner: Learner, training: Training, settings: Settings, time: Any, dated: Sequence[str]
 ) -> Learned:
     """Rules with windows or an alarm. Without a ``time``, the rows are in order."""
     timed, kept = put_in_series(training, settings, time)
-    learned = replace(_learn_groups(learner, timed, settings), alarm=settings.alarm)
+    learned = replace(_learn_groups(learner, timed, settings, dated), alarm=settings.alarm)
     if time is None or isinstance(time, Dates):
         return learned
     name, rows = getattr(time, "name", None), len(training.codes)
@@ -149,12 +175,7 @@ def _leave_to_checks(training: Training, found: FoundChecks, settings: Settings)
         kept = tuple(name for name in names if name not in taken or name in needed)
         if set(kept) - set(settings.by):
             break
-    if dates and not set(kept) - set(settings.by):
-        raise InputError(
-            f"there is no column to learn from beside the dates in {listed(sorted(dates))}, and "
-            "a range of dates would reject every later row; add one, such as a duration"
-        )
-    shaped = replace(training, columns=columns.select(kept), given_names=kept)
+    shaped = training.select(kept)
     if not found.checks:
         return shaped
     return replace(shaped, broken=found.broken, positions=np.arange(columns.rows))
@@ -192,24 +213,28 @@ def _learn_group(
     original = find_originals(training)
     kept = np.flatnonzero(original == np.arange(len(original)))
     distinct = training if len(kept) == len(original) else training.take(kept)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()
     if not settings.independent and settings.growth is None:
         for source, timed, ordered in _list_orders(training, distinct):
             assert timed.times is not None
             dependence = find_dependence(distinct, ordered)
             if dependence.columns and later_folds(timed.times, timed.codes):
                 order = np.argsort(timed.times, kind="stable")
-                return _learn_in_time(learner, later_breaks, timed, settings, order).with_notes(
-                    f"In {source}, rows resemble their neighbours in {listed(dependence.columns)}, "
+                note = Remark(
+                    "In {subject}, rows resemble their neighbours in {columns}, "
                     "so the rules were calibrated and tested on later blocks of rows. If that "
-                    "order means nothing, pass --independent (independent=True in Python)."
+                    "order means nothing, pass --independent (independent=True in Python).",
+                    columns=dependence.columns,
+                    subject=source,
                 )
+                learned = _learn_in_time(learner, later_breaks, timed, settings, order)
+                return learned.with_notes(note)
             if dependence.stepped:
-                notes = (
-                    f"In {source}, the level of {listed(dependence.stepped)} jumps a few times. "
-                    "Each level is taken as a kind of normal row, and the coverage says nothing "
-                    "of a new one.",
+                wording = (
+                    "In {subject}, the level of {columns} jumps a few times. Each level is taken "
+                    "as a kind of normal row, and the coverage says nothing of a new one."
                 )
+                notes = (Remark(wording, columns=dependence.stepped, subject=source),)
     learned = _calibrate(learner, _screen(distinct, settings), distinct, settings)
     if distinct is training:
         return learned.with_notes(*notes)
@@ -299,7 +324,7 @@ def _calibrate_without_time(
 
 def _note_width(
     learned: Learned, plain: Learned, sample: Sample, training: Training
-) -> Iterator[str]:
+) -> Iterator[Remark]:
     """Name the columns in which rules catch far less than the ``plain`` ones that ignore time."""
     faults, moved = shift_values(training.columns.take(_take_history(sample)))
     caught, plainly = (~bare_rules(each, training).accepts(faults) for each in (learned, plain))
@@ -470,7 +495,10 @@ def _calibrate(learner: Learner, sample: Sample, training: Training, settings: S
         settings.coverage, accepted, training.labels, codes, inside & ~broken
     )
     notes = calibration_notes(
-        codes if len(codes) else final.rows.classes, training.labels, settings
+        codes if len(codes) else final.rows.classes,
+        training.labels,
+        settings,
+        in_time=sample.training.times is not None,
     )
     return replace(learned, coverage=coverage if len(codes) else None).with_notes(*notes)
 

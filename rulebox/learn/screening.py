@@ -3,9 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from rulebox.learn.parameters import (
     limit_of_sides,
     side_limits,
 )
-from rulebox.learn.training import Training, date_names, number_names
+from rulebox.learn.training import Remark, Training, date_names, number_names
 from rulebox.measure.statistics import (
     WILD_SHARE,
     is_compact,
@@ -53,6 +53,8 @@ _CODE_WORDS = {"id", "uuid", "guid", "key", "code", "type", "status", "sku", "mc
 _CODE_WORDS |= {"zip", "zipcode", "postcode"}
 # These also end the names of counts, which are small.
 _NUMBER_WORDS = {"number", "no", "nr", "num", "ref", "account", "phone"}
+_CALENDAR_NAME = re.compile(r"(?i)((?!.*per[\W_]).*[\W_])?(year|quarter|month|week)|day")
+_CALENDAR_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Sample:
     outliers: Positions
     set_aside: Positions
     limits: Mapping[str, tuple[float, float]]
-    notes: tuple[str, ...]
+    notes: tuple[str | Remark, ...]
 
 
 def draw_sample(training: Training, settings: Settings) -> Sample:
@@ -81,6 +83,7 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
     if training.times is not None:
         dates.update(training.dates.columns)
     columns = training.columns.select(n for n in training.columns.names if n not in dates)
+    notes: tuple[str | Remark, ...]
     columns, notes = without_identifiers(columns, coverage)
     beyond = beyond_limits(columns, limit_of_sides(limits, columns))
     far, void = _find_far_values(columns, codes)
@@ -114,8 +117,11 @@ def draw_sample(training: Training, settings: Settings) -> Sample:
     usable[usable] = ~gapped
     if strict:
         notes += (
-            f"Hardly any training row lacks a value in {listed(strict)}, so the rules reject a gap "
-            "there. Such rows count against the coverage.",
+            Remark(
+                "Hardly any training row lacks a value in {columns}, so the rules reject a gap "
+                "there. Such rows count against the coverage.",
+                columns=strict,
+            ),
         )
     outliers = random.permutation(np.flatnonzero(~normal & ~beyond))[:_MOST_OUTLIERS]
     screened, set_aside = replace(training, columns=columns), np.flatnonzero(suspect)
@@ -269,6 +275,50 @@ def mark_codes(columns: Columns, measured: Collection[str]) -> Columns:
         elif kind is not None:
             roles[name] = "key"
     return Columns(arrays, columns.rows, columns.index, for_checks=roles)
+
+
+def list_date_parts(
+    numbers: Mapping[str, Floats], read_times: Callable[[], Iterable[NDArray[Any]]]
+) -> list[str]:
+    """Columns such as a month's number, whose later values the rules would all reject."""
+    parts, unsure = [], []
+    for name, values in numbers.items():
+        if not _could_be_date_part(values[:_CALENDAR_ROWS]):
+            continue
+        distinct = np.unique(values[~np.isnan(values)])
+        # The months of a whole year hold no surprise, and can tell the seasons apart.
+        if not _could_be_date_part(distinct) or distinct.tolist() == list(range(1, 13)):
+            continue
+        if len(distinct) > 1:
+            unsure.append(name)
+        elif len(distinct) and _CALENDAR_NAME.fullmatch(name):
+            parts.append(name)
+    dates = [times for times in read_times() if times.dtype.kind == "M"] if unsure else []
+    return parts + [n for n in unsure if any(_follows_calendar(numbers[n], d) for d in dates)]
+
+
+def _could_be_date_part(values: Floats) -> bool:
+    """Whether every value that is present is a year, or every one a whole number from 1 to 53."""
+    are_years = not ((values < 1900) | (values > 2200)).any()
+    are_small = not ((values < 1) | (values > 53)).any()
+    return (are_years or are_small) and not (values > np.floor(values)).any()
+
+
+def _follows_calendar(values: Floats, times: NDArray[np.datetime64]) -> bool:
+    """Whether each value is the year, the quarter, the month or the day of its row's time.
+
+    The times may be in UTC and the values local, so each zone is tried, with its summer time.
+    """
+    known = np.flatnonzero(~np.isnan(values) & ~np.isnat(times))
+    rows = known[:: len(known) // _CALENDAR_ROWS + 1]
+    local = times[rows] + np.arange(-12, 15).astype("m8[h]")[:, None]
+    years, months, days = (local.astype(f"M8[{unit}]") for unit in "YMD")
+    month = (months - years).astype(int)
+    parts = (years.astype(int) + 1970, month // 3 + 1, month + 1, (days - months).astype(int) + 1)
+    agrees = np.array(parts) == values[rows]
+    in_some_zone = (agrees[:, 1:] | agrees[:, :-1]).all(axis=2).any()
+    # A value that seldom changes could agree by chance, as a quantity of 1 does in January.
+    return bool(in_some_zone and len(np.unique(values[rows])) > 1)
 
 
 def as_whole_categories(column: Floats) -> NDArray[np.object_]:

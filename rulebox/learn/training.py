@@ -1,7 +1,7 @@
 """What a learner is given, what it gives back, and the rule set made from the two."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ from rulebox.rules import (
     Value,
     Vote,
     formula_inputs,
+    listed,
     with_same_evidence,
 )
 
@@ -74,7 +75,8 @@ class Training:
     For a detector the classes are NORMAL and OUTLIER, so known outliers have code 1.
     ``given_names`` are the real columns in the user's order, which ``columns`` need not keep. The
     ``derived`` ones are in ``columns`` too. The ``broken`` rows are rejected by a check, and
-    ``positions`` are the rows' places in the table in which the checks were found.
+    ``positions`` are the rows' places in the table in which the checks were found. If the columns
+    ``are_chosen``, a command has already left out the unfit ones, unless the user asked for them.
     """
 
     columns: Columns
@@ -87,6 +89,7 @@ class Training:
     dates: Dates = field(default_factory=Dates)
     broken: Mask | None = None
     positions: Positions | None = None
+    are_chosen: bool = False
 
     @property
     def breaks_a_check(self) -> Mask:
@@ -107,6 +110,11 @@ class Training:
         """The leading classes, which get rules. Rows of any other are known outliers."""
         return self.classes[:1] if self.one_class else self.classes
 
+    def select(self, names: Iterable[str]) -> "Training":
+        """The same rows, with only some of the given columns."""
+        columns = self.columns.select(names)
+        return dataclasses.replace(self, columns=columns, given_names=columns.names)
+
     def take(self, rows: Positions | slice) -> "Training":
         columns, times = self.columns.take(rows), None if self.times is None else self.times[rows]
         return dataclasses.replace(
@@ -118,6 +126,42 @@ class Training:
             broken=None if self.broken is None else self.broken[rows],
             positions=None if self.positions is None else self.positions[rows],
         )
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A note whose columns and figures can differ between groups, and yet be said once for all.
+
+    ``wording`` is a format string. Its fields are ``columns``, ``subject`` and, in turn, each of
+    the ``figures``.
+    """
+
+    wording: str
+    columns: Sequence[str] = ()
+    figures: Sequence[float] = ()
+    subject: str = ""
+
+    def __str__(self) -> str:
+        return join_remarks([self])
+
+
+def join_remarks(notes: Sequence[Remark]) -> str:
+    """Remarks of one wording and subject, with all their columns and the range of each figure."""
+    names = list(dict.fromkeys(name for note in notes for name in note.columns))
+    columns = listed(names)
+    if any(len(note.columns) < len(names) for note in notes):
+        columns = f"some of {columns}"
+    figures = map(_FigureRange, zip(*(note.figures for note in notes), strict=True))
+    return notes[0].wording.format(*figures, columns=columns, subject=notes[0].subject)
+
+
+@dataclass(frozen=True)
+class _FigureRange:
+    values: Sequence[float]
+
+    def __format__(self, spec: str) -> str:
+        low, high = format(min(self.values), spec), format(max(self.values), spec)
+        return low if low == high else f"{low} to {high}"
 
 
 @dataclass(frozen=True)
@@ -134,7 +178,7 @@ class Learned:
     vote: Vote | None = None
     penalty: float = 1.0
     coverage: Coverage | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[str | Remark, ...] = ()
     set_aside: Positions | None = None
     derived: tuple[Feature, ...] = ()
     alarm: tuple[int, int] | None = None
@@ -143,7 +187,7 @@ class Learned:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
 
-    def with_notes(self, *notes: str) -> "Learned":
+    def with_notes(self, *notes: str | Remark) -> "Learned":
         return dataclasses.replace(self, notes=(*self.notes, *notes))
 
 
@@ -208,7 +252,7 @@ def build_rules(
             data_hash=data_hash(row_hashes(columns)),
             reference="every row given to fit",
             coverage=learned.coverage,
-            notes=learned.notes,
+            notes=tuple(map(str, learned.notes)),
         ),
         rejected_label=rejected_label,
         penalty=learned.penalty,

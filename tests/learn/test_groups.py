@@ -17,6 +17,7 @@ from rulebox import (
     verify_exports,
 )
 from rulebox.engine.evaluator import evaluator
+from rulebox.learn.training import Remark, join_remarks
 from rulebox.rules import InputError
 
 DETECTORS = [BoxDetector, SphereDetector]
@@ -95,6 +96,20 @@ def test_thin_and_unlearnable_machines_get_a_note():
     notes = " ".join(rules.provenance.notes)
     assert "thin for machine 'B' (12 rows)." in notes
     assert "machine 'C' got no rules" in notes and "missing in 3 training rows" in notes
+
+
+def test_a_note_that_machines_share_is_said_once_with_the_range_of_its_figures():
+    rows = plant(0, (("A", 80), ("B", 60)))
+    model = BoxDetector(by="machine", coverage=0.99, max_rules=1).fit(rows, time=rows.index)
+    [note] = [each for each in model.rules_.provenance.notes if "to calibrate on" in each]
+    assert note.startswith("For machine 'A', 'B': A coverage of 99% needs at least 99 rows")
+    assert "later half of the history count. With 30 to 40 of those" in note
+
+
+def test_a_shared_note_does_not_lay_one_machines_columns_on_all():
+    first, second = (Remark("in {columns}", names) for names in (["{a}"], ["{a}", "b"]))
+    assert join_remarks([first, first]) == "in '{a}'"
+    assert join_remarks([first, second]) == "in some of '{a}', 'b'"
 
 
 def test_whole_numbers_name_machines_and_set_aside_rows_keep_their_places():

@@ -291,6 +291,39 @@ def test_evaluation_in_time_tests_on_later_rows():
     assert result.in_time and 0.55 < result["SphereClassifier"].mean["coverage"] < 0.7
 
 
+def in_month(month):
+    at = pd.date_range(f"2024-{month}-01", periods=200, freq="3h")
+    return sensors(200, seed=month).assign(at=at, year=at.year, month=at.month, d=at.day)
+
+
+@pytest.mark.parametrize("detector", DETECTORS)
+@pytest.mark.parametrize("form", ["timestamps", "text", "index", "time"])
+def test_rules_from_a_frame_of_april_accept_may(detector, form):
+    april, may = in_month(4), in_month(5)
+    time = april.pop("at") if form == "time" else None
+    if form == "text":
+        april, may = (rows.assign(at=rows["at"].dt.strftime("%Y-%m-%d")) for rows in (april, may))
+    elif form == "index":
+        april = april.set_index("at")
+    model = detector(max_rules=1).fit(april, time=time)
+    assert {feature.name for feature in model.rules_.used_features} == {*"abc"}
+    assert "'year', 'month', 'd', since later rows" in notes(model)
+    assert model.rules_.accepts(may).mean() > 0.85
+
+
+def test_the_part_of_a_date_stays_if_it_is_asked_for(cli):
+    rules = BoxDetector(max_rules=1, limits={"d": (1, 31)}).fit(in_month(4)).rules_
+    assert {feature.name for feature in rules.used_features} == {*"abcd"}
+    in_month(4).to_csv("april.csv", index=False)
+    cli("fit", "april.csv", "--number", "d", "--max-rules", 1, "-o", "m.json")
+    assert {feature.name for feature in load_rules("m.json").used_features} == {*"abcd"}
+
+
+def test_a_frame_of_nothing_but_a_date_and_its_parts_is_refused():
+    with pytest.raises(InputError, match="no column to learn from beside the dates"):
+        BoxDetector().fit(in_month(4).drop(columns=[*"abc"]))
+
+
 def test_the_commands_take_time_and_by_together(cli):
     rows = sensors(400, 0.5).assign(
         taken=pd.date_range("2026-01-13", periods=400, freq="h").strftime("%d/%m/%Y %H:%M"),

@@ -20,8 +20,8 @@ from rulebox.files.tables.categories import (
 from rulebox.files.tables.notation import BOOLEANS, looks_like_number, unit_of, unix_ticks
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
-from rulebox.files.tables.times import DateReader, follows_calendar, read_date_columns
-from rulebox.learn.screening import MOST_KEYS, judge_code
+from rulebox.files.tables.times import DateReader, read_date_columns
+from rulebox.learn.screening import MOST_KEYS, judge_code, list_date_parts
 from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, Tidying
 
 MAX_CATEGORIES = 100
@@ -32,7 +32,6 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|key|serial|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
 )
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|unix|(\b|_)(ts|dt|at|day|utc)(\b|_)")
-_CALENDAR_NAME = re.compile(r"(?i)((?!.*per[\W_]).*[\W_])?(year|quarter|month|week)|day")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d{4}-(0\d|1[0-2])"
@@ -223,28 +222,19 @@ class ColumnTyper:
         return None
 
     def _list_date_parts(self, found: dict[Column, NDArray[Any] | LeftOutColumn]) -> list[Column]:
-        """Columns such as a month's number, whose later values the rules would all reject."""
-        parts, unsure = [], {}
-        for column, values in found.items():
-            if self._asked[column] or isinstance(values, LeftOutColumn) or values.dtype == object:
-                continue
-            distinct = np.unique(values[~np.isnan(values)])
-            # The months of a whole year hold no surprise, and can tell the seasons apart.
-            if not _could_be_date_part(distinct) or distinct.tolist() == list(range(1, 13)):
-                continue
-            if len(distinct) > 1:
-                unsure[column] = values
-            elif _CALENDAR_NAME.fullmatch(column.name):
-                parts.append(column)
-        dates = self._read_dates(found) if unsure else []
-        return parts + [c for c in unsure if any(follows_calendar(unsure[c], d) for d in dates)]
+        numbers = {
+            column.name: values
+            for column, values in found.items()
+            if not self._asked[column] and isinstance(values, np.ndarray) and values.dtype != object
+        }
+        parts = list_date_parts(numbers, lambda: self._read_dates(found))
+        return [column for column in found if column.name in parts]
 
     def _read_dates(self, found: dict[Column, NDArray[Any] | LeftOutColumn]) -> list[NDArray[Any]]:
         left_out = {c: each for c, each in found.items() if isinstance(each, LeftOutColumn)}
         columns = [column for column, each in left_out.items() if each.reason == DATES]
         times = [] if self._times is None else [self._times]
-        times += read_date_columns(self._table, columns, self._cells.positions).values()
-        return [each for each in times if each.dtype.kind == "M"]
+        return [*times, *read_date_columns(self._table, columns, self._cells.positions).values()]
 
     def _spells_plain_numbers(self, column: Column, numbers: Numbers) -> bool:
         """Whether no spelling, such as 007, or 1.10 beside 1.1, is lost if cells become numbers."""
@@ -291,11 +281,6 @@ def _unfit_by_header(column: Column) -> str | None:
 def _are_whole(values: NDArray[np.float64]) -> bool:
     """Whether there are numbers, and none has a fraction."""
     return bool((values == np.floor(values)).any() and not (values > np.floor(values)).any())
-
-
-def _could_be_date_part(distinct: NDArray[np.float64]) -> bool:
-    are_years = (distinct >= 1900) & (distinct <= 2200)
-    return _are_whole(distinct) and bool(are_years.all() or 1 <= distinct[0] <= distinct[-1] <= 53)
 
 
 def _are_lists(numbers: Numbers, cells: Cells, column: Column) -> bool:

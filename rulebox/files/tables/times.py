@@ -17,9 +17,8 @@ from rulebox.files.tables.table import Cells, Column, Table, column_named
 from rulebox.rules import MISSING_MARKS, InputError, Tidying
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H.%M.%S", " %I:%M %p", " %I:%M:%S %p")
-# The date that a time of day is read with.
-_CALENDAR_ROWS = 1_000
 _MOST_DATE_COLUMNS = 3
+# The date that a time of day is read with.
 _DAY_OF_A_CLOCK = np.datetime64("1900-01-01", "us")
 _NAMED_MONTHS = ("%d/%b", "%d/%B", "%b/%d", "%B/%d")
 _PARSED = r"""coalesce(
@@ -160,23 +159,6 @@ def read_date_columns(
         with suppress(InputError):
             dates[column.name] = read_times(table, column)[positions]
     return dates
-
-
-def follows_calendar(values: NDArray[np.float64], times: NDArray[np.datetime64]) -> bool:
-    """Whether each value is the year, the quarter, the month or the day of its row's time.
-
-    The times may be in UTC and the values local, so each zone is tried, with its summer time.
-    """
-    known = np.flatnonzero(~np.isnan(values) & ~np.isnat(times))
-    rows = known[:: len(known) // _CALENDAR_ROWS + 1]
-    local = times[rows] + np.arange(-12, 15).astype("m8[h]")[:, None]
-    years, months, days = (local.astype(f"M8[{unit}]") for unit in "YMD")
-    month = (months - years).astype(int)
-    parts = (years.astype(int) + 1970, month // 3 + 1, month + 1, (days - months).astype(int) + 1)
-    agrees = np.array(parts) == values[rows]
-    in_some_zone = (agrees[:, 1:] | agrees[:, :-1]).all(axis=2).any()
-    # A value that seldom changes could agree by chance, as a quantity of 1 does in January.
-    return bool(in_some_zone and len(np.unique(values[rows])) > 1)
 
 
 def _formats(order: str) -> list[str]:

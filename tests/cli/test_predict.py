@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import sys
 from pathlib import Path
 
@@ -43,8 +44,10 @@ def test_a_file_saved_another_way_trains_the_same_rules(cli, tmp_path):
     learned = []
     for name in ("clean.csv", "title-and-decimal-commas.csv", "title-and-cover.xlsx"):
         cli("fit", saved(tmp_path, FORMS[name], name), "--label", "label", "-o", f"{name}.json")
-        learned.append(Path(f"{name}.json").read_text())
-    assert len(set(learned)) == 1
+        learned.append(json.loads(Path(f"{name}.json").read_text()))
+    # The decimal commas are remembered, which takes a later version of the file.
+    assert learned[1]["provenance"].pop("reading") == {"separators": True}
+    assert learned[0] == learned[1] | {"version": 2} == learned[2]
     cli("fit", saved(tmp_path, FORMS["spaces.csv"]), "--label", "label", "-o", "spaces.json")
     padded = rulebox.load_rules("spaces.json")
     assert padded.body == rulebox.load_rules("clean.csv.json").body and padded.tidyings["site"].trim

@@ -1,6 +1,7 @@
 """Checks, dates, windows, tidying and several reasons, in one rule set."""
 
 import json
+import re
 import sqlite3
 
 import numpy as np
@@ -160,7 +161,8 @@ def test_a_fit_with_an_alarm_checks_the_dates_and_its_own_time():
     X = orders(300)[["price", "placed", "sent"]].drop_duplicates("placed")
     rules = BoxDetector(alarm=(2, 3), max_rules=1).fit(X, time=X.placed).rules_
     assert "sent is not before placed" in [check.sentence for check in rules.checks]
-    assert "ORDER BY source.`placed`" in to_sql(rules, dialect="sqlite", form="view", table="t")
+    view = to_sql(rules, dialect="sqlite", form="view", table="t")
+    assert set(re.findall(r"`(\w+)`", re.search("ORDER BY .*", view)[0])) == {"placed"}
 
 
 def test_a_gap_in_a_column_between_those_of_a_formula_breaks_nothing():

@@ -218,7 +218,7 @@ def reason_queries(data, postgres):
         X, labels = X.drop(columns="label").astype(float), X["label"]
         model = {
             "boxes": rulebox.BoxDetector(),
-            "box": rulebox.BoxDetector(max_boxes=1),
+            "box": rulebox.BoxDetector(max_rules=1),
             "boxes of four classes": rulebox.BoxClassifier(),
         }[kind].set_params(independent=True, random_state=0)
         rules = (model.fit(X, labels) if is_classifier(model) else model.fit(X)).rules_

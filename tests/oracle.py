@@ -365,13 +365,13 @@ def widths_outside(intervals, value):
 
 
 def grossness(condition, value):
-    """For a value that fails: missing, out of range, a category or a width outside, or slight."""
+    """For a value that fails: missing, out of range, a category, a width outside, or slight."""
     if missing(value):
-        return 3
+        return 4
     if not isinstance(condition, Interval):
-        return 1
-    if not ordinary(value):
         return 2
+    if not ordinary(value):
+        return 3
     reach, (low, high) = written(width([condition])), condition.span
     if value < low:
         return int(value < float(written(low) - reach))

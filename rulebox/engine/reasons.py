@@ -7,8 +7,7 @@ bounds and with the widths between those, and never use the scales that margins 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from decimal import Decimal
-from enum import IntEnum
+from decimal import Context, Decimal
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from rulebox.engine.regions import (
     OUT_OF_RANGE_STRENGTH,
     TINY,
     Cause,
+    Fault,
     LoweredCheck,
     LoweredRule,
     Scope,
@@ -54,26 +54,20 @@ _OUTSIDE = (
 _SCALES_IN_A_WIDTH = 6
 # Naming its rules makes a failure's line about a third longer.
 _MOSTLY_SHARED = 0.75
-
-
-class _Tier(IntEnum):
-    """How a value fails the nearest rule, in the order in which a main reason is looked for."""
-
-    MISSING = 0
-    OUT_OF_RANGE = 1
-    GROSS = 2
-    SLIGHT = 3
+# The caller's own context might keep fewer digits than a bound has.
+_DECIMALS = Context(prec=40)
 
 
 class _Failure(NamedTuple):
     """One way in which a feature can fail. It is equal in rules that test and word it alike."""
 
-    tier: _Tier
+    fault: Fault
     feature: int
+    is_slight: bool = False
     detail: Hashable = None
 
-    def place(self) -> tuple[int, int]:
-        return self.tier, self.feature
+    def place(self) -> tuple[int, bool, int]:
+        return self.fault, self.is_slight, self.feature
 
 
 class Allowed:
@@ -332,22 +326,25 @@ class Peers:
             name = condition.feature
             at = self._scope.order[name]
             if not admits_missing(condition) and name not in self._required:
-                found[_Failure(_Tier.MISSING, at)] = when_missing(name)
+                found[_Failure(Fault.MISSING, at)] = when_missing(name)
             if not isinstance(condition, Interval):
                 mismatch = unless([self._scope.tests[condition]], _mismatch(condition))
-                found[_Failure(_Tier.GROSS, at, condition)] = mismatch
+                found[_Failure(Fault.MISMATCH, at, detail=condition)] = mismatch
                 continue
             if name not in self._allowed:
-                found[_Failure(_Tier.OUT_OF_RANGE, at)] = when_out_of_range(name)
-            for tier in (_Tier.GROSS, _Tier.SLIGHT) if len(own) > 1 else (_Tier.SLIGHT,):
-                for bounds, branch in self._past_bounds(condition, tier is _Tier.GROSS).items():
-                    found[_Failure(tier, at, bounds)] = branch
+                found[_Failure(Fault.OUT_OF_RANGE, at)] = when_out_of_range(name)
+            for is_slight in (False, True) if len(own) > 1 else (True,):
+                for bounds, branch in self._past_bounds(condition, is_slight).items():
+                    found[_Failure(Fault.PAST_A_BOUND, at, is_slight, bounds)] = branch
         return found
 
-    def _past_bounds(self, interval: Interval, is_gross: bool) -> dict[Hashable, Branch]:
-        """The branches for a value outside an interval, each under all that it depends on."""
+    def _past_bounds(self, interval: Interval, is_slight: bool) -> dict[Hashable, Branch]:
+        """The branches for a value outside an interval, each under all that it depends on.
+
+        Unless it ``is_slight``, the value is more than the interval's width outside.
+        """
         alone = Allowed([interval], self._scope.features[interval.feature].window)
-        reach = alone.width if is_gross else 0.0
+        reach = 0.0 if is_slight else alone.width
         lowest, highest = _add_decimals(alone.low, -reach), _add_decimals(alone.high, reach)
         # A value that no rule allows has had its reason, so only bounds within those can fail.
         allowed = self._allowed.get(interval.feature)
@@ -414,7 +411,7 @@ def _within(interval: Interval, low: float, high: float) -> ex.Expression:
 
 def _add_decimals(first: float, second: float) -> float:
     """The sum of two numbers as they are written: 0.1 and 0.2 make 0.3."""
-    return float(Decimal(repr(first)) + Decimal(repr(second)))
+    return float(_DECIMALS.add(Decimal(repr(first)), Decimal(repr(second))))
 
 
 def _two_digits(number: float) -> float:

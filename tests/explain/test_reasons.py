@@ -1,3 +1,4 @@
+import decimal
 import math
 import random
 
@@ -151,6 +152,14 @@ def test_a_gross_value_comes_before_a_marginal_one(gross):
     rules = rule_set([("x", usual), ("x", other)], "abcde")
     decided = evaluator(rules).decide([[1.01, gross, 0.5, 0.5, 0.5]])
     assert (decided.rule[0], decided.feature[0]) == (1, "b")
+
+
+def test_the_callers_decimal_precision_moves_no_bound_of_a_reason():
+    usual = Box((Interval("a", 0.0, 1.2345), Interval("b", 0.0, 1.0), Interval("c", 0.0, 1.0)))
+    rare = Box((Interval("a", 0.0, 9.0), Interval("b", 0.0, 2.0), Interval("c", 5.0, 6.0)))
+    rules = rule_set([("x", usual), ("x", rare)], "abc", [1000, 1])
+    with decimal.localcontext(prec=2):
+        assert evaluator(rules).decide([[1.21, 1.5, 0.5]]).reason[0] == "b is above 1"
 
 
 def test_what_fails_in_every_rule_comes_first():

@@ -23,7 +23,7 @@ from rulebox.rules import InputError
 # The options that many commands share. They follow a command's own.
 _SHARED = {
     "Opening a model": "--adverse --reference --max-reasons --reason-texts --cutoff --features "
-    "--key --before --zeros-missing",
+    "--key --before --zeros-missing --pandas-categories",
     "Rows from a database": "--db --table --where",
     "Reading a table": "--sheet --encoding --delimiter --decimal --header --skip-rows --missing "
     "--time-format --as-is",

@@ -189,7 +189,7 @@ def test_a_bound_behind_several_equations_cannot_move_by_one_float_unseen():
     rules = order_rules(Box(tuple(Interval(name, *span) for name, span in spans.items())))
     found = verify_exports(rules, engines="sqlite")
     # The other bounds rule out both ends of total, a price of 0, and so the check of its sign.
-    assert found.passed and "found at 4 bounds" in found.notes[0]
+    assert found.passed and "4 bounds could not be tested" in found.notes[0]
     assert "price at its lower bound" in found.notes[0]
     sql = to_sql(rules, dialect="duckdb")
     for bound, to in ((170, math.inf), (24, 0), (75, math.inf), (1.25, 0), (11, math.inf)):

@@ -124,7 +124,7 @@ def test_a_script_past_the_size_limit_comes_in_parts_that_hold_every_row(db):
 
 def test_a_form_that_is_too_large_for_the_engine_is_named_and_the_others_are_checked():
     script = to_sql(many_boxes(300), dialect="athena", form="self-check", reasons=True)
-    assert script.startswith("-- The form select is not checked: the SQL holds ")
+    assert script.startswith("-- The form select is not checked: one expression reads 300 ")
     assert "wrong_in_where" in script and "wrong_in_outliers" in script
     assert max(len(part.encode()) for part in statements(script)) <= 262_144
 

@@ -25,6 +25,13 @@ def read(tmp_path, columns, reading=None, **options):
         ("day", [f"{at % 3 + 1}.3.2024 10:00" for at in ROWS], "dates or times"),
         ("day", [f"March {at % 3 + 1}, 2024" for at in ROWS], "dates or times"),
         ("n", [50 - at for at in ROWS], "counts the rows"),
+        *(
+            ("issued", [period.format(at % 3 + 1) for at in ROWS], "dates or times")
+            for period in (
+                *("Jan-201{}", "Sep-1{}", "March 202{}", "2024-0{}", "2024/0{}", "2024M0{}"),
+                *("0{}/2024", "{}/2024", "2024Q{}", "Q{} 2024", "2024-W0{}", "202{}-Dec"),
+            )
+        ),
         ("t", [1_700_000_000 - 60 * at for at in ROWS], "dates or times"),
         ("t", [1.7e12 + 0.5 * at for at in ROWS], "dates or times"),
         ("created_at", [1_700_000_000 + at * 37 % 101 for at in ROWS], "dates or times"),
@@ -53,6 +60,7 @@ def test_a_column_that_is_no_feature_is_left_out_with_the_reason(tmp_path, name,
         ("region", ["NA", "EU", "None"] * 10),
         ("term", ["36 months", "60 months"] * 10),
         ("band", ["1_2", "2_3", "0_to_200"] * 10),
+        ("site", ["Market 12", "Decoder-10", "Junction 20"] * 10),
         ("passed", [True, False, None] * 10),
     ],
 )

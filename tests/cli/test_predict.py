@@ -107,6 +107,16 @@ def test_every_parquet_type_is_kept(predict, tmp_path):
     assert cells(predict(ONE_RANGE, content).out)[1][2:8] == ["1.000", "1", "x", "[1]", "1", "1"]
 
 
+@pytest.mark.parametrize("whole_group_bytes", [0, 2**25])
+def test_only_parquet_columns_that_repeat_get_a_dictionary(predict, monkeypatch, whole_group_bytes):
+    monkeypatch.setattr("rulebox.files.tables.formats._WHOLE_GROUP_BYTES", whole_group_bytes)
+    frame = pd.DataFrame({"a": np.arange(5000) / 7, "price": np.arange(5000) % 50 / 4})
+    predict(ONE_RANGE, frame.to_parquet(), "-o", "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[list(frame)], frame)
+    group = pq.read_metadata("out.parquet").row_group(0)
+    assert [group.column(at).has_dictionary_page for at in (0, 1)] == [False, True]
+
+
 def test_a_row_of_only_separators_among_the_data_is_rejected_in_its_place(predict):
     _, *rows = cells(predict(ONE_RANGE, "a,b\n1,x\n,\n\n2,y\n,\n").out)
     assert [(row[0], row[-2]) for row in rows] == [("1", ""), ("", "a is missing"), ("2", "")]

@@ -35,6 +35,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_TYPES = {"BIGINT": "BIGINT", "UBIGINT": "BIGINT", "DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}
 _KEY_OF_LONG_ID = r'("(?:[^"\\]|\\.)*")\s*:\s*-?\d{16,}\s*[,}]'
 _CELLS_PER_BATCH, _FEWEST_ROWS, _MOST_ROWS = 2_500_000, 512, 2**17
+_WHOLE_GROUP_BYTES = 2**25
 # Their files also hold deleted and superseded rows, which only the format's own log tells apart.
 _LOGS = {
     "_delta_log": "a Delta",
@@ -117,6 +118,15 @@ def _data_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
+def _open_parquet(file: Path) -> ParquetFile:
+    """A row group is quicker to read whole, but one may hold the entire table."""
+    metadata = read_metadata(file)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    is_large = any(group.total_byte_size > _WHOLE_GROUP_BYTES for group in groups)
+    buffer_size = 2**16 if is_large else 0
+    return ParquetFile(file, metadata=metadata, pre_buffer=False, buffer_size=buffer_size)
+
+
 def _load_parquet(path: Path) -> Source:
     files = _data_files(path) if path.is_dir() else [path]
 
@@ -135,7 +145,7 @@ def _load_parquet(path: Path) -> Source:
         names = wanted.schema.names if len(set(blank.schema.names)) == blank.num_columns else None
         size = min(max(_CELLS_PER_BATCH // (len(positions) or 1), _FEWEST_ROWS), _MOST_ROWS)
         for file in files:
-            with _naming(file), ParquetFile(file, pre_buffer=False, buffer_size=2**16) as source:
+            with _naming(file), _open_parquet(file) as source:
                 for batch in source.iter_batches(size, columns=names, use_threads=False):
                     rows = with_keys(pa.Table.from_batches([batch]), file)
                     yield _united([wanted, rows]).select(names) if names else rows.select(positions)

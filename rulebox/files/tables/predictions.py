@@ -24,6 +24,7 @@ from rulebox.rules import Floats, InputError, RuleSet, listed, value_text
 _LABEL_TYPES = {bool: "bool", int: "int64", float: "float64"}
 # A column with more distinct values than fit is written plain, which takes half the time.
 _DICTIONARY_BYTES = 2**16
+_FIRST_VALUES = 2000
 
 Binary = BinaryIO | io.BufferedIOBase
 Progress = Callable[[int, int], None]
@@ -130,8 +131,17 @@ class Predictions:
         )
         answers = _answer_columns(self._rules, label_type=_label_type(self._rules))
         head = next(batches := map(as_table, self._batches(answers, progress)))
-        with ParquetWriter(target, head.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as to:
-            deque(overlapped(to.write, chain([head], batches)), maxlen=0)
+        coded = [name for name in head.column_names if not _seldom_repeats(head[name])]
+        with ParquetWriter(
+            target, head.schema, use_dictionary=coded, dictionary_pagesize_limit=_DICTIONARY_BYTES
+        ) as writer:
+            deque(overlapped(writer.write, chain([head], batches)), maxlen=0)
+
+
+def _seldom_repeats(column: pa.ChunkedArray) -> bool:
+    """Arrow would start a dictionary for such measurements in every batch, and give it up."""
+    first = column.slice(0, _FIRST_VALUES)
+    return column.type == pa.float64() and len(first.unique()) > 0.9 * _FIRST_VALUES
 
 
 def _lines(delimiter: str, columns: list[pa.Array]) -> pa.Buffer:

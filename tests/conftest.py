@@ -7,9 +7,7 @@ import pytest
 
 from rulebox.cli.app import main
 
-
-def pytest_addoption(parser):
-    parser.addoption("--few-seeds", action="store_true", help="run each seeded test on three seeds")
+EVERYTHING = bool(os.environ.get("RULEBOX_TEST_EVERYTHING"))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,7 +16,7 @@ def pytest_collection_modifyitems(config, items):
         # A file's tests share a worker, and so its fits and its browser.
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    if config.getoption("--few-seeds"):
+    if not EVERYTHING:
         keep_few_seeds(config, items)
 
 
@@ -72,7 +70,7 @@ def cli(capfd, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def unavailable():
     """Call with the reason when a server, Spark or a browser is not installed."""
-    return pytest.fail if os.environ.get("RULEBOX_TEST_EVERYTHING") else pytest.skip
+    return pytest.fail if EVERYTHING else pytest.skip
 
 
 @pytest.fixture

@@ -64,11 +64,21 @@ def seconds(work, repeats=3):
     return min(times)
 
 
-def measured(command, **options):
-    """A command's time on the clock, its processor time, and its peak memory in MiB."""
+def writing(file, command, given=""):
+    """A command's time on the clock to write the file, its processor time, and its peak in MiB."""
+    os.sync()  # Or the disk would still be busy with the last one.
     clock, processor = time.perf_counter(), processor_time()
-    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command], **options)
-    return time.perf_counter() - clock, processor_time() - processor, int(peak) / 1024
+    peak = subprocess.check_output(
+        [sys.executable, "-c", PEAK_MEMORY, *command], input=given.encode()
+    )
+    figures = time.perf_counter() - clock, processor_time() - processor, int(peak) / 1024
+    file.unlink()
+    return figures
+
+
+def in_turn(timers, rounds):
+    """Each timer's median. They take turns, since the machine's speed drifts."""
+    return np.median([[timer() for timer in timers] for _ in range(rounds)], axis=0)
 
 
 def faster(work, rival, ours, theirs):
@@ -227,7 +237,7 @@ def reason_queries(data, postgres):
             where = rulebox.to_sql(rules, dialect=dialect)
             select = rulebox.to_sql(rules, dialect=dialect, form="select", table="t", reasons=True)
             plain = f"SELECT *, {where}\nAS accepted FROM t"
-            ours, theirs = (min(run(sql) for _ in range(3)) for sql in (select, plain))
+            ours, theirs = in_turn([partial(run, select), partial(run, plain)], rounds=9)
             size = f"{len(select) / len(where):.1f}× the bytes"
             work = f"{name}, {len(rules)} {kind}, {dialect}, {size}"
             yield relative(work, "the filter's answer", ours, theirs)
@@ -285,15 +295,9 @@ def streaming(data, scratch):
             rulebox.save_rules(rules := boxes_round(centres[:count]), model)
             query = rulebox.to_sql(rules, dialect="duckdb", form="select", table="t", reasons=True)
             script = f"CREATE VIEW t AS FROM '{table}'; COPY ({query}\n) TO '{answers}'"
-            runs = []
-            for command, given in (
-                ([*RULEBOX, "predict", model, table, "-o", answers], b""),
-                ([sys.executable, "-c", DUCKDB], script.encode()),
-            ):
-                os.sync()  # Or the disk would still be writing while the command runs.
-                runs.append(measured(command, input=given))
-                answers.unlink()
-            clock, processor, peak = zip(*runs, strict=True)
+            ours = partial(writing, answers, [*RULEBOX, "predict", model, table, "-o", answers])
+            theirs = partial(writing, answers, [sys.executable, "-c", DUCKDB], script)
+            clock, processor, peak = in_turn([ours, theirs], rounds=5).T
             work = f"`rulebox predict`, {boxes}, 3M × 20 {name}, peak {peak[0]:,.0f} MiB"
             yield relative(work, "DuckDB", *processor)
             yield relative("the same, on the clock", "DuckDB", *clock)

@@ -37,6 +37,8 @@ def pytest_configure():
     # Workers inherit these. There is one for each core, so more threads would only fight.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # Without bytecode, each command that a test starts would compile the package anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # With so many libraries loaded, each search for cycles is slow.
     gc.set_threshold(50_000)
 

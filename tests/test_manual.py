@@ -62,6 +62,7 @@ TUTORIALS = [page for page in sorted(ROOT.glob("docs/tutorial-*.md")) if page !=
 
 
 @pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+@pytest.mark.slow
 def test_a_tutorial_can_be_followed(page, cli):
     follow_tutorial(page, cli)
 

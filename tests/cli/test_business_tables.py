@@ -13,6 +13,7 @@ from rulebox.rules import DateOrder, Lookup
 from tests.learn.samples import later, orders
 
 
+@pytest.mark.slow
 def test_checks_go_through_every_command(cli):
     table = orders(300).assign(number=[f"A{at}" for at in range(300)])
     table.loc[7, "total"] = round(table.total[7] + 1, 2)

@@ -2,9 +2,12 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.manual import blocks, follow
 
 
+@pytest.mark.slow
 def test_the_demo_writes_its_files_and_its_suggestions_and_the_readmes_session_work(
     cli, monkeypatch
 ):

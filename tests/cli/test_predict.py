@@ -207,6 +207,7 @@ def test_a_cell_that_pandas_read_as_missing_for_a_tree_must_be_settled(predict):
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.slow
 def test_the_widest_table_keeps_its_unused_columns(predict, output):
     names = ["a", *(f"unused{at}" for at in range(20_000))]
     content = ",".join(names) + "\n" + (",".join(["1"] * len(names)) + "\n") * 3

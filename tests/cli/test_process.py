@@ -194,6 +194,7 @@ def with_little_room(most, *arguments):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+@pytest.mark.slow
 def test_a_full_disk_gives_one_message_and_leaves_a_dbt_project_as_it_was(cli):
     with closing(sqlite3.connect("shop.db")) as db:
         pd.DataFrame({"x": range(9000)}).to_sql("t", db)

@@ -56,6 +56,7 @@ def test_the_report_uses_the_named_columns_and_hashes_its_files(run):
         assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page.text["record"]
 
 
+@pytest.mark.slow
 def test_another_process_writes_the_same_report(run):
     run(f"{FULL} -o audit.html")
     command = [sys.executable, "-m", "rulebox", *FULL.split(), "-o", "again.html"]
@@ -63,6 +64,7 @@ def test_another_process_writes_the_same_report(run):
     assert without_clock(read("again.html")) == without_clock(read())
 
 
+@pytest.mark.slow
 def test_a_report_without_labels_or_lime_does_not_load_scikit_learn(run):
     line = "-X importtime -m rulebox report rules.json parts.csv --no-lime -o audit.html"
     imports = subprocess.run(

@@ -77,6 +77,7 @@ def test_a_pickle_gives_the_same_rules_as_the_live_model_and_they_survive_a_file
 
 
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.slow
 def test_the_source_agrees_on_gaps_extremes_and_unseen_categories(name):
     space, found = Space(converted(name)), Findings(lambda done, total: None)
     check_live_model(fitted(name)[0], space, hard_rows(space, 4_000), found)

@@ -159,6 +159,7 @@ def test_a_linear_programme_finds_no_smaller_way_through_relations(seed):
 
 
 @pytest.mark.parametrize("columns", [50, 300])
+@pytest.mark.slow
 def test_tight_relations_are_mended_by_no_more_than_broke_them(columns, monkeypatch):
     rng, names = np.random.default_rng(0), [f"x{at}" for at in range(columns)]
     weights = np.zeros((15, columns))

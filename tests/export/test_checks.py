@@ -183,6 +183,7 @@ def order_rules(region):
     return rule_set([("ok", region)], names, checks=tuple(checks))
 
 
+@pytest.mark.slow
 def test_a_bound_behind_several_equations_cannot_move_by_one_float_unseen():
     spans = {"count": (1.5, 4.5), "price": (0.0, 75.0), "net": (11.0, 170.0)}
     spans |= {"tax": (1.25, 24.0), "total": (12.5, 190.0)}

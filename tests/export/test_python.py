@@ -58,6 +58,7 @@ def test_awkward_names_stay_text():
     assert_agrees_in_a_bare_interpreter([(rules, hard_rows(rules)[::9])])
 
 
+@pytest.mark.slow
 def test_large_rule_sets_compile_and_run():
     large = [wide_box(1500), many_boxes(1100), wide_sphere(4096)]
     assert_agrees_in_a_bare_interpreter([(rules, scattered(rules, 6)) for rules in large])

@@ -19,6 +19,7 @@ from tests.generated import rule_set
 @pytest.mark.parametrize(
     "make", [lambda: wide_box(1500), lambda: many_boxes(1100)], ids=["1500 features", "1100 boxes"]
 )
+@pytest.mark.slow
 def test_large_box_models_run_in_every_form(db, make):
     rules = make()
     rows = scattered(rules, 6)
@@ -28,6 +29,7 @@ def test_large_box_models_run_in_every_form(db, make):
 
 
 @on("sqlite")
+@pytest.mark.slow
 def test_a_sphere_as_wide_as_a_table_stays_within_the_depth_of_the_parser(db):
     rules = wide_sphere(1990)
     assert_all_forms_agree(db, rules, scattered(rules, 2))
@@ -68,6 +70,7 @@ def test_reasons_with_more_steps_than_columns_are_spelt_out(db):
     assert_all_forms_agree(db, rules, scattered(rules, 2))
 
 
+@pytest.mark.slow
 def test_a_query_longer_than_a_mysql_packet_is_refused_with_the_limit():
     names = [f"{at:060}" for at in range(1000)]
     # Conditions that all rules share would be written only once.

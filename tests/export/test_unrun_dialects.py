@@ -152,6 +152,7 @@ def test_microsofts_parser_reads_every_form(tmp_path, unavailable):
 
 
 @pytest.mark.parametrize("seed", [-1, 0, 2, 4, SCORED, "windows"])
+@pytest.mark.slow
 def test_the_logic_of_snowflakes_self_check_passes_in_duckdb(seed):
     """DuckDB reads the same syntax, but for two words. That says nothing of Snowflake itself."""
     rules = WITH_WINDOWS if seed == "windows" else any_rules(seed)

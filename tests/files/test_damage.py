@@ -76,6 +76,7 @@ def test_damaged_bytes_give_an_error_or_working_rules(name, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", [0, 2, 5])
+@pytest.mark.slow
 def test_damaged_opcodes_give_an_error_or_working_rules(protocol, tmp_path):
     content = pickle.dumps(pipelines()["tree"], protocol)
     assert_clean(lambda rng: with_damaged_bytes(content, rng), tmp_path)
@@ -99,6 +100,7 @@ def test_wrong_values_in_a_rule_file_give_an_error_or_working_rules(name, tmp_pa
 
 
 @pytest.mark.parametrize("name", ["tree", "boxes", "spheres"])
+@pytest.mark.slow
 def test_wrong_attributes_in_a_pickle_give_an_error_or_working_rules(name, tmp_path):
     def damaged(rng):
         model = copy.deepcopy(pipelines()[name])

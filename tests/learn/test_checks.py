@@ -140,6 +140,7 @@ def test_money_in_32_bits_and_moved_columns_give_the_same_checks():
     assert mined(X[X.columns[::-1]].sample(frac=1)).checks == mined(X).checks
 
 
+@pytest.mark.slow
 def test_none_is_claimed_among_unrelated_columns():
     assert [check.sentence for seed in range(100) for check in mined(unrelated(seed)).checks] == []
 

@@ -126,6 +126,7 @@ def test_a_lazy_frame_and_an_estimator_in_place_of_rules_get_their_remedies():
 @pytest.mark.parametrize(
     "learner", [BoxDetector, BoxClassifier, DensityBoxDetector, SphereDetector, SphereClassifier]
 )
+@pytest.mark.slow
 def test_the_order_of_the_columns_changes_no_rule(learner):
     known = {"y": CODES} if is_classifier(learner()) else {"is_outlier": CODES != 1}
     first, second = (

@@ -34,6 +34,7 @@ EXACT_SHARE = dict.fromkeys(
     ],
     expected_failed_checks=lambda model: EXACT_SHARE if is_outlier_detector(model) else {},
 )
+@pytest.mark.slow
 def test_scikit_learn_checks_pass(estimator, check):
     check(estimator)
 

@@ -59,6 +59,7 @@ def test_a_fold_holds_only_rows_later_than_its_own_class_trained_on():
 
 
 @pytest.mark.parametrize("method", DETECTORS)
+@pytest.mark.slow
 def test_slow_sensors_keep_their_coverage_on_later_rows(method):
     timed, plain, caught = [], [], []
     for seed in range(3):

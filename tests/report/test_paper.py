@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from rulebox import to_html, to_python, to_sql
 from rulebox.rules import Sphere, rules_hash
 from tests.generated import rule_set
@@ -23,6 +25,7 @@ return new Promise((done) => setInterval(() => button.textContent == "Copied" &&
 PASTE = "\ue009v"
 
 
+@pytest.mark.slow
 def test_firefox_copies_the_code_and_prints_every_rule_and_all_that_was_typed(
     unavailable, tmp_path, monkeypatch
 ):

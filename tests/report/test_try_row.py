@@ -104,6 +104,7 @@ def rows_for(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_form_agrees_with_the_rules_on_every_hard_row(browser, show, case):
     rules, rows = CASES[case], rows_for(case)
     show(rules, rows)

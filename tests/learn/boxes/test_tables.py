@@ -56,6 +56,7 @@ def test_an_amount_that_was_never_negative_gets_no_negative_bound(kind):
 
 
 @pytest.mark.parametrize("constant", [0, 7, 0.1, -3.14159e-9, 1e12])
+@pytest.mark.slow
 def test_a_constant_is_checked_and_does_not_flatten_the_margin(kind, constant):
     rules = kind().fit(table(c=constant), Y).rules_
     future = table(1, c=constant)

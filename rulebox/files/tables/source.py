@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from itertools import count, islice, takewhile
+from itertools import islice
 from pathlib import Path
 from threading import get_ident
 from typing import Any, Literal, TypeVar
@@ -54,8 +54,12 @@ def overlapped(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """The same items, of which a second thread makes the next while this one works on the last."""
-    made = overlapped(lambda _: list(islice(items, 1)), count())
-    return (item for [item] in takewhile(bool, made))
+    # It must end by itself: Python ignores a Ctrl-C while it closes an abandoned generator.
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield made[0]
 
 
 def stored(folder: Path, schema: pa.Schema, batches: Iterable[pa.Table]) -> Source:

@@ -37,7 +37,14 @@ from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
 from rulebox.learn.groups import learn_by_group
 from rulebox.learn.parameters import Settings, limit_of_sides, list_measured, name_limits
-from rulebox.learn.screening import Sample, draw_sample, find_originals, list_date_parts, wild_rows
+from rulebox.learn.screening import (
+    Sample,
+    draw_sample,
+    find_originals,
+    judge_time_text,
+    list_date_parts,
+    wild_rows,
+)
 from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
 from rulebox.learn.training import (
     Dates,
@@ -118,6 +125,10 @@ def _list_dated_columns(training: Training, settings: Settings, time: Any) -> li
     times = [*dates.values()] if time is None else [*dates.values(), as_times(time, columns.rows)]
     found = {name for name in dates if dates[name].dtype.kind == "M"} - taken
     found.update(list_date_parts(numbers, lambda: times))
+    for name in (n for n in columns.names if columns[n].dtype == object and n not in taken):
+        texts = [value for value in dict.fromkeys(columns[name]) if isinstance(value, str)]
+        if judge_time_text(texts) in ("date", "period"):
+            found.add(name)
     return [name for name in columns.names if name in found]
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -55,6 +55,26 @@ _CODE_WORDS |= {"zip", "zipcode", "postcode"}
 _NUMBER_WORDS = {"number", "no", "nr", "num", "ref", "account", "phone"}
 _CALENDAR_NAME = re.compile(r"(?i)((?!.*per[\W_]).*[\W_])?(year|quarter|month|week)|day")
 _CALENDAR_ROWS = 1_000
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
+    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
+    r"|(\d+ days?,? )?\d\d?:\d\d(:[\d.]+)?)"
+    r"([T, ].*)?",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:.*")
+# A month, a quarter or a week of one year. Later rows have others, as they have other dates.
+_YEAR, _MONTH_NUMBER = r"(19|20)\d\d", "(0[1-9]|1[0-2])"
+_MONTH_NAME = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
+_PERIOD = re.compile(
+    rf"{_YEAR}([-/M]{_MONTH_NUMBER}|[- ]?(Q[1-4]|W[0-5]\d|{_MONTH_NAME}))"
+    rf"|({_MONTH_NUMBER}|[1-9])[-/]{_YEAR}|Q[1-4][-/ ]{_YEAR}|{_MONTH_NAME}[-/. ]*({_YEAR}|\d\d)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -275,6 +295,18 @@ def mark_codes(columns: Columns, measured: Collection[str]) -> Columns:
         elif kind is not None:
             roles[name] = "key"
     return Columns(arrays, columns.rows, columns.index, for_checks=roles)
+
+
+def judge_time_text(distinct: Sequence[str]) -> Literal["date", "period", "clock"] | None:
+    """What a column's texts are, if most are times. A clock gives a time of day or a duration."""
+    first = distinct[:1000]
+    periods = [text for text in first if _PERIOD.fullmatch(text)]
+    dates = [text for text in first if _DATE.fullmatch(text)]
+    if 2 * len({*periods, *dates}) <= len(first):
+        return None
+    if not all(map(_CLOCK.fullmatch, dates)):
+        return "date"
+    return "period" if periods else "clock"
 
 
 def list_date_parts(

@@ -312,6 +312,20 @@ def test_rules_from_a_frame_of_april_accept_may(detector, form):
     assert model.rules_.accepts(may).mean() > 0.85
 
 
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y", "%d %B %Y", "%b-%Y", "%Y-%m", "%Y-W%W"])
+def test_dates_in_other_spellings_are_no_categories_but_times_of_day_are(spelling):
+    april, may = (
+        rows[[*"abc"]].assign(
+            when=rows["at"].dt.strftime(spelling), start=rows["at"].dt.strftime("%H:%M")
+        )
+        for rows in (in_month(4), in_month(5))
+    )
+    model = BoxDetector(max_rules=1).fit(april)
+    assert {feature.name for feature in model.rules_.used_features} == {*"abc", "start"}
+    assert "do not use 'when'" in notes(model)
+    assert model.rules_.accepts(may).mean() > 0.85
+
+
 def test_the_part_of_a_date_stays_if_it_is_asked_for(cli):
     rules = BoxDetector(max_rules=1, limits={"d": (1, 31)}).fit(in_month(4)).rules_
     assert {feature.name for feature in rules.used_features} == {*"abcd"}

@@ -21,7 +21,7 @@ from rulebox.files.tables.notation import BOOLEANS, looks_like_number, unit_of, 
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.files.tables.times import DateReader, read_date_columns
-from rulebox.learn.screening import MOST_KEYS, judge_code, list_date_parts
+from rulebox.learn.screening import MOST_KEYS, judge_code, judge_time_text, list_date_parts
 from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, Tidying
 
 MAX_CATEGORIES = 100
@@ -32,26 +32,6 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row|key|serial|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
 )
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|unix|(\b|_)(ts|dt|at|day|utc)(\b|_)")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
-    r"|(\d+ days?,? )?\d\d?:\d\d(:[\d.]+)?)"
-    r"([T, ].*)?",
-    re.IGNORECASE,
-)
-_CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:.*")
-# A month, a quarter or a week of one year. Later rows have others, as they have other dates.
-_YEAR, _MONTH_NUMBER = r"(19|20)\d\d", "(0[1-9]|1[0-2])"
-_MONTH_NAME = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
-    "|oct(ober)?|nov(ember)?|dec(ember)?)"
-)
-_PERIOD = re.compile(
-    rf"{_YEAR}([-/M]{_MONTH_NUMBER}|[- ]?(Q[1-4]|W[0-5]\d|{_MONTH_NAME}))"
-    rf"|({_MONTH_NUMBER}|[1-9])[-/]{_YEAR}|Q[1-4][-/ ]{_YEAR}|{_MONTH_NAME}[-/. ]*({_YEAR}|\d\d)",
-    re.IGNORECASE,
-)
 # Three decimals could as well be a group of thousands.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,]([0-9]{1,2}|[0-9]{4,9}))?")
 _QUANTITY = re.compile(r"""[-+(<>~'="]*([$€£¥]?) ?(-?[\d.,' ]*\d) ?([^\d\s_]{0,6})""")
@@ -385,11 +365,8 @@ def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
 
 def _unfit_text(column: Column, counts: Counter[str]) -> LeftOutColumn | None:
     values = [text for text in counts if text.lower() not in MISSING_MARKS]
-    first = values[:1000]
-    dates = [text for text in first if _DATE.fullmatch(text) or _PERIOD.fullmatch(text)]
-    if 2 * len(dates) > len(first):
-        names_no_day = all(_CLOCK.fullmatch(text) or _PERIOD.fullmatch(text) for text in first)
-        return LeftOutColumn(DATES, None if names_no_day else "date")
+    if kind := judge_time_text(values):
+        return LeftOutColumn(DATES, "date" if kind == "date" else None)
     cells = counts.total()
     never_repeats = len(counts) == cells and (cells >= FEW // 2 or _ID_NAME.fullmatch(column.name))
     if never_repeats or (len(counts) > FEW and 2 * len(counts) > cells):

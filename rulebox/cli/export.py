@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from rulebox.cli import sql_options
+from rulebox.cli import options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Model, Output, Time
 from rulebox.cli.table_options import reads_cells
 from rulebox.cli.terminal import deliver, note
 from rulebox.files.read_options import ReadOptions
@@ -28,30 +27,30 @@ _SERVES: dict[str, tuple[str, ...]] = {
 @reads_cells
 @reads_models
 def export(
-    model: Model,
+    model: options.Model,
     *,
     to: Annotated[
         Literal["sql", "dbt", "python", "polars", "json"],
         typer.Option("--to", help="SQL, dbt macros, a plain or Polars module, or a rule file."),
     ],
-    dialect: sql_options.Dialect = None,
+    dialect: options.Dialect = None,
     form: Annotated[
         str | None,
         typer.Option(
             "--form",
             metavar="FORM",
-            help=f"{sql_options.FORMS}. To run in your engine: self-check (tries those on hard "
+            help=f"{options.FORMS}. To run in your engine: self-check (tries those on hard "
             "rows) or column-check (judges the types of --table). [default: where]",
         ),
     ] = None,
-    table: sql_options.Table = None,
-    column: sql_options.Column = None,
-    where: sql_options.Where = None,
-    reasons: sql_options.Reasons = False,
+    table: options.Table = None,
+    column: options.Column = None,
+    where: options.Where = None,
+    reasons: options.Reasons = False,
     probability: Annotated[
         bool, typer.Option("--probability", help="Add the second class's probability to the query.")
     ] = False,
-    time: Time = None,
+    time: options.Time = None,
     name: Annotated[
         str | None,
         typer.Option(
@@ -60,7 +59,7 @@ def export(
     ] = None,
     opening: ModelOptions,
     reading: ReadOptions,
-    output: Output = None,
+    output: options.Output = None,
 ) -> None:
     """Write the rules as code that gives the model's answer on every row.
 
@@ -99,7 +98,7 @@ def export(
     if dialect is None:
         raise InputError(
             "SQL needs --dialect, because one engine's quotes are another's strings; "
-            f"choose {sql_options.DIALECTS}"
+            f"choose {options.DIALECTS}"
         )
     rules = open_model(model, opening, None, reading)
     # A filter has no columns, and is given these options only so that it carries the same hash.
@@ -107,7 +106,7 @@ def export(
     reasons = reasons or (opening.asks_for_reasons and has_columns)
     for remark in reason_remarks(rules) if reasons else ():
         note(remark)
-    columns = sql_options.column_map(column, rules)
+    columns = options.column_map(column, rules)
     if to == "dbt":
         files = to_dbt(
             rules,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rulebox.cli import options, sql_options
+from rulebox.cli import options
 from rulebox.cli.model_options import ModelOptions, open_in_full, reads_models
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import deliver, note, progress
@@ -98,7 +98,7 @@ def report(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help=f"The SQL to show: {sql_options.DIALECTS}. Repeat for each. "
+            help=f"The SQL to show: {options.DIALECTS}. Repeat for each. "
             "[default: sqlite and duckdb]",
         ),
     ] = None,
@@ -111,9 +111,9 @@ def report(
             "[default: where for one label and no score, else select]",
         ),
     ] = None,
-    table: sql_options.Table = None,
-    column: sql_options.Column = None,
-    reasons: sql_options.Reasons = False,
+    table: options.Table = None,
+    column: options.Column = None,
+    reasons: options.Reasons = False,
     db: Annotated[
         str | None,
         typer.Option(
@@ -187,7 +187,7 @@ def report(
             dialects=dialect or (),
             form=form,
             table=table,
-            columns=sql_options.column_map(column, rules) or None,
+            columns=options.column_map(column, rules) or None,
             reasons=reasons or (opening.asks_for_reasons and form not in FILTERS),
             db=db,
             where=where,

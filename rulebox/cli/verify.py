@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from rulebox.cli import sql_options
+from rulebox.cli import options
 from rulebox.cli.model_options import ModelOptions, open_model, reads_models
-from rulebox.cli.options import Model, OptionalData, Predictions, Time
 from rulebox.cli.table_options import open_data, reads_tables
 from rulebox.cli.terminal import progress, say
 from rulebox.files.read_options import ReadOptions
@@ -20,10 +19,10 @@ _DIFFERENT = 1
 @reads_tables
 @reads_models
 def verify(
-    model: Model,
-    data: OptionalData = None,
+    model: options.Model,
+    data: options.OptionalData = None,
     *,
-    predictions: Predictions = None,
+    predictions: options.Predictions = None,
     scores: Annotated[
         str | None,
         typer.Option(
@@ -46,15 +45,15 @@ def verify(
             help="A postgresql:// or mysql:// URL, or a SQLite or DuckDB file. It is only read.",
         ),
     ] = None,
-    table: sql_options.Table = None,
-    column: sql_options.Column = None,
-    where: sql_options.Where = None,
-    time: Time = None,
+    table: options.Table = None,
+    column: options.Column = None,
+    where: options.Where = None,
+    time: options.Time = None,
     sql: Annotated[
         Path | None,
         typer.Option("--sql", metavar="FILE", help="Check this deployed SQL, not a new export."),
     ] = None,
-    form: sql_options.Form = None,
+    form: options.Form = None,
     opening: ModelOptions,
     reading: ReadOptions,
 ) -> None:
@@ -86,7 +85,7 @@ def verify(
         engines=engine or None,
         db=db,
         table=table,
-        columns=sql_options.column_map(column, rules),
+        columns=options.column_map(column, rules),
         where=where,
         time=time,
         missing=reading.missing or (),

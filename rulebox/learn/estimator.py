@@ -17,9 +17,9 @@ from threadpoolctl import ThreadpoolController
 
 import rulebox
 from rulebox.engine.columns import Columns, infer_columns, is_missing, unmasked
+from rulebox.learn.column_kinds import mark_codes
 from rulebox.learn.groups import with_group_column
 from rulebox.learn.parameters import group_names, list_measured
-from rulebox.learn.screening import mark_codes
 from rulebox.learn.training import (
     NORMAL,
     OUTLIER,

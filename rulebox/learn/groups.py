@@ -9,8 +9,8 @@ import numpy as np
 
 from rulebox.learn.arrays import Positions
 from rulebox.learn.calibration import most_coverage, rows_needed
+from rulebox.learn.column_kinds import as_whole_categories
 from rulebox.learn.parameters import Settings
-from rulebox.learn.screening import as_whole_categories
 from rulebox.learn.training import Learned, Remark, Training, join_remarks
 from rulebox.measure.rows import group_label
 from rulebox.measure.shares import Estimate, pool_shares

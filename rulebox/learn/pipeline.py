@@ -32,19 +32,13 @@ from rulebox.learn.calibration import (
     within_reach,
 )
 from rulebox.learn.checks.search import FoundChecks, find_checks, find_later_breaks
+from rulebox.learn.column_kinds import judge_time_text, list_date_parts
 from rulebox.learn.derived import add_formulas, add_relations, keep_used_features
 from rulebox.learn.encoding import EncodedRows, FitData, learn_encoding
 from rulebox.learn.folds import Fold, complete_times, deal_folds, later_folds
 from rulebox.learn.groups import learn_by_group
 from rulebox.learn.parameters import Settings, limit_of_sides, list_measured, name_limits
-from rulebox.learn.screening import (
-    Sample,
-    draw_sample,
-    find_originals,
-    judge_time_text,
-    list_date_parts,
-    wild_rows,
-)
+from rulebox.learn.screening import Sample, draw_sample, find_originals, wild_rows
 from rulebox.learn.series import find_dependence, room_for_chance, room_for_drift
 from rulebox.learn.training import (
     Dates,

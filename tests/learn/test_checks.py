@@ -9,8 +9,8 @@ from sklearn.preprocessing import MinMaxScaler
 from rulebox import BoxClassifier, BoxDetector, SphereDetector, to_rules, verify_exports
 from rulebox.engine.columns import infer_columns
 from rulebox.learn.checks.search import find_checks
+from rulebox.learn.column_kinds import judge_code, mark_codes
 from rulebox.learn.parameters import Settings
-from rulebox.learn.screening import judge_code, mark_codes
 from rulebox.learn.training import Training
 from rulebox.rules import DateOrder, Equation
 from tests.learn.samples import START, cents, later, orders

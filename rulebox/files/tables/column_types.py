@@ -21,7 +21,7 @@ from rulebox.files.tables.notation import BOOLEANS, looks_like_number, unit_of, 
 from rulebox.files.tables.numbers import NumberReader, Numbers, quoted
 from rulebox.files.tables.table import Cells, Column, Table
 from rulebox.files.tables.times import DateReader, read_date_columns
-from rulebox.learn.screening import MOST_KEYS, judge_code, judge_time_text, list_date_parts
+from rulebox.learn.column_kinds import MOST_KEYS, judge_code, judge_time_text, list_date_parts
 from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, Tidying
 
 MAX_CATEGORIES = 100

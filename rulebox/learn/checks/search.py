@@ -30,9 +30,10 @@ from rulebox.learn.checks.evidence import (
     Proposal,
     count_decimals,
 )
+from rulebox.learn.column_kinds import FEW_CODES, MOST_KEYS
 from rulebox.learn.folds import later_folds
 from rulebox.learn.parameters import Settings
-from rulebox.learn.screening import FEW_CODES, MOST_KEYS, find_originals
+from rulebox.learn.screening import find_originals
 from rulebox.learn.training import Training
 from rulebox.measure.statistics import row_hashes
 from rulebox.rules import (

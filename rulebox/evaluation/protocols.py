@@ -179,6 +179,8 @@ class Experiment:
     def _rows(self, positions: Positions) -> Any:
         if isinstance(self.X, Columns):
             return self.X.take(positions)
+        if type(self.X) is dict:
+            return {name: column[positions] for name, column in self.X.items()}
         return _safe_indexing(self.X, positions)
 
     def _fit_detector(self, detector: Any, split: Split) -> Any:
@@ -381,9 +383,13 @@ def _are_detectors(named: Mapping[str, Any]) -> bool:
 
 
 def _experiment(X: Any, y: ArrayLike, *, one_class: bool) -> Experiment:
-    X, labels = infer_columns(X) if type(X) is dict else X, column_or_1d(y)
-    if len(labels) != len(X):
-        raise InputError(f"there are {len(X):,} rows and {len(labels):,} labels; give one for each")
+    labels, rows = column_or_1d(y), len(X)
+    if type(X) is dict:
+        # It stays a dict, since a fit takes `Columns` to have been chosen by a command.
+        columns = infer_columns(X)
+        X, rows = dict(columns.arrays), columns.rows
+    if len(labels) != rows:
+        raise InputError(f"there are {rows:,} rows and {len(labels):,} labels; give one for each")
     if unlabelled := int(is_missing(infer_columns({"y": labels})["y"]).sum()):
         raise InputError(f"{unlabelled:,} rows have no label; label them or leave them out")
     classes, codes = np.unique(labels, return_inverse=True)

@@ -334,6 +334,18 @@ def test_the_part_of_a_date_stays_if_it_is_asked_for(cli):
     assert {feature.name for feature in load_rules("m.json").used_features} == {*"abcd"}
 
 
+def test_a_dict_is_evaluated_without_its_dates_as_a_frame_is(brief_tuning):
+    rows = pd.concat([in_month(month) for month in (4, 5, 6)], ignore_index=True)
+    labels = np.arange(len(rows)) % 10 == 0
+    rows = rows.assign(a=rows.a + 20 * labels, at=rows["at"].dt.strftime("%Y-%m-%d"))
+    options = {"n_splits": 2, "n_draws": 1, "baselines": False, "time": np.arange(len(rows))}
+    as_frame, as_dict = (
+        evaluate(BoxDetector(max_rules=1), X, labels, target=False, **options)["BoxDetector"].mean
+        for X in (rows, rows.to_dict("list"))
+    )
+    assert as_dict == as_frame and as_dict["coverage"] > 0.85
+
+
 def test_a_frame_of_nothing_but_a_date_and_its_parts_is_refused():
     with pytest.raises(InputError, match="no column to learn from beside the dates"):
         BoxDetector().fit(in_month(4).drop(columns=[*"abc"]))

@@ -3,7 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from rulebox.engine.columns import Columns, object_array
 from rulebox.learn.arrays import Floats
 from rulebox.learn.training import number_names
-from rulebox.rules import MAX_WHOLE_CATEGORY, InputError, listed
+from rulebox.rules import MAX_WHOLE_CATEGORY, MISSING_MARKS, InputError, listed
 
 # A column of codes with more values than this is no category, and with more again no key.
 FEW_CODES, MOST_KEYS = 20, 1_000
@@ -82,9 +83,9 @@ def mark_codes(columns: Columns, measured: Collection[str]) -> Columns:
     return Columns(arrays, columns.rows, columns.index, for_checks=roles)
 
 
-def judge_time_text(distinct: Sequence[str]) -> Literal["date", "period", "clock"] | None:
+def judge_time_text(distinct: Iterable[str]) -> Literal["date", "period", "clock"] | None:
     """What a column's texts are, if most are times. A clock gives a time of day or a duration."""
-    first = distinct[:1000]
+    first = list(islice((text for text in distinct if text.lower() not in MISSING_MARKS), 1000))
     periods = [text for text in first if _PERIOD.fullmatch(text)]
     dates = [text for text in first if _DATE.fullmatch(text)]
     if 2 * len({*periods, *dates}) <= len(first):

@@ -19,6 +19,7 @@ from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulebox.learn.arrays import Floats, Mask, Positions, place_in_class, thin_series
 from rulebox.learn.backtest import backtest, drift_notes, miss_notes, price_notes, shift_values
@@ -113,14 +114,18 @@ def learn_rules(learner: Learner, training: Training, settings: Settings, time: 
 
 def _list_dated_columns(training: Training, settings: Settings, time: Any) -> list[str]:
     """Dates that would pass for categories, and parts of dates that would pass for measurements."""
-    columns, dates = training.columns, _find_dates(training, settings).columns
+    columns = training.columns
+
+    def read_times() -> Iterator[NDArray[Any]]:
+        yield from _find_dates(training, settings).columns.values()
+        if time is not None:
+            yield as_times(time, columns.rows)
+
     taken = {*settings.by, *list_measured(vars(settings), columns.names), *columns.for_checks}
     numbers = {name: columns[name] for name in number_names(columns) if name not in taken}
-    times = [*dates.values()] if time is None else [*dates.values(), as_times(time, columns.rows)]
-    found = {name for name in dates if dates[name].dtype.kind == "M"} - taken
-    found.update(list_date_parts(numbers, lambda: times))
+    found = set(list_date_parts(numbers, read_times))
     for name in (n for n in columns.names if columns[n].dtype == object and n not in taken):
-        texts = [value for value in dict.fromkeys(columns[name]) if isinstance(value, str)]
+        texts = (value for value in dict.fromkeys(columns[name]) if isinstance(value, str))
         if judge_time_text(texts) in ("date", "period"):
             found.add(name)
     return [name for name in columns.names if name in found]

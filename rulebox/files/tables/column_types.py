@@ -364,8 +364,7 @@ def _identifies(column: Column, present: NDArray[np.float64]) -> bool:
 
 
 def _unfit_text(column: Column, counts: Counter[str]) -> LeftOutColumn | None:
-    values = [text for text in counts if text.lower() not in MISSING_MARKS]
-    if kind := judge_time_text(values):
+    if kind := judge_time_text(counts):
         return LeftOutColumn(DATES, "date" if kind == "date" else None)
     cells = counts.total()
     never_repeats = len(counts) == cells and (cells >= FEW // 2 or _ID_NAME.fullmatch(column.name))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulebox.evaluation.advice import BREAK, LeftOut, MissedRelation, ShorterRules
 from rulebox.learn.calibration import rows_needed
-from rulebox.report.wording import task_words
+from rulebox.report.wording import chosen_percent, task_words
 from rulebox.rules import (
     Acceptance,
     Coverage,
@@ -77,7 +77,7 @@ def coverage_text(rules: RuleSet) -> str:
         for share in (coverage.estimate, coverage.high, coverage.low)
     )
     return _paragraph(
-        f"Coverage: {100 * coverage.requested:g}% was asked for; "
+        f"Coverage: {chosen_percent(coverage.requested)} was asked for; "
         f"{_acceptance(coverage, coverage.noun)}.",
         *_shares(coverage.by_class, coverage),
         *_by_group(rules, coverage),
@@ -139,7 +139,7 @@ def _higher_coverage(coverage: Coverage) -> list[str]:
     if higher is None or rows_needed(higher) <= coverage.rows:
         return []
     needed = counted(rows_needed(higher), coverage.noun)
-    return [f"A coverage of {100 * higher:g}% would need {needed}."]
+    return [f"A coverage of {chosen_percent(higher)} would need {needed}."]
 
 
 def shorter_rules_text(shorter: ShorterRules) -> str:

@@ -34,6 +34,7 @@ from rulebox.report.figures.style import (
     label_text,
     name_text,
 )
+from rulebox.report.wording import chosen_percent
 from rulebox.rules import Feature, Floats, Value
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ _DASHES = ("-", "--", "-.")
 
 
 def _percent_text(share: float, position: float) -> str:
-    return f"{100 * share:g}%"
+    return chosen_percent(share)
 
 
 def draw_roc(
